@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.22)
+project(Welford VERSION 0.1.0 LANGUAGES C CXX)
+
+option(WELFORD_TESTS "Build the tests and benchmarks" ON)
+option(WELFORD_WERROR "Treat warnings as errors" ON)
+set(WELFORD_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# Assertions guard against bugs that would corrupt totals, so they ship.
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+# Contraction into FMA would break two-double arithmetic, and make nodes differ in their bits.
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -ffp-contract=off)
+add_compile_definitions(_GNU_SOURCE WELFORD_VERSION="${PROJECT_VERSION}")
+if(WELFORD_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(WELFORD_SANITIZE)
+  add_compile_options(-fsanitize=${WELFORD_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${WELFORD_SANITIZE})
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(MPI REQUIRED COMPONENTS C)
+
+add_subdirectory(proto)
+add_subdirectory(daemon)
+add_subdirectory(client)
+if(WELFORD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

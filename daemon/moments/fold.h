@@ -1,0 +1,23 @@
+/* The SIMD folds, and the choice among them. Pure. */
+#pragma once
+
+#include <stddef.h>
+
+#include "daemon/moments/moments.h"
+
+/* A shorter run is faster through the scalar fold. */
+#define FOLD_MIN_RUN 32
+
+/* Each function combines `count` samples of one series into `into`. If any of them is NaN or past
+ * the limit on a value, it returns false and leaves `into` as it was. */
+struct fold {
+    const char *name; /* "avx512", "avx2", "neon" or "portable" */
+    bool (*f64)(const double *values, size_t count, struct moments *into);
+    bool (*f32)(const float *values, size_t count, struct moments *into);
+};
+
+/* The fold of that name, or the fastest for "auto". NULL if this CPU cannot run it. */
+const struct fold *fold_choose(const char *name);
+
+/* Whether `fold` agrees with the portable one on a fixed set of blocks. */
+bool fold_self_check(const struct fold *fold);

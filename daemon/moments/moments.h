@@ -1,0 +1,36 @@
+/* The Welford state of a series, and Chan's combine. Pure, and the same bits on every machine. */
+#pragma once
+
+#include <math.h>
+#include <stdbool.h>
+
+/* An unevaluated sum hi + lo, where hi is the nearest double to it. */
+struct two_double {
+    double hi, lo;
+};
+
+/* These eleven doubles, in this order, are also the form between ranks and on disk. */
+struct moments {
+    struct two_double count, mean, m2, sum;
+    double min;  /* +infinity if never set */
+    double max;  /* -infinity if never set */
+    double last; /* NaN if never set */
+};
+
+#define MOMENTS_EMPTY ((struct moments){.min = INFINITY, .max = -INFINITY, .last = NAN})
+
+static inline bool moments_are_empty(const struct moments *moments)
+{
+    return moments->count.hi == 0;
+}
+
+struct moments moments_of_sample(double value, double weight);
+
+/* Pass +infinity and -infinity for an unknown min and max. */
+struct moments moments_of_summary(double count, double mean, double m2, double min, double max);
+
+/* Gives every sample in `moments` this weight in place of 1. */
+void moments_weigh(struct moments *moments, double weight);
+
+/* Either side may be empty. `last` comes from `newer` if it has one. */
+void moments_combine(struct moments *into, const struct moments *newer);

@@ -1,0 +1,49 @@
+#include "proto/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistr.h>
+
+/* The text travels in protobuf strings, so a cut must not leave half a character. */
+static void end_on_character(struct error *error)
+{
+    const uint8_t *bad = u8_check((const uint8_t *)error->text, strlen(error->text));
+    if (bad)
+        error->text[(const char *)bad - error->text] = '\0';
+}
+
+void error_format(struct error *error, reason_t reason, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->text, sizeof error->text, format, arguments);
+    va_end(arguments);
+    error->reason = reason;
+    end_on_character(error);
+}
+
+void error_prefix(struct error *error, const char *format, ...)
+{
+    struct error cause = *error;
+    char context[sizeof error->text];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(context, sizeof context, format, arguments);
+    va_end(arguments);
+    error_format(error, cause.reason, "%s: %s", context, cause.text);
+}
+
+const char *reason_name(reason_t reason, char name[REASON_NAME_SIZE])
+{
+    const ProtobufCEnumValue *value =
+        protobuf_c_enum_descriptor_get_value(&welford__reason__descriptor, (int)reason);
+    if (value)
+        snprintf(name, REASON_NAME_SIZE, "%s", value->name);
+    else
+        snprintf(name, REASON_NAME_SIZE, "reason_%d", (int)reason);
+    for (char *c = name; *c; c++)
+        if (*c >= 'A' && *c <= 'Z')
+            *c += 'a' - 'A';
+    return name;
+}

@@ -1,0 +1,26 @@
+/* Decimal text to double and back, exactly, whatever the locale. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define NUMBER_TEXT_SIZE 32
+
+/* Reads the number at the start of [begin, end), which may have a + sign. Returns its end, or
+ * NULL. "nan", "inf" and overflows are read as such: the caller checks the range. */
+const char *number_scan(const char *begin, const char *end, double *value);
+
+/* The same, where the number must be all of the text. */
+bool number_parse(const char *text, size_t size, double *value);
+
+/* The shortest text that reads back as `value`; whole numbers below 2^53 have no exponent.
+ * Returns `out`. */
+const char *number_format(double value, char out[NUMBER_TEXT_SIZE]);
+
+#ifdef __cplusplus
+}
+#endif

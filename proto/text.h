@@ -1,0 +1,49 @@
+/* Borrowed bytes with a length, and how to show untrusted ones to a person. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+#include <protobuf-c/protobuf-c.h>
+
+struct text {
+    const char *data;
+    size_t size;
+};
+
+static inline struct text text_of(const char *string)
+{
+    return (struct text){string, strlen(string)};
+}
+
+static inline struct text text_of_bytes(ProtobufCBinaryData bytes)
+{
+    return (struct text){bytes.len ? (const char *)bytes.data : "", bytes.len};
+}
+
+static inline ProtobufCBinaryData text_to_bytes(struct text text)
+{
+    return (ProtobufCBinaryData){text.size, (uint8_t *)text.data};
+}
+
+static inline bool text_equal(struct text a, struct text b)
+{
+    return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
+}
+
+static inline int text_compare(struct text a, struct text b)
+{
+    int order = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+/* NULL for UTF-8 without control characters; otherwise the rest of a sentence that says why not. */
+const char *text_fault(struct text text);
+
+/* Writes `text` with control characters and invalid UTF-8 as \xNN, ending in "..." if `out` is too
+ * small. Returns `out`. */
+const char *text_escape(struct text text, char *out, size_t out_size);
+
+/* An excerpt for a message, valid to the end of the enclosing block. */
+#define TEXT_EXCERPT(text) text_escape(text, (char[96]){0}, 96)
