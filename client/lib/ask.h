@@ -1,0 +1,21 @@
+/* Questions in the protocol's own terms, for programs that link welford_core. They travel on a
+ * connection of their own, one at a time, on the handle's thread. */
+#pragma once
+
+#include "client/lib/welford.h"
+#include "proto/error.h"
+
+/* `page` is valid during the call, and is never an Error. Returns false to end the question. */
+typedef bool ask_page_fn(const Welford__Reply *page, void *context);
+
+/* Sends `question` and calls `on_page` with each reply: the pages of an Answer, or the one reply
+ * of any other kind. Each server is tried once, until a page has come. `timeout_ms` bounds the wait
+ * for the first page, over all servers, and then for each later page.
+ *
+ * Fails with WELFORD_UNREACHABLE, WELFORD_TIMED_OUT, WELFORD_REFUSED (a node's Error),
+ * WELFORD_INVALID, WELFORD_NO_MEMORY or WELFORD_FORKED. Ending it from `on_page` is no failure. */
+welford_status ask(welford *handle, const Welford__Request *question, int timeout_ms,
+                   ask_page_fn *on_page, void *context);
+
+/* What welford_error gives, with its reason: the node's own after WELFORD_REFUSED. */
+const struct error *ask_error(const welford *handle);

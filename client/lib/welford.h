@@ -1,0 +1,197 @@
+/* libwelford: pushes samples to a Welford cluster and asks it for their statistics.
+ *
+ * A handle is used by one thread at a time, in the process that opened it. The library has no
+ * thread of its own, so all its work happens inside these calls. It copies what it is given, and
+ * never prints, aborts or raises a signal. Enumerations and structures only grow at their ends. */
+#ifndef WELFORD_H
+#define WELFORD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+typedef struct welford welford;
+typedef struct welford_answer welford_answer;
+
+/* A series of one handle. 0 is never one. */
+typedef uint32_t welford_series;
+
+/* After any but WELFORD_OK, welford_error says why. */
+typedef enum welford_status {
+    WELFORD_OK = 0,
+    WELFORD_INVALID = 1,     /* a bad argument: a value, a name, an address */
+    WELFORD_FULL = 2,        /* no room in the window, or for another series */
+    WELFORD_TIMED_OUT = 3,   /* the call's own time ran out */
+    WELFORD_UNREACHABLE = 4, /* no server could be reached */
+    WELFORD_REFUSED = 5,     /* a node refused the connection, the question or some samples */
+    WELFORD_IN_DOUBT = 6,    /* some samples may or may not have been counted */
+    WELFORD_NO_MEMORY = 7,
+    WELFORD_FORKED = 8 /* the handle belongs to another process */
+} welford_status;
+
+/* For any time in milliseconds. */
+#define WELFORD_FOREVER (-1)
+
+const char *welford_version(void);
+
+/* ---- The handle ---- */
+
+/* `servers` is HOST:PORT, or several with commas between them. NULL or "" means $WELFORD_SERVER,
+ * else 127.0.0.1:7620. Looks up host names, and does not connect. Even after a failure, `*handle`
+ * is for welford_error and welford_close; it is NULL only without memory. */
+welford_status welford_open(const char *servers, welford **handle);
+
+/* Flushes for up to `timeout_ms`, frees the handle and returns what the flush did. Takes NULL. In
+ * a forked child it only frees. */
+welford_status welford_close(welford *handle, int timeout_ms);
+
+/* Why the last call that failed did. Valid until the next call with the handle. Takes NULL. */
+const char *welford_error(const welford *handle);
+
+/* A node of another cluster refuses the handle. Default: $WELFORD_CLUSTER, else "", which is any.
+ * It holds for the connections made after it. */
+welford_status welford_set_cluster(welford *handle, const char *cluster);
+
+/* How long a push waits for room in the window. Default: 0, so that it never blocks. */
+welford_status welford_set_block_ms(welford *handle, int block_ms);
+
+/* How long the calls that wait keep trying to reach a server. Default: 60,000. */
+welford_status welford_set_retry_ms(welford *handle, int retry_ms);
+
+/* The bound on what is held until it is acknowledged. Default: 32 MiB; at least 1 MiB. */
+welford_status welford_set_window_bytes(welford *handle, size_t window_bytes);
+
+/* Optional: opens the stream now, and fails as soon as each server has failed once. */
+welford_status welford_connect(welford *handle, int timeout_ms);
+
+/* Whether the node that last opened the stream acknowledges from disk. False before one has. */
+bool welford_is_durable(const welford *handle);
+
+/* ---- Series ---- */
+
+/* `tags` is NULL, or "key=value" strings that end in a NULL. Opening a series that is already open
+ * gives the same one, and needs a release of its own. */
+welford_status welford_series_open(welford *handle, const char *name, const char *const *tags,
+                                   welford_series *series);
+
+/* What was pushed to it is still sent. */
+welford_status welford_series_release(welford *handle, welford_series series);
+
+/* ---- Pushing ----
+ *
+ * A push is accepted whole or refused whole: one NaN refuses its array, and the error names the
+ * index. The one exception is a blocking push of more than a quarter of the window. It goes in
+ * pieces, and if a wait fails, WELFORD_COUNT_ACCEPTED shows how far it came. */
+
+welford_status welford_push(welford *handle, welford_series series, double value);
+welford_status welford_push_weighted(welford *handle, welford_series series, double value,
+                                     double weight);
+welford_status welford_push_f64(welford *handle, welford_series series, const double *values,
+                                size_t count);
+welford_status welford_push_f32(welford *handle, welford_series series, const float *values,
+                                size_t count);
+
+/* values[i] belongs to series[i]. */
+welford_status welford_push_interleaved(welford *handle, const welford_series *series,
+                                        const double *values, size_t count);
+
+/* Moments that the caller computed: `m2` is the sum of squared distances from the mean. `min` and
+ * `max` may each be NULL. In the counters a summary is one sample. */
+welford_status welford_push_summary(welford *handle, welford_series series, double count,
+                                    double mean, double m2, const double *min, const double *max);
+
+/* Opens the series, pushes and releases it. */
+welford_status welford_push_named(welford *handle, const char *name, const char *const *tags,
+                                  double value);
+
+/* For a caller that goes quiet: sends the buffer if it is 100 ms old, reads acknowledgements and
+ * reconnects. Never blocks. Fails while no server has been reached for the retry time. */
+welford_status welford_poll(welford *handle);
+
+/* Sends everything and waits for its acknowledgement. WELFORD_IN_DOUBT and WELFORD_REFUSED report,
+ * once, the samples that ended so since the last flush. After a timeout the rest stays queued. */
+welford_status welford_flush(welford *handle, int timeout_ms);
+
+/* ---- Counters ---- */
+
+/* In samples, since the handle was opened. ACCEPTED is the sum of the five after it. */
+typedef enum welford_counter {
+    WELFORD_COUNT_ACCEPTED = 0,
+    WELFORD_COUNT_ACKNOWLEDGED = 1, /* counted by a node */
+    WELFORD_COUNT_REFUSED_BY_NODE = 2,
+    WELFORD_COUNT_IN_DOUBT = 3,  /* sent to a stream that was lost; never sent again */
+    WELFORD_COUNT_IN_FLIGHT = 4, /* sent and not yet acknowledged: in doubt if the handle closes */
+    WELFORD_COUNT_UNSENT = 5,    /* certainly not counted yet */
+    WELFORD_COUNT_REFUSED_BY_LIBRARY = 6, /* never accepted */
+    WELFORD_COUNT_RECONNECTS = 7          /* in connections */
+} welford_counter;
+
+uint64_t welford_count(const welford *handle, welford_counter counter);
+
+struct welford_refusal {
+    const char *reason;  /* such as "not_finite" or "window_full" */
+    const char *message; /* about the latest */
+    uint64_t count;
+};
+
+/* The refusals of the library and of nodes, one for each reason met. NULL past the last. Valid
+ * until the next call that changes the handle. */
+const struct welford_refusal *welford_refusal_at(const welford *handle, size_t index);
+
+/* ---- Asking ---- */
+
+/* Start from WELFORD_QUERY_INIT, which asks for every series. */
+struct welford_query {
+    size_t size;             /* of this structure, as the caller was compiled */
+    const char *pattern;     /* for the name, with * as the wildcard */
+    const char *const *tags; /* "key=pattern" strings that end in a NULL */
+    int64_t fresh;           /* not 0: include all that any node has acknowledged */
+};
+
+/* clang-format off */
+#define WELFORD_QUERY_INIT {sizeof(struct welford_query), NULL, NULL, 0}
+/* clang-format on */
+
+struct welford_coverage {
+    uint64_t epoch;
+    double age_seconds;
+    bool stale;
+    uint32_t nodes_reporting, nodes_expected;
+    int64_t from_unix_ms, to_unix_ms;
+    const char *const *absent; /* names of nodes; ends in a NULL */
+};
+
+/* A figure that is not defined is NaN. */
+struct welford_statistics {
+    const char *name;
+    const char *const *tags; /* "key=value" strings, sorted by key; ends in a NULL */
+    double count, sum, mean, m2;
+    double variance, stddev;               /* divided by count */
+    double sample_variance, sample_stddev; /* divided by count - 1 */
+    double min, max, last;
+};
+
+/* Asks the first server that answers. It does not flush. `*answer` is NULL after a failure. */
+welford_status welford_ask(welford *handle, const struct welford_query *query, int timeout_ms,
+                           welford_answer **answer);
+
+/* An answer owns what these return, and may outlive its handle. Series are sorted by name and
+ * tags; past the last one is NULL. */
+const struct welford_coverage *welford_answer_coverage(const welford_answer *answer);
+size_t welford_answer_size(const welford_answer *answer);
+const struct welford_statistics *welford_answer_at(const welford_answer *answer, size_t index);
+void welford_answer_free(welford_answer *answer);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
