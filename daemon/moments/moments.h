@@ -9,6 +9,13 @@ struct two_double {
     double hi, lo;
 };
 
+/* a + b with no rounding: Knuth's two-sum. */
+static inline struct two_double two_double_of_sum(double a, double b)
+{
+    double hi = a + b, b_part = hi - a;
+    return (struct two_double){hi, (a - (hi - b_part)) + (b - b_part)};
+}
+
 /* These eleven doubles, in this order, are also the form between ranks and on disk. */
 struct moments {
     struct two_double count, mean, m2, sum;
