@@ -1,0 +1,29 @@
+# The library with its insides showing, for the command line and the tests.
+add_library(
+  welford_core STATIC
+  answer.c ask.c buffer.c connection.c define.c handle.c push.c registry.c retry.c servers.c
+  stream.c tags.c tally.c transport.c window.c)
+target_link_libraries(welford_core PUBLIC proto Threads::Threads)
+
+# What ships is one object in which all but the API is local, so that no name in the static library
+# can clash with a program's own.
+set(object ${CMAKE_CURRENT_BINARY_DIR}/libwelford.o)
+add_custom_command(
+  OUTPUT ${object}
+  COMMAND ${CMAKE_LINKER} -r -o ${object} --whole-archive $<TARGET_FILE:welford_core>
+          --no-whole-archive $<TARGET_FILE:proto> $<TARGET_FILE:welford_pb>
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${object}
+  DEPENDS welford_core proto welford_pb)
+add_custom_target(welford_object DEPENDS ${object})
+configure_file(welford.h ${PROJECT_BINARY_DIR}/include/welford.h COPYONLY)
+
+add_library(welford_shared SHARED ${object})
+add_library(welford_static STATIC ${object})
+foreach(library welford_shared welford_static)
+  add_dependencies(${library} welford_object)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME welford LINKER_LANGUAGE C)
+  target_include_directories(${library} INTERFACE ${PROJECT_BINARY_DIR}/include)
+  target_link_libraries(${library} PRIVATE PkgConfig::PROTOBUF_C ${UNISTRING} Threads::Threads m)
+endforeach()
+set_target_properties(welford_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_link_options(welford_shared PRIVATE LINKER:-Bsymbolic-functions)

@@ -1,0 +1,186 @@
+#include "client/lib/buffer.h"
+
+#include <stdlib.h>
+
+/* What a staged sample grows by if it must become a run of its own. */
+#define LONE_RUN_EXTRA_BYTES (3 * WIRE_SHORT_BYTES + sizeof(double) - STAGED_SAMPLE_BYTES)
+
+static uint8_t *frame_end(const struct buffer *buffer)
+{
+    return buffer->batch->frame + buffer->batch->size;
+}
+
+static void set_frame_end(struct buffer *buffer, const uint8_t *end)
+{
+    buffer->batch->size = (size_t)(end - buffer->batch->frame);
+}
+
+static void count_free_bytes(struct buffer *buffer)
+{
+    buffer->free_bytes = BUFFER_BYTES - (buffer->batch->size - BATCH_HEADER_BYTES) -
+                         buffer->staged * STAGED_SAMPLE_BYTES;
+}
+
+static void start_batch(struct buffer *buffer, struct batch *batch)
+{
+    buffer->batch = batch;
+    batch->size = BATCH_HEADER_BYTES;
+    batch->samples = 0;
+    buffer->last_run_start = NULL;
+    count_free_bytes(buffer);
+}
+
+bool buffer_init(struct buffer *buffer, struct registry *registry, struct window *window)
+{
+    *buffer = (struct buffer){
+        .registry = registry,
+        .window = window,
+        .batch = batch_new(BATCH_MAX_BYTES),
+        .ids = malloc(BUFFER_MAX_STAGED * sizeof *buffer->ids),
+        .values = malloc(BUFFER_MAX_STAGED * sizeof *buffer->values),
+    };
+    if (buffer->batch)
+        start_batch(buffer, buffer->batch);
+    return buffer->batch && buffer->ids && buffer->values;
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    free(buffer->batch);
+    free(buffer->ids);
+    free(buffer->values);
+}
+
+void buffer_stage_many(struct buffer *buffer, const welford_series *series, const double *values,
+                       size_t count)
+{
+    struct slot *slots = buffer->registry->slots;
+    uint32_t *ids = buffer->ids + buffer->staged;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t id = series_id(series[i]);
+        ids[i] = id;
+        slots[id].staged++;
+    }
+    memcpy(buffer->values + buffer->staged, values, count * sizeof *values);
+    buffer->staged += count;
+    count_free_bytes(buffer);
+}
+
+/* Returns where the values go. */
+static uint8_t *write_run_header(uint8_t *at, const struct run *run, size_t value_bytes)
+{
+    bool weighted = run->weight != 1;
+    at = wire_length(at, BATCH_RUNS,
+                     2 * WIRE_SHORT_BYTES + (weighted ? WIRE_DOUBLE_BYTES : 0) + value_bytes);
+    at = wire_varint(at, RUN_ID, PROTOBUF_C_WIRE_TYPE_VARINT, run->id, WIRE_SHORT_BYTES);
+    if (weighted)
+        at = wire_double(at, RUN_WEIGHT, run->weight);
+    return wire_length(at, run->width == sizeof(double) ? RUN_F64 : RUN_F32, value_bytes);
+}
+
+/* A counting sort: makes a run of each series with `min_samples` staged, and leaves the other
+ * samples at the front of the columns. Returns their number, and empties the stage. */
+static size_t group_staged(struct buffer *buffer, uint32_t min_samples)
+{
+    struct slot *slots = buffer->registry->slots;
+    uint8_t *frame = buffer->batch->frame, *end = frame_end(buffer);
+    uint32_t *ids = buffer->ids;
+    double *values = buffer->values;
+    uint64_t serial = buffer->window->sealed + 1;
+    size_t staged = buffer->staged, left = 0;
+    for (size_t i = 0; i < staged; i++) {
+        struct slot *slot = &slots[ids[i]];
+        if (slot->staged > 0) { /* the series' first sample */
+            size_t value_bytes = slot->staged * sizeof(double);
+            slot->cursor = 0;
+            if (slot->staged >= min_samples) {
+                end = write_run_header(end, &(struct run){ids[i], sizeof(double), 1}, value_bytes);
+                slot->cursor = (uint32_t)(end - frame);
+                end += value_bytes;
+            }
+            slot->staged = 0;
+            slot->last_serial = serial;
+        }
+        uint32_t cursor = slot->cursor;
+        if (cursor) {
+            slot->cursor = cursor + (uint32_t)sizeof(double);
+            memcpy(frame + cursor, &values[i], sizeof(double));
+        } else {
+            ids[left] = ids[i];
+            values[left++] = values[i];
+        }
+    }
+    set_frame_end(buffer, end);
+    buffer->batch->samples += staged;
+    buffer->staged = 0;
+    buffer->last_run_start = NULL;
+    return left;
+}
+
+size_t buffer_run_room(const struct buffer *buffer, const struct run *run)
+{
+    size_t overhead = RUN_HEADER_MAX_BYTES;
+    if (buffer->registry->slots[run->id].staged > 0)
+        overhead += buffer->staged * LONE_RUN_EXTRA_BYTES;
+    return buffer->free_bytes > overhead ? (buffer->free_bytes - overhead) / run->width : 0;
+}
+
+static bool extends_last_run(const struct buffer *buffer, const struct run *run)
+{
+    const struct run *last = &buffer->last_run;
+    return buffer->last_run_start && last->id == run->id && last->width == run->width &&
+           last->weight == run->weight;
+}
+
+void buffer_add_run(struct buffer *buffer, const struct run *run, const void *values, size_t count)
+{
+    struct slot *slot = &buffer->registry->slots[run->id];
+    /* The node counts runs before columns, so the series' earlier samples must be a run too. */
+    if (slot->staged > 0)
+        group_staged(buffer, 1);
+    if (!extends_last_run(buffer, run)) {
+        buffer->last_run = *run;
+        buffer->last_run_start = frame_end(buffer);
+        buffer->last_run_values = write_run_header(buffer->last_run_start, run, 0);
+        set_frame_end(buffer, buffer->last_run_values);
+    }
+    const uint8_t *end = mempcpy(frame_end(buffer), values, count * run->width);
+    write_run_header(buffer->last_run_start, run, (size_t)(end - buffer->last_run_values));
+    set_frame_end(buffer, end);
+    buffer->batch->samples += count;
+    slot->last_serial = buffer->window->sealed + 1;
+    count_free_bytes(buffer);
+}
+
+void buffer_add_summary(struct buffer *buffer, const Welford__Summary *summary)
+{
+    uint8_t *start = frame_end(buffer);
+    size_t size = welford__summary__pack(summary, start + WIRE_SHORT_BYTES);
+    set_frame_end(buffer, wire_length(start, BATCH_SUMMARIES, size) + size);
+    buffer->batch->samples++;
+    buffer->last_run_start = NULL;
+    buffer->registry->slots[summary->id].last_serial = buffer->window->sealed + 1;
+    count_free_bytes(buffer);
+}
+
+static void write_column(struct buffer *buffer, int field, const void *column, size_t size)
+{
+    set_frame_end(buffer, mempcpy(wire_length(frame_end(buffer), field, size), column, size));
+}
+
+void buffer_seal(struct buffer *buffer)
+{
+    size_t left = group_staged(buffer, RUN_MIN_SAMPLES);
+    if (left > 0) {
+        write_column(buffer, BATCH_IDS, buffer->ids, left * sizeof *buffer->ids);
+        write_column(buffer, BATCH_VALUES, buffer->values, left * sizeof *buffer->values);
+    }
+    wire_request(buffer->batch->frame, REQUEST_BATCH, buffer->batch->size);
+    start_batch(buffer, window_add(buffer->window, buffer->batch));
+}
+
+void batch_set_number(struct batch *batch, uint64_t number)
+{
+    wire_varint(batch->frame + WIRE_REQUEST_BYTES, BATCH_NUMBER, PROTOBUF_C_WIRE_TYPE_VARINT,
+                number, WIRE_LONG_BYTES);
+}

@@ -1,0 +1,75 @@
+/* The batch that is being filled. Arrays and summaries go straight into its frame. Single samples
+ * are staged in two columns, and at the seal those of a series that has enough become a run. The
+ * order within a series is kept. The caller checks the values, and that there is room. Pure. */
+#pragma once
+
+#include "client/lib/registry.h"
+#include "client/lib/window.h"
+#include "client/lib/wire.h"
+
+/* The fewest samples that are worth a run to the node's SIMD fold. */
+#define RUN_MIN_SAMPLES 32
+
+#define BATCH_HEADER_BYTES (WIRE_REQUEST_BYTES + WIRE_LONG_BYTES)
+#define BUFFER_BYTES (BATCH_MAX_BYTES - BATCH_HEADER_BYTES - 2 * WIRE_SHORT_BYTES)
+#define STAGED_SAMPLE_BYTES (sizeof(uint32_t) + sizeof(double))
+#define BUFFER_MAX_STAGED (BUFFER_BYTES / STAGED_SAMPLE_BYTES)
+#define RUN_HEADER_MAX_BYTES (3 * WIRE_SHORT_BYTES + WIRE_DOUBLE_BYTES)
+#define SUMMARY_MAX_BYTES (2 * WIRE_SHORT_BYTES + 5 * WIRE_DOUBLE_BYTES)
+
+struct run {
+    uint32_t id;
+    size_t width; /* of a value: 4 or 8 */
+    double weight;
+};
+
+struct buffer {
+    struct registry *registry;
+    struct window *window;
+    struct batch *batch;
+    size_t free_bytes;
+    size_t staged;
+    uint32_t *ids;
+    double *values;
+    /* The run that ends the frame, which more samples of its kind extend. */
+    struct run last_run;
+    uint8_t *last_run_start, *last_run_values;
+};
+
+/* False without memory; buffer_free is still called. */
+bool buffer_init(struct buffer *buffer, struct registry *registry, struct window *window);
+void buffer_free(struct buffer *buffer);
+
+static inline uint64_t buffer_samples(const struct buffer *buffer)
+{
+    return buffer->batch->samples + buffer->staged;
+}
+
+static inline size_t buffer_stage_room(const struct buffer *buffer)
+{
+    return buffer->free_bytes / STAGED_SAMPLE_BYTES;
+}
+
+static inline void buffer_stage(struct buffer *buffer, uint32_t id, double value)
+{
+    size_t at = buffer->staged++;
+    buffer->free_bytes -= STAGED_SAMPLE_BYTES;
+    buffer->ids[at] = id;
+    buffer->values[at] = value;
+    buffer->registry->slots[id].staged++;
+}
+
+void buffer_stage_many(struct buffer *buffer, const welford_series *series, const double *values,
+                       size_t count);
+
+/* In samples. */
+size_t buffer_run_room(const struct buffer *buffer, const struct run *run);
+void buffer_add_run(struct buffer *buffer, const struct run *run, const void *values, size_t count);
+
+void buffer_add_summary(struct buffer *buffer, const Welford__Summary *summary);
+
+/* Moves the batch to the window, which must have one reserved, and starts the next. */
+void buffer_seal(struct buffer *buffer);
+
+/* A sealed batch is numbered each time that it is sent. */
+void batch_set_number(struct batch *batch, uint64_t number);

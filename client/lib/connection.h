@@ -1,0 +1,61 @@
+/* Frames over a transport, and the Hello and Welcome that open them. Nothing here blocks. After
+ * IO_FAILED the owner closes the connection. */
+#pragma once
+
+#include "client/lib/transport.h"
+#include "proto/frame.h"
+
+/* How long a server may take over its Welcome while there is another to try. */
+#define WELCOME_TIMEOUT_MS 3000
+
+struct bytes {
+    uint8_t *data;
+    size_t begin, end, capacity;
+};
+
+struct connection {
+    enum {
+        CONNECTION_CLOSED,
+        CONNECTION_DIALLING,
+        CONNECTION_GREETING,
+        CONNECTION_OPEN
+    } state;
+    struct transport transport;
+    struct server *server;
+    struct bytes in, out;
+    /* After IO_FAILED: WELFORD_UNREACHABLE if it is worth trying again, else WELFORD_REFUSED or
+     * WELFORD_NO_MEMORY. The error begins with the server's name. */
+    welford_status failure;
+    struct error error;
+};
+
+void connection_init(struct connection *connection);
+
+/* Begins to open a closed connection. `hello` gets the version and the cluster here. */
+enum io connection_start(struct connection *connection, struct server *server, const char *cluster,
+                         Welford__Hello *hello);
+
+/* Goes on opening. At IO_DONE `*reply` holds the Welcome, and the caller frees it. */
+enum io connection_greet(struct connection *connection, Welford__Reply **reply);
+
+/* Room for `size` more bytes of output, which the caller must fill. NULL is a failure. */
+uint8_t *connection_append(struct connection *connection, size_t size);
+enum io connection_queue(struct connection *connection, const Welford__Request *request);
+
+/* Sends what is queued. */
+enum io connection_send(struct connection *connection);
+
+/* Sends a frame that the caller keeps, from `*done` on. Nothing may be queued meanwhile. */
+enum io connection_send_frame(struct connection *connection, const uint8_t *frame, size_t size,
+                              size_t *done);
+
+/* At IO_DONE the caller frees `*reply`. An Error from the node is IO_FAILED, with its reason. */
+enum io connection_receive(struct connection *connection, Welford__Reply **reply);
+
+/* Records a failure that the owner found. */
+enum io connection_fail(struct connection *connection, reason_t reason, const char *text);
+
+void connection_sleep(const struct connection *connection, bool writing, int64_t deadline_ms);
+
+/* Keeps the failure and the error. */
+void connection_close(struct connection *connection);

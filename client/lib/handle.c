@@ -1,0 +1,350 @@
+#include "client/lib/handle.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/lib/clock.h"
+
+#define BUFFER_MAX_AGE_MS 100
+#define DEFAULT_RETRY_MS 60000
+#define DEFAULT_WINDOW_BYTES ((size_t)32 << 20)
+#define WINDOW_MIN_BYTES ((size_t)1 << 20)
+
+uint64_t handle_forks;
+static bool counting_forks;
+
+static void count_fork(void)
+{
+    handle_forks++;
+}
+
+/* getpid would be a system call in every push. */
+static void start_counting_forks(void)
+{
+    counting_forks = pthread_atfork(NULL, NULL, count_fork) == 0;
+}
+
+welford_status handle_unusable(welford *handle)
+{
+    if (!handle)
+        return WELFORD_INVALID;
+    if (handle->open_failure)
+        return handle->open_failure;
+    return handle_fail(handle, WELFORD_FORKED, REASON(BAD_REQUEST),
+                       "the handle was opened before a fork: open another in this process");
+}
+
+const char *welford_version(void)
+{
+    return WELFORD_VERSION;
+}
+
+static const char *environment(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static welford_status configure(welford *handle, const char *servers)
+{
+    bool given = servers && *servers;
+    if (!given)
+        servers = environment("WELFORD_SERVER");
+    welford_status status =
+        servers_parse(&handle->servers, servers ? servers : DEFAULT_SERVER, &handle->error);
+    if (status != WELFORD_OK) {
+        if (!given)
+            error_prefix(&handle->error, "WELFORD_SERVER");
+        return status;
+    }
+    handle->stream.retry = (struct retry){
+        .server_count = handle->servers.count,
+        .retry_ms = DEFAULT_RETRY_MS,
+        .seed = (uint64_t)getpid() ^ (uintptr_t)handle,
+    };
+    status = welford_set_cluster(handle, environment("WELFORD_CLUSTER"));
+    if (status != WELFORD_OK)
+        error_prefix(&handle->error, "WELFORD_CLUSTER");
+    return status;
+}
+
+welford_status welford_open(const char *servers, welford **opened)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!opened)
+        return WELFORD_INVALID;
+    pthread_once(&once, start_counting_forks);
+    welford *handle = *opened = counting_forks ? calloc(1, sizeof *handle) : NULL;
+    if (!handle)
+        return WELFORD_NO_MEMORY;
+    handle->forks = handle_forks;
+    handle->registry = REGISTRY_EMPTY;
+    handle->window.max_bytes = DEFAULT_WINDOW_BYTES;
+    handle->stream = (struct stream){.servers = &handle->servers,
+                                     .registry = &handle->registry,
+                                     .window = &handle->window,
+                                     .tally = &handle->tally};
+    connection_init(&handle->stream.connection);
+    connection_init(&handle->questions);
+    handle->open_failure = buffer_init(&handle->buffer, &handle->registry, &handle->window)
+                               ? configure(handle, servers)
+                               : handle_fail_for_memory(handle);
+    if (handle->open_failure)
+        handle->forks = UINT64_MAX;
+    return handle->open_failure;
+}
+
+welford_status welford_close(welford *handle, int timeout_ms)
+{
+    if (!handle)
+        return WELFORD_OK;
+    welford_status status = WELFORD_OK;
+    if (handle_is_usable(handle)) {
+        status = welford_flush(handle, timeout_ms);
+        stream_finish(&handle->stream);
+    }
+    connection_close(&handle->stream.connection);
+    connection_close(&handle->questions);
+    buffer_free(&handle->buffer);
+    window_free(&handle->window);
+    registry_free(&handle->registry);
+    servers_free(&handle->servers);
+    free(handle);
+    return status;
+}
+
+const char *welford_error(const welford *handle)
+{
+    return handle ? handle->error.text : "there is no handle: it is NULL, or memory ran out";
+}
+
+welford_status welford_set_cluster(welford *handle, const char *cluster)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    struct text name = text_of(cluster ? cluster : "");
+    const char *fault =
+        name.size > CLUSTER_MAX_BYTES ? "is longer than 255 bytes" : text_fault(name);
+    if (fault)
+        return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST),
+                           "the cluster name \"%s\" %s", TEXT_EXCERPT(name), fault);
+    memcpy(handle->servers.cluster, name.data, name.size + 1);
+    connection_close(&handle->questions);
+    return WELFORD_OK;
+}
+
+welford_status welford_set_block_ms(welford *handle, int block_ms)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    handle->block_ms = block_ms;
+    return WELFORD_OK;
+}
+
+welford_status welford_set_retry_ms(welford *handle, int retry_ms)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    handle->stream.retry.retry_ms = retry_ms;
+    return WELFORD_OK;
+}
+
+welford_status welford_set_window_bytes(welford *handle, size_t window_bytes)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    if (window_bytes < WINDOW_MIN_BYTES)
+        return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST),
+                           "a window of %zu bytes is below the least, 1 MiB", window_bytes);
+    handle->window.max_bytes = window_bytes;
+    return WELFORD_OK;
+}
+
+bool welford_is_durable(const welford *handle)
+{
+    return handle && handle->stream.durable;
+}
+
+uint64_t welford_count(const welford *handle, welford_counter counter)
+{
+    if (!handle || handle->open_failure)
+        return 0;
+    const struct tally *tally = &handle->tally;
+    uint64_t held = handle->window.samples + buffer_samples(&handle->buffer);
+    switch (counter) {
+    case WELFORD_COUNT_ACCEPTED:
+        return tally->acknowledged + tally->refused_by_node + tally->in_doubt + held;
+    case WELFORD_COUNT_ACKNOWLEDGED:
+        return tally->acknowledged;
+    case WELFORD_COUNT_REFUSED_BY_NODE:
+        return tally->refused_by_node;
+    case WELFORD_COUNT_IN_DOUBT:
+        return tally->in_doubt;
+    case WELFORD_COUNT_IN_FLIGHT:
+        return handle->stream.samples_in_flight;
+    case WELFORD_COUNT_UNSENT:
+        return held - handle->stream.samples_in_flight;
+    case WELFORD_COUNT_REFUSED_BY_LIBRARY:
+        return tally->refused_by_library;
+    case WELFORD_COUNT_RECONNECTS:
+        return tally->reconnects;
+    }
+    return 0;
+}
+
+const struct welford_refusal *welford_refusal_at(const welford *handle, size_t index)
+{
+    return handle && index < handle->tally.reason_count ? &handle->tally.reasons[index].refusal
+                                                        : NULL;
+}
+
+welford_status handle_seal(welford *handle)
+{
+    if (buffer_samples(&handle->buffer) == 0)
+        return WELFORD_OK;
+    if (!window_has_room(&handle->window, 1))
+        return WELFORD_FULL;
+    if (!window_reserve(&handle->window, 1))
+        return WELFORD_NO_MEMORY;
+    buffer_seal(&handle->buffer);
+    return WELFORD_OK;
+}
+
+void handle_send(welford *handle)
+{
+    handle_seal(handle);
+    stream_step(&handle->stream);
+    handle->due_ms = clock_coarse_ms() + BUFFER_MAX_AGE_MS;
+}
+
+void handle_explain(welford *handle, reason_t reason, const char *text)
+{
+    const struct stream *stream = &handle->stream;
+    const struct connection *connection = &stream->connection;
+    const char *server = handle->servers.list[stream->retry.server].name;
+    if (stream_is_open(stream))
+        error_format(&handle->error, reason, "%s: waiting for %s to acknowledge", text, server);
+    else if (connection->failure && connection->state != CONNECTION_GREETING)
+        error_format(&handle->error, reason, "%s: %s", text, connection->error.text);
+    else
+        error_format(&handle->error, reason, "%s: %s has not answered yet", text, server);
+}
+
+static welford_status fail_as_stream(welford *handle)
+{
+    handle->error = handle->stream.connection.error;
+    return handle->stream.connection.failure;
+}
+
+static welford_status drive(welford *handle, handle_goal_fn *goal, void *context,
+                            int64_t deadline_ms)
+{
+    struct stream *stream = &handle->stream;
+    for (;;) {
+        stream_step(stream);
+        welford_status status = goal(handle, context);
+        if (status != WELFORD_FULL)
+            return status;
+        if (stream->retry.exhausted)
+            return fail_as_stream(handle);
+        if (clock_now_ms() >= deadline_ms)
+            return WELFORD_TIMED_OUT;
+        stream_sleep(stream, deadline_ms);
+    }
+}
+
+welford_status handle_wait(welford *handle, handle_goal_fn *goal, void *context, int timeout_ms)
+{
+    struct stream *stream = &handle->stream;
+    welford_status status = goal(handle, context);
+    if (status != WELFORD_FULL)
+        return status;
+    int64_t now_ms = clock_now_ms();
+    retry_rouse(&stream->retry, now_ms);
+    stream->awaited = true;
+    stream->may_block = timeout_ms != 0;
+    status = drive(handle, goal, context, deadline_after(now_ms, timeout_ms));
+    stream->awaited = stream->may_block = false;
+    return status;
+}
+
+static welford_status is_connected(welford *handle, void *rounds_before)
+{
+    if (stream_is_open(&handle->stream))
+        return WELFORD_OK;
+    bool round_failed = handle->stream.retry.rounds > *(uint64_t *)rounds_before;
+    return round_failed ? fail_as_stream(handle) : WELFORD_FULL;
+}
+
+welford_status welford_connect(welford *handle, int timeout_ms)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    uint64_t rounds = handle->stream.retry.rounds;
+    handle->stream.retry.next_ms = clock_now_ms();
+    welford_status status = handle_wait(handle, is_connected, &rounds, timeout_ms);
+    if (status == WELFORD_TIMED_OUT)
+        handle_explain(handle, REASON(TIMED_OUT), "no connection in time");
+    return status;
+}
+
+welford_status welford_poll(welford *handle)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    if (buffer_samples(&handle->buffer) > 0 && clock_coarse_ms() >= handle->due_ms)
+        handle_send(handle);
+    else if (handle->window.oldest)
+        stream_step(&handle->stream);
+    return handle->stream.retry.exhausted ? fail_as_stream(handle) : WELFORD_OK;
+}
+
+static welford_status is_flushed(welford *handle, void *context __attribute__((unused)))
+{
+    if (handle_seal(handle) == WELFORD_NO_MEMORY)
+        return handle_fail_for_memory(handle);
+    return handle->window.oldest ? WELFORD_FULL : WELFORD_OK;
+}
+
+static const char *samples_were(uint64_t count)
+{
+    return count == 1 ? "sample was" : "samples were";
+}
+
+static welford_status report_losses(welford *handle)
+{
+    const struct tally *tally = &handle->tally;
+    uint64_t count = tally->in_doubt - handle->reported_in_doubt;
+    handle->reported_in_doubt = tally->in_doubt;
+    if (count > 0)
+        return handle_fail(handle, WELFORD_IN_DOUBT, REASON(FAILED),
+                           "%" PRIu64 " %s sent on a stream that could not be resumed, and may or "
+                           "may not have been counted",
+                           count, samples_were(count));
+    count = tally->refused_by_node - handle->reported_refused;
+    handle->reported_refused = tally->refused_by_node;
+    if (count > 0)
+        return handle_fail(handle, WELFORD_REFUSED, tally->node_refusal.reason,
+                           "%" PRIu64 " %s refused by the node: %s", count, samples_were(count),
+                           tally->node_refusal.text);
+    return WELFORD_OK;
+}
+
+welford_status welford_flush(welford *handle, int timeout_ms)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    welford_status status = handle_wait(handle, is_flushed, NULL, timeout_ms);
+    handle->due_ms = clock_coarse_ms() + BUFFER_MAX_AGE_MS;
+    if (status == WELFORD_TIMED_OUT) {
+        char text[80];
+        uint64_t count = handle->window.samples + buffer_samples(&handle->buffer);
+        snprintf(text, sizeof text, "%" PRIu64 " %s not acknowledged in %d ms", count,
+                 samples_were(count), timeout_ms);
+        handle_explain(handle, REASON(TIMED_OUT), text);
+    }
+    return status == WELFORD_OK ? report_losses(handle) : status;
+}

@@ -1,0 +1,58 @@
+/* The handle, which owns every other part of the library, and what its calls share. */
+#pragma once
+
+#include "client/lib/buffer.h"
+#include "client/lib/stream.h"
+
+struct welford {
+    /* Equals handle_forks while the handle is usable, so that a push tests one thing. */
+    uint64_t forks;
+    int64_t due_ms; /* when a push next sends the buffer */
+    struct registry registry;
+    struct buffer buffer;
+    struct window window;
+    int block_ms;
+    int64_t full_ms; /* when a push last found no room */
+    uint64_t reported_in_doubt, reported_refused;
+
+    struct servers servers;
+    struct stream stream;
+    struct connection questions;
+    size_t question_server;
+
+    welford_status open_failure;
+    struct error error;
+    struct tally tally;
+};
+
+/* The forks between the first welford_open and this process. */
+extern uint64_t handle_forks __attribute__((visibility("hidden")));
+
+/* Sets the error, and is `status`. */
+#define handle_fail(handle, status, ...)                                                           \
+    (error_format(&(handle)->error, __VA_ARGS__), (welford_status)(status))
+#define handle_fail_for_memory(handle)                                                             \
+    handle_fail(handle, WELFORD_NO_MEMORY, REASON(FAILED), "out of memory")
+
+static inline bool handle_is_usable(const welford *handle)
+{
+    return handle && handle->forks == handle_forks;
+}
+
+/* Why a handle is not usable. */
+welford_status handle_unusable(welford *handle);
+
+/* Seals what the buffer holds. WELFORD_FULL if the window has no room for it. */
+welford_status handle_seal(welford *handle);
+
+/* Seals the buffer if it can, takes a step, and starts the next 100 ms. */
+void handle_send(welford *handle);
+
+/* WELFORD_FULL means not yet. */
+typedef welford_status handle_goal_fn(welford *handle, void *context);
+
+/* Drives the stream until `goal` decides, the time is over, or the servers are given up. */
+welford_status handle_wait(welford *handle, handle_goal_fn *goal, void *context, int timeout_ms);
+
+/* Sets the error to `text`, and what keeps the stream from moving. */
+void handle_explain(welford *handle, reason_t reason, const char *text);

@@ -1,0 +1,363 @@
+/* The calls that take series and samples: they check them, find room, and fill the buffer. */
+#include <float.h>
+
+#include "client/lib/clock.h"
+#include "client/lib/handle.h"
+#include "client/lib/tags.h"
+#include "proto/sample.h"
+
+/* Counts the refusal that the handle's error describes. */
+__attribute__((cold)) static welford_status refuse(welford *handle, welford_status status,
+                                                   size_t count)
+{
+    char name[REASON_NAME_SIZE];
+    const char *reason = status == WELFORD_INVALID     ? reason_name(handle->error.reason, name)
+                         : status == WELFORD_NO_MEMORY ? "no_memory"
+                                                       : "window_full";
+    handle->tally.refused_by_library += count;
+    tally_refusal(&handle->tally, reason, handle->error.text, count);
+    return status;
+}
+
+static bool series_check(welford *handle, welford_series series)
+{
+    return registry_has(&handle->registry, series) ||
+           error_set(&handle->error, REASON(BAD_REQUEST), "the series %u is not open", series);
+}
+
+static bool array_check(welford *handle, const void *array, size_t count)
+{
+    return array || count == 0 ||
+           error_set(&handle->error, REASON(BAD_REQUEST), "the array is NULL");
+}
+
+/* Reaches `goal` in the time that a push may take. One that may not block looks for
+ * acknowledgements once in a tick of the clock, so that a refusal stays cheap. */
+static welford_status make_room(welford *handle, handle_goal_fn *goal, void *context)
+{
+    welford_status status;
+    if (handle->block_ms != 0) {
+        status = handle_wait(handle, goal, context, handle->block_ms);
+    } else {
+        status = goal(handle, context);
+        if (status == WELFORD_FULL && clock_coarse_ms() != handle->full_ms) {
+            handle->full_ms = clock_coarse_ms();
+            stream_step(&handle->stream);
+            status = goal(handle, context);
+        }
+    }
+    if (status == WELFORD_NO_MEMORY)
+        return handle_fail_for_memory(handle);
+    if (status != WELFORD_FULL && status != WELFORD_TIMED_OUT)
+        return status;
+    handle_explain(handle, REASON(OVERLOADED), "the window is full");
+    return WELFORD_FULL;
+}
+
+static welford_status has_batches(welford *handle, void *context)
+{
+    size_t count = *(size_t *)context;
+    if (!window_has_room(&handle->window, count))
+        return WELFORD_FULL;
+    return window_reserve(&handle->window, count) ? WELFORD_OK : WELFORD_NO_MEMORY;
+}
+
+static welford_status send_if_due(welford *handle)
+{
+    if (clock_coarse_ms() >= handle->due_ms)
+        handle_send(handle);
+    return WELFORD_OK;
+}
+
+/* ---- Series ---- */
+
+struct opening {
+    struct text key;
+    welford_series *series;
+};
+
+static welford_status has_slot(welford *handle, void *context)
+{
+    const struct opening *opening = context;
+    welford_status status = registry_open(&handle->registry, opening->key, handle->window.settled,
+                                          handle->window.max_bytes, opening->series);
+    if (status != WELFORD_FULL)
+        return status;
+    /* What holds the released series may still be in the buffer. */
+    return handle_seal(handle) == WELFORD_NO_MEMORY ? WELFORD_NO_MEMORY : WELFORD_FULL;
+}
+
+welford_status welford_series_open(welford *handle, const char *name, const char *const *tags,
+                                   welford_series *series)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    if (!series)
+        return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST), "`series` is NULL");
+    *series = 0;
+    struct tag parts[KEY_MAX_TAGS + 1];
+    struct key_buffer key;
+    size_t count;
+    if (!tags_split(tags, parts, &count, &handle->error) ||
+        !key_build(&key, text_of(name ? name : ""), parts, count, &handle->error))
+        return WELFORD_INVALID;
+
+    struct opening opening = {key_text(&key), series};
+    welford_status status = has_slot(handle, &opening);
+    if (status == WELFORD_FULL && registry_is_exhausted(&handle->registry))
+        return handle_fail(handle, WELFORD_FULL, REASON(SERIES_LIMIT),
+                           "a handle can have %u series open: release some", CONNECTION_MAX_IDS);
+    return status == WELFORD_OK ? status : make_room(handle, has_slot, &opening);
+}
+
+welford_status welford_series_release(welford *handle, welford_series series)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    if (!series_check(handle, series))
+        return WELFORD_INVALID;
+    registry_release(&handle->registry, series);
+    return WELFORD_OK;
+}
+
+/* ---- Samples ---- */
+
+/* Checked samples: a run, or with `series`, scattered ones. */
+struct samples {
+    struct run run;
+    const welford_series *series;
+    const uint8_t *values;
+    size_t count;
+};
+
+static size_t room_for(const welford *handle, const struct samples *samples)
+{
+    return samples->series ? buffer_stage_room(&handle->buffer)
+                           : buffer_run_room(&handle->buffer, &samples->run);
+}
+
+/* Moves up to `count` samples into the buffer, and returns how many. */
+static size_t take(welford *handle, struct samples *samples, size_t count)
+{
+    size_t room = room_for(handle, samples);
+    count = count < room ? count : room;
+    if (samples->series) {
+        buffer_stage_many(&handle->buffer, samples->series, (const double *)samples->values, count);
+        samples->series += count;
+    } else if (count > 0) {
+        buffer_add_run(&handle->buffer, &samples->run, samples->values, count);
+    }
+    samples->values += count * samples->run.width;
+    samples->count -= count;
+    return count;
+}
+
+/* Takes `count` of the samples, or none. `per_batch` of them fill an empty buffer. */
+static welford_status push_piece(welford *handle, struct samples *samples, size_t count,
+                                 size_t per_batch)
+{
+    size_t room = room_for(handle, samples);
+    if (count > room) {
+        size_t batches = (count - room + per_batch - 1) / per_batch;
+        if ((batches + 2) * BATCH_MAX_BYTES > handle->window.max_bytes)
+            return handle_fail(handle, WELFORD_FULL, REASON(OVERLOADED),
+                               "%zu samples are more than the window of %zu bytes holds: push "
+                               "fewer at once, widen it, or let pushes block",
+                               count, handle->window.max_bytes);
+        welford_status status = make_room(handle, has_batches, &batches);
+        if (status != WELFORD_OK)
+            return status;
+    }
+    while ((count -= take(handle, samples, count)) > 0) {
+        buffer_seal(&handle->buffer);
+        stream_step(&handle->stream);
+    }
+    return WELFORD_OK;
+}
+
+static welford_status push_samples(welford *handle, struct samples samples)
+{
+    size_t per_batch = samples.series ? BUFFER_MAX_STAGED
+                                      : (BUFFER_BYTES - RUN_HEADER_MAX_BYTES) / samples.run.width;
+    size_t piece = handle->block_ms == 0
+                       ? SIZE_MAX
+                       : handle->window.max_bytes / 4 / BATCH_MAX_BYTES * per_batch;
+    while (samples.count > 0) {
+        welford_status status =
+            push_piece(handle, &samples, samples.count < piece ? samples.count : piece, per_batch);
+        if (status != WELFORD_OK)
+            return refuse(handle, status, samples.count);
+    }
+    return send_if_due(handle);
+}
+
+static welford_status push_run(welford *handle, welford_series series, const void *values,
+                               size_t width, size_t count, double weight)
+{
+    struct run run = {series_id(series), width, weight};
+    return push_samples(handle, (struct samples){run, NULL, values, count});
+}
+
+/* Whether every value is valid, in integer operations that vectorise on any CPU: the bits of a
+ * magnitude past the limit, or of a NaN, are above the limit's, so the difference is negative. */
+#define DEFINE_ALL_VALID(name, real, bits, limit)                                                  \
+    static bool name(const real *values, size_t count)                                             \
+    {                                                                                              \
+        typedef bits lanes __attribute__((vector_size(16)));                                       \
+        const size_t step = 2 * sizeof(lanes) / sizeof(real);                                      \
+        const bits magnitude = (bits)-1 >> 1;                                                      \
+        bits most, one, signs = 0;                                                                 \
+        memcpy(&most, &(real){limit}, sizeof most);                                                \
+        lanes pair[2], all = {0};                                                                  \
+        for (; count >= step; count -= step, values += step) {                                     \
+            memcpy(&pair[0], values, sizeof(lanes));                                               \
+            memcpy(&pair[1], values + step / 2, sizeof(lanes));                                    \
+            all |= (most - (pair[0] & magnitude)) | (most - (pair[1] & magnitude));                \
+        }                                                                                          \
+        for (size_t i = 0; i < step / 2; i++)                                                      \
+            signs |= all[i];                                                                       \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            memcpy(&one, values + i, sizeof one);                                                  \
+            signs |= most - (one & magnitude);                                                     \
+        }                                                                                          \
+        return signs <= magnitude;                                                                 \
+    }
+
+DEFINE_ALL_VALID(all_valid_f64, double, uint64_t, VALUE_MAX)
+DEFINE_ALL_VALID(all_valid_f32, float, uint32_t, FLT_MAX)
+
+static double value_at(const void *values, size_t width, size_t index)
+{
+    return width == sizeof(double) ? ((const double *)values)[index]
+                                   : ((const float *)values)[index];
+}
+
+static bool values_check(welford *handle, const void *values, size_t width, size_t count)
+{
+    if (!array_check(handle, values, count))
+        return false;
+    if (width == sizeof(double) ? all_valid_f64(values, count) : all_valid_f32(values, count))
+        return true;
+    for (size_t i = 0; i < count; i++)
+        if (!value_check(value_at(values, width, i), &handle->error))
+            return count > 1 && error_wrap(&handle->error, "values[%zu]", i);
+    return true;
+}
+
+welford_status welford_push(welford *handle, welford_series series, double value)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    if (!registry_has(&handle->registry, series) || !value_is_valid(value) ||
+        handle->buffer.free_bytes < STAGED_SAMPLE_BYTES) {
+        if (!series_check(handle, series) || !value_check(value, &handle->error))
+            return refuse(handle, WELFORD_INVALID, 1);
+        return welford_push_interleaved(handle, &(welford_series){series}, &(double){value}, 1);
+    }
+    buffer_stage(&handle->buffer, series_id(series), value);
+    return send_if_due(handle);
+}
+
+welford_status welford_push_weighted(welford *handle, welford_series series, double value,
+                                     double weight)
+{
+    if (weight == 1 || !handle_is_usable(handle))
+        return welford_push(handle, series, value);
+    if (!series_check(handle, series) || !value_check(value, &handle->error) ||
+        !weight_check(weight, &handle->error))
+        return refuse(handle, WELFORD_INVALID, 1);
+    return push_run(handle, series, &value, sizeof value, 1, weight);
+}
+
+static welford_status push_array(welford *handle, welford_series series, const void *values,
+                                 size_t width, size_t count)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    if (!series_check(handle, series) || !values_check(handle, values, width, count))
+        return refuse(handle, WELFORD_INVALID, count);
+    if (count >= RUN_MIN_SAMPLES || count > buffer_stage_room(&handle->buffer))
+        return push_run(handle, series, values, width, count, 1);
+    /* Staged, short arrays of one series join into a run that is worth folding. */
+    for (size_t i = 0; i < count; i++)
+        buffer_stage(&handle->buffer, series_id(series), value_at(values, width, i));
+    return send_if_due(handle);
+}
+
+welford_status welford_push_f64(welford *handle, welford_series series, const double *values,
+                                size_t count)
+{
+    return push_array(handle, series, values, sizeof *values, count);
+}
+
+welford_status welford_push_f32(welford *handle, welford_series series, const float *values,
+                                size_t count)
+{
+    return push_array(handle, series, values, sizeof *values, count);
+}
+
+static bool all_series_check(welford *handle, const welford_series *series, size_t count)
+{
+    if (!array_check(handle, series, count))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!series_check(handle, series[i]))
+            return error_wrap(&handle->error, "series[%zu]", i);
+    return true;
+}
+
+welford_status welford_push_interleaved(welford *handle, const welford_series *series,
+                                        const double *values, size_t count)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    if (!all_series_check(handle, series, count) ||
+        !values_check(handle, values, sizeof *values, count))
+        return refuse(handle, WELFORD_INVALID, count);
+    struct run run = {.width = sizeof *values};
+    return push_samples(handle, (struct samples){run, series, (const uint8_t *)values, count});
+}
+
+welford_status welford_push_summary(welford *handle, welford_series series, double count,
+                                    double mean, double m2, const double *min, const double *max)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    Welford__Summary summary = WELFORD__SUMMARY__INIT;
+    summary.id = series_id(series);
+    summary.count = count;
+    summary.mean = mean;
+    summary.m2 = m2;
+    if (min) {
+        summary.has_min_case = WELFORD__SUMMARY__HAS_MIN_MIN;
+        summary.min = *min;
+    }
+    if (max) {
+        summary.has_max_case = WELFORD__SUMMARY__HAS_MAX_MAX;
+        summary.max = *max;
+    }
+    if (!series_check(handle, series) || !summary_check(&summary, &handle->error))
+        return refuse(handle, WELFORD_INVALID, 1);
+    if (handle->buffer.free_bytes < SUMMARY_MAX_BYTES) {
+        welford_status status = make_room(handle, has_batches, &(size_t){1});
+        if (status != WELFORD_OK)
+            return refuse(handle, status, 1);
+        handle_send(handle);
+    }
+    buffer_add_summary(&handle->buffer, &summary);
+    return send_if_due(handle);
+}
+
+welford_status welford_push_named(welford *handle, const char *name, const char *const *tags,
+                                  double value)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    welford_series series;
+    welford_status status = welford_series_open(handle, name, tags, &series);
+    if (status != WELFORD_OK)
+        return refuse(handle, status, 1);
+    status = welford_push(handle, series, value);
+    registry_release(&handle->registry, series);
+    return status;
+}

@@ -1,0 +1,61 @@
+#include "client/lib/retry.h"
+
+#include "client/lib/clock.h"
+
+#define PAUSE_MIN_MS 20
+#define PAUSE_MAX_MS 1000
+#define PAUSE_EXHAUSTED_MS 5000
+
+int64_t retry_deadline_ms(const struct retry *retry)
+{
+    return deadline_after(retry->since_ms, retry->retry_ms);
+}
+
+void retry_attempt(struct retry *retry, int64_t now_ms)
+{
+    if (!retry->in_outage)
+        retry->since_ms = now_ms;
+    retry->in_outage = true;
+}
+
+/* From half of the pause to all of it. */
+static int64_t next_pause_ms(struct retry *retry)
+{
+    retry->pause_ms = retry->pause_ms ? earlier(2 * retry->pause_ms, PAUSE_MAX_MS) : PAUSE_MIN_MS;
+    retry->seed = retry->seed * 6364136223846793005 + 1442695040888963407;
+    return retry->pause_ms - (int64_t)(retry->seed >> 33) % (retry->pause_ms / 2);
+}
+
+void retry_fail(struct retry *retry, bool tied, bool refused, int64_t now_ms)
+{
+    bool overdue = now_ms >= retry_deadline_ms(retry);
+    retry->denied += refused;
+    if (!tied || overdue) {
+        retry->server = (retry->server + 1) % retry->server_count;
+        retry->next_ms = now_ms;
+        if (++retry->tried < retry->server_count)
+            return;
+    }
+    retry->exhausted = overdue || retry->denied == retry->server_count;
+    retry->next_ms = retry->exhausted
+                         ? now_ms + PAUSE_EXHAUSTED_MS
+                         : earlier(now_ms + next_pause_ms(retry), retry_deadline_ms(retry));
+    retry->tried = retry->denied = 0;
+    retry->rounds++;
+}
+
+void retry_end_outage(struct retry *retry)
+{
+    retry->in_outage = retry->exhausted = false;
+    retry->tried = retry->denied = 0;
+    retry->pause_ms = retry->next_ms = 0;
+}
+
+void retry_rouse(struct retry *retry, int64_t now_ms)
+{
+    if (retry->exhausted)
+        retry->next_ms = now_ms;
+    else if (now_ms - retry->tended_ms > PAUSE_EXHAUSTED_MS)
+        retry->since_ms = now_ms; /* the caller was away, so that time went untried */
+    retry->exhausted = false;
+}
