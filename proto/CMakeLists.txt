@@ -23,3 +23,7 @@ target_link_libraries(proto PUBLIC welford_pb ${UNISTRING} m)
 # What only the programs share, so that libwelford needs no C++.
 add_library(proto_text STATIC duration.c number.cc)
 target_link_libraries(proto_text PUBLIC proto)
+
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
+add_library(proto_json STATIC json.c)
+target_link_libraries(proto_json PUBLIC proto_text PRIVATE PkgConfig::JANSSON)

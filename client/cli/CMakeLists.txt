@@ -1,0 +1,7 @@
+# The pure parts, which the unit tests link.
+add_library(cli_pure STATIC figure.c options.c reader.c reader_raw.c reader_text.c table.c)
+target_link_libraries(cli_pure PUBLIC proto_text)
+
+add_executable(cli main.c command.c output.c input.c sender.c forget.c push.c query.c status.c)
+set_target_properties(cli PROPERTIES OUTPUT_NAME welford)
+target_link_libraries(cli PRIVATE cli_pure proto_json welford_core)

@@ -1,0 +1,91 @@
+#include "client/cli/command.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define RETRY_PAUSE_MS 50
+
+int64_t command_now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+int command_library_ms(int64_t ms)
+{
+    return ms > INT_MAX ? WELFORD_FOREVER : (int)ms;
+}
+
+/* Returns a string to free, or NULL without memory. */
+static char *join_with_commas(const struct string_list *list)
+{
+    size_t size = 1;
+    for (size_t i = 0; i < list->count; i++)
+        size += strlen(list->items[i]) + 1;
+    char *joined = calloc(size, 1), *end = joined;
+    for (size_t i = 0; joined && i < list->count; i++)
+        end = stpcpy(stpcpy(end, i > 0 ? "," : ""), list->items[i]);
+    return joined;
+}
+
+enum exit_status command_fail(const welford *handle, welford_status status, struct error *error)
+{
+    if (handle)
+        *error = *ask_error(handle);
+    else
+        error_format(error, REASON(FAILED), "out of memory");
+    bool no_answer = status == WELFORD_UNREACHABLE || status == WELFORD_TIMED_OUT ||
+                     error->reason == REASON(TIMED_OUT);
+    return no_answer ? EXIT_NO_ANSWER : EXIT_REFUSED;
+}
+
+enum exit_status command_open(const struct invocation *invocation, welford **handle,
+                              struct error *error)
+{
+    char *servers = join_with_commas(&invocation->servers);
+    *handle = NULL;
+    welford_status status = servers ? welford_open(servers, handle) : WELFORD_NO_MEMORY;
+    free(servers);
+    if (status == WELFORD_OK && invocation->cluster)
+        status = welford_set_cluster(*handle, invocation->cluster);
+    if (status == WELFORD_OK)
+        return EXIT_DONE;
+    enum exit_status failure = command_fail(*handle, status, error);
+    return status == WELFORD_INVALID ? EXIT_USAGE : failure;
+}
+
+enum exit_status command_ask(const struct invocation *invocation, const Welford__Request *question,
+                             ask_page_fn *on_page, void *context, struct error *error)
+{
+    welford *handle;
+    enum exit_status result = command_open(invocation, &handle, error);
+    if (result == EXIT_DONE) {
+        welford_status status =
+            ask(handle, question, command_library_ms(invocation->timeout_ms), on_page, context);
+        if (status != WELFORD_OK)
+            result = command_fail(handle, status, error);
+    }
+    welford_close(handle, 0);
+    return result;
+}
+
+enum exit_status command_unexpected_reply(struct error *error)
+{
+    error_format(error, REASON(WRONG_PROTOCOL), "the node's reply does not fit the question");
+    return EXIT_REFUSED;
+}
+
+bool command_should_retry(enum exit_status status, const struct error *error, int64_t deadline_ms)
+{
+    bool passing = status == EXIT_NO_ANSWER ||
+                   (status == EXIT_REFUSED &&
+                    (error->reason == REASON(CONNECTION_LIMIT) ||
+                     error->reason == REASON(OVERLOADED) || error->reason == REASON(DRAINING)));
+    if (!passing || command_now_ms() + RETRY_PAUSE_MS >= deadline_ms)
+        return false;
+    poll(NULL, 0, RETRY_PAUSE_MS);
+    return true;
+}

@@ -1,0 +1,99 @@
+#include "client/cli/output.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "client/cli/figure.h"
+
+#define MESSAGE_SIZE 2048
+#define MAX_ABSENT_NAMED 20
+#define ERASE_LINE "\r\033[K"
+
+static struct json_writer document;
+static int write_errno;
+static bool progress_shown;
+
+bool output_is_open(void)
+{
+    if (!write_errno && ferror(stdout))
+        write_errno = errno ? errno : EIO;
+    return !write_errno;
+}
+
+static bool write_document(const char *data, size_t size, void *context)
+{
+    fwrite(data, 1, size, context);
+    return output_is_open();
+}
+
+struct json_writer *output_json(void)
+{
+    if (!document.sink)
+        json_start(&document, write_document, stdout);
+    return &document;
+}
+
+bool output_finish(struct error *error)
+{
+    if (document.sink && !json_finish(&document) && !write_errno)
+        write_errno = ENOMEM;
+    fflush(stdout);
+    return output_is_open() || write_errno == EPIPE ||
+           error_set(error, REASON(FAILED), "write standard output: %s", strerror(write_errno));
+}
+
+void output_warn(const char *format, ...)
+{
+    char message[MESSAGE_SIZE], escaped[MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    output_end_progress();
+    fprintf(stderr, "welford: %s\n", text_escape(text_of(message), escaped, sizeof escaped));
+}
+
+void output_progress(const char *format, ...)
+{
+    char line[80]; /* one that wrapped could not be erased */
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, ERASE_LINE "%s", line);
+    progress_shown = true;
+}
+
+void output_end_progress(void)
+{
+    if (progress_shown)
+        fputs(ERASE_LINE, stderr);
+    progress_shown = false;
+}
+
+void output_text(const char *text)
+{
+    char escaped[MESSAGE_SIZE];
+    fputs(text_escape(text_of(text), escaped, sizeof escaped), stdout);
+}
+
+void output_coverage(const Welford__Coverage *coverage)
+{
+    if (!coverage)
+        return;
+    printf("Epoch %" PRIu64 ", %s old, from %u of %u node%s.\n", coverage->epoch,
+           figure_seconds(coverage->age_seconds, FIGURE), coverage->nodes_reporting,
+           coverage->nodes_expected, plural(coverage->nodes_expected));
+    if (coverage->stale)
+        puts("STALE: rounds are not completing, so newer samples are missing.");
+    for (size_t i = 0; i < coverage->n_absent && i < MAX_ABSENT_NAMED; i++) {
+        fputs(i == 0 ? "ABSENT: " : ", ", stdout);
+        output_text(coverage->absent[i]);
+    }
+    if (coverage->n_absent > MAX_ABSENT_NAMED)
+        printf(" and %zu more", coverage->n_absent - MAX_ABSENT_NAMED);
+    if (coverage->n_absent > 0)
+        putchar('\n');
+}

@@ -1,0 +1,31 @@
+/* The program's standard output and standard error, for its one thread. */
+#pragma once
+
+#include "proto/json.h"
+
+/* The one JSON document of standard output. The first call opens it. */
+struct json_writer *output_json(void);
+
+/* False once a write to standard output has failed, so that a long answer can stop. */
+bool output_is_open(void);
+
+/* Ends the document and flushes. A reader that went away, as `head` does, is no failure. */
+bool output_finish(struct error *error);
+
+/* A line on standard error, after the program's name. Its control characters are escaped. */
+void output_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* A line on standard error that the next output replaces. It is for a terminal only. */
+void output_progress(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void output_end_progress(void);
+
+/* Prints text that a user or a node chose, with its control characters escaped. */
+void output_text(const char *text);
+
+/* Prints what an answer covers, and warns of what it lacks. Takes NULL. */
+void output_coverage(const Welford__Coverage *coverage);
+
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}

@@ -1,0 +1,354 @@
+/* welford push. Arguments and files are read twice: once to check them, and once to send. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "client/cli/figure.h"
+#include "client/cli/input.h"
+#include "client/cli/output.h"
+#include "client/cli/sender.h"
+
+#define DEFAULT_RETRY_MS 60000
+#define MAX_INVALID_SHOWN 10
+#define PROGRESS_AFTER_MS 500
+#define PROGRESS_EVERY_MS 200
+
+static struct string_list tags;
+static const char *path, *format_name;
+static bool skip_invalid;
+static int64_t retry_ms = -1;
+
+static const struct option options[] = {
+    {"tag", 't', "KEY=VALUE", "a tag for every sample; repeatable", .list = &tags},
+    {"file", 'f', "FILE", "read this instead of standard input", .string = &path},
+    {"format", 0, "FORMAT", "text (the default), or raw little-endian f64 or f32",
+     .string = &format_name},
+    {"skip-invalid", 0, NULL, "count bad values and push the rest", .flag = &skip_invalid},
+    {"retry", 0, "DURATION", "how long to keep trying a node that is away (60s)",
+     .duration_ms = &retry_ms},
+    {0},
+};
+
+static const struct format {
+    const char *name;
+    reader_format_fn *read;
+} formats[] = {{"text", reader_values}, {"f64", reader_f64}, {"f32", reader_f32}};
+
+struct push {
+    const char *name;          /* NULL for lines that name their series */
+    struct string_list values; /* from the arguments; if there are none, `input` is open */
+    struct input input;
+    reader_format_fn *format;
+    struct sender sender;
+    bool checking;           /* in the pass that sends nothing */
+    bool checked;            /* that pass has reported the invalid values */
+    uint64_t valid, invalid; /* so far in this pass */
+    struct error first_invalid;
+    bool input_failed;
+    struct error input_error;
+    int64_t started_ms, next_progress_ms;
+};
+
+static void show_progress(void *context)
+{
+    struct push *push = context;
+    int64_t now_ms = command_now_ms();
+    if (now_ms < push->next_progress_ms)
+        return;
+    push->next_progress_ms = now_ms + PROGRESS_EVERY_MS;
+    if (push->checking) {
+        output_progress("Checking: %s", figure_bytes((double)push->input.position, FIGURE));
+        return;
+    }
+    char share[32] = "";
+    if (push->input.is_file && push->input.size > 0)
+        snprintf(share, sizeof share, " (%.0f%% read)",
+                 100 * (double)push->input.position / (double)push->input.size);
+    output_progress("Pushing: %" PRIu64 " samples acknowledged%s%s",
+                    sender_count(&push->sender).acknowledged, share,
+                    sender_is_stalled(&push->sender) ? ", waiting for the node" : "");
+}
+
+static bool tick(void *context)
+{
+    struct push *push = context;
+    if (!push->checking)
+        return sender_poll(&push->sender);
+    show_progress(push);
+    return true;
+}
+
+static bool take_f64(void *context, const double *values, size_t count)
+{
+    struct push *push = context;
+    push->valid += count;
+    return push->checking || sender_push_f64(&push->sender, values, count);
+}
+
+static bool take_f32(void *context, const float *values, size_t count)
+{
+    struct push *push = context;
+    push->valid += count;
+    return push->checking || sender_push_f32(&push->sender, values, count);
+}
+
+static bool take_named(void *context, const char *name, const char *const *line_tags, double value)
+{
+    struct push *push = context;
+    push->valid++;
+    return push->checking || sender_push_named(&push->sender, name, line_tags, value);
+}
+
+static bool take_invalid(void *context, const struct error *cause, bool fatal)
+{
+    struct push *push = context;
+    struct error error = *cause;
+    if (push->values.count == 0)
+        error_prefix(&error, "%s", TEXT_EXCERPT(text_of(push->input.name)));
+    if (fatal) {
+        push->input_failed = true;
+        push->input_error = error;
+        return false;
+    }
+    if (++push->invalid == 1)
+        push->first_invalid = error;
+    /* Where one is enough to refuse the push, the first is told in the error. */
+    bool refusing = push->checking && !skip_invalid;
+    if (push->checked || (refusing && push->invalid == 1))
+        return true;
+    if (refusing && push->invalid == 2)
+        output_warn("%s", push->first_invalid.text);
+    if (push->invalid <= MAX_INVALID_SHOWN)
+        output_warn("%s", error.text);
+    else if (push->invalid == MAX_INVALID_SHOWN + 1)
+        output_warn("further invalid values are counted, and not shown");
+    return true;
+}
+
+static void read_arguments(struct push *push)
+{
+    bool going = true;
+    for (size_t i = 0; going && i < push->values.count; i++) {
+        double value;
+        struct error error;
+        if (reader_parse_value(text_of(push->values.items[i]), &value, &error)) {
+            going = take_f64(push, &value, 1);
+        } else {
+            error_prefix(&error, "value %zu", i + 1);
+            going = take_invalid(push, &error, false);
+        }
+    }
+}
+
+static void read_pass(struct push *push)
+{
+    push->valid = push->invalid = 0;
+    if (push->values.count > 0) {
+        read_arguments(push);
+        return;
+    }
+    struct reader_sink sink = {take_f64, take_f32, take_named, take_invalid, push};
+    struct reader reader = {.sink = &sink, .tags = tags.items};
+    if (!input_read(&push->input, push->format, &reader, tick, &push->input_error))
+        push->input_failed = true;
+}
+
+static bool check_whole(struct push *push, struct error *error)
+{
+    push->checking = true;
+    read_pass(push);
+    push->checking = false;
+    push->checked = true;
+    if (push->input_failed) {
+        *error = push->input_error;
+        return false;
+    }
+    if (push->invalid > 0 && !skip_invalid) {
+        const struct error *first = &push->first_invalid;
+        if (push->invalid == 1)
+            return error_set(error, first->reason,
+                             "%s. Nothing was sent; --skip-invalid pushes the rest", first->text);
+        return error_set(error, first->reason,
+                         "%" PRIu64 " values are invalid, so nothing was sent; --skip-invalid "
+                         "pushes the rest. The first: %s",
+                         push->invalid, first->text);
+    }
+    return push->values.count > 0 || input_rewind(&push->input, error);
+}
+
+static reason_t reason_named(const char *name)
+{
+    for (reason_t reason = 0; reason < REASON_COUNT; reason++)
+        if (strcmp(reason_name(reason, (char[REASON_NAME_SIZE]){0}), name) == 0)
+            return reason;
+    return REASON(FAILED);
+}
+
+/* The reason that not all of the input was counted, if there is one. */
+static bool find_no_fault(const struct push *push, struct sender_counts counts, struct error *error)
+{
+    if (push->sender.stopped || push->input_failed) {
+        *error = push->input_failed ? push->input_error : push->sender.error;
+        return false;
+    }
+    if (counts.in_doubt > 0)
+        return error_set(error, REASON(FAILED), "the stream was lost and could not be resumed");
+    if (counts.refused > 0) {
+        size_t index = 0;
+        const struct welford_refusal *refusal = sender_next_refusal(&push->sender, &index);
+        return error_set(error, refusal ? reason_named(refusal->reason) : REASON(FAILED),
+                         "the node refused %" PRIu64 " sample%s", counts.refused,
+                         plural(counts.refused));
+    }
+    if (push->invalid > 0 && (!skip_invalid || push->valid == 0))
+        return error_set(error, push->first_invalid.reason, "%" PRIu64 " invalid value%s skipped",
+                         push->invalid, push->invalid == 1 ? " was" : "s were");
+    return true;
+}
+
+static enum exit_status judge(const struct push *push, struct error *error)
+{
+    struct sender_counts counts = sender_count(&push->sender);
+    if (find_no_fault(push, counts, error))
+        return EXIT_DONE;
+    struct error cause = *error;
+    if (counts.acknowledged == 0 && counts.in_doubt == 0) {
+        error_format(error, cause.reason, "%s; nothing was pushed", cause.text);
+        return push->sender.stopped ? push->sender.failure : EXIT_REFUSED;
+    }
+    char doubt[128] = "";
+    if (counts.in_doubt > 0)
+        snprintf(doubt, sizeof doubt, ", and %" PRIu64 " in doubt (counted or not)",
+                 counts.in_doubt);
+    error_format(error, cause.reason,
+                 "%s. Partly pushed: %" PRIu64 " sample%s acknowledged%s. Pushing it again %s "
+                 "count twice",
+                 cause.text, counts.acknowledged, plural(counts.acknowledged), doubt,
+                 counts.acknowledged > 0 ? "would" : "could");
+    return EXIT_PARTLY_PUSHED;
+}
+
+static void print_counts(const struct push *push)
+{
+    struct json_writer *json = output_json();
+    struct sender_counts counts = sender_count(&push->sender);
+    json_put_count(json, "acknowledged", counts.acknowledged);
+    json_put_count(json, "invalid", push->invalid);
+    json_put_count(json, "in_doubt", counts.in_doubt);
+    json_put_count(json, "unsent",
+                   push->valid - counts.acknowledged - counts.refused - counts.in_doubt);
+    json_open_object(json, "refused");
+    size_t index = 0;
+    for (const struct welford_refusal *each; (each = sender_next_refusal(&push->sender, &index));)
+        json_put_count(json, each->reason, each->count);
+    json_close_object(json);
+    json_put_count(json, "reconnects", counts.reconnects);
+    json_put_bool(json, "durable", push->sender.handle && welford_is_durable(push->sender.handle));
+}
+
+/* A script that pushes cleanly hears nothing. */
+static void print_notes(const struct push *push, bool done)
+{
+    size_t index = 0;
+    for (const struct welford_refusal *each; (each = sender_next_refusal(&push->sender, &index));)
+        output_warn("%" PRIu64 " refused (%s): %s", each->count, each->reason, each->message);
+    if (!done)
+        return;
+    if (push->valid == 0)
+        output_warn("%s has no values, so nothing was pushed", push->input.name);
+    else if (push->invalid > 0)
+        output_warn("pushed %" PRIu64 " sample%s, and skipped %" PRIu64 " invalid", push->valid,
+                    plural(push->valid), push->invalid);
+    else if (isatty(STDERR_FILENO))
+        output_warn("pushed %" PRIu64 " sample%s in %s", push->valid, plural(push->valid),
+                    figure_seconds((double)(command_now_ms() - push->started_ms) / 1000, FIGURE));
+}
+
+static enum exit_status check_and_send(struct push *push, const struct invocation *invocation,
+                                       struct error *error)
+{
+    if ((push->values.count > 0 || push->input.is_file) && !check_whole(push, error))
+        return EXIT_REFUSED;
+    push->sender = (struct sender){.retry_ms = retry_ms < 0 ? DEFAULT_RETRY_MS : retry_ms,
+                                   .on_wait = show_progress,
+                                   .context = push};
+    if (!sender_open(&push->sender, invocation, retry_ms, push->name, tags.items)) {
+        *error = push->sender.error;
+        return push->sender.failure;
+    }
+    if (push->values.count == 0 && isatty(push->input.fd)) {
+        output_warn("type %s, and end with Ctrl-D",
+                    push->name ? "values" : "lines of NAME VALUE [K=V]...");
+        push->next_progress_ms = INT64_MAX;
+    }
+    read_pass(push);
+    sender_flush(&push->sender);
+    return judge(push, error);
+}
+
+static enum exit_status plan(struct push *push, struct string_list operands, struct error *error)
+{
+    if (operands.count > 0) {
+        push->name = operands.items[0];
+        push->values = (struct string_list){operands.items + 1, operands.count - 1};
+    }
+    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++)
+        if (strcmp(formats[i].name, format_name ? format_name : "text") == 0)
+            push->format = formats[i].read;
+    if (!push->format)
+        return usage_error(error, "--format is text, f64 or f32, not \"%s\"",
+                           TEXT_EXCERPT(text_of(format_name)));
+    if (push->values.count > 0 && path)
+        return usage_error(error, "give values or --file, not both");
+    if (push->format != reader_values && (!push->name || push->values.count > 0))
+        return usage_error(error, "--format %s needs a NAME, and values from a file or a pipe",
+                           format_name);
+    if (!push->name)
+        push->format = reader_lines;
+    struct tag tag;
+    for (size_t i = 0; i < tags.count; i++)
+        if (!reader_parse_tag(tags.items[i], &tag, error))
+            return EXIT_USAGE;
+    return reader_check_key(push->name ? push->name : "each series", tags.items, error)
+               ? EXIT_DONE
+               : EXIT_REFUSED;
+}
+
+static enum exit_status run(const struct invocation *invocation, struct error *error)
+{
+    struct push push = {.started_ms = command_now_ms()};
+    push.next_progress_ms = isatty(STDERR_FILENO) ? push.started_ms + PROGRESS_AFTER_MS : INT64_MAX;
+    enum exit_status status = plan(&push, invocation->operands, error);
+    if (status == EXIT_USAGE)
+        return status;
+    if (status == EXIT_DONE && (push.values.count > 0 || input_open(&push.input, path, error))) {
+        status = check_and_send(&push, invocation, error);
+        input_close(&push.input);
+    } else {
+        status = EXIT_REFUSED;
+    }
+    output_end_progress();
+    print_notes(&push, status == EXIT_DONE);
+    if (invocation->json)
+        print_counts(&push);
+    sender_close(&push.sender);
+    return status;
+}
+
+const struct command push_command = {
+    .name = "push",
+    .summary = "push samples, and wait until they are acknowledged",
+    .usage = "Usage: welford push NAME [-t KEY=VALUE]... [VALUE...]\n"
+             "       welford push [-t KEY=VALUE]...\n\n"
+             "Pushes values to the series NAME, from the arguments, --file or standard input.\n"
+             "Without a NAME it reads lines of \"NAME VALUE [K=V]...\". It returns once\n"
+             "everything is acknowledged.\n\n"
+             "Arguments and files are checked whole before anything is sent. From a pipe, a\n"
+             "bad value is reported, the rest is pushed, and the exit status is 4.\n",
+    .examples = "  welford push temperature -t room=lab 21.5 -3 1e-2\n"
+                "  welford push latency --file latencies.txt --skip-invalid\n"
+                "  ./simulate | welford push energy --format f64\n"
+                "  echo 'step.seconds 0.52 job=a' | welford push\n",
+    .options = options,
+    .max_operands = SIZE_MAX,
+    .run = run,
+};

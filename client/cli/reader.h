@@ -1,0 +1,64 @@
+/* Turns the bytes of a push's input into samples, however they are cut into chunks. Pure: results
+ * go to the caller's sink, and are valid during the call. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/error.h"
+#include "proto/key.h"
+
+/* The longest value, or line of "NAME VALUE [K=V]...". */
+#define READER_MAX_BYTES 65536
+#define READER_BATCH_VALUES 4096
+
+/* Each returns false to stop the reader. Every value and key has been checked. */
+struct reader_sink {
+    bool (*f64)(void *context, const double *values, size_t count);
+    bool (*f32)(void *context, const float *values, size_t count);
+    bool (*named)(void *context, const char *name, const char *const *tags, double value);
+    /* The error opens with the position. After a fatal one the reader stops. */
+    bool (*invalid)(void *context, const struct error *error, bool fatal);
+    void *context;
+};
+
+struct reader;
+
+/* A format. Returns how many bytes it took; the caller gives the rest again, with more after it.
+ * The rest is at most READER_MAX_BYTES, and nothing once `at_end`. `data` is aligned for a double.
+ */
+typedef size_t reader_format_fn(struct reader *reader, struct text data, bool at_end);
+
+reader_format_fn reader_values; /* numbers between blanks */
+reader_format_fn reader_lines;  /* lines of "NAME VALUE [K=V]..." */
+reader_format_fn reader_f64;
+reader_format_fn reader_f32;
+
+/* Set the first two fields, and zero the rest. */
+struct reader {
+    const struct reader_sink *sink;
+    const char *const *tags; /* "key=value" strings for every line; NULL, or ends in a NULL */
+
+    bool stopped;
+    uint64_t position; /* lines or raw values passed */
+    bool has_sample;
+    bool after_return; /* the last byte was a CR, so an LF ends no line */
+    enum {
+        SKIP_NOTHING,
+        SKIP_WORD,
+        SKIP_LINE
+    } skipping;
+    size_t batch_count;
+    double batch[READER_BATCH_VALUES];
+};
+
+/* One value as people type it, within the limits. */
+bool reader_parse_value(struct text word, double *value, struct error *error);
+
+/* Splits "key=value". */
+bool reader_parse_tag(const char *word, struct tag *tag, struct error *error);
+
+/* Checks a name and "key=value" strings, which are NULL or end in a NULL, against the limits. */
+bool reader_check_key(const char *name, const char *const *tags, struct error *error);
+
+/* `text` without the blanks around it, Unicode's and byte order marks included. */
+struct text reader_trim(struct text text);

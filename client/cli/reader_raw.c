@@ -1,0 +1,90 @@
+/* Raw little-endian values. They are checked where they lie, and passed on without a copy. */
+#include "client/cli/reader.h"
+
+#include <inttypes.h>
+
+#include "proto/sample.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "raw values are used as they lie");
+
+/* A fixed count with no branch inside, which the compiler turns into SIMD. */
+#define BLOCK_BYTES 512
+
+/* Without their sign, floats order as their bits do, with infinity and NaN on top. So taking the
+ * bits from the limit's sets the sign bit just for a value that is past it. */
+static bool block_is_valid(const char *block, size_t width)
+{
+    const double limit = VALUE_MAX;
+    uint64_t magnitude = 0x7fffffff7fffffff, top = 0x7f7fffff7f7fffff, past = 0;
+    if (width == sizeof(double)) {
+        magnitude = INT64_MAX;
+        memcpy(&top, &limit, sizeof top);
+    }
+    for (size_t at = 0; at < BLOCK_BYTES; at += sizeof(uint64_t)) {
+        uint64_t bits;
+        memcpy(&bits, block + at, sizeof bits);
+        past |= top - (bits & magnitude);
+    }
+    return (past & ~magnitude) == 0;
+}
+
+static double value_at(const void *at, size_t width)
+{
+    return width == sizeof(double) ? *(const double *)at : *(const float *)at;
+}
+
+/* Bytes before the first invalid value. `size` is a multiple of `width`. */
+static size_t valid_size(const char *data, size_t size, size_t width)
+{
+    size_t at = 0;
+    while (at + BLOCK_BYTES <= size && block_is_valid(data + at, width))
+        at += BLOCK_BYTES;
+    while (at < size && value_is_valid(value_at(data + at, width)))
+        at += width;
+    return at;
+}
+
+static void report(struct reader *reader, size_t width, struct error *error)
+{
+    error_prefix(error, "value %" PRIu64 ", at byte %" PRIu64, reader->position + 1,
+                 reader->position * width);
+    reader->position++;
+    reader->stopped = !reader->sink->invalid(reader->sink->context, error, false);
+}
+
+static size_t read_raw(struct reader *reader, struct text data, bool at_end, size_t width)
+{
+    const struct reader_sink *sink = reader->sink;
+    size_t at = 0, rest = data.size % width, end = data.size - rest;
+    struct error error;
+    while (at < end && !reader->stopped) {
+        const void *values = data.data + at;
+        size_t count = valid_size(values, end - at, width) / width;
+        if (count > 0) {
+            reader->stopped = !(width == sizeof(double) ? sink->f64(sink->context, values, count)
+                                                        : sink->f32(sink->context, values, count));
+            reader->position += count;
+            at += count * width;
+        } else {
+            value_check(value_at(values, width), &error);
+            report(reader, width, &error);
+            at += width;
+        }
+    }
+    if (!at_end || rest == 0 || reader->stopped)
+        return at;
+    error_format(&error, REASON(BAD_REQUEST), "it is cut off after %zu of its %zu bytes", rest,
+                 width);
+    report(reader, width, &error);
+    return data.size;
+}
+
+size_t reader_f64(struct reader *reader, struct text data, bool at_end)
+{
+    return read_raw(reader, data, at_end, sizeof(double));
+}
+
+size_t reader_f32(struct reader *reader, struct text data, bool at_end)
+{
+    return read_raw(reader, data, at_end, sizeof(float));
+}

@@ -1,0 +1,199 @@
+/* Text: values between blanks, or lines of "NAME VALUE [K=V]...". */
+#include "client/cli/reader.h"
+
+#include <inttypes.h>
+
+#include "proto/number.h"
+#include "proto/sample.h"
+
+#define BLANKS " \t\v\f"
+
+static bool is_line_end(char c)
+{
+    return c == '\n' || c == '\r';
+}
+
+static bool is_space(char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+static bool ends_value(char c)
+{
+    return is_space(c) || c == '#';
+}
+
+static void send_batch(struct reader *reader)
+{
+    if (reader->batch_count > 0 && !reader->stopped)
+        reader->stopped =
+            !reader->sink->f64(reader->sink->context, reader->batch, reader->batch_count);
+    reader->batch_count = 0;
+}
+
+static bool opens_with(struct text text, const char *prefix)
+{
+    return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
+static void report(struct reader *reader, struct text bad, struct error *error)
+{
+    /* Reading on through what is not text would push the stray digits in it. */
+    bool fatal = !reader->has_sample;
+    if (fatal && (opens_with(bad, "\xff\xfe") || opens_with(bad, "\xfe\xff")))
+        error_format(error, REASON(BAD_REQUEST),
+                     "the text is UTF-16: save it as UTF-8, or pipe it through iconv -f UTF-16");
+    else if (fatal && memchr(bad.data, '\0', bad.size))
+        error_format(error, REASON(BAD_REQUEST),
+                     "this is UTF-16 or binary data, since it has NUL bytes: text must be UTF-8, "
+                     "and raw values need --format f64 or f32");
+    else
+        fatal = false;
+    error_prefix(error, "line %" PRIu64, reader->position + 1);
+    send_batch(reader);
+    if (!reader->stopped)
+        reader->stopped = !reader->sink->invalid(reader->sink->context, error, fatal) || fatal;
+}
+
+static void report_too_long(struct reader *reader, struct text bad)
+{
+    struct error error;
+    error_format(&error, REASON(BAD_REQUEST), "\"%s\" is longer than the limit of %d bytes",
+                 TEXT_EXCERPT(bad), READER_MAX_BYTES);
+    report(reader, bad, &error);
+}
+
+/* Passes blanks, line ends, comments and the rest of what was too long. Returns the next word. */
+static const char *skip_to_word(struct reader *reader, const char *at, const char *end)
+{
+    for (; at < end; at++) {
+        bool after_return = reader->after_return;
+        reader->after_return = *at == '\r';
+        if (is_line_end(*at)) {
+            reader->position += *at == '\r' || !after_return;
+            reader->skipping = SKIP_NOTHING;
+        } else if (*at == '#' || reader->skipping == SKIP_LINE) {
+            reader->skipping = SKIP_LINE;
+        } else if (is_space(*at)) {
+            reader->skipping = SKIP_NOTHING;
+        } else if (reader->skipping == SKIP_NOTHING) {
+            break;
+        }
+    }
+    return at;
+}
+
+static void add_value(struct reader *reader, double value)
+{
+    reader->has_sample = true;
+    reader->batch[reader->batch_count++] = value;
+    if (reader->batch_count == READER_BATCH_VALUES)
+        send_batch(reader);
+}
+
+size_t reader_values(struct reader *reader, struct text data, bool at_end)
+{
+    const char *at = data.data, *end = at + data.size;
+    while (!reader->stopped && (at = skip_to_word(reader, at, end)) < end) {
+        double value;
+        const char *stop = number_scan(at, end, &value);
+        if (stop && stop < end && ends_value(*stop) && value_is_valid(value) &&
+            stop - at <= READER_MAX_BYTES) {
+            add_value(reader, value);
+            at = stop;
+            continue;
+        }
+        for (stop = at; stop < end && !ends_value(*stop);)
+            stop++;
+        struct text word = {at, (size_t)(stop - at)};
+        struct error error;
+        if (word.size > READER_MAX_BYTES) {
+            report_too_long(reader, word);
+            reader->skipping = SKIP_WORD;
+        } else if (stop == end && !at_end) {
+            break;
+        } else if (reader_parse_value(word, &value, &error)) {
+            add_value(reader, value);
+        } else if (reader_trim(word).size > 0) {
+            report(reader, word, &error);
+        }
+        at = stop;
+    }
+    send_batch(reader);
+    return (size_t)(at - data.data);
+}
+
+/* Ends the next word with a NUL. Returns NULL at a comment or at the end of the line. */
+static const char *take_word(char **rest)
+{
+    for (char *word; (word = strsep(rest, BLANKS));) {
+        struct text trimmed = reader_trim(text_of(word));
+        if (trimmed.size == 0)
+            continue;
+        word += trimmed.data - word;
+        word[trimmed.size] = '\0';
+        if (*word != '#')
+            return word;
+        *rest = NULL;
+    }
+    return NULL;
+}
+
+static bool read_line(struct reader *reader, struct text line, struct error *error)
+{
+    if (memchr(line.data, '\0', line.size))
+        return error_set(error, REASON(BAD_REQUEST), "\"%s\" has a NUL byte", TEXT_EXCERPT(line));
+    char copy[READER_MAX_BYTES + 1], *rest = copy;
+    memcpy(copy, line.data, line.size);
+    copy[line.size] = '\0';
+
+    const char *name = take_word(&rest), *number = take_word(&rest);
+    double value;
+    if (!name)
+        return true;
+    if (!number)
+        return error_set(error, REASON(BAD_REQUEST), "\"%s\" is not \"NAME VALUE [K=V]...\"%s",
+                         TEXT_EXCERPT(text_of(name)),
+                         number_parse(name, strlen(name), &value)
+                             ? ": for values alone, name the series, as in welford push NAME"
+                             : ", with blanks between");
+    if (!reader_parse_value(text_of(number), &value, error))
+        return false;
+
+    /* One too many is enough for the check to refuse. */
+    const char *tags[KEY_MAX_TAGS + 2];
+    size_t count = 0;
+    for (; reader->tags && count <= KEY_MAX_TAGS && reader->tags[count]; count++)
+        tags[count] = reader->tags[count];
+    for (const char *tag; count <= KEY_MAX_TAGS && (tag = take_word(&rest));)
+        tags[count++] = tag;
+    tags[count] = NULL;
+    if (!reader_check_key(name, tags, error))
+        return false;
+
+    reader->has_sample = true;
+    reader->stopped = !reader->sink->named(reader->sink->context, name, tags, value);
+    return true;
+}
+
+size_t reader_lines(struct reader *reader, struct text data, bool at_end)
+{
+    const char *at = data.data, *end = at + data.size;
+    while (!reader->stopped && (at = skip_to_word(reader, at, end)) < end) {
+        const char *stop = at;
+        while (stop < end && !is_line_end(*stop))
+            stop++;
+        struct text line = {at, (size_t)(stop - at)};
+        struct error error;
+        if (line.size > READER_MAX_BYTES) {
+            report_too_long(reader, line);
+            reader->skipping = SKIP_LINE;
+        } else if (stop == end && !at_end) {
+            break;
+        } else if (!read_line(reader, line, &error)) {
+            report(reader, line, &error);
+        }
+        at = stop;
+    }
+    return (size_t)(at - data.data);
+}

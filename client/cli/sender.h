@@ -1,0 +1,56 @@
+/* The sending half of a push: it gives samples to libwelford, waits for room and acknowledgements,
+ * and decides when to give up. It owns the handle, and the process's SIGINT and SIGTERM.
+ *
+ * A function that returns false has stopped the push, and `error` says why. */
+#pragma once
+
+#include "client/cli/command.h"
+
+/* Called several times a second while the sender waits. */
+typedef void sender_wait_fn(void *context);
+
+/* Set the first three fields, and zero the rest. */
+struct sender {
+    int64_t retry_ms; /* how long samples may wait while nothing is acknowledged */
+    sender_wait_fn *on_wait;
+    void *context;
+
+    welford *handle;
+    welford_series series;
+    int64_t patience_ms;
+    int64_t progress_ms; /* when samples were last settled, or none was waiting */
+    uint64_t settled;    /* samples that were acknowledged, refused or left in doubt by then */
+    bool stopped, gave_up;
+    enum exit_status failure; /* if it stopped with nothing sent */
+    struct error error;
+};
+
+struct sender_counts {
+    uint64_t acknowledged, refused, in_doubt, unsent, reconnects;
+};
+
+/* Opens the stream, trying for `connect_ms` after a first failure, and the series `name` unless it
+ * is NULL. Close the sender also after a failure. */
+bool sender_open(struct sender *sender, const struct invocation *invocation, int64_t connect_ms,
+                 const char *name, const char *const *tags);
+void sender_close(struct sender *sender);
+
+bool sender_push_f64(struct sender *sender, const double *values, size_t count);
+bool sender_push_f32(struct sender *sender, const float *values, size_t count);
+bool sender_push_named(struct sender *sender, const char *name, const char *const *tags,
+                       double value);
+
+/* Keeps samples moving while the input is quiet, and notices a signal. */
+bool sender_poll(struct sender *sender);
+
+/* Waits until what was pushed is settled. After a signal it waits briefly, or until another. */
+void sender_flush(struct sender *sender);
+
+/* As they would stand if it closed now. */
+struct sender_counts sender_count(const struct sender *sender);
+
+/* Whether samples have waited so long that the node is probably away. */
+bool sender_is_stalled(const struct sender *sender);
+
+/* What the node refused, by reason. NULL past the last; `*index` starts at 0. */
+const struct welford_refusal *sender_next_refusal(const struct sender *sender, size_t *index);

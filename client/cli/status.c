@@ -1,0 +1,187 @@
+/* welford status */
+#include <inttypes.h>
+
+#include "client/cli/command.h"
+#include "client/cli/figure.h"
+#include "client/cli/output.h"
+#include "client/cli/table.h"
+#include "proto/duration.h"
+
+/* A binomial tree of 2^32 ranks is no deeper. */
+#define TREE_MAX_DEPTH 32
+#define INDENT_SIZE (TREE_MAX_DEPTH * sizeof "│  ")
+
+static int64_t wait_ms;
+
+static const struct option options[] = {
+    {"wait", 0, "DURATION", "keep trying until every rank of the job serves",
+     .duration_ms = &wait_ms},
+    {0},
+};
+
+static const char *count_text(uint64_t count, char out[FIGURE_SIZE])
+{
+    snprintf(out, FIGURE_SIZE, "%" PRIu64, count);
+    return out;
+}
+
+static const char *describe_store(const Welford__Node *node)
+{
+    if (node->disk_failing)
+        return node->keeper ? "DISK FAILING, keeper" : "DISK FAILING";
+    if (!node->durable)
+        return "memory only";
+    return node->keeper ? "disk, keeper" : "disk";
+}
+
+/* The first child of `parent` from `at` on. Children come after their parent, so a walk ends. */
+static size_t find_child(const Welford__Status *status, int64_t parent, size_t at)
+{
+    while (at < status->n_tree &&
+           !(status->tree[at]->present && status->tree[at]->parent == parent))
+        at++;
+    return at;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the tree, and at most TREE_MAX_DEPTH */
+static void add_subtrees(struct table *table, const Welford__Status *status, int64_t parent,
+                         size_t from, const char *indent, int depth)
+{
+    for (size_t at = find_child(status, parent, from), next; at < status->n_tree; at = next) {
+        const Welford__Node *node = status->tree[at];
+        next = find_child(status, parent, at + 1);
+        bool last = next == status->n_tree;
+        const char *branch = last ? "└─ " : "├─ ", *below = last ? "   " : "│  ";
+        char label[INDENT_SIZE + 320], deeper[INDENT_SIZE];
+        snprintf(label, sizeof label, "%s%s%s%s", indent, depth ? branch : "", node->name,
+                 node->rank == status->rank ? " (this node)" : "");
+        snprintf(deeper, sizeof deeper, "%s%s", indent, depth ? below : "");
+        TABLE_ROW(table, label, count_text(node->rank, FIGURE), count_text(node->samples, FIGURE),
+                  count_text(node->refused, FIGURE), describe_store(node));
+        if (depth < TREE_MAX_DEPTH)
+            add_subtrees(table, status, node->rank, at + 1, deeper, depth + 1);
+    }
+}
+
+static void print_tree(struct table *table, const Welford__Status *status)
+{
+    table_start(table, stdout, "lrrrl");
+    TABLE_ROW(table, "NODE", "RANK", "SAMPLES", "REFUSED", "STORE");
+    add_subtrees(table, status, -1, 0, "", 0);
+    for (size_t i = 0; i < status->n_tree; i++)
+        if (!status->tree[i]->present)
+            TABLE_ROW(table, status->tree[i]->name, "-", "-", "-", "ABSENT");
+    table_flush(table);
+}
+
+static void print_store(const Welford__Store *store)
+{
+    if (!store || !store->durable) {
+        puts("Store:    memory only, so a restart loses its samples (see --state-dir)");
+        return;
+    }
+    fputs("Store:    ", stdout);
+    output_text(store->path);
+    printf(", journal %s, %" PRIu64 " commit%s\n",
+           figure_bytes((double)store->journal_bytes, FIGURE), store->commits,
+           plural(store->commits));
+    if (*store->error) {
+        fputs("          DISK FAILING, so nothing is acknowledged: ", stdout);
+        output_text(store->error);
+        putchar('\n');
+    }
+}
+
+static void print_refusals(const Welford__Status *status)
+{
+    if (status->n_refused == 0)
+        puts("Refused:  nothing");
+    for (size_t i = 0; i < status->n_refused; i++) {
+        const Welford__Refusal *refusal = status->refused[i];
+        printf("%-10s%" PRIu64 " %s; the latest: ", i == 0 ? "Refused:" : "", refusal->count,
+               reason_name(refusal->reason, (char[REASON_NAME_SIZE]){0}));
+        output_text(refusal->message);
+        putchar('\n');
+    }
+}
+
+static void print_status(const Welford__Status *status)
+{
+    static struct table table;
+    fputs("Cluster ", stdout);
+    output_text(status->cluster);
+    printf(": %" PRIu64 " series of at most %" PRIu64 ", a round every %s.\n", status->series,
+           status->max_series, figure_seconds(status->interval_seconds, FIGURE));
+    output_coverage(status->coverage);
+    putchar('\n');
+    print_tree(&table, status);
+
+    fputs("\nNode:     ", stdout);
+    output_text(status->node);
+    fputs(", version ", stdout);
+    output_text(status->version);
+    printf(", up %s, %u worker%s, %u connection%s\n",
+           figure_seconds(status->uptime_seconds, FIGURE), status->threads, plural(status->threads),
+           status->connections, plural(status->connections));
+    printf("Round:    the last took %s\n", figure_seconds(status->round_seconds, FIGURE));
+    fputs("Fold:     ", stdout);
+    output_text(status->fold);
+    printf("\nSamples:  %" PRIu64 " on the SIMD path, %" PRIu64 " on the scalar path, %" PRIu64
+           " summar%s\n",
+           status->simd_samples, status->scalar_samples, status->summaries,
+           status->summaries == 1 ? "y" : "ies");
+    print_store(status->store);
+    print_refusals(status);
+}
+
+struct outcome {
+    bool json, answered;
+};
+
+static bool take_reply(const Welford__Reply *reply, void *context)
+{
+    struct outcome *outcome = context;
+    outcome->answered = reply->body_case == WELFORD__REPLY__BODY_STATUS;
+    if (outcome->answered && outcome->json)
+        json_put_status(output_json(), reply->status);
+    else if (outcome->answered)
+        print_status(reply->status);
+    return false;
+}
+
+static enum exit_status run(const struct invocation *invocation, struct error *error)
+{
+    Welford__StatusQuery query = WELFORD__STATUS_QUERY__INIT;
+    Welford__Request request = WELFORD__REQUEST__INIT;
+    request.body_case = WELFORD__REQUEST__BODY_STATUS;
+    request.status = &query;
+
+    struct outcome outcome = {.json = invocation->json};
+    struct invocation attempt = *invocation;
+    int64_t deadline_ms = command_now_ms() + wait_ms;
+    enum exit_status status;
+    do {
+        int64_t left_ms = deadline_ms - command_now_ms();
+        if (wait_ms > 0 && left_ms < attempt.timeout_ms)
+            attempt.timeout_ms = left_ms > 0 ? left_ms : 1;
+        status = command_ask(&attempt, &request, take_reply, &outcome, error);
+    } while (command_should_retry(status, error, deadline_ms));
+
+    if (status == EXIT_NO_ANSWER && wait_ms > 0)
+        error_prefix(error, "no node served within %s",
+                     duration_format(wait_ms, (char[DURATION_TEXT_SIZE]){0}));
+    return status == EXIT_DONE && !outcome.answered ? command_unexpected_reply(error) : status;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "print the cluster's tree and a node's counters",
+    .usage = "Usage: welford status [--wait DURATION]\n\n"
+             "Prints the cluster's tree, and the counters of the node that is asked. It exits\n"
+             "0 whenever the node answers, even if it is stale or nodes are absent.\n",
+    .examples = "  welford status -s node-3:7620\n"
+                "  welford status --wait 60s >/dev/null && ./start-job\n"
+                "  welford status --json | jq .refused\n",
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,310 @@
+#include "proto/json.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <time.h>
+
+#include <jansson.h>
+
+#include "proto/key.h"
+#include "proto/number.h"
+
+/* jansson quotes the strings. It cannot stream, nor print a double in its shortest form. */
+
+bool json_flush(struct json_writer *json)
+{
+    if (!json->failed && json->used > 0)
+        json->failed = !json->sink(json->buffer, json->used, json->context);
+    json->used = 0;
+    return !json->failed;
+}
+
+static int write_bytes(const char *data, size_t size, void *context)
+{
+    struct json_writer *json = context;
+    while (size > 0) {
+        if (json->used == sizeof json->buffer)
+            json_flush(json);
+        size_t room = sizeof json->buffer - json->used, part = size < room ? size : room;
+        memcpy(json->buffer + json->used, data, part);
+        json->used += part;
+        data += part;
+        size -= part;
+    }
+    return 0;
+}
+
+static void write_plain(struct json_writer *json, const char *text)
+{
+    write_bytes(text, strlen(text), json);
+}
+
+static void write_quoted(struct json_writer *json, struct text text)
+{
+    char escaped[KEY_MAX_BYTES];
+    if (text_fault(text))
+        text = text_of(text_escape(text, escaped, sizeof escaped));
+    json_t *string = json_stringn_nocheck(text.data, text.size);
+    if (!string || json_dump_callback(string, write_bytes, json, JSON_ENCODE_ANY) != 0)
+        json->failed = true;
+    json_decref(string);
+}
+
+static void begin_member(struct json_writer *json, const char *key)
+{
+    if (json->needs_comma)
+        write_plain(json, ", ");
+    json->needs_comma = true;
+    if (key) {
+        write_plain(json, "\"");
+        write_plain(json, key);
+        write_plain(json, "\": ");
+    }
+}
+
+static void put_plain(struct json_writer *json, const char *key, const char *text)
+{
+    begin_member(json, key);
+    write_plain(json, text);
+}
+
+void json_open_object(struct json_writer *json, const char *key)
+{
+    put_plain(json, key, "{");
+    json->needs_comma = false;
+}
+
+void json_close_object(struct json_writer *json)
+{
+    write_plain(json, "}");
+    json->needs_comma = true;
+}
+
+void json_open_list(struct json_writer *json, const char *key)
+{
+    put_plain(json, key, "[");
+    json->needs_comma = false;
+}
+
+void json_close_list(struct json_writer *json)
+{
+    write_plain(json, "]");
+    json->needs_comma = true;
+}
+
+void json_start(struct json_writer *json, json_sink_fn *sink, void *context)
+{
+    *json = (struct json_writer){.sink = sink, .context = context};
+    json_open_object(json, NULL);
+}
+
+bool json_finish(struct json_writer *json)
+{
+    write_plain(json, "}\n");
+    return json_flush(json);
+}
+
+void json_put_null(struct json_writer *json, const char *key)
+{
+    put_plain(json, key, "null");
+}
+
+void json_put_bool(struct json_writer *json, const char *key, bool value)
+{
+    put_plain(json, key, value ? "true" : "false");
+}
+
+void json_put_count(struct json_writer *json, const char *key, uint64_t value)
+{
+    char text[NUMBER_TEXT_SIZE];
+    snprintf(text, sizeof text, "%" PRIu64, value);
+    put_plain(json, key, text);
+}
+
+void json_put_number(struct json_writer *json, const char *key, double value)
+{
+    char text[NUMBER_TEXT_SIZE];
+    put_plain(json, key, isfinite(value) ? number_format(value, text) : "null");
+}
+
+void json_put_text(struct json_writer *json, const char *key, struct text value)
+{
+    begin_member(json, key);
+    write_quoted(json, value);
+}
+
+void json_put_string(struct json_writer *json, const char *key, const char *value)
+{
+    json_put_text(json, key, text_of(value));
+}
+
+static void put_string_or_null(struct json_writer *json, const char *key, const char *value)
+{
+    if (*value)
+        json_put_string(json, key, value);
+    else
+        json_put_null(json, key);
+}
+
+const char *json_format_time(int64_t unix_ms, char out[JSON_TIME_SIZE])
+{
+    int ms = (int)(unix_ms % 1000);
+    time_t seconds = unix_ms / 1000 - (ms < 0);
+    struct tm utc = {0};
+    gmtime_r(&seconds, &utc);
+    size_t size = strftime(out, JSON_TIME_SIZE, "%Y-%m-%dT%H:%M:%S", &utc);
+    snprintf(out + size, JSON_TIME_SIZE - size, ".%03dZ", (ms + 1000) % 1000);
+    return out;
+}
+
+/* A message that is left out of a reply stands for one with every field at its default. */
+static const Welford__Coverage no_coverage = WELFORD__COVERAGE__INIT;
+static const Welford__Store no_store = WELFORD__STORE__INIT;
+
+static void put_coverage(struct json_writer *json, const Welford__Coverage *coverage)
+{
+    json_put_count(json, "epoch", coverage->epoch);
+    json_put_number(json, "age_seconds", coverage->age_seconds);
+    json_put_bool(json, "stale", coverage->stale);
+    json_open_object(json, "nodes");
+    json_put_count(json, "reporting", coverage->nodes_reporting);
+    json_put_count(json, "expected", coverage->nodes_expected);
+    json_close_object(json);
+    json_open_list(json, "absent");
+    for (size_t i = 0; i < coverage->n_absent; i++)
+        json_put_string(json, NULL, coverage->absent[i]);
+    json_close_list(json);
+}
+
+void json_begin_answer(struct json_writer *json, const Welford__Coverage *coverage)
+{
+    char time[JSON_TIME_SIZE];
+    coverage = coverage ? coverage : &no_coverage;
+    put_coverage(json, coverage);
+    json_open_object(json, "window");
+    json_put_string(json, "from", json_format_time(coverage->from_unix_ms, time));
+    json_put_string(json, "to", json_format_time(coverage->to_unix_ms, time));
+    json_put_number(json, "seconds",
+                    ((double)coverage->to_unix_ms - (double)coverage->from_unix_ms) / 1000);
+    json_close_object(json);
+    json_open_list(json, "series");
+}
+
+static void put_series(struct json_writer *json, const Welford__Statistics *series)
+{
+    double variance = series->m2 / series->count;
+    double sample_variance = series->count > 1 ? series->m2 / (series->count - 1) : NAN;
+    json_open_object(json, NULL);
+    json_put_text(json, "name", text_of_bytes(series->name));
+    json_open_object(json, "tags");
+    for (size_t i = 0; i < series->n_tags; i++) {
+        json_put_text(json, NULL, text_of_bytes(series->tags[i]->key));
+        write_plain(json, ": ");
+        write_quoted(json, text_of_bytes(series->tags[i]->value));
+    }
+    json_close_object(json);
+    json_put_number(json, "count", series->count);
+    json_put_number(json, "sum", series->sum);
+    json_put_number(json, "mean", series->mean);
+    json_put_number(json, "variance", variance);
+    json_put_number(json, "stddev", sqrt(variance));
+    json_put_number(json, "sample_variance", sample_variance);
+    json_put_number(json, "sample_stddev", sqrt(sample_variance));
+    json_put_number(json, "m2", series->m2);
+    json_put_number(json, "min", series->min);
+    json_put_number(json, "max", series->max);
+    json_put_number(json, "last", series->last);
+    json_close_object(json);
+}
+
+void json_put_page(struct json_writer *json, const Welford__Answer *page)
+{
+    for (size_t i = 0; i < page->n_series && !json->failed; i++)
+        put_series(json, page->series[i]);
+}
+
+void json_end_answer(struct json_writer *json)
+{
+    json_close_list(json);
+}
+
+static void put_node(struct json_writer *json, const Welford__Node *node)
+{
+    json_open_object(json, NULL);
+    json_put_string(json, "name", node->name);
+    json_put_bool(json, "present", node->present);
+    if (node->present) {
+        json_put_count(json, "rank", node->rank);
+        json_put_number(json, "parent", node->parent < 0 ? NAN : (double)node->parent);
+        json_put_bool(json, "durable", node->durable);
+        json_put_bool(json, "keeper", node->keeper);
+        json_put_bool(json, "disk_failing", node->disk_failing);
+        json_put_count(json, "samples", node->samples);
+        json_put_count(json, "refused", node->refused);
+    }
+    json_close_object(json);
+}
+
+static void put_refusals(struct json_writer *json, Welford__Refusal *const *refusals, size_t count)
+{
+    char name[REASON_NAME_SIZE];
+    json_open_object(json, "refused");
+    for (size_t i = 0; i < count; i++)
+        json_put_count(json, reason_name(refusals[i]->reason, name), refusals[i]->count);
+    json_close_object(json);
+    json_open_object(json, "refused_messages");
+    for (size_t i = 0; i < count; i++)
+        json_put_string(json, reason_name(refusals[i]->reason, name), refusals[i]->message);
+    json_close_object(json);
+}
+
+static void put_store(struct json_writer *json, const Welford__Store *store)
+{
+    /* As a number, the id would lose bits in readers that hold doubles. */
+    char id[17];
+    snprintf(id, sizeof id, "%016" PRIx64, store->id);
+    json_open_object(json, "store");
+    json_put_string(json, "id", id);
+    json_put_bool(json, "durable", store->durable);
+    put_string_or_null(json, "path", store->path);
+    json_put_count(json, "journal_bytes", store->journal_bytes);
+    json_put_count(json, "commits", store->commits);
+    put_string_or_null(json, "error", store->error);
+    json_close_object(json);
+}
+
+void json_put_status(struct json_writer *json, const Welford__Status *status)
+{
+    put_coverage(json, status->coverage ? status->coverage : &no_coverage);
+    json_put_string(json, "node", status->node);
+    json_put_count(json, "rank", status->rank);
+    json_put_string(json, "cluster", status->cluster);
+    json_put_string(json, "version", status->version);
+    json_open_list(json, "tree");
+    for (size_t i = 0; i < status->n_tree; i++)
+        put_node(json, status->tree[i]);
+    json_close_list(json);
+    json_put_string(json, "fold", status->fold);
+    json_put_count(json, "simd_samples", status->simd_samples);
+    json_put_count(json, "scalar_samples", status->scalar_samples);
+    json_put_count(json, "summaries", status->summaries);
+    json_put_count(json, "series", status->series);
+    json_put_count(json, "max_series", status->max_series);
+    json_put_count(json, "threads", status->threads);
+    json_put_count(json, "connections", status->connections);
+    json_put_number(json, "interval_seconds", status->interval_seconds);
+    json_put_number(json, "round_seconds", status->round_seconds);
+    json_put_number(json, "uptime_seconds", status->uptime_seconds);
+    put_refusals(json, status->refused, status->n_refused);
+    put_store(json, status->store ? status->store : &no_store);
+}
+
+void json_put_error(struct json_writer *json, const struct error *error)
+{
+    char name[REASON_NAME_SIZE];
+    json_open_object(json, "error");
+    json_put_string(json, "reason", reason_name(error->reason, name));
+    json_put_string(json, "message", error->text);
+    json_close_object(json);
+}

@@ -1,0 +1,60 @@
+/* The JSON form of answers, statuses and errors, for the command and for the daemon's HTTP server.
+ *
+ * A writer streams one document to its sink through a small buffer, so a long answer takes no more
+ * memory than a page of it. It owns nothing, and is used by one thread. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/error.h"
+#include "proto/text.h"
+
+#define JSON_TIME_SIZE 40
+
+/* Returns false if it takes no more. It is then not called again. */
+typedef bool json_sink_fn(const char *data, size_t size, void *context);
+
+struct json_writer {
+    json_sink_fn *sink;
+    void *context;
+    bool failed;      /* the sink refused, or memory ran out */
+    bool needs_comma; /* the open object or list has a member */
+    size_t used;
+    char buffer[4096];
+};
+
+/* A document is one object on one line. json_finish returns false if any of it was lost. */
+void json_start(struct json_writer *json, json_sink_fn *sink, void *context);
+bool json_finish(struct json_writer *json);
+
+/* Hands the sink what is buffered. */
+bool json_flush(struct json_writer *json);
+
+/* ---- Members. `key` is the program's own and is not escaped; it is NULL inside a list. ---- */
+
+void json_open_object(struct json_writer *json, const char *key);
+void json_close_object(struct json_writer *json);
+void json_open_list(struct json_writer *json, const char *key);
+void json_close_list(struct json_writer *json);
+
+void json_put_null(struct json_writer *json, const char *key);
+void json_put_bool(struct json_writer *json, const char *key, bool value);
+void json_put_count(struct json_writer *json, const char *key, uint64_t value);
+/* NaN and infinity are null. */
+void json_put_number(struct json_writer *json, const char *key, double value);
+/* Control characters and invalid UTF-8 are spelled as text_escape does. */
+void json_put_text(struct json_writer *json, const char *key, struct text value);
+void json_put_string(struct json_writer *json, const char *key, const char *value);
+
+/* ---- The protocol's messages, as members of the open object ---- */
+
+/* An answer is begun with its first page's coverage, and then given each page, the first too. */
+void json_begin_answer(struct json_writer *json, const Welford__Coverage *coverage);
+void json_put_page(struct json_writer *json, const Welford__Answer *page);
+void json_end_answer(struct json_writer *json);
+
+void json_put_status(struct json_writer *json, const Welford__Status *status);
+void json_put_error(struct json_writer *json, const struct error *error);
+
+/* 2026-12-25T10:06:52.250Z. Returns `out`. */
+const char *json_format_time(int64_t unix_ms, char out[JSON_TIME_SIZE]);
