@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #define RETRY_PAUSE_MS 50
