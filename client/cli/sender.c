@@ -8,6 +8,8 @@
 #define SLICE_MS 100
 #define SIGNAL_GRACE_MS 5000
 #define STALL_NOTICE_MS 2000
+/* A longer gap between two looks was this process being suspended, and not the node's fault. */
+#define GAP_MAX_MS 1000
 /* Under a quarter of the library's window, so that a push is accepted whole or not at all. */
 #define PUSH_MAX_VALUES 65536
 
@@ -68,7 +70,7 @@ bool sender_open(struct sender *sender, const struct invocation *invocation, int
     /* A short --retry must not cut off a node that is connected and only slow. */
     sender->patience_ms =
         sender->retry_ms > invocation->timeout_ms ? sender->retry_ms : invocation->timeout_ms;
-    sender->progress_ms = command_now_ms();
+    sender->looked_ms = command_now_ms();
     welford_status status =
         name ? welford_series_open(sender->handle, name, tags, &sender->series) : WELFORD_OK;
     return status == WELFORD_OK || give_up(sender, status);
@@ -92,8 +94,11 @@ static bool keep_waiting(struct sender *sender, welford_status status)
     uint64_t waiting = count_waiting(sender);
     uint64_t settled = welford_count(sender->handle, WELFORD_COUNT_ACCEPTED) - waiting;
     int64_t now_ms = command_now_ms();
+    int64_t passed_ms = now_ms - sender->looked_ms;
+    sender->stalled_ms += passed_ms < GAP_MAX_MS ? passed_ms : GAP_MAX_MS;
     if (waiting == 0 || settled != sender->settled)
-        sender->progress_ms = now_ms;
+        sender->stalled_ms = 0;
+    sender->looked_ms = now_ms;
     sender->settled = settled;
     sender->on_wait(sender->context);
 
@@ -101,7 +106,7 @@ static bool keep_waiting(struct sender *sender, welford_status status)
                    (status == WELFORD_UNREACHABLE && waiting == 0);
     if (!passing)
         return give_up(sender, status);
-    if (now_ms - sender->progress_ms < sender->patience_ms)
+    if (sender->stalled_ms < sender->patience_ms)
         return true;
     error_format(&sender->error, REASON(TIMED_OUT), "nothing was acknowledged for %s",
                  duration_format(sender->patience_ms, (char[DURATION_TEXT_SIZE]){0}));
@@ -164,8 +169,7 @@ void sender_flush(struct sender *sender)
     while (!sender->gave_up) {
         welford_status status = welford_flush(sender->handle, SLICE_MS);
         /* Refusals and doubt are in the counts. */
-        if (count_waiting(sender) == 0 ||
-            !keep_waiting(sender, status == WELFORD_IN_DOUBT ? WELFORD_OK : status))
+        if (count_waiting(sender) == 0 || !keep_waiting(sender, status))
             return;
         if (signal_count > 0 && deadline_ms == INT64_MAX)
             deadline_ms = command_now_ms() + SIGNAL_GRACE_MS;
@@ -193,7 +197,7 @@ struct sender_counts sender_count(const struct sender *sender)
 
 bool sender_is_stalled(const struct sender *sender)
 {
-    return command_now_ms() - sender->progress_ms >= STALL_NOTICE_MS;
+    return sender->stalled_ms >= STALL_NOTICE_MS;
 }
 
 const struct welford_refusal *sender_next_refusal(const struct sender *sender, size_t *index)

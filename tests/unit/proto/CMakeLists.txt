@@ -1,0 +1,6 @@
+foreach(module address key sample text)
+  add_unit_test(${module}_test proto)
+endforeach()
+add_unit_test(duration_test proto_text)
+add_unit_test(number_test proto_text)
+add_unit_test(json_test proto_json PkgConfig::JANSSON)

@@ -1,0 +1,188 @@
+#include <math.h>
+
+#include <jansson.h>
+
+#include "proto/json.h"
+#include "tests/unit/unit.h"
+
+static struct {
+    char text[1 << 20];
+    size_t size, calls, most_calls;
+} written;
+static struct json_writer json;
+
+static bool collect(const char *data, size_t size, void *context __attribute__((unused)))
+{
+    assert_true(written.size + size < sizeof written.text);
+    memcpy(written.text + written.size, data, size);
+    written.size += size;
+    written.text[written.size] = '\0';
+    return ++written.calls < written.most_calls;
+}
+
+static void start(void)
+{
+    written.size = written.calls = 0;
+    written.most_calls = SIZE_MAX;
+    json_start(&json, collect, NULL);
+}
+
+static void finish_as_valid_json(void)
+{
+    assert_true(json_finish(&json));
+    json_error_t error;
+    json_t *root = json_loads(written.text, JSON_REJECT_DUPLICATES, &error);
+    if (!root)
+        fail_msg("%s in %s", error.text, written.text);
+    json_decref(root);
+}
+
+static Welford__Statistics statistics(const char *name, double count, double m2)
+{
+    Welford__Statistics series = WELFORD__STATISTICS__INIT;
+    series.name = text_to_bytes(text_of(name));
+    series.count = count;
+    series.m2 = m2;
+    series.min = series.max = series.last = NAN;
+    return series;
+}
+
+static void put_page_of(Welford__Statistics *series)
+{
+    Welford__Answer page = WELFORD__ANSWER__INIT;
+    page.n_series = 1;
+    page.series = &series;
+    json_put_page(&json, &page);
+}
+
+TEST(an_answer_has_the_documented_form)
+{
+    Welford__Coverage coverage = WELFORD__COVERAGE__INIT;
+    coverage.epoch = 412;
+    coverage.age_seconds = 0.08;
+    coverage.nodes_reporting = 7;
+    coverage.nodes_expected = 8;
+    coverage.n_absent = 1;
+    coverage.absent = (char *[]){"gpu-3"};
+    coverage.from_unix_ms = 1798192800000;
+    coverage.to_unix_ms = coverage.from_unix_ms + 412250;
+    Welford__Tag tag = WELFORD__TAG__INIT;
+    tag.key = text_to_bytes(text_of("job"));
+    tag.value = text_to_bytes(text_of("a"));
+    Welford__Statistics series = statistics("step.seconds", 2, 2);
+    series.n_tags = 1;
+    series.tags = (Welford__Tag *[]){&tag};
+    series.sum = 4;
+    series.mean = 2;
+    series.min = 1;
+    series.max = series.last = 3;
+
+    start();
+    json_begin_answer(&json, &coverage);
+    put_page_of(&series);
+    json_end_answer(&json);
+    finish_as_valid_json();
+    assert_string_equal(
+        written.text,
+        "{\"epoch\": 412, \"age_seconds\": 0.08, \"stale\": false, "
+        "\"nodes\": {\"reporting\": 7, \"expected\": 8}, \"absent\": [\"gpu-3\"], "
+        "\"window\": {\"from\": \"2026-12-25T10:00:00.000Z\", "
+        "\"to\": \"2026-12-25T10:06:52.250Z\", \"seconds\": 412.25}, "
+        "\"series\": [{\"name\": \"step.seconds\", \"tags\": {\"job\": \"a\"}, \"count\": 2, "
+        "\"sum\": 4, \"mean\": 2, \"variance\": 1, \"stddev\": 1, \"sample_variance\": 2, "
+        "\"sample_stddev\": 1.4142135623730951, \"m2\": 2, \"min\": 1, \"max\": 3, "
+        "\"last\": 3}]}\n");
+}
+
+TEST(undefined_figures_are_null_and_names_stay_text)
+{
+    Welford__Statistics series = statistics("\"é\\\033\xff", 0.5, 1);
+    start();
+    json_begin_answer(&json, NULL);
+    put_page_of(&series);
+    json_end_answer(&json);
+    finish_as_valid_json();
+    assert_contains(written.text, "\"name\": \"\\\"é\\\\\\\\x1b\\\\xff\", \"tags\": {}");
+    assert_contains(written.text, "\"sample_variance\": null, \"sample_stddev\": null");
+    assert_contains(written.text, "\"min\": null, \"max\": null, \"last\": null");
+}
+
+TEST(pages_stream_and_stop_with_the_sink)
+{
+    Welford__Statistics series = statistics("x", 1, 0);
+    start();
+    json_begin_answer(&json, NULL);
+    for (int i = 0; i < 1000; i++)
+        put_page_of(&series);
+    assert_true(written.size > 100000);
+    json_end_answer(&json);
+    finish_as_valid_json();
+
+    start();
+    written.most_calls = 2;
+    for (int i = 0; i < 1000; i++)
+        put_page_of(&series);
+    assert_false(json_finish(&json));
+    assert_int_equal(written.calls, 2);
+}
+
+TEST(a_status_maps_reasons_to_counts)
+{
+    Welford__Node root = WELFORD__NODE__INIT, away = WELFORD__NODE__INIT;
+    root.name = "a";
+    root.present = true;
+    root.parent = -1;
+    away.name = "b";
+    Welford__Refusal refusal = WELFORD__REFUSAL__INIT;
+    refusal.reason = REASON(NOT_FINITE);
+    refusal.count = 3;
+    refusal.message = "NaN";
+    Welford__Store store = WELFORD__STORE__INIT;
+    store.id = UINT64_MAX - 1;
+    store.error = "disk full";
+    Welford__Status status = WELFORD__STATUS__INIT;
+    status.n_tree = 2;
+    status.tree = (Welford__Node *[]){&root, &away};
+    status.n_refused = 1;
+    status.refused = (Welford__Refusal *[]){&refusal};
+    status.store = &store;
+
+    start();
+    json_put_status(&json, &status);
+    finish_as_valid_json();
+    assert_contains(written.text, "\"rank\": 0, \"parent\": null");
+    assert_contains(written.text, "{\"name\": \"b\", \"present\": false}]");
+    assert_contains(written.text, "\"refused\": {\"not_finite\": 3}, "
+                                  "\"refused_messages\": {\"not_finite\": \"NaN\"}");
+    assert_contains(written.text,
+                    "\"id\": \"fffffffffffffffe\", \"durable\": false, \"path\": null");
+    assert_contains(written.text, "\"error\": \"disk full\"");
+}
+
+TEST(an_error_has_its_reason_and_message)
+{
+    start();
+    json_put_error(&json, &(struct error){REASON(NOT_FOUND), "no \"x\""});
+    finish_as_valid_json();
+    assert_string_equal(
+        written.text, "{\"error\": {\"reason\": \"not_found\", \"message\": \"no \\\"x\\\"\"}}\n");
+}
+
+TEST(times_before_1970_count_back)
+{
+    assert_string_equal(json_format_time(-1, (char[JSON_TIME_SIZE]){0}),
+                        "1969-12-31T23:59:59.999Z");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_answer_has_the_documented_form),
+        cmocka_unit_test(undefined_figures_are_null_and_names_stay_text),
+        cmocka_unit_test(pages_stream_and_stop_with_the_sink),
+        cmocka_unit_test(a_status_maps_reasons_to_counts),
+        cmocka_unit_test(an_error_has_its_reason_and_message),
+        cmocka_unit_test(times_before_1970_count_back),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
