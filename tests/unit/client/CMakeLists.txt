@@ -1,0 +1,2 @@
+add_unit_test(cli_reader_test cli_pure)
+add_unit_test(cli_table_test cli_pure)

@@ -7,7 +7,7 @@
 #include "proto/number.h"
 #include "tests/unit/unit.h"
 
-#define LITERAL(text) ((struct text){text, sizeof(text) - 1})
+#define LITERAL(bytes) ((struct text){bytes, sizeof(bytes) - 1})
 
 static bool log_f64(void *log, const double *values, size_t count)
 {

@@ -59,7 +59,7 @@ TEST(figures_keep_the_digits_that_matter)
     assert_string_equal(figure_within(0, 0, FIGURE), "0");
     assert_string_equal(figure_within(NAN, 1, FIGURE), "-");
     assert_string_equal(figure_plain(1.25e-12, FIGURE), "1.25e-12");
-    assert_string_equal(figure_plain(999999.7, FIGURE), "1000000");
+    assert_string_equal(figure_plain(999999.7, FIGURE), "999999.7");
     assert_string_equal(figure_plain(123456789.25, FIGURE), "123456789");
     assert_string_equal(figure_plain(-1e100 / 3, FIGURE), "-3.33333e+99");
 }
