@@ -291,17 +291,18 @@ static enum exit_status plan(struct push *push, struct string_list operands, str
         push->name = operands.items[0];
         push->values = (struct string_list){operands.items + 1, operands.count - 1};
     }
+    const char *wanted = format_name ? format_name : "text";
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++)
-        if (strcmp(formats[i].name, format_name ? format_name : "text") == 0)
+        if (strcmp(formats[i].name, wanted) == 0)
             push->format = formats[i].read;
     if (!push->format)
         return usage_error(error, "--format is text, f64 or f32, not \"%s\"",
-                           TEXT_EXCERPT(text_of(format_name)));
+                           TEXT_EXCERPT(text_of(wanted)));
     if (push->values.count > 0 && path)
         return usage_error(error, "give values or --file, not both");
     if (push->format != reader_values && (!push->name || push->values.count > 0))
         return usage_error(error, "--format %s needs a NAME, and values from a file or a pipe",
-                           format_name);
+                           wanted);
     if (!push->name)
         push->format = reader_lines;
     struct tag tag;

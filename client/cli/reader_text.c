@@ -63,7 +63,7 @@ static void report_too_long(struct reader *reader, struct text bad)
     report(reader, bad, &error);
 }
 
-/* Passes blanks, line ends, comments and the rest of what was too long. Returns the next word. */
+/* Passes blanks, line ends and what is being skipped. Returns the next word or comment. */
 static const char *skip_to_word(struct reader *reader, const char *at, const char *end)
 {
     for (; at < end; at++) {
@@ -72,8 +72,8 @@ static const char *skip_to_word(struct reader *reader, const char *at, const cha
         if (is_line_end(*at)) {
             reader->position += *at == '\r' || !after_return;
             reader->skipping = SKIP_NOTHING;
-        } else if (*at == '#' || reader->skipping == SKIP_LINE) {
-            reader->skipping = SKIP_LINE;
+        } else if (reader->skipping == SKIP_LINE) {
+            continue;
         } else if (is_space(*at)) {
             reader->skipping = SKIP_NOTHING;
         } else if (reader->skipping == SKIP_NOTHING) {
@@ -91,10 +91,38 @@ static void add_value(struct reader *reader, double value)
         send_batch(reader);
 }
 
+/* A spreadsheet's error cell, such as #DIV/0!, is a lost value that looks like a comment. Returns
+ * false if it takes more of the input to tell. */
+static bool open_comment(struct reader *reader, struct text rest, bool at_end)
+{
+    static const char *const cells[] = {"#N/A",   "#DIV/0!", "#VALUE!", "#REF!",
+                                        "#NAME?", "#NUM!",   "#NULL!",  "#SPILL!"};
+    for (size_t i = 0; i < sizeof cells / sizeof *cells; i++) {
+        struct text cell = text_of(cells[i]);
+        if (!at_end && rest.size < cell.size && memcmp(rest.data, cell.data, rest.size) == 0)
+            return false;
+        if (opens_with(rest, cells[i])) {
+            struct error error;
+            error_format(&error, REASON(BAD_REQUEST), "%s is a spreadsheet's error, not a number",
+                         cells[i]);
+            report(reader, cell, &error);
+            reader->skipping = SKIP_WORD;
+            return true;
+        }
+    }
+    reader->skipping = SKIP_LINE;
+    return true;
+}
+
 size_t reader_values(struct reader *reader, struct text data, bool at_end)
 {
     const char *at = data.data, *end = at + data.size;
     while (!reader->stopped && (at = skip_to_word(reader, at, end)) < end) {
+        if (*at == '#') {
+            if (!open_comment(reader, (struct text){at, (size_t)(end - at)}, at_end))
+                break;
+            continue;
+        }
         double value;
         const char *stop = number_scan(at, end, &value);
         if (stop && stop < end && ends_value(*stop) && value_is_valid(value) &&
@@ -180,6 +208,10 @@ size_t reader_lines(struct reader *reader, struct text data, bool at_end)
 {
     const char *at = data.data, *end = at + data.size;
     while (!reader->stopped && (at = skip_to_word(reader, at, end)) < end) {
+        if (*at == '#') {
+            reader->skipping = SKIP_LINE;
+            continue;
+        }
         const char *stop = at;
         while (stop < end && !is_line_end(*stop))
             stop++;

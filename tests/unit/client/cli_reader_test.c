@@ -77,8 +77,7 @@ TEST(values_are_read_as_people_save_them)
 {
     const char *const texts[] = {
         "1.5 -20 300",
-        "\xef\xbb\xbf"
-        "1.5\r\n-20\r\n300\r\n",
+        "\ufeff1.5\r\n-20\r\n300\r\n",
         "1.5\r-20\r300\r\x1a",
         "\n\n \t+1.5\t\t-2e1 \f\n3E+2",
         "# 7 8\n1.5 # 9\r-20#x\n300\n#",
@@ -94,6 +93,12 @@ TEST(a_bad_value_names_its_line_and_spares_the_rest)
                         "1 2 <line 3: \"x\" is not a number> 3 "
                         "<line 5: NaN is not a finite number> "
                         "<line 7: 1e999 is past the limit of 1e100 on a value> 4 ");
+}
+
+TEST(a_spreadsheets_error_is_no_comment)
+{
+    assert_string_equal(transcript(reader_values, text_of("1\n#DIV/0!\t2 #DIVIDED 3\n#N")),
+                        "1 <line 2: #DIV/0! is a spreadsheet's error, not a number> 2 ");
 }
 
 TEST(a_message_says_why)
@@ -196,6 +201,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_are_read_as_people_save_them),
         cmocka_unit_test(a_bad_value_names_its_line_and_spares_the_rest),
+        cmocka_unit_test(a_spreadsheets_error_is_no_comment),
         cmocka_unit_test(a_message_says_why),
         cmocka_unit_test(what_is_not_text_stops_the_reader),
         cmocka_unit_test(lines_name_their_series),
