@@ -1,0 +1,1 @@
+add_executable(bench_read_loop read_loop.c)

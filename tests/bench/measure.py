@@ -1,0 +1,51 @@
+"""What the benchmarks share. Each bench_NAME.py has a run() that says whether it met its target."""
+
+import os
+import time
+from contextlib import contextmanager
+from statistics import median
+from typing import Callable, Iterator, Sequence
+
+from harness import BUILD
+
+PROGRAMS = BUILD / "tests" / "bin"
+
+# Reading is much cheaper on the sender's own core, so the two are always kept apart.
+SENDER_CORE, *_, RECEIVER_CORE = sorted(os.sched_getaffinity(0))
+ON_RECEIVER_CORE = ["taskset", "-c", str(RECEIVER_CORE)]
+
+
+@contextmanager
+def on_sender_core() -> Iterator[None]:
+    """Pins this process, and those that it starts meanwhile."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {SENDER_CORE})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time of all of a process's threads."""
+    return time.clock_gettime(~pid << 3 | 2)  # the clock that clock_getcpuclockid() names
+
+
+def interleave(*cases: Callable[[], float], rounds: int = 7) -> list[list[float]]:
+    """Each case's results. They take turns, after a round to warm up."""
+    results = [[case() for case in cases] for _ in range(rounds + 1)]
+    return [list(column) for column in zip(*results[1:])]
+
+
+def ratios(results: Sequence[float], reference: Sequence[float]) -> list[float]:
+    return [result / base for result, base in zip(results, reference)]
+
+
+def show(label: str, values: Sequence[float], form: str) -> None:
+    """Prints the median, the lowest and the highest."""
+    print(f"{label:<46}{median(values):>9{form}}  ({min(values):{form}} to {max(values):{form}})")
+
+
+def verdict(target: str, met: bool) -> bool:
+    print(f"target: {target}: {'met' if met else 'MISSED'}")
+    return met
