@@ -1,0 +1,2 @@
+add_executable(step_time step_time.c)
+target_link_libraries(step_time PRIVATE welford_shared MPI::MPI_C)

@@ -1,1 +1,3 @@
 add_executable(bench_read_loop read_loop.c)
+add_executable(bench_client_push client_push.c)
+target_link_libraries(bench_client_push PRIVATE welford_static)
