@@ -5,12 +5,15 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 /* Small enough to stay in the cache from the read to the library's copy. */
 #define BUFFER_BYTES ((size_t)4 * READER_MAX_BYTES)
 #define PIPE_BYTES (1 << 20)
+#define PIPE_SMALL_READ_BYTES 65536
 #define QUIET_TICK_MS 50
+#define GATHER_NS 100000
 
 static bool fail(const struct input *input, struct error *error)
 {
@@ -52,6 +55,9 @@ void input_close(struct input *input)
 static bool fill(struct input *input, bool *at_end, struct error *error)
 {
     struct pollfd readable = {.fd = input->fd, .events = POLLIN};
+    /* Waking for each of a writer's small writes would slow both ends, so let them gather. */
+    if (input->drained)
+        nanosleep(&(struct timespec){.tv_nsec = GATHER_NS}, NULL);
     if (!input->is_file && poll(&readable, 1, QUIET_TICK_MS) <= 0)
         return true;
     do {
@@ -64,6 +70,7 @@ static bool fill(struct input *input, bool *at_end, struct error *error)
             return error_set(error, REASON(FAILED), "%s shrank after it was checked",
                              TEXT_EXCERPT(text_of(input->name)));
         *at_end = got == 0;
+        input->drained = !input->is_file && (size_t)got < PIPE_SMALL_READ_BYTES;
         input->held += (size_t)got;
         input->position += (size_t)got;
     } while (input->is_file && !*at_end && input->held < BUFFER_BYTES);

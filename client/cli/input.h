@@ -14,6 +14,7 @@ struct input {
     uint64_t size;     /* of a file, after the first pass; else UINT64_MAX */
     char *buffer;
     size_t held;   /* bytes at the front of the buffer that the reader has yet to take */
+    bool drained;  /* the last read found little in the pipe */
     bool is_whole; /* the buffer has all of the input */
 };
 

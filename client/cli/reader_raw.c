@@ -7,25 +7,28 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "raw values are used as they lie");
 
-/* A fixed count with no branch inside, which the compiler turns into SIMD. */
 #define BLOCK_BYTES 512
+
+typedef uint64_t lanes __attribute__((vector_size(16)));
 
 /* Without their sign, floats order as their bits do, with infinity and NaN on top. So taking the
  * bits from the limit's sets the sign bit just for a value that is past it. */
 static bool block_is_valid(const char *block, size_t width)
 {
     const double limit = VALUE_MAX;
-    uint64_t magnitude = 0x7fffffff7fffffff, top = 0x7f7fffff7f7fffff, past = 0;
+    uint64_t magnitude = 0x7fffffff7fffffff, top = 0x7f7fffff7f7fffff;
     if (width == sizeof(double)) {
         magnitude = INT64_MAX;
         memcpy(&top, &limit, sizeof top);
     }
-    for (size_t at = 0; at < BLOCK_BYTES; at += sizeof(uint64_t)) {
-        uint64_t bits;
+    lanes past = {0};
+#pragma GCC unroll 8
+    for (size_t at = 0; at < BLOCK_BYTES; at += sizeof(lanes)) {
+        lanes bits;
         memcpy(&bits, block + at, sizeof bits);
         past |= top - (bits & magnitude);
     }
-    return (past & ~magnitude) == 0;
+    return ((past[0] | past[1]) & ~magnitude) == 0;
 }
 
 static double value_at(const void *at, size_t width)
