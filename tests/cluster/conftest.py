@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("exact", "harness", "wire")
 
 from harness import WELFORDD, Cluster  # noqa: E402
+from hosts import network  # noqa: E402
 from isolation import isolate_network  # noqa: E402
 
 _open_clusters = []
@@ -57,6 +58,13 @@ def start_shared():
 def cluster(start_shared):
     """Three ranks, shared by the tests of a file. Keep to series of your own: see `name`."""
     return start_shared(3)
+
+
+@pytest.fixture(scope="module")
+def hosts():
+    """Three hosts, as in start(3, hosts=hosts)."""
+    with network("ash.example.org", "birch", "cedar") as three:
+        yield three
 
 
 @pytest.fixture

@@ -14,6 +14,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar
 
+from hosts import SUBNET, Host
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WELFORD_BUILD", ROOT / "build")).resolve()
 WELFORDD = BUILD / "bin" / "welfordd"
@@ -22,7 +24,7 @@ TIMEOUT_SECONDS = 60.0  # only a failing test waits this long
 
 TRANSPORTS = {
     "shm": ["--mca", "btl", "self,vader"],
-    "tcp": ["--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo"],
+    "tcp": ["--mca", "btl", "self,tcp"],
 }
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
@@ -72,10 +74,10 @@ def welford(*args: object, **options: Any) -> subprocess.CompletedProcess[str]:
 class Node:
     """One rank of a cluster."""
 
-    def __init__(self, folder: Path, rank: int, base_port: int) -> None:
+    def __init__(self, folder: Path, rank: int, host: str, port: int) -> None:
         self.rank = rank
-        self.host = "127.0.0.1"
-        self.port = base_port + rank
+        self.host = host
+        self.port = port
         self.http_port = self.port + 100
         self.statsd_port = self.port + 200
         self.address = f"{self.host}:{self.port}"
@@ -152,7 +154,8 @@ class Cluster:
     ranks         how many run under mpirun; None runs one alone
     flags         for every rank, after the harness's own
     rank_flags    further flags by rank
-    transport     a key of TRANSPORTS
+    transport     a key of TRANSPORTS; always TCP with `hosts`
+    hosts         the Host of each rank, from the `hosts` fixture; by default this one
     interval      between rounds; None leaves the daemon's default
     port          of rank 0, such as an earlier cluster's; by default an unused one
     listen        False passes no --listen: `port` then says where the daemon will be
@@ -162,35 +165,49 @@ class Cluster:
 
     def __init__(self, ranks: int | None = None, *flags: object,
                  rank_flags: Mapping[int, Args] | None = None, transport: str = "shm",
-                 interval: str | None = "50ms", port: int | None = None, listen: bool = True,
+                 hosts: Sequence[Host] = (), interval: str | None = "50ms",
+                 port: int | None = None, listen: bool = True,
                  http: bool = False, statsd: bool = False, prefix: Args = (),
                  mpirun_flags: Args = (), env: Mapping[str, str] | None = None) -> None:
         # Not under pytest's folder: Open MPI puts sockets here, whose paths must be short.
         self.folder = Path(tempfile.mkdtemp(prefix="welford-"))
         self.port = port or next(_port_blocks)
-        self.nodes = [Node(self.folder, rank, self.port) for rank in range(ranks or 1)]
+        ips = [host.ip for host in hosts] or ["127.0.0.1"] * (ranks or 1)
+        self.nodes = [Node(self.folder, rank, ip, self.port + ips[:rank].count(ip))
+                      for rank, ip in enumerate(ips)]
         self.ended = False  # the test has seen to its end
 
         first = self.nodes[0]
-        common: list[object] = ["--http", f"{first.host}:{first.http_port}" if http else "off"]
-        common += ["--listen", first.address] * listen
-        common += ["--statsd", f"{first.host}:{first.statsd_port}"] * statsd
+        bind = "0.0.0.0" if hosts else first.host
+        common: list[object] = ["--http", f"{bind}:{first.http_port}" if http else "off"]
+        common += ["--listen", f"{bind}:{first.port}"] * listen
+        common += ["--statsd", f"{bind}:{first.statsd_port}"] * statsd
         common += ["--interval", interval] * bool(interval)
 
         command: list[object] = ["setpriv", "--pdeathsig", "KILL"]
         if ranks:
-            command += ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
-                        "--mca", "pml", "ob1", "--mca", "oob_tcp_if_include", "lo",
-                        "--mca", "btl_vader_backing_directory", self.folder,
-                        *TRANSPORTS[transport], *mpirun_flags]
+            command += [*self._mpirun(hosts), *TRANSPORTS["tcp" if hosts else transport],
+                        *mpirun_flags]
         for node in self.nodes:
             command += [":"] * (node.rank > 0) + ["-np", 1] * bool(ranks)
+            command += ["--host", node.host] * bool(hosts)
             command += ["sh", "-c", 'echo $$ >"$0.pid"; exec "$@" 2>"$0.log"', node.files, *prefix,
                         WELFORDD, *common, *flags, *(rank_flags or {}).get(node.rank, ())]
         with open(self.folder / "launcher.log", "wb") as log:
             self.process = subprocess.Popen(
                 [str(part) for part in command], stdin=subprocess.DEVNULL, stdout=log, stderr=log,
                 env=environment({"TMPDIR": str(self.folder), **(env or {})}))
+
+    def _mpirun(self, hosts: Sequence[Host]) -> list[object]:
+        interfaces = SUBNET if hosts else "lo"
+        settings: dict[str, object] = {
+            "pml": "ob1", "oob_tcp_if_include": interfaces, "btl_tcp_if_include": interfaces}
+        if hosts:
+            settings |= {"plm_rsh_agent": hosts[0].agent, "plm_rsh_no_tree_spawn": 1}
+        else:
+            settings["btl_vader_backing_directory"] = self.folder
+        return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
+                *(part for setting in settings.items() for part in ("--mca", *setting))]
 
     def __getitem__(self, rank: int) -> Node:
         return self.nodes[rank]
