@@ -43,9 +43,9 @@ const char *welford_version(void);
 /* ---- The handle ---- */
 
 /* `servers` is HOST:PORT, or several with commas between them. NULL or "" means $WELFORD_SERVER,
- * else 127.0.0.1:7620. Looks up host names, and does not connect. Even after a failure, `*handle`
+ * else 127.0.0.1:7620. Looks up host names, and does not connect. Even after a failure, `*opened`
  * is for welford_error and welford_close; it is NULL only without memory. */
-welford_status welford_open(const char *servers, welford **handle);
+welford_status welford_open(const char *servers, welford **opened);
 
 /* Flushes for up to `timeout_ms`, frees the handle and returns what the flush did. Takes NULL. In
  * a forked child it only frees. */
