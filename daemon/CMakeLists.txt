@@ -1,1 +1,16 @@
 add_subdirectory(moments)
+add_subdirectory(series)
+
+# The pure modules: no socket, file, thread, clock or MPI call.
+add_library(core STATIC
+  base/alloc.c base/arena.c
+  series/delta.c series/index.c series/piece.c
+  ingest/intake.c ingest/session.c ingest/streams.c ingest/tally.c
+  replica/cow.c replica/order.c replica/replica.c replica/snapshot.c
+  tree/keeper.c tree/node.c tree/plan.c tree/recovery.c tree/root.c tree/roster.c tree/round.c)
+target_link_libraries(core PUBLIC moments piece_pb proto_text)
+
+add_library(system STATIC base/log.c base/system.c)
+target_link_libraries(system PUBLIC proto Threads::Threads)
+
+add_subdirectory(store)

@@ -1,0 +1,79 @@
+/* Memory for the daemon. Failure is fail-stop, so running out ends the process: every queue is
+ * bounded, and what was acknowledged is already committed. */
+#pragma once
+
+#include <stdlib.h>
+#include <string.h>
+
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+
+void *must_alloc(size_t size) __attribute__((returns_nonnull, malloc));
+void *must_zalloc(size_t size) __attribute__((returns_nonnull, malloc));
+/* On a cache line, of which `size` is a multiple. */
+void *must_alloc_aligned(size_t size) __attribute__((returns_nonnull, malloc));
+void *must_realloc(void *memory, size_t size) __attribute__((returns_nonnull));
+void *must_copy(const void *memory, size_t size) __attribute__((returns_nonnull, malloc));
+
+static inline char *must_copy_string(const char *string)
+{
+    return must_copy(string, strlen(string) + 1);
+}
+
+/* A growing array; all zero is empty. The macros evaluate `vec` more than once. */
+#define VEC(type)                                                                                  \
+    struct {                                                                                       \
+        type *at;                                                                                  \
+        size_t count, capacity;                                                                    \
+    }
+
+void *vec_grow(void *at, size_t *capacity, size_t wanted, size_t item_size)
+    __attribute__((returns_nonnull));
+
+#define VEC_ITEM_SIZE(vec) sizeof(__typeof__(*(vec)->at))
+
+#define vec_reserve(vec, wanted)                                                                   \
+    ((void)((vec)->at && (wanted) <= (vec)->capacity                                               \
+                ? NULL                                                                             \
+                : ((vec)->at =                                                                     \
+                       vec_grow((vec)->at, &(vec)->capacity, wanted, VEC_ITEM_SIZE(vec)))))
+
+#define vec_push(vec, ...)                                                                         \
+    (vec_reserve(vec, (vec)->count + 1), (vec)->at[(vec)->count] = (__VA_ARGS__),                  \
+     (void)(vec)->count++)
+
+#define vec_append(vec, items, n)                                                                  \
+    (vec_reserve(vec, (vec)->count + (n)),                                                         \
+     memcpy((vec)->at + (vec)->count, items, (n)*VEC_ITEM_SIZE(vec)), (void)((vec)->count += (n)))
+
+/* Grows to at least `n` items, with zeros. */
+#define vec_extend(vec, n)                                                                         \
+    do {                                                                                           \
+        if ((n) > (vec)->count) {                                                                  \
+            vec_reserve(vec, n);                                                                   \
+            memset((vec)->at + (vec)->count, 0, ((n) - (vec)->count) * VEC_ITEM_SIZE(vec));        \
+            (vec)->count = (n);                                                                    \
+        }                                                                                          \
+    } while (0)
+
+/* Removes `n` items from `first` on, and keeps the order. */
+#define vec_remove(vec, first, n)                                                                  \
+    do {                                                                                           \
+        if ((n) > 0) {                                                                             \
+            (vec)->count -= (n);                                                                   \
+            memmove((vec)->at + (first), (vec)->at + (first) + (n),                                \
+                    ((vec)->count - (first)) * VEC_ITEM_SIZE(vec));                                \
+        }                                                                                          \
+    } while (0)
+
+#define vec_free(vec)                                                                              \
+    (free((vec)->at), (vec)->at = NULL, (void)((vec)->count = (vec)->capacity = 0))
+
+static inline size_t size_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline size_t size_max(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}

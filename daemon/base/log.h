@@ -1,0 +1,23 @@
+/* One line to standard error, from any thread, with the node's name in front. */
+#pragma once
+
+#include <stdlib.h>
+
+/* The numbers are syslog's priorities. */
+enum log_level {
+    LOG_LEVEL_ERROR = 3,
+    LOG_LEVEL_WARNING = 4,
+    LOG_LEVEL_INFO = 6,
+};
+
+/* Before other threads log. `name` must last. */
+void log_set_node(const char *name);
+
+void log_line(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+#define log_error(...) log_line(LOG_LEVEL_ERROR, __VA_ARGS__)
+#define log_warning(...) log_line(LOG_LEVEL_WARNING, __VA_ARGS__)
+#define log_info(...) log_line(LOG_LEVEL_INFO, __VA_ARGS__)
+
+/* Logs an error and ends the process at once, which ends the job. */
+#define log_fatal(...) (log_error(__VA_ARGS__), _Exit(1))

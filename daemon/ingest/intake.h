@@ -1,0 +1,87 @@
+/* One worker's delta: where its samples are folded until the next seal. Every protocol feeds it.
+ * Only that worker touches it, so nothing here locks.
+ *
+ * A series has a slot while a connection holds it or it has unsealed samples. */
+#pragma once
+
+#include "daemon/ingest/seal.h"
+#include "daemon/ingest/tally.h"
+#include "daemon/moments/fold.h"
+#include "daemon/moments/scalar.h"
+#include "daemon/replica/snapshot.h"
+#include "proto/sample.h"
+
+struct slot {
+    struct key *key;
+    uint32_t holders;
+    bool admitted; /* it counts towards --max-series, and may take samples */
+};
+
+struct intake_counts {
+    uint64_t simd_samples, scalar_samples, summaries;
+};
+
+struct admission {
+    uint32_t slot;
+    uint64_t sequence; /* of the seal with its first sample */
+};
+
+/* All zero, with `fold` and `snapshot` set, is empty. */
+struct intake {
+    const struct fold *fold;
+    const struct snapshot *snapshot; /* the worker's newest */
+
+    struct index index;
+    VEC(struct slot) slots;
+    struct scalar_fold *folds; /* by slot, each on a cache line of its own */
+    VEC(uint32_t) free_slots;
+    size_t unadmitted_bytes;
+    VEC(struct admission) unconfirmed; /* new series that no snapshot has counted yet */
+
+    /* The next seal. */
+    uint64_t sequence;
+    VEC(uint32_t) changed;
+    VEC(struct moments) spilled;
+    VEC(struct stream_mark) marks;
+
+    struct intake_counts counts;
+    struct tally *refusals; /* since the caller last took them */
+};
+
+/* The key's slot, with one more hold on it. */
+bool intake_hold(struct intake *intake, struct text key, uint32_t *slot, struct error *error);
+void intake_release(struct intake *intake, uint32_t slot);
+
+/* These count what they refuse in `refusals`. */
+void intake_add_slowly(struct intake *intake, uint32_t slot, double value);
+void intake_add_weighted(struct intake *intake, uint32_t slot, double value, double weight);
+void intake_add_run(struct intake *intake, uint32_t slot, const Welford__Run *run);
+void intake_add_summary(struct intake *intake, uint32_t slot, const Welford__Summary *summary);
+
+/* values[i] goes to slots[ids[i]]. */
+void intake_add_scattered(struct intake *intake, const uint32_t *slots, const uint32_t *ids,
+                          const double *values, size_t count);
+
+static inline void intake_add(struct intake *intake, uint32_t slot, double value)
+{
+    struct scalar_fold *fold = &intake->folds[slot];
+    if (fold->steps - 1 < FOLD_MAX_STEPS - 1 && value_is_valid(value)) {
+        scalar_fold_step(fold, value);
+        intake->counts.scalar_samples++;
+    } else {
+        intake_add_slowly(intake, slot, value);
+    }
+}
+
+static inline bool intake_is_empty(const struct intake *intake)
+{
+    return intake->changed.count == 0 && intake->marks.count == 0;
+}
+
+/* Takes all that was added since the last seal. */
+struct seal *intake_seal(struct intake *intake);
+
+/* `snapshot` includes the seals before the one numbered `sequence`. */
+void intake_set_snapshot(struct intake *intake, const struct snapshot *snapshot, uint64_t sequence);
+
+void intake_free(struct intake *intake);

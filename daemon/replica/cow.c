@@ -1,0 +1,94 @@
+#include "daemon/replica/cow.h"
+
+/* The version that made an object stands just before it. */
+static uint64_t *birth_of(const void *object)
+{
+    return (uint64_t *)object - 1;
+}
+
+void *cow_alloc(struct cow *cow, size_t size)
+{
+    uint64_t *birth = must_alloc(sizeof *birth + size);
+    *birth = cow->working;
+    return birth + 1;
+}
+
+static void hang_or_free(struct cow_version *version, const void *object)
+{
+    if (version && version->number >= *birth_of(object))
+        vec_push(&version->retired, (void *)object);
+    else
+        free(birth_of(object));
+}
+
+void cow_retire(struct cow *cow, const void *object)
+{
+    if (object)
+        hang_or_free(cow->newest, object);
+}
+
+void *cow_own(struct cow *cow, const void *object, size_t size)
+{
+    if (*birth_of(object) == cow->working)
+        return (void *)object;
+    void *copy = memcpy(cow_alloc(cow, size), object, size);
+    cow_retire(cow, object);
+    return copy;
+}
+
+void cow_freeze(struct cow *cow, struct cow_version *version)
+{
+    *version = (struct cow_version){.holders = 1, .number = cow->working++, .older = cow->newest};
+    cow->newest = version;
+}
+
+void cow_collect(struct cow *cow, void (*finish)(struct cow_version *))
+{
+    for (struct cow_version **link = &cow->newest; *link;) {
+        struct cow_version *version = *link;
+        if (atomic_load_explicit(&version->holders, memory_order_acquire) > 0) {
+            link = &version->older;
+            continue;
+        }
+        *link = version->older;
+        for (size_t i = 0; i < version->retired.count; i++)
+            hang_or_free(version->older, version->retired.at[i]);
+        vec_free(&version->retired);
+        finish(version);
+        free(version);
+    }
+}
+
+static void *own_or_make(struct cow *cow, const void *object, size_t size)
+{
+    return object ? cow_own(cow, object, size) : memset(cow_alloc(cow, size), 0, size);
+}
+
+void *cow_array_write(struct cow *cow, struct cow_array *array, uint32_t id, size_t size)
+{
+    const size_t link_size = sizeof(struct cow_shelf *);
+    uint32_t at = id / COW_SHELF_ITEMS;
+    if (at >= array->shelf_count) {
+        struct cow_shelf **longer = own_or_make(cow, NULL, (at + 1) * link_size);
+        for (uint32_t i = 0; i < array->shelf_count; i++)
+            longer[i] = array->shelves[i];
+        cow_retire(cow, array->shelves);
+        *array = (struct cow_array){longer, at + 1};
+    }
+    array->shelves = cow_own(cow, array->shelves, array->shelf_count * link_size);
+    array->shelves[at] = own_or_make(cow, array->shelves[at], sizeof(struct cow_shelf));
+    char **page = &array->shelves[at]->pages[id / COW_PAGE_ITEMS % COW_SHELF_PAGES];
+    *page = own_or_make(cow, *page, COW_PAGE_ITEMS * size);
+    return *page + id % COW_PAGE_ITEMS * size;
+}
+
+void cow_array_clear(struct cow *cow, struct cow_array *array)
+{
+    for (uint32_t i = 0; i < array->shelf_count; i++) {
+        for (uint32_t page = 0; array->shelves[i] && page < COW_SHELF_PAGES; page++)
+            cow_retire(cow, array->shelves[i]->pages[page]);
+        cow_retire(cow, array->shelves[i]);
+    }
+    cow_retire(cow, array->shelves);
+    *array = (struct cow_array){0};
+}

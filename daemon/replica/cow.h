@@ -1,0 +1,68 @@
+/* Copy-on-write memory, with one writer and readers of frozen versions on any thread.
+ *
+ * Each object knows the version that made it. The writer changes an object in place only if no
+ * freeze came since; otherwise it copies it and retires the original. A retired object hangs on the
+ * newest version that can still see it, and is freed when no such version is held. So objects need
+ * no counts of their own, and a version held for long keeps only what it can see. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "daemon/base/alloc.h"
+
+struct cow_version {
+    atomic_uint holders;
+    uint64_t number;
+    struct cow_version *older;
+    VEC(void *) retired;
+};
+
+/* All zero is empty. */
+struct cow {
+    uint64_t working;
+    struct cow_version *newest;
+};
+
+void *cow_alloc(struct cow *cow, size_t size) __attribute__((returns_nonnull));
+
+/* `object` itself if the writer may change it, or else a copy that replaces it. */
+void *cow_own(struct cow *cow, const void *object, size_t size) __attribute__((returns_nonnull));
+
+/* The working version no longer uses `object`, which may be NULL. */
+void cow_retire(struct cow *cow, const void *object);
+
+/* Freezes the working version, with one holder. `version` starts a malloc'ed block, which
+ * cow_collect frees. */
+void cow_freeze(struct cow *cow, struct cow_version *version);
+
+/* Frees the versions that have no holder, each after `finish`, and what only they could see. */
+void cow_collect(struct cow *cow, void (*finish)(struct cow_version *));
+
+/* A sparse array by id. Writing copies one small page and the directories above it. */
+#define COW_PAGE_ITEMS 16u
+#define COW_SHELF_PAGES 256u
+#define COW_SHELF_ITEMS (COW_PAGE_ITEMS * COW_SHELF_PAGES)
+
+struct cow_shelf {
+    char *pages[COW_SHELF_PAGES];
+};
+
+struct cow_array {
+    struct cow_shelf **shelves;
+    uint32_t shelf_count;
+};
+
+/* NULL, or zeros, for an item never written. */
+static inline const void *cow_array_read(const struct cow_array *array, uint32_t id, size_t size)
+{
+    uint32_t shelf = id / COW_SHELF_ITEMS;
+    if (shelf >= array->shelf_count || !array->shelves[shelf])
+        return NULL;
+    const char *page = array->shelves[shelf]->pages[id / COW_PAGE_ITEMS % COW_SHELF_PAGES];
+    return page ? page + id % COW_PAGE_ITEMS * size : NULL;
+}
+
+void *cow_array_write(struct cow *cow, struct cow_array *array, uint32_t id, size_t size)
+    __attribute__((returns_nonnull));
+void cow_array_clear(struct cow *cow, struct cow_array *array);

@@ -1,0 +1,162 @@
+#include "daemon/replica/order.h"
+
+#include <assert.h>
+
+#define FANOUT 32u
+
+/* A node goes only when it is empty. Sparse ones cost at most a leaf for each live series. */
+struct order {
+    unsigned count;
+    bool leaf;
+    const struct key *keys[FANOUT]; /* in a branch, the lowest under each child */
+    struct order *children[];       /* FANOUT of them, in a branch */
+};
+
+static size_t node_size(bool leaf)
+{
+    return sizeof(struct order) + (leaf ? 0 : FANOUT * sizeof(struct order *));
+}
+
+static struct order *node_new(struct cow *cow, bool leaf)
+{
+    struct order *node = memset(cow_alloc(cow, node_size(leaf)), 0, node_size(leaf));
+    node->leaf = leaf;
+    return node;
+}
+
+static struct order *node_own(struct cow *cow, struct order **link)
+{
+    return *link = cow_own(cow, *link, node_size((*link)->leaf));
+}
+
+/* In a leaf, the place of `text`; in a branch, the child under which that place is. */
+static unsigned node_search(const struct order *node, struct text text)
+{
+    unsigned low = 0, high = node->count;
+    while (low < high) {
+        unsigned middle = (low + high) / 2;
+        int order = text_compare(key_view(node->keys[middle]), text);
+        if (order == 0)
+            return middle;
+        if (order < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return node->leaf || low == 0 ? low : low - 1;
+}
+
+static void node_move(struct order *to, unsigned to_at, const struct order *from, unsigned from_at)
+{
+    size_t bytes = (from->count - from_at) * sizeof(void *);
+    memmove(to->keys + to_at, from->keys + from_at, bytes);
+    if (!to->leaf)
+        memmove(to->children + to_at, from->children + from_at, bytes);
+}
+
+static void node_put(struct order *node, unsigned at, const struct key *key, struct order *child)
+{
+    node_move(node, at + 1, node, at);
+    node->keys[at] = key;
+    if (child)
+        node->children[at] = child;
+    node->count++;
+}
+
+static void split_child(struct cow *cow, struct order *parent, unsigned at)
+{
+    struct order *left = node_own(cow, &parent->children[at]), *right = node_new(cow, left->leaf);
+    node_move(right, 0, left, FANOUT / 2);
+    left->count = right->count = FANOUT / 2;
+    node_put(parent, at + 1, right->keys[0], right);
+}
+
+void order_insert(struct cow *cow, struct order **root, const struct key *key)
+{
+    struct text text = key_view(key);
+    if (!*root || (*root)->count == FANOUT) {
+        struct order *top = node_new(cow, !*root);
+        if (*root)
+            node_put(top, 0, (*root)->keys[0], *root);
+        *root = top;
+    }
+    /* Full nodes split on the way down, so a parent always has room. */
+    struct order *node = node_own(cow, root);
+    while (!node->leaf) {
+        unsigned at = node_search(node, text);
+        if (node->children[at]->count == FANOUT) {
+            split_child(cow, node, at);
+            at += text_compare(text, key_view(node->keys[at + 1])) > 0;
+        }
+        if (at == 0 && text_compare(text, key_view(node->keys[0])) < 0)
+            node->keys[0] = key;
+        node = node_own(cow, &node->children[at]);
+    }
+    node_put(node, node_search(node, text), key, NULL);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the tree */
+void order_remove(struct cow *cow, struct order **root, const struct key *key)
+{
+    struct order *node = node_own(cow, root);
+    unsigned at = node_search(node, key_view(key));
+    if (node->leaf) {
+        assert(node->keys[at] == key);
+    } else {
+        order_remove(cow, &node->children[at], key);
+        if (node->children[at]) {
+            node->keys[at] = node->children[at]->keys[0];
+            return;
+        }
+    }
+    node_move(node, at, node, at + 1);
+    if (--node->count == 0) {
+        cow_retire(cow, node);
+        *root = NULL;
+    }
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the tree */
+void order_clear(struct cow *cow, struct order **root)
+{
+    const struct order *node = *root;
+    for (unsigned i = 0; node && !node->leaf && i < node->count; i++)
+        order_clear(cow, &(struct order *){node->children[i]});
+    cow_retire(cow, node);
+    *root = NULL;
+}
+
+static void descend(struct order_cursor *cursor, const struct order *node, unsigned at)
+{
+    assert(cursor->depth < ORDER_MAX_DEPTH);
+    cursor->path[cursor->depth].node = node;
+    cursor->path[cursor->depth++].at = at;
+}
+
+void order_seek(struct order_cursor *cursor, const struct order *root, struct text from)
+{
+    cursor->depth = 0;
+    for (const struct order *node = root; node;) {
+        unsigned at = node_search(node, from);
+        descend(cursor, node, node->leaf ? at : at + 1);
+        node = node->leaf ? NULL : node->children[at];
+    }
+}
+
+const struct key *order_next(struct order_cursor *cursor)
+{
+    while (cursor->depth > 0) {
+        const struct order *node = cursor->path[cursor->depth - 1].node;
+        unsigned at = cursor->path[cursor->depth - 1].at++;
+        if (at >= node->count) {
+            cursor->depth--;
+        } else if (!node->leaf) {
+            descend(cursor, node->children[at], 0);
+        } else {
+            if (at + 4 < node->count)
+                __builtin_prefetch(node->keys[at + 4]);
+            return node->keys[at];
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,30 @@
+/* The keys of a replica in sorted order: a copy-on-write B+ tree, where NULL is empty. It finds a
+ * name or a prefix in O(log n), and lets an answer be paged with no sort. */
+#pragma once
+
+#include "daemon/replica/cow.h"
+#include "daemon/series/index.h"
+
+#define ORDER_MAX_DEPTH 16
+
+struct order;
+
+/* Valid while the version that it reads is held. */
+struct order_cursor {
+    struct {
+        const struct order *node;
+        unsigned at;
+    } path[ORDER_MAX_DEPTH];
+    unsigned depth;
+};
+
+/* The tree does not own the keys. */
+void order_insert(struct cow *cow, struct order **root, const struct key *key);
+void order_remove(struct cow *cow, struct order **root, const struct key *key);
+void order_clear(struct cow *cow, struct order **root);
+
+/* Puts the cursor before the first key that is not below `from`. */
+void order_seek(struct order_cursor *cursor, const struct order *root, struct text from);
+
+/* NULL at the end. */
+const struct key *order_next(struct order_cursor *cursor);

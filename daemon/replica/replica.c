@@ -1,0 +1,126 @@
+#include "daemon/replica/replica.h"
+
+#include <assert.h>
+
+#define LOOKAHEAD 8
+
+static struct series *series_to_write(struct replica *replica, uint32_t id)
+{
+    return cow_array_write(&replica->cow, &replica->working.series, id, sizeof(struct series));
+}
+
+static struct series *create(struct replica *replica, struct text text, uint32_t id)
+{
+    struct key *key = key_place(cow_alloc(&replica->cow, key_bytes(text)), text, id);
+    index_insert(&replica->index, key, index_hash(text));
+    order_insert(&replica->cow, &replica->working.order, key);
+    replica->working.series_count++;
+    struct series *series = series_to_write(replica, id);
+    assert(!series->key);
+    *series = (struct series){.key = key, .total = MOMENTS_EMPTY};
+    return series;
+}
+
+/* The lowest, so that it follows from the state alone, and a checkpoint needs no free list. */
+static uint32_t free_id(struct replica *replica)
+{
+    for (;; replica->search_from++) {
+        const struct series *series = snapshot_series(&replica->working, replica->search_from);
+        if (!series || !series->key)
+            return replica->search_from;
+    }
+}
+
+static void add(struct replica *replica, uint32_t id, const struct moments *moments)
+{
+    struct series *series = series_to_write(replica, id);
+    assert(series->key);
+    moments_combine(&series->total, moments);
+    series->updated_ms = replica->working.clock_ms;
+}
+
+static void apply_part(struct replica *replica, const Piece__Part *part)
+{
+    const struct moments *moments = moments_column(part->moments);
+    for (size_t i = 0; i < part->n_ids; i++) {
+        if (i + LOOKAHEAD < part->n_ids) {
+            const struct series *next =
+                snapshot_series(&replica->working, part->ids[i + LOOKAHEAD]);
+            __builtin_prefetch(next);
+            __builtin_prefetch(&next->total.last);
+        }
+        add(replica, part->ids[i], &moments[i]);
+    }
+    const char *keys = (const char *)part->keys.data;
+    for (size_t i = part->n_ids; i < part->n_moments / MOMENTS_DOUBLES; i++) {
+        uint32_t id = free_id(replica);
+        create(replica, keys_next(&keys), id);
+        add(replica, id, &moments[i]);
+    }
+}
+
+static void apply_saved(struct replica *replica, const Piece__Saved *saved)
+{
+    const char *keys = (const char *)saved->keys.data;
+    for (size_t i = 0; i < saved->n_ids; i++) {
+        struct series *series = create(replica, keys_next(&keys), saved->ids[i]);
+        series->total = moments_column(saved->moments)[i];
+        series->updated_ms = saved->updated_ms[i];
+    }
+}
+
+void replica_begin_epoch(struct replica *replica, const Piece__Epoch *epoch)
+{
+    replica->working.epoch = epoch->number;
+    replica->working.unix_ms = epoch->unix_ms;
+    replica->working.clock_ms = epoch->clock_ms;
+}
+
+void replica_apply(struct replica *replica, struct piece *piece)
+{
+    if (piece->kind == PIECE_ROSTER) {
+        piece_hold(piece);
+        piece_release(replica->working.roster);
+        replica->working.roster = piece;
+        return;
+    }
+    void *message = piece_unpack(piece);
+    if (piece->kind == PIECE_EPOCH)
+        replica_begin_epoch(replica, message);
+    else if (piece->kind == PIECE_PART)
+        apply_part(replica, message);
+    else
+        apply_saved(replica, message);
+    message_free(message);
+}
+
+struct snapshot *replica_publish(struct replica *replica)
+{
+    struct snapshot *snapshot = must_copy(&replica->working, sizeof *snapshot);
+    cow_freeze(&replica->cow, &snapshot->version);
+    if (snapshot->roster)
+        piece_hold(snapshot->roster);
+    return snapshot;
+}
+
+static void finish_snapshot(struct cow_version *version)
+{
+    piece_release(((struct snapshot *)version)->roster);
+}
+
+void replica_collect(struct replica *replica)
+{
+    cow_collect(&replica->cow, finish_snapshot);
+}
+
+void replica_free(struct replica *replica)
+{
+    replica_collect(replica);
+    assert(!replica->cow.newest);
+    for (uint32_t at = 0; replica->index.count && at <= replica->index.mask; at++)
+        cow_retire(&replica->cow, replica->index.entries[at].key);
+    index_free(&replica->index);
+    order_clear(&replica->cow, &replica->working.order);
+    cow_array_clear(&replica->cow, &replica->working.series);
+    piece_release(replica->working.roster);
+}

@@ -1,0 +1,64 @@
+/* The cluster's state at one epoch. A published snapshot never changes, and any thread may read it
+ * while it holds it. */
+#pragma once
+
+#include "daemon/replica/order.h"
+#include "daemon/series/piece.h"
+
+struct series {
+    const struct key *key; /* NULL for a free id */
+    int64_t updated_ms;    /* on the cluster's clock */
+    struct moments total;
+};
+
+struct snapshot {
+    struct cow_version version;
+
+    /* The same on every node. */
+    uint64_t epoch;
+    int64_t unix_ms, clock_ms;
+    uint32_t nodes_reporting, nodes_expected;
+    int64_t interval_ms;
+    size_t max_series;
+    size_t series_count;
+    struct cow_array series;
+    struct order *order;
+    struct piece *roster; /* encoded: most nodes never need to read it */
+
+    /* This node's own. */
+    int64_t applied_us, round_us;
+    uint64_t fresh_ticket; /* answers the fresh queries up to this one */
+};
+
+static inline struct snapshot *snapshot_hold(struct snapshot *snapshot)
+{
+    atomic_fetch_add_explicit(&snapshot->version.holders, 1, memory_order_relaxed);
+    return snapshot;
+}
+
+/* The replica's thread frees it later. */
+static inline void snapshot_release(struct snapshot *snapshot)
+{
+    if (snapshot)
+        atomic_fetch_sub_explicit(&snapshot->version.holders, 1, memory_order_release);
+}
+
+static inline const struct series *snapshot_series(const struct snapshot *snapshot, uint32_t id)
+{
+    return cow_array_read(&snapshot->series, id, sizeof(struct series));
+}
+
+bool snapshot_has(const struct snapshot *snapshot, struct text key);
+
+/* Encodes a snapshot piece by piece, for a checkpoint. replica_apply reads the pieces back. */
+struct snapshot_writer {
+    const struct snapshot *snapshot;
+    bool begun;
+    struct order_cursor cursor;
+};
+
+/* NULL after the last. The roster is not among them. */
+struct piece *snapshot_write_next(struct snapshot_writer *writer);
+
+/* About the size of a checkpoint. */
+size_t snapshot_bytes(const struct snapshot *snapshot);

@@ -1,0 +1,1 @@
+add_protobuf_library(piece)

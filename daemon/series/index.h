@@ -1,0 +1,90 @@
+/* A hash index from a key's text to its id. It owns no keys. All zero is empty. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/text.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define NO_ID UINT32_MAX
+
+struct key {
+    uint32_t id; /* in the table that owns the key */
+    uint16_t size;
+    char data[]; /* ends in NUL */
+};
+
+struct index_entry {
+    const struct key *key;
+    uint32_t hash, id;
+};
+
+struct index {
+    struct index_entry *entries;
+    uint32_t mask, count;
+};
+
+/* Set once, before any index is used, so that a sender cannot choose keys that collide. */
+extern uint8_t index_secret[XXH3_SECRET_DEFAULT_SIZE];
+
+static inline uint32_t index_hash(struct text text)
+{
+    return (uint32_t)XXH3_64bits_withSecret(text.data, text.size, index_secret,
+                                            sizeof index_secret);
+}
+
+static inline size_t key_bytes(struct text text)
+{
+    return offsetof(struct key, data) + text.size + 1;
+}
+
+/* Makes a key in `memory`, which has key_bytes. */
+struct key *key_place(void *memory, struct text text, uint32_t id);
+
+static inline struct text key_view(const struct key *key)
+{
+    return (struct text){key->data, key->size};
+}
+
+static inline uint32_t index_find(const struct index *index, struct text text, uint32_t hash)
+{
+    if (index->count == 0)
+        return NO_ID;
+    for (uint32_t at = hash & index->mask; index->entries[at].key; at = (at + 1) & index->mask) {
+        const struct index_entry *entry = &index->entries[at];
+        if (entry->hash == hash && text_equal(key_view(entry->key), text))
+            return entry->id;
+    }
+    return NO_ID;
+}
+
+/* A lookup misses the cache twice. Calling these on a group of hashes, first one and then the
+ * other, overlaps the misses. */
+static inline void index_prefetch_entry(const struct index *index, uint32_t hash)
+{
+    if (index->count)
+        __builtin_prefetch(&index->entries[hash & index->mask]);
+}
+
+/* Returns the id that the lookup will most likely give, or NO_ID. */
+static inline uint32_t index_prefetch_key(const struct index *index, uint32_t hash)
+{
+    if (index->count == 0)
+        return NO_ID;
+    for (uint32_t at = hash & index->mask; index->entries[at].key; at = (at + 1) & index->mask) {
+        const struct index_entry *entry = &index->entries[at];
+        if (entry->hash == hash) {
+            __builtin_prefetch(entry->key);
+            __builtin_prefetch((const char *)entry->key + 48);
+            return entry->id;
+        }
+    }
+    return NO_ID;
+}
+
+/* The key must not be there yet. */
+void index_insert(struct index *index, const struct key *key, uint32_t hash);
+void index_remove(struct index *index, const struct key *key);
+void index_free(struct index *index);

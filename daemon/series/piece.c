@@ -1,0 +1,77 @@
+#include "daemon/series/piece.h"
+
+#include <assert.h>
+
+static const ProtobufCMessageDescriptor *const types[] = {
+    [PIECE_EPOCH] = &piece__epoch__descriptor,
+    [PIECE_PART] = &piece__part__descriptor,
+    [PIECE_SAVED] = &piece__saved__descriptor,
+    [PIECE_ROSTER] = &piece__roster__descriptor,
+    [PIECE_CONTRIBUTION] = &piece__contribution__descriptor,
+    [PIECE_HURRY] = &piece__hurry__descriptor,
+    [PIECE_REPORTS] = &piece__reports__descriptor,
+    [PIECE_PLAN] = &piece__plan__descriptor,
+};
+
+struct piece *piece_new(enum piece_kind kind, size_t size)
+{
+    struct piece *piece = must_alloc(sizeof *piece + size);
+    atomic_init(&piece->references, 1);
+    piece->kind = kind;
+    piece->size = size;
+    return piece;
+}
+
+struct piece *piece_pack(enum piece_kind kind, const void *message)
+{
+    assert(((const ProtobufCMessage *)message)->descriptor == types[kind]);
+    struct piece *piece = piece_new(kind, protobuf_c_message_get_packed_size(message));
+    protobuf_c_message_pack(message, piece->data);
+    return piece;
+}
+
+static void *allocate(void *unused, size_t size)
+{
+    (void)unused;
+    return must_alloc(size);
+}
+
+static void deallocate(void *unused, void *memory)
+{
+    (void)unused;
+    free(memory);
+}
+
+void *piece_unpack(const struct piece *piece)
+{
+    assert(piece->kind < LENGTH(types) && types[piece->kind]);
+    ProtobufCAllocator allocator = {allocate, deallocate, NULL};
+    void *message =
+        protobuf_c_message_unpack(types[piece->kind], &allocator, piece->size, piece->data);
+    assert(message);
+    return message;
+}
+
+void message_free(void *message)
+{
+    protobuf_c_message_free_unpacked(message, NULL);
+}
+
+struct piece *piece_hold(struct piece *piece)
+{
+    atomic_fetch_add_explicit(&piece->references, 1, memory_order_relaxed);
+    return piece;
+}
+
+void piece_release(struct piece *piece)
+{
+    if (piece && atomic_fetch_sub_explicit(&piece->references, 1, memory_order_acq_rel) == 1)
+        free(piece);
+}
+
+void pieces_release(struct pieces *pieces)
+{
+    for (size_t i = 0; i < pieces->count; i++)
+        piece_release(pieces->at[i]);
+    vec_free(pieces);
+}

@@ -1,0 +1,75 @@
+/* One encoded message of piece.proto. It is immutable and counted, so that the same bytes can go to
+ * every child and to the store's thread. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "daemon/base/alloc.h"
+#include "daemon/moments/moments.h"
+#include "piece.pb-c.h"
+#include "proto/text.h"
+
+/* Raise it with any change that ranks of two builds could not both follow. */
+#define PIECE_VERSION 1
+
+/* A piece with series ends once it has this many bytes. */
+#define PIECE_TARGET_BYTES (256u << 10)
+
+#define MOMENTS_DOUBLES (sizeof(struct moments) / sizeof(double))
+
+enum piece_kind {
+    /* Stores hold these numbers. */
+    PIECE_EPOCH = 1,
+    PIECE_PART = 2,
+    PIECE_SAVED = 3,
+    PIECE_ROSTER = 4,
+
+    PIECE_CONTRIBUTION = 32,
+    PIECE_HURRY,
+    PIECE_REPORTS,
+    PIECE_PLAN,
+    /* These are empty. */
+    PIECE_LOADED, /* ends the recovered state */
+    PIECE_READY,  /* up: this subtree has finished the phase */
+    PIECE_GO,     /* down: all have */
+    PIECE_ALIVE,
+};
+
+struct piece {
+    atomic_uint references;
+    enum piece_kind kind;
+    size_t size;
+    uint8_t data[];
+};
+
+struct pieces {
+    struct piece **at;
+    size_t count, capacity;
+};
+
+/* The caller fills the data. */
+struct piece *piece_new(enum piece_kind kind, size_t size);
+struct piece *piece_pack(enum piece_kind kind, const void *message);
+
+/* The message of the piece's kind, for message_free. Pieces come from this program, checksummed
+ * where they rested on disk, so one that does not decode is a bug. */
+void *piece_unpack(const struct piece *piece) __attribute__((returns_nonnull));
+void message_free(void *message);
+
+struct piece *piece_hold(struct piece *piece);
+void piece_release(struct piece *piece);
+void pieces_release(struct pieces *pieces);
+
+static inline const struct moments *moments_column(const double *doubles)
+{
+    return (const struct moments *)doubles;
+}
+
+/* Takes the first key off a `keys` field. */
+static inline struct text keys_next(const char **keys)
+{
+    struct text key = text_of(*keys);
+    *keys += key.size + 1;
+    return key;
+}

@@ -1,0 +1,64 @@
+/* A node's stores, and the thread that writes them. With no state folder the store is null: it
+ * takes the same path and keeps nothing. */
+#pragma once
+
+#include "daemon/ingest/seal.h"
+#include "daemon/tree/work.h"
+#include "proto/error.h"
+
+struct store_setup {
+    const char *state_dir; /* NULL: memory only */
+    const char *cluster, *host, *node;
+    /* The first rank with a state folder on a host also opens the stores of that host's other nodes
+     * that are not among `host_nodes`, the ones running there. That list ends in NULL. */
+    bool adopts;
+    const char *const *host_nodes;
+};
+
+/* Called on the store's thread. They may block, which is how the readers slow a long load. */
+struct store_hooks {
+    void *context;
+    /* The seal is committed, as the delta `number`, or 0 if it has no series. Takes it over. */
+    void (*committed)(void *context, struct seal *seal, uint64_t number);
+    /* All seals given before the barrier are committed, or the disk is failing. */
+    void (*barrier_passed)(void *context);
+    /* These take over the piece, and stand for node_delta, node_loaded and so on. */
+    void (*replayed)(void *context, size_t store, uint64_t number, struct piece *part);
+    void (*loaded)(void *context, struct piece *piece);
+    void (*stored)(void *context);
+    void (*compacted)(void *context);
+    /* At least twice a second, unless the thread is stuck. */
+    void (*alive)(void *context);
+};
+
+struct store_status {
+    uint64_t id;
+    const char *path; /* NULL: memory only */
+    uint64_t journal_bytes, commits;
+    bool failing;
+    struct error error;
+};
+
+struct store;
+
+/* Locks and checks the stores. It changes none that it refuses. */
+bool store_open(struct store **store, const struct store_setup *setup, struct error *error);
+
+/* As they were when opened. Valid until store_close. */
+const Piece__Reports *store_reports(const struct store *store);
+
+/* Calls `each` for the streams of the node's own store, oldest first. Before store_start. */
+bool store_read_streams(struct store *store, void (*each)(void *, const struct stream_mark *),
+                        void *context, struct error *error);
+
+void store_start(struct store *store, const struct store_hooks *hooks);
+
+/* Any thread may call these; they do not wait for the disk. They take over what they are given. */
+void store_commit(struct store *store, struct seal *seal);
+void store_barrier(struct store *store);
+void store_work(struct store *store, struct work work);
+void store_status(struct store *store, struct store_status *status);
+
+/* Ends the thread. Seals that it could not commit go to `abandon`. No hook is called after it. */
+void store_stop(struct store *store, void (*abandon)(struct seal *));
+void store_close(struct store *store);

@@ -1,0 +1,126 @@
+/* What the root alone decides: an epoch's number and time, the roster, and what commands do. */
+#include "daemon/tree/state.h"
+
+#include <assert.h>
+
+#include "daemon/base/arena.h"
+#include "proto/error.h"
+
+#define LAST_SEQUENCE ((UINT64_C(1) << EPOCH_SEQUENCE_BITS) - 1)
+
+struct draft {
+    struct node *node;
+    Piece__Epoch epoch;
+    struct arena arena;
+    bool roster_changed;
+};
+
+/* The cluster's clock follows the monotonic clock in a run. Between runs only the wall clock can
+ * tell how long the cluster was down, and it is believed only forwards. */
+void root_start_clock(struct node *node)
+{
+    const struct snapshot *state = &node->replica.working;
+    int64_t down_ms = node->now.unix_ms - state->unix_ms;
+    node->root.clock_origin_us =
+        node->now.us - (state->clock_ms + (down_ms > 0 ? down_ms : 0)) * 1000;
+}
+
+static void stamp(struct draft *draft)
+{
+    const struct node *node = draft->node;
+    const struct round *round = &node->round;
+    Piece__Epoch *epoch = &draft->epoch;
+    epoch->number = node->epoch + 1;
+    epoch->unix_ms = node->now.unix_ms;
+    epoch->clock_ms = (node->now.us - node->root.clock_origin_us) / 1000;
+    epoch->kept = round->news.kept;
+    epoch->last = round->last;
+    /* A generation that has used up its numbers drains, and the next start has new ones. */
+    epoch->drain =
+        !round->last && (round->news.drain || (epoch->number & LAST_SEQUENCE) == LAST_SEQUENCE - 1);
+
+    /* Counted from when this round was due, so that its length does not stretch the interval. */
+    int64_t from_us = round->due_us < round->started_us ? round->due_us : round->started_us;
+    int64_t wait_us = from_us + node->settings.interval_ms * 1000 - node->now.us;
+    epoch->next_in_us = round->news.again || epoch->drain || wait_us < 0 ? 0 : wait_us;
+}
+
+static void record_news(struct draft *draft)
+{
+    const struct news *news = &draft->node->round.news;
+    struct roster *roster = &draft->node->root.roster;
+    for (size_t i = 0; i < news->stores.count; i++)
+        roster_set_watermark(roster, news->stores.at[i], news->deltas.at[i]);
+    for (size_t i = 0; i < news->health.count; i++)
+        *roster->members.at[news->health.at[i].rank]->health = news->health.at[i];
+    draft->roster_changed = news->stores.count > 0 || news->health.count > 0;
+    draft->epoch.logged = news->stores.count > 0;
+}
+
+/* The watermark stays, so the node's store is still counted once if it comes back. */
+static bool forget(struct draft *draft, const Welford__Forget *request, struct error *error)
+{
+    struct roster *roster = &draft->node->root.roster;
+    struct text name = text_of_bytes(request->node);
+    ptrdiff_t place = roster_find(roster, name);
+    if (place < 0)
+        return error_set(error, REASON(NOT_FOUND), "the cluster expects no node \"%s\"",
+                         TEXT_EXCERPT(name));
+    if (roster->members.at[place]->present)
+        return error_set(error, REASON(BAD_REQUEST),
+                         "%s is in the running job; only an absent node can be forgotten",
+                         TEXT_EXCERPT(name));
+    roster_remove(roster, (size_t)place);
+    draft->roster_changed = true;
+    draft->epoch.logged = true;
+    return true;
+}
+
+static Piece__Result *run_command(struct draft *draft, const struct command *command)
+{
+    const Welford__Request *request = arena_unpack(&draft->arena, &welford__request__descriptor,
+                                                   command->request.data, command->request.len);
+    assert(request && request->body_case == WELFORD__REQUEST__BODY_FORGET);
+    Piece__Result *result = arena_message(&draft->arena, &piece__result__descriptor);
+    result->rank = command->rank;
+    result->token = command->token;
+    struct error error;
+    if (forget(draft, request->forget, &error)) {
+        result->count = 1;
+    } else {
+        result->reason = error.reason;
+        result->error = arena_copy_string(&draft->arena, error.text);
+    }
+    return result;
+}
+
+void root_make_epoch(struct node *node)
+{
+    struct round *round = &node->round;
+    struct draft draft = {node, .epoch = PIECE__EPOCH__INIT};
+    Piece__Epoch *epoch = &draft.epoch;
+    stamp(&draft);
+    record_news(&draft);
+    replica_begin_epoch(&node->replica, epoch);
+
+    vec_push(&round->pieces, NULL); /* the head, once the rest is known */
+    delta_encode(&round->delta, &round->pieces);
+    for (size_t i = 1; i < round->pieces.count; i++)
+        replica_apply(&node->replica, round->pieces.at[i]);
+
+    epoch->results = ARENA_ARRAY(&draft.arena, Piece__Result *, round->news.commands.count);
+    for (size_t i = 0; i < round->news.commands.count; i++)
+        epoch->results[epoch->n_results++] = run_command(&draft, &round->news.commands.at[i]);
+
+    epoch->logged |= round->pieces.count > 1;
+    if (draft.roster_changed) {
+        struct piece *roster = roster_encode(&node->root.roster);
+        replica_apply(&node->replica, roster);
+        vec_push(&round->pieces, roster);
+    }
+    epoch->pieces = (uint32_t)round->pieces.count - 1;
+    epoch->nodes_expected = (uint32_t)node->root.roster.members.count;
+    round->pieces.at[0] = piece_pack(PIECE_EPOCH, epoch);
+    round->epoch = piece_unpack(round->pieces.at[0]);
+    arena_free(&draft.arena);
+}

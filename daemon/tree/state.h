@@ -1,0 +1,163 @@
+/* The inside of a node, shared by the files of tree/ alone. */
+#pragma once
+
+#include "daemon/replica/replica.h"
+#include "daemon/series/delta.h"
+#include "daemon/tree/node.h"
+#include "daemon/tree/roster.h"
+#include "daemon/tree/topology.h"
+
+enum phase {
+    /* recovery.c, in this order. A cluster without stores goes from PLANNING to IDLE. */
+    PHASE_REPORTING,     /* for the children's reports */
+    PHASE_PLANNING,      /* for the plan */
+    PHASE_LOADING,       /* until all have recorded the generation and have the state */
+    PHASE_CHECKPOINTING, /* until the keepers have it under the new generation */
+    PHASE_REPLAYING,     /* until this node has settled and read its journals */
+    /* round.c, in a loop. */
+    PHASE_IDLE,      /* for the round to be due */
+    PHASE_SEALING,   /* for this node's deltas */
+    PHASE_GATHERING, /* for the children's contributions, in order */
+    PHASE_LOGGING,   /* the root: for its log */
+    PHASE_RECEIVING, /* the others: for the epoch */
+    /* The end. */
+    PHASE_FINISHING, /* for the last epoch to be logged */
+    PHASE_DONE,
+};
+
+struct neighbour {
+    int rank;
+    struct pieces inbox;
+    size_t taken;     /* from the inbox */
+    bool heard, told; /* since the last node_advance */
+    int64_t heard_us, told_us;
+};
+
+struct journal {
+    uint64_t store;
+    bool durable;
+    uint64_t merged;      /* the last delta given to node_delta */
+    uint64_t contributed; /* the last one sent up */
+    uint64_t trimmed;
+    /* Trim up to `delta` once every keeper has `epoch`. */
+    struct {
+        uint64_t epoch, delta;
+    } trim;
+};
+
+struct command {
+    uint32_t rank;
+    uint64_t token;
+    ProtobufCBinaryData request; /* owned */
+};
+
+/* What rides up the tree beside the delta. */
+struct news {
+    bool again, drain;
+    uint64_t kept;
+    VEC(uint64_t) stores, deltas;
+    VEC(Piece__Health) health;
+    VEC(struct command) commands;
+};
+
+struct recovery {
+    VEC(Piece__Reports *) reports; /* this subtree's */
+    struct piece *plan, *roster;
+    bool state_loaded, ready_sent;
+    bool is_source;
+};
+
+struct keeper {
+    bool is_keeper;
+    uint64_t kept;          /* every epoch up to it is on disk, or was a heartbeat */
+    VEC(uint64_t) unstored; /* epochs that the store is writing */
+    bool behind;            /* it skipped an epoch, and needs a checkpoint */
+    bool compacting;
+    size_t log_bytes;
+};
+
+struct round {
+    int64_t due_us, started_us;
+    bool hurried, sealed;
+    struct delta delta;
+    struct news news;
+    uint32_t pieces_left;         /* of the contribution or the epoch being read */
+    bool reading;                 /* its head has been read */
+    Piece__Epoch *epoch;          /* being received, or logged by the root */
+    struct pieces pieces;         /* of that epoch, head first */
+    uint64_t ticket, next_ticket; /* fresh queries that this epoch and the next one answer */
+    bool last;
+};
+
+/* The root's alone. */
+struct root {
+    struct roster roster;
+    int64_t clock_origin_us;
+};
+
+struct node {
+    struct node_setup setup;
+    Piece__Settings settings;
+    enum phase phase;
+    struct instant now;
+
+    /* The children in the order of a reduce, then the parent. */
+    struct neighbour *neighbours;
+    int child_count, neighbour_count;
+    int next_child; /* the one being waited for */
+
+    VEC(struct work) work;
+    size_t work_taken;
+    unsigned store_jobs; /* of recovery, not yet answered */
+
+    struct replica replica;
+    uint64_t epoch; /* the last one applied whole */
+    VEC(struct journal) journals;
+
+    /* For the next contribution. */
+    struct delta pending;
+    VEC(struct command) commands;
+    Piece__Health health;
+    bool health_changed, drain;
+    uint64_t fresh_asked;
+
+    struct recovery recovery;
+    struct round round;
+    struct keeper keeper;
+    struct root root;
+};
+
+static inline bool node_is_root(const struct node *node)
+{
+    return node->setup.rank == 0;
+}
+
+static inline struct neighbour *node_parent(struct node *node)
+{
+    return &node->neighbours[node->child_count];
+}
+
+/* node.c. The senders do not take over the caller's hold; node_flood and node_emit do. */
+void node_emit(struct node *node, struct work work);
+void node_send(struct node *node, struct neighbour *to, struct piece *piece);
+void node_send_down(struct node *node, struct piece *piece);
+void node_flood(struct node *node, const struct neighbour *from, struct piece *piece);
+struct piece *neighbour_peek(const struct neighbour *neighbour);
+struct piece *neighbour_take(struct neighbour *neighbour);
+
+/* recovery.c and round.c. A step returns whether it changed anything. */
+bool recovery_step(struct node *node);
+void recovery_stored(struct node *node);
+void recovery_free(struct recovery *recovery);
+bool round_step(struct node *node);
+void round_hurry(struct node *node, const struct neighbour *from, uint64_t epoch);
+void round_free(struct round *round);
+
+/* root.c: turns the gathered round into the next epoch, and applies it to the working replica. */
+void root_start_clock(struct node *node);
+void root_make_epoch(struct node *node);
+
+/* keeper.c. */
+void keeper_log(struct node *node);
+void keeper_stored(struct node *node);
+void keeper_applied(struct node *node, struct snapshot *snapshot, uint64_t all_kept);

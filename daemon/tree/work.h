@@ -1,0 +1,76 @@
+/* What a node asks of the program around it. Whoever takes a work item owns what it points to. */
+#pragma once
+
+#include "daemon/replica/snapshot.h"
+
+enum work_kind {
+    /* Send `piece` to `rank`. Pieces between two ranks keep their order. */
+    WORK_SEND,
+    /* Seal every worker's delta. Give node_delta all that is committed by then, and call
+     * node_sealed. A failing disk does not hold this up. */
+    WORK_SEAL,
+    /* Answer from `snapshot` from now on. After the first, take samples. */
+    WORK_PUBLISH,
+    /* The command with the token `number` took effect, or failed: `result`. */
+    WORK_RESULT,
+    /* Take no more samples: the next WORK_SEAL is the last. */
+    WORK_DRAIN,
+    /* Log `text`. */
+    WORK_NOTE,
+    /* Every rank is ending: cleanly if `number` is 0, and otherwise refusing to start. */
+    WORK_FINISH,
+    /* End the job at once, because of `text`. */
+    WORK_ABORT,
+
+    /* The rest is for the stores, by their place among the node's reports; 0 is its own. All but
+     * WORK_TRIM and WORK_COMPACT are done in order, and each is answered by node_stored once it is
+     * on disk. While the disk fails they are tried again. */
+
+    /* Every store records that it has seen the generation `number`. */
+    WORK_RECORD,
+    /* Give node_loaded the pieces of the checkpoint of `store`, then those of its log. */
+    WORK_LOAD,
+    /* Store 0 replaces its checkpoint, log and roster with `snapshot`, in one step. */
+    WORK_CHECKPOINT,
+    /* Every store records the Settlement in the Plan `piece`. All drop their checkpoints and logs,
+     * except store 0 if `number` is 1: this node is a keeper. */
+    WORK_SETTLE,
+    /* Give node_delta the journal of `store` above the delta `number`. */
+    WORK_REPLAY,
+    /* Store 0 logs the epoch `number`: `pieces`. A Roster among them replaces the stored one. */
+    WORK_LOG,
+    /* `store` drops its journal up to the delta `number`. Not answered. */
+    WORK_TRIM,
+    /* As WORK_CHECKPOINT, but begun after earlier WORK_LOGs and done beside later ones, whose
+     * epochs and roster stay. It may be given up. Answered either way by node_compacted. */
+    WORK_COMPACT,
+};
+
+struct work {
+    enum work_kind kind;
+    int rank;
+    size_t store;
+    uint64_t number;
+    struct piece *piece;
+    struct pieces pieces;
+    struct snapshot *snapshot;
+    char *text;
+    struct work_result {
+        uint64_t epoch, count;
+        uint32_t reason; /* with `text`, if it failed */
+    } result;
+};
+
+static inline bool work_is_for_store(const struct work *work)
+{
+    return work->kind >= WORK_RECORD;
+}
+
+static inline void work_free(struct work *work)
+{
+    piece_release(work->piece);
+    pieces_release(&work->pieces);
+    snapshot_release(work->snapshot);
+    free(work->text);
+    *work = (struct work){0};
+}
