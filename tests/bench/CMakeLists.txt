@@ -1,3 +1,5 @@
 add_executable(bench_read_loop read_loop.c)
 add_executable(bench_client_push client_push.c)
 target_link_libraries(bench_client_push PRIVATE welford_static)
+add_executable(bench_fold fold.c)
+target_link_libraries(bench_fold PRIVATE moments)
