@@ -5,7 +5,7 @@
 
 #include "daemon/moments/moments.h"
 
-/* A shorter run is faster through the scalar fold. */
+/* The shortest run that fills the lanes of every fold. */
 #define FOLD_MIN_RUN 32
 
 /* Each function combines `count` samples of one series into `into`. If any of them is NaN or past
