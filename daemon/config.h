@@ -1,0 +1,36 @@
+/* welfordd's settings, from its flags and from the file that --config names. */
+#pragma once
+
+#include "daemon/base/alloc.h"
+#include "daemon/moments/fold.h"
+#include "proto/address.h"
+
+#define CONFIG_NAME_MAX_BYTES 200 /* of a node or a cluster */
+
+/* Names, ending in NULL once there is one. */
+typedef VEC(char *) config_names;
+
+struct config {
+    struct address listen;
+    char *state_dir; /* NULL: memory only */
+    char *node;      /* the short host name, unless --node gave another */
+    unsigned threads, max_connections;
+    const struct fold *fold;
+
+    /* Only the root's count. */
+    char *cluster;
+    int64_t interval_ms, stall_timeout_ms;
+    uint64_t max_series;
+    config_names expected_hosts; /* the short names in --hostfile */
+    bool take_over, accept_loss;
+};
+
+enum config_outcome {
+    CONFIG_RUN,
+    CONFIG_DONE, /* it printed the help or the version */
+    CONFIG_BAD,
+};
+
+/* A flag overrides the file. Call config_free after any outcome. */
+enum config_outcome config_read(struct config *config, int argc, char **argv, struct error *error);
+void config_free(struct config *config);
