@@ -14,3 +14,4 @@ add_library(system STATIC base/log.c base/system.c)
 target_link_libraries(system PUBLIC proto Threads::Threads)
 
 add_subdirectory(store)
+add_subdirectory(config)

@@ -7,7 +7,7 @@
 
 #define CONFIG_NAME_MAX_BYTES 200 /* of a node or a cluster */
 
-/* Names, ending in NULL once there is one. */
+/* Names, with a NULL at `count` once there is one. */
 typedef VEC(char *) config_names;
 
 struct config {
@@ -21,13 +21,18 @@ struct config {
     char *cluster;
     int64_t interval_ms, stall_timeout_ms;
     uint64_t max_series;
-    config_names expected_hosts; /* the short names in --hostfile */
+    char *hostfile;
+    config_names expected_hosts; /* the short names in --hostfile, each once */
     bool take_over, accept_loss;
+
+    /* What config_read acts on by itself. */
+    char *file;
+    bool check, help, version;
 };
 
 enum config_outcome {
     CONFIG_RUN,
-    CONFIG_DONE, /* it printed the help or the version */
+    CONFIG_DONE, /* it answered --help, --version or --check-config */
     CONFIG_BAD,
 };
 

@@ -1,0 +1,162 @@
+#include "daemon/config/config.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "daemon/config/hostfile.h"
+#include "daemon/config/settings.h"
+#include "daemon/config/values.h"
+
+static void *field_of(struct config *config, const struct config_option *option)
+{
+    return (char *)config + option->offset;
+}
+
+/* Whether a setting counts: flags override the file, and the last flag overrides the others. */
+static bool in_force(const settings_t *settings, const struct setting *setting)
+{
+    for (const struct setting *other = settings->at; other < settings->at + settings->count;
+         other++) {
+        if (other->option != setting->option || other->line)
+            continue;
+        if (setting->line || (other > setting && !setting->option->repeatable))
+            return false;
+    }
+    return true;
+}
+
+static bool apply(struct config *config, const struct setting *setting, struct error *error)
+{
+    const struct config_option *option = setting->option;
+    if (!*setting->value)
+        error_format(error, REASON(BAD_REQUEST), "the value is empty");
+    else if (option->type->parse(option, setting->value, field_of(config, option), error))
+        return true;
+    if (setting->line)
+        return error_wrap(error, "%s:%u: %s", config->file, setting->line, option->name);
+    return error_wrap(error, "--%s", option->name);
+}
+
+/* Applies the settings in force from `first` on. */
+static bool apply_from(struct config *config, const settings_t *settings, size_t first,
+                       struct error *error)
+{
+    for (size_t i = first; i < settings->count; i++) {
+        if (in_force(settings, &settings->at[i]) && !apply(config, &settings->at[i], error))
+            return false;
+    }
+    return true;
+}
+
+static bool is_set(const settings_t *settings, const struct config_option *option)
+{
+    for (size_t i = 0; i < settings->count; i++) {
+        if (settings->at[i].option == option)
+            return true;
+    }
+    return false;
+}
+
+static void add_defaults(settings_t *settings)
+{
+    for (const struct config_option *option = config_options; option->name; option++) {
+        if (option->fallback && !is_set(settings, option))
+            vec_push(settings, (struct setting){option, must_copy_string(option->fallback), 0});
+    }
+}
+
+static bool name_after_host(struct config *config, struct error *error)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    host_shorten(host);
+    config->node = must_copy_string(host);
+    return name_check(host, error) || error_wrap(error, "give --node, because of the host name");
+}
+
+/* From mpirun, since MPI has not started yet. */
+static bool is_root(void)
+{
+    const char *rank = getenv("OMPI_COMM_WORLD_RANK");
+    return !rank || strcmp(rank, "0") == 0;
+}
+
+/* Adds the file, the defaults and what follows from them to the flags, which are applied. */
+static bool complete(struct config *config, settings_t *settings, struct error *error)
+{
+    size_t flags = settings->count;
+    if (config->file && !file_read(config->file, settings, error))
+        return false;
+    add_defaults(settings);
+    if (!apply_from(config, settings, flags, error))
+        return false;
+    if (config->accept_loss && !config->take_over)
+        return error_set(error, REASON(BAD_REQUEST), "--accept-loss needs --take-over");
+    if (!config->node && !name_after_host(config, error))
+        return false;
+    /* The other hosts need no copy of the hostfile. */
+    return !config->hostfile || !is_root() ||
+           hostfile_read(config->hostfile, config->node, &config->expected_hosts, error);
+}
+
+static void print_setting(const struct setting *setting)
+{
+    const char *value = setting->value, *quote = "";
+    if (strpbrk(value, " #;'\""))
+        quote = strchr(value, '"') ? "'" : "\"";
+    printf("%s = %s%s%s\n", setting->option->name, quote, value, quote);
+}
+
+/* In the form of a config file. */
+static void print_settings(const struct config *config, const settings_t *settings)
+{
+    printf("# The settings are valid for node %s.\n", config->node);
+    for (const struct config_option *option = config_options; option->name; option++) {
+        for (size_t i = 0; i < settings->count && !option->flag_only; i++) {
+            if (settings->at[i].option == option && in_force(settings, &settings->at[i]))
+                print_setting(&settings->at[i]);
+        }
+    }
+    for (size_t i = 0; i < config->expected_hosts.count; i++)
+        printf("# expects %s\n", config->expected_hosts.at[i]);
+}
+
+static enum config_outcome decide(struct config *config, settings_t *settings, struct error *error)
+{
+    if (!apply_from(config, settings, 0, error))
+        return CONFIG_BAD;
+    if (config->help)
+        options_print_help();
+    else if (config->version)
+        puts("welfordd " WELFORD_VERSION);
+    else if (!complete(config, settings, error))
+        return CONFIG_BAD;
+    else if (config->check)
+        print_settings(config, settings);
+    else
+        return CONFIG_RUN;
+    return CONFIG_DONE;
+}
+
+enum config_outcome config_read(struct config *config, int argc, char **argv, struct error *error)
+{
+    *config = (struct config){0};
+    settings_t settings = {0};
+    enum config_outcome outcome =
+        flags_read(argc, argv, &settings, error) ? decide(config, &settings, error) : CONFIG_BAD;
+    for (size_t i = 0; i < settings.count; i++)
+        free(settings.at[i].value);
+    vec_free(&settings);
+    return outcome;
+}
+
+void config_free(struct config *config)
+{
+    for (const struct config_option *option = config_options; option->name; option++) {
+        if (option->type->free)
+            option->type->free(field_of(config, option));
+    }
+    hosts_free(&config->expected_hosts);
+    *config = (struct config){0};
+}

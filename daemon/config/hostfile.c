@@ -1,0 +1,135 @@
+#include "daemon/config/hostfile.h"
+
+#include <arpa/inet.h>
+
+#include "daemon/config/lines.h"
+#include "daemon/config/values.h"
+
+#define SPACES " \t"
+
+struct reading {
+    const char *self;
+    config_names *hosts, excluded;
+    bool in_comment; /* a C comment is open */
+};
+
+void host_shorten(char *host)
+{
+    struct in_addr address;
+    if (!strchr(host, ':') && inet_pton(AF_INET, host, &address) != 1)
+        host[strcspn(host, ".")] = '\0';
+}
+
+static bool hosts_have(const config_names *hosts, const char *host)
+{
+    for (size_t i = 0; i < hosts->count; i++) {
+        if (strcmp(hosts->at[i], host) == 0)
+            return true;
+    }
+    return false;
+}
+
+void hosts_free(config_names *hosts)
+{
+    for (size_t i = 0; i < hosts->count; i++)
+        free(hosts->at[i]);
+    vec_free(hosts);
+}
+
+/* Open MPI takes the comments of the shell and of C. */
+static void blank_comments(char *line, bool *in_comment)
+{
+    for (char *at = line; *at; at++) {
+        if (strncmp(at, *in_comment ? "*/" : "/*", 2) == 0) {
+            *in_comment = !*in_comment;
+            memset(at, ' ', 2);
+        } else if (*in_comment) {
+            *at = ' ';
+        } else if (*at == '#' || strncmp(at, "//", 2) == 0) {
+            *at = '\0';
+            return;
+        }
+    }
+}
+
+/* Checks the KEY=VALUE pairs after a host, so that a second host there is not missed. */
+static bool read_attributes(const char *at, bool *has_slots, struct error *error)
+{
+    while (*(at += strspn(at, SPACES))) {
+        struct text key = {at, strcspn(at, SPACES "=")};
+        const char *equals = at + key.size + strspn(at + key.size, SPACES);
+        if (*equals != '=')
+            return error_set(error, REASON(BAD_REQUEST),
+                             "expected one host a line, then such as slots=4, not \"%s\"",
+                             TEXT_EXCERPT(key));
+        struct text value = {equals + 1 + strspn(equals + 1, SPACES), 0};
+        value.size = strcspn(value.data, SPACES);
+        if (text_equal(key, text_of("slots")) && text_equal(value, text_of("0")))
+            *has_slots = false;
+        at = value.data + value.size;
+    }
+    return true;
+}
+
+static bool check_host(const char *host, struct error *error)
+{
+    struct in6_addr address;
+    if (strchr(host, ':') && inet_pton(AF_INET6, host, &address) != 1)
+        return error_set(error, REASON(BAD_REQUEST), "\"%s\" is not a host: write HOST slots=N",
+                         TEXT_EXCERPT(text_of(host)));
+    return name_check(host, error);
+}
+
+static bool is_loopback(const char *host)
+{
+    return strcmp(host, "localhost") == 0 || strcmp(host, "127.0.0.1") == 0 ||
+           strcmp(host, "::1") == 0;
+}
+
+static bool on_line(void *context, char *line, unsigned number, struct error *error)
+{
+    (void)number;
+    struct reading *reading = context;
+    blank_comments(line, &reading->in_comment);
+    char *rest, *host = strtok_r(line, SPACES, &rest);
+    if (!host)
+        return true;
+    config_names *list = *host == '^' ? &reading->excluded : reading->hosts;
+    char *after_user = strchr(host, '@');
+    host = after_user ? after_user + 1 : host + (*host == '^');
+    bool has_slots = true;
+    if (!check_host(host, error) || !read_attributes(rest, &has_slots, error))
+        return false;
+    host_shorten(host);
+    const char *name = is_loopback(host) ? reading->self : host;
+    if (has_slots && !hosts_have(list, name))
+        vec_push(list, must_copy_string(name));
+    return true;
+}
+
+static void remove_excluded(config_names *hosts, const config_names *excluded)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < hosts->count; i++) {
+        if (hosts_have(excluded, hosts->at[i]))
+            free(hosts->at[i]);
+        else
+            hosts->at[kept++] = hosts->at[i];
+    }
+    vec_push(hosts, NULL);
+    hosts->at[kept] = NULL;
+    hosts->count = kept;
+}
+
+bool hostfile_read(const char *path, const char *self, config_names *hosts, struct error *error)
+{
+    struct reading reading = {.self = self, .hosts = hosts};
+    bool ok = lines_read(path, on_line, &reading, error);
+    remove_excluded(hosts, &reading.excluded);
+    hosts_free(&reading.excluded);
+    if (ok && reading.in_comment)
+        return error_set(error, REASON(BAD_REQUEST), "%s: a /* comment is never closed", path);
+    if (ok && hosts->count == 0)
+        return error_set(error, REASON(BAD_REQUEST), "%s: the hostfile names no host", path);
+    return ok;
+}

@@ -1,0 +1,12 @@
+/* The hosts in an Open MPI hostfile, named as their nodes name themselves. */
+#pragma once
+
+#include "daemon/config/config.h"
+
+/* Fills `hosts` in the file's order, each host once. "localhost" and its addresses become `self`.
+ * The caller frees `hosts` with hosts_free, also after a failure. */
+bool hostfile_read(const char *path, const char *self, config_names *hosts, struct error *error);
+void hosts_free(config_names *hosts);
+
+/* Cuts the domain off a host name. An IP address stays whole. */
+void host_shorten(char *host);

@@ -1,0 +1,85 @@
+#include "daemon/config/options.h"
+
+#include <stdio.h>
+
+#include "daemon/config/config.h"
+#include "daemon/config/values.h"
+
+#define FIELD(kind, field) .type = &value_##kind, .offset = offsetof(struct config, field)
+
+static const char one_start[] =
+    "it is a decision for one start, and here it would hold for every restart";
+static const char an_action[] = "it is an action, not a setting";
+
+/* clang-format off */
+const struct config_option config_options[] = {
+    {"listen", "HOST:PORT", "serve the native protocol here",
+     FIELD(address, listen), .fallback = DEFAULT_SERVER, .heading = "Each node"},
+    {"http", "off", "this version serves no HTTP",
+     .type = &value_off},
+    {"state-dir", "DIR", "the state folder, with a subfolder a node",
+     FIELD(path, state_dir)},
+    {"node", "NAME", "name this host, in place of its short host name",
+     FIELD(name, node)},
+    {"threads", "N", "workers a rank",
+     FIELD(unsigned, threads), .fallback = "1", .min = 1, .max = 256},
+    {"max-connections", "N", "the most clients at once",
+     FIELD(unsigned, max_connections), .fallback = "10000", .min = 1, .max = 1000000},
+    {"fold", "NAME", "auto, avx512, avx2, neon or portable",
+     FIELD(fold, fold), .fallback = "auto"},
+
+    {"cluster", "NAME", "refuse clients that name another cluster",
+     FIELD(name, cluster), .fallback = "default",
+     .heading = "The whole cluster (only rank 0's values count)"},
+    {"interval", "DURATION", "the time between rounds, such as 50ms",
+     FIELD(duration, interval_ms), .fallback = "1s"},
+    {"stall-timeout", "DURATION", "end the job if a round is stuck this long",
+     FIELD(duration, stall_timeout_ms), .fallback = "30s"},
+    {"max-series", "N", "refuse new series past this many",
+     FIELD(uint64, max_series), .fallback = "250000", .min = 1, .max = 1000000000},
+    {"hostfile", "FILE", "expect a node on each host of this Open MPI hostfile",
+     FIELD(path, hostfile)},
+
+    {"take-over", NULL, "start without the last root's store",
+     FIELD(switch, take_over), .flag_only = one_start, .heading = "Only on the command line"},
+    {"accept-loss", NULL, "with --take-over: start although no keeper is left",
+     FIELD(switch, accept_loss), .flag_only = one_start},
+    {"config", "FILE", "read KEY = VALUE lines; a flag overrides its key",
+     FIELD(path, file), .flag_only = "one config file cannot include another"},
+    {"check-config", NULL, "check the settings, print them, and exit",
+     FIELD(switch, check), .flag_only = an_action},
+    {"help", NULL, "print this, and exit",
+     FIELD(switch, help), .flag_only = an_action},
+    {"version", NULL, "print the version, and exit",
+     FIELD(switch, version), .flag_only = an_action},
+    {0},
+};
+/* clang-format on */
+
+const struct config_option *option_find(struct text name)
+{
+    for (const struct config_option *option = config_options; option->name; option++) {
+        if (text_equal(name, text_of(option->name)))
+            return option;
+    }
+    return NULL;
+}
+
+void options_print_help(void)
+{
+    puts("Usage: [mpirun ...] welfordd [FLAG]...\n"
+         "Keeps the cluster-wide count, mean and variance of metric streams.\n"
+         "Ranks that share a host add their rank on that host to each port.");
+    for (const struct config_option *option = config_options; option->name; option++) {
+        if (option->heading)
+            printf("\n%s:\n", option->heading);
+        char flag[64];
+        snprintf(flag, sizeof flag, "--%s %s", option->name,
+                 option->argument ? option->argument : "");
+        printf("  %-25s %s", flag, option->help);
+        if (option->fallback)
+            printf(" [%s]", option->fallback);
+        putchar('\n');
+    }
+    puts("\nDefaults are in brackets. SIGUSR1, to mpirun or to any rank, drains the cluster.");
+}

@@ -1,0 +1,17 @@
+/* What the user wrote, before its values are parsed, and the two places where it is written. */
+#pragma once
+
+#include "daemon/base/alloc.h"
+#include "daemon/config/options.h"
+
+struct setting {
+    const struct config_option *option;
+    char *value;   /* owned by the list; "on" for a switch given as a flag */
+    unsigned line; /* in the config file; 0 for a flag */
+};
+
+typedef VEC(struct setting) settings_t;
+
+/* Both append to `settings`, in the order written. */
+bool flags_read(int argc, char **argv, settings_t *settings, struct error *error);
+bool file_read(const char *path, settings_t *settings, struct error *error);

@@ -1,0 +1,124 @@
+#include "daemon/config/values.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <strings.h>
+
+#include "daemon/config/config.h"
+#include "proto/duration.h"
+
+#define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+#define PARSER(name)                                                                               \
+    static bool name(const struct config_option *option __attribute__((unused)), const char *text, \
+                     void *field __attribute__((unused)), struct error *error)
+
+/* Is false, with an error that starts with the text. */
+#define refuse(text, format, ...)                                                                  \
+    error_set(error, REASON(BAD_REQUEST), "\"%s\" " format, TEXT_EXCERPT(text_of(text)),           \
+              ##__VA_ARGS__)
+
+bool name_check(const char *name, struct error *error)
+{
+    size_t size = strlen(name);
+    if (size == 0 || size > CONFIG_NAME_MAX_BYTES)
+        return refuse(name, "is not from 1 to %d bytes long", CONFIG_NAME_MAX_BYTES);
+    if (strspn(name, LETTERS DIGITS "._-:") < size || name[0] == '.' || name[0] == '-')
+        return refuse(name, "is not a name: use ASCII letters, digits and . _ - : "
+                            "and start with neither a dot nor a dash");
+    return true;
+}
+
+PARSER(parse_switch)
+{
+    bool on = strcasecmp(text, "on") == 0;
+    if (!on && strcasecmp(text, "off") != 0)
+        return refuse(text, "is neither on nor off");
+    *(bool *)field = on;
+    return true;
+}
+
+/* Digits only, because "250.000" and "1,5" mean different things in different places. */
+PARSER(parse_uint64)
+{
+    uint64_t value = strtoull(text, NULL, 10);
+    if (text[strspn(text, DIGITS)] || value < option->min || value > option->max)
+        return refuse(text, "is not a whole number from %" PRIu64 " to %" PRIu64 ", in digits only",
+                      option->min, option->max);
+    *(uint64_t *)field = value;
+    return true;
+}
+
+PARSER(parse_unsigned)
+{
+    uint64_t value;
+    if (!parse_uint64(option, text, &value, error))
+        return false;
+    *(unsigned *)field = (unsigned)value;
+    return true;
+}
+
+PARSER(parse_duration)
+{
+    int64_t *ms = field;
+    return duration_parse(text_of(text), ms, error) && (*ms > 0 || refuse(text, "is under 1ms"));
+}
+
+PARSER(parse_address)
+{
+    return address_parse(text_of(text), field, error);
+}
+
+PARSER(parse_path)
+{
+    const char *fault = text_fault(text_of(text));
+    if (fault)
+        return refuse(text, "%s", fault);
+    if (strlen(text) >= PATH_MAX)
+        return refuse(text, "is longer than a path can be, %d bytes", PATH_MAX - 1);
+    if (text[0] == '~' || text[0] == '$')
+        return refuse(text, "starts with %c, which only a shell expands: write the path out",
+                      text[0]);
+    *(char **)field = must_copy_string(text);
+    return true;
+}
+
+PARSER(parse_name)
+{
+    if (!name_check(text, error))
+        return false;
+    *(char **)field = must_copy_string(text);
+    return true;
+}
+
+PARSER(parse_fold)
+{
+    const struct fold *fold = fold_choose(text);
+    if (!fold)
+        return refuse(text, "is not a fold that this CPU runs: auto chooses %s here",
+                      fold_choose("auto")->name);
+    *(const struct fold **)field = fold;
+    return true;
+}
+
+PARSER(parse_off)
+{
+    return strcasecmp(text, "off") == 0 ||
+           refuse(text, "is not possible: this version takes only off");
+}
+
+static void free_string(void *field)
+{
+    free(*(char **)field);
+}
+
+const struct value_type value_switch = {parse_switch, NULL};
+const struct value_type value_unsigned = {parse_unsigned, NULL};
+const struct value_type value_uint64 = {parse_uint64, NULL};
+const struct value_type value_duration = {parse_duration, NULL};
+const struct value_type value_address = {parse_address, NULL};
+const struct value_type value_path = {parse_path, free_string};
+const struct value_type value_name = {parse_name, free_string};
+const struct value_type value_fold = {parse_fold, NULL};
+const struct value_type value_off = {parse_off, NULL};

@@ -1,0 +1,17 @@
+/* The kinds of value that an option can take, each with the type of its field. */
+#pragma once
+
+#include "daemon/config/options.h"
+
+extern const struct value_type value_switch;   /* bool */
+extern const struct value_type value_unsigned; /* unsigned, from the row's min to its max */
+extern const struct value_type value_uint64;   /* uint64_t, likewise */
+extern const struct value_type value_duration; /* int64_t milliseconds, above 0 */
+extern const struct value_type value_address;  /* struct address */
+extern const struct value_type value_path;     /* char * */
+extern const struct value_type value_name;     /* char *, which passes name_check */
+extern const struct value_type value_fold;     /* const struct fold * */
+extern const struct value_type value_off;      /* no field: only "off" passes */
+
+/* Whether a node or a cluster may have this name, which goes into paths and log lines. */
+bool name_check(const char *name, struct error *error);
