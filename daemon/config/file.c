@@ -65,6 +65,16 @@ static bool may_set(const settings_t *settings, const struct config_option *opti
     return true;
 }
 
+/* Text pasted from a web page has these, and at the start of a path they would pass unseen. */
+static const char *lookalike_in(const char *key, const char *raw)
+{
+    if (strstr(key, "\u00a0") || strncmp(raw, "\u00a0", 2) == 0)
+        return "a no-break space";
+    if (strncmp(raw, "\u201c", 3) == 0 || strncmp(raw, "\u2018", 3) == 0)
+        return "a typographic quote";
+    return NULL;
+}
+
 static bool add_setting(struct reading *reading, const char *key, const char *raw)
 {
     struct error *error = reading->error;
@@ -74,6 +84,10 @@ static bool add_setting(struct reading *reading, const char *key, const char *ra
     if (!raw || strpbrk(key, " \t"))
         return error_set(error, REASON(BAD_REQUEST), "expected KEY = VALUE, not \"%s\"",
                          TEXT_EXCERPT(text_of(key)));
+    const char *lookalike = lookalike_in(key, raw);
+    if (lookalike)
+        return error_set(error, REASON(BAD_REQUEST), "the line has %s: type a plain one",
+                         lookalike);
     if (!option)
         return error_set(error, REASON(BAD_REQUEST),
                          "unknown key \"%s\"; the keys are the flags in welfordd --help",

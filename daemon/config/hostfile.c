@@ -77,6 +77,11 @@ static bool check_host(const char *host, struct error *error)
     if (strchr(host, ':') && inet_pton(AF_INET6, host, &address) != 1)
         return error_set(error, REASON(BAD_REQUEST), "\"%s\" is not a host: write HOST slots=N",
                          TEXT_EXCERPT(text_of(host)));
+    /* Taken for a name, a mistyped address would be cut at its first dot. */
+    if (strchr(host, '.') && !host[strspn(host, "0123456789.")] &&
+        inet_pton(AF_INET, host, &address) != 1)
+        return error_set(error, REASON(BAD_REQUEST), "\"%s\" is not an IP address",
+                         TEXT_EXCERPT(text_of(host)));
     return name_check(host, error);
 }
 
