@@ -12,6 +12,8 @@
 
 void round_hurry(struct node *node, const struct neighbour *from, uint64_t epoch)
 {
+    /* From the parent, right behind an epoch that is still in the inbox. */
+    node->round.hurry_next |= node->phase == PHASE_RECEIVING && epoch == node->epoch + 2;
     if (node->phase < PHASE_IDLE || node->phase >= PHASE_FINISHING || node->round.hurried ||
         epoch != node->epoch + 1)
         return;
@@ -24,6 +26,9 @@ void round_hurry(struct node *node, const struct neighbour *from, uint64_t epoch
 static bool start(struct node *node)
 {
     struct round *round = &node->round;
+    if (round->hurry_next)
+        round_hurry(node, node_parent(node), node->epoch + 1);
+    round->hurry_next = false;
     if (node->fresh_asked > round->next_ticket || node->drain || node->commands.count > 0)
         round_hurry(node, NULL, node->epoch + 1);
     if (!round->hurried && node->now.us < round->due_us)

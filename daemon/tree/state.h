@@ -78,7 +78,7 @@ struct keeper {
 
 struct round {
     int64_t due_us, started_us;
-    bool hurried, sealed;
+    bool hurried, hurry_next, sealed;
     struct delta delta;
     struct news news;
     uint32_t pieces_left;         /* of the contribution or the epoch being read */
