@@ -1,0 +1,388 @@
+#include "tests/sim/ledger.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define LARGEST_VALUE 1000
+
+struct totals {
+    int64_t count, sum, squares;
+};
+
+struct ledger {
+    VEC(struct batch) batches;
+    size_t open;
+    uint64_t acknowledgements;
+    VEC(uint64_t) restored_stores;
+    bool rewound;
+    unsigned settled_job, served_job; /* the last that got so far anywhere */
+
+    /* Of this job. */
+    uint64_t first_epoch;
+    VEC(uint64_t) digests;
+};
+
+#define FOR_BATCHES(batch, ledger)                                                                 \
+    for (struct batch *batch = (ledger)->batches.at;                                               \
+         (batch) && (batch) < (ledger)->batches.at + (ledger)->batches.count; (batch)++)
+
+struct ledger *ledger_new(void)
+{
+    return must_zalloc(sizeof(struct ledger));
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    FOR_BATCHES (batch, ledger) {
+        free(batch->ids);
+        free(batch->values);
+    }
+    vec_free(&ledger->batches);
+    vec_free(&ledger->restored_stores);
+    vec_free(&ledger->digests);
+    free(ledger);
+}
+
+size_t ledger_add_batch(struct world *world)
+{
+    struct batch batch = {.count = 1 + pick(world, world->setup.batch_samples)};
+    batch.is_run = batch.count < 100 && one_in(world, 2);
+    batch.ids = must_alloc(batch.count * sizeof *batch.ids);
+    batch.values = must_alloc(batch.count * sizeof *batch.values);
+    for (size_t i = 0; i < batch.count; i++) {
+        batch.ids[i] = batch.is_run && i > 0 ? batch.ids[0] : pick(world, world->setup.series);
+        batch.values[i] = 1 + pick(world, LARGEST_VALUE);
+    }
+    vec_push(&world->ledger->batches, batch);
+    world->ledger->open++;
+    return world->ledger->batches.count - 1;
+}
+
+const struct batch *ledger_batch(const struct world *world, size_t entry)
+{
+    return &world->ledger->batches.at[entry];
+}
+
+size_t ledger_open_batches(const struct world *world)
+{
+    return world->ledger->open;
+}
+
+uint64_t ledger_acknowledgements(const struct world *world)
+{
+    return world->ledger->acknowledgements;
+}
+
+size_t ledger_counted(const struct world *world)
+{
+    size_t count = 0;
+    FOR_BATCHES (batch, world->ledger)
+        count += batch->seen_in != 0;
+    return count;
+}
+
+bool ledger_is_rewound(const struct world *world)
+{
+    return world->ledger->rewound;
+}
+
+bool ledger_was_restored(const struct world *world, uint64_t store)
+{
+    for (size_t i = 0; i < world->ledger->restored_stores.count; i++)
+        if (world->ledger->restored_stores.at[i] == store)
+            return true;
+    return false;
+}
+
+/* ---- A batch's way ---- */
+
+/* NULL for a shared series. */
+static struct batch *batch_of_key(const struct ledger *ledger, const char *key)
+{
+    return key[0] == RECEIPT_PREFIX[0] ? &ledger->batches.at[strtoul(key + 1, NULL, 10)] : NULL;
+}
+
+void ledger_committed(struct world *world, const struct disk *disk, const struct seal *seal)
+{
+    const char *keys = seal->keys.at;
+    for (size_t i = 0; i < seal->moments.count; i++) {
+        const char *key = keys_next(&keys).data;
+        struct batch *batch = batch_of_key(world->ledger, key);
+        if (!batch)
+            continue;
+        trace(world, "%s commits %s in delta %" PRIu64, disk->node, key, disk->last);
+        check(!batch->store, "%s commits %s a second time", disk->node, key);
+        batch->store = disk->id;
+        batch->delta = disk->last;
+        batch->excused = !disk->durable;
+    }
+}
+
+void ledger_answered(struct world *world, const struct seal *seal)
+{
+    const char *keys = seal->keys.at;
+    for (size_t i = 0; i < seal->moments.count; i++) {
+        struct batch *batch = batch_of_key(world->ledger, keys_next(&keys).data);
+        if (batch) {
+            batch->answered = ++world->ledger->acknowledgements;
+            batch->answered_job = world->job.number;
+        }
+    }
+}
+
+void ledger_acknowledged(struct world *world, size_t entry)
+{
+    world->ledger->batches.at[entry].acknowledged = true;
+    world->ledger->open--;
+}
+
+void ledger_doubted(struct world *world, size_t entry)
+{
+    trace(world, RECEIPT_PREFIX "%zu is in doubt", entry);
+    world->ledger->open--;
+}
+
+/* ---- What may be lost ---- */
+
+static void forget_epochs_after(struct ledger *ledger, uint64_t epoch)
+{
+    FOR_BATCHES (batch, ledger)
+        if (batch->held_since > epoch)
+            batch->held_since = 0;
+}
+
+static void rewind_history(struct ledger *ledger)
+{
+    ledger->rewound = true;
+    forget_epochs_after(ledger, 0);
+}
+
+void ledger_destroyed(struct world *world, uint64_t store, uint64_t last, bool restored)
+{
+    FOR_BATCHES (batch, world->ledger) {
+        if (batch->store == store && batch->delta > last) {
+            batch->store = batch->delta = 0;
+            batch->excused = true;
+        }
+    }
+    if (restored) {
+        vec_push(&world->ledger->restored_stores, store);
+        world->ledger->rewound = true;
+    }
+}
+
+#define FOR_DISKS(disk, world)                                                                     \
+    for (const struct rank *rank_ = (world)->job.ranks;                                            \
+         rank_ < (world)->job.ranks + (world)->job.size; rank_++)                                  \
+        for (struct disk *const *at_ = rank_->store.disks, *disk;                                  \
+             at_ < rank_->store.disks + rank_->store.disk_count && ((disk) = *at_); at_++)
+
+void ledger_noted(struct world *world, const char *note)
+{
+    if (strncmp(note, "lost: ", 6) != 0)
+        return;
+    check(world->job.flags == ACCEPT_LOSS, "without --accept-loss: %s", note);
+    rewind_history(world->ledger);
+    char node[NAME_SIZE];
+    int from = 0;
+    if (sscanf(note, "lost: the samples that %23s took in its deltas %n", node, &from) != 1)
+        return;
+    REACH(world, LOST_DELTAS);
+    char *to;
+    uint64_t first = strtoull(note + from, &to, 10), last = strtoull(to + strlen(" to "), NULL, 10);
+    FOR_DISKS (disk, world) {
+        if (!disk->durable || strcmp(disk->node, node) != 0)
+            continue;
+        FOR_BATCHES (batch, world->ledger)
+            batch->excused |=
+                batch->store == disk->id && batch->delta >= first && batch->delta <= last;
+    }
+}
+
+bool ledger_would_fork(const struct world *world)
+{
+    const struct ledger *ledger = world->ledger;
+    bool knows_start = false, knows_state = false;
+    FOR_DISKS (disk, world) {
+        knows_start |= disk->recorded_job >= ledger->settled_job;
+        knows_state |= disk->settled_job >= ledger->served_job && disk->settled_job > 0;
+    }
+    return ledger->settled_job > 0 && !(knows_start && knows_state);
+}
+
+void ledger_planned(struct world *world)
+{
+    struct ledger *ledger = world->ledger;
+    uint64_t kept = 0;
+    bool restored = false, forks = ledger_would_fork(world);
+    FOR_DISKS (disk, world) {
+        if (disk->settled_job >= ledger->served_job && disk->kept > kept)
+            kept = disk->kept;
+        restored |= disk->restored;
+    }
+    REACHED(world, FORKED) += forks;
+    REACHED(world, RESTORED_JOINS) += restored;
+    REACHED(world, TAKE_OVER) += world->job.flags == TAKE_OVER;
+    REACHED(world, ACCEPT_LOSS) += world->job.flags == ACCEPT_LOSS;
+    if (forks || restored)
+        rewind_history(ledger);
+    else if (world->job.flags)
+        forget_epochs_after(ledger, kept);
+}
+
+void ledger_job_ended(struct world *world)
+{
+    struct ledger *ledger = world->ledger;
+    if (world->job.settled > 0)
+        ledger->settled_job = world->job.number;
+    if (world->job.serving > 0 && world->job.durable)
+        ledger->served_job = world->job.number;
+    FOR_BATCHES (batch, ledger)
+        batch->seen_in = 0;
+    ledger->digests.count = 0;
+}
+
+/* ---- Epochs ---- */
+
+static void add_batch(struct totals *totals, const struct batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        int64_t value = (int64_t)batch->values[i];
+        totals[batch->ids[i]].count++;
+        totals[batch->ids[i]].sum += value;
+        totals[batch->ids[i]].squares += value * value;
+    }
+}
+
+static void check_series(const char *key, const struct moments *got, const struct totals *exact)
+{
+    check(got->count.hi == (double)exact->count && got->sum.hi == (double)exact->sum,
+          "%s has count %.17g and sum %.17g, not %" PRId64 " and %" PRId64, key, got->count.hi,
+          got->sum.hi, exact->count, exact->sum);
+    double m2 = (double)(exact->count * exact->squares - exact->sum * exact->sum) / got->count.hi;
+    check(fabs(got->m2.hi - m2) <= 1e-13 * m2, "%s has M2 %.17g, not %.17g", key, got->m2.hi, m2);
+}
+
+static void check_shared(const struct world *world, const struct snapshot *snapshot, bool all)
+{
+    struct totals *totals = must_zalloc(world->setup.series * sizeof *totals);
+    FOR_BATCHES (batch, world->ledger)
+        if (all || batch->seen_in)
+            add_batch(totals, batch);
+    struct order_cursor cursor;
+    order_seek(&cursor, snapshot->order, text_of(SHARED_PREFIX));
+    for (const struct key *key; (key = order_next(&cursor));) {
+        struct totals *exact = &totals[strtoul(key->data + 1, NULL, 10)];
+        check_series(key->data, &snapshot_series(snapshot, key->id)->total, exact);
+        exact->count = 0;
+    }
+    for (unsigned id = 0; id < world->setup.series; id++)
+        check(totals[id].count == 0, "the series " SHARED_PREFIX "%u is missing", id);
+    free(totals);
+}
+
+void ledger_check_all(const struct world *world, const struct snapshot *snapshot)
+{
+    check_shared(world, snapshot, true);
+}
+
+static void read_receipts(const struct world *world, const struct snapshot *snapshot)
+{
+    size_t receipts = 0;
+    struct order_cursor cursor;
+    order_seek(&cursor, snapshot->order, text_of(RECEIPT_PREFIX));
+    struct batch *batch;
+    for (const struct key *key;
+         (key = order_next(&cursor)) && (batch = batch_of_key(world->ledger, key->data));) {
+        double count = snapshot_series(snapshot, key->id)->total.count.hi;
+        check(count == 1, "%s is counted %g times", key->data, count);
+        receipts++;
+        batch->seen_in = batch->seen_in ? batch->seen_in : snapshot->epoch;
+        if (world->job.durable && !batch->held_since)
+            batch->held_since = snapshot->epoch;
+    }
+    check(receipts == ledger_counted(world), "an epoch lacks a batch of the one before");
+}
+
+static void check_recovered(const struct world *world)
+{
+    struct ledger *ledger = world->ledger;
+    FOR_BATCHES (batch, ledger) {
+        if (batch->seen_in)
+            continue;
+        ptrdiff_t entry = batch - ledger->batches.at;
+        check(!batch->held_since || ledger->rewound,
+              RECEIPT_PREFIX "%td was in the epoch %#" PRIx64 ", and is gone", entry,
+              batch->held_since);
+        batch->held_since = 0;
+        FOR_DISKS (disk, world)
+            check(batch->store != disk->id || batch->excused,
+                  RECEIPT_PREFIX "%td is in delta %" PRIu64 " of %s, and is not recovered", entry,
+                  batch->delta, disk->node);
+    }
+}
+
+static uint64_t digest_of(const struct snapshot *snapshot)
+{
+    const uint64_t head[] = {(uint64_t)snapshot->unix_ms,     (uint64_t)snapshot->clock_ms,
+                             (uint64_t)snapshot->interval_ms, snapshot->nodes_reporting,
+                             snapshot->nodes_expected,        snapshot->series_count};
+    uint64_t digest = XXH3_64bits(head, sizeof head);
+    /* All ranks share one copy of a piece, so reading a long roster on each would tell nothing. */
+    digest = XXH3_64bits_withSeed(snapshot->roster->data, size_min(snapshot->roster->size, 1024),
+                                  digest + snapshot->roster->size);
+    for (uint32_t id = 0; id < snapshot->series_count; id++) {
+        const struct series *series = snapshot_series(snapshot, id);
+        digest = XXH3_64bits_withSeed(series->key->data, series->key->size,
+                                      digest + (uint64_t)series->updated_ms);
+        digest = XXH3_64bits_withSeed(&series->total, sizeof series->total, digest);
+    }
+    return digest;
+}
+
+void ledger_published(const struct rank *rank)
+{
+    struct world *world = rank->world;
+    struct ledger *ledger = world->ledger;
+    const struct snapshot *snapshot = rank->snapshot;
+    if (rank->number > 0) {
+        uint64_t place = snapshot->epoch - ledger->first_epoch;
+        check(place < ledger->digests.count && ledger->digests.at[place] == digest_of(snapshot),
+              "rank %d differs from the root in the epoch %#" PRIx64, rank->number,
+              snapshot->epoch);
+        return;
+    }
+    trace(world, "epoch %#" PRIx64 " has %zu series", snapshot->epoch, snapshot->series_count);
+    REACH(world, EPOCH);
+    bool is_first = ledger->digests.count == 0;
+    if (is_first) {
+        check(snapshot->epoch > ledger->first_epoch || !world->job.durable || ledger->rewound,
+              "the epoch %#" PRIx64 " is used again", snapshot->epoch);
+        ledger->first_epoch = snapshot->epoch;
+    }
+    vec_push(&ledger->digests, digest_of(snapshot));
+    if (!world->setup.receipts)
+        return;
+    read_receipts(world, snapshot);
+    check_shared(world, snapshot, false);
+    if (is_first && world->job.durable)
+        check_recovered(world);
+}
+
+void ledger_check_fresh(const struct rank *rank, uint64_t acknowledgements)
+{
+    const struct ledger *ledger = rank->world->ledger;
+    FOR_BATCHES (batch, ledger)
+        if (batch->answered_job == rank->world->job.number && batch->answered <= acknowledgements)
+            check(batch->seen_in && batch->seen_in <= rank->snapshot->epoch,
+                  "a fresh answer of rank %d lacks " RECEIPT_PREFIX "%td", rank->number,
+                  batch - ledger->batches.at);
+}
+
+void ledger_check_acknowledged(const struct world *world)
+{
+    FOR_BATCHES (batch, world->ledger)
+        check(batch->seen_in || !batch->acknowledged || batch->excused,
+              RECEIPT_PREFIX "%td was acknowledged, and is lost",
+              batch - world->ledger->batches.at);
+}

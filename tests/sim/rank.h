@@ -1,0 +1,120 @@
+/* One process of a job: a real node, and the models around it that stand for the daemon's threads.
+ */
+#pragma once
+
+#include "daemon/ingest/session.h"
+#include "daemon/tree/topology.h"
+#include "tests/sim/world.h"
+
+#define WORKERS 2
+
+enum rank_state {
+    RANK_RUNNING,
+    RANK_STOPPED,
+    RANK_ENDED,
+};
+
+struct link {
+    int rank;
+    int64_t busy_until_us;
+};
+
+/* What is here and not yet in `disks` is lost in a crash. */
+struct model_store {
+    struct disk *disks[HOST_MAX_RANKS]; /* its own first */
+    size_t disk_count;
+    uint64_t trims[HOST_MAX_RANKS]; /* reach the disk with the next write */
+
+    VEC(struct seal *) seals; /* NULL is a barrier */
+    size_t written;           /* seals on disk and not yet answered */
+    uint64_t answered;        /* the last delta that was */
+
+    VEC(struct work) work;
+    size_t progress; /* within the first */
+    struct snapshot *compacting;
+    unsigned given_up; /* compactions, in a row */
+};
+
+struct worker {
+    struct intake intake;
+    bool seal_due;
+    uint64_t round_sequence; /* of its first seal after the round's */
+};
+
+struct rank {
+    struct world *world;
+    int number;
+    struct host *host;
+    int place;
+    enum rank_state state;
+    VEC(struct event) waiting;
+
+    struct node *node;
+    int64_t wake_us;
+    struct snapshot *snapshot; /* NULL until it serves */
+    bool draining;
+    uint64_t samples;
+
+    uint64_t tickets;        /* the last fresh query */
+    VEC(uint64_t) questions; /* for each one unanswered, the acknowledgements before it */
+    uint64_t commands, results;
+    struct work_result result; /* the last one */
+
+    VEC(struct link) links;
+    VEC(unsigned) arrivals; /* the steps at which this round's contributions were ready */
+    unsigned step;
+
+    struct model_store store;
+    struct streams streams;
+    struct worker workers[WORKERS];
+    VEC(struct connection *) unready;
+};
+
+static inline struct rank *rank_of(struct world *world, int number)
+{
+    return &world->job.ranks[number];
+}
+
+/* ---- rank.c: the cluster's thread ---- */
+
+/* Its world, number, host, place and disks are set. */
+void rank_start(struct rank *rank);
+void rank_free(struct rank *rank);
+
+/* After an event for the node. It runs a little later, so that events come to it in bunches. */
+void rank_wake(struct rank *rank);
+
+void rank_stop(struct rank *rank);
+void rank_continue(struct rank *rank);
+void rank_kill(struct rank *rank);
+
+void rank_ask_fresh(struct rank *rank);
+void rank_ask_forget(struct rank *rank, const char *node);
+
+/* Ask, and wait for the answer. */
+const struct snapshot *fresh(struct world *world, int rank);
+struct work_result forget(struct world *world, int rank, const char *node);
+
+/* ---- network.c ---- */
+
+void network_send(struct rank *from, int to, struct piece *piece);
+
+/* When something sent now arrives, behind what `busy_until_us` has seen. */
+int64_t network_arrival(struct world *world, int64_t *busy_until_us);
+
+/* ---- store.c: the store's thread ---- */
+
+/* NULL is a barrier. */
+void model_store_commit(struct rank *rank, struct seal *seal);
+void model_store_work(struct rank *rank, struct work work);
+void model_store_free(struct rank *rank);
+
+/* ---- worker.c: the workers ---- */
+
+void workers_start(struct rank *rank);
+void workers_seal(struct rank *rank);
+void workers_publish(struct rank *rank);
+void workers_committed(struct rank *rank, struct seal *seal);
+
+/* The connections must be closed. */
+void workers_free(struct rank *rank);

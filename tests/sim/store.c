@@ -1,0 +1,299 @@
+/* The store's thread, as work.h and store.h describe it, with all the freedom that they leave.
+ *
+ * Commits, the tree's work and a compaction go on side by side. A write and its answer are two
+ * events, so a crash can come before either; so are the writes to two stores of one rank. */
+#include <inttypes.h>
+
+#include "tests/sim/ledger.h"
+#include "tests/sim/rank.h"
+
+#define RETRY_US (50 * MS)
+
+static void soon(struct rank *rank, void (*run)(struct world *, const struct event *))
+{
+    world_after(rank->world, world_delay(rank->world, MS), (struct event){run, .rank = rank});
+}
+
+static void after_write(struct rank *rank, void (*run)(struct world *, const struct event *))
+{
+    struct world *world = rank->world;
+    world_after(world, rank->host->disk_lag_us + world_delay(world, world->setup.disk_us),
+                (struct event){run, .rank = rank});
+}
+
+/* False if the disk fails; the event is then tried again. */
+static bool begin_write(struct world *world, const struct event *event)
+{
+    struct model_store *store = &event->rank->store;
+    if (!store->disks[0]->durable)
+        return true;
+    if (event->rank->host->disk_failing) {
+        REACH(world, FAILED_WRITE);
+        world_after(world, RETRY_US, *event);
+        return false;
+    }
+    REACH(world, WRITE);
+    for (size_t i = 0; i < store->disk_count; i++) {
+        REACHED(world, TRIMMED) += store->trims[i] > store->disks[i]->trimmed;
+        disk_trim(store->disks[i], store->trims[i]);
+    }
+    return true;
+}
+
+/* ---- Commits ---- */
+
+static void write_seals(struct world *world, const struct event *event);
+
+static void pass_barrier(struct rank *rank)
+{
+    node_sealed(rank->node);
+    rank_wake(rank);
+}
+
+static void answer_seals(struct world *world, const struct event *event)
+{
+    (void)world;
+    struct rank *rank = event->rank;
+    struct model_store *store = &rank->store;
+    for (size_t i = 0; i < store->written; i++) {
+        struct seal *seal = store->seals.at[i];
+        if (!seal) {
+            pass_barrier(rank);
+            continue;
+        }
+        Piece__Part part = seal_part(seal);
+        if (seal->moments.count > 0)
+            node_delta(rank->node, 0, ++store->answered, &part);
+        workers_committed(rank, seal);
+    }
+    vec_remove(&store->seals, 0, store->written);
+    store->written = 0;
+    if (store->seals.count == 1 && !store->seals.at[0]) {
+        store->seals.count = 0;
+        pass_barrier(rank);
+    } else if (store->seals.count > 0) {
+        after_write(rank, write_seals);
+    }
+}
+
+static void write_seals(struct world *world, const struct event *event)
+{
+    struct rank *rank = event->rank;
+    struct model_store *store = &rank->store;
+    if (!begin_write(world, event)) {
+        for (size_t i = 0; i < store->seals.count; i++) {
+            if (!store->seals.at[i]) {
+                vec_remove(&store->seals, i, 1);
+                pass_barrier(rank);
+            }
+        }
+        return;
+    }
+    for (; store->written < store->seals.count; store->written++) {
+        const struct seal *seal = store->seals.at[store->written];
+        if (seal) {
+            disk_commit(store->disks[0], seal);
+            ledger_committed(world, store->disks[0], seal);
+        }
+    }
+    soon(rank, answer_seals);
+}
+
+void model_store_commit(struct rank *rank, struct seal *seal)
+{
+    if (!seal && rank->store.seals.count == 0) {
+        pass_barrier(rank);
+        return;
+    }
+    vec_push(&rank->store.seals, seal);
+    if (rank->store.seals.count == 1)
+        after_write(rank, write_seals);
+}
+
+/* ---- The tree's work ---- */
+
+static void do_work(struct world *world, const struct event *event);
+
+static void next_work(struct rank *rank)
+{
+    struct model_store *store = &rank->store;
+    work_free(&store->work.at[0]);
+    vec_remove(&store->work, 0, 1);
+    store->progress = 0;
+    if (store->work.count > 0)
+        after_write(rank, do_work);
+}
+
+static void answer_work(struct world *world, const struct event *event)
+{
+    (void)world;
+    next_work(event->rank);
+    node_stored(event->rank->node);
+    rank_wake(event->rank);
+}
+
+static void finish_compaction(struct world *world, const struct event *event)
+{
+    struct rank *rank = event->rank;
+    struct model_store *store = &rank->store;
+    if (!rank->host->disk_failing && !one_in(world, 8) && begin_write(world, event)) {
+        disk_compact(store->disks[0], store->compacting);
+        store->given_up = 0;
+        REACH(world, COMPACTED);
+    } else {
+        store->given_up++;
+        REACH(world, COMPACTION_GIVEN_UP);
+    }
+    snapshot_release(store->compacting);
+    store->compacting = NULL;
+    node_compacted(rank->node);
+    rank_wake(rank);
+}
+
+/* These do one step of their work, and return whether it was the last. */
+
+static bool load(struct rank *rank, const struct disk *disk, size_t step)
+{
+    const struct pieces *pieces = step == 0 ? &disk->checkpoint : &disk->log.at[step - 1].pieces;
+    for (size_t i = 0; i < pieces->count; i++)
+        node_loaded(rank->node, piece_hold(pieces->at[i]));
+    rank_wake(rank);
+    return step == disk->log.count;
+}
+
+static bool replay(struct rank *rank, const struct work *work, size_t step)
+{
+    const struct disk *disk = rank->store.disks[work->store];
+    check(work->number >= disk->trimmed, "%s must replay what it has trimmed", disk->node);
+    uint64_t number = work->number + 1 + step;
+    if (number > disk->last)
+        return true;
+    Piece__Part *part = piece_unpack(disk->journal.at[number - disk->trimmed - 1]);
+    node_delta(rank->node, work->store, number, part);
+    message_free(part);
+    REACH(rank->world, REPLAYED);
+    REACHED(rank->world, ADOPTED_JOURNAL) += work->store > 0;
+    return false;
+}
+
+static bool record(struct rank *rank, const struct work *work, size_t step)
+{
+    struct job *job = &rank->world->job;
+    struct disk *disk = rank->store.disks[step];
+    check(work->number >= disk->next_generation, "%s sees a generation again", disk->node);
+    if (disk->durable && job->recorded++ == 0)
+        ledger_planned(rank->world);
+    disk->next_generation = work->number + 1;
+    disk->recorded_job = job->number;
+    return step + 1 == rank->store.disk_count;
+}
+
+static bool settle(struct rank *rank, const struct work *work, size_t step)
+{
+    struct job *job = &rank->world->job;
+    struct disk *disk = rank->store.disks[step];
+    piece_release(disk->plan);
+    disk->plan = piece_hold(work->piece);
+    if (step > 0 || work->number == 0)
+        disk_drop_state(disk);
+    disk->settled_job = job->number;
+    disk->restored = false;
+    job->settled += disk->durable;
+    return step + 1 == rank->store.disk_count;
+}
+
+static bool checkpoint(struct rank *rank, const struct work *work)
+{
+    check(!rank->store.compacting, "rank %d checkpoints during a compaction", rank->number);
+    disk_drop_state(rank->store.disks[0]);
+    disk_compact(rank->store.disks[0], work->snapshot);
+    rank->world->job.checkpointed++;
+    REACHED(rank->world, CAUGHT_UP) += rank->snapshot != NULL;
+    return true;
+}
+
+/* A log may reach its limit once more for each compaction that was given up or is under way. */
+static bool log_epoch(struct rank *rank, const struct work *work)
+{
+    struct disk *disk = rank->store.disks[0];
+    if (rank->snapshot) {
+        size_t limit = size_max(rank->world->setup.log_bytes, 2 * snapshot_bytes(rank->snapshot));
+        check(disk_log_bytes(disk) <= (3 + 2 * rank->store.given_up) * limit,
+              "the log of %s has grown to %zu bytes", disk->node, disk_log_bytes(disk));
+    }
+    disk_log(disk, work->number, &work->pieces);
+    return true;
+}
+
+static bool do_step(struct rank *rank, const struct work *work, size_t step)
+{
+    switch (work->kind) {
+    case WORK_RECORD:
+        return record(rank, work, step);
+    case WORK_LOAD:
+        return load(rank, rank->store.disks[work->store], step);
+    case WORK_CHECKPOINT:
+        return checkpoint(rank, work);
+    case WORK_SETTLE:
+        return settle(rank, work, step);
+    case WORK_REPLAY:
+        return replay(rank, work, step);
+    default:
+        return log_epoch(rank, work);
+    }
+}
+
+static void do_work(struct world *world, const struct event *event)
+{
+    static const char *const names[] = {"record", "load", "checkpoint", "settle", "replay", "log"};
+    struct rank *rank = event->rank;
+    struct model_store *store = &rank->store;
+    const struct work *work = &store->work.at[0];
+    if (work->kind == WORK_COMPACT) {
+        check(!store->compacting, "rank %d compacts twice at once", rank->number);
+        store->compacting = snapshot_hold(work->snapshot);
+        world_after(world, world_delay(world, 3 * world->setup.interval_us),
+                    (struct event){finish_compaction, .rank = rank});
+        next_work(rank);
+        return;
+    }
+    if (work->kind != WORK_LOAD && work->kind != WORK_REPLAY && !begin_write(world, event))
+        return;
+    trace(world, "rank %d: %s %#" PRIx64 ", store %zu, step %zu", rank->number,
+          names[work->kind - WORK_RECORD], work->number, work->store, store->progress);
+    if (do_step(rank, work, store->progress++))
+        soon(rank, answer_work);
+    else
+        after_write(rank, do_work);
+}
+
+void model_store_work(struct rank *rank, struct work work)
+{
+    struct model_store *store = &rank->store;
+    if (work.kind == WORK_TRIM) {
+        trace(rank->world, "%s may trim to delta %" PRIu64, store->disks[work.store]->node,
+              work.number);
+        store->trims[work.store] = work.number;
+        if (!rank->host->disk_failing && one_in(rank->world, 2))
+            begin_write(rank->world, &(struct event){.rank = rank});
+        return;
+    }
+    vec_push(&store->work, work);
+    if (store->work.count == 1)
+        after_write(rank, do_work);
+}
+
+void model_store_free(struct rank *rank)
+{
+    struct model_store *store = &rank->store;
+    for (size_t i = 0; i < store->seals.count; i++)
+        if (store->seals.at[i])
+            seal_abandon(store->seals.at[i]);
+    for (size_t i = 0; i < store->work.count; i++)
+        work_free(&store->work.at[i]);
+    snapshot_release(store->compacting);
+    vec_free(&store->seals);
+    vec_free(&store->work);
+    if (!store->disks[0]->durable)
+        disk_free(store->disks[0]);
+}

@@ -1,0 +1,226 @@
+/* Drives sessions and intakes as net/ does. A connection lands on either worker. */
+#include <stdio.h>
+
+#include "tests/sim/client.h"
+#include "tests/sim/ledger.h"
+
+#define SEAL_DELAY_US (40 * MS)
+
+static int64_t now_ms(const struct rank *rank)
+{
+    return now_us(rank->world) / MS;
+}
+
+static void send_down(struct connection *connection,
+                      void (*run)(struct world *, const struct event *), uint64_t number)
+{
+    struct world *world = connection->rank->world;
+    events_add(&world->events, network_arrival(world, &connection->down_us),
+               (struct event){run, .subject = connection, .number = number});
+}
+
+static void seal(struct rank *rank, struct worker *worker)
+{
+    if (!intake_is_empty(&worker->intake))
+        model_store_commit(rank, intake_seal(&worker->intake));
+}
+
+static void on_seal_due(struct world *world, const struct event *event)
+{
+    (void)world;
+    struct worker *worker = event->subject;
+    worker->seal_due = false;
+    seal(event->rank, worker);
+}
+
+static void seal_soon(struct rank *rank, struct worker *worker)
+{
+    if (!worker->seal_due)
+        world_after(rank->world, world_delay(rank->world, SEAL_DELAY_US),
+                    (struct event){on_seal_due, rank, .subject = worker});
+    worker->seal_due = true;
+}
+
+static void define(struct connection *connection, uint32_t id, const char *prefix, size_t number)
+{
+    char name[NAME_SIZE];
+    Welford__Series series = WELFORD__SERIES__INIT, *list = &series;
+    series.id = id;
+    series.name = (ProtobufCBinaryData){
+        (size_t)snprintf(name, sizeof name, "%s%zu", prefix, number), (uint8_t *)name};
+    Welford__Define message = WELFORD__DEFINE__INIT;
+    message.n_series = 1;
+    message.series = &list;
+    struct error error;
+    check(session_define(connection->session, &connection->worker->intake, &message, &error), "%s",
+          error.text);
+}
+
+static bool welcome_if_ready(struct connection *connection)
+{
+    struct session *session = connection->session;
+    if (!session)
+        return true;
+    if (!session_check_ready(session))
+        return false;
+    connection->store = connection->rank->store.disks[0]->id;
+    connection->stream = session->stream->id;
+    connection->resumed = session->resumed;
+    for (uint32_t id = 0; id < connection->rank->world->setup.series; id++)
+        define(connection, id, SHARED_PREFIX, id);
+    send_down(connection, client_on_welcome, session->batch);
+    return true;
+}
+
+void worker_on_hello(struct world *world, const struct event *event)
+{
+    struct connection *connection = event->subject;
+    struct rank *rank = event->rank;
+    if (rank->draining)
+        return;
+    connection->worker = &rank->workers[pick(world, WORKERS)];
+    connection->session =
+        session_open(&rank->streams, &connection->worker->intake, connection,
+                     connection->store == rank->store.disks[0]->id ? connection->stream : 0,
+                     random_next(&world->random) | 1);
+    if (welcome_if_ready(connection))
+        return;
+    REACHED(world, RESUME_WAITED) += connection->session->resumed;
+    vec_push(&rank->unready, connection);
+    seal_soon(rank, connection->worker);
+}
+
+static void close_session(struct connection *connection)
+{
+    if (connection->session)
+        session_close(connection->session, &connection->rank->streams, &connection->worker->intake,
+                      now_ms(connection->rank));
+    connection->session = NULL;
+}
+
+/* The receipt goes as a run of one. The rest is a run too if it is all for one series. */
+static bool take_batch(struct connection *connection, uint64_t number, size_t entry,
+                       struct error *error)
+{
+    const struct world *world = connection->rank->world;
+    const struct batch *batch = ledger_batch(world, entry);
+    Welford__Run run = WELFORD__RUN__INIT, receipt = run, *runs[2];
+    Welford__Batch message = WELFORD__BATCH__INIT;
+    message.number = number;
+    message.runs = runs;
+    if (batch->is_run) {
+        run.id = batch->ids[0];
+        run.n_f64 = batch->count;
+        run.f64 = batch->values;
+        runs[message.n_runs++] = &run;
+    } else {
+        message.n_ids = message.n_values = batch->count;
+        message.ids = batch->ids;
+        message.values = batch->values;
+    }
+    if (world->setup.receipts) {
+        receipt.id = world->setup.series;
+        receipt.n_f64 = 1;
+        receipt.f64 = batch->values;
+        define(connection, receipt.id, RECEIPT_PREFIX, entry);
+        runs[message.n_runs++] = &receipt;
+    }
+    return session_batch(connection->session, &connection->worker->intake, &message, error);
+}
+
+static void end_if_fenced(struct connection *connection, const struct error *error)
+{
+    check(error->reason == REASON(FENCED), "%s", error->text);
+    REACH(connection->rank->world, FENCED);
+    close_session(connection);
+}
+
+void worker_on_batch(struct world *world, const struct event *event)
+{
+    struct connection *connection = event->subject;
+    size_t entry = connection->in_flight.at[0];
+    vec_remove(&connection->in_flight, 0, 1);
+    if (!connection->session || event->rank->draining)
+        return;
+    struct error error;
+    if (!take_batch(connection, event->number, entry, &error)) {
+        end_if_fenced(connection, &error);
+        return;
+    }
+    event->rank->samples += ledger_batch(world, entry)->count;
+    seal_soon(event->rank, connection->worker);
+}
+
+void worker_on_goodbye(struct world *world, const struct event *event)
+{
+    struct connection *connection = event->subject;
+    struct error error;
+    if (!connection->session || event->rank->draining)
+        return;
+    if (!session_goodbye(connection->session, &connection->worker->intake, &error))
+        end_if_fenced(connection, &error);
+    REACH(world, GOODBYE);
+    seal_soon(event->rank, connection->worker);
+}
+
+void worker_on_close(struct world *world, const struct event *event)
+{
+    (void)world;
+    close_session(event->subject);
+}
+
+void connection_free(struct connection *connection)
+{
+    close_session(connection);
+    vec_free(&connection->in_flight);
+    free(connection);
+}
+
+void workers_committed(struct rank *rank, struct seal *seal)
+{
+    ledger_answered(rank->world, seal);
+    for (size_t i = 0; i < seal->marks.count; i++) {
+        const struct stream_mark *mark = &seal->marks.at[i];
+        struct connection *connection = session_committed(mark, &rank->streams, now_ms(rank));
+        if (connection && connection->session->ready && !mark->forget)
+            send_down(connection, client_on_ack, mark->batch);
+    }
+    seal_free(seal);
+    for (size_t i = rank->unready.count; i-- > 0;)
+        if (welcome_if_ready(rank->unready.at[i]))
+            vec_remove(&rank->unready, i, 1);
+}
+
+void workers_start(struct rank *rank)
+{
+    const struct disk *disk = rank->store.disks[0];
+    streams_init(&rank->streams);
+    for (size_t i = 0; i < disk->streams.count; i++)
+        streams_restore(&rank->streams, &disk->streams.at[i], now_ms(rank));
+    for (int i = 0; i < WORKERS; i++)
+        rank->workers[i].intake.fold = fold_choose("portable");
+}
+
+void workers_seal(struct rank *rank)
+{
+    for (struct worker *worker = rank->workers; worker < rank->workers + WORKERS; worker++) {
+        seal(rank, worker);
+        worker->round_sequence = worker->intake.sequence;
+    }
+}
+
+void workers_publish(struct rank *rank)
+{
+    for (struct worker *worker = rank->workers; worker < rank->workers + WORKERS; worker++)
+        intake_set_snapshot(&worker->intake, rank->snapshot, worker->round_sequence);
+}
+
+void workers_free(struct rank *rank)
+{
+    for (struct worker *worker = rank->workers; worker < rank->workers + WORKERS; worker++) {
+        seal_abandon(intake_seal(&worker->intake));
+        intake_free(&worker->intake);
+    }
+    streams_free(&rank->streams);
+    vec_free(&rank->unready);
+}

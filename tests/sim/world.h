@@ -1,0 +1,171 @@
+/* A whole cluster in one process: the real tree/ and ingest/ among model disks, networks and
+ * clients, on a virtual clock. The seed decides everything.
+ *
+ * A world has hosts, which keep their disks, and runs one job at a time on some of them. The
+ * ledger checks every epoch of every node, so a scenario need only say what happens. */
+#pragma once
+
+#include "daemon/tree/node.h"
+#include "tests/sim/disk.h"
+#include "tests/sim/events.h"
+#include "tests/sim/seeds.h"
+
+#define HOST_MAX_RANKS 4
+
+struct client;
+struct connection;
+struct ledger;
+
+/* A scenario may change these between jobs, and the delays at any time. */
+struct world_setup {
+    int64_t interval_us, stall_timeout_us;
+    int64_t network_us, disk_us; /* the longest delay of a message, and of a write */
+    size_t log_bytes;
+    unsigned series, batch_samples; /* series that all batches share; the most in one batch */
+    bool receipts;                  /* each batch also has a series of its own: see ledger.h */
+};
+
+struct host {
+    char name[NAME_SIZE];
+    struct disk *disks[HOST_MAX_RANKS]; /* by the rank on this host; NULL if there is none */
+    struct client *clients[HOST_MAX_RANKS];
+    bool disk_failing;
+    int64_t disk_lag_us; /* added to each write */
+    int rank_count;      /* in this job */
+};
+
+/* What the schedules have reached, so that a test can tell that it tested something. */
+#define CASES(X)                                                                                   \
+    X(START)                                                                                       \
+    X(EPOCH) X(WRITE) X(DRAIN) X(FRESH_ANSWER) X(FORGET) X(STALL) X(STOP) X(CRASH_PLANNING)        \
+        X(CRASH_RECORDING) X(CRASH_CHECKPOINTING) X(CRASH_SETTLING) X(CRASH_SERVING)               \
+            X(CRASH_BEFORE_COMMIT) X(CRASH_BEFORE_ACK) X(CRASH_BEFORE_BROADCAST)                   \
+                X(CRASH_COMPACTING) X(CRASH_BEFORE_TRIM) X(SURVIVORS) X(MORE_RANKS) X(FEWER_RANKS) \
+                    X(NEW_ROOT) X(HOST_BACK) X(ADOPTED_JOURNAL) X(DISKLESS) X(WIPED) X(RESTORED)   \
+                        X(RESTORED_JOINS) X(FORKED) X(TAKE_OVER) X(ACCEPT_LOSS) X(LOST_DELTAS)     \
+                            X(REFUSED_NO_ROOT) X(REFUSED_NO_KEEPER) X(REFUSED_GAP)                 \
+                                X(REFUSED_OLD_COPY) X(REFUSED_FOREIGN) X(FAILED_WRITE) X(REPLAYED) \
+                                    X(TRIMMED) X(COMPACTED) X(COMPACTION_GIVEN_UP) X(CAUGHT_UP)    \
+                                        X(RESUMED) X(RESUME_WAITED) X(SENT_AGAIN)                  \
+                                            X(ACKED_BY_WELCOME) X(FENCED) X(IN_DOUBT) X(GOODBYE)
+
+enum reached {
+#define X(name) REACHED_##name,
+    CASES(X)
+#undef X
+    REACHED_COUNT
+};
+
+enum start_flags {
+    TAKE_OVER = 1,
+    ACCEPT_LOSS = 3, /* goes with TAKE_OVER */
+};
+
+struct job {
+    unsigned number;
+    struct rank *ranks;
+    int size;
+    enum start_flags flags;
+    bool durable;
+
+    int recorded, checkpointed, settled; /* stores that have */
+    int serving, finished;               /* ranks */
+    bool refused;
+    int stalls;          /* ranks that ended the job */
+    char note[768];      /* the last note or abort */
+    unsigned most_steps; /* of any round */
+    VEC(struct connection *) connections;
+};
+
+struct world {
+    struct world_setup setup;
+    uint64_t random;
+    bool tracing;
+    struct events events;
+    int64_t wall_offset_ms;
+    VEC(struct host *) hosts;
+    VEC(struct client *) clients;
+    struct job job;
+    struct ledger *ledger;
+    uint64_t reached[REACHED_COUNT];
+};
+
+#define REACH(world, name) ((void)(world)->reached[REACHED_##name]++)
+#define REACHED(world, name) ((world)->reached[REACHED_##name])
+
+#define trace(world, ...) ((world)->tracing ? world_print(world, __VA_ARGS__) : (void)0)
+#define check(condition, ...)                                                                      \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            fail_msg(__VA_ARGS__);                                                                 \
+    } while (0)
+
+/* ---- world.c: time and chance ---- */
+
+struct world *world_new(uint64_t seed);
+void world_free(struct world *world);
+void world_print(const struct world *world, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Hosts are called a to z, and then h26 and on. */
+struct host *world_host(struct world *world, size_t number);
+#define HOST(world, letter) world_host(world, (size_t)((letter) - 'a'))
+
+static inline int64_t now_us(const struct world *world)
+{
+    return world->events.now_us;
+}
+
+static inline uint32_t pick(struct world *world, size_t bound)
+{
+    return random_below(&world->random, (uint32_t)bound);
+}
+
+static inline bool one_in(struct world *world, size_t odds)
+{
+    return pick(world, odds) == 0;
+}
+
+/* Mostly short, and now and then up to `most_us`. */
+int64_t world_delay(struct world *world, int64_t most_us);
+void world_after(struct world *world, int64_t delay_us, struct event event);
+
+/* Runs one event, if any is due by then. */
+bool world_step(struct world *world, int64_t until_us);
+void run_for(struct world *world, int64_t duration_us);
+
+#define run_until(world, condition)                                                                \
+    for (int64_t limit_us_ = now_us(world) + 600 * SECOND; !(condition);)                          \
+    check(world_step(world, limit_us_), "still waiting for %s", #condition)
+
+/* ---- job.c: starts and ends ---- */
+
+/* A letter for each rank names its host; a capital has no state folder. So "aabC" has two ranks on
+ * a, and a diskless one on c. */
+void job_launch(struct world *world, const char *layout, enum start_flags flags);
+
+/* HOST_MAX_RANKS to a host. */
+void job_launch_many(struct world *world, int size, bool durable);
+
+/* Waits until all ranks serve, which is true, or have refused. */
+bool job_await(struct world *world);
+bool job_start(struct world *world, const char *layout, enum start_flags flags);
+
+/* Kills every rank that is left. */
+void job_kill(struct world *world);
+void job_drain(struct world *world, int rank);
+
+void host_wipe(struct world *world, struct host *host, int place);
+void host_restore(struct world *world, struct host *host, int place, const struct disk *copy);
+
+/* ---- client.c ---- */
+
+/* The client of that rank's node pushes a batch, and sees it through as libwelford would. */
+void push(struct world *world, int rank);
+
+/* That client loses its connection, or ends its stream if it has nothing open. */
+void client_break(struct world *world, int rank);
+
+/* Clients whose node is not in this job turn to another. */
+void clients_move(struct world *world);
+bool clients_are_done(const struct world *world);
