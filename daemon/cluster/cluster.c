@@ -1,0 +1,333 @@
+#include "daemon/cluster/cluster.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "daemon/base/log.h"
+#include "daemon/cluster/inbox.h"
+#include "daemon/cluster/job.h"
+#include "daemon/cluster/link.h"
+
+/* MPI has no descriptor to wait on. The thread sleeps for a quarter of the time that nothing has
+ * happened, so polling delays a message by at most that share, and an idle rank rarely wakes. */
+#define MIN_SLEEP_US 50
+#define MAX_SLEEP_US 20000
+/* Open MPI can take several calls to move one message. */
+#define BUSY_POLLS 16
+#define IDLE_POLLS 3
+
+#define KEEPER_LOG_BYTES (16u << 20)
+#define RUNNING (-1)
+
+struct cluster {
+    const struct config *config;
+    struct cluster_hooks hooks;
+    struct inbox inbox;
+    atomic_uint commands;
+    pthread_t thread;
+
+    /* The thread's own. */
+    struct seat seat;
+    struct store *store;
+    struct node *node;
+    struct link link;
+    unsigned barriers;
+    int status;
+};
+
+/* ---- On the store's thread ---- */
+
+static void post(void *context, struct letter letter)
+{
+    inbox_post(&((struct cluster *)context)->inbox, letter);
+}
+
+/* The tree gets the series first, so that a fresh query asked after the Ack cannot miss them. */
+static void on_committed(void *context, struct seal *seal, uint64_t number)
+{
+    struct cluster *cluster = context;
+    if (number > 0) {
+        struct seal *series = must_zalloc(sizeof *series);
+        series->keys = seal->keys;
+        series->moments = seal->moments;
+        *seal = (struct seal){seal->worker, seal->sequence, .marks = seal->marks};
+        post(cluster, (struct letter){LETTER_DELTA, .number = number, .seal = series});
+    }
+    cluster->hooks.committed(cluster->hooks.context, seal);
+}
+
+static void on_replayed(void *context, size_t store, uint64_t number, struct piece *part)
+{
+    post(context, (struct letter){LETTER_REPLAYED, store, number, .piece = part});
+}
+
+static void on_loaded(void *context, struct piece *piece)
+{
+    post(context, (struct letter){LETTER_LOADED, .piece = piece});
+}
+
+static void on_barrier(void *context)
+{
+    post(context, (struct letter){.kind = LETTER_BARRIER});
+}
+
+static void on_stored(void *context)
+{
+    post(context, (struct letter){.kind = LETTER_STORED});
+}
+
+static void on_compacted(void *context)
+{
+    post(context, (struct letter){.kind = LETTER_COMPACTED});
+}
+
+static void on_alive(void *context)
+{
+    pulse_beat(((struct cluster *)context)->hooks.store_pulse);
+}
+
+/* ---- On the cluster's thread ---- */
+
+static void report_health(struct cluster *cluster)
+{
+    uint64_t samples, refused;
+    struct store_status store;
+    cluster->hooks.count(cluster->hooks.context, &samples, &refused);
+    store_status(cluster->store, &store);
+    node_health(cluster->node, samples, refused, store.failing);
+}
+
+static void read_letter(struct cluster *cluster, struct letter *letter)
+{
+    struct node *node = cluster->node;
+    switch (letter->kind) {
+    case LETTER_DELTA: {
+        Piece__Part part = seal_part(letter->seal);
+        node_delta(node, 0, letter->number, &part);
+        break;
+    }
+    case LETTER_REPLAYED: {
+        Piece__Part *part = piece_unpack(letter->piece);
+        node_delta(node, letter->store, letter->number, part);
+        message_free(part);
+        break;
+    }
+    case LETTER_LOADED:
+        node_loaded(node, piece_hold(letter->piece));
+        break;
+    case LETTER_BARRIER:
+        if (--cluster->barriers == 0)
+            node_sealed(node);
+        break;
+    case LETTER_STORED:
+        node_stored(node);
+        break;
+    case LETTER_COMPACTED:
+        node_compacted(node);
+        break;
+    case LETTER_FRESH:
+        node_ask_fresh(node, letter->number);
+        break;
+    case LETTER_COMMAND:
+        node_command(node, letter->number, text_of_bytes(letter->request));
+        break;
+    case LETTER_DRAIN:
+        node_drain(node);
+        break;
+    }
+    letter_free(letter);
+}
+
+static void carry_out(struct cluster *cluster, struct work work)
+{
+    if (work_is_for_store(&work)) {
+        store_work(cluster->store, work);
+        return;
+    }
+    switch (work.kind) {
+    case WORK_SEND:
+        link_send(&cluster->link, work.rank, work.piece);
+        return;
+    case WORK_NOTE:
+        log_warning("%s", work.text);
+        work_free(&work);
+        return;
+    case WORK_ABORT:
+        log_fatal("%s", work.text);
+    case WORK_FINISH:
+        cluster->status = (int)work.number;
+        return;
+    case WORK_SEAL:
+        cluster->barriers = cluster->config->threads;
+        break;
+    case WORK_RESULT:
+        cluster->commands--;
+        break;
+    default:
+        break;
+    }
+    cluster->hooks.serve(cluster->hooks.context, work);
+}
+
+static bool poll_link(struct cluster *cluster)
+{
+    bool busy = node_is_busy(cluster->node) || link_is_busy(&cluster->link);
+    for (int polls = busy ? BUSY_POLLS : IDLE_POLLS; polls > 0 && cluster->seat.size > 1; polls--)
+        if (link_poll(&cluster->link, cluster->node))
+            return true;
+    return false;
+}
+
+static int64_t wake_time(const struct cluster *cluster, int64_t now_us, int64_t active_us,
+                         int64_t due_us)
+{
+    int64_t sleep_us = cluster->seat.size == 1 ? 20 * MAX_SLEEP_US : (now_us - active_us) / 4;
+    if (cluster->seat.size > 1 && sleep_us > MAX_SLEEP_US)
+        sleep_us = MAX_SLEEP_US;
+    if (sleep_us < MIN_SLEEP_US)
+        sleep_us = MIN_SLEEP_US;
+    return now_us + sleep_us < due_us ? now_us + sleep_us : due_us;
+}
+
+static struct instant now(void)
+{
+    return (struct instant){clock_monotonic_us(), clock_unix_ms()};
+}
+
+static void drive(struct cluster *cluster)
+{
+    struct letters letters = {0};
+    int64_t active_us = 0, wake_us = 0;
+    while (cluster->status == RUNNING) {
+        pulse_beat(cluster->hooks.cluster_pulse);
+        inbox_take(&cluster->inbox, wake_us, &letters);
+        for (size_t i = 0; i < letters.count; i++) {
+            read_letter(cluster, &letters.at[i]);
+            pulse_beat(cluster->hooks.cluster_pulse);
+        }
+        letters.count = 0;
+        bool active = poll_link(cluster);
+        if (node_is_busy(cluster->node))
+            report_health(cluster);
+        int64_t due_us = node_advance(cluster->node, now());
+        for (struct work work; node_next_work(cluster->node, &work); active = true)
+            carry_out(cluster, work);
+
+        int64_t now_us = clock_monotonic_us();
+        active_us = active ? now_us : active_us;
+        wake_us = active ? 0 : wake_time(cluster, now_us, active_us, due_us);
+    }
+    vec_free(&letters);
+}
+
+static void start_node(struct cluster *cluster)
+{
+    const struct config *config = cluster->config;
+    Piece__Settings settings = PIECE__SETTINGS__INIT;
+    settings.interval_ms = config->interval_ms;
+    settings.stall_timeout_ms = config->stall_timeout_ms;
+    settings.max_series = config->max_series;
+    struct node_setup setup = {
+        .rank = cluster->seat.rank,
+        .size = cluster->seat.size,
+        .reports = store_reports(cluster->store),
+        .settings = &settings,
+        .log_bytes = KEEPER_LOG_BYTES,
+        .take_over = config->take_over,
+        .accept_loss = config->accept_loss,
+        .new_cluster_id = random_id(),
+        .expected_hosts = (const char *const *)config->expected_hosts.at,
+    };
+    cluster->node = node_new(&setup, now());
+    store_start(cluster->store,
+                &(struct store_hooks){cluster, on_committed, on_barrier, on_replayed, on_loaded,
+                                      on_stored, on_compacted, on_alive});
+}
+
+static void *run(void *argument)
+{
+    struct cluster *cluster = argument;
+    const struct cluster_hooks *hooks = &cluster->hooks;
+    prctl(PR_SET_TIMERSLACK, 5000UL); /* the default would double the shortest sleep */
+    struct error error;
+    bool could_start = job_join(cluster->config, &cluster->seat, &error) &&
+                       hooks->open(hooks->context, &cluster->seat, &cluster->store, &error);
+    if (!could_start)
+        log_error("%s", error.text);
+    if (job_agree(could_start)) {
+        start_node(cluster);
+        hooks->joined(hooks->context);
+        drive(cluster);
+    } else {
+        cluster->status = 1;
+    }
+    inbox_close(&cluster->inbox);
+    hooks->leaving(hooks->context, cluster->status);
+    while (link_is_busy(&cluster->link))
+        if (!link_poll(&cluster->link, NULL))
+            usleep(MIN_SLEEP_US);
+    job_leave();
+    hooks->left(hooks->context);
+    return NULL;
+}
+
+/* ---- On any thread ---- */
+
+struct cluster *cluster_new(const struct config *config, const struct cluster_hooks *hooks)
+{
+    struct cluster *cluster = must_zalloc(sizeof *cluster);
+    cluster->config = config;
+    cluster->hooks = *hooks;
+    cluster->status = RUNNING;
+    inbox_init(&cluster->inbox);
+    return cluster;
+}
+
+void cluster_start(struct cluster *cluster)
+{
+    job_prepare();
+    cluster->thread = thread_start("cluster", run, cluster);
+}
+
+void cluster_drain(struct cluster *cluster)
+{
+    post(cluster, (struct letter){.kind = LETTER_DRAIN});
+}
+
+uint64_t cluster_ask_fresh(struct cluster *cluster)
+{
+    return inbox_post_ticket(&cluster->inbox);
+}
+
+bool cluster_command(struct cluster *cluster, uint64_t token, const Welford__Request *request,
+                     struct error *error)
+{
+    if (cluster->commands++ >= CLUSTER_MAX_COMMANDS) {
+        cluster->commands--;
+        return error_set(error, REASON(OVERLOADED), "%d commands are already waiting for a round",
+                         CLUSTER_MAX_COMMANDS);
+    }
+    ProtobufCBinaryData encoded = {.data = must_alloc(welford__request__get_packed_size(request))};
+    encoded.len = welford__request__pack(request, encoded.data);
+    post(cluster, (struct letter){LETTER_COMMAND, .number = token, .request = encoded});
+    return true;
+}
+
+void cluster_stop(struct cluster *cluster, void (*abandon)(struct seal *))
+{
+    pthread_join(cluster->thread, NULL);
+    if (cluster->node)
+        store_stop(cluster->store, abandon);
+}
+
+void cluster_free(struct cluster *cluster)
+{
+    if (cluster->store)
+        store_close(cluster->store);
+    if (cluster->node)
+        node_free(cluster->node);
+    link_free(&cluster->link);
+    inbox_free(&cluster->inbox);
+    seat_free(&cluster->seat);
+    free(cluster);
+}

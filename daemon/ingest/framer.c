@@ -1,0 +1,98 @@
+#include "daemon/ingest/framer.h"
+
+#include <ctype.h>
+
+#include "proto/frame.h"
+
+#define SMALL_FRAME_BYTES (FRAMER_SCRATCH_BYTES / 4)
+#define TLS_HANDSHAKE "\x16\x03"
+
+static size_t frame_bytes(const char *header)
+{
+    return FRAME_HEADER_BYTES + (size_t)frame_length((const uint8_t *)header);
+}
+
+char *framer_space(struct framer *framer, char *scratch, size_t *size)
+{
+    size_t count = framer->kept.count;
+    if (count < FRAME_HEADER_BYTES || frame_bytes(framer->kept.at) <= SMALL_FRAME_BYTES) {
+        if (count > 0)
+            memcpy(scratch, framer->kept.at, count);
+        framer->at = scratch;
+        *size = FRAMER_SCRATCH_BYTES - count;
+    } else {
+        /* With the next header, so that a run of large frames never leaves this buffer. */
+        size_t wanted = frame_bytes(framer->kept.at) + FRAME_HEADER_BYTES;
+        vec_reserve(&framer->kept, size_min(wanted, count + size_max(count, 4096)));
+        framer->at = framer->kept.at;
+        *size = size_min(wanted, framer->kept.capacity) - count;
+    }
+    framer->end = framer->at + count;
+    return (char *)framer->end;
+}
+
+void framer_filled(struct framer *framer, size_t size)
+{
+    framer->end += size;
+}
+
+static void keep_rest(struct framer *framer)
+{
+    size_t rest = (size_t)(framer->end - framer->at);
+    if (rest == 0) {
+        vec_free(&framer->kept);
+        return;
+    }
+    vec_reserve(&framer->kept, rest); /* moves nothing if the rest is already in there */
+    if (framer->at != framer->kept.at)
+        memmove(framer->kept.at, framer->at, rest);
+    framer->kept.count = rest;
+}
+
+static bool is_http(struct text start)
+{
+    static const char *const methods[] = {"GET ", "HEAD", "POST", "PUT ", "OPTI", "DELE", "PRI "};
+    for (size_t i = 0; i < LENGTH(methods); i++)
+        if (memcmp(start.data, methods[i], FRAME_HEADER_BYTES) == 0)
+            return true;
+    return false;
+}
+
+/* No frame within the limit starts with a printable byte. */
+static bool refuse_length(const struct framer *framer, struct error *error)
+{
+    struct text start = {framer->at, (size_t)(framer->end - framer->at)};
+    if (!framer->began && memcmp(start.data, TLS_HANDSHAKE, 2) == 0)
+        return error_set(error, REASON(WRONG_PROTOCOL),
+                         "this port speaks Welford's native protocol without TLS");
+    if (!framer->began && is_http(start))
+        return error_set(error, REASON(WRONG_PROTOCOL),
+                         "this port speaks Welford's native protocol, not HTTP");
+    if (!framer->began && isprint((unsigned char)start.data[0]))
+        return error_set(error, REASON(WRONG_PROTOCOL),
+                         "this port speaks Welford's native protocol, not text such as StatsD");
+    return error_set(error, REASON(FRAME_TOO_LARGE), "a frame of %zu bytes; the limit is 4 MiB",
+                     frame_bytes(start.data) - FRAME_HEADER_BYTES);
+}
+
+bool framer_next(struct framer *framer, struct text *message, struct error *error)
+{
+    size_t rest = (size_t)(framer->end - framer->at);
+    size_t size = rest < FRAME_HEADER_BYTES ? FRAME_HEADER_BYTES : frame_bytes(framer->at);
+    if (size - FRAME_HEADER_BYTES > FRAME_MAX_BYTES)
+        return refuse_length(framer, error);
+    if (rest < size) {
+        keep_rest(framer);
+        *message = (struct text){0};
+        return true;
+    }
+    *message = (struct text){framer->at + FRAME_HEADER_BYTES, size - FRAME_HEADER_BYTES};
+    framer->at += size;
+    framer->began = true;
+    return true;
+}
+
+void framer_free(struct framer *framer)
+{
+    vec_free(&framer->kept);
+}

@@ -1,0 +1,203 @@
+#include "daemon/net/connection.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define BACKED_UP_BYTES (64u << 10)
+#define MAX_HOARDED_BYTES (128u << 20) /* a worker */
+#define LINGER_MS 2000
+#define KEEPALIVE_SECONDS 60
+
+struct pending_write {
+    uv_write_t request;
+    char data[];
+};
+
+void peer_format(const struct sockaddr *address, char out[PEER_TEXT_SIZE])
+{
+    char host[INET6_ADDRSTRLEN] = "";
+    uv_ip_name(address, host, sizeof host);
+    unsigned port = ntohs(((const struct sockaddr_in *)(const void *)address)->sin_port);
+    snprintf(out, PEER_TEXT_SIZE, address->sa_family == AF_INET6 ? "[%s]:%u" : "%s:%u", host, port);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct connection *connection = handle->data;
+    if (--connection->open_handles > 0)
+        return;
+    struct worker *worker = connection->worker;
+    connection->protocol->closed(connection);
+    TAILQ_REMOVE(&worker->connections, connection, link);
+    free(connection);
+    worker_forget_connection(worker);
+}
+
+void connection_close(struct connection *connection)
+{
+    if (connection->state == CONNECTION_CLOSING)
+        return;
+    connection_stop_input(connection);
+    connection->state = CONNECTION_CLOSING;
+    uv_close((uv_handle_t *)&connection->tcp, on_closed);
+    uv_close((uv_handle_t *)&connection->linger, on_closed);
+}
+
+static void on_space(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
+{
+    (void)suggested;
+    struct connection *connection = handle->data;
+    *space = connection->state == CONNECTION_OPEN
+                 ? connection->protocol->space(connection)
+                 : uv_buf_init(connection->worker->scratch, WORKER_SCRATCH_BYTES);
+}
+
+static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
+{
+    (void)space;
+    struct connection *connection = stream->data;
+    if (size == UV_EOF) {
+        connection->input_ended = true;
+        if (connection->state == CONNECTION_OPEN)
+            connection->protocol->ended(connection);
+        else if (connection->output_ended)
+            connection_close(connection);
+    } else if (size < 0) {
+        connection_close(connection);
+    } else if (size > 0 && connection->state == CONNECTION_OPEN) {
+        connection->protocol->received(connection, (size_t)size);
+    }
+}
+
+static void set_paused(struct connection *connection, bool paused)
+{
+    connection->paused = paused;
+    if (paused)
+        uv_read_stop((uv_stream_t *)&connection->tcp);
+    else if (!connection->input_ended)
+        uv_read_start((uv_stream_t *)&connection->tcp, on_space, on_read);
+}
+
+struct connection *connection_open(struct worker *worker, const struct protocol *protocol,
+                                   int descriptor)
+{
+    struct connection *connection = must_zalloc(protocol->size);
+    connection->worker = worker;
+    connection->protocol = protocol;
+    TAILQ_INSERT_TAIL(&worker->connections, connection, link);
+    uv_tcp_init(&worker->loop, &connection->tcp);
+    uv_timer_init(&worker->loop, &connection->linger);
+    connection->tcp.data = connection->linger.data = connection;
+    connection->open_handles = 2;
+
+    struct sockaddr_storage peer = {.ss_family = AF_INET};
+    getpeername(descriptor, (struct sockaddr *)&peer, &(socklen_t){sizeof peer});
+    peer_format((struct sockaddr *)&peer, connection->peer);
+    if (uv_tcp_open(&connection->tcp, descriptor) < 0) {
+        close(descriptor);
+        connection_close(connection);
+        return connection;
+    }
+    uv_tcp_nodelay(&connection->tcp, 1);
+    uv_tcp_keepalive(&connection->tcp, 1, KEEPALIVE_SECONDS);
+    set_paused(connection, false);
+    return connection;
+}
+
+bool connection_is_backed_up(const struct connection *connection)
+{
+    return connection->tcp.write_queue_size > BACKED_UP_BYTES;
+}
+
+static void on_written(uv_write_t *request, int status)
+{
+    struct connection *connection = request->handle->data;
+    free(request);
+    if (status < 0)
+        connection_close(connection);
+    if (connection->state == CONNECTION_CLOSING || !connection->paused ||
+        connection_is_backed_up(connection))
+        return;
+    set_paused(connection, false);
+    if (connection->protocol->writable)
+        connection->protocol->writable(connection);
+}
+
+void connection_write(struct connection *connection, const void *data, size_t size)
+{
+    if (connection->state >= CONNECTION_LINGERING)
+        return;
+    uv_stream_t *stream = (uv_stream_t *)&connection->tcp;
+    uv_buf_t rest = {(char *)data, size};
+    int written = uv_try_write(stream, &rest, 1);
+    size_t taken = written > 0 ? (size_t)written : 0;
+    if (taken == size)
+        return;
+    struct pending_write *pending = must_alloc(sizeof *pending + size - taken);
+    rest = (uv_buf_t){memcpy(pending->data, rest.base + taken, size - taken), size - taken};
+    if (uv_write(&pending->request, stream, &rest, 1, on_written) < 0) {
+        free(pending);
+        connection_close(connection);
+    } else if (connection_is_backed_up(connection)) {
+        set_paused(connection, true);
+    }
+}
+
+static void set_hoard(struct connection *connection, size_t bytes, bool is_new)
+{
+    struct worker *worker = connection->worker;
+    bool was_listed = connection->hoarded_bytes > 0, stays = was_listed && bytes > 0 && !is_new;
+    if (was_listed && !stays)
+        TAILQ_REMOVE(&worker->hoarders, connection, hoarder_link);
+    if (bytes > 0 && !stays)
+        TAILQ_INSERT_TAIL(&worker->hoarders, connection, hoarder_link);
+    worker->hoarded_bytes += bytes - connection->hoarded_bytes;
+    connection->hoarded_bytes = bytes;
+}
+
+void connection_hoard(struct connection *connection, size_t bytes, bool is_new)
+{
+    struct worker *worker = connection->worker;
+    set_hoard(connection, bytes, is_new);
+    while (worker->hoarded_bytes > MAX_HOARDED_BYTES) {
+        struct connection *oldest = TAILQ_FIRST(&worker->hoarders);
+        struct error error;
+        error_format(&error, REASON(OVERLOADED),
+                     "unfinished input fills the %u MiB that a worker keeps for it, and this "
+                     "connection's is the oldest",
+                     MAX_HOARDED_BYTES >> 20);
+        set_hoard(oldest, 0, false);
+        oldest->protocol->refuse(oldest, &error);
+    }
+}
+
+void connection_stop_input(struct connection *connection)
+{
+    if (connection->state == CONNECTION_OPEN)
+        connection->state = CONNECTION_DEAF;
+    set_hoard(connection, 0, false);
+}
+
+static void on_linger_over(uv_timer_t *timer)
+{
+    connection_close(timer->data);
+}
+
+static void on_shutdown(uv_shutdown_t *request, int status)
+{
+    struct connection *connection = request->handle->data;
+    connection->output_ended = true;
+    if (status < 0 || connection->input_ended)
+        connection_close(connection);
+}
+
+void connection_finish(struct connection *connection)
+{
+    if (connection->state >= CONNECTION_LINGERING)
+        return;
+    connection_stop_input(connection);
+    connection->state = CONNECTION_LINGERING;
+    uv_timer_start(&connection->linger, on_linger_over, LINGER_MS, 0);
+    if (uv_shutdown(&connection->shutdown, (uv_stream_t *)&connection->tcp, on_shutdown) < 0)
+        connection_close(connection);
+}

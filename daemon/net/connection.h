@@ -1,0 +1,69 @@
+/* A client's TCP connection, whatever it speaks. It belongs to one worker.
+ *
+ *   OPEN -> DEAF -> LINGERING -> CLOSING, and it may skip ahead
+ *
+ * A connection is freed from the loop, never inside one of these calls. */
+#pragma once
+
+#include "daemon/net/worker.h"
+
+#define PEER_TEXT_SIZE 56
+
+enum connection_state {
+    CONNECTION_OPEN,
+    CONNECTION_DEAF,      /* it discards its input, and still owes replies */
+    CONNECTION_LINGERING, /* until the client closes: a reset could destroy the last replies */
+    CONNECTION_CLOSING,
+};
+
+struct connection {
+    uv_tcp_t tcp;
+    uv_timer_t linger;
+    uv_shutdown_t shutdown;
+    unsigned open_handles;
+    struct worker *worker;
+    const struct protocol *protocol;
+    enum connection_state state;
+    bool paused, input_ended, output_ended;
+    size_t hoarded_bytes;
+    char peer[PEER_TEXT_SIZE];
+    TAILQ_ENTRY(connection) link, hoarder_link;
+};
+
+struct protocol {
+    size_t size; /* of its own state, which starts with a struct connection and is all zero */
+    uv_buf_t (*space)(struct connection *connection);
+    void (*received)(struct connection *connection, size_t size);
+    /* The client closed its side in order. Must lead to connection_finish. */
+    void (*ended)(struct connection *connection);
+    /* Counts the refusal and tells the client where it can. Must lead to connection_finish. */
+    void (*refuse)(struct connection *connection, const struct error *error);
+    /* Releases its state. */
+    void (*closed)(struct connection *connection);
+    /* Optional: the output is no longer backed up. */
+    void (*writable)(struct connection *connection);
+    /* For the owner of a session. */
+    void (*committed)(struct connection *connection, const struct stream_mark *mark);
+};
+
+struct connection *connection_open(struct worker *worker, const struct protocol *protocol,
+                                   int descriptor);
+
+/* Copies what the socket does not take at once. */
+void connection_write(struct connection *connection, const void *data, size_t size);
+
+/* The client is not keeping up. Reading stops until it does, and so should long answers. */
+bool connection_is_backed_up(const struct connection *connection);
+
+/* Says how much memory it keeps for unfinished input, and whether that input is new. Past the
+ * worker's bound, the connection with the oldest is refused. */
+void connection_hoard(struct connection *connection, size_t bytes, bool is_new);
+
+void connection_stop_input(struct connection *connection);
+
+/* Sends what is queued and then closes. */
+void connection_finish(struct connection *connection);
+void connection_close(struct connection *connection);
+
+/* Writes the address as HOST:PORT. */
+void peer_format(const struct sockaddr *address, char out[PEER_TEXT_SIZE]);

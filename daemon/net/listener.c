@@ -1,0 +1,128 @@
+#include "daemon/net/listener.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define ACCEPTS_A_TURN 64
+#define RETRY_MS 100
+
+static int bind_to(const struct addrinfo *found)
+{
+    int descriptor = socket(found->ai_family, found->ai_socktype | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (descriptor < 0)
+        return -1;
+    /* For TCP this allows a quick restart. For UDP it would let two daemons share a port. */
+    int stream = found->ai_socktype == SOCK_STREAM;
+    setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &stream, sizeof stream);
+    if (bind(descriptor, found->ai_addr, found->ai_addrlen) == 0 &&
+        (!stream || listen(descriptor, SOMAXCONN) == 0))
+        return descriptor;
+    int code = errno;
+    close(descriptor);
+    errno = code;
+    return -1;
+}
+
+bool socket_bind(int *descriptor, int type, const struct address *address, unsigned port_offset,
+                 const char *flag, char bound[ADDRESS_TEXT_SIZE], struct error *error)
+{
+    if (address->port + port_offset > UINT16_MAX)
+        return error_set(error, REASON(FAILED), "%s: the port %u and this rank's %u pass 65535",
+                         flag, address->port, port_offset);
+    struct address own = *address;
+    own.port = (uint16_t)(own.port + port_offset);
+    address_format(&own, bound);
+    char port[8];
+    snprintf(port, sizeof port, "%u", own.port);
+    struct addrinfo *found;
+    int code = getaddrinfo(own.host, port, &(struct addrinfo){.ai_socktype = type}, &found);
+    if (code != 0)
+        return error_set(error, REASON(FAILED), "%s %s: %s", flag, bound, gai_strerror(code));
+    *descriptor = bind_to(found);
+    code = errno;
+    freeaddrinfo(found);
+    return *descriptor >= 0 ||
+           error_set(error, REASON(FAILED), "%s %s: %s", flag, bound, strerror(code));
+}
+
+bool listener_open(struct listener *listener, struct service *service,
+                   const struct protocol *protocol, const struct address *address, const char *flag,
+                   struct error *error)
+{
+    *listener = (struct listener){service, protocol, .descriptor = -1};
+    return socket_bind(&listener->descriptor, SOCK_STREAM, address, service->seat->port_offset,
+                       flag, listener->address, error);
+}
+
+static void count_refusal(struct listener *listener, const char *why)
+{
+    struct error error;
+    error_format(&error, REASON(CONNECTION_LIMIT), "a connection to %s: %s", listener->address,
+                 why);
+    refusals_add(&listener->service->refusals, &error, "a client");
+}
+
+static void hand_over(struct listener *listener, int descriptor)
+{
+    struct service *service = listener->service;
+    if (service->connections >= service->max_connections + LISTENER_MAX_REFUSING) {
+        count_refusal(listener, "this node is past its --max-connections");
+        close(descriptor);
+        return;
+    }
+    struct worker *idlest = service->workers[0];
+    for (unsigned i = 1; i < service->config->threads; i++)
+        if (service->workers[i]->load < idlest->load)
+            idlest = service->workers[i];
+    idlest->load++;
+    bool over_limit = service->connections++ >= service->max_connections;
+    worker_post(idlest, (struct mail){MAIL_CONNECTION, descriptor, over_limit,
+                                      .protocol = listener->protocol});
+}
+
+static void on_retry(uv_timer_t *retry);
+
+static void on_waiting(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    struct listener *listener = poll->data;
+    for (int i = 0; i < ACCEPTS_A_TURN; i++) {
+        int descriptor = accept4(listener->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (descriptor >= 0) {
+            hand_over(listener, descriptor);
+        } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
+            count_refusal(listener, strerror(errno));
+            uv_poll_stop(poll); /* or it would spin */
+            uv_timer_start(&listener->retry, on_retry, RETRY_MS, 0);
+            return;
+        } else {
+            return;
+        }
+    }
+}
+
+static void on_retry(uv_timer_t *retry)
+{
+    uv_poll_start(&((struct listener *)retry->data)->poll, UV_READABLE, on_waiting);
+}
+
+void listener_start(struct listener *listener, uv_loop_t *loop)
+{
+    uv_poll_init(loop, &listener->poll, listener->descriptor);
+    uv_timer_init(loop, &listener->retry);
+    listener->poll.data = listener->retry.data = listener;
+    on_retry(&listener->retry);
+}
+
+void listener_close(struct listener *listener)
+{
+    if (listener->descriptor < 0)
+        return;
+    if (listener->poll.data) {
+        uv_poll_stop(&listener->poll);
+        uv_timer_stop(&listener->retry);
+    }
+    close(listener->descriptor);
+    listener->descriptor = -1;
+}

@@ -1,0 +1,123 @@
+#include "daemon/net/server.h"
+
+#include <sys/resource.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/system.h"
+#include "daemon/net/native.h"
+
+/* For MPI, the stores and the loops. */
+#define RESERVED_DESCRIPTORS 128
+#define DESCRIPTORS_A_WORKER 4
+
+static unsigned connections_allowed(const struct config *config)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    rlim_t reserved =
+        RESERVED_DESCRIPTORS + LISTENER_MAX_REFUSING + DESCRIPTORS_A_WORKER * config->threads;
+    if (limit.rlim_cur >= reserved + config->max_connections)
+        return config->max_connections;
+    unsigned allowed = limit.rlim_cur > reserved ? (unsigned)(limit.rlim_cur - reserved) : 1;
+    log_warning("the limit of %lu descriptors allows %u connections, not --max-connections %u",
+                limit.rlim_cur, allowed, config->max_connections);
+    return allowed;
+}
+
+static void restore_stream(void *context, const struct stream_mark *mark)
+{
+    streams_restore(context, mark, clock_monotonic_us() / 1000);
+}
+
+static bool listen_on(struct server *server, const struct protocol *protocol,
+                      const struct address *address, const char *flag, struct error *error)
+{
+    return listener_open(&server->listeners[server->listener_count++], &server->service, protocol,
+                         address, flag, error);
+}
+
+bool server_open(struct server *server, const struct config *config, const struct seat *seat,
+                 struct cluster *cluster, struct store *store, struct error *error)
+{
+    struct store_status status;
+    store_status(store, &status);
+    struct service *service = &server->service;
+    *service = (struct service){
+        config,
+        seat,
+        cluster,
+        store,
+        .store_id = status.id,
+        .durable = status.path != NULL,
+        .started_us = clock_monotonic_us(),
+        .max_connections = connections_allowed(config),
+    };
+    refusals_init(&service->refusals);
+    pthread_mutex_init(&service->streams_lock, NULL);
+    streams_init(&service->streams);
+    if (!listen_on(server, &native_protocol, &config->listen, "--listen", error) ||
+        !store_read_streams(store, restore_stream, &service->streams, error))
+        return false;
+    service->workers = must_alloc(config->threads * sizeof(struct worker *));
+    for (unsigned i = 0; i < config->threads; i++)
+        service->workers[i] = worker_start(service, i);
+    return true;
+}
+
+static unsigned worker_count(const struct server *server)
+{
+    return server->service.workers ? server->service.config->threads : 0;
+}
+
+void server_work(struct server *server, struct work work)
+{
+    struct worker **workers = server->service.workers;
+    if (work.kind == WORK_RESULT) {
+        worker_post(workers[work.number >> TOKEN_WORKER_SHIFT],
+                    (struct mail){MAIL_WORK, .work = work});
+        return;
+    }
+    for (unsigned i = 0; i < worker_count(server); i++) {
+        if (work.snapshot)
+            snapshot_hold(work.snapshot);
+        worker_post(workers[i], (struct mail){MAIL_WORK, .work = work});
+    }
+    work_free(&work);
+}
+
+void server_committed(struct server *server, struct seal *seal)
+{
+    worker_post(server->service.workers[seal->worker], (struct mail){MAIL_COMMITTED, .seal = seal});
+}
+
+void server_start(struct server *server, uv_loop_t *loop)
+{
+    for (size_t i = 0; i < server->listener_count; i++)
+        listener_start(&server->listeners[i], loop);
+}
+
+void server_stop_listening(struct server *server)
+{
+    for (size_t i = 0; i < server->listener_count; i++)
+        listener_close(&server->listeners[i]);
+}
+
+void server_stop(struct server *server)
+{
+    server_stop_listening(server);
+    for (unsigned i = 0; i < worker_count(server); i++)
+        worker_post(server->service.workers[i], (struct mail){.kind = MAIL_STOP});
+    for (unsigned i = 0; i < worker_count(server); i++)
+        worker_join(server->service.workers[i]);
+}
+
+void server_free(struct server *server)
+{
+    for (unsigned i = 0; i < worker_count(server); i++)
+        worker_free(server->service.workers[i]);
+    free(server->service.workers);
+    streams_free(&server->service.streams);
+}

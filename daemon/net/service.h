@@ -1,0 +1,23 @@
+/* What a node's workers share. The plain fields are fixed before the workers start. */
+#pragma once
+
+#include "daemon/cluster/cluster.h"
+#include "daemon/ingest/streams.h"
+#include "daemon/net/refusals.h"
+
+struct service {
+    const struct config *config;
+    const struct seat *seat;
+    struct cluster *cluster;
+    struct store *store;
+    uint64_t store_id;
+    bool durable;
+    int64_t started_us;
+    unsigned max_connections;
+    struct worker **workers; /* config->threads of them */
+
+    atomic_uint connections;
+    struct refusals refusals;
+    pthread_mutex_t streams_lock;
+    struct streams streams;
+};

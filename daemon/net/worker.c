@@ -1,0 +1,316 @@
+#include "daemon/net/worker.h"
+
+#include "daemon/base/log.h"
+#include "daemon/base/system.h"
+#include "daemon/ingest/session.h"
+#include "daemon/net/connection.h"
+#include "daemon/net/loop.h"
+#include "daemon/net/question.h"
+
+#define SEAL_WITHIN_MS 100
+#define SHORTLY_MS 10
+#define TICK_MS 500
+#define STOP_WITHIN_MS 500
+
+/* While the store is busy, samples go on folding into the next delta, which does not grow with
+ * their number. A round may pass this bound, and only a failing disk makes it meet its own. */
+#define MAX_SEALS_UNCOMMITTED 2
+#define MAX_SEALS_UNCOMMITTED_FOR_ROUND 4
+
+/* ---- Tasks ---- */
+
+static void on_turn(uv_idle_t *turn)
+{
+    struct tasks *soon = &((struct worker *)turn->data)->tasks[SOON];
+    if (!TAILQ_EMPTY(soon))
+        tasks_run_first(soon);
+    if (TAILQ_EMPTY(soon))
+        uv_idle_stop(turn);
+}
+
+static void wake_tasks(struct worker *worker, enum moment moment)
+{
+    if (moment != SOON)
+        tasks_move(&worker->tasks[moment], &worker->tasks[SOON]);
+    if (!TAILQ_EMPTY(&worker->tasks[SOON]))
+        uv_idle_start(&worker->turn, on_turn);
+}
+
+static void on_short_timer(uv_timer_t *timer)
+{
+    wake_tasks(timer->data, SHORTLY);
+}
+
+void worker_schedule(struct worker *worker, struct task *task, enum moment moment)
+{
+    task_queue(task, &worker->tasks[moment]);
+    if (moment == SOON)
+        wake_tasks(worker, SOON);
+    else if (moment == SHORTLY && !uv_is_active((uv_handle_t *)&worker->short_timer))
+        uv_timer_start(&worker->short_timer, on_short_timer, SHORTLY_MS, 0);
+}
+
+/* ---- Seals ---- */
+
+static void seal(struct worker *worker, uint64_t max_uncommitted)
+{
+    if (intake_is_empty(&worker->intake)) {
+        worker->seal_wanted = false;
+        return;
+    }
+    worker->seal_wanted = worker->intake.sequence - worker->committed >= max_uncommitted;
+    if (worker->seal_wanted)
+        return;
+    uv_timer_stop(&worker->seal_timer);
+    struct seal *sealed = intake_seal(&worker->intake);
+    sealed->worker = worker->number;
+    store_commit(worker->service->store, sealed);
+}
+
+static void on_seal_timer(uv_timer_t *timer)
+{
+    seal(timer->data, MAX_SEALS_UNCOMMITTED);
+}
+
+/* After the reads of this turn, so that their flushes share one seal. */
+static void on_turn_end(uv_check_t *check)
+{
+    uv_check_stop(check);
+    seal(check->data, MAX_SEALS_UNCOMMITTED);
+}
+
+void worker_flush(struct worker *worker)
+{
+    uv_check_start(&worker->turn_end, on_turn_end);
+}
+
+void worker_took_samples(struct worker *worker, const char *sender)
+{
+    struct intake *intake = &worker->intake;
+    atomic_store_explicit(&worker->simd_samples, intake->counts.simd_samples, memory_order_relaxed);
+    atomic_store_explicit(&worker->scalar_samples, intake->counts.scalar_samples,
+                          memory_order_relaxed);
+    atomic_store_explicit(&worker->summaries, intake->counts.summaries, memory_order_relaxed);
+    if (intake->refusals) {
+        refusals_add_tally(&worker->service->refusals, intake->refusals, sender);
+        tally_free(intake->refusals);
+        intake->refusals = NULL;
+    }
+    if (!uv_is_active((uv_handle_t *)&worker->seal_timer))
+        uv_timer_start(&worker->seal_timer, on_seal_timer, SEAL_WITHIN_MS, 0);
+}
+
+static void acknowledge(struct worker *worker, struct seal *sealed)
+{
+    struct service *service = worker->service;
+    worker->committed = sealed->sequence + 1;
+    for (size_t i = 0; i < sealed->marks.count; i++) {
+        const struct stream_mark *mark = &sealed->marks.at[i];
+        pthread_mutex_lock(&service->streams_lock);
+        struct connection *owner =
+            session_committed(mark, &service->streams, worker_now_ms(worker));
+        pthread_mutex_unlock(&service->streams_lock);
+        if (owner)
+            owner->protocol->committed(owner, mark);
+    }
+    seal_free(sealed);
+    wake_tasks(worker, NEXT_COMMIT);
+    if (worker->seal_wanted)
+        seal(worker, MAX_SEALS_UNCOMMITTED);
+}
+
+/* ---- Mail ---- */
+
+static void take_snapshot(struct worker *worker, struct snapshot *snapshot)
+{
+    uint64_t included =
+        worker->round_sequence < worker->committed ? worker->round_sequence : worker->committed;
+    intake_set_snapshot(&worker->intake, snapshot, included);
+    snapshot_release(worker->snapshot);
+    worker->snapshot = snapshot_hold(snapshot);
+    wake_tasks(worker, NEXT_EPOCH);
+}
+
+static void refuse_while_draining(struct connection *connection)
+{
+    struct error error;
+    error_format(&error, REASON(DRAINING), "this node is stopping");
+    connection->protocol->refuse(connection, &error);
+}
+
+static void drain(struct worker *worker)
+{
+    worker->draining = true;
+    struct connection *connection;
+    TAILQ_FOREACH (connection, &worker->connections, link)
+        if (connection->state == CONNECTION_OPEN)
+            refuse_while_draining(connection);
+}
+
+static void do_work(struct worker *worker, const struct work *work)
+{
+    if (work->kind == WORK_SEAL) {
+        seal(worker, MAX_SEALS_UNCOMMITTED_FOR_ROUND);
+        worker->round_sequence = worker->intake.sequence;
+        store_barrier(worker->service->store);
+    } else if (work->kind == WORK_PUBLISH) {
+        take_snapshot(worker, work->snapshot);
+    } else if (work->kind == WORK_RESULT) {
+        question_take_result(worker, work);
+    } else {
+        drain(worker);
+    }
+}
+
+static void adopt(struct worker *worker, const struct mail *mail)
+{
+    struct connection *connection = connection_open(worker, mail->protocol, mail->descriptor);
+    if (mail->over_limit) {
+        struct error error;
+        error_format(&error, REASON(CONNECTION_LIMIT),
+                     "this node is at its --max-connections of %u",
+                     worker->service->max_connections);
+        connection->protocol->refuse(connection, &error);
+    } else if (worker->draining) {
+        refuse_while_draining(connection);
+    }
+}
+
+static void close_connections(uv_timer_t *timer)
+{
+    struct connection *connection;
+    TAILQ_FOREACH (connection, &((struct worker *)timer->data)->connections, link)
+        connection_close(connection);
+}
+
+static void stop_if_done(struct worker *worker)
+{
+    if (worker->stopping && TAILQ_EMPTY(&worker->connections))
+        uv_stop(&worker->loop);
+}
+
+void worker_forget_connection(struct worker *worker)
+{
+    worker->load--;
+    worker->service->connections--;
+    stop_if_done(worker);
+}
+
+static void read_mail(struct worker *worker, struct mail *mail)
+{
+    switch (mail->kind) {
+    case MAIL_CONNECTION:
+        adopt(worker, mail);
+        break;
+    case MAIL_COMMITTED:
+        acknowledge(worker, mail->seal);
+        break;
+    case MAIL_WORK:
+        do_work(worker, &mail->work);
+        work_free(&mail->work);
+        break;
+    case MAIL_STOP:
+        worker->stopping = true;
+        uv_timer_start(&worker->tick_timer, close_connections, STOP_WITHIN_MS, 0);
+        stop_if_done(worker);
+        break;
+    }
+}
+
+static void on_bell(uv_async_t *bell)
+{
+    struct worker *worker = bell->data;
+    pthread_mutex_lock(&worker->mail_lock);
+    struct mail *mail = worker->mail.at;
+    size_t count = worker->mail.count;
+    memset(&worker->mail, 0, sizeof worker->mail);
+    pthread_mutex_unlock(&worker->mail_lock);
+    for (size_t i = 0; i < count; i++)
+        read_mail(worker, &mail[i]);
+    free(mail);
+}
+
+void worker_post(struct worker *worker, struct mail mail)
+{
+    pthread_mutex_lock(&worker->mail_lock);
+    vec_push(&worker->mail, mail);
+    pthread_mutex_unlock(&worker->mail_lock);
+    uv_async_send(&worker->bell);
+}
+
+/* ---- Its life ---- */
+
+static void on_tick(uv_timer_t *timer)
+{
+    struct worker *worker = timer->data;
+    struct service *service = worker->service;
+    pulse_beat(&worker->pulse);
+    wake_tasks(worker, NEXT_TICK);
+    if (worker->number > 0 || !worker->snapshot || worker->draining)
+        return;
+    size_t marks = worker->intake.marks.count;
+    pthread_mutex_lock(&service->streams_lock);
+    session_expire_streams(&service->streams, &worker->intake, worker_now_ms(worker));
+    pthread_mutex_unlock(&service->streams_lock);
+    if (worker->intake.marks.count > marks)
+        worker_flush(worker);
+}
+
+static void *run(void *argument)
+{
+    uv_run(&((struct worker *)argument)->loop, UV_RUN_DEFAULT);
+    return NULL;
+}
+
+struct worker *worker_start(struct service *service, unsigned number)
+{
+    struct worker *worker = must_zalloc(sizeof *worker);
+    worker->service = service;
+    worker->number = number;
+    worker->intake.fold = service->config->fold;
+    worker->scratch = must_alloc(WORKER_SCRATCH_BYTES);
+    pthread_mutex_init(&worker->mail_lock, NULL);
+    TAILQ_INIT(&worker->connections);
+    TAILQ_INIT(&worker->hoarders);
+    TAILQ_INIT(&worker->commands);
+    for (size_t i = 0; i < MOMENT_COUNT; i++)
+        TAILQ_INIT(&worker->tasks[i]);
+
+    int code = uv_loop_init(&worker->loop);
+    if (code < 0 || (code = uv_async_init(&worker->loop, &worker->bell, on_bell)) < 0)
+        log_fatal("start a worker: %s", uv_strerror(code));
+    uv_idle_init(&worker->loop, &worker->turn);
+    uv_check_init(&worker->loop, &worker->turn_end);
+    uv_timer_init(&worker->loop, &worker->seal_timer);
+    uv_timer_init(&worker->loop, &worker->short_timer);
+    uv_timer_init(&worker->loop, &worker->tick_timer);
+    worker->bell.data = worker->turn.data = worker->turn_end.data = worker;
+    worker->seal_timer.data = worker->short_timer.data = worker->tick_timer.data = worker;
+    uv_timer_start(&worker->tick_timer, on_tick, TICK_MS, TICK_MS);
+    worker->thread = thread_start("worker", run, worker);
+    return worker;
+}
+
+void worker_join(struct worker *worker)
+{
+    pthread_join(worker->thread, NULL);
+}
+
+void worker_free(struct worker *worker)
+{
+    for (size_t i = 0; i < worker->mail.count; i++) {
+        if (worker->mail.at[i].seal)
+            seal_abandon(worker->mail.at[i].seal);
+        work_free(&worker->mail.at[i].work);
+    }
+    seal_abandon(intake_seal(&worker->intake));
+    intake_free(&worker->intake);
+    snapshot_release(worker->snapshot);
+    loop_close(&worker->loop);
+    arena_free(&worker->request_arena);
+    arena_free(&worker->reply_arena);
+    pthread_mutex_destroy(&worker->mail_lock);
+    vec_free(&worker->mail);
+    free(worker->scratch);
+    free(worker);
+}

@@ -1,0 +1,109 @@
+/* A worker: one libuv loop on a thread of its own, with its connections, its delta and its newest
+ * snapshot. Other threads reach it by mail; all else here is for its own thread. */
+#pragma once
+
+#include <uv.h>
+
+#include "daemon/ingest/intake.h"
+#include "daemon/net/service.h"
+#include "daemon/net/task.h"
+
+#define WORKER_SCRATCH_BYTES (256u << 10)
+
+struct protocol;
+
+enum mail_kind {
+    MAIL_CONNECTION, /* serve `descriptor` with `protocol`; refuse it if `over_limit` */
+    MAIL_COMMITTED,  /* `seal` */
+    MAIL_WORK,       /* `work`, from the tree */
+    MAIL_STOP,
+};
+
+/* It owns what it points to. */
+struct mail {
+    enum mail_kind kind;
+    int descriptor;
+    bool over_limit;
+    const struct protocol *protocol;
+    struct seal *seal;
+    struct work work;
+};
+
+/* The moments that a task can wait for. */
+enum moment {
+    SOON, /* one such task runs in each turn of the loop, so none holds up ingest */
+    NEXT_EPOCH,
+    NEXT_COMMIT,
+    SHORTLY,   /* within 10 ms */
+    NEXT_TICK, /* within half a second */
+    MOMENT_COUNT,
+};
+
+struct worker {
+    struct service *service;
+    unsigned number;
+    uv_loop_t loop;
+    struct intake intake;
+    struct snapshot *snapshot; /* set before the first connection comes */
+    bool draining, stopping;
+
+    /* For the length of one callback. */
+    char *scratch;
+    struct arena request_arena, reply_arena;
+
+    TAILQ_HEAD(, connection) connections;
+    TAILQ_HEAD(, connection) hoarders; /* with memory for unfinished input, the oldest first */
+    size_t hoarded_bytes;
+    TAILQ_HEAD(, question) commands; /* waiting for their results */
+    uint64_t command_count;
+
+    /* The seals below this number are committed. */
+    uint64_t committed;
+    uint64_t round_sequence; /* and the seals below this one are in the next epoch */
+    bool seal_wanted;
+
+    struct tasks tasks[MOMENT_COUNT];
+    uv_idle_t turn;
+    uv_check_t turn_end;
+    uv_timer_t seal_timer, short_timer, tick_timer;
+
+    /* Other threads use these. */
+    pthread_t thread;
+    struct pulse pulse;
+    _Atomic uint64_t simd_samples, scalar_samples, summaries;
+    atomic_uint load; /* its connections */
+    uv_async_t bell;
+    pthread_mutex_t mail_lock;
+    VEC(struct mail) mail;
+};
+
+struct worker *worker_start(struct service *service, unsigned number);
+
+/* From any thread. */
+void worker_post(struct worker *worker, struct mail mail);
+
+/* After MAIL_STOP. */
+void worker_join(struct worker *worker);
+
+/* Once no thread can post. */
+void worker_free(struct worker *worker);
+
+void worker_schedule(struct worker *worker, struct task *task, enum moment moment);
+
+/* Call after adding to the intake: counts what it refused, and sees that it is sealed within
+ * 100 ms. `sender` is an address. */
+void worker_took_samples(struct worker *worker, const char *sender);
+
+/* Seals as soon as the store can take it. */
+void worker_flush(struct worker *worker);
+
+/* For a connection that has ended. */
+void worker_forget_connection(struct worker *worker);
+
+static inline int64_t worker_now_ms(const struct worker *worker)
+{
+    return (int64_t)uv_now(&worker->loop);
+}
+
+/* Whose command a token is. */
+#define TOKEN_WORKER_SHIFT 48

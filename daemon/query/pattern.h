@@ -1,0 +1,30 @@
+/* Patterns for names and tag values: * matches any text, and a backslash makes the next character
+ * plain. */
+#pragma once
+
+#include "daemon/base/arena.h"
+#include "proto/error.h"
+#include "proto/text.h"
+
+/* The plain texts between the stars. With no star there is one. */
+struct pattern {
+    struct text *parts;
+    size_t count;
+};
+
+bool pattern_compile(struct pattern *pattern, struct text text, struct arena *arena,
+                     struct error *error);
+
+/* In time linear in the text. */
+bool pattern_matches(const struct pattern *pattern, struct text text);
+
+/* What every match starts with. */
+static inline struct text pattern_prefix(const struct pattern *pattern)
+{
+    return pattern->parts[0];
+}
+
+static inline bool pattern_is_plain(const struct pattern *pattern)
+{
+    return pattern->count == 1;
+}

@@ -1,0 +1,34 @@
+/* The series of a snapshot that a name pattern and tag patterns match, in key order. */
+#pragma once
+
+#include "daemon/query/pattern.h"
+#include "daemon/replica/snapshot.h"
+
+struct tag_filter {
+    struct text key;
+    struct pattern value;
+};
+
+struct selector {
+    struct pattern name;
+    struct tag_filter *tags;
+    size_t tag_count;
+};
+
+/* An empty `name` matches every name. The selector lives in `arena`. */
+bool selector_compile(struct selector *selector, struct text name, Welford__Tag *const *tags,
+                      size_t tag_count, struct arena *arena, struct error *error);
+bool selector_matches(const struct selector *selector, struct text key);
+
+/* A walk over only the keys that start as the pattern does. */
+struct selection {
+    const struct selector *selector;
+    struct order_cursor cursor;
+    bool ended;
+};
+
+void selection_begin(struct selection *selection, const struct selector *selector,
+                     const struct snapshot *snapshot);
+
+/* Each key looked at is taken off `budget`. NULL once that is spent, or the walk has `ended`. */
+const struct key *selection_next(struct selection *selection, size_t *budget);
