@@ -1,8 +1,9 @@
+/* The store's thread and its inbox. All that arrives during one commit makes up the next. */
 #include "daemon/store/store.h"
 
 #include "daemon/base/system.h"
-
-#define ALIVE_US 400000
+#include "daemon/store/journal.h"
+#include "daemon/store/writer.h"
 
 struct inbox {
     VEC(struct seal *) seals;
@@ -11,11 +12,9 @@ struct inbox {
 };
 
 struct store {
-    struct store_hooks hooks;
-    Piece__Report report, *report_list[1];
+    struct writer writer;
     Piece__Reports reports;
     pthread_t thread;
-    uint64_t last;
 
     pthread_mutex_t lock;
     pthread_cond_t wake;
@@ -24,21 +23,34 @@ struct store {
     bool stopping;
 };
 
+static void open_null(struct stores *stores, const struct store_setup *setup)
+{
+    Piece__Report *report = must_alloc(sizeof *report);
+    piece__report__init(report);
+    report->node = must_copy_string(setup->node);
+    report->host = must_copy_string(setup->host);
+    report->store = random_id();
+    vec_push(&stores->reports, report);
+}
+
 bool store_open(struct store **opened, const struct store_setup *setup, struct error *error)
 {
-    if (setup->state_dir)
-        return error_set(error, REASON(FAILED), "this build cannot use --state-dir");
+    struct stores stores = {0};
+    if (!setup->state_dir) {
+        open_null(&stores, setup);
+    } else if (!stores_open(&stores, setup, error)) {
+        stores_close(&stores);
+        return false;
+    }
     struct store *store = *opened = must_zalloc(sizeof *store);
     pthread_mutex_init(&store->lock, NULL);
     condition_init(&store->wake);
-    piece__report__init(&store->report);
-    store->report.node = must_copy_string(setup->node);
-    store->report.host = must_copy_string(setup->host);
-    store->report.store = store->status.id = random_id();
-    store->report_list[0] = &store->report;
     piece__reports__init(&store->reports);
-    store->reports.n_reports = 1;
-    store->reports.reports = store->report_list;
+    store->reports.n_reports = stores.reports.count;
+    store->reports.reports = stores.reports.at;
+    store->status.id = stores.reports.at[0]->store;
+    store->status.path = setup->state_dir ? stores.reports.at[0]->path : NULL;
+    store->writer = (struct writer){.stores = stores, .status = store->status};
     return true;
 }
 
@@ -50,46 +62,62 @@ const Piece__Reports *store_reports(const struct store *store)
 bool store_read_streams(struct store *store, void (*each)(void *, const struct stream_mark *),
                         void *context, struct error *error)
 {
-    (void)store, (void)each, (void)context, (void)error;
-    return true;
+    if (!store->status.path)
+        return true;
+    struct db *db = store->writer.stores.dbs.at[0];
+    journal_read_streams(db, each, context);
+    return db_finish(db, error);
+}
+
+/* Waits for something new until `due_us`, and gives it to the writer. Returns the barriers. */
+static unsigned take_inbox(struct store *store, int64_t due_us, bool *stopping)
+{
+    struct inbox *inbox = &store->inbox;
+    pthread_mutex_lock(&store->lock);
+    if (!inbox->seals.count && !inbox->work.count && !inbox->barriers && !store->stopping)
+        condition_wait_until(&store->wake, &store->lock, due_us);
+    for (size_t i = 0; i < inbox->seals.count; i++)
+        vec_push(&store->writer.seals, inbox->seals.at[i]);
+    for (size_t i = 0; i < inbox->work.count; i++)
+        writer_add_work(&store->writer, inbox->work.at[i]);
+    unsigned barriers = inbox->barriers;
+    inbox->seals.count = inbox->work.count = inbox->barriers = 0;
+    *stopping = store->stopping;
+    pthread_mutex_unlock(&store->lock);
+    return barriers;
+}
+
+static void publish_status(struct store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    store->status = store->writer.status;
+    pthread_mutex_unlock(&store->lock);
 }
 
 static void *run(void *argument)
 {
     struct store *store = argument;
-    const struct store_hooks *hooks = &store->hooks;
-    for (bool stopping = false; !stopping;) {
-        pthread_mutex_lock(&store->lock);
-        struct inbox *inbox = &store->inbox;
-        if (!inbox->seals.count && !inbox->work.count && !inbox->barriers && !store->stopping)
-            condition_wait_until(&store->wake, &store->lock, clock_monotonic_us() + ALIVE_US);
-        struct inbox taken = *inbox;
-        *inbox = (struct inbox){0};
-        store->status.commits += taken.seals.count > 0;
-        stopping = store->stopping;
-        pthread_mutex_unlock(&store->lock);
-
-        hooks->alive(hooks->context);
-        for (size_t i = 0; i < taken.seals.count; i++) {
-            struct seal *seal = taken.seals.at[i];
-            hooks->committed(hooks->context, seal, seal->moments.count ? ++store->last : 0);
-        }
-        for (; taken.barriers > 0; taken.barriers--)
-            hooks->barrier_passed(hooks->context);
-        for (size_t i = 0; i < taken.work.count; i++) {
-            if (taken.work.at[i].kind != WORK_TRIM)
-                hooks->stored(hooks->context);
-            work_free(&taken.work.at[i]);
-        }
-        vec_free(&taken.seals);
-        vec_free(&taken.work);
+    struct writer *writer = &store->writer;
+    writer_start(writer);
+    for (int64_t due_us = 0;;) {
+        bool stopping;
+        unsigned barriers = take_inbox(store, due_us, &stopping);
+        writer_commit(writer);
+        publish_status(store);
+        for (; barriers > 0; barriers--)
+            writer->hooks.barrier_passed(writer->hooks.context);
+        if (stopping)
+            break;
+        due_us = writer_work(writer);
+        publish_status(store);
     }
+    writer_stop(writer);
     return NULL;
 }
 
 void store_start(struct store *store, const struct store_hooks *hooks)
 {
-    store->hooks = *hooks;
+    store->writer.hooks = *hooks;
     store->thread = thread_start("store", run, store);
 }
 
@@ -133,9 +161,11 @@ void store_stop(struct store *store, void (*abandon)(struct seal *))
     store->stopping = true;
     unlock_and_wake(store);
     pthread_join(store->thread, NULL);
+    for (size_t i = 0; i < store->writer.seals.count; i++)
+        abandon(store->writer.seals.at[i]);
     for (size_t i = 0; i < store->inbox.seals.count; i++)
         abandon(store->inbox.seals.at[i]);
-    store->inbox.seals.count = 0;
+    store->writer.seals.count = store->inbox.seals.count = 0;
 }
 
 void store_close(struct store *store)
@@ -144,8 +174,8 @@ void store_close(struct store *store)
         work_free(&store->inbox.work.at[i]);
     vec_free(&store->inbox.work);
     vec_free(&store->inbox.seals);
-    free(store->report.node);
-    free(store->report.host);
+    vec_free(&store->writer.seals);
+    stores_close(&store->writer.stores);
     pthread_cond_destroy(&store->wake);
     pthread_mutex_destroy(&store->lock);
     free(store);

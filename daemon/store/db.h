@@ -1,0 +1,108 @@
+/* One store's SQLite file: its statements and transactions. docs/store-format.md has the tables.
+ * One thread at a time uses it.
+ *
+ * A failure sticks: from then on every call does nothing, until db_commit or db_finish reports it.
+ * A commit that reports failure may still have reached the disk, so every transaction must be one
+ * that can be repeated. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "daemon/base/alloc.h"
+#include "proto/error.h"
+#include "proto/text.h"
+
+#define DB_PAGE_BYTES 8192
+
+/* The one row of the table `state`. */
+struct db_state {
+    uint64_t next_generation;
+    uint64_t trimmed, last; /* the journal holds the deltas above one, up to the other */
+    uint64_t checkpoint;    /* the number of the one that counts; 0 for none */
+    uint64_t kept;          /* the newest epoch in it and the log */
+    uint64_t logged;        /* how many epochs the log has */
+    uint64_t marks;         /* ever written: it orders the streams */
+};
+
+struct db_statement {
+    const char *sql;
+    sqlite3_stmt *prepared;
+};
+
+struct db {
+    sqlite3 *sqlite;
+    char *folder, *file;
+    uint64_t id;
+    /* Closing empties the write-ahead log into the main file and removes it, unless this is set. It
+     * is, from finding a log until the first write, so that a refused store stays as it was. */
+    bool leave_wal;
+    struct db_state state; /* db_begin reads it, and db_commit writes it */
+    VEC(struct db_statement) statements;
+
+    int code; /* SQLite's for the failure that stuck, or 0 */
+    struct error error;
+
+    /* Called often during long work, if set. */
+    void (*progress)(void *context);
+    void *progress_context;
+
+    /* room.c's. */
+    int wal_pages;
+    uint64_t idle_pages; /* the fewest free pages since `idle_since_us` */
+    uint64_t surplus_pages;
+    int64_t idle_since_us;
+};
+
+/* Integers for a statement's first parameters, or for a checksum. */
+struct numbers {
+    const uint64_t *at;
+    size_t count;
+};
+
+#define NUMBERS(...)                                                                               \
+    ((struct numbers){(const uint64_t[]){__VA_ARGS__},                                             \
+                      sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t)})
+#define NO_NUMBERS ((struct numbers){0})
+
+uint64_t db_checksum(struct numbers numbers, const void *data, size_t size);
+
+/* `name` is a path, or a URI if `flags` say so. Call db_disconnect after any outcome. */
+void db_connect(struct db *db, const char *name, int flags);
+void db_disconnect(struct db *db);
+
+/* Makes `code` stick, unless it means success. Returns whether nothing has failed. */
+bool db_check(struct db *db, int code);
+void db_fail(struct db *db, int code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+#define db_damaged(db, ...) db_fail(db, SQLITE_CORRUPT, __VA_ARGS__)
+
+/* Several statements, not kept prepared. */
+void db_script(struct db *db, const char *sql);
+
+/* `sql` is a literal, which is prepared once. NULL after a failure, which db_next accepts. */
+sqlite3_stmt *db_query(struct db *db, const char *sql, struct numbers parameters);
+bool db_next(struct db *db, sqlite3_stmt *query);
+
+static inline uint64_t db_column(sqlite3_stmt *query, int column)
+{
+    return (uint64_t)sqlite3_column_int64(query, column);
+}
+
+/* Runs `sql` to its end. Returns the first column of its last row, or 0. */
+uint64_t db_run(struct db *db, const char *sql, struct numbers parameters);
+
+void db_read_state(struct db *db);
+void db_write_state(struct db *db);
+
+void db_begin(struct db *db);
+bool db_commit(struct db *db, struct error *error);
+
+/* Ends work outside a transaction, or rolls one back: reports the failure, and clears it. */
+bool db_finish(struct db *db, struct error *error);
+
+static inline void db_progress(const struct db *db)
+{
+    if (db->progress)
+        db->progress(db->progress_context);
+}

@@ -1,0 +1,17 @@
+/* What every store holds: its own numbered deltas, and how far each client stream has got. */
+#pragma once
+
+#include "daemon/ingest/seal.h"
+#include "daemon/store/shelf.h"
+
+/* In a transaction. `number` is the seal's delta, or 0 if it has no series. Returns the bytes that
+ * the journal grew by. */
+size_t journal_add(struct db *db, const struct seal *seal, uint64_t number);
+
+/* In a transaction. Drops the deltas up to `number`. */
+void journal_trim(struct db *db, uint64_t number);
+
+/* Both check what they read, and `each` may be NULL. Streams come oldest first. */
+void journal_read(struct db *db, uint64_t above, shelf_reader *each, void *context);
+void journal_read_streams(struct db *db, void (*each)(void *, const struct stream_mark *),
+                          void *context);

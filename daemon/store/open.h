@@ -1,0 +1,31 @@
+/* Makes, locks and checks one store. One that is refused keeps every byte that it had. */
+#pragma once
+
+#include "daemon/store/db.h"
+#include "piece.pb-c.h"
+
+#define STORE_FILE "store.db"
+#define STORE_FORMAT 1
+
+struct owner {
+    const char *cluster, *host, *node;
+};
+
+/* Whether `folder` holds a store or the remains of one. */
+bool store_file_exists(const char *folder);
+
+/* Whole or not at all. If another process is first, its store stays. */
+bool store_file_create(const char *folder, struct owner owner, struct error *error);
+
+/* Whether the store can be read, and was made for another host or node. It takes no lock, so it
+ * cannot keep that node from starting. */
+bool store_file_is_anothers(const char *folder, struct owner owner);
+
+/* Reads and checks all of it. The report is for message_free. */
+struct db *store_file_open(const char *folder, struct owner owner, Piece__Report **report,
+                           struct error *error);
+void store_file_close(struct db *db);
+
+/* `folder`/`name`, for free. */
+char *path_join(const char *folder, const char *name);
+bool folder_sync(const char *folder, struct error *error);

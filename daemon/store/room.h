@@ -1,0 +1,15 @@
+/* Keeps a store's files small: empties SQLite's write-ahead log into the main file, and gives back
+ * free pages that have stayed unused. All of it is optional, so a failure is only tried again. */
+#pragma once
+
+#include "daemon/store/db.h"
+
+void room_init(struct db *db);
+
+/* Does a slice of what is due. Returns whether more is. With nothing due it writes nothing. */
+bool room_tidy(struct db *db, int64_t now_us);
+
+/* For a full disk: lets the next write reuse the write-ahead log, and gives back free pages. */
+void room_make(struct db *db);
+
+void room_empty_wal(struct db *db);

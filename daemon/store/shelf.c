@@ -1,0 +1,96 @@
+#include "daemon/store/shelf.h"
+
+#include <inttypes.h>
+
+static const char *const record_names[] = {
+    [SHELF_JOURNAL] = "delta",         [SHELF_LOG] = "epoch",
+    [SHELF_CHECKPOINT] = "checkpoint", [SHELF_ROSTER] = "roster",
+    [SHELF_SETTLEMENT] = "settlement",
+};
+
+/* It covers the position too, so a piece counts only where it was put. */
+static uint64_t checksum(struct position at, uint64_t kind, const void *data, size_t size)
+{
+    return db_checksum(NUMBERS(at.shelf, at.number, at.place, at.ends, kind), data, size);
+}
+
+void shelf_put(struct db *db, struct position at, const struct piece *piece)
+{
+    sqlite3_stmt *insert = db_query(db, "REPLACE INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?)",
+                                    NUMBERS(at.shelf, at.number, at.place, at.ends, piece->kind,
+                                            checksum(at, piece->kind, piece->data, piece->size)));
+    if (insert)
+        db_check(db, sqlite3_bind_blob64(insert, 7, piece->data, piece->size, SQLITE_STATIC));
+    db_next(db, insert);
+    db_progress(db);
+}
+
+void shelf_drop(struct db *db, struct span span)
+{
+    db_run(db, "DELETE FROM pieces WHERE shelf = ? AND number BETWEEN ? AND ?",
+           NUMBERS(span.shelf, span.first, span.last));
+}
+
+uint64_t shelf_bytes(struct db *db, enum shelf shelf)
+{
+    return db_run(db, "SELECT sum(length(data)) FROM pieces WHERE shelf = ?", NUMBERS(shelf));
+}
+
+static bool follows(struct position at, struct position before)
+{
+    return before.ends ? at.place == 0 : at.number == before.number && at.place == before.place + 1;
+}
+
+uint64_t shelf_read(struct db *db, struct span span, shelf_reader *each, void *context)
+{
+    sqlite3_stmt *row = db_query(db,
+                                 "SELECT number, place, ends, kind, checksum, data FROM pieces"
+                                 " WHERE shelf = ? AND number BETWEEN ? AND ?"
+                                 " ORDER BY number, place",
+                                 NUMBERS(span.shelf, span.first, span.last));
+    const char *name = record_names[span.shelf];
+    struct position before = {.ends = true};
+    uint64_t records = 0;
+    while (db_next(db, row)) {
+        struct position at = {span.shelf, db_column(row, 0), db_column(row, 1), db_column(row, 2)};
+        const void *data = sqlite3_column_blob(row, 5);
+        size_t size = (size_t)sqlite3_column_bytes(row, 5);
+        if (db_column(row, 4) != checksum(at, db_column(row, 3), data, size)) {
+            db_damaged(db, "%s %" PRIu64 " fails its checksum", name, at.number);
+        } else if (!follows(at, before)) {
+            db_damaged(db, "%s %" PRIu64 " lacks a piece", name,
+                       before.ends ? at.number : before.number);
+        } else if (each) {
+            struct piece *piece = piece_new((enum piece_kind)db_column(row, 3), size);
+            if (size > 0)
+                memcpy(piece->data, data, size);
+            each(context, at.number, piece);
+        }
+        records += at.ends;
+        before = at;
+        db_progress(db);
+    }
+    if (!before.ends)
+        db_damaged(db, "%s %" PRIu64 " lacks a piece", name, before.number);
+    return records;
+}
+
+static void keep_piece(void *context, uint64_t number, struct piece *piece)
+{
+    (void)number;
+    struct piece **kept = context;
+    piece_release(*kept);
+    *kept = piece;
+}
+
+struct piece *shelf_get_only(struct db *db, enum shelf shelf)
+{
+    struct piece *piece = NULL;
+    shelf_read(db, WHOLE(shelf), keep_piece, &piece);
+    return piece;
+}
+
+void shelf_put_only(struct db *db, enum shelf shelf, const struct piece *piece)
+{
+    shelf_put(db, (struct position){shelf, .ends = true}, piece);
+}

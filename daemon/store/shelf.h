@@ -1,0 +1,46 @@
+/* The table `pieces`: numbered records, each a run of checksummed pieces, on a few shelves. The
+ * store does not look inside a piece, so a new kind needs no new format. */
+#pragma once
+
+#include "daemon/series/piece.h"
+#include "daemon/store/db.h"
+
+/* Stores hold these numbers. */
+enum shelf {
+    SHELF_JOURNAL = 1,    /* by delta */
+    SHELF_LOG = 2,        /* by epoch */
+    SHELF_CHECKPOINT = 3, /* counted from 1 */
+    SHELF_ROSTER = 4,     /* only the record 0 */
+    SHELF_SETTLEMENT = 5, /* only the record 0 */
+};
+
+/* The records numbered from `first` to `last`. */
+struct span {
+    enum shelf shelf;
+    uint64_t first, last;
+};
+
+#define SHELF_END ((uint64_t)INT64_MAX)
+#define WHOLE(shelf) ((struct span){shelf, 0, SHELF_END})
+
+struct position {
+    enum shelf shelf;
+    uint64_t number, place;
+    bool ends; /* the last piece of its record */
+};
+
+/* Replaces any piece that is there. */
+void shelf_put(struct db *db, struct position position, const struct piece *piece);
+void shelf_drop(struct db *db, struct span span);
+uint64_t shelf_bytes(struct db *db, enum shelf shelf);
+
+/* Takes over the piece. */
+typedef void shelf_reader(void *context, uint64_t number, struct piece *piece);
+
+/* Checks the pieces in order, and gives them to `each` if that is set. Returns how many records
+ * there were. */
+uint64_t shelf_read(struct db *db, struct span span, shelf_reader *each, void *context);
+
+/* The piece of a shelf that has only one, or NULL. */
+struct piece *shelf_get_only(struct db *db, enum shelf shelf);
+void shelf_put_only(struct db *db, enum shelf shelf, const struct piece *piece);

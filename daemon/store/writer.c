@@ -1,0 +1,363 @@
+#include "daemon/store/writer.h"
+
+#include <assert.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/system.h"
+#include "daemon/store/journal.h"
+#include "daemon/store/room.h"
+
+#define ALIVE_US 100000
+#define IDLE_US 400000
+#define RETRY_US 250000
+#define COMPLAIN_US 60000000
+
+static bool is_null(const struct writer *writer)
+{
+    return writer->stores.dbs.count == 0;
+}
+
+static struct db *own(const struct writer *writer)
+{
+    return writer->stores.dbs.at[0];
+}
+
+static void show_life(void *context)
+{
+    struct writer *writer = context;
+    int64_t now_us = clock_monotonic_us();
+    if (now_us - writer->alive_us >= ALIVE_US) {
+        writer->alive_us = now_us;
+        writer->hooks.alive(writer->hooks.context);
+    }
+}
+
+static void measure_journal(struct writer *writer)
+{
+    uint64_t bytes = shelf_bytes(own(writer), SHELF_JOURNAL);
+    if (db_finish(own(writer), &(struct error){0}))
+        writer->status.journal_bytes = bytes;
+}
+
+void writer_start(struct writer *writer)
+{
+    writer->last = writer->stores.reports.at[0]->last;
+    vec_extend(&writer->trims, writer->stores.dbs.count);
+    for (size_t i = 0; i < writer->stores.dbs.count; i++) {
+        writer->stores.dbs.at[i]->progress = show_life;
+        writer->stores.dbs.at[i]->progress_context = writer;
+    }
+    if (!is_null(writer))
+        measure_journal(writer);
+}
+
+void writer_add_work(struct writer *writer, struct work work)
+{
+    if (work.kind != WORK_TRIM)
+        vec_push(&writer->work, work);
+    else if (!is_null(writer))
+        writer->trims.at[work.store] = work.number;
+}
+
+/* ---- Failures ---- */
+
+static void end_compaction(struct writer *writer)
+{
+    if (!writer->compacting)
+        return;
+    writer->has_unfinished = !writer->compaction.done;
+    snapshot_release(writer->compacting);
+    writer->compacting = NULL;
+    writer->hooks.compacted(writer->hooks.context);
+}
+
+/* A disk that comes and goes logs at most two lines a minute, like one that stays full. */
+static void update_status(struct writer *writer)
+{
+    struct store_status *status = &writer->status;
+    status->failing = false;
+    status->error = (struct error){0};
+    for (int i = 0; i < LANE_COUNT && !status->failing; i++)
+        if ((status->failing = writer->lanes[i].failing))
+            status->error = writer->lanes[i].error;
+    int64_t now_us = clock_monotonic_us();
+    if (status->failing && now_us >= writer->complain_us) {
+        log_error("%s. Acknowledgements wait until it can be written; nothing is lost",
+                  status->error.text);
+        writer->complain_us = now_us + COMPLAIN_US;
+        writer->complained = true;
+    } else if (!status->failing && writer->complained) {
+        log_info("store %s can be written again", status->path);
+        writer->complained = false;
+    }
+}
+
+static bool lane_is_open(const struct lane *lane)
+{
+    return !lane->failing || clock_monotonic_us() >= lane->retry_us;
+}
+
+/* Returns `written`. After a failure, the lane has the error. */
+static bool lane_report(struct writer *writer, struct lane *lane, bool written)
+{
+    if (written && !lane->failing)
+        return true;
+    lane->failing = !written;
+    if (!written) {
+        end_compaction(writer);
+        for (size_t i = 0; i < writer->stores.dbs.count; i++)
+            room_make(writer->stores.dbs.at[i]);
+        lane->retry_us = clock_monotonic_us() + RETRY_US;
+    }
+    update_status(writer);
+    return written;
+}
+
+/* ---- Seals ---- */
+
+static bool has_content(const struct writer *writer)
+{
+    for (size_t i = 0; i < writer->seals.count; i++)
+        if (writer->seals.at[i]->moments.count > 0 || writer->seals.at[i]->marks.count > 0)
+            return true;
+    return false;
+}
+
+/* Seals keep their order until they are committed, so each attempt gives them the same numbers, and
+ * replaces whatever an earlier one left. */
+static bool write_seals(struct writer *writer, struct error *error)
+{
+    uint64_t last = writer->last, bytes = 0;
+    db_begin(own(writer));
+    for (size_t i = 0; i < writer->seals.count; i++) {
+        const struct seal *seal = writer->seals.at[i];
+        bytes += journal_add(own(writer), seal, seal->moments.count ? ++last : 0);
+    }
+    if (!db_commit(own(writer), error))
+        return false;
+    writer->status.journal_bytes += bytes;
+    return true;
+}
+
+void writer_commit(struct writer *writer)
+{
+    show_life(writer);
+    struct lane *lane = &writer->lanes[LANE_SEALS];
+    if (has_content(writer)) {
+        if (!is_null(writer) &&
+            !(lane_is_open(lane) && lane_report(writer, lane, write_seals(writer, &lane->error))))
+            return;
+        writer->status.commits++;
+    }
+    for (size_t i = 0; i < writer->seals.count; i++) {
+        struct seal *seal = writer->seals.at[i];
+        writer->hooks.committed(writer->hooks.context, seal,
+                                seal->moments.count ? ++writer->last : 0);
+    }
+    writer->seals.count = 0;
+}
+
+/* ---- Work that is done in order ---- */
+
+static bool record(struct writer *writer, uint64_t generation, struct error *error)
+{
+    for (size_t i = 0; i < writer->stores.dbs.count; i++) {
+        struct db *db = writer->stores.dbs.at[i];
+        /* A commit whose sync failed in the last run may be only in the kernel's cache. This writes
+         * it anew, before anything relies on it. */
+        room_empty_wal(db);
+        db_begin(db);
+        if (generation >= db->state.next_generation)
+            db->state.next_generation = generation + 1;
+        if (!db_commit(db, error))
+            return false;
+    }
+    return true;
+}
+
+static bool settle(struct writer *writer, const struct work *work, struct error *error)
+{
+    Piece__Plan *plan = piece_unpack(work->piece);
+    struct piece *settlement = piece_new(0, piece__settlement__get_packed_size(plan->settlement));
+    piece__settlement__pack(plan->settlement, settlement->data);
+    message_free(plan);
+    bool written = true;
+    for (size_t i = 0; written && i < writer->stores.dbs.count; i++) {
+        struct db *db = writer->stores.dbs.at[i];
+        db_begin(db);
+        shelf_put_only(db, SHELF_SETTLEMENT, settlement);
+        if (i > 0 || work->number != 1)
+            kept_drop(db);
+        written = db_commit(db, error);
+    }
+    piece_release(settlement);
+    return written;
+}
+
+static void give_piece(void *context, uint64_t number, struct piece *piece)
+{
+    const struct writer *writer = context;
+    const struct work *work = &writer->work.at[0];
+    if (work->kind == WORK_LOAD)
+        writer->hooks.loaded(writer->hooks.context, piece);
+    else
+        writer->hooks.replayed(writer->hooks.context, work->store, number, piece);
+}
+
+/* What was given cannot be taken back. All of it was sound when the store was opened, and the next
+ * start checks it again. */
+static void read_or_end(struct writer *writer, const struct work *work)
+{
+    struct db *db = writer->stores.dbs.at[work->store];
+    if (work->kind == WORK_LOAD)
+        kept_read(db, give_piece, writer);
+    else
+        journal_read(db, work->number, give_piece, writer);
+    struct error error;
+    if (!db_finish(db, &error))
+        log_fatal("read %s", error.text);
+}
+
+/* All the epochs that wait, in one transaction. */
+static bool log_epochs(struct writer *writer, size_t *count, struct error *error)
+{
+    const struct work *work = writer->work.at;
+    db_begin(own(writer));
+    for (*count = 0; *count < writer->work.count && work[*count].kind == WORK_LOG; ++*count)
+        kept_log(own(writer), work[*count].number, &work[*count].pieces);
+    return db_commit(own(writer), error);
+}
+
+static bool write_checkpoint(struct writer *writer, const struct work *work, size_t *count,
+                             struct error *error)
+{
+    end_compaction(writer);
+    writer->has_unfinished = false; /* the first slice drops them */
+    writer->checkpoint.writer.snapshot = work->snapshot;
+    if (!checkpoint_advance(own(writer), &writer->checkpoint, error))
+        return false;
+    *count = writer->checkpoint.done;
+    if (writer->checkpoint.done)
+        writer->checkpoint = (struct checkpoint){0};
+    return true;
+}
+
+static void begin_compaction(struct writer *writer, struct work *work)
+{
+    end_compaction(writer);
+    writer->has_unfinished = false;
+    writer->compacting = snapshot_hold(work->snapshot);
+    writer->compaction = (struct checkpoint){{.snapshot = work->snapshot}, .compacts = true};
+}
+
+/* `count` becomes how many items it finished, if that is not one. */
+static bool do_first(struct writer *writer, size_t *count, struct error *error)
+{
+    struct work *work = &writer->work.at[0];
+    switch (work->kind) {
+    case WORK_RECORD:
+        return record(writer, work->number, error);
+    case WORK_SETTLE:
+        return settle(writer, work, error);
+    case WORK_LOG:
+        return log_epochs(writer, count, error);
+    case WORK_CHECKPOINT:
+        return write_checkpoint(writer, work, count, error);
+    case WORK_COMPACT:
+        begin_compaction(writer, work);
+        return true;
+    default:
+        assert(work->kind == WORK_LOAD || work->kind == WORK_REPLAY);
+        read_or_end(writer, work);
+        return true;
+    }
+}
+
+static void advance_work(struct writer *writer)
+{
+    struct lane *lane = &writer->lanes[LANE_WORK];
+    size_t count = 1;
+    if (writer->work.count == 0 || !lane_is_open(lane) ||
+        !lane_report(writer, lane, is_null(writer) || do_first(writer, &count, &lane->error)))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        enum work_kind kind = writer->work.at[i].kind;
+        work_free(&writer->work.at[i]);
+        if (kind != WORK_COMPACT)
+            writer->hooks.stored(writer->hooks.context);
+    }
+    vec_remove(&writer->work, 0, count);
+}
+
+/* ---- Work beside it ---- */
+
+static bool write_trims(struct writer *writer, struct error *error)
+{
+    for (size_t i = 0; i < writer->trims.count; i++) {
+        bool drops_slices = i == 0 && writer->has_unfinished;
+        if (writer->trims.at[i] == 0 && !drops_slices)
+            continue;
+        struct db *db = writer->stores.dbs.at[i];
+        db_begin(db);
+        journal_trim(db, writer->trims.at[i]);
+        if (drops_slices)
+            checkpoint_drop_unfinished(db);
+        if (!db_commit(db, error))
+            return false;
+        writer->trims.at[i] = 0;
+        if (i == 0) {
+            writer->has_unfinished = false;
+            measure_journal(writer);
+        }
+    }
+    return true;
+}
+
+/* It is given up at the first failure, since it needs room that commits need more. */
+static void advance_compaction(struct writer *writer)
+{
+    struct error error;
+    bool written = checkpoint_advance(own(writer), &writer->compaction, &error);
+    if (!written && clock_monotonic_us() >= writer->warn_us) {
+        log_warning("%s. Its log grows until there is room for a checkpoint", error.text);
+        writer->warn_us = clock_monotonic_us() + COMPLAIN_US;
+    }
+    if (!written || writer->compaction.done)
+        end_compaction(writer);
+}
+
+int64_t writer_work(struct writer *writer)
+{
+    advance_work(writer);
+    if (writer->compacting)
+        advance_compaction(writer);
+    struct lane *trims = &writer->lanes[LANE_TRIMS];
+    if (lane_is_open(trims))
+        lane_report(writer, trims, write_trims(writer, &trims->error));
+
+    int64_t now_us = clock_monotonic_us();
+    bool more = writer->compacting || (writer->work.count && !writer->lanes[LANE_WORK].failing);
+    for (size_t i = 0; i < writer->stores.dbs.count; i++)
+        more |= room_tidy(writer->stores.dbs.at[i], now_us);
+    int64_t next_us = more ? now_us : writer->alive_us + IDLE_US;
+    for (int i = 0; i < LANE_COUNT; i++)
+        if (writer->lanes[i].failing && writer->lanes[i].retry_us < next_us)
+            next_us = writer->lanes[i].retry_us;
+    return next_us;
+}
+
+void writer_stop(struct writer *writer)
+{
+    /* What only adds to the log is quick, and spares the next start some work. */
+    while (writer->work.count > 0 && writer->work.at[0].kind == WORK_LOG &&
+           !writer->lanes[LANE_WORK].failing)
+        advance_work(writer);
+    end_compaction(writer);
+    write_trims(writer, &(struct error){0});
+    for (size_t i = 0; i < writer->work.count; i++)
+        work_free(&writer->work.at[i]);
+    vec_free(&writer->work);
+    vec_free(&writer->trims);
+    for (size_t i = 0; i < writer->stores.dbs.count; i++)
+        writer->stores.dbs.at[i]->progress = NULL;
+}
