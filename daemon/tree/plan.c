@@ -74,12 +74,31 @@ static bool has_newer_state(const Piece__Report *a, const Piece__Report *b)
     return a_settled != b_settled ? a_settled > b_settled : a->kept > b->kept;
 }
 
-static const Piece__Report *newest_keeper(const struct planning *planning, uint64_t generation)
+static const Piece__Roster *roster_of(struct planning *planning, const Piece__Report *keeper)
+{
+    return arena_unpack(&planning->arena, &piece__roster__descriptor, keeper->roster.data,
+                        keeper->roster.len);
+}
+
+/* A store that has not settled in `last` may be one of its keepers, cut short. Or its checkpoint is
+ * from a start on other hosts, which never settled and so took the same generations. */
+static bool descends_from(struct planning *planning, const Piece__Report *keeper,
+                          const Piece__Settlement *last)
+{
+    if (keeper->kept >> EPOCH_SEQUENCE_BITS < last->generation)
+        return false;
+    return keeper->store == last->root_store ||
+           (keeper->settlement && keeper->settlement->generation == last->generation) ||
+           strcmp(roster_of(planning, keeper)->members[0]->name, last->root_node) == 0;
+}
+
+/* Of any age, if `last` is NULL. */
+static const Piece__Report *newest_keeper(struct planning *planning, const Piece__Settlement *last)
 {
     const Piece__Report *newest = NULL;
     for (size_t i = 0; i < planning->report_count; i++) {
         const Piece__Report *report = planning->reports[i];
-        if (report->roster.len && report->kept >> EPOCH_SEQUENCE_BITS >= generation &&
+        if (report->roster.len && (!last || descends_from(planning, report, last)) &&
             (!newest || has_newer_state(report, newest)))
             newest = report;
     }
@@ -96,7 +115,7 @@ static void note_loss(struct planning *planning, const struct error *loss)
 static bool choose_source(struct planning *planning, const Piece__Settlement *last,
                           const Piece__Report **source, struct error *error)
 {
-    *source = last ? newest_keeper(planning, last->generation) : NULL;
+    *source = last ? newest_keeper(planning, last) : NULL;
     if (!last ||
         (*source && (planning->setup->take_over || find_store(planning, last->root_store))))
         return true;
@@ -111,9 +130,59 @@ static bool choose_source(struct planning *planning, const Piece__Settlement *la
                          "Bring one back, or start once with --take-over --accept-loss to go on "
                          "from the surviving journals",
                          last->root_node);
-    *source = newest_keeper(planning, 0);
+    *source = newest_keeper(planning, NULL);
     error_format(error, REASON(FAILED), "lost: the state that %s and the other keepers held%s",
                  last->root_node, *source ? ", beyond an older copy" : "");
+    note_loss(planning, error);
+    return true;
+}
+
+static void copy_watermarks(struct roster *roster, const Piece__Roster *from)
+{
+    for (size_t i = 0; from->watermarks && i < from->watermarks->n_stores; i++)
+        roster_set_watermark(roster, from->watermarks->stores[i], from->watermarks->deltas[i]);
+}
+
+/* The deltas that the journals present have trimmed, and that this keeper's state lacks. */
+static uint64_t deltas_missing(struct planning *planning, const Piece__Report *keeper)
+{
+    struct roster roster = {0};
+    copy_watermarks(&roster, roster_of(planning, keeper));
+    uint64_t missing = 0;
+    for (size_t i = 0; i < planning->report_count; i++) {
+        const Piece__Report *report = planning->reports[i];
+        uint64_t watermark = roster_watermark(&roster, report->store);
+        missing += report->trimmed > watermark ? report->trimmed - watermark : 0;
+    }
+    roster_free(&roster);
+    return missing;
+}
+
+/* A root that was taken over can go on starting alone, and so seem newest. When the two parts meet,
+ * one state must go: keep the one that leaves the journals least short. */
+static bool choose_part(struct planning *planning, const Piece__Report **source,
+                        struct error *error)
+{
+    const Piece__Report *newest = *source;
+    uint64_t least = newest ? deltas_missing(planning, newest) : 0;
+    for (size_t i = 0; i < planning->report_count && least > 0; i++) {
+        const Piece__Report *rival = planning->reports[i];
+        uint64_t missing = rival->roster.len ? deltas_missing(planning, rival) : UINT64_MAX;
+        if (missing < least ||
+            (missing == least && *source != newest && has_newer_state(rival, *source))) {
+            least = missing;
+            *source = rival;
+        }
+    }
+    if (*source == newest)
+        return true;
+    if (!planning->setup->accept_loss)
+        return error_set(error, REASON(FAILED),
+                         "the cluster has run in two parts, kept by %s and by %s. Start once with "
+                         "--take-over --accept-loss to go on from %s, whose state lacks least",
+                         newest->node, (*source)->node, (*source)->node);
+    error_format(error, REASON(FAILED), "lost: what only the state on %s held; going on from %s",
+                 newest->node, (*source)->node);
     note_loss(planning, error);
     return true;
 }
@@ -178,13 +247,10 @@ static void make_roster(struct planning *planning, const Piece__Report *source)
 {
     add_present(planning);
     if (source) {
-        const Piece__Roster *old = arena_unpack(&planning->arena, &piece__roster__descriptor,
-                                                source->roster.data, source->roster.len);
+        const Piece__Roster *old = roster_of(planning, source);
         for (size_t i = 0; i < old->n_members; i++)
             expect(planning->roster, old->members[i]->name);
-        for (size_t i = 0; old->watermarks && i < old->watermarks->n_stores; i++)
-            roster_set_watermark(planning->roster, old->watermarks->stores[i],
-                                 old->watermarks->deltas[i]);
+        copy_watermarks(planning->roster, old);
     }
     for (const char *const *host = planning->setup->expected_hosts; host && *host; host++)
         expect(planning->roster, *host);
@@ -230,7 +296,8 @@ bool plan_make(struct planning *planning, struct error *error)
     piece__plan__init(&planning->plan);
     const Piece__Settlement *last = last_settlement(planning);
     const Piece__Report *source;
-    if (!check_stores(planning, error) || !choose_source(planning, last, &source, error))
+    if (!check_stores(planning, error) || !choose_source(planning, last, &source, error) ||
+        !choose_part(planning, &source, error))
         return false;
     make_roster(planning, source);
     planning->plan.source = source ? source->store : 0;
