@@ -14,7 +14,7 @@ struct ledger {
     size_t open;
     uint64_t acknowledgements;
     VEC(uint64_t) restored_stores;
-    bool rewound;
+    bool rewound, forked;
     unsigned settled_job, served_job; /* the last that got so far anywhere */
 
     /* Of this job. */
@@ -171,18 +171,13 @@ void ledger_destroyed(struct world *world, uint64_t store, uint64_t last, bool r
     }
 }
 
-#define FOR_DISKS(disk, world)                                                                     \
-    for (const struct rank *rank_ = (world)->job.ranks;                                            \
-         rank_ < (world)->job.ranks + (world)->job.size; rank_++)                                  \
-        for (struct disk *const *at_ = rank_->store.disks, *disk;                                  \
-             at_ < rank_->store.disks + rank_->store.disk_count && ((disk) = *at_); at_++)
-
 void ledger_noted(struct world *world, const char *note)
 {
     if (strncmp(note, "lost: ", 6) != 0)
         return;
     check(world->job.flags == ACCEPT_LOSS, "without --accept-loss: %s", note);
     rewind_history(world->ledger);
+    world->ledger->forked |= strstr(note, "going on from") != NULL;
     char node[NAME_SIZE];
     int from = 0;
     if (sscanf(note, "lost: the samples that %23s took in its deltas %n", node, &from) != 1)
@@ -220,6 +215,7 @@ void ledger_planned(struct world *world)
             kept = disk->kept;
         restored |= disk->restored;
     }
+    ledger->forked |= forks;
     REACHED(world, FORKED) += forks;
     REACHED(world, RESTORED_JOINS) += restored;
     REACHED(world, TAKE_OVER) += world->job.flags == TAKE_OVER;
@@ -315,10 +311,15 @@ static void check_recovered(const struct world *world)
               RECEIPT_PREFIX "%td was in the epoch %#" PRIx64 ", and is gone", entry,
               batch->held_since);
         batch->held_since = 0;
-        FOR_DISKS (disk, world)
-            check(batch->store != disk->id || batch->excused,
+        FOR_DISKS (disk, world) {
+            if (batch->store != disk->id)
+                continue;
+            /* The other part's watermark cannot tell such a delta from the first of its number. */
+            batch->excused |= ledger->forked && batch->delta <= disk->reused;
+            check(batch->excused,
                   RECEIPT_PREFIX "%td is in delta %" PRIu64 " of %s, and is not recovered", entry,
                   batch->delta, disk->node);
+        }
     }
 }
 

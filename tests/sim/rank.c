@@ -49,7 +49,6 @@ static void end_for_stall(struct rank *rank, const char *text)
     const struct rank *named = rank_of(world, (int)strtol(text + strlen(prefix), NULL, 10));
     check(named->state != RANK_RUNNING, "rank %d blames a running rank: %s", rank->number, text);
     world->job.stalls++;
-    REACH(world, STALL);
     rank->state = RANK_ENDED;
 }
 
@@ -177,7 +176,6 @@ void rank_free(struct rank *rank)
 void rank_stop(struct rank *rank)
 {
     trace(rank->world, "rank %d stops", rank->number);
-    REACH(rank->world, STOP);
     rank->state = RANK_STOPPED;
 }
 

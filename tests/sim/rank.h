@@ -75,6 +75,13 @@ static inline struct rank *rank_of(struct world *world, int number)
     return &world->job.ranks[number];
 }
 
+/* Every store of the job. */
+#define FOR_DISKS(disk, world)                                                                     \
+    for (const struct rank *rank_ = (world)->job.ranks;                                            \
+         rank_ < (world)->job.ranks + (world)->job.size; rank_++)                                  \
+        for (struct disk *const *at_ = rank_->store.disks, *disk;                                  \
+             at_ < rank_->store.disks + rank_->store.disk_count && ((disk) = *at_); at_++)
+
 /* ---- rank.c: the cluster's thread ---- */
 
 /* Its world, number, host, place and disks are set. */

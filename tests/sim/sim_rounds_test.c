@@ -1,28 +1,7 @@
 /* A running job: totals, steps, fresh queries, stalls, drains and commands. */
 #include <stdio.h>
 
-#include "tests/sim/ledger.h"
-
-static void push_everywhere(struct world *world)
-{
-    for (int rank = 0; rank < world->job.size; rank++)
-        push(world, rank);
-}
-
-static int any_rank(struct world *world)
-{
-    return (int)pick(world, (size_t)world->job.size);
-}
-
-static void check_everywhere(struct world *world)
-{
-    run_until(world, clients_are_done(world));
-    uint64_t epoch = fresh(world, any_rank(world))->epoch;
-    ledger_check_all(world, rank_of(world, 0)->snapshot);
-    /* The ledger compares each node's bits with the root's as it gets there. */
-    for (int rank = 0; rank < world->job.size; rank++)
-        run_until(world, rank_of(world, rank)->snapshot->epoch >= epoch);
-}
+#include "tests/sim/scenario.h"
 
 static void run_size(uint64_t seed, int size, bool durable)
 {

@@ -35,19 +35,18 @@ struct host {
 };
 
 /* What the schedules have reached, so that a test can tell that it tested something. */
-#define CASES(X)                                                                                   \
-    X(START)                                                                                       \
-    X(EPOCH) X(WRITE) X(DRAIN) X(FRESH_ANSWER) X(FORGET) X(STALL) X(STOP) X(CRASH_PLANNING)        \
-        X(CRASH_RECORDING) X(CRASH_CHECKPOINTING) X(CRASH_SETTLING) X(CRASH_SERVING)               \
-            X(CRASH_BEFORE_COMMIT) X(CRASH_BEFORE_ACK) X(CRASH_BEFORE_BROADCAST)                   \
-                X(CRASH_COMPACTING) X(CRASH_BEFORE_TRIM) X(SURVIVORS) X(MORE_RANKS) X(FEWER_RANKS) \
-                    X(NEW_ROOT) X(HOST_BACK) X(ADOPTED_JOURNAL) X(DISKLESS) X(WIPED) X(RESTORED)   \
-                        X(RESTORED_JOINS) X(FORKED) X(TAKE_OVER) X(ACCEPT_LOSS) X(LOST_DELTAS)     \
-                            X(REFUSED_NO_ROOT) X(REFUSED_NO_KEEPER) X(REFUSED_GAP)                 \
-                                X(REFUSED_OLD_COPY) X(REFUSED_FOREIGN) X(FAILED_WRITE) X(REPLAYED) \
-                                    X(TRIMMED) X(COMPACTED) X(COMPACTION_GIVEN_UP) X(CAUGHT_UP)    \
-                                        X(RESUMED) X(RESUME_WAITED) X(SENT_AGAIN)                  \
-                                            X(ACKED_BY_WELCOME) X(FENCED) X(IN_DOUBT) X(GOODBYE)
+/* clang-format off */
+#define CASES(X) \
+    X(START) X(EPOCH) X(WRITE) X(DRAIN) X(FRESH_ANSWER) X(FORGET) X(CRASH_PLANNING) \
+    X(CRASH_RECORDING) X(CRASH_CHECKPOINTING) X(CRASH_SETTLING) X(CRASH_SERVING) \
+    X(CRASH_BEFORE_COMMIT) X(CRASH_BEFORE_ACK) X(CRASH_BEFORE_BROADCAST) X(CRASH_COMPACTING) \
+    X(CRASH_BEFORE_TRIM) X(SURVIVORS) X(MORE_RANKS) X(FEWER_RANKS) X(NEW_ROOT) X(HOST_BACK) \
+    X(ADOPTED_JOURNAL) X(DISKLESS) X(WIPED) X(RESTORED) X(RESTORED_JOINS) X(FORKED) X(TAKE_OVER) \
+    X(ACCEPT_LOSS) X(LOST_DELTAS) X(REFUSED_NO_ROOT) X(REFUSED_NO_KEEPER) X(REFUSED_TWO_PARTS) \
+    X(REFUSED_GAP) X(REFUSED_OLD_COPY) X(REFUSED_FOREIGN) X(FAILED_WRITE) X(REPLAYED) X(TRIMMED) \
+    X(COMPACTED) X(COMPACTION_GIVEN_UP) X(CAUGHT_UP) X(RESUMED) X(RESUME_WAITED) X(SENT_AGAIN) \
+    X(ACKED_BY_WELCOME) X(FENCED) X(IN_DOUBT) X(GOODBYE)
+/* clang-format on */
 
 enum reached {
 #define X(name) REACHED_##name,

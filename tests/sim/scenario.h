@@ -1,0 +1,40 @@
+/* Steps that several scenarios take. */
+#pragma once
+
+#include "tests/sim/ledger.h"
+
+static inline void push_everywhere(struct world *world)
+{
+    for (int rank = 0; rank < world->job.size; rank++)
+        push(world, rank);
+}
+
+static inline int any_rank(struct world *world)
+{
+    return (int)pick(world, (size_t)world->job.size);
+}
+
+static inline void check_everywhere(struct world *world)
+{
+    run_until(world, clients_are_done(world));
+    uint64_t epoch = fresh(world, any_rank(world))->epoch;
+    ledger_check_all(world, rank_of(world, 0)->snapshot);
+    /* The ledger compares each node's bits with the root's as it gets there. */
+    for (int rank = 0; rank < world->job.size; rank++)
+        run_until(world, rank_of(world, rank)->snapshot->epoch >= epoch);
+}
+
+/* Of the job's stores, with the trims that wait for the next write. */
+static inline uint64_t longest_journal(struct world *world)
+{
+    uint64_t longest = 0;
+    for (int rank = 0; rank < world->job.size; rank++) {
+        const struct model_store *store = &rank_of(world, rank)->store;
+        for (size_t i = 0; i < store->disk_count; i++)
+            if (store->disks[i]->durable)
+                longest =
+                    size_max(longest, store->disks[i]->last -
+                                          size_max(store->trims[i], store->disks[i]->trimmed));
+    }
+    return longest;
+}
