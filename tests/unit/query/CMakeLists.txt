@@ -1,0 +1,3 @@
+foreach(module framer pattern select)
+  add_unit_test(${module}_test core)
+endforeach()
