@@ -6,6 +6,7 @@
 #include "client/cli/input.h"
 #include "client/cli/output.h"
 #include "client/cli/sender.h"
+#include "proto/number.h"
 
 #define DEFAULT_RETRY_MS 60000
 #define MAX_INVALID_SHOWN 10
@@ -124,6 +125,17 @@ static bool take_invalid(void *context, const struct error *cause, bool fatal)
     return true;
 }
 
+/* An argument that is no number may have lost its option. */
+static void advise_option(const char *argument, struct error *error)
+{
+    const char *advice = strchr(argument, '=')         ? "a tag needs -t before it"
+                         : access(argument, F_OK) == 0 ? "a file needs --file before it"
+                                                       : NULL;
+    if (advice)
+        error_format(error, REASON(BAD_REQUEST), "\"%s\" is not a number: %s",
+                     TEXT_EXCERPT(text_of(argument)), advice);
+}
+
 static void read_arguments(struct push *push)
 {
     bool going = true;
@@ -133,6 +145,7 @@ static void read_arguments(struct push *push)
         if (reader_parse_value(text_of(push->values.items[i]), &value, &error)) {
             going = take_f64(push, &value, 1);
         } else {
+            advise_option(push->values.items[i], &error);
             error_prefix(&error, "value %zu", i + 1);
             going = take_invalid(push, &error, false);
         }
@@ -253,6 +266,8 @@ static void print_notes(const struct push *push, bool done)
         output_warn("%" PRIu64 " refused (%s): %s", each->count, each->reason, each->message);
     if (!done)
         return;
+    if (push->name && number_parse(push->name, strlen(push->name), &(double){0}))
+        output_warn("\"%s\" was taken as the name of the series, not as a value", push->name);
     if (push->valid == 0)
         output_warn("%s has no values, so nothing was pushed", push->input.name);
     else if (push->invalid > 0)

@@ -88,6 +88,14 @@ static bool take_page(const Welford__Reply *reply, void *context)
     return output_is_open();
 }
 
+/* Why nothing may have matched. People paste NAME{KEY=VALUE} from the table. */
+static const char *advise(struct text pattern)
+{
+    if (memchr(pattern.data, '=', pattern.size))
+        return "; a pattern matches only the name, so give tags as -t KEY=PATTERN";
+    return fresh ? "" : "; for one that was just pushed, add --fresh";
+}
+
 static enum exit_status ask_and_print(const struct invocation *invocation, Welford__Query *query,
                                       struct error *error)
 {
@@ -112,8 +120,7 @@ static enum exit_status ask_and_print(const struct invocation *invocation, Welfo
         return EXIT_DONE;
     error_format(error, REASON(NOT_FOUND), "no series matches \"%s\"%s%s",
                  query->pattern.len ? TEXT_EXCERPT(text_of_bytes(query->pattern)) : "*",
-                 query->n_tags ? " with those tags" : "",
-                 fresh ? "" : "; for one that was just pushed, add --fresh");
+                 query->n_tags ? " with those tags" : "", advise(text_of_bytes(query->pattern)));
     return EXIT_REFUSED;
 }
 

@@ -8,6 +8,7 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "raw values are used as they lie");
 
 #define BLOCK_BYTES 512
+#define TEXT_MIN_BYTES 16
 
 typedef uint64_t lanes __attribute__((vector_size(16)));
 
@@ -55,11 +56,28 @@ static void report(struct reader *reader, size_t width, struct error *error)
     reader->stopped = !reader->sink->invalid(reader->sink->context, error, false);
 }
 
+/* Digits read as raw values are tiny and valid. Real values have some other byte, unless they are
+ * one unlucky value repeated. */
+static bool is_text(struct text data, size_t width)
+{
+    for (size_t at = 0; at < data.size; at++)
+        if (data.data[at] == '\0' || !strchr("0123456789+-.eE \t\r\n", data.data[at]))
+            return false;
+    return data.size >= TEXT_MIN_BYTES &&
+           memcmp(data.data, data.data + width, data.size - width) != 0;
+}
+
 static size_t read_raw(struct reader *reader, struct text data, bool at_end, size_t width)
 {
     const struct reader_sink *sink = reader->sink;
     size_t at = 0, rest = data.size % width, end = data.size - rest;
     struct error error;
+    if (reader->position == 0 && is_text(data, width)) {
+        error_format(&error, REASON(BAD_REQUEST),
+                     "this is text, not raw values: leave out --format");
+        sink->invalid(sink->context, &error, true);
+        reader->stopped = true;
+    }
     while (at < end && !reader->stopped) {
         const void *values = data.data + at;
         size_t count = valid_size(values, end - at, width) / width;

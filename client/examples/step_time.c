@@ -30,14 +30,14 @@ static welford_status print_times(welford *handle)
 {
     struct welford_query query = WELFORD_QUERY_INIT;
     query.pattern = "step.seconds";
+    query.tags = (const char *[]){"rank=*", NULL};
     query.fresh = true;
     welford_answer *answer;
     welford_status status = welford_ask(handle, &query, 10000, &answer);
     for (size_t i = 0; i < welford_answer_size(answer); i++) {
         const struct welford_statistics *times = welford_answer_at(answer, i);
-        printf("%s: %.0f steps, mean %.6f s, stddev %.6f s\n",
-               times->tags[0] ? times->tags[0] : "untagged", times->count, times->mean,
-               times->stddev);
+        printf("%s: %.0f steps, mean %.6f s, stddev %.6f s\n", times->tags[0], times->count,
+               times->mean, times->stddev);
     }
     welford_answer_free(answer);
     return status;

@@ -100,6 +100,10 @@ def test_nothing_matches(cluster, name):
     assert json.loads(done.stdout)["series"] == [] and "no series matches" in done.stderr
 
 
+def test_a_series_pasted_from_the_table_is_told_of_tags(cluster, name):
+    assert "-t KEY=PATTERN" in cluster[0].welford("query", name + "{k=v}", status=1).stderr
+
+
 def test_a_long_answer_and_a_reader_that_leaves(cluster, name):
     cluster[0].welford("push", input="".join(f"{name} {i} i={i:05}\n" for i in range(30000)))
     assert [each["mean"] for each in cluster[1].query(name)["series"]] == list(range(30000))

@@ -57,6 +57,30 @@ def begin():
         yield begin_push
 
 
+@pytest.mark.parametrize("argument, option", [("job=a", "needs -t"), (__file__, "needs --file")],
+                         ids=["tag", "file"])
+def test_a_forgotten_option_is_named(cluster, name, argument, option):
+    assert option in cluster[0].welford("push", name, argument, status=1).stderr
+
+
+def test_a_forgotten_name_is_noticed(cluster):
+    assert '"1.5" was taken as the name' in cluster[0].welford("push", "1.5", "2", "3").stderr
+    assert count(cluster[0], "1.5") == 2
+
+
+@pytest.mark.parametrize("form", ["f64", "f32"])
+def test_text_is_not_taken_for_raw_values(cluster, name, form):
+    done = cluster[0].welford("push", name, "--format", form, "--skip-invalid",
+                              input="".join(f"{i}\n" for i in range(1000, 1008)), status=1)
+    assert "this is text" in done.stderr
+    assert not cluster[0].query(name)["series"]
+
+
+def test_a_constant_whose_bytes_are_digits_is_raw(cluster, name):
+    cluster[0].welford("push", name, "--format", "f32", input=b"1239" * 8)
+    assert cluster[0].series(name)["mean"] == struct.unpack("<f", b"1239")[0]
+
+
 def test_arguments_may_be_negative(cluster, name):
     done = cluster[0].welford("push", name, -5, "-.5", "-t", "a=-1", "-1e3", "+2", "--", -1)
     assert (done.stdout, done.stderr) == ("", "")

@@ -43,9 +43,10 @@ def test_only_the_api_is_exported():
 
 
 def test_the_example_reports_each_rank(cluster):
+    cluster[0].welford("push", "step.seconds", "-t", "job=another", "1")
     output = run("env", f"WELFORD_SERVER=127.0.0.1:1,{cluster[1].address}", "mpirun",
                  "--allow-run-as-root", "--oversubscribe", "-n", 3, BUILD / "bin/step_time").stdout
-    assert re.findall(r"rank=(\d): 100 steps", output) == ["0", "1", "2"]
+    assert re.findall(r"(.*): (\d+) steps", output) == [(f"rank={i}", "100") for i in range(3)]
 
 
 def test_every_form_of_push_is_counted_through_a_small_window(lib, cluster, name):
