@@ -5,3 +5,7 @@ target_link_libraries(sim PUBLIC core PkgConfig::CMOCKA)
 add_unit_test(sim_rounds_test sim)
 add_unit_test(sim_recovery_test sim)
 add_unit_test(sim_crash_test sim)
+if(WELFORD_SANITIZE)
+  # A seed takes ten times as long, and the plain build runs them all.
+  set_tests_properties(sim_crash_test PROPERTIES ENVIRONMENT WELFORD_SEEDS=500)
+endif()

@@ -20,11 +20,6 @@ __attribute__((visibility("default"))) const char *__ubsan_default_options(void)
     return "abort_on_error=1";
 }
 
-bool seeds_are_pinned(void)
-{
-    return getenv("WELFORD_SEED") != NULL;
-}
-
 struct seeds seeds_range(uint64_t usual_count)
 {
     const char *seed = getenv("WELFORD_SEED"), *count = getenv("WELFORD_SEEDS");

@@ -5,8 +5,6 @@
  *   WELFORD_TRACE=1   prints the timeline */
 #pragma once
 
-#include <stdbool.h>
-
 #include "tests/unit/unit.h"
 
 struct seeds {
@@ -14,7 +12,6 @@ struct seeds {
 };
 
 struct seeds seeds_range(uint64_t usual_count);
-bool seeds_are_pinned(void);
 
 #define FOR_SEEDS(seed, usual_count)                                                               \
     for (uint64_t seed = seeds_range(usual_count).next, end_ = seeds_range(usual_count).end;       \

@@ -5,6 +5,7 @@
 #include "tests/sim/operator.h"
 #include "tests/sim/scenario.h"
 
+#define USUAL_SEEDS 3000
 #define MAX_HOSTS 6
 #define MAX_RANKS (2 * MAX_HOSTS)
 
@@ -94,6 +95,9 @@ static void run_to_a_crash(struct schedule *schedule)
     world_after(world, 0, (struct event){tick, .subject = schedule});
     run_steps(world,
               pick(world, one_in(world, 3) ? 40 * size : (schedule->is_long ? 2000 : 300) * size));
+    if (schedule->is_long && one_in(world, 2))
+        for (size_t left = 1000 * size; left > 0 && !rank_of(world, 0)->store.compacting; left--)
+            run_steps(world, 1);
     if (world->job.finished == world->job.size) {
         REACHED(world, DRAIN) += !world->job.refused;
     } else if (one_in(world, 2)) {
@@ -223,7 +227,7 @@ static void check_reached(const uint64_t *reached)
 TEST(random_trouble_loses_nothing_and_counts_nothing_twice)
 {
     uint64_t reached[REACHED_COUNT] = {0};
-    FOR_SEEDS (seed, 3000) {
+    FOR_SEEDS (seed, USUAL_SEEDS) {
         struct schedule schedule = schedule_new(seed);
         run_jobs(&schedule);
         choose_layout(&schedule, true);
@@ -234,7 +238,8 @@ TEST(random_trouble_loses_nothing_and_counts_nothing_twice)
             disk_free(schedule.copies[i]);
         world_free(schedule.world);
     }
-    if (!seeds_are_pinned())
+    struct seeds seeds = seeds_range(USUAL_SEEDS);
+    if (seeds.end - seeds.next >= USUAL_SEEDS)
         check_reached(reached);
 }
 

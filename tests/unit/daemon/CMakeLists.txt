@@ -1,0 +1,3 @@
+foreach(module cow delta index intake order plan replica session)
+  add_unit_test(${module}_test core)
+endforeach()

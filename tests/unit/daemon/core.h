@@ -1,0 +1,44 @@
+/* What the tests of the pure modules share. */
+#pragma once
+
+#include <stdio.h>
+
+#include "daemon/replica/replica.h"
+#include "tests/unit/unit.h"
+
+static inline int set_index_secret(void **state)
+{
+    (void)state;
+    uint64_t seed = 1;
+    for (size_t i = 0; i < sizeof index_secret; i++)
+        index_secret[i] = (uint8_t)random_next(&seed);
+    return 0;
+}
+
+/* They sort as their numbers do. */
+static inline struct key *numbered_key(uint32_t number)
+{
+    char name[16];
+    snprintf(name, sizeof name, "k%07u", number);
+    return key_place(must_alloc(key_bytes(text_of(name))), text_of(name), number);
+}
+
+/* A Part with one sample, under `key` or, if that is NULL, under `id`. */
+static inline struct piece *sample_piece(const char *key, uint32_t id, double value)
+{
+    struct moments moments = moments_of_sample(value, 1);
+    Piece__Part part = PIECE__PART__INIT;
+    part.n_ids = !key;
+    part.ids = &id;
+    part.keys = (ProtobufCBinaryData){key ? strlen(key) + 1 : 0, (uint8_t *)key};
+    part.n_moments = MOMENTS_DOUBLES;
+    part.moments = (double *)&moments;
+    return piece_pack(PIECE_PART, &part);
+}
+
+static inline void apply_sample(struct replica *replica, const char *key, uint32_t id, double value)
+{
+    struct piece *piece = sample_piece(key, id, value);
+    replica_apply(replica, piece);
+    piece_release(piece);
+}

@@ -1,0 +1,171 @@
+#include "daemon/ingest/session.h"
+#include "tests/unit/daemon/core.h"
+
+static const struct snapshot roomy = {.max_series = 1000};
+
+static struct intake intake_over(const struct snapshot *snapshot)
+{
+    return (struct intake){.fold = fold_choose("auto"), .snapshot = snapshot};
+}
+
+static uint32_t hold(struct intake *intake, const char *key)
+{
+    uint32_t slot;
+    struct error error;
+    assert_true(intake_hold(intake, text_of(key), &slot, &error));
+    return slot;
+}
+
+static struct moments seal_one_series(struct intake *intake)
+{
+    struct seal *seal = intake_seal(intake);
+    assert_int_equal(seal->moments.count, 1);
+    struct moments moments = seal->moments.at[0];
+    seal_free(seal);
+    return moments;
+}
+
+static void add_run(struct intake *intake, uint32_t slot, double *values, size_t count,
+                    double weight)
+{
+    Welford__Run run = WELFORD__RUN__INIT;
+    run.n_f64 = count;
+    run.f64 = values;
+    run.weighted_case = WELFORD__RUN__WEIGHTED_WEIGHT;
+    run.weight = weight;
+    intake_add_run(intake, slot, &run);
+}
+
+static uint64_t refused(const struct intake *intake, reason_t reason)
+{
+    return intake->refusals ? intake->refusals->reasons[reason].count : 0;
+}
+
+/* Small integers on a large offset: the exact M2 is easy, and a careless fold misses it. */
+TEST(any_mix_of_paths_gives_the_exact_moments_and_the_newest_last)
+{
+    const double offset = 1e9;
+    uint64_t seed = 1;
+    struct intake intake = intake_over(&roomy);
+    uint32_t slot = hold(&intake, "x"), ids[700] = {0};
+    for (int seal = 0; seal < 200; seal++) {
+        double values[LENGTH(ids)], n = 0, sum = 0, squares = 0, last = 0;
+        for (uint32_t calls = 1 + random_below(&seed, 5); calls > 0; calls--) {
+            uint32_t count = 1 + random_below(&seed, random_below(&seed, 2) ? 40 : LENGTH(ids));
+            double weight = random_below(&seed, 4);
+            for (uint32_t i = 0; i < count; i++) {
+                double small = random_below(&seed, 100), times = weight ? weight : 1;
+                n += times, sum += times * small, squares += times * small * small;
+                last = values[i] = offset + small;
+            }
+            if (weight)
+                add_run(&intake, slot, values, count, weight);
+            else
+                intake_add_scattered(&intake, &slot, ids, values, count);
+        }
+        struct moments got = seal_one_series(&intake);
+        double m2 = (n * squares - sum * sum) / n;
+        assert_double_is(got.count.hi, n);
+        assert_double_is(got.sum.hi, n * offset + sum);
+        assert_double_is(got.last, last);
+        assert_true(fabs(got.m2.hi - m2) <= 1e-13 * m2);
+        assert_true(intake_is_empty(&intake));
+    }
+    assert_true(intake.counts.simd_samples > 0 && intake.counts.scalar_samples > 0);
+    intake_free(&intake);
+}
+
+TEST(bad_samples_are_counted_by_reason_and_the_rest_of_their_run_stays)
+{
+    struct intake intake = intake_over(&roomy);
+    uint32_t slot = hold(&intake, "x");
+    double values[100] = {[0] = NAN, [7] = 5, [50] = 1e101, [99] = -INFINITY};
+    add_run(&intake, slot, values, 100, 1);
+    add_run(&intake, slot, values, 10, -1);
+    Welford__Summary summary = WELFORD__SUMMARY__INIT;
+    intake_add_summary(&intake, slot, &summary);
+
+    assert_int_equal(refused(&intake, REASON(NOT_FINITE)), 2);
+    assert_int_equal(refused(&intake, REASON(VALUE_TOO_LARGE)), 1);
+    assert_int_equal(refused(&intake, REASON(BAD_WEIGHT)), 10);
+    assert_int_equal(intake.refusals->total, 14);
+    assert_contains(intake.refusals->reasons[REASON(NOT_FINITE)].message, "x: ");
+    struct moments got = seal_one_series(&intake);
+    assert_double_is(got.count.hi, 97);
+    assert_double_is(got.sum.hi, 5);
+    intake_free(&intake);
+}
+
+TEST(a_summary_without_extremes_leaves_them_and_last_alone)
+{
+    struct intake intake = intake_over(&roomy);
+    uint32_t slot = hold(&intake, "x");
+    Welford__Summary summary = WELFORD__SUMMARY__INIT;
+    summary.count = 3, summary.mean = 10, summary.m2 = 8;
+    intake_add(&intake, slot, 2);
+    intake_add_summary(&intake, slot, &summary);
+    struct moments got = seal_one_series(&intake);
+    assert_double_is(got.mean.hi, 8);
+    assert_double_is(got.m2.hi, 56);
+    assert_double_is(got.max, 2);
+    assert_double_is(got.last, 2);
+    intake_free(&intake);
+}
+
+TEST(at_max_series_new_ones_are_refused_and_known_ones_go_on)
+{
+    struct replica replica = {.working.max_series = 2};
+    apply_sample(&replica, "known", 0, 1);
+    struct intake intake = intake_over(&replica.working);
+    uint32_t first = hold(&intake, "first"), second = hold(&intake, "second");
+    intake_add(&intake, first, 1);
+    intake_add(&intake, second, 2);
+    assert_double_is(seal_one_series(&intake).sum.hi, 1);
+
+    /* A snapshot from before that seal leaves the place taken. */
+    intake_set_snapshot(&intake, &replica.working, 0);
+    intake_add(&intake, second, 2);
+    apply_sample(&replica, "first", 0, 1);
+    intake_set_snapshot(&intake, &replica.working, 1);
+    intake_add(&intake, second, 2);
+    intake_add(&intake, hold(&intake, "known"), 4);
+    assert_double_is(seal_one_series(&intake).sum.hi, 4);
+    assert_int_equal(refused(&intake, REASON(SERIES_LIMIT)), 3);
+
+    replica.working.max_series = 3;
+    intake_add(&intake, second, 2);
+    assert_double_is(seal_one_series(&intake).sum.hi, 2);
+    intake_free(&intake);
+    replica_free(&replica);
+}
+
+TEST(a_slot_outlives_its_holder_until_its_samples_are_in_a_snapshot)
+{
+    struct intake intake = intake_over(&roomy);
+    uint32_t slot = hold(&intake, "x");
+    intake_add(&intake, slot, 3);
+    intake_release(&intake, slot);
+    intake_release(&intake, hold(&intake, "unused"));
+    assert_double_is(seal_one_series(&intake).sum.hi, 3);
+    assert_int_equal(intake.index.count, 1);
+
+    intake_set_snapshot(&intake, &roomy, 1);
+    assert_int_equal(intake.index.count, 0);
+    assert_int_equal(intake.unadmitted_bytes, 0);
+    assert_int_equal(hold(&intake, "y"), slot);
+    intake_add(&intake, slot, 5);
+    assert_double_is(seal_one_series(&intake).sum.hi, 5);
+    intake_free(&intake);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_mix_of_paths_gives_the_exact_moments_and_the_newest_last),
+        cmocka_unit_test(bad_samples_are_counted_by_reason_and_the_rest_of_their_run_stays),
+        cmocka_unit_test(a_summary_without_extremes_leaves_them_and_last_alone),
+        cmocka_unit_test(at_max_series_new_ones_are_refused_and_known_ones_go_on),
+        cmocka_unit_test(a_slot_outlives_its_holder_until_its_samples_are_in_a_snapshot),
+    };
+    return cmocka_run_group_tests(tests, set_index_secret, NULL);
+}
