@@ -30,7 +30,7 @@ struct position {
 };
 
 /* Replaces any piece that is there. */
-void shelf_put(struct db *db, struct position position, const struct piece *piece);
+void shelf_put(struct db *db, struct position at, const struct piece *piece);
 void shelf_drop(struct db *db, struct span span);
 uint64_t shelf_bytes(struct db *db, enum shelf shelf);
 

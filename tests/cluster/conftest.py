@@ -4,8 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("exact", "harness", "wire")
+pytest.register_assert_rewrite("durable", "exact", "harness", "wire")
 
+from durable import Site  # noqa: E402
 from harness import WELFORDD, Cluster  # noqa: E402
 from hosts import network  # noqa: E402
 from isolation import isolate_network  # noqa: E402
@@ -58,6 +59,12 @@ def start_shared():
 def cluster(start_shared):
     """Three ranks, shared by the tests of a file. Keep to series of your own: see `name`."""
     return start_shared(3)
+
+
+@pytest.fixture
+def site(start, tmp_path):
+    """site.start("ash birch") starts a job with a state folder, and later the next one."""
+    return Site(start, tmp_path / "state")
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,133 @@
+"""What the tests of the store share: a cluster that is started again and again, and its clients."""
+
+import itertools
+import json
+import subprocess
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Callable, Iterator
+
+from harness import (SANITIZER_REPORT, TIMEOUT_SECONDS, WELFORD, Cluster, Node, environment,
+                     wait_until)
+
+# Open MPI otherwise waits a second or two before it ends a job that failed.
+END_AT_ONCE = ("--mca", "odls_base_sigkill_timeout", 0)
+
+
+class Site:
+    """Starts jobs on the same ports and with one state folder, which all its hosts share."""
+
+    def __init__(self, start: Callable[..., Cluster], state: Path) -> None:
+        self._start = start
+        self.state = state
+        self.port: int | None = None
+
+    def start(self, hosts: str, *flags: object, **options: Any) -> Cluster:
+        """`hosts` has a name for each rank, as in "ash ash birch". With a ! it has no disk."""
+        rank_flags = {rank: ["--node", host.rstrip("!"),
+                             *["--state-dir", self.state] * (not host.endswith("!"))]
+                      for rank, host in enumerate(hosts.split())}
+        options.setdefault("mpirun_flags", END_AT_ONCE)
+        cluster = self._start(len(rank_flags), *flags, rank_flags=rank_flags, port=self.port,
+                              **options)
+        self.port = cluster.port
+        return cluster
+
+    def refusal(self, hosts: str, *flags: object) -> str:
+        """Asserts that the job does not start, and returns its log."""
+        cluster = self.start(hosts, *flags, wait=False)
+        assert cluster.wait_exit() == 1, cluster.log
+        return cluster.log
+
+    def files(self, node: str) -> dict[str, bytes]:
+        return {path.name: path.read_bytes() for path in (self.state / node).iterdir()}
+
+
+def totals(node: Node, pattern: str = "x") -> tuple[float, float]:
+    """The fresh count and sum over the series that match."""
+    series = node.query(pattern)["series"]
+    return sum(s["count"] for s in series), sum(s["sum"] for s in series)
+
+
+def push_into_journals(cluster: Cluster, values: dict[int, list[float]]) -> None:
+    """Kills the job with these values of x acknowledged, by rank, and in no epoch."""
+    with cluster[0].stopped():
+        for rank, pushed in values.items():
+            cluster[rank].push("x", pushed)
+        cluster.kill()
+
+
+def wait_trimmed(*nodes: Node) -> None:
+    for node in nodes:
+        wait_until(lambda: node.status()["store"]["journal_bytes"] == 0, "a journal's trim")
+
+
+class Pusher:
+    """A `welford push` that is fed block(0), block(1) and so on, until `finish`."""
+
+    def __init__(self, servers: str, *args: object, block: Callable[[int], bytes],
+                 pause: float = 0.002) -> None:
+        self.process = subprocess.Popen(
+            [str(part) for part in (WELFORD, "push", "--json", "--retry", "60s", "-s", servers,
+                                    *args)],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+            env=environment())
+        self.blocks = 0
+        self._finishing = threading.Event()
+        self._feeder = threading.Thread(target=self._feed, args=(block, pause))
+        self._feeder.start()
+
+    def _feed(self, block: Callable[[int], bytes], pause: float) -> None:
+        assert self.process.stdin
+        with suppress(BrokenPipeError):
+            for number in itertools.count():
+                self.process.stdin.write(block(number))
+                self.process.stdin.flush()
+                self.blocks += 1
+                if self._finishing.wait(pause):
+                    return
+
+    def finish(self, status: int = 0) -> dict[str, Any]:
+        """Ends its input, asserts its exit status and returns its counts."""
+        self._finishing.set()
+        self._feeder.join(TIMEOUT_SECONDS)
+        out, err = self.process.communicate(timeout=TIMEOUT_SECONDS)
+        assert not SANITIZER_REPORT.search(err.decode()), err
+        assert self.process.returncode == status, (out, err)
+        return json.loads(out)
+
+    def __enter__(self) -> "Pusher":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._finishing.set()
+        self.process.kill()
+        self._feeder.join()
+        self.process.wait()
+
+
+class SmallDisk:
+    """A tmpfs that only the ranks started with `prefix` have at its mount point."""
+
+    def __init__(self, holder: int, mount_point: Path) -> None:
+        self.prefix = ["nsenter", "--mount", "--target", holder]
+        self._filler = Path(f"/proc/{holder}/root{mount_point}/filler")
+
+    def fill(self) -> None:
+        with self._filler.open("ab", buffering=0) as filler, suppress(OSError):
+            while True:
+                filler.write(bytes(1 << 16))
+
+    def free(self) -> None:
+        self._filler.unlink()
+
+
+@contextmanager
+def small_disk(mount_point: Path, size: str) -> Iterator[SmallDisk]:
+    mount_point.mkdir(parents=True)
+    script = 'mount -t tmpfs -o size="$1" tmpfs "$0" && echo mounted && exec cat'
+    with subprocess.Popen(["unshare", "--mount", "sh", "-c", script, mount_point, size],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout and holder.stdout.readline() == b"mounted\n"
+        yield SmallDisk(holder.pid, mount_point)

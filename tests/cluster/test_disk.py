@@ -1,0 +1,128 @@
+"""Disks that are full, stores that are damaged or in use, and what a store costs."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from durable import Pusher, small_disk, totals, wait_trimmed
+from harness import wait_until
+from wire import Client
+
+WIDTH = 20_000  # series: a delta of 2 MB
+WIDE = b"".join(b"x.%d 1\n" % i for i in range(WIDTH))
+
+
+def store_error(node):
+    return node.status()["store"]["error"]
+
+
+@pytest.mark.parametrize("full", [0, 1, 2], ids=["root", "journal", "keeper"])
+def test_a_full_disk_stops_acknowledgements_until_there_is_room(site, full):
+    name = ["ash", "ash-1", "birch"][full]
+    with small_disk(site.state / name, "32m") as disk:
+        cluster = site.start("ash ash birch", "--stall-timeout", "2s", prefix=disk.prefix)
+        node, other = cluster[full], cluster[full - 1]
+        with Client(node) as client:
+            client.push("x", [1])
+            wait_trimmed(node)
+            disk.fill()
+            client.send(define={"series": [{"id": 1 + i, "name": b"x.%d" % i}
+                                           for i in range(WIDTH)]})
+            client.batch(ids=range(1, WIDTH + 1), values=[1] * WIDTH)
+            client.send(flush={})
+            assert "full" in wait_until(lambda: store_error(node))
+
+            # The others go on for more epochs than a keeper queues. Only the root holds up rounds.
+            for _ in range(12):
+                other.push("x", [1])
+                if full:
+                    other.query("x")
+            if full:
+                assert totals(node, "x*") == (13, 13)
+                assert other.status()["tree"][full]["disk_failing"]
+            uptime = node.status()["uptime_seconds"]
+            wait_until(lambda: node.status()["uptime_seconds"] > uptime + 2.5 * (not full))
+            client.status()
+            assert client.acknowledged == 1
+
+            disk.free()
+            client.flush()
+        wait_until(lambda: not store_error(node))
+        wait_trimmed(*cluster)
+        assert totals(other, "x*") == (13 + WIDTH, 13 + WIDTH)
+        assert node.log.count("disk is full") == node.log.count("can be written again") == 1
+
+        cluster.kill()
+        cluster = site.start("birch ash", prefix=disk.prefix)
+        assert totals(cluster[0], "x*") == (13 + WIDTH, 13 + WIDTH)
+        cluster.drain()
+
+
+@pytest.mark.parametrize("end", ["kill", "drain"])
+def test_a_push_rides_through_a_restart_on_a_full_disk(site, end):
+    with small_disk(site.state / "birch", "32m") as disk:
+        cluster = site.start("ash birch", prefix=disk.prefix)
+        with Pusher(cluster[1].address, block=lambda _: WIDE, pause=0.2) as pusher:
+            wait_until(lambda: totals(cluster[0], "x.0")[0])
+            disk.fill()
+            wait_until(lambda: disk.fill() or store_error(cluster[1]))
+            getattr(cluster, end)()
+            cluster = site.start("ash birch", prefix=disk.prefix, wait=False)
+            disk.free()
+            assert pusher.finish()["acknowledged"] == WIDTH * pusher.blocks
+        assert {series["count"] for series in cluster[0].query()["series"]} == {pusher.blocks}
+        cluster.drain()
+
+
+def test_steady_load_writes_many_times_what_the_disk_holds(site):
+    with small_disk(site.state, "64m") as disk:
+        cluster = site.start("ash", prefix=disk.prefix)
+        with Client(cluster[0]) as client:
+            client.send(define={"series": [{"id": i, "name": b"x.%d" % i} for i in range(WIDTH)]})
+            ids, values = list(range(WIDTH)), [1] * WIDTH
+            for _ in range(60):  # each into the journal and the log
+                client.batch(ids=ids, values=values)
+                client.flush()
+                client.query("x.0")
+        assert "full" not in cluster.log
+        cluster.kill()
+        cluster = site.start("ash", prefix=disk.prefix)
+        assert {series["count"] for series in cluster[0].query()["series"]} == {60}
+        cluster.drain()
+
+
+def test_an_idle_cluster_writes_nothing(site):
+    cluster = site.start("ash ash", interval="10ms")
+    cluster[1].push("x", [1])
+    wait_trimmed(cluster[1])
+    before, epoch = (site.files("ash"), site.files("ash-1")), cluster[0].query()["epoch"]
+    wait_until(lambda: cluster[1].query(fresh=False)["epoch"] > epoch + 50)
+    assert (site.files("ash"), site.files("ash-1")) == before
+
+
+def test_a_damaged_or_newer_store_stops_the_job_and_its_advice_works(site):
+    cluster = site.start("ash birch")
+    cluster[1].push("x", [1])
+    cluster.drain()
+    file = site.state / "birch/store.db"
+    with closing(sqlite3.connect(file)) as db:
+        db.execute("PRAGMA user_version = 2")
+    before = site.files("ash"), site.files("birch")
+    assert "birch: it has format 2" in site.refusal("ash birch")
+    assert (site.files("ash"), site.files("birch")) == before
+
+    file.write_bytes(b"")
+    assert "birch is damaged" in site.refusal("ash birch")
+    assert site.files("birch") == {"store.db": b""}
+    file.parent.rename(site.state.parent / "damaged")
+    assert totals(site.start("ash birch")[1]) == (1, 1)
+
+
+def test_two_daemons_cannot_open_one_store(site, start):
+    first = site.start("ash")
+    second = start(None, "--node", "ash", "--state-dir", site.state, wait=False)
+    assert second.wait_exit() == 1
+    assert "is in use by another process" in second.log
+    first[0].push("x", [1])
+    assert totals(first[0]) == (1, 1)
