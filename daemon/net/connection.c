@@ -90,7 +90,7 @@ struct connection *connection_open(struct worker *worker, const struct protocol 
     connection->tcp.data = connection->linger.data = connection;
     connection->open_handles = 2;
 
-    struct sockaddr_storage peer = {.ss_family = AF_INET};
+    struct sockaddr_in6 peer = {.sin6_family = AF_INET6}; /* large enough for either family */
     getpeername(descriptor, (struct sockaddr *)&peer, &(socklen_t){sizeof peer});
     peer_format((struct sockaddr *)&peer, connection->peer);
     if (uv_tcp_open(&connection->tcp, descriptor) < 0) {
