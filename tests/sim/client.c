@@ -114,6 +114,13 @@ void client_on_ack(struct world *world, const struct event *event)
         acknowledge(world, connection->client, event->number);
 }
 
+void client_on_close(struct world *world, const struct event *event)
+{
+    const struct connection *connection = event->subject;
+    if (connection->client->connection == connection)
+        reconnect(world, connection->client);
+}
+
 static struct client *client_of(struct rank *rank)
 {
     struct client **client = &rank->host->clients[rank->place];

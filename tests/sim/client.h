@@ -15,6 +15,7 @@ struct connection {
 
     /* The worker's. */
     struct worker *worker;
+    uint64_t hello;          /* its place among the rank's, from 1 */
     struct session *session; /* NULL once closed */
     VEC(size_t) in_flight;   /* batches, by their place in the ledger */
 };
@@ -29,6 +30,7 @@ void connection_free(struct connection *connection);
 /* Events for the client. `number` is the last batch that they acknowledge. */
 void client_on_welcome(struct world *world, const struct event *event);
 void client_on_ack(struct world *world, const struct event *event);
+void client_on_close(struct world *world, const struct event *event);
 
 /* The rank has begun to serve. */
 void clients_connect(struct rank *rank);

@@ -22,9 +22,11 @@ struct ledger {
     VEC(uint64_t) digests;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `batch` */
 #define FOR_BATCHES(batch, ledger)                                                                 \
     for (struct batch *batch = (ledger)->batches.at;                                               \
          (batch) && (batch) < (ledger)->batches.at + (ledger)->batches.count; (batch)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct ledger *ledger_new(void)
 {

@@ -66,6 +66,7 @@ struct rank {
 
     struct model_store store;
     struct streams streams;
+    uint64_t hellos;
     struct worker workers[WORKERS];
     VEC(struct connection *) unready;
 };
@@ -76,11 +77,13 @@ static inline struct rank *rank_of(struct world *world, int number)
 }
 
 /* Every store of the job. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `disk` */
 #define FOR_DISKS(disk, world)                                                                     \
     for (const struct rank *rank_ = (world)->job.ranks;                                            \
          rank_ < (world)->job.ranks + (world)->job.size; rank_++)                                  \
         for (struct disk *const *at_ = rank_->store.disks, *disk;                                  \
              at_ < rank_->store.disks + rank_->store.disk_count && ((disk) = *at_); at_++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* ---- rank.c: the cluster's thread ---- */
 

@@ -78,6 +78,7 @@ void worker_on_hello(struct world *world, const struct event *event)
     struct rank *rank = event->rank;
     if (rank->draining)
         return;
+    connection->hello = ++rank->hellos;
     connection->worker = &rank->workers[pick(world, WORKERS)];
     connection->session =
         session_open(&rank->streams, &connection->worker->intake, connection,
@@ -128,11 +129,23 @@ static bool take_batch(struct connection *connection, uint64_t number, size_t en
     return session_batch(connection->session, &connection->worker->intake, &message, error);
 }
 
+static bool has_later_hello(const struct connection *connection)
+{
+    const struct job *job = &connection->rank->world->job;
+    for (size_t i = 0; i < job->connections.count; i++) {
+        const struct connection *other = job->connections.at[i];
+        if (other->client == connection->client && other->hello > connection->hello)
+            return true;
+    }
+    return false;
+}
+
 static void end_if_fenced(struct connection *connection, const struct error *error)
 {
-    check(error->reason == REASON(FENCED), "%s", error->text);
+    check(error->reason == REASON(FENCED) && has_later_hello(connection), "%s", error->text);
     REACH(connection->rank->world, FENCED);
     close_session(connection);
+    send_down(connection, client_on_close, 0);
 }
 
 void worker_on_batch(struct world *world, const struct event *event)
