@@ -5,7 +5,7 @@ add_subdirectory(series)
 add_library(core STATIC
   base/alloc.c base/arena.c
   series/delta.c series/index.c series/piece.c
-  ingest/framer.c ingest/intake.c ingest/session.c ingest/streams.c ingest/tally.c
+  ingest/framer.c ingest/intake.c ingest/session.c ingest/streams.c ingest/table.c ingest/tally.c
   query/answer.c query/coverage.c query/pattern.c query/select.c
   replica/cow.c replica/order.c replica/replica.c replica/snapshot.c
   tree/keeper.c tree/node.c tree/plan.c tree/recovery.c tree/root.c tree/roster.c tree/round.c)

@@ -1,8 +1,8 @@
 # The library with its insides showing, for the command line and the tests.
 add_library(
   welford_core STATIC
-  answer.c ask.c buffer.c connection.c define.c handle.c push.c registry.c retry.c servers.c
-  stream.c tags.c tally.c transport.c window.c)
+  answer.c ask.c buffer.c columns.c connection.c define.c handle.c push.c registry.c
+  retry.c servers.c stream.c tags.c tally.c transport.c window.c)
 target_link_libraries(welford_core PUBLIC proto Threads::Threads)
 
 # What ships is one object in which all but the API is local, so that no name in the static library

@@ -25,7 +25,7 @@ static void start_batch(struct buffer *buffer, struct batch *batch)
 {
     buffer->batch = batch;
     batch->size = BATCH_HEADER_BYTES;
-    batch->samples = 0;
+    batch->samples = buffer->table_samples = 0;
     buffer->last_run_start = NULL;
     count_free_bytes(buffer);
 }
@@ -149,6 +149,41 @@ void buffer_add_run(struct buffer *buffer, const struct run *run, const void *va
     set_frame_end(buffer, end);
     buffer->batch->samples += count;
     slot->last_serial = buffer->window->sealed + 1;
+    count_free_bytes(buffer);
+}
+
+static size_t table_bytes(const struct grid *grid)
+{
+    return TABLE_HEADER_BYTES + grid->columns * (sizeof(uint32_t) + grid->rows * grid->width);
+}
+
+bool buffer_takes_table(const struct buffer *buffer, const struct grid *grid)
+{
+    return buffer_samples(buffer) == buffer->table_samples &&
+           table_bytes(grid) <= buffer->free_bytes;
+}
+
+void buffer_add_table(struct buffer *buffer, const struct grid *grid)
+{
+    uint8_t *at =
+        wire_length(frame_end(buffer), BATCH_TABLES, table_bytes(grid) - WIRE_SHORT_BYTES);
+    at = wire_length(at, TABLE_IDS, grid->columns * sizeof(uint32_t));
+    for (size_t column = 0; column < grid->columns; column++) {
+        uint32_t id = series_id(grid->series[column]);
+        at = mempcpy(at, &id, sizeof id);
+        buffer->registry->slots[id].last_serial = buffer->window->sealed + 1;
+    }
+    size_t row_bytes = grid->columns * grid->width;
+    at = wire_length(at, grid->width == sizeof(double) ? TABLE_F64 : TABLE_F32,
+                     grid->rows * row_bytes);
+    if (grid->stride == grid->columns)
+        at = mempcpy(at, grid->values, grid->rows * row_bytes);
+    else
+        for (size_t row = 0; row < grid->rows; row++)
+            at = mempcpy(at, grid->values + row * grid->stride * grid->width, row_bytes);
+    set_frame_end(buffer, at);
+    buffer->batch->samples += grid->rows * grid->columns;
+    buffer->table_samples = buffer->batch->samples;
     count_free_bytes(buffer);
 }
 

@@ -15,6 +15,7 @@
 #define STAGED_SAMPLE_BYTES (sizeof(uint32_t) + sizeof(double))
 #define BUFFER_MAX_STAGED (BUFFER_BYTES / STAGED_SAMPLE_BYTES)
 #define RUN_HEADER_MAX_BYTES (3 * WIRE_SHORT_BYTES + WIRE_DOUBLE_BYTES)
+#define TABLE_HEADER_BYTES (3 * WIRE_SHORT_BYTES)
 #define SUMMARY_MAX_BYTES (2 * WIRE_SHORT_BYTES + 5 * WIRE_DOUBLE_BYTES)
 
 struct run {
@@ -23,12 +24,22 @@ struct run {
     double weight;
 };
 
+/* A table in the caller's memory. */
+struct grid {
+    const welford_series *series; /* of the columns */
+    const uint8_t *values;
+    size_t width; /* of a value: 4 or 8 */
+    size_t rows, columns;
+    size_t stride; /* values from one row to the next */
+};
+
 struct buffer {
     struct registry *registry;
     struct window *window;
     struct batch *batch;
     size_t free_bytes;
     size_t staged;
+    uint64_t table_samples;
     uint32_t *ids;
     double *values;
     /* The run that ends the frame, which more samples of its kind extend. */
@@ -65,6 +76,10 @@ void buffer_stage_many(struct buffer *buffer, const welford_series *series, cons
 /* In samples. */
 size_t buffer_run_room(const struct buffer *buffer, const struct run *run);
 void buffer_add_run(struct buffer *buffer, const struct run *run, const void *values, size_t count);
+
+/* The node counts tables first, so one can follow only other tables. */
+bool buffer_takes_table(const struct buffer *buffer, const struct grid *grid);
+void buffer_add_table(struct buffer *buffer, const struct grid *grid);
 
 void buffer_add_summary(struct buffer *buffer, const Welford__Summary *summary);
 

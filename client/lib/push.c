@@ -1,14 +1,14 @@
 /* The calls that take series and samples: they check them, find room, and fill the buffer. */
+#include "client/lib/push.h"
+
 #include <float.h>
 
 #include "client/lib/clock.h"
-#include "client/lib/handle.h"
 #include "client/lib/tags.h"
 #include "proto/sample.h"
 
-/* Counts the refusal that the handle's error describes. */
-__attribute__((cold)) static welford_status refuse(welford *handle, welford_status status,
-                                                   size_t count)
+__attribute__((cold)) welford_status push_refuse(welford *handle, welford_status status,
+                                                 size_t count)
 {
     char name[REASON_NAME_SIZE];
     const char *reason = status == WELFORD_INVALID     ? reason_name(handle->error.reason, name)
@@ -25,7 +25,7 @@ static bool series_check(welford *handle, welford_series series)
            error_set(&handle->error, REASON(BAD_REQUEST), "the series %u is not open", series);
 }
 
-static bool array_check(welford *handle, const void *array, size_t count)
+bool push_array_check(welford *handle, const void *array, size_t count)
 {
     return array || count == 0 ||
            error_set(&handle->error, REASON(BAD_REQUEST), "the array is NULL");
@@ -62,7 +62,17 @@ static welford_status has_batches(welford *handle, void *context)
     return window_reserve(&handle->window, count) ? WELFORD_OK : WELFORD_NO_MEMORY;
 }
 
-static welford_status send_if_due(welford *handle)
+welford_status push_reserve(welford *handle, size_t batches, size_t samples)
+{
+    if ((batches + 2) * BATCH_MAX_BYTES > handle->window.max_bytes)
+        return handle_fail(handle, WELFORD_FULL, REASON(OVERLOADED),
+                           "%zu samples are more than the window of %zu bytes holds: push "
+                           "fewer at once, widen it, or let pushes block",
+                           samples, handle->window.max_bytes);
+    return make_room(handle, has_batches, &batches);
+}
+
+welford_status push_finish(welford *handle)
 {
     if (clock_coarse_ms() >= handle->due_ms)
         handle_send(handle);
@@ -159,12 +169,7 @@ static welford_status push_piece(welford *handle, struct samples *samples, size_
     size_t room = room_for(handle, samples);
     if (count > room) {
         size_t batches = (count - room + per_batch - 1) / per_batch;
-        if ((batches + 2) * BATCH_MAX_BYTES > handle->window.max_bytes)
-            return handle_fail(handle, WELFORD_FULL, REASON(OVERLOADED),
-                               "%zu samples are more than the window of %zu bytes holds: push "
-                               "fewer at once, widen it, or let pushes block",
-                               count, handle->window.max_bytes);
-        welford_status status = make_room(handle, has_batches, &batches);
+        welford_status status = push_reserve(handle, batches, count);
         if (status != WELFORD_OK)
             return status;
     }
@@ -179,16 +184,14 @@ static welford_status push_samples(welford *handle, struct samples samples)
 {
     size_t per_batch = samples.series ? BUFFER_MAX_STAGED
                                       : (BUFFER_BYTES - RUN_HEADER_MAX_BYTES) / samples.run.width;
-    size_t piece = handle->block_ms == 0
-                       ? SIZE_MAX
-                       : handle->window.max_bytes / 4 / BATCH_MAX_BYTES * per_batch;
+    size_t piece = handle->block_ms == 0 ? SIZE_MAX : push_piece_batches(handle) * per_batch;
     while (samples.count > 0) {
         welford_status status =
             push_piece(handle, &samples, samples.count < piece ? samples.count : piece, per_batch);
         if (status != WELFORD_OK)
-            return refuse(handle, status, samples.count);
+            return push_refuse(handle, status, samples.count);
     }
-    return send_if_due(handle);
+    return push_finish(handle);
 }
 
 static welford_status push_run(welford *handle, welford_series series, const void *values,
@@ -226,17 +229,16 @@ static welford_status push_run(welford *handle, welford_series series, const voi
 DEFINE_ALL_VALID(all_valid_f64, double, uint64_t, VALUE_MAX)
 DEFINE_ALL_VALID(all_valid_f32, float, uint32_t, FLT_MAX)
 
-static double value_at(const void *values, size_t width, size_t index)
+bool push_values_are_valid(const void *values, size_t width, size_t count)
 {
-    return width == sizeof(double) ? ((const double *)values)[index]
-                                   : ((const float *)values)[index];
+    return width == sizeof(double) ? all_valid_f64(values, count) : all_valid_f32(values, count);
 }
 
 static bool values_check(welford *handle, const void *values, size_t width, size_t count)
 {
-    if (!array_check(handle, values, count))
+    if (!push_array_check(handle, values, count))
         return false;
-    if (width == sizeof(double) ? all_valid_f64(values, count) : all_valid_f32(values, count))
+    if (push_values_are_valid(values, width, count))
         return true;
     for (size_t i = 0; i < count; i++)
         if (!value_check(value_at(values, width, i), &handle->error))
@@ -251,11 +253,11 @@ welford_status welford_push(welford *handle, welford_series series, double value
     if (!registry_has(&handle->registry, series) || !value_is_valid(value) ||
         handle->buffer.free_bytes < STAGED_SAMPLE_BYTES) {
         if (!series_check(handle, series) || !value_check(value, &handle->error))
-            return refuse(handle, WELFORD_INVALID, 1);
+            return push_refuse(handle, WELFORD_INVALID, 1);
         return welford_push_interleaved(handle, &(welford_series){series}, &(double){value}, 1);
     }
     buffer_stage(&handle->buffer, series_id(series), value);
-    return send_if_due(handle);
+    return push_finish(handle);
 }
 
 welford_status welford_push_weighted(welford *handle, welford_series series, double value,
@@ -265,7 +267,7 @@ welford_status welford_push_weighted(welford *handle, welford_series series, dou
         return welford_push(handle, series, value);
     if (!series_check(handle, series) || !value_check(value, &handle->error) ||
         !weight_check(weight, &handle->error))
-        return refuse(handle, WELFORD_INVALID, 1);
+        return push_refuse(handle, WELFORD_INVALID, 1);
     return push_run(handle, series, &value, sizeof value, 1, weight);
 }
 
@@ -275,13 +277,13 @@ static welford_status push_array(welford *handle, welford_series series, const v
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
     if (!series_check(handle, series) || !values_check(handle, values, width, count))
-        return refuse(handle, WELFORD_INVALID, count);
+        return push_refuse(handle, WELFORD_INVALID, count);
     if (count >= RUN_MIN_SAMPLES || count > buffer_stage_room(&handle->buffer))
         return push_run(handle, series, values, width, count, 1);
     /* Staged, short arrays of one series join into a run that is worth folding. */
     for (size_t i = 0; i < count; i++)
         buffer_stage(&handle->buffer, series_id(series), value_at(values, width, i));
-    return send_if_due(handle);
+    return push_finish(handle);
 }
 
 welford_status welford_push_f64(welford *handle, welford_series series, const double *values,
@@ -296,9 +298,9 @@ welford_status welford_push_f32(welford *handle, welford_series series, const fl
     return push_array(handle, series, values, sizeof *values, count);
 }
 
-static bool all_series_check(welford *handle, const welford_series *series, size_t count)
+bool push_series_check(welford *handle, const welford_series *series, size_t count)
 {
-    if (!array_check(handle, series, count))
+    if (!push_array_check(handle, series, count))
         return false;
     for (size_t i = 0; i < count; i++)
         if (!series_check(handle, series[i]))
@@ -311,9 +313,9 @@ welford_status welford_push_interleaved(welford *handle, const welford_series *s
 {
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
-    if (!all_series_check(handle, series, count) ||
+    if (!push_series_check(handle, series, count) ||
         !values_check(handle, values, sizeof *values, count))
-        return refuse(handle, WELFORD_INVALID, count);
+        return push_refuse(handle, WELFORD_INVALID, count);
     struct run run = {.width = sizeof *values};
     return push_samples(handle, (struct samples){run, series, (const uint8_t *)values, count});
 }
@@ -337,15 +339,15 @@ welford_status welford_push_summary(welford *handle, welford_series series, doub
         summary.max = *max;
     }
     if (!series_check(handle, series) || !summary_check(&summary, &handle->error))
-        return refuse(handle, WELFORD_INVALID, 1);
+        return push_refuse(handle, WELFORD_INVALID, 1);
     if (handle->buffer.free_bytes < SUMMARY_MAX_BYTES) {
         welford_status status = make_room(handle, has_batches, &(size_t){1});
         if (status != WELFORD_OK)
-            return refuse(handle, status, 1);
+            return push_refuse(handle, status, 1);
         handle_send(handle);
     }
     buffer_add_summary(&handle->buffer, &summary);
-    return send_if_due(handle);
+    return push_finish(handle);
 }
 
 welford_status welford_push_named(welford *handle, const char *name, const char *const *tags,
@@ -356,7 +358,7 @@ welford_status welford_push_named(welford *handle, const char *name, const char 
     welford_series series;
     welford_status status = welford_series_open(handle, name, tags, &series);
     if (status != WELFORD_OK)
-        return refuse(handle, status, 1);
+        return push_refuse(handle, status, 1);
     status = welford_push(handle, series, value);
     registry_release(&handle->registry, series);
     return status;

@@ -101,6 +101,15 @@ welford_status welford_push_f32(welford *handle, welford_series series, const fl
 welford_status welford_push_interleaved(welford *handle, const welford_series *series,
                                         const double *values, size_t count);
 
+/* A table with one series a column: values[row * stride + column] belongs to series[column].
+ * `stride` is in values, and at least `columns`. */
+welford_status welford_push_columns_f64(welford *handle, const welford_series *series,
+                                        const double *values, size_t rows, size_t columns,
+                                        size_t stride);
+welford_status welford_push_columns_f32(welford *handle, const welford_series *series,
+                                        const float *values, size_t rows, size_t columns,
+                                        size_t stride);
+
 /* Moments that the caller computed: `m2` is the sum of squared distances from the mean. `min` and
  * `max` may each be NULL. In the counters a summary is one sample. */
 welford_status welford_push_summary(welford *handle, welford_series series, double count,

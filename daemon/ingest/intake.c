@@ -154,7 +154,7 @@ void intake_add_weighted(struct intake *intake, uint32_t slot, double value, dou
     }
 }
 
-static void add_folded(struct intake *intake, uint32_t slot, struct moments *folded, size_t count,
+void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *folded, size_t count,
                        double weight)
 {
     if (!touch(intake, slot, count))
@@ -176,14 +176,14 @@ void intake_add_run(struct intake *intake, uint32_t slot, const Welford__Run *ru
     /* A run with a bad value goes one by one, so that the rest of it counts. */
     struct moments folded = MOMENTS_EMPTY;
     if (run->n_f64 >= FOLD_MIN_RUN && intake->fold->f64(run->f64, run->n_f64, &folded))
-        add_folded(intake, slot, &folded, run->n_f64, weight);
+        intake_add_folded(intake, slot, &folded, run->n_f64, weight);
     else
         for (size_t i = 0; i < run->n_f64; i++)
             intake_add_weighted(intake, slot, run->f64[i], weight);
 
     folded = MOMENTS_EMPTY;
     if (run->n_f32 >= FOLD_MIN_RUN && intake->fold->f32(run->f32, run->n_f32, &folded))
-        add_folded(intake, slot, &folded, run->n_f32, weight);
+        intake_add_folded(intake, slot, &folded, run->n_f32, weight);
     else
         for (size_t i = 0; i < run->n_f32; i++)
             intake_add_weighted(intake, slot, run->f32[i], weight);

@@ -58,6 +58,10 @@ void intake_add_weighted(struct intake *intake, uint32_t slot, double value, dou
 void intake_add_run(struct intake *intake, uint32_t slot, const Welford__Run *run);
 void intake_add_summary(struct intake *intake, uint32_t slot, const Welford__Summary *summary);
 
+/* `folded` holds `count` valid samples. It is weighed in place. */
+void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *folded, size_t count,
+                       double weight);
+
 /* values[i] goes to slots[ids[i]]. */
 void intake_add_scattered(struct intake *intake, const uint32_t *slots, const uint32_t *ids,
                           const double *values, size_t count);

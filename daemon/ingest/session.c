@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/ingest/table.h"
 #include "proto/frame.h"
 #include "proto/key.h"
 
@@ -86,7 +87,14 @@ static size_t ids_needed(const Welford__Batch *batch)
         highest = batch->runs[i]->id > highest ? batch->runs[i]->id : highest;
     for (size_t i = 0; i < batch->n_summaries; i++)
         highest = batch->summaries[i]->id > highest ? batch->summaries[i]->id : highest;
-    return batch->n_ids + batch->n_runs + batch->n_summaries ? (size_t)highest + 1 : 0;
+    size_t uses = batch->n_ids + batch->n_runs + batch->n_summaries;
+    for (size_t i = 0; i < batch->n_tables; i++) {
+        const Welford__Table *table = batch->tables[i];
+        for (size_t column = 0; column < table->n_ids; column++)
+            highest = table->ids[column] > highest ? table->ids[column] : highest;
+        uses += table->n_ids;
+    }
+    return uses ? (size_t)highest + 1 : 0;
 }
 
 static bool advance(struct session *session, uint64_t to, struct error *error)
@@ -106,6 +114,9 @@ static bool accept_batch(struct session *session, const Welford__Batch *batch, s
     if (batch->n_ids != batch->n_values)
         return error_set(error, REASON(BAD_REQUEST), "batch %" PRIu64 " has %zu ids but %zu values",
                          batch->number, batch->n_ids, batch->n_values);
+    for (size_t i = 0; i < batch->n_tables; i++)
+        if (!table_check(batch->tables[i], error))
+            return error_wrap(error, "batch %" PRIu64, batch->number);
     size_t needed = ids_needed(batch);
     if (needed > session->slots.count)
         return error_set(error, REASON(BAD_REQUEST),
@@ -120,6 +131,8 @@ bool session_batch(struct session *session, struct intake *intake, const Welford
     if (!accept_batch(session, batch, error))
         return false;
     const uint32_t *slots = session->slots.at;
+    for (size_t i = 0; i < batch->n_tables; i++)
+        table_add(batch->tables[i], intake, slots);
     for (size_t i = 0; i < batch->n_runs; i++)
         intake_add_run(intake, slots[batch->runs[i]->id], batch->runs[i]);
     intake_add_scattered(intake, slots, batch->ids, batch->values, batch->n_ids);

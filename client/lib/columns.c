@@ -1,0 +1,147 @@
+/* The calls that push a table, one series a column. It is cut into tiles that fit a batch. */
+#include "client/lib/push.h"
+#include "proto/sample.h"
+
+/* The node combines once for each column of a tile, so a tile is narrow before it is short. */
+#define TILE_MIN_ROWS 128
+
+/* A table this small is staged, so that it can share a batch with any other push. */
+#define STAGED_MAX_SAMPLES 256
+
+static size_t least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static size_t parts(size_t whole, size_t most)
+{
+    return (whole + most - 1) / most;
+}
+
+static const uint8_t *row_at(const struct grid *grid, size_t row)
+{
+    return grid->values + row * grid->stride * grid->width;
+}
+
+static bool shape_check(welford *handle, const struct grid *grid)
+{
+    size_t span;
+    if (grid->stride < grid->columns)
+        return error_set(&handle->error, REASON(BAD_REQUEST),
+                         "the stride, %zu, is less than the %zu columns", grid->stride,
+                         grid->columns);
+    if (__builtin_mul_overflow(grid->rows, grid->stride, &span) || span > SIZE_MAX / grid->width)
+        return error_set(&handle->error, REASON(BAD_REQUEST),
+                         "%zu rows with a stride of %zu are more than memory holds", grid->rows,
+                         grid->stride);
+    return push_array_check(handle, grid->values, grid->rows * grid->columns);
+}
+
+static bool cells_check(welford *handle, const struct grid *grid)
+{
+    if (grid->stride == grid->columns &&
+        push_values_are_valid(grid->values, grid->width, grid->rows * grid->columns))
+        return true;
+    for (size_t row = 0; row < grid->rows; row++) {
+        if (push_values_are_valid(row_at(grid, row), grid->width, grid->columns))
+            continue;
+        for (size_t column = 0; column < grid->columns; column++)
+            if (!value_check(value_at(row_at(grid, row), grid->width, column), &handle->error))
+                return error_wrap(&handle->error, "row %zu, column %zu", row, column);
+    }
+    return true;
+}
+
+static void stage(welford *handle, const struct grid *grid)
+{
+    for (size_t row = 0; row < grid->rows; row++)
+        for (size_t column = 0; column < grid->columns; column++)
+            buffer_stage(&handle->buffer, series_id(grid->series[column]),
+                         value_at(row_at(grid, row), grid->width, column));
+}
+
+/* Tiles are numbered along the rows, which keeps each series' samples in order. */
+struct tiling {
+    size_t rows, columns; /* of a tile that is not at an edge */
+    size_t across, count;
+};
+
+static struct tiling tiling_of(const struct grid *grid)
+{
+    const size_t room = BUFFER_BYTES - TABLE_HEADER_BYTES, id_bytes = sizeof(uint32_t);
+    size_t widest = room / (id_bytes + least(grid->rows, TILE_MIN_ROWS) * grid->width);
+    struct tiling tiling = {.columns = parts(grid->columns, parts(grid->columns, widest))};
+    tiling.rows = (room / tiling.columns - id_bytes) / grid->width;
+    tiling.across = parts(grid->columns, tiling.columns);
+    tiling.count = tiling.across * parts(grid->rows, tiling.rows);
+    return tiling;
+}
+
+static struct grid tile_at(const struct grid *grid, const struct tiling *tiling, size_t index)
+{
+    size_t row = index / tiling->across * tiling->rows;
+    size_t column = index % tiling->across * tiling->columns;
+    struct grid tile = *grid;
+    tile.series += column;
+    tile.values = row_at(grid, row) + column * grid->width;
+    tile.rows = least(tiling->rows, grid->rows - row);
+    tile.columns = least(tiling->columns, grid->columns - column);
+    return tile;
+}
+
+static welford_status push_tiles(welford *handle, const struct grid *grid)
+{
+    struct tiling tiling = tiling_of(grid);
+    size_t piece = handle->block_ms == 0 ? tiling.count : push_piece_batches(handle);
+    size_t left = grid->rows * grid->columns;
+    for (size_t i = 0; i < tiling.count; i++) {
+        if (i % piece == 0) {
+            welford_status status = push_reserve(handle, least(piece, tiling.count - i), left);
+            if (status != WELFORD_OK)
+                return push_refuse(handle, status, left);
+        }
+        struct grid tile = tile_at(grid, &tiling, i);
+        if (!buffer_takes_table(&handle->buffer, &tile)) {
+            buffer_seal(&handle->buffer);
+            stream_step(&handle->stream);
+        }
+        buffer_add_table(&handle->buffer, &tile);
+        left -= tile.rows * tile.columns;
+    }
+    return push_finish(handle);
+}
+
+static welford_status push_columns(welford *handle, const struct grid *grid)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    size_t count = grid->rows * grid->columns;
+    if (!shape_check(handle, grid) || !push_series_check(handle, grid->series, grid->columns) ||
+        (count > 0 && !cells_check(handle, grid)))
+        return push_refuse(handle, WELFORD_INVALID, count);
+    if (count == 0)
+        return push_finish(handle);
+    if (count <= STAGED_MAX_SAMPLES && count <= buffer_stage_room(&handle->buffer))
+        stage(handle, grid);
+    else if (buffer_takes_table(&handle->buffer, grid))
+        buffer_add_table(&handle->buffer, grid);
+    else
+        return push_tiles(handle, grid);
+    return push_finish(handle);
+}
+
+welford_status welford_push_columns_f64(welford *handle, const welford_series *series,
+                                        const double *values, size_t rows, size_t columns,
+                                        size_t stride)
+{
+    struct grid grid = {series, (const uint8_t *)values, sizeof *values, rows, columns, stride};
+    return push_columns(handle, &grid);
+}
+
+welford_status welford_push_columns_f32(welford *handle, const welford_series *series,
+                                        const float *values, size_t rows, size_t columns,
+                                        size_t stride)
+{
+    struct grid grid = {series, (const uint8_t *)values, sizeof *values, rows, columns, stride};
+    return push_columns(handle, &grid);
+}
