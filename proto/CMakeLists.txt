@@ -1,6 +1,16 @@
-pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET GLOBAL libprotobuf-c)
-find_program(PROTOC_C protoc-c REQUIRED)
-find_library(UNISTRING unistring REQUIRED)
+# All that libwelford needs. Whoever installs the Python package may meet these errors.
+function(require kind variable name package)
+  cmake_language(CALL find_${kind} ${variable} ${name})
+  if(NOT ${variable})
+    message(FATAL_ERROR "Cannot find ${name}. Install ${package}, or this system's equivalent.")
+  endif()
+endfunction()
+require(program PROTOC_C protoc-c protobuf-c-compiler)
+require(library PROTOBUF_C protobuf-c libprotobuf-c-dev)
+require(path PROTOBUF_C_HEADERS protobuf-c/protobuf-c.h libprotobuf-c-dev)
+require(library UNISTRING unistring libunistring-dev)
+require(path UNISTRING_HEADERS unistr.h libunistring-dev)
+require(path XXHASH_HEADERS xxhash.h libxxhash-dev)
 
 # Compiles NAME.proto of the current folder into the library NAME_pb.
 function(add_protobuf_library name)
@@ -11,7 +21,8 @@ function(add_protobuf_library name)
     COMMAND ${PROTOC_C} --c_out=${out} -I${CMAKE_CURRENT_SOURCE_DIR} ${name}.proto
     DEPENDS ${name}.proto)
   add_library(${name}_pb STATIC ${out}/${name}.pb-c.c)
-  target_link_libraries(${name}_pb PUBLIC PkgConfig::PROTOBUF_C)
+  target_link_libraries(${name}_pb PUBLIC ${PROTOBUF_C})
+  target_include_directories(${name}_pb SYSTEM PUBLIC ${PROTOBUF_C_HEADERS})
 endfunction()
 
 add_protobuf_library(welford)
@@ -19,6 +30,10 @@ add_protobuf_library(welford)
 # What libwelford shares with the daemon.
 add_library(proto STATIC address.c error.c frame.c key.c sample.c text.c)
 target_link_libraries(proto PUBLIC welford_pb ${UNISTRING} m)
+target_include_directories(proto SYSTEM PUBLIC ${UNISTRING_HEADERS} ${XXHASH_HEADERS})
+if(WELFORD_CLIENT_ONLY)
+  return()
+endif()
 
 # What only the programs share, so that libwelford needs no C++.
 add_library(proto_text STATIC duration.c number.cc)

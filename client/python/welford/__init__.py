@@ -1,0 +1,26 @@
+"""Cluster-wide mean and variance of metric streams.
+
+    welford.push("loss", 0.25, {"job": "a"})
+    with welford.timer("step.seconds"):
+        step()
+    print(welford.query("loss", fresh=True)[0].mean)
+"""
+
+from . import _native
+from ._answers import Answer, Coverage, Statistics
+from ._client import Client
+from ._default import (counters, default_client, flush, push, push_summary, query,
+                       set_default_client, timer)
+from ._errors import (ClosedError, Error, FullError, InDoubtError, InvalidError, RefusedError,
+                      SamplesLostWarning, TimedOutError, UnreachableError)
+from ._stream import Counters, Refusal
+from ._timer import Timer
+
+__version__ = _native.decode(_native.quick.welford_version())
+
+__all__ = [
+    "Answer", "Client", "ClosedError", "Counters", "Coverage", "Error", "FullError", "InDoubtError",
+    "InvalidError", "Refusal", "RefusedError", "SamplesLostWarning", "Statistics", "TimedOutError",
+    "Timer", "UnreachableError", "counters", "default_client", "flush", "push", "push_summary",
+    "query", "set_default_client", "timer",
+]

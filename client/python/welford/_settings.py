@@ -1,0 +1,34 @@
+"""A client's settings, from which any process can open a handle."""
+
+from ctypes import byref, c_void_p
+from dataclasses import dataclass
+
+from ._errors import InvalidError
+from ._native import check, encode, milliseconds, quick, slow
+
+
+@dataclass(frozen=True)
+class Settings:
+    servers: str
+    cluster: str | None
+    block: float | None
+    window_bytes: int | None
+    exit_timeout: float
+
+    def open(self) -> c_void_p:
+        milliseconds(self.exit_timeout, "exit_timeout")
+        if self.window_bytes is not None and not 0 <= self.window_bytes < 2**63:
+            raise InvalidError(f"window_bytes is out of range: {self.window_bytes}")
+        handle = c_void_p()
+        try:
+            check(handle, slow.welford_open(encode(self.servers, "the server"), byref(handle)))
+            check(handle, quick.welford_set_block_ms(handle, milliseconds(self.block, "block")))
+            if self.cluster is not None:
+                cluster = encode(self.cluster, "the cluster")
+                check(handle, quick.welford_set_cluster(handle, cluster))
+            if self.window_bytes is not None:
+                check(handle, quick.welford_set_window_bytes(handle, self.window_bytes))
+        except BaseException:
+            quick.welford_close(handle, 0)
+            raise
+        return handle
