@@ -274,6 +274,26 @@ static void put_store(struct json_writer *json, const Welford__Store *store)
     json_close_object(json);
 }
 
+static void put_statsd(struct json_writer *json, const Welford__Statsd *statsd)
+{
+    char name[REASON_NAME_SIZE];
+    json_open_object(json, "statsd");
+    put_string_or_null(json, "address", statsd->address);
+    json_put_count(json, "dropped_datagrams", statsd->dropped_datagrams);
+    json_open_list(json, "bad_lines");
+    for (size_t i = 0; i < statsd->n_bad_lines; i++) {
+        const Welford__BadLine *bad = statsd->bad_lines[i];
+        json_open_object(json, NULL);
+        json_put_string(json, "line", bad->line);
+        json_put_string(json, "sender", bad->sender);
+        json_put_string(json, "reason", reason_name(bad->reason, name));
+        json_put_string(json, "message", bad->message);
+        json_close_object(json);
+    }
+    json_close_list(json);
+    json_close_object(json);
+}
+
 void json_put_status(struct json_writer *json, const Welford__Status *status)
 {
     put_coverage(json, status->coverage ? status->coverage : &no_coverage);
@@ -298,6 +318,8 @@ void json_put_status(struct json_writer *json, const Welford__Status *status)
     json_put_number(json, "uptime_seconds", status->uptime_seconds);
     put_refusals(json, status->refused, status->n_refused);
     put_store(json, status->store ? status->store : &no_store);
+    if (status->statsd)
+        put_statsd(json, status->statsd);
 }
 
 void json_put_error(struct json_writer *json, const struct error *error)

@@ -105,6 +105,27 @@ static void print_refusals(const Welford__Status *status)
     }
 }
 
+static void print_statsd(const Welford__Statsd *statsd)
+{
+    if (*statsd->address) {
+        fputs("StatsD:   ", stdout);
+        output_text(statsd->address);
+        printf(", %" PRIu64 " datagram%s dropped by the kernel\n", statsd->dropped_datagrams,
+               plural(statsd->dropped_datagrams));
+    }
+    if (statsd->n_bad_lines > 0)
+        puts("\nThe latest bad StatsD lines:");
+    for (size_t i = 0; i < statsd->n_bad_lines; i++) {
+        fputs("  ", stdout);
+        output_text(statsd->bad_lines[i]->line);
+        fputs("\n    from ", stdout);
+        output_text(statsd->bad_lines[i]->sender);
+        fputs(": ", stdout);
+        output_text(statsd->bad_lines[i]->message);
+        putchar('\n');
+    }
+}
+
 static void print_status(const Welford__Status *status)
 {
     static struct table table;
@@ -132,6 +153,8 @@ static void print_status(const Welford__Status *status)
            status->summaries == 1 ? "y" : "ies");
     print_store(status->store);
     print_refusals(status);
+    if (status->statsd)
+        print_statsd(status->statsd);
 }
 
 struct outcome {

@@ -12,6 +12,8 @@ typedef VEC(char *) config_names;
 
 struct config {
     struct address listen;
+    struct address statsd; /* port 0: off */
+    bool statsd_absolute_gauges;
     char *state_dir; /* NULL: memory only */
     char *node;      /* the short host name, unless --node gave another */
     unsigned threads, max_connections;

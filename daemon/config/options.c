@@ -17,6 +17,10 @@ const struct config_option config_options[] = {
      FIELD(address, listen), .fallback = DEFAULT_SERVER, .heading = "Each node"},
     {"http", "off", "this version serves no HTTP",
      .type = &value_off},
+    {"statsd", "HOST:PORT", "take StatsD here, over TCP and UDP",
+     FIELD(address_or_off, statsd), .fallback = "off"},
+    {"statsd-signed-gauges", "HOW", "delta or absolute: what a gauge's + or - means",
+     FIELD(is_absolute, statsd_absolute_gauges), .fallback = "delta"},
     {"state-dir", "DIR", "the state folder, with a subfolder a node",
      FIELD(path, state_dir)},
     {"node", "NAME", "name this host, in place of its short host name",
@@ -76,7 +80,7 @@ void options_print_help(void)
         char flag[64];
         snprintf(flag, sizeof flag, "--%s %s", option->name,
                  option->argument ? option->argument : "");
-        printf("  %-25s %s", flag, option->help);
+        printf("  %-26s %s", flag, option->help);
         if (option->fallback)
             printf(" [%s]", option->fallback);
         putchar('\n');

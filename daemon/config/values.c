@@ -70,6 +70,20 @@ PARSER(parse_address)
     return address_parse(text_of(text), field, error);
 }
 
+PARSER(parse_address_or_off)
+{
+    *(struct address *)field = (struct address){0};
+    return strcasecmp(text, "off") == 0 || parse_address(option, text, field, error);
+}
+
+PARSER(parse_is_absolute)
+{
+    bool absolute = strcasecmp(text, "absolute") == 0;
+    *(bool *)field = absolute;
+    return absolute || strcasecmp(text, "delta") == 0 ||
+           refuse(text, "is neither delta nor absolute");
+}
+
 PARSER(parse_path)
 {
     const char *fault = text_fault(text_of(text));
@@ -118,6 +132,8 @@ const struct value_type value_unsigned = {parse_unsigned, NULL};
 const struct value_type value_uint64 = {parse_uint64, NULL};
 const struct value_type value_duration = {parse_duration, NULL};
 const struct value_type value_address = {parse_address, NULL};
+const struct value_type value_address_or_off = {parse_address_or_off, NULL};
+const struct value_type value_is_absolute = {parse_is_absolute, NULL};
 const struct value_type value_path = {parse_path, free_string};
 const struct value_type value_name = {parse_name, free_string};
 const struct value_type value_fold = {parse_fold, NULL};

@@ -13,5 +13,8 @@ extern const struct value_type value_name;     /* char *, which passes name_chec
 extern const struct value_type value_fold;     /* const struct fold * */
 extern const struct value_type value_off;      /* no field: only "off" passes */
 
+extern const struct value_type value_address_or_off; /* struct address, with port 0 for off */
+extern const struct value_type value_is_absolute;    /* bool: "absolute", and not "delta" */
+
 /* Whether a node or a cluster may have this name, which goes into paths and log lines. */
 bool name_check(const char *name, struct error *error);

@@ -5,6 +5,9 @@
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
 #include "daemon/net/native.h"
+#include "daemon/net/statsd.h"
+#include "daemon/net/statsd_tcp.h"
+#include "daemon/net/statsd_udp.h"
 
 /* For MPI, the stores and the loops. */
 #define RESERVED_DESCRIPTORS 128
@@ -39,6 +42,14 @@ static bool listen_on(struct server *server, const struct protocol *protocol,
                          address, flag, error);
 }
 
+static bool listen_for_statsd(struct server *server, struct error *error)
+{
+    struct service *service = &server->service;
+    const struct address *address = &service->config->statsd;
+    return address->port == 0 || (listen_on(server, &statsd_protocol, address, "--statsd", error) &&
+                                  statsd_udp_open(&service->statsd->udp, service, error));
+}
+
 bool server_open(struct server *server, const struct config *config, const struct seat *seat,
                  struct cluster *cluster, struct store *store, struct error *error)
 {
@@ -54,11 +65,13 @@ bool server_open(struct server *server, const struct config *config, const struc
         .durable = status.path != NULL,
         .started_us = clock_monotonic_us(),
         .max_connections = connections_allowed(config),
+        .statsd = statsd_node_new(),
     };
     refusals_init(&service->refusals);
     pthread_mutex_init(&service->streams_lock, NULL);
     streams_init(&service->streams);
     if (!listen_on(server, &native_protocol, &config->listen, "--listen", error) ||
+        !listen_for_statsd(server, error) ||
         !store_read_streams(store, restore_stream, &service->streams, error))
         return false;
     service->workers = must_alloc(config->threads * sizeof(struct worker *));
@@ -119,5 +132,6 @@ void server_free(struct server *server)
     for (unsigned i = 0; i < worker_count(server); i++)
         worker_free(server->service.workers[i]);
     free(server->service.workers);
+    statsd_node_free(server->service.statsd);
     streams_free(&server->service.streams);
 }

@@ -18,6 +18,7 @@ struct service {
 
     atomic_uint connections;
     struct refusals refusals;
+    struct statsd_node *statsd;
     pthread_mutex_t streams_lock;
     struct streams streams;
 };

@@ -1,6 +1,7 @@
 #include "daemon/net/status.h"
 
 #include "daemon/base/system.h"
+#include "daemon/net/statsd.h"
 #include "daemon/query/coverage.h"
 
 struct intake_counts status_count_samples(const struct service *service)
@@ -53,6 +54,7 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     status->simd_samples = counts.simd_samples;
     status->scalar_samples = counts.scalar_samples;
     status->summaries = counts.summaries;
+    status->statsd = statsd_node_describe(service->statsd, arena); /* it may add refusals */
     status->n_refused = refusals_encode(&service->refusals, arena, &status->refused);
     status->store = describe_store(service, arena);
     return status;

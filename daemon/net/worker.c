@@ -6,6 +6,7 @@
 #include "daemon/net/connection.h"
 #include "daemon/net/loop.h"
 #include "daemon/net/question.h"
+#include "daemon/net/statsd.h"
 
 #define SEAL_WITHIN_MS 100
 #define SHORTLY_MS 10
@@ -126,6 +127,8 @@ static void take_snapshot(struct worker *worker, struct snapshot *snapshot)
     uint64_t included =
         worker->round_sequence < worker->committed ? worker->round_sequence : worker->committed;
     intake_set_snapshot(&worker->intake, snapshot, included);
+    if (!worker->snapshot)
+        statsd_worker_start(worker);
     snapshot_release(worker->snapshot);
     worker->snapshot = snapshot_hold(snapshot);
     wake_tasks(worker, NEXT_EPOCH);
@@ -141,6 +144,7 @@ static void refuse_while_draining(struct connection *connection)
 static void drain(struct worker *worker)
 {
     worker->draining = true;
+    statsd_worker_drain(worker);
     struct connection *connection;
     TAILQ_FOREACH (connection, &worker->connections, link)
         if (connection->state == CONNECTION_OPEN)
@@ -246,6 +250,7 @@ static void on_tick(uv_timer_t *timer)
     struct service *service = worker->service;
     pulse_beat(&worker->pulse);
     wake_tasks(worker, NEXT_TICK);
+    statsd_worker_tick(worker);
     if (worker->number > 0 || !worker->snapshot || worker->draining)
         return;
     size_t marks = worker->intake.marks.count;
@@ -303,6 +308,7 @@ void worker_free(struct worker *worker)
             seal_abandon(worker->mail.at[i].seal);
         work_free(&worker->mail.at[i].work);
     }
+    statsd_worker_free(worker);
     seal_abandon(intake_seal(&worker->intake));
     intake_free(&worker->intake);
     snapshot_release(worker->snapshot);

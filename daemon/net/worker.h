@@ -45,6 +45,7 @@ struct worker {
     uv_loop_t loop;
     struct intake intake;
     struct snapshot *snapshot; /* set before the first connection comes */
+    struct statsd_worker *statsd;
     bool draining, stopping;
 
     /* For the length of one callback. */

@@ -48,16 +48,23 @@ static inline struct text key_view(const struct key *key)
     return (struct text){key->data, key->size};
 }
 
-static inline uint32_t index_find(const struct index *index, struct text text, uint32_t hash)
+static inline const struct index_entry *index_find_entry(const struct index *index,
+                                                         struct text text, uint32_t hash)
 {
     if (index->count == 0)
-        return NO_ID;
+        return NULL;
     for (uint32_t at = hash & index->mask; index->entries[at].key; at = (at + 1) & index->mask) {
         const struct index_entry *entry = &index->entries[at];
         if (entry->hash == hash && text_equal(key_view(entry->key), text))
-            return entry->id;
+            return entry;
     }
-    return NO_ID;
+    return NULL;
+}
+
+static inline uint32_t index_find(const struct index *index, struct text text, uint32_t hash)
+{
+    const struct index_entry *entry = index_find_entry(index, text, hash);
+    return entry ? entry->id : NO_ID;
 }
 
 /* A lookup misses the cache twice. Calling these on a group of hashes, first one and then the

@@ -1,0 +1,262 @@
+/* A line with one value is looked up by its spelling, and only its value is parsed. Lines go in
+ * groups, a pass for each step, so that their cache misses overlap. Any other line, and one whose
+ * spelling is new, goes through the whole grammar. */
+#include "daemon/ingest/statsd.h"
+
+#define GROUP_LINES 32
+#define GROUP_SPELLING_BYTES 8192
+#define QUICK_LINE_MAX_BYTES 2048
+#define COPY_BYTES 32
+
+/* More than the cluster can have series, so a gauge that exists keeps its reading. */
+#define READINGS_A_SERIES 2
+
+_Static_assert(COPY_BYTES <= STATSD_PADDING, "a copy reads past the end of a line");
+
+struct item {
+    struct text line;
+    struct text spelling; /* empty unless the line starts NAME:VALUE| with a valid value */
+    double value;
+    struct spelling *guess;
+    uint32_t hash;
+    bool has_sign;
+};
+
+struct group {
+    size_t count;
+    struct item items[GROUP_LINES];
+    char spellings[GROUP_SPELLING_BYTES + QUICK_LINE_MAX_BYTES + COPY_BYTES];
+};
+
+static struct statsd_counts counts_so_far(const struct intake *intake)
+{
+    return (struct statsd_counts){intake->counts.scalar_samples,
+                                  intake->refusals ? intake->refusals->total : 0};
+}
+
+void statsd_refuse(struct statsd *statsd, struct text line, const struct error *error)
+{
+    tally_add(&statsd->intake->refusals, error, 1);
+    statsd->hooks->refused(statsd, line, error);
+}
+
+/* ---- Gauges ---- */
+
+void statsd_add_gauges(struct statsd *statsd, struct statsd_gauges *gauges)
+{
+    struct intake *intake = statsd->intake;
+    for (size_t i = 0; i < statsd->gauge_count; i++) {
+        const struct waiting_gauge *gauge = &statsd->gauges[i];
+        struct text key = key_view(intake->slots.at[gauge->slot].key);
+        double *reading = statsd_gauges_find(gauges, key);
+        double value = gauge->is_change && reading ? *reading + gauge->value : gauge->value;
+        uint64_t before = intake->counts.scalar_samples;
+        intake_add_weighted(intake, gauge->slot, value, gauge->weight);
+        bool accepted = intake->counts.scalar_samples > before;
+        if (accepted && reading)
+            *reading = value;
+        else if (accepted)
+            statsd_gauges_add(gauges, key, value, READINGS_A_SERIES * intake->snapshot->max_series);
+        intake_release(intake, gauge->slot);
+    }
+    statsd->gauge_count = 0;
+}
+
+/* It stays the same for as long as only gauges come. */
+static uint64_t count_others(const struct statsd *statsd)
+{
+    struct statsd_counts counts = counts_so_far(statsd->intake);
+    return counts.accepted + counts.refused;
+}
+
+/* Clients set a gauge to a negative value by setting it to 0 and, in the next line, lowering it. */
+static bool follows_its_zero(const struct statsd *statsd, const struct waiting_gauge *gauge)
+{
+    if (statsd->gauge_count == 0 || !gauge->is_change || !signbit(gauge->value))
+        return false;
+    const struct waiting_gauge *last = &statsd->gauges[statsd->gauge_count - 1];
+    return last->slot == gauge->slot && last->value == 0 && !last->is_change &&
+           statsd->others_at_last_gauge == count_others(statsd);
+}
+
+static void queue_gauge(struct statsd *statsd, uint32_t slot, struct statsd_sample sample)
+{
+    struct waiting_gauge gauge = {sample.value, sample.weight, slot,
+                                  sample.has_sign && !statsd->absolute_gauges};
+    if (follows_its_zero(statsd, &gauge)) {
+        gauge.is_change = false;
+        statsd->gauges[statsd->gauge_count - 1] = gauge;
+        return;
+    }
+    if (statsd->gauge_count == STATSD_WAITING_GAUGES)
+        statsd->hooks->lend_gauges(statsd);
+    statsd->intake->slots.at[slot].holders++;
+    statsd->gauges[statsd->gauge_count++] = gauge;
+    statsd->others_at_last_gauge = count_others(statsd);
+}
+
+static inline void add_sample(struct statsd *statsd, uint32_t slot, struct statsd_sample sample)
+{
+    if (sample.type == STATSD_GAUGE)
+        queue_gauge(statsd, slot, sample);
+    else if (sample.weight == 1)
+        intake_add(statsd->intake, slot, sample.value);
+    else
+        intake_add_weighted(statsd->intake, slot, sample.value, sample.weight);
+}
+
+/* ---- The whole grammar ---- */
+
+/* Holds a slot for each type of sample in the line, or for none. */
+static bool hold_slots(struct statsd *statsd, uint32_t slots[STATSD_TYPE_COUNT],
+                       struct error *error)
+{
+    for (size_t i = 0; i < statsd->line.samples.count; i++) {
+        enum statsd_type type = statsd->line.samples.at[i].type;
+        struct key_buffer key;
+        if (slots[type] != NO_ID ||
+            (statsd_line_key(&statsd->line, type, &key, error) &&
+             intake_hold(statsd->intake, key_text(&key), &slots[type], error)))
+            continue;
+        for (size_t other = 0; other < STATSD_TYPE_COUNT; other++)
+            if (other != type && slots[other] != NO_ID)
+                intake_release(statsd->intake, slots[other]);
+        return false;
+    }
+    return true;
+}
+
+/* Hands the hold on the slot to the cache. A line whose spelling will not come again is kept by its
+ * slot's number, after a newline, which no spelling has: that only saves making the slot anew. */
+static void remember(struct statsd *statsd, const struct item *item, uint32_t slot)
+{
+    const struct statsd_line *line = &statsd->line;
+    const struct slot *held = &statsd->intake->slots.at[slot];
+    /* A flood of refused series must not fill the cache. A gauge is admitted only later. */
+    if (!held->admitted && !snapshot_has(statsd->intake->snapshot, key_view(held->key))) {
+        intake_release(statsd->intake, slot);
+    } else if (item->spelling.size > 0 && line->samples.count == 1 && !line->has_timestamp) {
+        struct spelling spelling = {line->samples.at[0].weight, .type = line->samples.at[0].type};
+        statsd_cache_keep(&statsd->cache, statsd->intake, item->spelling, spelling, slot);
+    } else {
+        char text[1 + sizeof slot] = "\n";
+        memcpy(text + 1, &slot, sizeof slot);
+        statsd_cache_keep(&statsd->cache, statsd->intake, (struct text){text, sizeof text},
+                          (struct spelling){0}, slot);
+    }
+}
+
+__attribute__((noinline)) static void add_line(struct statsd *statsd, const struct item *item)
+{
+    struct statsd_line *line = &statsd->line;
+    uint32_t slots[STATSD_TYPE_COUNT] = {NO_ID, NO_ID, NO_ID};
+    struct error error;
+    if (!statsd_line_parse(line, item->line, &error) || !hold_slots(statsd, slots, &error)) {
+        statsd_refuse(statsd, item->line, &error);
+        return;
+    }
+    for (size_t i = 0; i < line->samples.count; i++)
+        add_sample(statsd, slots[line->samples.at[i].type], line->samples.at[i]);
+    for (size_t type = 0; type < STATSD_TYPE_COUNT; type++)
+        if (slots[type] != NO_ID)
+            remember(statsd, item, slots[type]);
+}
+
+/* ---- Groups ---- */
+
+/* In whole blocks, so it reads and writes past the end. Returns the end of the copy. */
+static inline char *copy_roughly(char *to, const char *from, const char *end)
+{
+    size_t size = (size_t)(end - from), done = 0;
+    do
+        memcpy(to + done, from + done, COPY_BYTES);
+    while ((done += COPY_BYTES) < size);
+    return to + size;
+}
+
+/* Reads the item's value, and writes its spelling at `to`. Returns the end of that. */
+static inline char *spell(struct item *item, char *to)
+{
+    const char *start = item->line.data, *end = start + item->line.size;
+    const char *colon = scan_byte(start, end, ':');
+    if (colon == end || item->line.size > QUICK_LINE_MAX_BYTES)
+        return to;
+    const char *bar = scan_value(colon + 1, end, &item->value);
+    if (!bar || !value_is_valid(item->value))
+        return to;
+    item->has_sign = colon[1] == '+' || colon[1] == '-';
+    return copy_roughly(copy_roughly(to, start, colon + 1), bar, end);
+}
+
+/* Returns where the next group starts. */
+static const char *split(struct group *group, const char *at, const char *end)
+{
+    char *spelling = group->spellings;
+    struct item *item = group->items;
+    for (; at < end && item < group->items + GROUP_LINES &&
+           spelling <= group->spellings + GROUP_SPELLING_BYTES;
+         item++) {
+        const char *line_end = scan_byte(at, end, '\n');
+        item->line = (struct text){at, (size_t)(line_end - at)};
+        char *spelling_end = spell(item, spelling);
+        item->spelling = (struct text){spelling, (size_t)(spelling_end - spelling)};
+        spelling = spelling_end;
+        at = line_end + 1;
+    }
+    group->count = (size_t)(item - group->items);
+    return at;
+}
+
+static void guess(const struct statsd *statsd, struct group *group)
+{
+    struct item *end = group->items + group->count;
+    for (struct item *item = group->items; item < end; item++) {
+        item->hash = index_hash(item->spelling);
+        index_prefetch_entry(&statsd->cache.index, item->hash);
+    }
+    for (struct item *item = group->items; item < end; item++) {
+        const struct index_entry *entry = statsd_cache_guess(&statsd->cache, item->hash);
+        item->guess = entry ? spelling_of(entry->key) : NULL;
+        if (!entry)
+            continue;
+        __builtin_prefetch(item->guess);
+        __builtin_prefetch(entry->key->data + item->spelling.size - 1);
+        __builtin_prefetch(&statsd->intake->folds[entry->id]);
+    }
+}
+
+static void add_group(struct statsd *statsd, const struct group *group)
+{
+    for (const struct item *item = group->items; item < group->items + group->count; item++) {
+        struct spelling *known = item->guess;
+        if (!known || !text_equal(key_view(spelling_key(known)), item->spelling)) {
+            add_line(statsd, item);
+            continue;
+        }
+        if (!known->used)
+            known->used = true;
+        add_sample(statsd, spelling_key(known)->id,
+                   (struct statsd_sample){item->value, known->weight, known->type, item->has_sign});
+    }
+}
+
+struct statsd_counts statsd_feed(struct statsd *statsd, struct text text)
+{
+    struct statsd_counts before = counts_so_far(statsd->intake);
+    struct group group;
+    for (const char *at = text.data, *end = at + text.size; at < end;) {
+        at = split(&group, at, end);
+        guess(statsd, &group);
+        add_group(statsd, &group);
+    }
+    if (statsd->gauge_count > 0)
+        statsd->hooks->lend_gauges(statsd);
+    struct statsd_counts after = counts_so_far(statsd->intake);
+    return (struct statsd_counts){after.accepted - before.accepted, after.refused - before.refused};
+}
+
+void statsd_free(struct statsd *statsd)
+{
+    statsd_cache_free(&statsd->cache, statsd->intake);
+    statsd_line_free(&statsd->line);
+}
