@@ -4,11 +4,11 @@
 #define FOLD_MIN_ROWS 16
 #define BLOCK_COLUMNS 128
 
-/* Some neighbouring columns of a table, in `f64` or in `f32`. */
+/* Some neighbouring columns of a table. */
 struct block {
     const uint32_t *ids;
-    const double *f64;
-    const float *f32;
+    bool f64;
+    const void *values; /* doubles if `f64`, else floats */
     size_t rows, columns, stride;
 };
 
@@ -32,8 +32,9 @@ static bool add_by_fold(const struct block *block, struct intake *intake, const 
     size_t rows = block->rows, columns = block->columns;
     for (size_t column = 0; column < columns; column++)
         folded[column] = MOMENTS_EMPTY;
-    if (block->f64 ? !intake->fold->columns_f64(block->f64, rows, columns, block->stride, folded)
-                   : !intake->fold->columns_f32(block->f32, rows, columns, block->stride, folded))
+    if (block->f64
+            ? !intake->fold->columns_f64(block->values, rows, columns, block->stride, folded)
+            : !intake->fold->columns_f32(block->values, rows, columns, block->stride, folded))
         return false;
     for (size_t column = 0; column < columns; column++)
         intake_add_folded(intake, slots[block->ids[column]], &folded[column], rows, 1);
@@ -46,7 +47,8 @@ static void add_singly(const struct block *block, struct intake *intake, const u
         for (size_t column = 0; column < block->columns; column++) {
             size_t at = row * block->stride + column;
             intake_add(intake, slots[block->ids[column]],
-                       block->f64 ? block->f64[at] : block->f32[at]);
+                       block->f64 ? ((const double *)block->values)[at]
+                                  : ((const float *)block->values)[at]);
         }
 }
 
@@ -57,8 +59,8 @@ static void add_values(const Welford__Table *table, bool f64, struct intake *int
     for (size_t first = 0; count > 0 && first < table->n_ids; first += BLOCK_COLUMNS) {
         struct block block = {
             .ids = table->ids + first,
-            .f64 = f64 ? table->f64 + first : NULL,
-            .f32 = f64 ? NULL : table->f32 + first,
+            .f64 = f64,
+            .values = f64 ? (const void *)(table->f64 + first) : table->f32 + first,
             .rows = count / table->n_ids,
             .columns = size_min(table->n_ids - first, BLOCK_COLUMNS),
             .stride = table->n_ids,

@@ -173,14 +173,14 @@ class Stream:
         """Waits for what was pushed before the call, however much other threads push meanwhile."""
         _native.milliseconds(timeout, "timeout")
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        goal, handle, pause, lock = None, None, 0.0002, self._lock
+        goal, handle, pause, lock = 0, None, 0.0002, self._lock
         while True:
             if not lock.acquire(timeout=min(max(deadline - time.monotonic(), 0.1), 3600)):
                 if time.monotonic() < deadline:
                     continue
                 raise TimedOutError(f"a blocking push held the client for all of {timeout:g} s")
             try:
-                if goal is None and self._final is None:
+                if handle is None and self._final is None:
                     goal, handle = self._count(_native.COUNT_ACCEPTED), self._handle
                 elif handle is not self._handle:
                     return self._check_closed_without_loss()
