@@ -152,9 +152,10 @@ static void on_signal(uv_signal_t *signal, int number)
 static void check_pulse(const struct life *life, struct pulse *pulse, const char *thread)
 {
     int64_t silent_ms = (int64_t)pulse_tick(pulse) * TICK_MS;
-    if (silent_ms > life->config->stall_timeout_ms && silent_ms > MIN_HANG_MS)
+    const struct seat *seat = life->server.service.seat;
+    if (silent_ms > seat->stall_timeout_ms && silent_ms > MIN_HANG_MS)
         log_fatal("stall: the %s thread of rank %d has hung for %.1f s; ending the job", thread,
-                  life->server.service.seat->rank, (double)silent_ms / 1e3);
+                  seat->rank, (double)silent_ms / 1e3);
 }
 
 /* Rounds wait for the root's disk, so a drain could wait for ever. */
@@ -185,7 +186,7 @@ static void on_tick(uv_timer_t *tick)
     check_pulse(life, &life->store_pulse, "store");
     for (unsigned i = 0; i < life->config->threads; i++)
         check_pulse(life, &service->workers[i]->pulse, "worker");
-    if (life->asked_to_drain)
+    if (life->asked_to_drain || life->stage == STAGE_DRAINING)
         check_drain(life);
     refusals_tick(&service->refusals);
 }

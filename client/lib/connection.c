@@ -41,8 +41,9 @@ static enum io fail_as_told(struct connection *connection, const Welford__Error 
     char text[sizeof connection->error.text];
     error_format(&connection->error, told->reason, "%s",
                  text_escape(text_of(told->message), text, sizeof text));
+    /* A late hello on a connection that was given up can fence the live one. */
     bool passing = told->reason == REASON(CONNECTION_LIMIT) || told->reason == REASON(OVERLOADED) ||
-                   told->reason == REASON(DRAINING) ||
+                   told->reason == REASON(DRAINING) || told->reason == REASON(FENCED) ||
                    (told->reason == REASON(TIMED_OUT) && told->closing);
     return fail(connection, passing ? WELFORD_UNREACHABLE : WELFORD_REFUSED);
 }

@@ -225,14 +225,16 @@ static void start_node(struct cluster *cluster)
     const struct config *config = cluster->config;
     Piece__Settings settings = PIECE__SETTINGS__INIT;
     settings.interval_ms = config->interval_ms;
-    settings.stall_timeout_ms = config->stall_timeout_ms;
+    settings.stall_timeout_ms = cluster->seat.stall_timeout_ms;
     settings.max_series = config->max_series;
+    settings.expire_ms = config->expire_ms;
     struct node_setup setup = {
         .rank = cluster->seat.rank,
         .size = cluster->seat.size,
         .reports = store_reports(cluster->store),
         .settings = &settings,
         .log_bytes = KEEPER_LOG_BYTES,
+        .history = config->history,
         .take_over = config->take_over,
         .accept_loss = config->accept_loss,
         .new_cluster_id = random_id(),

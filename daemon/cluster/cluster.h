@@ -8,6 +8,7 @@
 
 /* Commands that one node has on their way at once. */
 #define CLUSTER_MAX_COMMANDS 64
+#define CLUSTER_MAX_COMMAND_BYTES (32u << 10)
 
 /* Called on the cluster's thread. */
 struct cluster_hooks {

@@ -58,6 +58,9 @@ static struct greeting *greet(const struct config *config, struct seat *seat)
     snprintf(seat->cluster, sizeof seat->cluster, "%s", config->cluster);
     MPI_Ibcast(seat->cluster, sizeof seat->cluster, MPI_BYTE, 0, MPI_COMM_WORLD, &request);
     await(&request);
+    seat->stall_timeout_ms = config->stall_timeout_ms;
+    MPI_Ibcast(&seat->stall_timeout_ms, 1, MPI_INT64_T, 0, MPI_COMM_WORLD, &request);
+    await(&request);
     return all;
 }
 
@@ -99,7 +102,8 @@ bool job_join(const struct config *config, struct seat *seat, struct error *erro
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
     MPI_Comm_rank(MPI_COMM_WORLD, &seat->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &seat->size);
-    if (lowest_of_all(PIECE_VERSION) != -lowest_of_all(-PIECE_VERSION))
+    int oldest = lowest_of_all(PIECE_VERSION);
+    if (oldest != -lowest_of_all(-PIECE_VERSION))
         return error_set(error, REASON(FAILED),
                          "the ranks run versions that cannot work together; %s has %s",
                          config->node, WELFORD_VERSION);

@@ -10,6 +10,7 @@ struct seat {
     unsigned port_offset; /* its rank on the machine */
     char node[SEAT_NAME_SIZE];
     char cluster[SEAT_NAME_SIZE]; /* the root's */
+    int64_t stall_timeout_ms;     /* the root's */
     bool adopts;                  /* it is the first on its host to have a state folder */
     config_names host_nodes;      /* those of the job that share its host, itself included */
 };

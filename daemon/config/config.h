@@ -3,12 +3,19 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/moments/fold.h"
+#include "daemon/query/pattern.h"
+#include "daemon/replica/tiers.h"
 #include "proto/address.h"
 
 #define CONFIG_NAME_MAX_BYTES 200 /* of a node or a cluster */
 
 /* Names, with a NULL at `count` once there is one. */
 typedef VEC(char *) config_names;
+
+struct config_patterns {
+    VEC(struct pattern) list;
+    struct arena arena;
+};
 
 struct config {
     struct address listen;
@@ -18,11 +25,14 @@ struct config {
     char *node;      /* the short host name, unless --node gave another */
     unsigned threads, max_connections;
     const struct fold *fold;
+    struct config_patterns tag_by_node;
 
     /* Only the root's count. */
     char *cluster;
     int64_t interval_ms, stall_timeout_ms;
+    struct tiers history;
     uint64_t max_series;
+    int64_t expire_ms; /* 0: never */
     char *hostfile;
     config_names expected_hosts; /* the short names in --hostfile, each once */
     bool take_over, accept_loss;

@@ -65,6 +65,35 @@ PARSER(parse_duration)
     return duration_parse(text_of(text), ms, error) && (*ms > 0 || refuse(text, "is under 1ms"));
 }
 
+PARSER(parse_lifetime)
+{
+    *(int64_t *)field = 0;
+    return strcasecmp(text, "never") == 0 || strcasecmp(text, "off") == 0 ||
+           parse_duration(option, text, field, error);
+}
+
+PARSER(parse_history)
+{
+    return tiers_parse(text_of(text), field, error);
+}
+
+PARSER(parse_patterns)
+{
+    struct config_patterns *patterns = field;
+    struct pattern pattern;
+    if (!pattern_compile(&pattern, text_of(text), &patterns->arena, error))
+        return false;
+    vec_push(&patterns->list, pattern);
+    return true;
+}
+
+static void free_patterns(void *field)
+{
+    struct config_patterns *patterns = field;
+    vec_free(&patterns->list);
+    arena_free(&patterns->arena);
+}
+
 PARSER(parse_address)
 {
     return address_parse(text_of(text), field, error);
@@ -131,6 +160,9 @@ const struct value_type value_switch = {parse_switch, NULL};
 const struct value_type value_unsigned = {parse_unsigned, NULL};
 const struct value_type value_uint64 = {parse_uint64, NULL};
 const struct value_type value_duration = {parse_duration, NULL};
+const struct value_type value_lifetime = {parse_lifetime, NULL};
+const struct value_type value_history = {parse_history, NULL};
+const struct value_type value_patterns = {parse_patterns, free_patterns};
 const struct value_type value_address = {parse_address, NULL};
 const struct value_type value_address_or_off = {parse_address_or_off, NULL};
 const struct value_type value_is_absolute = {parse_is_absolute, NULL};

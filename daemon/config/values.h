@@ -7,6 +7,9 @@ extern const struct value_type value_switch;   /* bool */
 extern const struct value_type value_unsigned; /* unsigned, from the row's min to its max */
 extern const struct value_type value_uint64;   /* uint64_t, likewise */
 extern const struct value_type value_duration; /* int64_t milliseconds, above 0 */
+extern const struct value_type value_lifetime; /* the same, or 0 for "never" */
+extern const struct value_type value_history;  /* struct tiers */
+extern const struct value_type value_patterns; /* struct config_patterns */
 extern const struct value_type value_address;  /* struct address */
 extern const struct value_type value_path;     /* char * */
 extern const struct value_type value_name;     /* char *, which passes name_check */

@@ -40,6 +40,9 @@ static size_t slot_bytes(const struct slot *slot)
 
 bool intake_hold(struct intake *intake, struct text key, uint32_t *slot, struct error *error)
 {
+    struct key_buffer tagged;
+    if (!node_tag_apply(&intake->node_tag, &key, &tagged, error))
+        return false;
     uint32_t hash = index_hash(key);
     *slot = index_find(&intake->index, key, hash);
     if (*slot == NO_ID) {
@@ -77,12 +80,25 @@ static void refuse(struct intake *intake, uint32_t slot, struct error *error, si
     tally_add(&intake->refusals, error, count);
 }
 
+static bool is_at_cap(const struct intake *intake)
+{
+    const struct snapshot *snapshot = intake->snapshot;
+    return snapshot->series_count + intake->unconfirmed.count >= snapshot->max_series;
+}
+
+/* A series may have been removed since it was admitted. That matters only at the cap. */
+static bool is_admitted(const struct intake *intake, const struct slot *slot)
+{
+    return slot->admitted && (slot->removals == (uint16_t)intake->snapshot->removals ||
+                              slot->unconfirmed || !is_at_cap(intake));
+}
+
 static bool admit(struct intake *intake, uint32_t slot, size_t samples)
 {
     struct slot *held = &intake->slots.at[slot];
     const struct snapshot *snapshot = intake->snapshot;
     if (!snapshot_has(snapshot, key_view(held->key))) {
-        if (snapshot->series_count + intake->unconfirmed.count >= snapshot->max_series) {
+        if (is_at_cap(intake)) {
             struct error error;
             error_format(&error, REASON(SERIES_LIMIT),
                          "a new series, and the cluster is at its --max-series of %zu",
@@ -91,10 +107,13 @@ static bool admit(struct intake *intake, uint32_t slot, size_t samples)
             return false;
         }
         held->holders++;
+        held->unconfirmed = true;
         vec_push(&intake->unconfirmed, (struct admission){slot, intake->sequence});
     }
+    if (!held->admitted)
+        intake->unadmitted_bytes -= slot_bytes(held);
     held->admitted = true;
-    intake->unadmitted_bytes -= slot_bytes(held);
+    held->removals = (uint16_t)snapshot->removals;
     return true;
 }
 
@@ -103,7 +122,7 @@ static bool touch(struct intake *intake, uint32_t slot, size_t samples)
 {
     if (intake->folds[slot].spare != UNCHANGED)
         return true;
-    if (!intake->slots.at[slot].admitted && !admit(intake, slot, samples))
+    if (!is_admitted(intake, &intake->slots.at[slot]) && !admit(intake, slot, samples))
         return false;
     intake->folds[slot].spare = CHANGED;
     intake->slots.at[slot].holders++;
@@ -249,8 +268,11 @@ void intake_set_snapshot(struct intake *intake, const struct snapshot *snapshot,
     intake->snapshot = snapshot;
     size_t confirmed = 0;
     while (confirmed < intake->unconfirmed.count &&
-           intake->unconfirmed.at[confirmed].sequence < sequence)
-        intake_release(intake, intake->unconfirmed.at[confirmed++].slot);
+           intake->unconfirmed.at[confirmed].sequence < sequence) {
+        uint32_t slot = intake->unconfirmed.at[confirmed++].slot;
+        intake->slots.at[slot].unconfirmed = false;
+        intake_release(intake, slot);
+    }
     vec_remove(&intake->unconfirmed, 0, confirmed);
     if (intake->unconfirmed.count == 0)
         vec_free(&intake->unconfirmed);

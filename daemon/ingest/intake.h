@@ -4,6 +4,7 @@
  * A series has a slot while a connection holds it or it has unsealed samples. */
 #pragma once
 
+#include "daemon/ingest/node_tag.h"
 #include "daemon/ingest/seal.h"
 #include "daemon/ingest/tally.h"
 #include "daemon/moments/fold.h"
@@ -14,7 +15,9 @@
 struct slot {
     struct key *key;
     uint32_t holders;
-    bool admitted; /* it counts towards --max-series, and may take samples */
+    bool admitted;     /* it counts towards --max-series, and may take samples */
+    bool unconfirmed;  /* it is in the list of that name */
+    uint16_t removals; /* the snapshot's, when it was last admitted */
 };
 
 struct intake_counts {
@@ -29,6 +32,7 @@ struct admission {
 /* All zero, with `fold` and `snapshot` set, is empty. */
 struct intake {
     const struct fold *fold;
+    struct node_tag node_tag;
     const struct snapshot *snapshot; /* the worker's newest */
 
     struct index index;

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #define BACKED_UP_BYTES (64u << 10)
-#define MAX_HOARDED_BYTES (128u << 20) /* a worker */
 #define LINGER_MS 2000
 #define KEEPALIVE_SECONDS 60
 
@@ -38,6 +37,7 @@ void connection_close(struct connection *connection)
     if (connection->state == CONNECTION_CLOSING)
         return;
     connection_stop_input(connection);
+    ration_hold_output(connection, 0);
     connection->state = CONNECTION_CLOSING;
     uv_close((uv_handle_t *)&connection->tcp, on_closed);
     uv_close((uv_handle_t *)&connection->linger, on_closed);
@@ -50,6 +50,7 @@ static void on_space(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
     *space = connection->state == CONNECTION_OPEN
                  ? connection->protocol->space(connection)
                  : uv_buf_init(connection->worker->scratch, WORKER_SCRATCH_BYTES);
+    space->len = size_min(space->len, ration_read_bytes(connection));
 }
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
@@ -65,16 +66,18 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
     } else if (size < 0) {
         connection_close(connection);
     } else if (size > 0 && connection->state == CONNECTION_OPEN) {
+        connection->ration.heard = true;
         connection->protocol->received(connection, (size_t)size);
     }
 }
 
-static void set_paused(struct connection *connection, bool paused)
+void connection_update_reading(struct connection *connection)
 {
-    connection->paused = paused;
-    if (paused)
+    if (connection->state == CONNECTION_CLOSING || connection->input_ended)
+        return;
+    if (connection->backed_up || connection->ration.starved)
         uv_read_stop((uv_stream_t *)&connection->tcp);
-    else if (!connection->input_ended)
+    else
         uv_read_start((uv_stream_t *)&connection->tcp, on_space, on_read);
 }
 
@@ -100,13 +103,20 @@ struct connection *connection_open(struct worker *worker, const struct protocol 
     }
     uv_tcp_nodelay(&connection->tcp, 1);
     uv_tcp_keepalive(&connection->tcp, 1, KEEPALIVE_SECONDS);
-    set_paused(connection, false);
+    connection_update_reading(connection);
     return connection;
 }
 
-bool connection_is_backed_up(const struct connection *connection)
+static void count_output(struct connection *connection)
 {
-    return connection->tcp.write_queue_size > BACKED_UP_BYTES;
+    ration_hold_output(connection, connection->tcp.write_queue_size);
+    bool was_backed_up = connection->backed_up;
+    connection->backed_up = connection->tcp.write_queue_size > BACKED_UP_BYTES;
+    if (connection->backed_up == was_backed_up)
+        return;
+    connection_update_reading(connection);
+    if (was_backed_up && connection->protocol->writable)
+        connection->protocol->writable(connection);
 }
 
 static void on_written(uv_write_t *request, int status)
@@ -115,12 +125,8 @@ static void on_written(uv_write_t *request, int status)
     free(request);
     if (status < 0)
         connection_close(connection);
-    if (connection->state == CONNECTION_CLOSING || !connection->paused ||
-        connection_is_backed_up(connection))
-        return;
-    set_paused(connection, false);
-    if (connection->protocol->writable)
-        connection->protocol->writable(connection);
+    if (connection->state != CONNECTION_CLOSING)
+        count_output(connection);
 }
 
 void connection_write(struct connection *connection, const void *data, size_t size)
@@ -138,36 +144,9 @@ void connection_write(struct connection *connection, const void *data, size_t si
     if (uv_write(&pending->request, stream, &rest, 1, on_written) < 0) {
         free(pending);
         connection_close(connection);
-    } else if (connection_is_backed_up(connection)) {
-        set_paused(connection, true);
-    }
-}
-
-static void set_hoard(struct connection *connection, size_t bytes, bool is_new)
-{
-    struct worker *worker = connection->worker;
-    bool was_listed = connection->hoarded_bytes > 0, stays = was_listed && bytes > 0 && !is_new;
-    if (was_listed && !stays)
-        TAILQ_REMOVE(&worker->hoarders, connection, hoarder_link);
-    if (bytes > 0 && !stays)
-        TAILQ_INSERT_TAIL(&worker->hoarders, connection, hoarder_link);
-    worker->hoarded_bytes += bytes - connection->hoarded_bytes;
-    connection->hoarded_bytes = bytes;
-}
-
-void connection_hoard(struct connection *connection, size_t bytes, bool is_new)
-{
-    struct worker *worker = connection->worker;
-    set_hoard(connection, bytes, is_new);
-    while (worker->hoarded_bytes > MAX_HOARDED_BYTES) {
-        struct connection *oldest = TAILQ_FIRST(&worker->hoarders);
-        struct error error;
-        error_format(&error, REASON(OVERLOADED),
-                     "unfinished input fills the %u MiB that a worker keeps for it, and this "
-                     "connection's is the oldest",
-                     MAX_HOARDED_BYTES >> 20);
-        set_hoard(oldest, 0, false);
-        oldest->protocol->refuse(oldest, &error);
+    } else {
+        count_output(connection);
+        rations_bound_output(connection->worker);
     }
 }
 
@@ -175,7 +154,7 @@ void connection_stop_input(struct connection *connection)
 {
     if (connection->state == CONNECTION_OPEN)
         connection->state = CONNECTION_DEAF;
-    set_hoard(connection, 0, false);
+    ration_hold_input(connection, 0, false);
 }
 
 static void on_linger_over(uv_timer_t *timer)

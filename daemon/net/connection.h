@@ -24,10 +24,11 @@ struct connection {
     struct worker *worker;
     const struct protocol *protocol;
     enum connection_state state;
-    bool paused, input_ended, output_ended;
-    size_t hoarded_bytes;
+    bool backed_up; /* the client is not keeping up: reading stops, and so should long answers */
+    bool input_ended, output_ended;
+    struct ration ration;
     char peer[PEER_TEXT_SIZE];
-    TAILQ_ENTRY(connection) link, hoarder_link;
+    TAILQ_ENTRY(connection) link;
 };
 
 struct protocol {
@@ -52,12 +53,8 @@ struct connection *connection_open(struct worker *worker, const struct protocol 
 /* Copies what the socket does not take at once. */
 void connection_write(struct connection *connection, const void *data, size_t size);
 
-/* The client is not keeping up. Reading stops until it does, and so should long answers. */
-bool connection_is_backed_up(const struct connection *connection);
-
-/* Says how much memory it keeps for unfinished input, and whether that input is new. Past the
- * worker's bound, the connection with the oldest is refused. */
-void connection_hoard(struct connection *connection, size_t bytes, bool is_new);
+/* For ration.c. */
+void connection_update_reading(struct connection *connection);
 
 void connection_stop_input(struct connection *connection);
 

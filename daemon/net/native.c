@@ -95,6 +95,19 @@ static void refuse(struct connection *connection, const struct error *error)
     end(connection);
 }
 
+static void ended(struct connection *connection)
+{
+    size_t rest = ((struct native *)connection)->framer.kept.count;
+    if (rest == 0) {
+        end(connection);
+        return;
+    }
+    struct error error;
+    error_format(&error, REASON(MALFORMED_FRAME), "the connection ended %zu bytes into a frame",
+                 rest);
+    refuse(connection, &error);
+}
+
 static void closed(struct connection *connection)
 {
     struct native *native = (struct native *)connection;
@@ -119,7 +132,7 @@ static void answer(struct task *task)
 {
     struct native *native = OWNER_OF(task, struct native, answer);
     struct connection *connection = &native->connection;
-    if (!native->question || !native->welcomed || connection_is_backed_up(connection))
+    if (!native->question || !native->welcomed || connection->backed_up)
         return;
     const Welford__Reply *reply = question_next(native->question, &connection->worker->reply_arena);
     if (!reply) {
@@ -322,7 +335,7 @@ static void received(struct connection *connection, size_t size)
         if (!served) {
             refuse(connection, &error);
         } else if (!frame.data) {
-            connection_hoard(connection, native->framer.kept.capacity, progressed);
+            ration_hold_input(connection, native->framer.kept.capacity, progressed);
             return;
         }
     }
@@ -332,7 +345,7 @@ const struct protocol native_protocol = {
     .size = sizeof(struct native),
     .space = space,
     .received = received,
-    .ended = end,
+    .ended = ended,
     .refuse = refuse,
     .closed = closed,
     .writable = writable,

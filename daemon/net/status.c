@@ -44,6 +44,8 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     status->series = snapshot->series_count;
     status->max_series = snapshot->max_series;
     status->interval_seconds = (double)snapshot->interval_ms / 1e3;
+    status->history_seconds = (double)tiers_reach_ms(&snapshot->history.tiers) / 1e3;
+    status->expire_seconds = (double)snapshot->expire_ms / 1e3;
 
     status->uptime_seconds = (double)(now_us - service->started_us) / 1e6;
     status->round_seconds = (double)snapshot->round_us / 1e6;

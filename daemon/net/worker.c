@@ -4,13 +4,13 @@
 #include "daemon/base/system.h"
 #include "daemon/ingest/session.h"
 #include "daemon/net/connection.h"
+#include "daemon/net/lease.h"
 #include "daemon/net/loop.h"
 #include "daemon/net/question.h"
 #include "daemon/net/statsd.h"
 
 #define SEAL_WITHIN_MS 100
 #define SHORTLY_MS 10
-#define TICK_MS 500
 #define STOP_WITHIN_MS 500
 
 /* While the store is busy, samples go on folding into the next delta, which does not grow with
@@ -251,6 +251,8 @@ static void on_tick(uv_timer_t *timer)
     pulse_beat(&worker->pulse);
     wake_tasks(worker, NEXT_TICK);
     statsd_worker_tick(worker);
+    leases_expire(worker);
+    rations_tick(worker);
     if (worker->number > 0 || !worker->snapshot || worker->draining)
         return;
     size_t marks = worker->intake.marks.count;
@@ -273,11 +275,15 @@ struct worker *worker_start(struct service *service, unsigned number)
     worker->service = service;
     worker->number = number;
     worker->intake.fold = service->config->fold;
+    const struct config_patterns *tagged = &service->config->tag_by_node;
+    worker->intake.node_tag =
+        (struct node_tag){text_of(service->seat->node), tagged->list.at, tagged->list.count};
     worker->scratch = must_alloc(WORKER_SCRATCH_BYTES);
     pthread_mutex_init(&worker->mail_lock, NULL);
     TAILQ_INIT(&worker->connections);
-    TAILQ_INIT(&worker->hoarders);
+    rations_init(&worker->rations);
     TAILQ_INIT(&worker->commands);
+    TAILQ_INIT(&worker->leases);
     for (size_t i = 0; i < MOMENT_COUNT; i++)
         TAILQ_INIT(&worker->tasks[i]);
 
@@ -291,7 +297,7 @@ struct worker *worker_start(struct service *service, unsigned number)
     uv_timer_init(&worker->loop, &worker->tick_timer);
     worker->bell.data = worker->turn.data = worker->turn_end.data = worker;
     worker->seal_timer.data = worker->short_timer.data = worker->tick_timer.data = worker;
-    uv_timer_start(&worker->tick_timer, on_tick, TICK_MS, TICK_MS);
+    uv_timer_start(&worker->tick_timer, on_tick, WORKER_TICK_MS, WORKER_TICK_MS);
     worker->thread = thread_start("worker", run, worker);
     return worker;
 }

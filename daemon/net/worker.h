@@ -5,9 +5,11 @@
 #include <uv.h>
 
 #include "daemon/ingest/intake.h"
+#include "daemon/net/ration.h"
 #include "daemon/net/service.h"
 #include "daemon/net/task.h"
 
+#define WORKER_TICK_MS 500
 #define WORKER_SCRATCH_BYTES (256u << 10)
 
 struct protocol;
@@ -53,10 +55,12 @@ struct worker {
     struct arena request_arena, reply_arena;
 
     TAILQ_HEAD(, connection) connections;
-    TAILQ_HEAD(, connection) hoarders; /* with memory for unfinished input, the oldest first */
-    size_t hoarded_bytes;
+    struct rations rations;
     TAILQ_HEAD(, question) commands; /* waiting for their results */
     uint64_t command_count;
+    TAILQ_HEAD(leases, lease) leases;
+    unsigned leased_epochs;
+    size_t group_bytes; /* of its open answers */
 
     /* The seals below this number are committed. */
     uint64_t committed;

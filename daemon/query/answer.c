@@ -1,75 +1,260 @@
 #include "daemon/query/answer.h"
 
 #include "daemon/query/coverage.h"
-#include "proto/key.h"
+#include "daemon/query/statistics.h"
 
 #define PAGE_MAX_SERIES 1024u
-#define PAGE_MAX_KEY_BYTES (128u << 10)
-#define PAGE_MAX_KEYS_SEEN 8192u
+#define PAGE_MAX_BYTES (512u << 10) /* in memory; far fewer on the wire */
+/* In keys looked at and buckets read. */
+#define STEP_MAX_WORK 8192u
 
-bool answer_init(struct answer *answer, const Welford__Query *query, struct error *error)
+static bool init_grouping(struct answer *answer, const Welford__Query *query, struct error *error)
 {
-    *answer = (struct answer){0};
-    return selector_compile(&answer->selector, text_of_bytes(query->pattern), query->tags,
+    struct grouping *grouping = &answer->grouping;
+    if (query->n_by > KEY_MAX_TAGS)
+        return error_set(error, REASON(BAD_REQUEST), "%zu tags to group by; the limit is %d",
+                         query->n_by, KEY_MAX_TAGS);
+    grouping->by = ARENA_ARRAY(&answer->arena, struct text, query->n_by);
+    for (size_t i = 0; i < query->n_by; i++) {
+        struct text tag = text_of_bytes(query->by[i]);
+        if (!selector_check_tag_key(tag, error))
+            return false;
+        if (!grouping_names(grouping, tag))
+            grouping->by[grouping->count++] =
+                (struct text){arena_copy(&answer->arena, tag.data, tag.size), tag.size};
+    }
+    grouping->timeline = query->timeline;
+    answer->merges = query->merge || query->n_by > 0;
+    return true;
+}
+
+bool answer_init(struct answer *answer, const Welford__Query *query,
+                 const struct snapshot *snapshot, struct error *error)
+{
+    *answer = (struct answer){.window_ms = query->window_ms, .compares = query->compare != NULL};
+    if (query->window_ms < 0)
+        return error_set(error, REASON(BAD_REQUEST), "a window cannot be negative");
+    if ((query->window_ms > 0 || query->timeline) && snapshot->history.tiers.count == 0)
+        return error_set(error, REASON(BAD_REQUEST),
+                         "this cluster runs with --history off, so it has no windows");
+    if (query->compare) {
+        answer->direction = query->compare->direction;
+        if (query->n_by == 0)
+            return error_set(error, REASON(BAD_REQUEST), "a comparison needs a tag to group by");
+        if ((unsigned)answer->direction > WELFORD__COMPARE__DIRECTION__LOW)
+            return error_set(error, REASON(BAD_REQUEST), "no direction has the number %d",
+                             (int)answer->direction);
+    }
+    return init_grouping(answer, query, error) &&
+           selector_compile(&answer->selector, text_of_bytes(query->pattern), query->tags,
                             query->n_tags, &answer->arena, error);
 }
 
 void answer_begin(struct answer *answer, const struct snapshot *snapshot)
 {
-    answer->snapshot = snapshot;
-    answer->begun = false;
+    answer_end(answer);
+    answer->window = window_open(snapshot, answer->window_ms);
     selection_begin(&answer->selection, &answer->selector, snapshot);
+    welford__comparison__init(&answer->comparison);
 }
 
-static double or_nan(double extreme)
+/* One step's work. */
+struct step {
+    struct answer *answer;
+    struct arena *arena;
+    Welford__Answer *page;
+    size_t budget, bytes_before;
+    uint32_t bucket_count;
+    struct moments *buckets; /* room for one series' timeline, or NULL */
+};
+
+static bool page_has_room(const struct step *step)
 {
-    return isinf(extreme) ? NAN : extreme;
+    return step->page->n_series < PAGE_MAX_SERIES &&
+           step->arena->total - step->bytes_before < PAGE_MAX_BYTES;
 }
 
-static Welford__Statistics *describe(struct text key, const struct moments *moments,
-                                     struct arena *arena)
+static Welford__Statistics *put(struct step *step, const struct group *group)
 {
-    Welford__Statistics *series = arena_message(arena, &welford__statistics__descriptor);
-    series->name = text_to_bytes(key_name(key));
+    return step->page->series[step->page->n_series++] =
+               statistics_describe(group, &step->answer->window, step->arena);
+}
+
+/* The next series with samples in the window. False if the budget or the selection has ended. */
+static bool next_series(struct step *step, struct group *series)
+{
+    struct answer *answer = step->answer;
+    do {
+        const struct key *key = answer->held_back;
+        answer->held_back = NULL;
+        if (!key && !(key = selection_next(&answer->selection, &step->budget)))
+            return false;
+        *series = group_of_series(&answer->window, key, step->buckets);
+        if (!answer->window.whole || step->buckets)
+            step->budget -= size_min(step->budget, step->bucket_count);
+    } while (moments_are_empty(&series->moments));
+    return true;
+}
+
+static void list_series(struct step *step)
+{
+    for (struct group series; page_has_room(step) && next_series(step, &series);)
+        put(step, &series);
+    step->page->more = !step->answer->selection.ended;
+}
+
+static struct text gathered_name(const struct answer *answer)
+{
+    return key_name(key_view(answer->groups.list.at[0].key));
+}
+
+/* Sets `gathered` once the groups have every series of one name. */
+static void gather(struct step *step)
+{
+    struct answer *answer = step->answer;
+    for (struct group series; !answer->gathered && next_series(step, &series);) {
+        struct key_buffer key;
+        if (!grouping_key(&answer->grouping, key_view(series.key), &key) && answer->compares) {
+            answer->comparison.left_out++;
+        } else if (answer->groups.list.count > 0 &&
+                   !text_equal(key_name(key_text(&key)), gathered_name(answer))) {
+            answer->held_back = series.key;
+            answer->gathered = true;
+        } else {
+            groups_add(&answer->groups, key_text(&key), &series, step->bucket_count);
+        }
+    }
+    answer->gathered |= answer->selection.ended;
+    order_seek(&answer->next_group, answer->groups.order, text_of(""));
+}
+
+static void list_groups(struct step *step)
+{
+    struct answer *answer = step->answer;
+    step->page->more = true;
+    while (step->page->more && page_has_room(step)) {
+        if (!answer->gathered)
+            gather(step);
+        if (!answer->gathered)
+            return;
+        const struct key *key = order_next(&answer->next_group);
+        if (key) {
+            put(step, &answer->groups.list.at[key->id]);
+        } else {
+            groups_clear(&answer->groups);
+            answer->gathered = false;
+            step->page->more = answer->held_back != NULL;
+        }
+    }
+}
+
+static struct text metric_type(const struct group *group)
+{
     struct tag tags[KEY_MAX_TAGS];
-    series->n_tags = key_tags(key, tags);
-    series->tags = ARENA_ARRAY(arena, Welford__Tag *, series->n_tags);
-    for (size_t i = 0; i < series->n_tags; i++) {
-        series->tags[i] = arena_message(arena, &welford__tag__descriptor);
-        series->tags[i]->key = text_to_bytes(tags[i].key);
-        series->tags[i]->value = text_to_bytes(tags[i].value);
-    }
-    series->count = moments->count.hi;
-    series->sum = moments->sum.hi;
-    series->mean = moments->mean.hi;
-    series->m2 = moments->m2.hi;
-    series->min = or_nan(moments->min);
-    series->max = or_nan(moments->max);
-    series->last = moments->last;
-    return series;
+    for (size_t count = key_tags(key_view(group->key), tags); count-- > 0;)
+        if (text_equal(tags[count].key, text_of(METRIC_TYPE_TAG)))
+            return tags[count].value;
+    return text_of("");
 }
 
-Welford__Answer *answer_next_page(struct answer *answer, int64_t now_us, struct arena *arena)
+static bool check_comparable(const struct answer *answer, struct error *error)
 {
-    Welford__Answer *page = arena_message(arena, &welford__answer__descriptor);
-    if (!answer->begun)
-        page->coverage = coverage_describe(answer->snapshot, now_us, arena);
-    answer->begun = true;
-
-    page->series = ARENA_ARRAY(arena, Welford__Statistics *, PAGE_MAX_SERIES);
-    size_t budget = PAGE_MAX_KEYS_SEEN, key_bytes = 0;
-    const struct key *key;
-    while (page->n_series < PAGE_MAX_SERIES && key_bytes < PAGE_MAX_KEY_BYTES &&
-           (key = selection_next(&answer->selection, &budget))) {
-        const struct series *series = snapshot_series(answer->snapshot, key->id);
-        page->series[page->n_series++] = describe(key_view(key), &series->total, arena);
-        key_bytes += key->size;
+    const struct groups *groups = &answer->groups;
+    if (groups->list.count > COMPARE_MAX_GROUPS)
+        return error_set(error, REASON(BAD_REQUEST), "a comparison takes at most %d groups",
+                         COMPARE_MAX_GROUPS);
+    if (answer->held_back)
+        return error_set(error, REASON(BAD_REQUEST),
+                         "a comparison takes one name, and this matches \"%s\" and \"%s\"",
+                         TEXT_EXCERPT(gathered_name(answer)),
+                         TEXT_EXCERPT(key_name(key_view(answer->held_back))));
+    if (!answer->gathered || grouping_names(&answer->grouping, text_of(METRIC_TYPE_TAG)))
+        return true;
+    for (size_t i = 1; i < groups->list.count; i++) {
+        struct text first = metric_type(groups->list.at), other = metric_type(&groups->list.at[i]);
+        if (!text_equal(first, other))
+            return error_set(error, REASON(BAD_REQUEST),
+                             "\"%s\" has several types; choose one with the tag " METRIC_TYPE_TAG
+                             "=%s or " METRIC_TYPE_TAG "=%s",
+                             TEXT_EXCERPT(gathered_name(answer)), TEXT_EXCERPT(first),
+                             TEXT_EXCERPT(other));
     }
-    page->more = !answer->selection.ended;
-    return page;
+    return true;
+}
+
+static bool list_standings(struct step *step, struct error *error)
+{
+    struct answer *answer = step->answer;
+    if (!answer->standings) {
+        gather(step);
+        if (!check_comparable(answer, error))
+            return false;
+        if (!answer->gathered) {
+            step->page = NULL;
+            return true;
+        }
+        answer->standings = must_alloc(answer->groups.list.count * sizeof *answer->standings);
+        compare_groups(answer->groups.list.at, answer->groups.list.count, answer->direction,
+                       answer->standings, &answer->comparison);
+        step->page->comparison =
+            arena_copy(step->arena, &answer->comparison, sizeof answer->comparison);
+    }
+    while (answer->standings_sent < answer->groups.list.count && page_has_room(step)) {
+        const struct standing *standing = &answer->standings[answer->standings_sent++];
+        Welford__Statistics *group = put(step, standing->group);
+        group->score = standing->score;
+        group->odd = standing->odd;
+    }
+    step->page->more = answer->standings_sent < answer->groups.list.count;
+    return true;
+}
+
+static Welford__Coverage *describe_coverage(const struct answer *answer, int64_t now_us,
+                                            struct arena *arena)
+{
+    Welford__Coverage *coverage = coverage_describe(answer->window.snapshot, now_us, arena);
+    coverage->from_unix_ms = window_unix_ms(&answer->window, answer->window.from_ms);
+    coverage->window_ms = answer->window_ms;
+    coverage->clipped = answer->window.clipped;
+    return coverage;
+}
+
+bool answer_step(struct answer *answer, int64_t now_us, struct arena *arena, Welford__Answer **page,
+                 struct error *error)
+{
+    struct step step = {answer, arena, arena_message(arena, &welford__answer__descriptor),
+                        STEP_MAX_WORK, .bucket_count = answer->window.end - answer->window.first};
+    step.page->series = ARENA_ARRAY(arena, Welford__Statistics *, PAGE_MAX_SERIES);
+    if (answer->grouping.timeline)
+        step.buckets = ARENA_ARRAY(arena, struct moments, step.bucket_count);
+    step.bytes_before = arena->total;
+
+    if (!answer->merges)
+        list_series(&step);
+    else if (!answer->compares)
+        list_groups(&step);
+    else if (!list_standings(&step, error))
+        return false;
+    if (step.page && !answer->begun) {
+        step.page->coverage = describe_coverage(answer, now_us, arena);
+        answer->begun = true;
+    }
+    *page = step.page;
+    return true;
+}
+
+void answer_end(struct answer *answer)
+{
+    groups_clear(&answer->groups);
+    free(answer->standings);
+    answer->standings = NULL;
+    answer->standings_sent = 0;
+    answer->held_back = NULL;
+    answer->begun = answer->gathered = false;
 }
 
 void answer_free(struct answer *answer)
 {
+    answer_end(answer);
     arena_free(&answer->arena);
 }

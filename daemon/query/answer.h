@@ -1,23 +1,43 @@
-/* The answer to a Query, a page at a time and all from one snapshot. A page costs a bounded amount
- * of work, so it may be empty. */
+/* The answer to a Query, a page at a time and all from one snapshot. Each step is a bounded amount
+ * of work, so a page may be empty. */
 #pragma once
 
+#include "daemon/query/compare.h"
 #include "daemon/query/select.h"
 
 struct answer {
+    /* The query. */
     struct arena arena;
     struct selector selector;
+    int64_t window_ms;
+    struct grouping grouping;
+    bool merges, compares;
+    Welford__Compare__Direction direction;
 
-    const struct snapshot *snapshot;
+    /* The answer so far. Keys are sorted, so groups are gathered and sent one name at a time. */
+    struct window window;
     struct selection selection;
-    bool begun;
+    const struct key *held_back; /* the first series of the next name */
+    struct groups groups;
+    bool begun, gathered;
+    struct order_cursor next_group;
+    struct standing *standings;
+    size_t standings_sent;
+    Welford__Comparison comparison;
 };
 
-/* Copies what it needs of `query`. Call answer_free after a failure too. */
-bool answer_init(struct answer *answer, const Welford__Query *query, struct error *error);
+/* Copies what it needs of `query`, and checks it against `snapshot`'s settings. Call answer_free
+ * after a failure too. */
+bool answer_init(struct answer *answer, const Welford__Query *query,
+                 const struct snapshot *snapshot, struct error *error);
 
-/* The caller holds `snapshot` until it has sent the last page, which points into it. */
+/* Starts the answer, also anew. The caller holds `snapshot` until the last page. */
 void answer_begin(struct answer *answer, const struct snapshot *snapshot);
-Welford__Answer *answer_next_page(struct answer *answer, int64_t now_us, struct arena *arena);
 
+/* `*page` lives in `arena`. It is NULL while a comparison has more to gather. */
+bool answer_step(struct answer *answer, int64_t now_us, struct arena *arena, Welford__Answer **page,
+                 struct error *error);
+
+/* Frees what the answer so far holds. */
+void answer_end(struct answer *answer);
 void answer_free(struct answer *answer);

@@ -2,6 +2,15 @@
 
 #include "proto/key.h"
 
+bool selector_check_tag_key(struct text key, struct error *error)
+{
+    if (key.size == 0 || key.size > KEY_MAX_BYTES || text_fault(key) ||
+        memchr(key.data, '=', key.size))
+        return error_set(error, REASON(BAD_REQUEST), "no tag can have the key \"%s\"",
+                         TEXT_EXCERPT(key));
+    return true;
+}
+
 bool selector_compile(struct selector *selector, struct text name, Welford__Tag *const *tags,
                       size_t tag_count, struct arena *arena, struct error *error)
 {
@@ -12,9 +21,8 @@ bool selector_compile(struct selector *selector, struct text name, Welford__Tag 
     selector->tag_count = tag_count;
     for (size_t i = 0; i < tag_count; i++) {
         struct text key = text_of_bytes(tags[i]->key);
-        if (key.size == 0 || key.size > KEY_MAX_BYTES || text_fault(key))
-            return error_set(error, REASON(BAD_REQUEST), "no tag can have the key \"%s\"",
-                             TEXT_EXCERPT(key));
+        if (!selector_check_tag_key(key, error))
+            return false;
         selector->tags[i].key = (struct text){arena_copy(arena, key.data, key.size), key.size};
         if (!pattern_compile(&selector->tags[i].value, text_of_bytes(tags[i]->value), arena, error))
             return false;
@@ -22,12 +30,21 @@ bool selector_compile(struct selector *selector, struct text name, Welford__Tag 
     return pattern_compile(&selector->name, name.size ? name : text_of("*"), arena, error);
 }
 
+bool selector_compile_delete(struct selector *selector, const Welford__Delete *request,
+                             struct arena *arena, struct error *error)
+{
+    if (request->pattern.len == 0)
+        return error_set(error, REASON(BAD_REQUEST), "a delete needs a pattern; * is every name");
+    return selector_compile(selector, text_of_bytes(request->pattern), request->tags,
+                            request->n_tags, arena, error);
+}
+
 static bool has_tag(const struct tag *tags, size_t count, const struct tag_filter *filter)
 {
     for (size_t i = 0; i < count; i++)
         if (text_equal(tags[i].key, filter->key))
             return pattern_matches(&filter->value, tags[i].value);
-    return false;
+    return pattern_is_plain(&filter->value) && pattern_prefix(&filter->value).size == 0;
 }
 
 bool selector_matches(const struct selector *selector, struct text key)

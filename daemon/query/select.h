@@ -18,6 +18,10 @@ struct selector {
 /* An empty `name` matches every name. The selector lives in `arena`. */
 bool selector_compile(struct selector *selector, struct text name, Welford__Tag *const *tags,
                       size_t tag_count, struct arena *arena, struct error *error);
+/* The same, except that deleting everything must be asked for with a *. */
+bool selector_compile_delete(struct selector *selector, const Welford__Delete *request,
+                             struct arena *arena, struct error *error);
+bool selector_check_tag_key(struct text key, struct error *error);
 bool selector_matches(const struct selector *selector, struct text key);
 
 /* A walk over only the keys that start as the pattern does. */

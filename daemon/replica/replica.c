@@ -37,6 +37,7 @@ static void add(struct replica *replica, uint32_t id, const struct moments *mome
     assert(series->key);
     moments_combine(&series->total, moments);
     series->updated_ms = replica->working.clock_ms;
+    history_add(&replica->cow, &replica->working.history, id, moments);
 }
 
 static void apply_part(struct replica *replica, const Piece__Part *part)
@@ -69,11 +70,44 @@ static void apply_saved(struct replica *replica, const Piece__Saved *saved)
     }
 }
 
+static void apply_bucket(struct replica *replica, const Piece__Bucket *bucket)
+{
+    struct history *history = &replica->working.history;
+    if (history->tiers.count == 0)
+        return;
+    if (bucket->from_ms != history->open_from_ms || bucket->to_ms != history->open_to_ms)
+        history_reopen(&replica->cow, history, (struct time_span){bucket->from_ms, bucket->to_ms});
+    for (size_t i = 0; i < bucket->n_ids; i++)
+        history_add(&replica->cow, history, bucket->ids[i], &moments_column(bucket->moments)[i]);
+}
+
+static void apply_removed(struct replica *replica, const Piece__Removed *removed)
+{
+    struct snapshot *working = &replica->working;
+    for (size_t i = 0; i < removed->n_ids; i++) {
+        struct series *series = series_to_write(replica, removed->ids[i]);
+        assert(series->key);
+        index_remove(&replica->index, series->key);
+        order_remove(&replica->cow, &working->order, series->key);
+        cow_retire(&replica->cow, series->key);
+        series->key = NULL;
+        if (removed->ids[i] < replica->search_from)
+            replica->search_from = removed->ids[i];
+    }
+    working->series_count -= removed->n_ids;
+    working->removals++;
+    history_remove(&replica->cow, &working->history, removed->ids, removed->n_ids);
+}
+
 void replica_begin_epoch(struct replica *replica, const Piece__Epoch *epoch)
 {
     replica->working.epoch = epoch->number;
     replica->working.unix_ms = epoch->unix_ms;
     replica->working.clock_ms = epoch->clock_ms;
+    struct history *history = &replica->working.history;
+    if (epoch->history_from_ms > history->from_ms)
+        history->from_ms = epoch->history_from_ms;
+    history_advance(&replica->cow, history, epoch->clock_ms);
 }
 
 void replica_apply(struct replica *replica, struct piece *piece)
@@ -89,6 +123,10 @@ void replica_apply(struct replica *replica, struct piece *piece)
         replica_begin_epoch(replica, message);
     else if (piece->kind == PIECE_PART)
         apply_part(replica, message);
+    else if (piece->kind == PIECE_REMOVED)
+        apply_removed(replica, message);
+    else if (piece->kind == PIECE_BUCKET)
+        apply_bucket(replica, message);
     else
         apply_saved(replica, message);
     message_free(message);
@@ -122,5 +160,6 @@ void replica_free(struct replica *replica)
     index_free(&replica->index);
     order_clear(&replica->cow, &replica->working.order);
     cow_array_clear(&replica->cow, &replica->working.series);
+    history_clear(&replica->cow, &replica->working.history);
     piece_release(replica->working.roster);
 }

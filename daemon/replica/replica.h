@@ -13,7 +13,7 @@ struct replica {
     uint32_t search_from; /* no id below it is free */
 };
 
-/* Applies an Epoch, a Part, a Saved or a Roster. */
+/* Applies a piece of an epoch or of a checkpoint. */
 void replica_apply(struct replica *replica, struct piece *piece);
 
 /* The same, for an Epoch that is not yet encoded. */

@@ -16,6 +16,7 @@ static struct piece *write_epoch(const struct snapshot *snapshot)
     epoch.number = snapshot->epoch;
     epoch.unix_ms = snapshot->unix_ms;
     epoch.clock_ms = snapshot->clock_ms;
+    epoch.history_from_ms = snapshot->history.from_ms;
     return piece_pack(PIECE_EPOCH, &epoch);
 }
 
@@ -50,10 +51,47 @@ static struct piece *write_series(struct snapshot_writer *writer)
     return piece;
 }
 
+/* An empty bucket is written too: the open one may be. */
+static struct piece *write_bucket(struct snapshot_writer *writer)
+{
+    const struct history *history = &writer->snapshot->history;
+    if (writer->bucket == history_bucket_count(history))
+        return NULL;
+    VEC(uint32_t) ids = {0};
+    VEC(struct moments) moments = {0};
+    uint32_t id_count = writer->snapshot->series.shelf_count * COW_SHELF_ITEMS;
+    for (; writer->id < id_count && moments.count < PIECE_TARGET_BYTES / sizeof *moments.at;
+         writer->id++) {
+        const struct moments *found = history_find(history, writer->bucket, writer->id);
+        if (found) {
+            vec_push(&ids, writer->id);
+            vec_push(&moments, *found);
+        }
+    }
+    struct time_span span = history_span(history, writer->bucket);
+    Piece__Bucket bucket = PIECE__BUCKET__INIT;
+    bucket.from_ms = span.from_ms;
+    bucket.to_ms = span.to_ms;
+    bucket.n_ids = ids.count;
+    bucket.ids = ids.at;
+    bucket.n_moments = moments.count * MOMENTS_DOUBLES;
+    bucket.moments = (double *)moments.at;
+    struct piece *piece = piece_pack(PIECE_BUCKET, &bucket);
+    vec_free(&ids);
+    vec_free(&moments);
+    if (writer->id == id_count) {
+        writer->bucket++;
+        writer->id = 0;
+    }
+    return piece;
+}
+
 struct piece *snapshot_write_next(struct snapshot_writer *writer)
 {
-    if (writer->begun)
-        return write_series(writer);
+    if (writer->begun) {
+        struct piece *series = write_series(writer);
+        return series ? series : write_bucket(writer);
+    }
     writer->begun = true;
     order_seek(&writer->cursor, writer->snapshot->order, text_of(""));
     return write_epoch(writer->snapshot);
@@ -61,5 +99,8 @@ struct piece *snapshot_write_next(struct snapshot_writer *writer)
 
 size_t snapshot_bytes(const struct snapshot *snapshot)
 {
-    return snapshot->series_count * (sizeof(struct series) + USUAL_KEY_BYTES);
+    size_t bytes = snapshot->series_count * (sizeof(struct series) + USUAL_KEY_BYTES);
+    for (uint32_t i = 0; i < snapshot->history.closed_count; i++)
+        bytes += snapshot->history.closed[i].live_count * sizeof(struct moments);
+    return bytes;
 }

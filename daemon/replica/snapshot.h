@@ -2,6 +2,7 @@
  * while it holds it. */
 #pragma once
 
+#include "daemon/replica/history.h"
 #include "daemon/replica/order.h"
 #include "daemon/series/piece.h"
 
@@ -18,15 +19,17 @@ struct snapshot {
     uint64_t epoch;
     int64_t unix_ms, clock_ms;
     uint32_t nodes_reporting, nodes_expected;
-    int64_t interval_ms;
+    int64_t interval_ms, expire_ms;
     size_t max_series;
     size_t series_count;
     struct cow_array series;
     struct order *order;
+    struct history history;
     struct piece *roster; /* encoded: most nodes never need to read it */
 
     /* This node's own. */
     int64_t applied_us, round_us;
+    uint32_t removals;     /* changes whenever series are removed */
     uint64_t fresh_ticket; /* answers the fresh queries up to this one */
 };
 
@@ -55,6 +58,7 @@ struct snapshot_writer {
     const struct snapshot *snapshot;
     bool begun;
     struct order_cursor cursor;
+    uint32_t bucket, id; /* the next of the history */
 };
 
 /* NULL after the last. The roster is not among them. */

@@ -85,6 +85,19 @@ void delta_resolve(struct delta *delta, const struct index *replica)
     }
 }
 
+void delta_unresolve(struct delta *delta, const struct key *key)
+{
+    if (key->id >= delta->positions.count || delta->positions.at[key->id] == 0)
+        return;
+    uint32_t at = delta->positions.at[key->id] - 1;
+    struct text text = key_view(key);
+    moments_combine(moments_by_key(delta, text, index_hash(text)), &delta->by_id.at[at]);
+    delta->ids.at[at] = delta->ids.at[--delta->ids.count];
+    delta->by_id.at[at] = delta->by_id.at[--delta->by_id.count];
+    delta->positions.at[delta->ids.at[at]] = at + 1;
+    delta->positions.at[key->id] = 0;
+}
+
 static void encode_ids(const struct delta *delta, struct pieces *out)
 {
     const size_t most = PIECE_TARGET_BYTES / sizeof(struct moments);

@@ -21,6 +21,9 @@ void delta_add(struct delta *delta, const Piece__Part *part, const struct index 
 /* Moves the keys that have got an id since they were added. */
 void delta_resolve(struct delta *delta, const struct index *replica);
 
+/* Before the replica's `key` is removed: its samples then start the series anew. */
+void delta_unresolve(struct delta *delta, const struct key *key);
+
 /* Appends the delta as Parts, and empties it. */
 void delta_encode(struct delta *delta, struct pieces *out);
 

@@ -24,6 +24,8 @@ enum piece_kind {
     PIECE_PART = 2,
     PIECE_SAVED = 3,
     PIECE_ROSTER = 4,
+    PIECE_BUCKET = 5,
+    PIECE_REMOVED = 6,
 
     PIECE_CONTRIBUTION = 32,
     PIECE_HURRY,

@@ -29,6 +29,10 @@ struct node *node_new(const struct node_setup *setup, struct instant now)
     struct node *node = must_zalloc(sizeof *node);
     node->setup = *setup;
     node->settings = *setup->settings;
+    node->tiers = setup->history;
+    node->settings.n_history_counts = node->settings.n_history_widths_ms = node->tiers.count;
+    node->settings.history_counts = node->tiers.buckets;
+    node->settings.history_widths_ms = node->tiers.width_ms;
     node->setup.settings = &node->settings;
     node->setup.reports = NULL;
     node->now = now;

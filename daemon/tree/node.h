@@ -25,6 +25,7 @@ struct node_setup {
     size_t log_bytes;
 
     /* Only the root reads these. */
+    struct tiers history;
     bool take_over, accept_loss;
     uint64_t new_cluster_id;           /* random, and not 0 */
     const char *const *expected_hosts; /* ends in NULL, or is NULL; outlives the node */

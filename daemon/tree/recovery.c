@@ -103,14 +103,26 @@ static void open_journal(struct node *node, size_t place, const Piece__Plan *pla
     }
 }
 
+static void take_settings(struct node *node, const Piece__Settings *settings)
+{
+    struct snapshot *working = &node->replica.working;
+    node->settings.interval_ms = working->interval_ms = settings->interval_ms;
+    node->settings.stall_timeout_ms = settings->stall_timeout_ms;
+    working->max_series = settings->max_series;
+    working->expire_ms = settings->expire_ms;
+    struct tiers *tiers = &working->history.tiers;
+    for (; tiers->count < settings->n_history_counts; tiers->count++) {
+        tiers->buckets[tiers->count] = settings->history_counts[tiers->count];
+        tiers->width_ms[tiers->count] = settings->history_widths_ms[tiers->count];
+    }
+}
+
 static void follow_plan(struct node *node, const Piece__Plan *plan)
 {
     struct snapshot *working = &node->replica.working;
-    node->settings = *plan->settings;
+    take_settings(node, plan->settings);
     node->epoch = plan->settlement->generation << EPOCH_SEQUENCE_BITS;
     working->unix_ms = plan->unix_ms;
-    working->interval_ms = node->settings.interval_ms;
-    working->max_series = node->settings.max_series;
     working->nodes_reporting = (uint32_t)node->setup.size;
     replica_apply(&node->replica, node->recovery.roster);
     for (size_t i = 0; i < plan->n_keepers; i++)

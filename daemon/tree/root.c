@@ -7,6 +7,7 @@
 #include "proto/error.h"
 
 #define LAST_SEQUENCE ((UINT64_C(1) << EPOCH_SEQUENCE_BITS) - 1)
+#define WALL_STEP_MS 250
 
 struct draft {
     struct node *node;
@@ -21,18 +22,32 @@ void root_start_clock(struct node *node)
 {
     const struct snapshot *state = &node->replica.working;
     int64_t down_ms = node->now.unix_ms - state->unix_ms;
-    node->root.clock_origin_us =
-        node->now.us - (state->clock_ms + (down_ms > 0 ? down_ms : 0)) * 1000;
+    int64_t clock_ms = state->clock_ms + (down_ms > 0 ? down_ms : 0);
+    node->root.clock_origin_us = node->now.us - clock_ms * 1000;
+    node->root.origin_unix_ms = state->unix_ms - state->clock_ms;
+    removal_start(node, clock_ms);
+}
+
+/* Epochs keep one distance between the two clocks, so that the times in answers do not jitter. A
+ * step of the wall clock is logged, or the next start would take it for time down. */
+static void stamp_time(struct node *node, Piece__Epoch *epoch)
+{
+    struct root *root = &node->root;
+    epoch->clock_ms = (node->now.us - root->clock_origin_us) / 1000;
+    int64_t origin_ms = node->now.unix_ms - epoch->clock_ms;
+    epoch->logged = llabs(origin_ms - root->origin_unix_ms) >= WALL_STEP_MS;
+    if (epoch->logged)
+        root->origin_unix_ms = origin_ms;
+    epoch->unix_ms = root->origin_unix_ms + epoch->clock_ms;
 }
 
 static void stamp(struct draft *draft)
 {
-    const struct node *node = draft->node;
+    struct node *node = draft->node;
     const struct round *round = &node->round;
     Piece__Epoch *epoch = &draft->epoch;
     epoch->number = node->epoch + 1;
-    epoch->unix_ms = node->now.unix_ms;
-    epoch->clock_ms = (node->now.us - node->root.clock_origin_us) / 1000;
+    stamp_time(node, epoch);
     epoch->kept = round->news.kept;
     epoch->last = round->last;
     /* A generation that has used up its numbers drains, and the next start has new ones. */
@@ -54,7 +69,7 @@ static void record_news(struct draft *draft)
     for (size_t i = 0; i < news->health.count; i++)
         *roster->members.at[news->health.at[i].rank]->health = news->health.at[i];
     draft->roster_changed = news->stores.count > 0 || news->health.count > 0;
-    draft->epoch.logged = news->stores.count > 0;
+    draft->epoch.logged |= news->stores.count > 0;
 }
 
 /* The watermark stays, so the node's store is still counted once if it comes back. */
@@ -80,14 +95,15 @@ static Piece__Result *run_command(struct draft *draft, const struct command *com
 {
     const Welford__Request *request = arena_unpack(&draft->arena, &welford__request__descriptor,
                                                    command->request.data, command->request.len);
-    assert(request && request->body_case == WELFORD__REQUEST__BODY_FORGET);
+    assert(request);
     Piece__Result *result = arena_message(&draft->arena, &piece__result__descriptor);
     result->rank = command->rank;
     result->token = command->token;
     struct error error;
-    if (forget(draft, request->forget, &error)) {
-        result->count = 1;
-    } else {
+    result->count = 1;
+    if (!(request->body_case == WELFORD__REQUEST__BODY_FORGET
+              ? forget(draft, request->forget, &error)
+              : removal_delete(draft->node, request->remove, &result->count, &error))) {
         result->reason = error.reason;
         result->error = arena_copy_string(&draft->arena, error.text);
     }
@@ -112,6 +128,7 @@ void root_make_epoch(struct node *node)
     for (size_t i = 0; i < round->news.commands.count; i++)
         epoch->results[epoch->n_results++] = run_command(&draft, &round->news.commands.at[i]);
 
+    removal_expire(node);
     epoch->logged |= round->pieces.count > 1;
     if (draft.roster_changed) {
         struct piece *roster = roster_encode(&node->root.roster);

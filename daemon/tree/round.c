@@ -270,7 +270,10 @@ static bool receive(struct node *node)
         round->epoch = piece_unpack(piece);
         round->pieces_left = round->epoch->pieces;
     }
-    replica_apply(&node->replica, piece);
+    if (piece->kind == PIECE_REMOVED)
+        removal_apply(node, piece);
+    else
+        replica_apply(&node->replica, piece);
     if (node->keeper.is_keeper)
         vec_push(&round->pieces, piece);
     else

@@ -93,11 +93,14 @@ struct round {
 struct root {
     struct roster roster;
     int64_t clock_origin_us;
+    int64_t origin_unix_ms; /* the same moment by the wall clock */
+    int64_t expiry_due_ms;
 };
 
 struct node {
     struct node_setup setup;
     Piece__Settings settings;
+    struct tiers tiers; /* the root's: what `settings` points to */
     enum phase phase;
     struct instant now;
 
@@ -156,6 +159,13 @@ void round_free(struct round *round);
 /* root.c: turns the gathered round into the next epoch, and applies it to the working replica. */
 void root_start_clock(struct node *node);
 void root_make_epoch(struct node *node);
+
+/* removal.c. The root's calls add their pieces to the epoch that it is making. */
+void removal_apply(struct node *node, struct piece *piece);
+void removal_start(struct node *node, int64_t clock_ms);
+void removal_expire(struct node *node);
+bool removal_delete(struct node *node, const Welford__Delete *request, uint64_t *count,
+                    struct error *error);
 
 /* keeper.c. */
 void keeper_log(struct node *node);

@@ -132,7 +132,7 @@ TEST(random_selectors_agree_with_a_scan_whatever_the_budget)
             tags[i] = filter(tag_keys[which], value);
             for (size_t id = 0; id < SERIES; id++)
                 expected[id] &=
-                    rows[id].values[which] && !fnmatch(value, rows[id].values[which], 0);
+                    rows[id].values[which] ? !fnmatch(value, rows[id].values[which], 0) : !*value;
         }
         struct walk walked = walk(&snapshot, name, tags, tag_count, 1 + random_below(&seed, 70));
         assert_memory_equal(walked.found, expected, sizeof expected);

@@ -1,0 +1,134 @@
+#include "daemon/net/connection.h"
+
+#define MAX_INPUT_BYTES (128u << 20)
+#define MAX_OUTPUT_BYTES (128u << 20)
+#define SMALL_READ_BYTES 4096u
+#define BUFFER_BYTES                                                                               \
+    (32u << 10) /* from here on, input is read into the connection's own memory                    \
+                 */
+#define MAX_STALLED_TICKS (5000 / WORKER_TICK_MS)
+#define MAX_SILENT_TICKS (5000 / WORKER_TICK_MS)
+
+void rations_init(struct rations *rations)
+{
+    TAILQ_INIT(&rations->holding_input);
+    TAILQ_INIT(&rations->starved);
+    TAILQ_INIT(&rations->holding_output);
+}
+
+static bool must_wait(const struct connection *connection)
+{
+    const struct rations *rations = &connection->worker->rations;
+    return rations->input_bytes > MAX_INPUT_BYTES &&
+           connection != TAILQ_FIRST(&rations->holding_input);
+}
+
+size_t ration_read_bytes(const struct connection *connection)
+{
+    return must_wait(connection) && connection->ration.input_bytes < BUFFER_BYTES ? SMALL_READ_BYTES
+                                                                                  : SIZE_MAX;
+}
+
+static void set_starved(struct connection *connection, bool starved)
+{
+    struct rations *rations = &connection->worker->rations;
+    if (connection->ration.starved == starved)
+        return;
+    connection->ration.starved = starved;
+    if (starved)
+        TAILQ_INSERT_TAIL(&rations->starved, connection, ration.starved_link);
+    else
+        TAILQ_REMOVE(&rations->starved, connection, ration.starved_link);
+    connection_update_reading(connection);
+}
+
+void ration_hold_input(struct connection *connection, size_t bytes, bool is_new)
+{
+    struct rations *rations = &connection->worker->rations;
+    struct ration *ration = &connection->ration;
+    size_t before = ration->input_bytes;
+    if (before == 0 || bytes == 0 || is_new) {
+        if (before > 0)
+            TAILQ_REMOVE(&rations->holding_input, connection, ration.input_link);
+        if (bytes > 0)
+            TAILQ_INSERT_TAIL(&rations->holding_input, connection, ration.input_link);
+        ration->stalled_ticks = 0;
+    }
+    rations->input_bytes += bytes - before;
+    ration->input_bytes = bytes;
+
+    set_starved(connection, bytes > before && must_wait(connection));
+    if (!TAILQ_EMPTY(&rations->holding_input))
+        set_starved(TAILQ_FIRST(&rations->holding_input), false);
+    /* One at a time, as each will want more. The tick takes the rest. */
+    if (rations->input_bytes <= MAX_INPUT_BYTES && !TAILQ_EMPTY(&rations->starved))
+        set_starved(TAILQ_FIRST(&rations->starved), false);
+}
+
+void ration_hold_output(struct connection *connection, size_t bytes)
+{
+    struct rations *rations = &connection->worker->rations;
+    size_t before = connection->ration.output_bytes;
+    if (before > 0 && bytes == 0)
+        TAILQ_REMOVE(&rations->holding_output, connection, ration.output_link);
+    else if (before == 0 && bytes > 0)
+        TAILQ_INSERT_TAIL(&rations->holding_output, connection, ration.output_link);
+    rations->output_bytes += bytes - before;
+    connection->ration.output_bytes = bytes;
+}
+
+void rations_bound_output(struct worker *worker)
+{
+    while (worker->rations.output_bytes > MAX_OUTPUT_BYTES) {
+        struct connection *oldest = TAILQ_FIRST(&worker->rations.holding_output);
+        struct error error;
+        error_format(&error, REASON(OVERLOADED),
+                     "unread replies fill the %u MiB that a worker keeps for them, and this "
+                     "connection's are the oldest",
+                     MAX_OUTPUT_BYTES >> 20);
+        refusals_add(&worker->service->refusals, &error, oldest->peer);
+        connection_close(oldest);
+    }
+}
+
+static void refuse_stalled(struct rations *rations)
+{
+    struct connection *next = TAILQ_FIRST(&rations->holding_input);
+    while (next && rations->input_bytes > MAX_INPUT_BYTES) {
+        struct connection *connection = next;
+        next = TAILQ_NEXT(connection, ration.input_link);
+        if (connection->ration.starved || ++connection->ration.stalled_ticks < MAX_STALLED_TICKS)
+            continue;
+        struct error error;
+        error_format(&error, REASON(OVERLOADED),
+                     "unfinished input fills the %u MiB that a worker keeps for it, and this "
+                     "connection has left its own unfinished for 5 s",
+                     MAX_INPUT_BYTES >> 20);
+        connection->protocol->refuse(connection, &error);
+    }
+}
+
+/* Connections that never say a word must not lock everyone else out. */
+static void refuse_silent(struct worker *worker)
+{
+    struct connection *connection;
+    TAILQ_FOREACH (connection, &worker->connections, link) {
+        if (connection->ration.heard || connection->state != CONNECTION_OPEN ||
+            ++connection->ration.silent_ticks < MAX_SILENT_TICKS)
+            continue;
+        struct error error;
+        error_format(&error, REASON(CONNECTION_LIMIT),
+                     "this node is at its --max-connections, and this connection has sent nothing");
+        connection->protocol->refuse(connection, &error);
+    }
+}
+
+void rations_tick(struct worker *worker)
+{
+    struct rations *rations = &worker->rations;
+    refuse_stalled(rations);
+    while (rations->input_bytes <= MAX_INPUT_BYTES && !TAILQ_EMPTY(&rations->starved))
+        set_starved(TAILQ_FIRST(&rations->starved), false);
+    if (worker->service->connections >= worker->service->max_connections)
+        refuse_silent(worker);
+}

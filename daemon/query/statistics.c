@@ -1,0 +1,60 @@
+#include "daemon/query/statistics.h"
+
+static double or_nan(double extreme)
+{
+    return isinf(extreme) ? NAN : extreme;
+}
+
+static void describe_key(Welford__Statistics *series, struct text key, struct arena *arena)
+{
+    key.data = arena_copy(arena, key.data, key.size);
+    series->name = text_to_bytes(key_name(key));
+    struct tag tags[KEY_MAX_TAGS];
+    series->n_tags = key_tags(key, tags);
+    series->tags = ARENA_ARRAY(arena, Welford__Tag *, series->n_tags);
+    for (size_t i = 0; i < series->n_tags; i++) {
+        series->tags[i] = arena_message(arena, &welford__tag__descriptor);
+        series->tags[i]->key = text_to_bytes(tags[i].key);
+        series->tags[i]->value = text_to_bytes(tags[i].value);
+    }
+}
+
+static void describe_buckets(Welford__Statistics *series, const struct moments *buckets,
+                             const struct window *window, struct arena *arena)
+{
+    const struct snapshot *snapshot = window->snapshot;
+    series->buckets = ARENA_ARRAY(arena, Welford__Bucket *, window->end - window->first);
+    for (uint32_t at = window->first; at < window->end; at++) {
+        const struct moments *moments = &buckets[at - window->first];
+        if (moments_are_empty(moments))
+            continue;
+        struct time_span span = history_span(&snapshot->history, at);
+        Welford__Bucket *bucket = arena_message(arena, &welford__bucket__descriptor);
+        bucket->from_unix_ms = window_unix_ms(window, span.from_ms);
+        bucket->to_unix_ms = span.to_ms < snapshot->clock_ms ? window_unix_ms(window, span.to_ms)
+                                                             : snapshot->unix_ms;
+        bucket->count = moments->count.hi;
+        bucket->mean = moments->mean.hi;
+        bucket->m2 = moments->m2.hi;
+        bucket->min = or_nan(moments->min);
+        bucket->max = or_nan(moments->max);
+        series->buckets[series->n_buckets++] = bucket;
+    }
+}
+
+Welford__Statistics *statistics_describe(const struct group *group, const struct window *window,
+                                         struct arena *arena)
+{
+    Welford__Statistics *series = arena_message(arena, &welford__statistics__descriptor);
+    describe_key(series, key_view(group->key), arena);
+    series->count = group->moments.count.hi;
+    series->sum = group->moments.sum.hi;
+    series->mean = group->moments.mean.hi;
+    series->m2 = group->moments.m2.hi;
+    series->min = or_nan(group->moments.min);
+    series->max = or_nan(group->moments.max);
+    series->last = group->moments.last;
+    if (group->buckets)
+        describe_buckets(series, group->buckets, window, arena);
+    return series;
+}

@@ -1,0 +1,30 @@
+#include "daemon/query/window.h"
+
+struct window window_open(const struct snapshot *snapshot, int64_t length_ms)
+{
+    const struct history *history = &snapshot->history;
+    struct window window = {snapshot, length_ms == 0, .end = history_bucket_count(history)};
+    if (window.whole)
+        return window;
+    int64_t asked_ms = snapshot->clock_ms - length_ms;
+    window.first = history_bucket_after(history, asked_ms);
+    int64_t first_ms = history_span(history, window.first).from_ms;
+    window.from_ms = first_ms < asked_ms ? first_ms : asked_ms;
+    if (window.from_ms < history->from_ms)
+        window.from_ms = history->from_ms;
+    window.clipped = window.from_ms > asked_ms;
+    return window;
+}
+
+struct moments window_read(const struct window *window, uint32_t id)
+{
+    if (window->whole)
+        return snapshot_series(window->snapshot, id)->total;
+    struct moments moments = MOMENTS_EMPTY;
+    for (uint32_t bucket = window->first; bucket < window->end; bucket++) {
+        const struct moments *part = history_find(&window->snapshot->history, bucket, id);
+        if (part)
+            moments_combine(&moments, part);
+    }
+    return moments;
+}

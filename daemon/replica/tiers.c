@@ -1,0 +1,76 @@
+#include "daemon/replica/tiers.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "proto/duration.h"
+
+static struct text trim(const char *begin, const char *end)
+{
+    while (begin < end && isspace((unsigned char)*begin))
+        begin++;
+    while (begin < end && isspace((unsigned char)end[-1]))
+        end--;
+    return (struct text){begin, (size_t)(end - begin)};
+}
+
+static bool parse_tier(struct text text, uint32_t *buckets, int64_t *width_ms, struct error *error)
+{
+    const char *at = text.data, *end = at + text.size;
+    for (*buckets = 0; at < end && isdigit((unsigned char)*at); at++)
+        if (*buckets <= TIERS_MAX_BUCKETS)
+            *buckets = *buckets * 10 + (uint32_t)(*at - '0');
+    struct text rest = trim(at, end);
+    if (*buckets == 0 || rest.size == 0 || tolower((unsigned char)rest.data[0]) != 'x')
+        return error_set(error, REASON(FAILED),
+                         "\"%s\" is not COUNTxWIDTH; write a list such as 6x10s,10x1m, or off",
+                         TEXT_EXCERPT(text));
+    if (!duration_parse(trim(rest.data + 1, end), width_ms, error))
+        return false;
+    return *width_ms > 0 || error_set(error, REASON(FAILED), "a bucket must be wider than 0");
+}
+
+static bool add_tier(struct tiers *tiers, struct text text, struct error *error)
+{
+    unsigned tier = tiers->count;
+    if (tier == TIERS_MAX)
+        return error_set(error, REASON(FAILED), "more than %d widths", TIERS_MAX);
+    if (!parse_tier(text, &tiers->buckets[tier], &tiers->width_ms[tier], error))
+        return false;
+    if (tier > 0 && tiers->width_ms[tier] % tiers->width_ms[tier - 1] != 0)
+        return error_set(error, REASON(FAILED),
+                         "the width in \"%s\" is not a multiple of the one before it",
+                         TEXT_EXCERPT(text));
+    uint32_t total = 0;
+    for (unsigned i = 0; i <= tier; i++)
+        total += tiers->buckets[i];
+    tiers->count++;
+    return total <= TIERS_MAX_BUCKETS ||
+           error_set(error, REASON(FAILED), "more than %d buckets", TIERS_MAX_BUCKETS);
+}
+
+bool tiers_parse(struct text text, struct tiers *tiers, struct error *error)
+{
+    *tiers = (struct tiers){0};
+    if (text.size == 3 && strncasecmp(text.data, "off", 3) == 0)
+        return true;
+    for (const char *at = text.data, *end = at + text.size;;) {
+        const char *comma = memchr(at, ',', (size_t)(end - at));
+        if (!add_tier(tiers, trim(at, comma ? comma : end), error))
+            return false;
+        if (!comma)
+            return true;
+        at = comma + 1;
+    }
+}
+
+int64_t tiers_reach_ms(const struct tiers *tiers)
+{
+    int64_t reach_ms = 0;
+    for (unsigned tier = 0; tier < tiers->count; tier++) {
+        reach_ms += tiers->buckets[tier] * tiers->width_ms[tier];
+        if (tier > 0) /* its newest bucket may have only just begun */
+            reach_ms -= tiers->width_ms[tier] - tiers->width_ms[tier - 1];
+    }
+    return reach_ms;
+}
