@@ -1,6 +1,5 @@
 #include "daemon/store/folder.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <libgen.h>
@@ -60,8 +59,8 @@ static bool names_node_of(const char *name, const char *host)
     if (strncmp(name, host, strlen(host)) != 0)
         return false;
     const char *rest = name + strlen(host);
-    return !rest[0] || (ispunct((unsigned char)rest[0]) && rest[1] &&
-                        strspn(rest + 1, "0123456789") == strlen(rest + 1));
+    return !rest[0] ||
+           (rest[0] == '-' && rest[1] && strspn(rest + 1, "0123456789") == strlen(rest + 1));
 }
 
 static bool is_running(const char *name, const struct store_setup *setup)

@@ -10,9 +10,12 @@ from typing import Any, Callable, Iterator
 
 from harness import (SANITIZER_REPORT, TIMEOUT_SECONDS, WELFORD, Cluster, Node, environment,
                      wait_until)
+from wire import Client
 
 # Open MPI otherwise waits a second or two before it ends a job that failed.
 END_AT_ONCE = ("--mca", "odls_base_sigkill_timeout", 0)
+# For jobs with many series. Telling Open MPI's leaks from others makes each malloc very slow.
+NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}
 
 
 class Site:
@@ -22,15 +25,15 @@ class Site:
         self._start = start
         self.state = state
         self.port: int | None = None
+        self.options: dict[str, Any] = {"mpirun_flags": END_AT_ONCE}  # for every start
 
     def start(self, hosts: str, *flags: object, **options: Any) -> Cluster:
         """`hosts` has a name for each rank, as in "ash ash birch". With a ! it has no disk."""
         rank_flags = {rank: ["--node", host.rstrip("!"),
                              *["--state-dir", self.state] * (not host.endswith("!"))]
                       for rank, host in enumerate(hosts.split())}
-        options.setdefault("mpirun_flags", END_AT_ONCE)
         cluster = self._start(len(rank_flags), *flags, rank_flags=rank_flags, port=self.port,
-                              **options)
+                              **self.options | options)
         self.port = cluster.port
         return cluster
 
@@ -41,12 +44,15 @@ class Site:
         return cluster.log
 
     def files(self, node: str) -> dict[str, bytes]:
-        return {path.name: path.read_bytes() for path in (self.state / node).iterdir()}
+        """But for an empty write-ahead log, which opening makes and a kill leaves."""
+        return {path.name: path.read_bytes() for path in (self.state / node).iterdir()
+                if path.name != "store.db-wal" or path.stat().st_size}
 
 
 def totals(node: Node, pattern: str = "x") -> tuple[float, float]:
     """The fresh count and sum over the series that match."""
-    series = node.query(pattern)["series"]
+    with Client(node, push=False) as client:
+        series = client.query(pattern)
     return sum(s["count"] for s in series), sum(s["sum"] for s in series)
 
 
@@ -72,7 +78,7 @@ class Pusher:
             [str(part) for part in (WELFORD, "push", "--json", "--retry", "60s", "-s", servers,
                                     *args)],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-            env=environment())
+            env=environment({"ASAN_OPTIONS": ""}))
         self.blocks = 0
         self._finishing = threading.Event()
         self._feeder = threading.Thread(target=self._feed, args=(block, pause))

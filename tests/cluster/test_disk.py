@@ -1,16 +1,32 @@
 """Disks that are full, stores that are damaged or in use, and what a store costs."""
 
+import signal
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
-from durable import Pusher, small_disk, totals, wait_trimmed
+from durable import NO_LEAK_CHECK, Pusher, small_disk, totals, wait_trimmed
 from harness import wait_until
 from wire import Client
 
 WIDTH = 20_000  # series: a delta of 2 MB
 WIDE = b"".join(b"x.%d 1\n" % i for i in range(WIDTH))
+
+
+@contextmanager
+def mounted(site, node, size):
+    with small_disk(site.state / node, size) as disk:
+        site.options |= {"prefix": disk.prefix, "env": NO_LEAK_CHECK}
+        yield disk
+
+
+def counts(node):
+    """Those that the WIDTH series have."""
+    with Client(node, push=False) as client:
+        found = [series["count"] for series in client.query()]
+    assert len(found) == WIDTH
+    return set(found)
 
 
 def store_error(node):
@@ -20,8 +36,8 @@ def store_error(node):
 @pytest.mark.parametrize("full", [0, 1, 2], ids=["root", "journal", "keeper"])
 def test_a_full_disk_stops_acknowledgements_until_there_is_room(site, full):
     name = ["ash", "ash-1", "birch"][full]
-    with small_disk(site.state / name, "32m") as disk:
-        cluster = site.start("ash ash birch", "--stall-timeout", "2s", prefix=disk.prefix)
+    with mounted(site, name, "32m") as disk:
+        cluster = site.start("ash ash birch", "--stall-timeout", "2s")
         node, other = cluster[full], cluster[full - 1]
         with Client(node) as client:
             client.push("x", [1])
@@ -41,9 +57,10 @@ def test_a_full_disk_stops_acknowledgements_until_there_is_room(site, full):
             if full:
                 assert totals(node, "x*") == (13, 13)
                 assert other.status()["tree"][full]["disk_failing"]
-            uptime = node.status()["uptime_seconds"]
-            wait_until(lambda: node.status()["uptime_seconds"] > uptime + 2.5 * (not full))
-            client.status()
+            else:  # once an epoch does not fit in its log, and that is no stall
+                other.welford("push", input=WIDE.replace(b"x", b"y"))
+                wait_until(lambda: other.query("x", fresh=False)["age_seconds"] > 2.5)
+            client.status()  # reads any Ack
             assert client.acknowledged == 1
 
             disk.free()
@@ -54,30 +71,48 @@ def test_a_full_disk_stops_acknowledgements_until_there_is_room(site, full):
         assert node.log.count("disk is full") == node.log.count("can be written again") == 1
 
         cluster.kill()
-        cluster = site.start("birch ash", prefix=disk.prefix)
+        cluster = site.start("birch ash")
         assert totals(cluster[0], "x*") == (13 + WIDTH, 13 + WIDTH)
         cluster.drain()
 
 
 @pytest.mark.parametrize("end", ["kill", "drain"])
 def test_a_push_rides_through_a_restart_on_a_full_disk(site, end):
-    with small_disk(site.state / "birch", "32m") as disk:
-        cluster = site.start("ash birch", prefix=disk.prefix)
+    with mounted(site, "birch", "32m") as disk:
+        cluster = site.start("ash birch")
         with Pusher(cluster[1].address, block=lambda _: WIDE, pause=0.2) as pusher:
             wait_until(lambda: totals(cluster[0], "x.0")[0])
             disk.fill()
             wait_until(lambda: disk.fill() or store_error(cluster[1]))
             getattr(cluster, end)()
-            cluster = site.start("ash birch", prefix=disk.prefix, wait=False)
+            disk.fill()
+            cluster = site.start("ash birch", wait=False)
+            wait_until(lambda: "disk is full" in cluster[1].log)
             disk.free()
             assert pusher.finish()["acknowledged"] == WIDTH * pusher.blocks
-        assert {series["count"] for series in cluster[0].query()["series"]} == {pusher.blocks}
+        cluster.wait_ready()
+        assert counts(cluster[0]) == {pusher.blocks}
+        cluster.drain()
+
+
+def test_a_drain_gives_up_on_the_roots_full_disk(site):
+    with mounted(site, "ash", "32m") as disk:
+        cluster = site.start("ash birch")
+        disk.fill()
+        cluster[1].welford("push", input=WIDE)
+        wait_until(lambda: store_error(cluster[0]))
+        cluster[0].signal(signal.SIGUSR1)
+        assert cluster.wait_exit() == 1
+        assert "cannot drain" in cluster[0].log
+        disk.free()
+        cluster = site.start("ash birch")
+        assert counts(cluster[0]) == {1}
         cluster.drain()
 
 
 def test_steady_load_writes_many_times_what_the_disk_holds(site):
-    with small_disk(site.state, "64m") as disk:
-        cluster = site.start("ash", prefix=disk.prefix)
+    with mounted(site, "ash", "64m"):
+        cluster = site.start("ash")
         with Client(cluster[0]) as client:
             client.send(define={"series": [{"id": i, "name": b"x.%d" % i} for i in range(WIDTH)]})
             ids, values = list(range(WIDTH)), [1] * WIDTH
@@ -87,8 +122,8 @@ def test_steady_load_writes_many_times_what_the_disk_holds(site):
                 client.query("x.0")
         assert "full" not in cluster.log
         cluster.kill()
-        cluster = site.start("ash", prefix=disk.prefix)
-        assert {series["count"] for series in cluster[0].query()["series"]} == {60}
+        cluster = site.start("ash")
+        assert counts(cluster[0]) == {60}
         cluster.drain()
 
 

@@ -7,7 +7,7 @@ import time
 from array import array
 from contextlib import ExitStack, suppress
 
-from durable import END_AT_ONCE, Pusher
+from durable import END_AT_ONCE, NO_LEAK_CHECK, Pusher
 from harness import wait_until
 from wire import Client
 
@@ -47,7 +47,7 @@ def test_what_is_acknowledged_is_counted_once(site):
 
     def launch():
         # With Open MPI's own delay, the survivors go on acknowledging and then try to drain.
-        cluster = site.start(HOSTS, "--threads", 2, wait=False, interval="30ms",
+        cluster = site.start(HOSTS, "--threads", 2, wait=False, interval="30ms", env=NO_LEAK_CHECK,
                              transport=dice.choice(["shm", "tcp"]),
                              mpirun_flags=dice.choice([(), END_AT_ONCE, END_AT_ONCE]))
         wait_until(lambda: all(node.state() for node in cluster), "every rank to run")
@@ -84,7 +84,8 @@ def test_what_is_acknowledged_is_counted_once(site):
         cluster.wait_ready()
         results = [pusher.finish() for pusher in (*runs, wide)]
 
-    found = {series["name"]: series for series in cluster[3].query()["series"]}
+    with Client(cluster[3], push=False) as client:
+        found = {series["name"]: series for series in client.query()}
     for rank, (pusher, result) in enumerate(zip(runs, results)):
         series = found.pop(f"run.{rank}")
         assert series["count"] == result["acknowledged"] == RUN * pusher.blocks
