@@ -177,18 +177,69 @@ static void put_coverage(struct json_writer *json, const Welford__Coverage *cove
     json_close_list(json);
 }
 
-void json_begin_answer(struct json_writer *json, const Welford__Coverage *coverage)
+static void put_span(struct json_writer *json, int64_t from_unix_ms, int64_t to_unix_ms)
 {
     char time[JSON_TIME_SIZE];
-    coverage = coverage ? coverage : &no_coverage;
-    put_coverage(json, coverage);
+    json_put_string(json, "from", json_format_time(from_unix_ms, time));
+    json_put_string(json, "to", json_format_time(to_unix_ms, time));
+}
+
+static void put_window(struct json_writer *json, const Welford__Coverage *coverage)
+{
     json_open_object(json, "window");
-    json_put_string(json, "from", json_format_time(coverage->from_unix_ms, time));
-    json_put_string(json, "to", json_format_time(coverage->to_unix_ms, time));
+    put_span(json, coverage->from_unix_ms, coverage->to_unix_ms);
     json_put_number(json, "seconds",
                     ((double)coverage->to_unix_ms - (double)coverage->from_unix_ms) / 1000);
+    if (coverage->window_ms > 0) {
+        json_put_number(json, "requested_seconds", (double)coverage->window_ms / 1000);
+        json_put_bool(json, "clipped", coverage->clipped);
+    }
     json_close_object(json);
+}
+
+static void put_comparison(struct json_writer *json, const Welford__Comparison *comparison)
+{
+    json_open_object(json, "comparison");
+    json_put_count(json, "groups", comparison->groups);
+    json_put_count(json, "left_out", comparison->left_out);
+    json_put_bool(json, "too_few", comparison->too_few);
+    json_put_number(json, "median", comparison->median);
+    json_put_number(json, "scale", comparison->scale);
+    json_close_object(json);
+    json_open_object(json, "anova");
+    json_put_number(json, "between_ss", comparison->between_ss);
+    json_put_number(json, "within_ss", comparison->within_ss);
+    json_put_number(json, "f", comparison->f);
+    json_close_object(json);
+}
+
+static void begin_answer(struct json_writer *json, const Welford__Answer *first_page)
+{
+    const Welford__Coverage *coverage = first_page->coverage ? first_page->coverage : &no_coverage;
+    put_coverage(json, coverage);
+    put_window(json, coverage);
+    if (first_page->comparison)
+        put_comparison(json, first_page->comparison);
     json_open_list(json, "series");
+    json->in_answer = true;
+    json->in_comparison = first_page->comparison != NULL;
+}
+
+static void put_buckets(struct json_writer *json, Welford__Bucket *const *buckets, size_t count)
+{
+    json_open_list(json, "buckets");
+    for (size_t i = 0; i < count; i++) {
+        const Welford__Bucket *bucket = buckets[i];
+        json_open_object(json, NULL);
+        put_span(json, bucket->from_unix_ms, bucket->to_unix_ms);
+        json_put_number(json, "count", bucket->count);
+        json_put_number(json, "mean", bucket->mean);
+        json_put_number(json, "stddev", sqrt(bucket->m2 / bucket->count));
+        json_put_number(json, "min", bucket->min);
+        json_put_number(json, "max", bucket->max);
+        json_close_object(json);
+    }
+    json_close_list(json);
 }
 
 static void put_series(struct json_writer *json, const Welford__Statistics *series)
@@ -215,18 +266,30 @@ static void put_series(struct json_writer *json, const Welford__Statistics *seri
     json_put_number(json, "min", series->min);
     json_put_number(json, "max", series->max);
     json_put_number(json, "last", series->last);
+    if (json->in_comparison) {
+        json_put_number(json, "score", series->score);
+        json_put_bool(json, "odd", series->odd);
+    }
+    if (series->n_buckets > 0)
+        put_buckets(json, series->buckets, series->n_buckets);
     json_close_object(json);
 }
 
 void json_put_page(struct json_writer *json, const Welford__Answer *page)
 {
+    if (!json->in_answer)
+        begin_answer(json, page);
     for (size_t i = 0; i < page->n_series && !json->failed; i++)
         put_series(json, page->series[i]);
+    if (!page->more)
+        json_end_answer(json);
 }
 
 void json_end_answer(struct json_writer *json)
 {
-    json_close_list(json);
+    if (json->in_answer)
+        json_close_list(json);
+    json->in_answer = false;
 }
 
 static void put_node(struct json_writer *json, const Welford__Node *node)
@@ -294,6 +357,18 @@ static void put_statsd(struct json_writer *json, const Welford__Statsd *statsd)
     json_close_object(json);
 }
 
+static void put_top_names(struct json_writer *json, Welford__Name *const *names, size_t count)
+{
+    json_open_list(json, "top_names");
+    for (size_t i = 0; i < count; i++) {
+        json_open_object(json, NULL);
+        json_put_text(json, "name", text_of_bytes(names[i]->name));
+        json_put_count(json, "series", names[i]->series);
+        json_close_object(json);
+    }
+    json_close_list(json);
+}
+
 void json_put_status(struct json_writer *json, const Welford__Status *status)
 {
     put_coverage(json, status->coverage ? status->coverage : &no_coverage);
@@ -311,6 +386,9 @@ void json_put_status(struct json_writer *json, const Welford__Status *status)
     json_put_count(json, "summaries", status->summaries);
     json_put_count(json, "series", status->series);
     json_put_count(json, "max_series", status->max_series);
+    put_top_names(json, status->top_names, status->n_top_names);
+    json_put_number(json, "history_seconds", status->history_seconds);
+    json_put_number(json, "expire_seconds", status->expire_seconds);
     json_put_count(json, "threads", status->threads);
     json_put_count(json, "connections", status->connections);
     json_put_number(json, "interval_seconds", status->interval_seconds);

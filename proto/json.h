@@ -19,6 +19,7 @@ struct json_writer {
     void *context;
     bool failed;      /* the sink refused, or memory ran out */
     bool needs_comma; /* the open object or list has a member */
+    bool in_answer, in_comparison;
     size_t used;
     char buffer[4096];
 };
@@ -48,9 +49,9 @@ void json_put_string(struct json_writer *json, const char *key, const char *valu
 
 /* ---- The protocol's messages, as members of the open object ---- */
 
-/* An answer is begun with its first page's coverage, and then given each page, the first too. */
-void json_begin_answer(struct json_writer *json, const Welford__Coverage *coverage);
+/* Takes each page in turn: the first begins the answer, and the last ends it. */
 void json_put_page(struct json_writer *json, const Welford__Answer *page);
+/* Ends an answer that broke off, so that an error can follow. Otherwise it does nothing. */
 void json_end_answer(struct json_writer *json);
 
 void json_put_status(struct json_writer *json, const Welford__Status *status);

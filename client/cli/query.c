@@ -76,8 +76,6 @@ static bool take_page(const Welford__Reply *reply, void *context)
     if (reply->body_case != WELFORD__REPLY__BODY_ANSWER)
         return false;
     if (answer->json) {
-        if (!answer->begun)
-            json_begin_answer(output_json(), reply->answer->coverage);
         json_put_page(output_json(), reply->answer);
     } else {
         print_page(answer, reply->answer);

@@ -47,9 +47,11 @@ static Welford__Statistics statistics(const char *name, double count, double m2)
     return series;
 }
 
-static void put_page_of(Welford__Statistics *series)
+/* Only the page's coverage, comparison and `more` are read. */
+#define PUT_PAGE(series, ...) put_page_of(series, (Welford__Answer){__VA_ARGS__})
+
+static void put_page_of(Welford__Statistics *series, Welford__Answer page)
 {
-    Welford__Answer page = WELFORD__ANSWER__INIT;
     page.n_series = 1;
     page.series = &series;
     json_put_page(&json, &page);
@@ -78,9 +80,7 @@ TEST(an_answer_has_the_documented_form)
     series.max = series.last = 3;
 
     start();
-    json_begin_answer(&json, &coverage);
-    put_page_of(&series);
-    json_end_answer(&json);
+    PUT_PAGE(&series, .coverage = &coverage);
     finish_as_valid_json();
     assert_string_equal(
         written.text,
@@ -98,9 +98,7 @@ TEST(undefined_figures_are_null_and_names_stay_text)
 {
     Welford__Statistics series = statistics("\"é\\\033\xff", 0.5, 1);
     start();
-    json_begin_answer(&json, NULL);
-    put_page_of(&series);
-    json_end_answer(&json);
+    PUT_PAGE(&series, .more = false);
     finish_as_valid_json();
     assert_contains(written.text, "\"name\": \"\\\"é\\\\\\\\x1b\\\\xff\", \"tags\": {}");
     assert_contains(written.text, "\"sample_variance\": null, \"sample_stddev\": null");
@@ -111,9 +109,8 @@ TEST(pages_stream_and_stop_with_the_sink)
 {
     Welford__Statistics series = statistics("x", 1, 0);
     start();
-    json_begin_answer(&json, NULL);
     for (int i = 0; i < 1000; i++)
-        put_page_of(&series);
+        PUT_PAGE(&series, .more = true);
     assert_true(written.size > 100000);
     json_end_answer(&json);
     finish_as_valid_json();
@@ -121,9 +118,37 @@ TEST(pages_stream_and_stop_with_the_sink)
     start();
     written.most_calls = 2;
     for (int i = 0; i < 1000; i++)
-        put_page_of(&series);
+        PUT_PAGE(&series, .more = true);
     assert_false(json_finish(&json));
     assert_int_equal(written.calls, 2);
+}
+
+TEST(a_comparison_scores_every_page_and_a_window_says_what_was_asked)
+{
+    Welford__Coverage coverage = {.to_unix_ms = 2000, .window_ms = 300000, .clipped = true};
+    Welford__Comparison comparison = {
+        .groups = 2, .left_out = 1, .too_few = true, .median = 3, .between_ss = 4, .f = NAN};
+    Welford__Bucket bucket = {.to_unix_ms = 1000, .count = 2, .mean = 3, .m2 = 8, .max = NAN};
+    Welford__Statistics series = statistics("x", 1, 0);
+    start();
+    PUT_PAGE(&series, .coverage = &coverage, .comparison = &comparison, .more = true);
+    series.score = -4.5;
+    series.odd = true;
+    series.n_buckets = 1;
+    series.buckets = (Welford__Bucket *[]){&bucket};
+    PUT_PAGE(&series, .more = false);
+    json_end_answer(&json);
+    finish_as_valid_json();
+    assert_contains(written.text,
+                    "\"seconds\": 2, \"requested_seconds\": 300, \"clipped\": true}, "
+                    "\"comparison\": {\"groups\": 2, \"left_out\": 1, \"too_few\": true, "
+                    "\"median\": 3, \"scale\": 0}, "
+                    "\"anova\": {\"between_ss\": 4, \"within_ss\": 0, \"f\": null}");
+    assert_contains(written.text, "\"score\": 0, \"odd\": false}");
+    assert_contains(written.text,
+                    "\"score\": -4.5, \"odd\": true, \"buckets\": [{"
+                    "\"from\": \"1970-01-01T00:00:00.000Z\", \"to\": \"1970-01-01T00:00:01.000Z\", "
+                    "\"count\": 2, \"mean\": 3, \"stddev\": 2, \"min\": 0, \"max\": null}]}]}");
 }
 
 TEST(a_status_maps_reasons_to_counts)
@@ -180,6 +205,7 @@ int main(void)
         cmocka_unit_test(an_answer_has_the_documented_form),
         cmocka_unit_test(undefined_figures_are_null_and_names_stay_text),
         cmocka_unit_test(pages_stream_and_stop_with_the_sink),
+        cmocka_unit_test(a_comparison_scores_every_page_and_a_window_says_what_was_asked),
         cmocka_unit_test(a_status_maps_reasons_to_counts),
         cmocka_unit_test(an_error_has_its_reason_and_message),
         cmocka_unit_test(times_before_1970_count_back),
