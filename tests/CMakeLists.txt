@@ -17,3 +17,7 @@ add_subdirectory(unit/query)
 add_subdirectory(unit/client)
 add_subdirectory(sim)
 add_subdirectory(bench)
+
+if(WELFORD_SANITIZE)
+  target_sources(welfordd PRIVATE cluster/keep_plugins.c)
+endif()

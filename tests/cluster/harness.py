@@ -49,7 +49,6 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("WELFORD_")}
     suppressions = Path(__file__).with_name("open-mpi.supp")
     return {"LSAN_OPTIONS": f"suppressions='{suppressions}':print_suppressions=0",
-            "ASAN_OPTIONS": "fast_unwind_on_malloc=0",  # or the suppressions do not match
             "UBSAN_OPTIONS": "print_stacktrace=1", **inherited, **(extra or {})}
 
 
