@@ -5,3 +5,9 @@ target_link_libraries(cli_pure PUBLIC proto_text)
 add_executable(cli main.c command.c output.c input.c sender.c forget.c push.c query.c status.c)
 set_target_properties(cli PROPERTIES OUTPUT_NAME welford)
 target_link_libraries(cli PRIVATE cli_pure proto_json welford_core)
+
+require(library LIBCSV csv libcsv-dev)
+add_library(cli_csv STATIC csv_block.c csv_cell.c csv_columns.c csv_dialect.c csv_numbers.c
+  csv_options.c csv_rows.c reader_csv.c)
+target_link_libraries(cli_csv PUBLIC cli_pure ${LIBCSV})
+target_link_libraries(cli PRIVATE cli_csv)

@@ -1,44 +1,61 @@
-/* welford push. Arguments and files are read twice: once to check them, and once to send. */
+/* welford push. Arguments and files are read twice: once to check them, and once to send. A
+ * table is surveyed in a pass before those. */
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "client/cli/figure.h"
 #include "client/cli/input.h"
 #include "client/cli/output.h"
+#include "client/cli/reader_csv.h"
 #include "client/cli/sender.h"
 #include "proto/number.h"
 
 #define DEFAULT_RETRY_MS 60000
 #define MAX_INVALID_SHOWN 10
+#define HURRY_EVERY_MS 1000
 #define PROGRESS_AFTER_MS 500
 #define PROGRESS_EVERY_MS 200
 
 static struct string_list tags;
 static const char *path, *format_name;
+static struct csv_flags csv_flags;
 static bool skip_invalid;
 static int64_t retry_ms = -1;
 
 static const struct option options[] = {
     {"tag", 't', "KEY=VALUE", "a tag for every sample; repeatable", .list = &tags},
     {"file", 'f', "FILE", "read this instead of standard input", .string = &path},
-    {"format", 0, "FORMAT", "text (the default), or raw little-endian f64 or f32",
+    {"format", 0, "FORMAT", "text (the default), csv, or raw little-endian f64 or f32",
      .string = &format_name},
     {"skip-invalid", 0, NULL, "count bad values and push the rest", .flag = &skip_invalid},
     {"retry", 0, "DURATION", "how long to keep trying a node that is away (60s)",
      .duration_ms = &retry_ms},
+    {"column", 0, "HEADER", "CSV: push only this column; repeatable", .list = &csv_flags.columns},
+    {"tag-column", 0, "HEADER", "CSV: tag each row with this cell; repeatable",
+     .list = &csv_flags.tag_columns},
+    {"delimiter", 0, "CHAR", "CSV: between cells, such as ';' or tab",
+     .string = &csv_flags.delimiter},
+    {"decimal", 0, "MARK", "CSV: the decimal mark, point or comma", .string = &csv_flags.decimal},
+    {"header-line", 0, "N", "CSV: the line of the header, or 0 for none",
+     .string = &csv_flags.header_line},
+    {"totals", 0, "WHAT", "CSV: skip or keep rows labelled as totals", .string = &csv_flags.totals},
+    {"pad-rows", 0, NULL, "CSV: a short row ends in empty cells", .flag = &csv_flags.pad_rows},
     {0},
 };
 
 static const struct format {
     const char *name;
     reader_format_fn *read;
-} formats[] = {{"text", reader_values}, {"f64", reader_f64}, {"f32", reader_f32}};
+} formats[] = {
+    {"text", reader_values}, {"csv", reader_csv}, {"f64", reader_f64}, {"f32", reader_f32}};
 
 struct push {
     const char *name;          /* NULL for lines that name their series */
     struct string_list values; /* from the arguments; if there are none, `input` is open */
     struct input input;
     reader_format_fn *format;
+    struct csv_options csv_options;
+    struct csv *csv; /* NULL for other formats */
     struct sender sender;
     bool checking;           /* in the pass that sends nothing */
     bool checked;            /* that pass has reported the invalid values */
@@ -46,7 +63,7 @@ struct push {
     struct error first_invalid;
     bool input_failed;
     struct error input_error;
-    int64_t started_ms, next_progress_ms;
+    int64_t started_ms, next_progress_ms, next_hurry_ms;
 };
 
 static void show_progress(void *context)
@@ -72,6 +89,13 @@ static void show_progress(void *context)
 static bool tick(void *context)
 {
     struct push *push = context;
+    if (push->csv && !push->input.is_file && command_now_ms() >= push->next_hurry_ms) {
+        /* The first wait runs from the first bytes. */
+        if (push->next_hurry_ms > 0)
+            reader_csv_hurry(push->csv);
+        if (push->input.position > 0)
+            push->next_hurry_ms = command_now_ms() + HURRY_EVERY_MS;
+    }
     if (!push->checking)
         return sender_poll(&push->sender);
     show_progress(push);
@@ -97,6 +121,19 @@ static bool take_named(void *context, const char *name, const char *const *line_
     struct push *push = context;
     push->valid++;
     return push->checking || sender_push_named(&push->sender, name, line_tags, value);
+}
+
+static bool take_table(void *context, const struct reader_table *table)
+{
+    struct push *push = context;
+    push->valid += table->rows * table->columns;
+    return push->checking || sender_push_table(&push->sender, table);
+}
+
+static void take_note(void *context, const char *text)
+{
+    const struct push *push = context;
+    output_warn("%s: %s", push->input.name, text);
 }
 
 static bool take_invalid(void *context, const struct error *cause, bool fatal)
@@ -159,8 +196,9 @@ static void read_pass(struct push *push)
         read_arguments(push);
         return;
     }
-    struct reader_sink sink = {take_f64, take_f32, take_named, take_invalid, push};
-    struct reader reader = {.sink = &sink, .tags = tags.items};
+    struct reader_sink sink = {take_f64, take_f32,   take_named, take_invalid,
+                               push,     take_table, take_note};
+    struct reader reader = {.sink = &sink, .tags = tags.items, .csv = push->csv};
     if (!input_read(&push->input, push->format, &reader, tick, &push->input_error))
         push->input_failed = true;
 }
@@ -169,6 +207,11 @@ static bool check_whole(struct push *push, struct error *error)
 {
     push->checking = true;
     read_pass(push);
+    if (push->csv && !push->input_failed) {
+        if (!input_rewind(&push->input, error))
+            return false;
+        read_pass(push);
+    }
     push->checking = false;
     push->checked = true;
     if (push->input_failed) {
@@ -246,6 +289,8 @@ static void print_counts(const struct push *push)
     struct sender_counts counts = sender_count(&push->sender);
     json_put_count(json, "acknowledged", counts.acknowledged);
     json_put_count(json, "invalid", push->invalid);
+    if (push->csv)
+        json_put_count(json, "missing", reader_csv_count_missing(push->csv));
     json_put_count(json, "in_doubt", counts.in_doubt);
     json_put_count(json, "unsent",
                    push->valid - counts.acknowledged - counts.refused - counts.in_doubt);
@@ -268,6 +313,10 @@ static void print_notes(const struct push *push, bool done)
         return;
     if (push->name && number_parse(push->name, strlen(push->name), &(double){0}))
         output_warn("\"%s\" was taken as the name of the series, not as a value", push->name);
+    uint64_t missing = push->csv ? reader_csv_count_missing(push->csv) : 0;
+    if (missing > 0)
+        output_warn("passed over %" PRIu64 " cell%s with a word for no value, such as NA", missing,
+                    plural(missing));
     if (push->valid == 0)
         output_warn("%s has no values, so nothing was pushed", push->input.name);
     else if (push->invalid > 0)
@@ -281,12 +330,18 @@ static void print_notes(const struct push *push, bool done)
 static enum exit_status check_and_send(struct push *push, const struct invocation *invocation,
                                        struct error *error)
 {
+    if (push->format == reader_csv &&
+        !(push->csv = reader_csv_open(&push->csv_options, push->input.is_file))) {
+        error_format(error, REASON(FAILED), "out of memory");
+        return EXIT_REFUSED;
+    }
     if ((push->values.count > 0 || push->input.is_file) && !check_whole(push, error))
         return EXIT_REFUSED;
     push->sender = (struct sender){.retry_ms = retry_ms < 0 ? DEFAULT_RETRY_MS : retry_ms,
                                    .on_wait = show_progress,
                                    .context = push};
-    if (!sender_open(&push->sender, invocation, retry_ms, push->name, tags.items)) {
+    if (!sender_open(&push->sender, invocation, retry_ms, push->csv ? NULL : push->name,
+                     tags.items)) {
         *error = push->sender.error;
         return push->sender.failure;
     }
@@ -306,18 +361,26 @@ static enum exit_status plan(struct push *push, struct string_list operands, str
         push->name = operands.items[0];
         push->values = (struct string_list){operands.items + 1, operands.count - 1};
     }
-    const char *wanted = format_name ? format_name : "text";
+    bool is_table = csv_flags_are_given(&csv_flags) || csv_is_table_path(path);
+    const char *wanted = format_name ? format_name : is_table ? "csv" : "text";
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++)
         if (strcmp(formats[i].name, wanted) == 0)
             push->format = formats[i].read;
     if (!push->format)
-        return usage_error(error, "--format is text, f64 or f32, not \"%s\"",
+        return usage_error(error, "--format is text, csv, f64 or f32, not \"%s\"",
                            TEXT_EXCERPT(text_of(wanted)));
     if (push->values.count > 0 && path)
         return usage_error(error, "give values or --file, not both");
     if (push->format != reader_values && (!push->name || push->values.count > 0))
         return usage_error(error, "--format %s needs a NAME, and values from a file or a pipe",
                            wanted);
+    if (push->format != reader_csv && csv_flags_are_given(&csv_flags))
+        return usage_error(error, "--column and the other CSV options do not go with --format %s",
+                           wanted);
+    if (!csv_options_parse(&csv_flags, &push->csv_options, error))
+        return EXIT_USAGE;
+    push->csv_options.name = push->name;
+    push->csv_options.tags = tags;
     if (!push->name)
         push->format = reader_lines;
     struct tag tag;
@@ -347,6 +410,7 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
     if (invocation->json)
         print_counts(&push);
     sender_close(&push.sender);
+    reader_csv_close(push.csv);
     return status;
 }
 
@@ -354,14 +418,16 @@ const struct command push_command = {
     .name = "push",
     .summary = "push samples, and wait until they are acknowledged",
     .usage = "Usage: welford push NAME [-t KEY=VALUE]... [VALUE...]\n"
+             "       welford push NAME --file TABLE.csv [--column HEADER]...\n"
              "       welford push [-t KEY=VALUE]...\n\n"
              "Pushes values to the series NAME, from the arguments, --file or standard input.\n"
              "Without a NAME it reads lines of \"NAME VALUE [K=V]...\". It returns once\n"
-             "everything is acknowledged.\n\n"
+             "everything is acknowledged. A table's columns go to the series NAME.HEADER.\n\n"
              "Arguments and files are checked whole before anything is sent. From a pipe, a\n"
              "bad value is reported, the rest is pushed, and the exit status is 4.\n",
     .examples = "  welford push temperature -t room=lab 21.5 -3 1e-2\n"
                 "  welford push latency --file latencies.txt --skip-invalid\n"
+                "  welford push gpu --file gpus.csv --column watts --tag-column host\n"
                 "  ./simulate | welford push energy --format f64\n"
                 "  echo 'step.seconds 0.52 job=a' | welford push\n",
     .options = options,

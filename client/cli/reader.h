@@ -11,6 +11,13 @@
 #define READER_MAX_BYTES 65536
 #define READER_BATCH_VALUES 4096
 
+/* values[row * columns + column] belongs to the series names[column], with `tags`. */
+struct reader_table {
+    const char *const *names, *const *tags;
+    const double *values;
+    size_t rows, columns;
+};
+
 /* Each returns false to stop the reader. Every value and key has been checked. */
 struct reader_sink {
     bool (*f64)(void *context, const double *values, size_t count);
@@ -19,6 +26,9 @@ struct reader_sink {
     /* The error opens with the position. After a fatal one the reader stops. */
     bool (*invalid)(void *context, const struct error *error, bool fatal);
     void *context;
+    /* Only for tables. A note tells the user how one was understood. */
+    bool (*table)(void *context, const struct reader_table *table);
+    void (*note)(void *context, const char *text);
 };
 
 struct reader;
@@ -33,10 +43,11 @@ reader_format_fn reader_lines;  /* lines of "NAME VALUE [K=V]..." */
 reader_format_fn reader_f64;
 reader_format_fn reader_f32;
 
-/* Set the first two fields, and zero the rest. */
+/* Set the first three fields, and zero the rest. */
 struct reader {
     const struct reader_sink *sink;
     const char *const *tags; /* "key=value" strings for every line; NULL, or ends in a NULL */
+    struct csv *csv;         /* for reader_csv */
 
     bool stopped;
     uint64_t position; /* lines or raw values passed */

@@ -1,7 +1,9 @@
 #include "client/cli/sender.h"
 
+#include <assert.h>
 #include <signal.h>
 
+#include "client/cli/csv_rows.h"
 #include "proto/duration.h"
 
 /* The library waits in slices, so that signals and progress are seen to in between. */
@@ -154,6 +156,29 @@ bool sender_push_named(struct sender *sender, const char *name, const char *cons
 {
     while (should_repeat(sender, welford_push_named(sender->handle, name, tags, value)))
         continue;
+    return !sender->stopped;
+}
+
+bool sender_push_table(struct sender *sender, const struct reader_table *table)
+{
+    assert(table->columns <= CSV_MAX_COLUMNS && table->rows * table->columns <= PUSH_MAX_VALUES);
+    welford *handle = sender->handle;
+    welford_series series[CSV_MAX_COLUMNS];
+    size_t opened = 0;
+    while (opened < table->columns && !sender->stopped) {
+        welford_status status =
+            welford_series_open(handle, table->names[opened], table->tags, &series[opened]);
+        opened += status == WELFORD_OK;
+        should_repeat(sender, status);
+    }
+    while (!sender->stopped &&
+           should_repeat(
+               sender, opened == 1 ? welford_push_f64(handle, series[0], table->values, table->rows)
+                                   : welford_push_columns_f64(handle, series, table->values,
+                                                              table->rows, opened, opened)))
+        continue;
+    while (opened > 0)
+        welford_series_release(handle, series[--opened]);
     return !sender->stopped;
 }
 

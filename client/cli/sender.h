@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/cli/command.h"
+#include "client/cli/reader.h"
 
 /* Called several times a second while the sender waits. */
 typedef void sender_wait_fn(void *context);
@@ -40,6 +41,7 @@ bool sender_push_f64(struct sender *sender, const double *values, size_t count);
 bool sender_push_f32(struct sender *sender, const float *values, size_t count);
 bool sender_push_named(struct sender *sender, const char *name, const char *const *tags,
                        double value);
+bool sender_push_table(struct sender *sender, const struct reader_table *table);
 
 /* Keeps samples moving while the input is quiet, and notices a signal. */
 bool sender_poll(struct sender *sender);

@@ -26,7 +26,7 @@ NOBODY = "127.0.0.1:9"  # in the tests' own network namespace
     (["forget"], "name the node"),
     (["push", "x", "1", "--file", "f"], "not both"),
     (["push", "x", "--file", "f", "--file", "g"], "twice"),
-    (["push", "x", "--format", "f16"], "text, f64 or f32"),
+    (["push", "x", "--format", "f16"], "text, csv, f64 or f32"),
     (["push", "--format", "f64"], "needs a NAME"),
     (["push", "x", "-t", "a", "1"], "KEY=VALUE"),
     (["\033[2J"], "\\x1b[2J"),

@@ -44,7 +44,7 @@ static char *read_in_chunks(reader_format_fn *format, struct text input, size_t 
     char *text;
     size_t size, taken = 0, given = 0;
     FILE *log = open_memstream(&text, &size);
-    struct reader_sink sink = {log_f64, log_f32, log_named, log_invalid, log};
+    struct reader_sink sink = {log_f64, log_f32, log_named, log_invalid, .context = log};
     struct reader reader = {.sink = &sink};
     for (bool at_end = false; !at_end && !reader.stopped;) {
         at_end = given == input.size;

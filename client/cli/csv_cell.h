@@ -1,0 +1,33 @@
+/* What one cell of a table holds, read with either decimal mark. Pure. */
+#pragma once
+
+#include "proto/text.h"
+
+#define CELL_UNIT_SIZE 16
+
+enum decimal {
+    DECIMAL_UNKNOWN,
+    DECIMAL_POINT,
+    DECIMAL_COMMA
+};
+
+struct cell {
+    enum {
+        CELL_EMPTY,
+        CELL_MISSING, /* a word for "no value", such as NA */
+        CELL_NUMBER,
+        CELL_BROKEN, /* stands for a number and is none, such as #DIV/0! or NaN */
+        CELL_TEXT
+    } kind;
+    /* The rest is a number's. */
+    double with_point, with_comma; /* NaN if it cannot be read with that mark */
+    enum decimal needs;            /* the only mark that it can be read with */
+    enum decimal ambiguous;        /* the mark in it, if that may also separate thousands */
+    char unit[CELL_UNIT_SIZE];
+};
+
+/* `text` is trimmed. */
+struct cell cell_read(struct text text);
+
+/* Whether it is one of `words`, which end in a NULL, in any ASCII case. */
+bool cell_is_one_of(struct text text, const char *const *words);

@@ -1,0 +1,19 @@
+/* Tables. What a column holds shows only from many rows, so they are surveyed before they are read:
+ * all of a file's, in a first pass that gives no values, or those at the opening of a stream. */
+#pragma once
+
+#include "client/cli/csv_options.h"
+#include "client/cli/reader.h"
+
+/* It lasts through all passes, as the `csv` of each one's reader. `options` must outlive it.
+ * Returns NULL without memory. */
+struct csv *reader_csv_open(const struct csv_options *options, bool is_file);
+void reader_csv_close(struct csv *csv);
+
+reader_format_fn reader_csv;
+
+/* For a slow stream: the next call of reader_csv makes do with the rows that have come. */
+void reader_csv_hurry(struct csv *csv);
+
+/* Cells of the last pass with a word such as NA. */
+uint64_t reader_csv_count_missing(const struct csv *csv);
