@@ -86,11 +86,11 @@ static bool is_at_cap(const struct intake *intake)
     return snapshot->series_count + intake->unconfirmed.count >= snapshot->max_series;
 }
 
-/* A series may have been removed since it was admitted. That matters only at the cap. */
+/* A series that was removed since it was admitted needs a place again. */
 static bool is_admitted(const struct intake *intake, const struct slot *slot)
 {
-    return slot->admitted && (slot->removals == (uint16_t)intake->snapshot->removals ||
-                              slot->unconfirmed || !is_at_cap(intake));
+    return slot->admitted &&
+           (slot->removals == (uint16_t)intake->snapshot->removals || slot->unconfirmed);
 }
 
 static bool admit(struct intake *intake, uint32_t slot, size_t samples)

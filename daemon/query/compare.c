@@ -6,6 +6,10 @@
 #define MAD_TO_STDDEV 1.482602218505602
 #define MEAN_DEVIATION_TO_STDDEV 1.2533141373155003
 
+/* The order of its samples can move a mean by this share of their standard deviation. Taken for a
+ * distance, that would make a MAD of 0 a tiny one, and every score absurd. */
+#define ROUNDING 1e-13
+
 #define MIN_GROUPS 3
 /* Iglewicz and Hoaglin's bound for such a score. */
 #define ODD_SCORE 3.5
@@ -58,8 +62,12 @@ static double measure_distances(struct standing *standings, size_t count, double
         scratch[i] = standings[i].score = (mean.hi - pivot) + mean.lo;
     }
     double rest = median(scratch, count);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        const struct moments *moments = &standings[i].group->moments;
         standings[i].score -= rest;
+        if (fabs(standings[i].score) < ROUNDING * sqrt(moments->m2.hi / moments->count.hi))
+            standings[i].score = 0;
+    }
     return pivot + rest;
 }
 

@@ -30,7 +30,9 @@ static void describe_buckets(Welford__Statistics *series, const struct moments *
             continue;
         struct time_span span = history_span(&snapshot->history, at);
         Welford__Bucket *bucket = arena_message(arena, &welford__bucket__descriptor);
-        bucket->from_unix_ms = window_unix_ms(window, span.from_ms);
+        bucket->from_unix_ms = window_unix_ms(window, span.from_ms > snapshot->history.from_ms
+                                                          ? span.from_ms
+                                                          : snapshot->history.from_ms);
         bucket->to_unix_ms = span.to_ms < snapshot->clock_ms ? window_unix_ms(window, span.to_ms)
                                                              : snapshot->unix_ms;
         bucket->count = moments->count.hi;

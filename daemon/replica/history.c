@@ -34,7 +34,7 @@ static struct bucket *own_closed(struct cow *cow, struct history *history)
     return closed;
 }
 
-void history_reopen(struct cow *cow, struct history *history, struct time_span span)
+static void reopen(struct cow *cow, struct history *history, struct time_span span)
 {
     if (history->open.shelf_count > 0) {
         struct bucket *newest = &own_closed(cow, history)[history->closed_count];
@@ -98,15 +98,27 @@ void history_advance(struct cow *cow, struct history *history, int64_t clock_ms)
         return;
     int64_t width_ms = history->tiers.width_ms[0], edge_ms = clock_ms / width_ms * width_ms;
     int64_t from_ms = edge_ms > history->open_to_ms ? edge_ms : history->open_to_ms;
-    history_reopen(cow, history, (struct time_span){from_ms, edge_ms + width_ms});
-    age(cow, history, edge_ms);
+    bool is_first = history->open_to_ms == 0;
+    reopen(cow, history, (struct time_span){from_ms, edge_ms + width_ms});
+    /* The first may open a checkpoint, whose buckets follow and can be older than these tiers. */
+    if (!is_first)
+        age(cow, history, edge_ms);
+}
+
+void history_restore(struct cow *cow, struct history *history, struct time_span span,
+                     int64_t clock_ms)
+{
+    /* The open bucket of a coarser --history would blur windows until it ended. */
+    int64_t width_ms = history->tiers.width_ms[0], end_ms = (clock_ms / width_ms + 1) * width_ms;
+    if (span.to_ms > end_ms)
+        span.to_ms = end_ms;
+    if (span.from_ms != history->open_from_ms || span.to_ms != history->open_to_ms)
+        reopen(cow, history, span);
 }
 
 void history_add(struct cow *cow, struct history *history, uint32_t id,
                  const struct moments *moments)
 {
-    if (history->tiers.count == 0)
-        return;
     struct moments *open = cow_array_write(cow, &history->open, id, sizeof *open);
     if (moments_are_empty(open))
         *open = *moments;

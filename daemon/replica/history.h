@@ -10,7 +10,7 @@
 
 struct history {
     struct tiers tiers;
-    int64_t from_ms; /* it holds every sample from then on */
+    int64_t from_ms; /* it holds every sample from then on, and no earlier one */
 
     const struct bucket *closed; /* the oldest first */
     uint32_t closed_count;
@@ -44,6 +44,7 @@ void history_add(struct cow *cow, struct history *history, uint32_t id,
                  const struct moments *moments);
 void history_remove(struct cow *cow, struct history *history, const uint32_t *ids, size_t count);
 
-/* Makes `span` the open bucket, to read a checkpoint back. */
-void history_reopen(struct cow *cow, struct history *history, struct time_span span);
+/* Makes `span` the open bucket, to read back a checkpoint from `clock_ms`. */
+void history_restore(struct cow *cow, struct history *history, struct time_span span,
+                     int64_t clock_ms);
 void history_clear(struct cow *cow, struct history *history);

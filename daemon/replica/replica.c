@@ -37,7 +37,9 @@ static void add(struct replica *replica, uint32_t id, const struct moments *mome
     assert(series->key);
     moments_combine(&series->total, moments);
     series->updated_ms = replica->working.clock_ms;
-    history_add(&replica->cow, &replica->working.history, id, moments);
+    struct history *history = &replica->working.history;
+    if (history->tiers.count > 0 && series->updated_ms >= history->from_ms)
+        history_add(&replica->cow, history, id, moments);
 }
 
 static void apply_part(struct replica *replica, const Piece__Part *part)
@@ -75,8 +77,8 @@ static void apply_bucket(struct replica *replica, const Piece__Bucket *bucket)
     struct history *history = &replica->working.history;
     if (history->tiers.count == 0)
         return;
-    if (bucket->from_ms != history->open_from_ms || bucket->to_ms != history->open_to_ms)
-        history_reopen(&replica->cow, history, (struct time_span){bucket->from_ms, bucket->to_ms});
+    history_restore(&replica->cow, history, (struct time_span){bucket->from_ms, bucket->to_ms},
+                    replica->working.clock_ms);
     for (size_t i = 0; i < bucket->n_ids; i++)
         history_add(&replica->cow, history, bucket->ids[i], &moments_column(bucket->moments)[i]);
 }

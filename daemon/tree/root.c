@@ -17,12 +17,13 @@ struct draft {
 };
 
 /* The cluster's clock follows the monotonic clock in a run. Between runs only the wall clock can
- * tell how long the cluster was down, and it is believed only forwards. */
+ * tell how long the cluster was down, and it is believed only forwards. A new run always starts
+ * later, so a history that was off until then has all of this run's samples. */
 void root_start_clock(struct node *node)
 {
     const struct snapshot *state = &node->replica.working;
     int64_t down_ms = node->now.unix_ms - state->unix_ms;
-    int64_t clock_ms = state->clock_ms + (down_ms > 0 ? down_ms : 0);
+    int64_t clock_ms = state->clock_ms + (down_ms > 0 ? down_ms : 1);
     node->root.clock_origin_us = node->now.us - clock_ms * 1000;
     node->root.origin_unix_ms = state->unix_ms - state->clock_ms;
     removal_start(node, clock_ms);

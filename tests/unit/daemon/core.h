@@ -42,3 +42,13 @@ static inline void apply_sample(struct replica *replica, const char *key, uint32
     replica_apply(replica, piece);
     piece_release(piece);
 }
+
+static inline void apply_removal(struct replica *replica, uint32_t id)
+{
+    Piece__Removed removed = PIECE__REMOVED__INIT;
+    removed.n_ids = 1;
+    removed.ids = &id;
+    struct piece *piece = piece_pack(PIECE_REMOVED, &removed);
+    replica_apply(replica, piece);
+    piece_release(piece);
+}

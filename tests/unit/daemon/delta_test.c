@@ -47,6 +47,35 @@ TEST(a_key_that_gets_its_id_meanwhile_is_one_series_with_the_newest_last)
     replica_free(&replica);
 }
 
+TEST(samples_of_a_removed_series_start_it_anew_and_not_the_one_that_takes_its_id)
+{
+    static const char *const keys[] = {"a", "b", "c"};
+    for (uint32_t id = 0; id < LENGTH(keys); id++) {
+        struct replica replica = {0};
+        struct delta delta = {0};
+        add(&delta, &replica, keys[id], 100);
+        for (uint32_t i = 0; i < LENGTH(keys); i++) {
+            apply_sample(&replica, keys[i], 0, 1000);
+            add(&delta, &replica, keys[i], i + 1);
+        }
+        delta_unresolve(&delta, snapshot_series(&replica.working, id)->key);
+        apply_removal(&replica, id);
+        apply_sample(&replica, "other", 0, 1000);
+
+        delta_resolve(&delta, &replica.index);
+        apply(&delta, &replica);
+        for (uint32_t i = 0; i < LENGTH(keys); i++)
+            assert_double_is(snapshot_series(&replica.working, i)->total.sum.hi,
+                             i == id ? 1000 : 1001 + i);
+        const struct series *anew = snapshot_series(&replica.working, LENGTH(keys));
+        assert_string_equal(anew->key->data, keys[id]);
+        assert_double_is(anew->total.sum.hi, 101 + id);
+        assert_double_is(anew->total.last, id + 1);
+        delta_free(&delta);
+        replica_free(&replica);
+    }
+}
+
 TEST(pieces_are_bounded_by_key_and_by_id)
 {
     const uint32_t count = 10000;
@@ -71,6 +100,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_key_that_gets_its_id_meanwhile_is_one_series_with_the_newest_last),
+        cmocka_unit_test(
+            samples_of_a_removed_series_start_it_anew_and_not_the_one_that_takes_its_id),
         cmocka_unit_test(pieces_are_bounded_by_key_and_by_id),
     };
     return cmocka_run_group_tests(tests, set_index_secret, NULL);

@@ -139,6 +139,57 @@ TEST(at_max_series_new_ones_are_refused_and_known_ones_go_on)
     replica_free(&replica);
 }
 
+TEST(removed_series_that_come_back_together_keep_to_max_series)
+{
+    static const char *const keys[] = {"a", "b", "c", "d", "e"};
+    struct replica replica = {.working.max_series = 2};
+    struct intake intake = intake_over(&replica.working);
+    uint32_t slots[LENGTH(keys)];
+    for (size_t i = 0; i < LENGTH(keys); i++) {
+        intake_add(&intake, slots[i] = hold(&intake, keys[i]), 1);
+        seal_one_series(&intake);
+        apply_sample(&replica, keys[i], 0, 1);
+        apply_removal(&replica, 0);
+        intake_set_snapshot(&intake, &replica.working, intake.sequence);
+    }
+    for (size_t i = 0; i < LENGTH(keys); i++)
+        intake_add(&intake, slots[i], 1);
+    assert_int_equal(intake.changed.count, 2);
+    assert_int_equal(refused(&intake, REASON(SERIES_LIMIT)), 3);
+    intake_free(&intake);
+    replica_free(&replica);
+}
+
+TEST(matching_names_get_the_node_tag_unless_they_have_one)
+{
+    struct arena arena = {0};
+    struct error error;
+    struct pattern pattern;
+    assert_true(pattern_compile(&pattern, text_of("step.*s"), &arena, &error));
+    struct intake intake = intake_over(&roomy);
+    intake.node_tag = (struct node_tag){text_of("ash"), &pattern, 1};
+    static const char *const cases[][2] = {
+        {"other", "other"},
+        {"step.ms", "step.ms\1node\2ash"},
+        {"step.ms\1job\2x\1zone\2y", "step.ms\1job\2x\1node\2ash\1zone\2y"},
+        {"step.ms\1node\2relayed", "step.ms\1node\2relayed"},
+        {"step.x\1unit\2ms", "step.x\1unit\2ms"},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        uint32_t slot = hold(&intake, cases[i][0]);
+        assert_string_equal(intake.slots.at[slot].key->data, cases[i][1]);
+    }
+
+    char full[KEY_MAX_BYTES] = "step.ms";
+    for (int tag = 0; tag < KEY_MAX_TAGS; tag++)
+        snprintf(full + strlen(full), 8, "\1t%02d\2x", tag);
+    assert_false(intake_hold(&intake, text_of(full), &(uint32_t){0}, &error));
+    assert_int_equal(error.reason, REASON(TOO_MANY_TAGS));
+    assert_contains(error.text, "--tag-by-node");
+    intake_free(&intake);
+    arena_free(&arena);
+}
+
 TEST(a_slot_outlives_its_holder_until_its_samples_are_in_a_snapshot)
 {
     struct intake intake = intake_over(&roomy);
@@ -165,6 +216,8 @@ int main(void)
         cmocka_unit_test(bad_samples_are_counted_by_reason_and_the_rest_of_their_run_stays),
         cmocka_unit_test(a_summary_without_extremes_leaves_them_and_last_alone),
         cmocka_unit_test(at_max_series_new_ones_are_refused_and_known_ones_go_on),
+        cmocka_unit_test(removed_series_that_come_back_together_keep_to_max_series),
+        cmocka_unit_test(matching_names_get_the_node_tag_unless_they_have_one),
         cmocka_unit_test(a_slot_outlives_its_holder_until_its_samples_are_in_a_snapshot),
     };
     return cmocka_run_group_tests(tests, set_index_secret, NULL);

@@ -1,3 +1,3 @@
-foreach(module framer pattern select)
+foreach(module answer framer history pattern select)
   add_unit_test(${module}_test core)
 endforeach()
