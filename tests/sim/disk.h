@@ -31,7 +31,7 @@ struct disk {
     uint64_t roster_epoch;
 
     /* What only the simulator knows: the jobs, by number, that it last heard of. */
-    unsigned recorded_job, settled_job;
+    unsigned recorded_job, settled_job, kept_job;
     bool restored;   /* from a copy, since it last settled */
     uint64_t reused; /* a restored copy gives the numbers up to this one to other deltas */
 };

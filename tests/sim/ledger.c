@@ -3,11 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define LARGEST_VALUE 1000
+#include "daemon/query/window.h"
+#include "tests/sim/chronicle.h"
 
-struct totals {
-    int64_t count, sum, squares;
-};
+#define LARGEST_VALUE 1000
 
 struct ledger {
     VEC(struct batch) batches;
@@ -58,6 +57,11 @@ size_t ledger_add_batch(struct world *world)
     vec_push(&world->ledger->batches, batch);
     world->ledger->open++;
     return world->ledger->batches.count - 1;
+}
+
+size_t ledger_batch_count(const struct world *world)
+{
+    return world->ledger->batches.count;
 }
 
 const struct batch *ledger_batch(const struct world *world, size_t entry)
@@ -238,40 +242,40 @@ void ledger_job_ended(struct world *world)
     FOR_BATCHES (batch, ledger)
         batch->seen_in = 0;
     ledger->digests.count = 0;
+    chronicle_job_ended(world);
 }
 
 /* ---- Epochs ---- */
 
-static void add_batch(struct totals *totals, const struct batch *batch)
+void totals_add(struct totals *totals, double value)
 {
-    for (size_t i = 0; i < batch->count; i++) {
-        int64_t value = (int64_t)batch->values[i];
-        totals[batch->ids[i]].count++;
-        totals[batch->ids[i]].sum += value;
-        totals[batch->ids[i]].squares += value * value;
-    }
+    totals->count++;
+    totals->sum += (int64_t)value;
+    totals->squares += (int64_t)(value * value);
 }
 
-static void check_series(const char *key, const struct moments *got, const struct totals *exact)
+void totals_check(const char *key, const struct moments *got, const struct totals *exact)
 {
     check(got->count.hi == (double)exact->count && got->sum.hi == (double)exact->sum,
           "%s has count %.17g and sum %.17g, not %" PRId64 " and %" PRId64, key, got->count.hi,
           got->sum.hi, exact->count, exact->sum);
+    if (exact->count == 0)
+        return;
     double m2 = (double)(exact->count * exact->squares - exact->sum * exact->sum) / got->count.hi;
     check(fabs(got->m2.hi - m2) <= 1e-13 * m2, "%s has M2 %.17g, not %.17g", key, got->m2.hi, m2);
 }
 
-static void check_shared(const struct world *world, const struct snapshot *snapshot, bool all)
+void ledger_check_all(const struct world *world, const struct snapshot *snapshot)
 {
     struct totals *totals = must_zalloc(world->setup.series * sizeof *totals);
     FOR_BATCHES (batch, world->ledger)
-        if (all || batch->seen_in)
-            add_batch(totals, batch);
+        for (size_t i = 0; i < batch->count; i++)
+            totals_add(&totals[batch->ids[i]], batch->values[i]);
     struct order_cursor cursor;
     order_seek(&cursor, snapshot->order, text_of(SHARED_PREFIX));
     for (const struct key *key; (key = order_next(&cursor));) {
         struct totals *exact = &totals[strtoul(key->data + 1, NULL, 10)];
-        check_series(key->data, &snapshot_series(snapshot, key->id)->total, exact);
+        totals_check(key->data, &snapshot_series(snapshot, key->id)->total, exact);
         exact->count = 0;
     }
     for (unsigned id = 0; id < world->setup.series; id++)
@@ -279,27 +283,15 @@ static void check_shared(const struct world *world, const struct snapshot *snaps
     free(totals);
 }
 
-void ledger_check_all(const struct world *world, const struct snapshot *snapshot)
+static void note_counted(const struct world *world, uint64_t epoch)
 {
-    check_shared(world, snapshot, true);
-}
-
-static void read_receipts(const struct world *world, const struct snapshot *snapshot)
-{
-    size_t receipts = 0;
-    struct order_cursor cursor;
-    order_seek(&cursor, snapshot->order, text_of(RECEIPT_PREFIX));
-    struct batch *batch;
-    for (const struct key *key;
-         (key = order_next(&cursor)) && (batch = batch_of_key(world->ledger, key->data));) {
-        double count = snapshot_series(snapshot, key->id)->total.count.hi;
-        check(count == 1, "%s is counted %g times", key->data, count);
-        receipts++;
-        batch->seen_in = batch->seen_in ? batch->seen_in : snapshot->epoch;
+    FOR_BATCHES (batch, world->ledger) {
+        if (!chronicle_has(world, (size_t)(batch - world->ledger->batches.at)))
+            continue;
+        batch->seen_in = batch->seen_in ? batch->seen_in : epoch;
         if (world->job.durable && !batch->held_since)
-            batch->held_since = snapshot->epoch;
+            batch->held_since = epoch;
     }
-    check(receipts == ledger_counted(world), "an epoch lacks a batch of the one before");
 }
 
 static void check_recovered(const struct world *world)
@@ -334,8 +326,16 @@ static uint64_t digest_of(const struct snapshot *snapshot)
     /* All ranks share one copy of a piece, so reading a long roster on each would tell nothing. */
     digest = XXH3_64bits_withSeed(snapshot->roster->data, size_min(snapshot->roster->size, 1024),
                                   digest + snapshot->roster->size);
-    for (uint32_t id = 0; id < snapshot->series_count; id++) {
-        const struct series *series = snapshot_series(snapshot, id);
+    struct window window = window_open(snapshot, INT64_MAX);
+    digest += (uint64_t)window.from_ms + window.end;
+    struct order_cursor cursor;
+    order_seek(&cursor, snapshot->order, text_of(""));
+    for (const struct key *key; (key = order_next(&cursor));) {
+        const struct series *series = snapshot_series(snapshot, key->id);
+        if (key->data[0] == SHARED_PREFIX[0]) {
+            struct moments lately = window_read(&window, key->id);
+            digest = XXH3_64bits_withSeed(&lately, sizeof lately, digest + key->id);
+        }
         digest = XXH3_64bits_withSeed(series->key->data, series->key->size,
                                       digest + (uint64_t)series->updated_ms);
         digest = XXH3_64bits_withSeed(&series->total, sizeof series->total, digest);
@@ -366,8 +366,8 @@ void ledger_published(const struct rank *rank)
     vec_push(&ledger->digests, digest_of(snapshot));
     if (!world->setup.receipts)
         return;
-    read_receipts(world, snapshot);
-    check_shared(world, snapshot, false);
+    chronicle_epoch(world, snapshot, NULL);
+    note_counted(world, snapshot->epoch);
     if (is_first && world->job.durable)
         check_recovered(world);
 }

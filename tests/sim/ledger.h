@@ -3,7 +3,7 @@
  * A batch adds integers to series that all batches share. It also adds one sample to a series of
  * its own, its receipt, so any snapshot shows which batches it has, and how often. Then:
  *
- *   - No batch is there twice, and the shared series are exactly the batches that are there.
+ *   - Each epoch is the one before with some batches and removals, as chronicle.h checks.
  *   - Every node has the same bits for an epoch.
  *   - A fresh answer has every batch that a node of the job acknowledged before the question.
  *   - A job's first epoch has every batch that its stores committed, except deltas that
@@ -33,10 +33,18 @@ struct batch {
     uint64_t seen_in;    /* the epoch of this job that first had it, or 0 */
 };
 
+struct totals {
+    int64_t count, sum, squares;
+};
+
+void totals_add(struct totals *totals, double value);
+void totals_check(const char *key, const struct moments *got, const struct totals *exact);
+
 struct ledger *ledger_new(void);
 void ledger_free(struct ledger *ledger);
 
 size_t ledger_add_batch(struct world *world);
+size_t ledger_batch_count(const struct world *world);
 const struct batch *ledger_batch(const struct world *world, size_t entry);
 
 /* Neither acknowledged nor given up. */

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "daemon/tree/state.h"
+#include "tests/sim/chronicle.h"
 #include "tests/sim/client.h"
 #include "tests/sim/ledger.h"
 
@@ -33,6 +35,7 @@ static void publish(struct rank *rank, struct snapshot *snapshot)
               "rank %d skipped an epoch, or its clock went back", rank->number);
     rank->snapshot = snapshot_hold(snapshot);
     snapshot_release(before);
+    rank->most_state_bytes = size_max(rank->most_state_bytes, snapshot_bytes(snapshot));
     rank->world->job.serving += !before;
     ledger_published(rank);
     workers_publish(rank);
@@ -73,7 +76,8 @@ static void carry_out(struct rank *rank, struct work *work)
     case WORK_RESULT:
         check(work->number == ++rank->results, "rank %d has a result out of turn", rank->number);
         rank->result = work->result;
-        REACHED(rank->world, FORGET) += work->result.count;
+        if (!chronicle_answered(rank, work->number, work->result))
+            REACHED(rank->world, FORGET) += work->result.count;
         break;
     case WORK_DRAIN:
         rank->draining = true;
@@ -114,6 +118,9 @@ static void advance(struct world *world, const struct event *event)
                 rank->host->disk_failing && rank->store.disks[0]->durable);
     int64_t wait_us = node_advance(rank->node, now) - now.us;
     for (struct work work; node_next_work(rank->node, &work);) {
+        /* A logged epoch can outlive a crash that comes before it is published. */
+        if (work.kind == WORK_LOG && rank->number == 0)
+            chronicle_epoch(world, &rank->node->replica.working, work.pieces.at[0]);
         if (work_is_for_store(&work))
             model_store_work(rank, work);
         else
@@ -142,12 +149,14 @@ void rank_start(struct rank *rank)
     if (rank->number == 0) {
         settings.interval_ms = world->setup.interval_us / MS;
         settings.max_series = 250000;
+        settings.expire_ms = world->setup.expire_ms;
     }
     struct node_setup setup = {.rank = rank->number,
                                .size = world->job.size,
                                .reports = &reports,
                                .settings = &settings,
                                .log_bytes = world->setup.log_bytes,
+                               .history = world->setup.history,
                                .take_over = world->job.flags != 0,
                                .accept_loss = world->job.flags == ACCEPT_LOSS,
                                .new_cluster_id = random_next(&world->random) | 1};
@@ -209,6 +218,29 @@ void rank_ask_fresh(struct rank *rank)
     rank_wake(rank);
 }
 
+static void send_command(struct rank *rank, const Welford__Request *request)
+{
+    uint8_t packed[2 * NAME_SIZE];
+    size_t size = welford__request__pack(request, packed);
+    node_command(rank->node, ++rank->commands, (struct text){(const char *)packed, size});
+    rank_wake(rank);
+}
+
+void rank_ask_delete(struct rank *rank, uint32_t series)
+{
+    char pattern[NAME_SIZE] = SHARED_PREFIX "*";
+    if (series != ALL_SHARED)
+        snprintf(pattern, sizeof pattern, SHARED_PREFIX "%u", series);
+    trace(rank->world, "rank %d asks to delete %s", rank->number, pattern);
+    Welford__Delete body = WELFORD__DELETE__INIT;
+    body.pattern = text_to_bytes(text_of(pattern));
+    Welford__Request request = WELFORD__REQUEST__INIT;
+    request.body_case = WELFORD__REQUEST__BODY_REMOVE;
+    request.remove = &body;
+    send_command(rank, &request);
+    chronicle_asked(rank, rank->commands, series);
+}
+
 void rank_ask_forget(struct rank *rank, const char *node)
 {
     Welford__Forget body = WELFORD__FORGET__INIT;
@@ -216,10 +248,7 @@ void rank_ask_forget(struct rank *rank, const char *node)
     Welford__Request request = WELFORD__REQUEST__INIT;
     request.body_case = WELFORD__REQUEST__BODY_FORGET;
     request.forget = &body;
-    uint8_t packed[2 * NAME_SIZE];
-    size_t size = welford__request__pack(&request, packed);
-    node_command(rank->node, ++rank->commands, (struct text){(const char *)packed, size});
-    rank_wake(rank);
+    send_command(rank, &request);
 }
 
 const struct snapshot *fresh(struct world *world, int rank)

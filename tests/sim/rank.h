@@ -54,6 +54,7 @@ struct rank {
     struct snapshot *snapshot; /* NULL until it serves */
     bool draining;
     uint64_t samples;
+    size_t most_state_bytes;
 
     uint64_t tickets;        /* the last fresh query */
     VEC(uint64_t) questions; /* for each one unanswered, the acknowledgements before it */
@@ -100,6 +101,9 @@ void rank_kill(struct rank *rank);
 
 void rank_ask_fresh(struct rank *rank);
 void rank_ask_forget(struct rank *rank, const char *node);
+
+/* A shared series, or ALL_SHARED. */
+void rank_ask_delete(struct rank *rank, uint32_t series);
 
 /* Ask, and wait for the answer. */
 const struct snapshot *fresh(struct world *world, int rank);

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "tests/sim/chronicle.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/scenario.h"
 
@@ -14,13 +15,20 @@
 struct schedule {
     struct world *world;
     unsigned hosts;
-    bool wipes, restores, forks, losses, diskless, failing_disks, broken_connections;
+    bool wipes, restores, forks, losses, diskless, failing_disks, broken_connections, deletes;
     bool is_long; /* enough for logs to be compacted, and for keepers to fall behind */
 
     char layout[MAX_RANKS + 1];
     bool was_in_a_job[MAX_HOSTS];
     struct disk *copies[MAX_HOSTS];
 };
+
+static void choose_history(struct world *world)
+{
+    static const struct tiers choices[] = {
+        {0}, {1, {4}, {30}}, {2, {2, 3}, {20, 100}}, {3, {3, 2, 8}, {10, 40, 400}}};
+    world->setup.history = choices[pick(world, LENGTH(choices))];
+}
 
 static struct schedule schedule_new(uint64_t seed)
 {
@@ -37,6 +45,9 @@ static struct schedule schedule_new(uint64_t seed)
     schedule.diskless = one_in(world, 3);
     schedule.failing_disks = one_in(world, 2);
     schedule.broken_connections = one_in(world, 2);
+    schedule.deletes = one_in(world, 2);
+    world->setup.expire_ms = one_in(world, 3) ? 20 + pick(world, 300) : 0;
+    choose_history(world);
     schedule.is_long = one_in(world, 12);
     if (schedule.is_long) {
         world->setup.interval_us = 10 * MS;
@@ -71,8 +82,14 @@ static void tick(struct world *world, const struct event *event)
     }
     if (!rank->snapshot || rank->state != RANK_RUNNING)
         return;
+    if (one_in(world, 200)) {
+        world->wall_offset_ms += (int64_t)pick(world, 20000) - 10000;
+        REACH(world, WALL_STEP);
+    }
     if (one_in(world, 8))
         ask_something(world, rank);
+    else if (schedule->deletes && one_in(world, 10))
+        rank_ask_delete(rank, one_in(world, 4) ? ALL_SHARED : pick(world, world->setup.series));
     else if (schedule->broken_connections && one_in(world, 4))
         client_break(world, rank->number);
     else if (one_in(world, 20))
@@ -164,6 +181,11 @@ static void tamper(struct schedule *schedule)
     struct host *host = world_host(world, number);
     int place = one_in(world, 4);
     world->wall_offset_ms += (int64_t)pick(world, 2000) - 1000;
+    if (one_in(world, 4)) {
+        unsigned before = world->setup.history.count;
+        choose_history(world);
+        REACHED(world, HISTORY_CHANGED) += world->setup.history.count != before;
+    }
     if (schedule->wipes && host->disks[place] && one_in(world, 3))
         host_wipe(world, host, place);
     if (!schedule->restores)

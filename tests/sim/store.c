@@ -4,6 +4,7 @@
  * events, so a crash can come before either; so are the writes to two stores of one rank. */
 #include <inttypes.h>
 
+#include "tests/sim/chronicle.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/rank.h"
 
@@ -154,6 +155,8 @@ static void finish_compaction(struct world *world, const struct event *event)
 
 static bool load(struct rank *rank, const struct disk *disk, size_t step)
 {
+    if (step == 0)
+        chronicle_loaded(rank->world, disk);
     const struct pieces *pieces = step == 0 ? &disk->checkpoint : &disk->log.at[step - 1].pieces;
     for (size_t i = 0; i < pieces->count; i++)
         node_loaded(rank->node, piece_hold(pieces->at[i]));
@@ -207,6 +210,8 @@ static bool checkpoint(struct rank *rank, const struct work *work)
     check(!rank->store.compacting, "rank %d checkpoints during a compaction", rank->number);
     disk_drop_state(rank->store.disks[0]);
     disk_compact(rank->store.disks[0], work->snapshot);
+    rank->store.disks[0]->kept_job = rank->world->job.number;
+    chronicle_recovered(rank->world, work->snapshot);
     rank->world->job.checkpointed++;
     REACHED(rank->world, CAUGHT_UP) += rank->snapshot != NULL;
     return true;
@@ -217,7 +222,7 @@ static bool log_epoch(struct rank *rank, const struct work *work)
 {
     struct disk *disk = rank->store.disks[0];
     if (rank->snapshot) {
-        size_t limit = size_max(rank->world->setup.log_bytes, 2 * snapshot_bytes(rank->snapshot));
+        size_t limit = size_max(rank->world->setup.log_bytes, 2 * rank->most_state_bytes);
         check(disk_log_bytes(disk) <= (3 + 2 * rank->store.given_up) * limit,
               "the log of %s has grown to %zu bytes", disk->node, disk_log_bytes(disk));
     }

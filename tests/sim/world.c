@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "tests/sim/chronicle.h"
 #include "tests/sim/client.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/rank.h"
@@ -22,6 +23,7 @@ struct world *world_new(uint64_t seed)
     world->tracing = getenv("WELFORD_TRACE") != NULL;
     world->wall_offset_ms = INT64_C(1800000000000);
     world->ledger = ledger_new();
+    world->chronicle = chronicle_new();
     for (size_t i = 0; i < sizeof index_secret; i++)
         index_secret[i] = (uint8_t)random_next(&world->random);
     return world;
@@ -40,6 +42,7 @@ void world_free(struct world *world)
     vec_free(&world->hosts);
     vec_free(&world->clients);
     ledger_free(world->ledger);
+    chronicle_free(world->chronicle);
     free(world);
     seed_end();
 }

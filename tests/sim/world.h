@@ -12,6 +12,7 @@
 
 #define HOST_MAX_RANKS 4
 
+struct chronicle;
 struct client;
 struct connection;
 struct ledger;
@@ -21,6 +22,8 @@ struct world_setup {
     int64_t interval_us, stall_timeout_us;
     int64_t network_us, disk_us; /* the longest delay of a message, and of a write */
     size_t log_bytes;
+    struct tiers history;
+    int64_t expire_ms;
     unsigned series, batch_samples; /* series that all batches share; the most in one batch */
     bool receipts;                  /* each batch also has a series of its own: see ledger.h */
 };
@@ -45,7 +48,8 @@ struct host {
     X(ACCEPT_LOSS) X(LOST_DELTAS) X(REFUSED_NO_ROOT) X(REFUSED_NO_KEEPER) X(REFUSED_TWO_PARTS) \
     X(REFUSED_GAP) X(REFUSED_OLD_COPY) X(REFUSED_FOREIGN) X(FAILED_WRITE) X(REPLAYED) X(TRIMMED) \
     X(COMPACTED) X(COMPACTION_GIVEN_UP) X(CAUGHT_UP) X(RESUMED) X(RESUME_WAITED) X(SENT_AGAIN) \
-    X(ACKED_BY_WELCOME) X(FENCED) X(IN_DOUBT) X(GOODBYE)
+    X(ACKED_BY_WELCOME) X(FENCED) X(IN_DOUBT) X(GOODBYE) X(DELETED) X(EXPIRED) X(SERIES_BACK) \
+    X(WINDOW) X(CLIPPED_WINDOW) X(HISTORY_RECOVERED) X(HISTORY_CHANGED) X(WALL_STEP)
 /* clang-format on */
 
 enum reached {
@@ -86,6 +90,7 @@ struct world {
     VEC(struct client *) clients;
     struct job job;
     struct ledger *ledger;
+    struct chronicle *chronicle;
     uint64_t reached[REACHED_COUNT];
 };
 

@@ -1,0 +1,297 @@
+#include "tests/sim/chronicle.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "daemon/query/window.h"
+#include "tests/sim/ledger.h"
+
+#define EXPIRY_LATENESS 16 /* a series goes within this part of --expire more */
+
+/* A batch, or a shared series. Steps number the epochs along one line of descent. */
+struct life {
+    unsigned step;      /* that counted the batch, or that last removed the series; or 0 */
+    bool present;       /* the batch's receipt, or the series */
+    int64_t updated_ms; /* on the cluster's clock */
+};
+
+struct chapter {
+    unsigned job, step;
+    uint64_t epoch;
+    VEC(struct life) batches, shared;
+};
+
+struct deletion {
+    uint32_t rank, series;
+    uint64_t token, count;
+};
+
+struct chronicle {
+    VEC(struct chapter) kept; /* those that a store may have */
+    struct chapter now;
+
+    /* Of this job. */
+    bool begun;
+    int64_t first_ms;
+    VEC(struct deletion) deletions;
+};
+
+static void chapter_free(struct chapter *chapter)
+{
+    vec_free(&chapter->batches);
+    vec_free(&chapter->shared);
+    *chapter = (struct chapter){0};
+}
+
+static struct chapter chapter_copy(const struct chapter *chapter)
+{
+    struct chapter copy = {chapter->job, chapter->step, .epoch = chapter->epoch};
+    if (chapter->batches.count > 0)
+        vec_append(&copy.batches, chapter->batches.at, chapter->batches.count);
+    if (chapter->shared.count > 0)
+        vec_append(&copy.shared, chapter->shared.at, chapter->shared.count);
+    return copy;
+}
+
+struct chronicle *chronicle_new(void)
+{
+    return must_zalloc(sizeof(struct chronicle));
+}
+
+void chronicle_free(struct chronicle *chronicle)
+{
+    for (size_t i = 0; i < chronicle->kept.count; i++)
+        chapter_free(&chronicle->kept.at[i]);
+    chapter_free(&chronicle->now);
+    vec_free(&chronicle->kept);
+    vec_free(&chronicle->deletions);
+    free(chronicle);
+}
+
+bool chronicle_has(const struct world *world, size_t entry)
+{
+    const struct chapter *now = &world->chronicle->now;
+    return entry < now->batches.count && now->batches.at[entry].step > 0;
+}
+
+/* ---- A snapshot against the account ---- */
+
+/* The ids of the series with this prefix, by their numbers; the caller frees them. */
+static uint32_t *find_ids(const struct snapshot *snapshot, const char *prefix, size_t count)
+{
+    uint32_t *ids = must_alloc(count * sizeof *ids);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = NO_ID;
+    struct order_cursor cursor;
+    order_seek(&cursor, snapshot->order, text_of(prefix));
+    for (const struct key *key; (key = order_next(&cursor)) && key->data[0] == prefix[0];)
+        ids[strtoul(key->data + 1, NULL, 10)] = key->id;
+    return ids;
+}
+
+static void check_shared(const struct world *world, const struct window *window)
+{
+    const struct chapter *now = &world->chronicle->now;
+    struct totals *totals = must_zalloc(now->shared.count * sizeof *totals);
+    for (size_t entry = 0; entry < now->batches.count; entry++) {
+        const struct life *life = &now->batches.at[entry];
+        const struct batch *batch = ledger_batch(world, entry);
+        for (size_t i = 0; life->updated_ms >= window->from_ms && i < batch->count; i++)
+            if (life->step > now->shared.at[batch->ids[i]].step)
+                totals_add(&totals[batch->ids[i]], batch->values[i]);
+    }
+    uint32_t *ids = find_ids(window->snapshot, SHARED_PREFIX, now->shared.count);
+    for (size_t i = 0; i < now->shared.count; i++) {
+        check((ids[i] != NO_ID) == now->shared.at[i].present, "the series " SHARED_PREFIX "%zu %s",
+              i, ids[i] == NO_ID ? "is missing" : "should be gone");
+        if (ids[i] == NO_ID)
+            continue;
+        struct moments got = window_read(window, ids[i]);
+        totals_check(snapshot_series(window->snapshot, ids[i])->key->data, &got, &totals[i]);
+    }
+    free(ids);
+    free(totals);
+}
+
+static void check_state(struct world *world, const struct snapshot *snapshot)
+{
+    struct window window = window_open(snapshot, 0);
+    check_shared(world, &window);
+    if (snapshot->history.tiers.count == 0)
+        return;
+    uint64_t seed = snapshot->epoch + (uint64_t)snapshot->clock_ms;
+    uint32_t reach_ms = (uint32_t)tiers_reach_ms(&snapshot->history.tiers);
+    window = window_open(snapshot, 1 + random_below(&seed, 2 * reach_ms));
+    check_shared(world, &window);
+    REACH(world, WINDOW);
+    REACHED(world, CLIPPED_WINDOW) += window.clipped;
+}
+
+/* ---- What an epoch did ---- */
+
+static void count_batch(struct world *world, size_t entry, int64_t clock_ms)
+{
+    struct chapter *now = &world->chronicle->now;
+    check(!now->batches.at[entry].step, RECEIPT_PREFIX "%zu is counted again", entry);
+    now->batches.at[entry] = (struct life){now->step, true, clock_ms};
+    const struct batch *batch = ledger_batch(world, entry);
+    for (size_t i = 0; i < batch->count; i++) {
+        struct life *series = &now->shared.at[batch->ids[i]];
+        REACHED(world, SERIES_BACK) += !series->present && series->step > 0;
+        *series = (struct life){series->step, true, clock_ms};
+    }
+}
+
+/* Whether a series that was there, and that nobody deleted, has expired. */
+static bool expires(struct world *world, const struct snapshot *snapshot, struct life *life,
+                    bool is_gone)
+{
+    int64_t expire_ms = world->setup.expire_ms, idle_ms = snapshot->clock_ms - life->updated_ms;
+    if (!life->present)
+        return false;
+    check(!is_gone || (expire_ms > 0 && idle_ms >= expire_ms),
+          "a series is gone after %" PRId64 " ms with no sample", idle_ms);
+    check(is_gone || expire_ms == 0 || idle_ms < expire_ms + expire_ms / EXPIRY_LATENESS ||
+              snapshot->clock_ms < world->chronicle->first_ms + expire_ms,
+          "a series stays after %" PRId64 " ms with no sample", idle_ms);
+    REACHED(world, EXPIRED) += is_gone;
+    life->present = !is_gone;
+    return is_gone;
+}
+
+static void read_receipts(struct world *world, const struct snapshot *snapshot)
+{
+    struct chapter *now = &world->chronicle->now;
+    uint32_t *ids = find_ids(snapshot, RECEIPT_PREFIX, now->batches.count);
+    for (size_t entry = 0; entry < now->batches.count; entry++) {
+        if (ids[entry] != NO_ID) {
+            double count = snapshot_series(snapshot, ids[entry])->total.count.hi;
+            check(count == 1, RECEIPT_PREFIX "%zu is counted %g times", entry, count);
+            if (!now->batches.at[entry].present)
+                count_batch(world, entry, snapshot->clock_ms);
+        }
+        expires(world, snapshot, &now->batches.at[entry], ids[entry] == NO_ID);
+    }
+    free(ids);
+}
+
+static struct deletion *find_deletion(struct chronicle *chronicle, uint32_t rank, uint64_t token)
+{
+    for (size_t i = 0; i < chronicle->deletions.count; i++)
+        if (chronicle->deletions.at[i].rank == rank && chronicle->deletions.at[i].token == token)
+            return &chronicle->deletions.at[i];
+    return NULL;
+}
+
+static void run_deletions(struct world *world, const struct piece *head)
+{
+    struct chapter *now = &world->chronicle->now;
+    Piece__Epoch *epoch = piece_unpack(head);
+    for (size_t i = 0; i < epoch->n_results; i++) {
+        struct deletion *deletion =
+            find_deletion(world->chronicle, epoch->results[i]->rank, epoch->results[i]->token);
+        for (uint32_t series = 0; deletion && series < now->shared.count; series++) {
+            if (deletion->series != series && deletion->series != ALL_SHARED)
+                continue;
+            deletion->count += now->shared.at[series].present;
+            REACHED(world, DELETED) += now->shared.at[series].present;
+            now->shared.at[series] = (struct life){.step = now->step};
+        }
+    }
+    message_free(epoch);
+}
+
+static void expire_shared(struct world *world, const struct snapshot *snapshot)
+{
+    struct chapter *now = &world->chronicle->now;
+    uint32_t *ids = find_ids(snapshot, SHARED_PREFIX, now->shared.count);
+    for (size_t i = 0; i < now->shared.count; i++)
+        if (expires(world, snapshot, &now->shared.at[i], ids[i] == NO_ID))
+            now->shared.at[i].step = now->step;
+    free(ids);
+}
+
+/* ---- Events ---- */
+
+static void open_chapter(struct world *world, uint64_t epoch)
+{
+    struct chapter *now = &world->chronicle->now;
+    now->job = world->job.number;
+    now->epoch = epoch;
+    now->step++;
+    vec_extend(&now->batches, ledger_batch_count(world));
+    vec_extend(&now->shared, world->setup.series);
+}
+
+void chronicle_epoch(struct world *world, const struct snapshot *snapshot, const struct piece *head)
+{
+    struct chronicle *chronicle = world->chronicle;
+    if (!world->setup.receipts || (chronicle->begun && chronicle->now.epoch == snapshot->epoch))
+        return;
+    if (!chronicle->begun)
+        chronicle->first_ms = snapshot->clock_ms;
+    chronicle->begun = true;
+    open_chapter(world, snapshot->epoch);
+    read_receipts(world, snapshot);
+    if (head)
+        run_deletions(world, head);
+    expire_shared(world, snapshot);
+    check_state(world, snapshot);
+    if (head)
+        vec_push(&chronicle->kept, chapter_copy(&chronicle->now));
+}
+
+void chronicle_loaded(struct world *world, const struct disk *disk)
+{
+    struct chronicle *chronicle = world->chronicle;
+    for (size_t i = chronicle->kept.count; i-- > 0;) {
+        const struct chapter *chapter = &chronicle->kept.at[i];
+        if (chapter->job == disk->kept_job && chapter->epoch <= disk->kept) {
+            chronicle->now = chapter_copy(chapter);
+            return;
+        }
+    }
+}
+
+void chronicle_recovered(struct world *world, const struct snapshot *snapshot)
+{
+    struct chronicle *chronicle = world->chronicle;
+    if (!world->setup.receipts || chronicle->now.job == world->job.number)
+        return;
+    open_chapter(world, snapshot->epoch);
+    uint32_t *ids = find_ids(snapshot, RECEIPT_PREFIX, chronicle->now.batches.count);
+    for (size_t entry = 0; entry < chronicle->now.batches.count; entry++)
+        check((ids[entry] != NO_ID) == chronicle->now.batches.at[entry].present,
+              "the recovered state is wrong about " RECEIPT_PREFIX "%zu", entry);
+    free(ids);
+    check_state(world, snapshot);
+    REACHED(world, HISTORY_RECOVERED) += snapshot->history.closed_count > 0;
+    vec_push(&chronicle->kept, chapter_copy(&chronicle->now));
+}
+
+void chronicle_asked(const struct rank *rank, uint64_t token, uint32_t series)
+{
+    vec_push(&rank->world->chronicle->deletions,
+             (struct deletion){(uint32_t)rank->number, series, .token = token});
+}
+
+bool chronicle_answered(const struct rank *rank, uint64_t token, struct work_result result)
+{
+    const struct deletion *deletion =
+        find_deletion(rank->world->chronicle, (uint32_t)rank->number, token);
+    if (!deletion)
+        return false;
+    check(result.count == deletion->count, "a delete reports %" PRIu64 " series, not %" PRIu64,
+          result.count, deletion->count);
+    char key[16];
+    snprintf(key, sizeof key, SHARED_PREFIX "%u", deletion->series);
+    check(!snapshot_has(rank->snapshot, text_of(key)), "%s is there after its delete", key);
+    return true;
+}
+
+void chronicle_job_ended(struct world *world)
+{
+    chapter_free(&world->chronicle->now);
+    world->chronicle->begun = false;
+    world->chronicle->deletions.count = 0;
+}
