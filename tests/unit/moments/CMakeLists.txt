@@ -22,7 +22,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
       OUTPUT ${runner}
       COMMAND ${AARCH64_GCC} -std=c11 -O2 -static -ffp-contract=off -Wall -Wextra -Wconversion
               $<$<BOOL:${WELFORD_WERROR}>:-Werror> -I${PROJECT_SOURCE_DIR}
-              -isystem ${PROJECT_BINARY_DIR}/generated -idirafter ${PROTOBUF_C_INCLUDEDIR}
+              -isystem ${PROJECT_BINARY_DIR}/generated -idirafter ${PROTOBUF_C_HEADERS}
               ${sources} -lm -o ${runner}
       DEPENDS ${sources} ${headers} neon_proxy.h ${PROJECT_SOURCE_DIR}/proto/sample.h welford_pb
       COMMAND_EXPAND_LISTS)
