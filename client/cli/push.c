@@ -25,7 +25,7 @@ static int64_t retry_ms = -1;
 static const struct option options[] = {
     {"tag", 't', "KEY=VALUE", "a tag for every sample; repeatable", .list = &tags},
     {"file", 'f', "FILE", "read this instead of standard input", .string = &path},
-    {"format", 0, "FORMAT", "text (the default), csv, or raw little-endian f64 or f32",
+    {"format", 0, "FORMAT", "text (default), csv, or little-endian f64 or f32",
      .string = &format_name},
     {"skip-invalid", 0, NULL, "count bad values and push the rest", .flag = &skip_invalid},
     {"retry", 0, "DURATION", "how long to keep trying a node that is away (60s)",
