@@ -64,6 +64,13 @@ static void find_surplus(struct db *db, int64_t now_us)
     db->idle_since_us = now_us;
 }
 
+void room_keep_free_pages(struct db *db, int64_t now_us)
+{
+    db->surplus_pages = 0;
+    db->idle_pages = UINT64_MAX;
+    db->idle_since_us = now_us;
+}
+
 bool room_tidy(struct db *db, int64_t now_us)
 {
     if (db->wal_pages >= WAL_FULL_PAGES)

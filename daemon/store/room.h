@@ -9,6 +9,9 @@ void room_init(struct db *db);
 /* Does a slice of what is due. Returns whether more is. With nothing due it writes nothing. */
 bool room_tidy(struct db *db, int64_t now_us);
 
+/* While a checkpoint is written or soon will be: it takes free pages as they are. */
+void room_keep_free_pages(struct db *db, int64_t now_us);
+
 /* For a full disk: lets the next write reuse the write-ahead log, and gives back free pages. */
 void room_make(struct db *db);
 

@@ -256,8 +256,10 @@ static bool do_first(struct writer *writer, size_t *count, struct error *error)
     struct work *work = &writer->work.at[0];
     switch (work->kind) {
     case WORK_RECORD:
+        writer->recovering = true;
         return record(writer, work->number, error);
     case WORK_SETTLE:
+        writer->recovering = false;
         return settle(writer, work, error);
     case WORK_LOG:
         return log_epochs(writer, count, error);
@@ -336,6 +338,8 @@ int64_t writer_work(struct writer *writer)
         lane_report(writer, trims, write_trims(writer, &trims->error));
 
     int64_t now_us = clock_monotonic_us();
+    if (!is_null(writer) && (writer->recovering || writer->compacting || writer->checkpoint.place))
+        room_keep_free_pages(own(writer), now_us);
     bool more = writer->compacting || (writer->work.count && !writer->lanes[LANE_WORK].failing);
     for (size_t i = 0; i < writer->stores.dbs.count; i++)
         more |= room_tidy(writer->stores.dbs.at[i], now_us);

@@ -33,7 +33,8 @@ struct writer {
     struct snapshot *compacting;
     bool has_unfinished; /* slices of a compaction that was given up */
 
-    uint64_t last; /* delta committed */
+    bool recovering; /* from WORK_RECORD to WORK_SETTLE */
+    uint64_t last;   /* delta committed */
     struct lane lanes[LANE_COUNT];
     struct store_status status;
     int64_t complain_us, warn_us; /* no failure, or none of a compaction, is logged before then */

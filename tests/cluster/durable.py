@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import socket
 import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Callable, Iterator
@@ -11,6 +13,8 @@ from typing import Any, Callable, Iterator
 from harness import (SANITIZER_REPORT, TIMEOUT_SECONDS, WELFORD, Cluster, Node, environment,
                      wait_until)
 from wire import Client
+
+TCP_ESTABLISHED = 1
 
 # Open MPI otherwise waits a second or two before it ends a job that failed.
 END_AT_ONCE = ("--mca", "odls_base_sigkill_timeout", 0)
@@ -111,6 +115,41 @@ class Pusher:
         self.process.kill()
         self._feeder.join()
         self.process.wait()
+
+
+@contextmanager
+def slow_replies(node: Node) -> Iterator[str]:
+    """The address of a relay that holds the node's replies for a while, and drops them if the node
+    dies. So a kill leaves batches that are committed and not acknowledged."""
+    def pump(source: socket.socket, sink: socket.socket, delay: float) -> None:
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                time.sleep(delay)
+                if delay and not node_is_up(source):
+                    break
+                sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+    def node_is_up(server: socket.socket) -> bool:
+        return server.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO) & 0xff == TCP_ESTABLISHED
+
+    def relay(client: socket.socket) -> None:
+        with client, suppress(OSError), socket.create_connection((node.host, node.port)) as server:
+            threading.Thread(target=pump, args=(client, server, 0), daemon=True).start()
+            pump(server, client, 0.1)
+
+    def serve() -> None:
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=relay, args=(listener.accept()[0],), daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        try:
+            yield f"127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            listener.shutdown(socket.SHUT_RDWR)
 
 
 class SmallDisk:

@@ -7,7 +7,7 @@ import time
 from array import array
 from contextlib import ExitStack, suppress
 
-from durable import END_AT_ONCE, NO_LEAK_CHECK, Pusher
+from durable import END_AT_ONCE, NO_LEAK_CHECK, Pusher, slow_replies
 from harness import wait_until
 from wire import Client
 
@@ -60,8 +60,10 @@ def test_what_is_acknowledged_is_counted_once(site):
 
     cluster = launch().wait_ready()
     with ExitStack() as stack:
-        runs = [stack.enter_context(Pusher(node.address, f"run.{node.rank}", "--format", "f64",
-                                           block=run_of)) for node in cluster]
+        addresses = [stack.enter_context(slow_replies(node)) if node.rank < 3 else node.address
+                     for node in cluster]
+        runs = [stack.enter_context(Pusher(address, f"run.{rank}", "--format", "f64", block=run_of))
+                for rank, address in enumerate(addresses)]
         wide = stack.enter_context(Pusher(cluster[1].address, block=lambda _: WIDE, pause=0.03))
         seen = {f"run.{node.rank}": 0 for node in cluster}
         victims = []
