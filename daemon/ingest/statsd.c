@@ -1,10 +1,10 @@
 /* A line with one value is looked up by its spelling, and only its value is parsed. Lines go in
- * groups, a pass for each step, so that their cache misses overlap. Any other line, and one whose
- * spelling is new, goes through the whole grammar. */
+ * groups, a pass for each step, so that their latencies and cache misses overlap. Any other line,
+ * and one whose spelling is new, goes through the whole grammar. */
 #include "daemon/ingest/statsd.h"
 
 #define GROUP_LINES 32
-#define GROUP_SPELLING_BYTES 8192
+#define GROUP_BYTES 8192 /* its lines start within these */
 #define QUICK_LINE_MAX_BYTES 2048
 #define COPY_BYTES 32
 
@@ -15,17 +15,18 @@ _Static_assert(COPY_BYTES <= STATSD_PADDING, "a copy reads past the end of a lin
 
 struct item {
     struct text line;
-    struct text spelling; /* empty unless the line starts NAME:VALUE| with a valid value */
+    const char *value_text;
+    const char *bar; /* NULL unless the line starts NAME:VALUE| with a valid value */
     double value;
-    struct spelling *guess;
-    uint32_t hash;
-    bool has_sign;
+    struct text spelling; /* empty without a bar */
+    struct spelling *known;
+    uint32_t hash, slot;
 };
 
 struct group {
     size_t count;
     struct item items[GROUP_LINES];
-    char spellings[GROUP_SPELLING_BYTES + QUICK_LINE_MAX_BYTES + COPY_BYTES];
+    char spellings[GROUP_BYTES + QUICK_LINE_MAX_BYTES + COPY_BYTES];
 };
 
 static struct statsd_counts counts_so_far(const struct intake *intake)
@@ -174,69 +175,79 @@ static inline char *copy_roughly(char *to, const char *from, const char *end)
     return to + size;
 }
 
-/* Reads the item's value, and writes its spelling at `to`. Returns the end of that. */
-static inline char *spell(struct item *item, char *to)
-{
-    const char *start = item->line.data, *end = start + item->line.size;
-    const char *colon = scan_byte(start, end, ':');
-    if (colon == end || item->line.size > QUICK_LINE_MAX_BYTES)
-        return to;
-    const char *bar = scan_value(colon + 1, end, &item->value);
-    if (!bar || !value_is_valid(item->value))
-        return to;
-    item->has_sign = colon[1] == '+' || colon[1] == '-';
-    return copy_roughly(copy_roughly(to, start, colon + 1), bar, end);
-}
+#define EACH_ITEM(group)                                                                           \
+    for (struct item *item = (group)->items, *last = item + (group)->count; item < last; item++)
 
 /* Returns where the next group starts. */
 static const char *split(struct group *group, const char *at, const char *end)
 {
-    char *spelling = group->spellings;
-    struct item *item = group->items;
-    for (; at < end && item < group->items + GROUP_LINES &&
-           spelling <= group->spellings + GROUP_SPELLING_BYTES;
-         item++) {
-        const char *line_end = scan_byte(at, end, '\n');
-        item->line = (struct text){at, (size_t)(line_end - at)};
-        char *spelling_end = spell(item, spelling);
-        item->spelling = (struct text){spelling, (size_t)(spelling_end - spelling)};
-        spelling = spelling_end;
-        at = line_end + 1;
+    const char *ends[GROUP_LINES + SCAN_SPARE_PLACES];
+    size_t count = scan_lines(at, end, GROUP_BYTES, ends, GROUP_LINES);
+    for (size_t i = 0; i < count; at = ends[i++] + 1) {
+        group->items[i].line = (struct text){at, (size_t)(ends[i] - at)};
+        group->items[i].value_text = scan_byte(at, ends[i], ':') + 1;
     }
-    group->count = (size_t)(item - group->items);
+    group->count = count;
     return at;
 }
 
-static void guess(const struct statsd *statsd, struct group *group)
+static void read_values(struct group *group)
 {
-    struct item *end = group->items + group->count;
-    for (struct item *item = group->items; item < end; item++) {
-        item->hash = index_hash(item->spelling);
-        index_prefetch_entry(&statsd->cache.index, item->hash);
-    }
-    for (struct item *item = group->items; item < end; item++) {
-        const struct index_entry *entry = statsd_cache_guess(&statsd->cache, item->hash);
-        item->guess = entry ? spelling_of(entry->key) : NULL;
-        if (!entry)
-            continue;
-        __builtin_prefetch(item->guess);
-        __builtin_prefetch(entry->key->data + item->spelling.size - 1);
-        __builtin_prefetch(&statsd->intake->folds[entry->id]);
+    EACH_ITEM (group) {
+        const char *end = item->line.data + item->line.size;
+        bool is_quick = item->value_text < end && item->line.size <= QUICK_LINE_MAX_BYTES;
+        item->bar = is_quick ? scan_value(item->value_text, end, &item->value) : NULL;
     }
 }
 
-static void add_group(struct statsd *statsd, const struct group *group)
+static void spell(struct group *group)
 {
-    for (const struct item *item = group->items; item < group->items + group->count; item++) {
-        struct spelling *known = item->guess;
-        if (!known || !text_equal(key_view(spelling_key(known)), item->spelling)) {
-            add_line(statsd, item);
+    char *to = group->spellings;
+    EACH_ITEM (group) {
+        struct text line = item->line;
+        const char *start = to, *value_text = item->value_text, *bar = item->bar;
+        if (bar)
+            to = copy_roughly(copy_roughly(to, line.data, value_text), bar, line.data + line.size);
+        item->spelling = (struct text){start, (size_t)(to - start)};
+    }
+}
+
+static void look_up(const struct statsd *statsd, struct group *group)
+{
+    const struct statsd_cache cache = statsd->cache;
+    EACH_ITEM (group) {
+        item->hash = index_hash(item->spelling);
+        index_prefetch_entry(&cache.index, item->hash);
+    }
+    const struct scalar_fold *folds = statsd->intake->folds;
+    EACH_ITEM (group) {
+        const struct index_entry *entry = statsd_cache_guess(&cache, item->hash);
+        item->known = entry ? spelling_of(entry->key) : NULL;
+        if (!entry)
             continue;
-        }
-        if (!known->used)
-            known->used = true;
-        add_sample(statsd, spelling_key(known)->id,
-                   (struct statsd_sample){item->value, known->weight, known->type, item->has_sign});
+        item->slot = entry->id;
+        __builtin_prefetch(item->known);
+        __builtin_prefetch(entry->key->data + item->spelling.size - 1);
+        __builtin_prefetch(&folds[entry->id]);
+    }
+    EACH_ITEM (group) {
+        if (!item->known || !text_equal(key_view(spelling_key(item->known)), item->spelling))
+            item->known = NULL;
+        else if (!item->known->used)
+            item->known->used = true;
+    }
+}
+
+static void add_group(struct statsd *statsd, struct group *group)
+{
+    EACH_ITEM (group) {
+        const struct spelling *known = item->known;
+        if (known)
+            add_sample(statsd, item->slot,
+                       (struct statsd_sample){item->value, known->weight, known->type,
+                                              statsd_is_sign(*item->value_text)});
+        else
+            add_line(statsd, item);
     }
 }
 
@@ -246,7 +257,9 @@ struct statsd_counts statsd_feed(struct statsd *statsd, struct text text)
     struct group group;
     for (const char *at = text.data, *end = at + text.size; at < end;) {
         at = split(&group, at, end);
-        guess(statsd, &group);
+        read_values(&group);
+        spell(&group);
+        look_up(statsd, &group);
         add_group(statsd, &group);
     }
     if (statsd->gauge_count > 0)

@@ -1,6 +1,7 @@
 #include "daemon/ingest/statsd_cache.h"
 
 #define SPELLING_OVERHEAD_BYTES 64
+#define SPARSE_UP_TO_PLACES 32768 /* beyond that, cache misses cost more than branches */
 
 static size_t cost(struct text text)
 {
@@ -24,6 +25,8 @@ void statsd_cache_keep(struct statsd_cache *cache, struct intake *intake, struct
     made->used = true;
     index_insert(&cache->index, key_place(made + 1, text, slot), hash);
     cache->bytes += cost(text);
+    if (cache->index.count > cache->index.mask / 4 && cache->index.mask < SPARSE_UP_TO_PLACES)
+        index_grow(&cache->index);
 }
 
 static void release(struct statsd_cache *cache, struct intake *intake, const struct key *key)

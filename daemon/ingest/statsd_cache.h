@@ -39,7 +39,9 @@ static inline const struct index_entry *statsd_cache_guess(const struct statsd_c
     const struct index *index = &cache->index;
     if (index->count == 0)
         return NULL;
-    for (uint32_t at = hash & index->mask; index->entries[at].key; at = (at + 1) & index->mask)
+    /* The first step takes no branch. The table is sparse, so a second is rare. */
+    uint32_t at = (hash + (index->entries[hash & index->mask].hash != hash)) & index->mask;
+    for (; index->entries[at].key; at = (at + 1) & index->mask)
         if (index->entries[at].hash == hash)
             return &index->entries[at];
     return NULL;

@@ -154,8 +154,8 @@ static bool parse_values(struct statsd_line *line, struct text values, enum stat
                              TEXT_EXCERPT(text));
         if (!value_check(value, error))
             return false;
-        bool has_sign = text.data[0] == '+' || text.data[0] == '-';
-        vec_push(&line->samples, (struct statsd_sample){value, 1, type, has_sign});
+        vec_push(&line->samples,
+                 (struct statsd_sample){value, 1, type, statsd_is_sign(*text.data)});
     }
     return true;
 }
@@ -181,7 +181,9 @@ static bool parse_metric(struct statsd_line *line, struct text *values, struct t
     size_t first = line->samples.count;
     struct text next = cut(rest, '|');
     enum statsd_type type;
-    if (!parse_type(cut(&next, ':'), &type, error) || !parse_values(line, *values, type, error))
+    if (!parse_type(cut(&next, ':'), &type, error))
+        return next.data ? error_wrap(error, "two lines may lack the newline between them") : false;
+    if (!parse_values(line, *values, type, error))
         return false;
 
     double rate = 0;

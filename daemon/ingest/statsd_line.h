@@ -30,6 +30,11 @@ struct statsd_line {
     char joined_values[KEY_MAX_BYTES];
 };
 
+static inline bool statsd_is_sign(char c)
+{
+    return c == '+' || c == '-';
+}
+
 /* `text` has no newline. A line is good or bad as a whole. */
 bool statsd_line_parse(struct statsd_line *line, struct text text, struct error *error);
 

@@ -4,7 +4,7 @@
 
 #include "daemon/ingest/statsd.h"
 
-#define STATSD_SCRATCH_BYTES (256u << 10)
+#define STATSD_SCRATCH_BYTES (256u * 1024)
 
 /* What a connection's first line shows it to speak. */
 enum spoken {

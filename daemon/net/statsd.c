@@ -7,7 +7,7 @@
 #include "daemon/net/statsd_udp.h"
 
 /* For each of TCP and UDP, so that senders that never pause cannot hold up a drain. */
-#define DRAIN_READ_US 500000
+#define DRAIN_READ_US 1000000
 
 struct statsd_worker {
     struct statsd parser;

@@ -34,7 +34,7 @@ void statsd_node_free(struct statsd_node *node);
 Welford__Statsd *statsd_node_describe(struct statsd_node *node, struct arena *arena);
 
 /* The worker's parser, for lines from `sender`, an address that must last while they are fed.
- * Follow it with worker_took_samples. */
+ * Follow it with worker_took_samples or worker_took_unacknowledged. */
 struct statsd *statsd_parser(struct worker *worker, const char *sender);
 
 /* The worker calls these on its own thread: with its first snapshot, twice a second, and before its

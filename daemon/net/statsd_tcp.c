@@ -37,13 +37,13 @@ static void closed(struct connection *connection)
     struct error error;
     error_format(&error, REASON(LINE_CUT_SHORT), "the connection broke off in a line");
     statsd_stream_abort(stream_of(connection), parser_of(connection), &error);
-    worker_took_samples(connection->worker, connection->peer);
+    worker_took_unacknowledged(connection->worker, connection->peer);
 }
 
 static void ended(struct connection *connection)
 {
     statsd_stream_end(stream_of(connection), parser_of(connection));
-    worker_took_samples(connection->worker, connection->peer);
+    worker_took_unacknowledged(connection->worker, connection->peer);
     connection_finish(connection);
 }
 
@@ -121,7 +121,7 @@ static void received(struct connection *connection, size_t size)
         turn_away(connection, spoken);
         return;
     }
-    worker_took_samples(connection->worker, connection->peer);
+    worker_took_unacknowledged(connection->worker, connection->peer);
     ration_hold_input(connection, stream->kept.count ? stream->kept.capacity : 0,
                       stream->kept.count <= size);
 }

@@ -67,7 +67,7 @@ static void take(struct statsd_udp *udp, struct text datagram, const struct msgh
         peer_format(header->msg_name, udp->last_sender_text);
     }
     statsd_feed(statsd_parser(udp->worker, udp->last_sender_text), datagram);
-    worker_took_samples(udp->worker, udp->last_sender_text);
+    worker_took_unacknowledged(udp->worker, udp->last_sender_text);
 }
 
 /* Whether there may be more. */

@@ -10,6 +10,7 @@
 #include "daemon/net/statsd.h"
 
 #define SEAL_WITHIN_MS 100
+#define SEAL_UNACKNOWLEDGED_WITHIN_MS 1000
 #define SHORTLY_MS 10
 #define STOP_WITHIN_MS 500
 
@@ -85,7 +86,7 @@ void worker_flush(struct worker *worker)
     uv_check_start(&worker->turn_end, on_turn_end);
 }
 
-void worker_took_samples(struct worker *worker, const char *sender)
+static void took_samples(struct worker *worker, const char *sender, uint64_t seal_within_ms)
 {
     struct intake *intake = &worker->intake;
     atomic_store_explicit(&worker->simd_samples, intake->counts.simd_samples, memory_order_relaxed);
@@ -97,8 +98,19 @@ void worker_took_samples(struct worker *worker, const char *sender)
         tally_free(intake->refusals);
         intake->refusals = NULL;
     }
-    if (!uv_is_active((uv_handle_t *)&worker->seal_timer))
-        uv_timer_start(&worker->seal_timer, on_seal_timer, SEAL_WITHIN_MS, 0);
+    if (!uv_is_active((uv_handle_t *)&worker->seal_timer) ||
+        uv_timer_get_due_in(&worker->seal_timer) > seal_within_ms)
+        uv_timer_start(&worker->seal_timer, on_seal_timer, seal_within_ms, 0);
+}
+
+void worker_took_samples(struct worker *worker, const char *sender)
+{
+    took_samples(worker, sender, SEAL_WITHIN_MS);
+}
+
+void worker_took_unacknowledged(struct worker *worker, const char *sender)
+{
+    took_samples(worker, sender, SEAL_UNACKNOWLEDGED_WITHIN_MS);
 }
 
 static void acknowledge(struct worker *worker, struct seal *sealed)

@@ -99,6 +99,9 @@ void worker_schedule(struct worker *worker, struct task *task, enum moment momen
  * 100 ms. `sender` is an address. */
 void worker_took_samples(struct worker *worker, const char *sender);
 
+/* The same within a second, where nobody waits: a seal costs in proportion to its series. */
+void worker_took_unacknowledged(struct worker *worker, const char *sender);
+
 /* Seals as soon as the store can take it. */
 void worker_flush(struct worker *worker);
 

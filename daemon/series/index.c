@@ -25,7 +25,7 @@ static void place(struct index *index, struct index_entry entry)
     index->entries[at] = entry;
 }
 
-static void grow(struct index *index)
+void index_grow(struct index *index)
 {
     struct index old = *index;
     index->mask = old.entries ? 2 * old.mask + 1 : 7;
@@ -39,7 +39,7 @@ static void grow(struct index *index)
 void index_insert(struct index *index, const struct key *key, uint32_t hash)
 {
     if (!index->entries || index->count >= index->mask / 8 * 5 + 4)
-        grow(index);
+        index_grow(index);
     place(index, (struct index_entry){key, hash, key->id});
     index->count++;
 }

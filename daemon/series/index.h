@@ -94,4 +94,7 @@ static inline uint32_t index_prefetch_key(const struct index *index, uint32_t ha
 /* The key must not be there yet. */
 void index_insert(struct index *index, const struct key *key, uint32_t hash);
 void index_remove(struct index *index, const struct key *key);
+
+/* Doubles its places. Inserting does so when it must. */
+void index_grow(struct index *index);
 void index_free(struct index *index);
