@@ -15,6 +15,8 @@ add_subdirectory(unit/store)
 add_subdirectory(unit/config)
 add_subdirectory(unit/query)
 add_subdirectory(unit/client)
+add_subdirectory(unit/statsd)
+add_subdirectory(fuzz)
 add_subdirectory(sim)
 add_subdirectory(bench)
 

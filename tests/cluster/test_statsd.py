@@ -164,6 +164,15 @@ def test_a_drain_keeps_all_that_had_reached_the_sockets(start, tmp_path):
     assert again.status()["series"] == 20001
 
 
+def test_samples_reach_the_disk_without_a_round(start, tmp_path):
+    cluster = start(None, "--state-dir", tmp_path, statsd=True, interval="1h")
+    before = cluster[0].status()["store"]["journal_bytes"]
+    send(cluster[0], "t:1|ms\nt:3|ms\n")
+    wait_until(lambda: cluster[0].status()["store"]["journal_bytes"] > before)
+    cluster.kill()
+    assert_accurate(start(None, "--state-dir", tmp_path)[0].series("t"), [1, 3])
+
+
 def test_a_sender_that_never_pauses_does_not_hold_up_a_drain(start):
     cluster = start(statsd=True)
     with connect(cluster[0]) as connection, pytest.raises(ConnectionError):

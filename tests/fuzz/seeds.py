@@ -1,0 +1,48 @@
+"""Usage: seeds.py FOLDER. Writes the inputs that the fuzzers start from, a subfolder each."""
+
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+PROTO = Path(__file__).resolve().parents[2] / "proto"
+
+STATSD = [
+    "t:2.5|ms\nt:123.456|ms\r\nt:-1e3|ms\nt:.5|h\n\nt:1234567.1234567|ms",
+    "n:1|c|@0.25\nn:2|c|@0.25\nx:1|c:200|ms|@0.5:7|g\nt:1:2:3|d|@0.5|#a:b\n",
+    "g:7|g\ng:+1|g\ng:0|g\ng:-5|g\ng:4|g|c:f1ce|T1656581400\n",
+    "t,b=2,a=1:1|ms\nt;a=1;b=2:1|ms\nt:1|ms|#url:http://h:80,canary,role:b,role:a\n" * 2,
+    "_e{5,4}:title|text\n_sc|db|0\nu:alice|s\nt:NaN|ms\nt:1e200|ms\nt:1\n:1|ms\n",
+    "g:1|g\n" * 300,
+    "t:1|ms|#" + ",".join(f"k{i % 70}:{i}" for i in range(250)),
+    "t:1|ms|" + "x" * 65600 + "\nt:1|ms\n",
+    "GET / HTTP/1.1\r\n\r\n",
+]
+
+DEFINE = 'define { series { name: "a" } series { id: 1 name: "b" tags { key: "k" value: "v" } } }'
+NATIVE = [
+    ["hello { version: 1 push: true }", DEFINE,
+     "batch { number: 1 ids: [0, 1, 0] values: [1, nan, 1e100] }", "flush {}",
+     "batch { number: 2 summaries { id: 1 count: 2 mean: 1 m2: 3 min: 0 max: 2 } }", "goodbye {}"],
+    [DEFINE, f"batch {{ number: 1 runs {{ f64: {[*range(70)]} f32: {[*range(70)]} weight: 2 }} }}"],
+    [DEFINE, f"batch {{ number: 1 runs {{ f64: {[*range(5000)]} }} }}", DEFINE],
+    [DEFINE, f"batch {{ number: 1 tables {{ ids: [0, 1] f64: {[*range(80)]} f32: [1, 2] }} }}"],
+    ['query { pattern: "a*" tags { key: "k" value: "*" } }', "status {}", 'forget { node: "n" }'],
+]
+
+
+def frame(request: str) -> bytes:
+    packed = subprocess.run(["protoc", "--encode=welford.Request", "welford.proto"], cwd=PROTO,
+                            input=request.encode(), stdout=subprocess.PIPE, check=True).stdout
+    return struct.pack(">I", len(packed)) + packed
+
+
+def write(folder: Path, seeds: list[bytes]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds):
+        (folder / f"seed-{number}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1], "statsd"), [text.encode() for text in STATSD])
+    write(Path(sys.argv[1], "native"), [b"".join(map(frame, requests)) for requests in NATIVE])

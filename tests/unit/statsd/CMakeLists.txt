@@ -1,0 +1,4 @@
+add_library(statsd_receiver STATIC receiver.c)
+target_link_libraries(statsd_receiver PUBLIC core)
+add_unit_test(statsd_lines_test statsd_receiver)
+add_unit_test(statsd_stream_test statsd_receiver)
