@@ -1,0 +1,95 @@
+"""StatsD lines over one TCP connection, against netdata and a loop that only reads the socket"""
+
+import random
+import socket
+import subprocess
+from statistics import median
+
+import measure
+from harness import Cluster, Node
+from netdata import Netdata, netdata
+
+BLOCK_LINES = 1_000_000
+ROUNDS = 5
+
+# By series: blocks a turn, then the targets against netdata and against the read loop.
+CASES = {1000: (50, 6, 0.24), 100_000: (25, 8, 0.10)}
+
+
+def make_block(series: int) -> bytes:
+    """Lines of about 40 bytes, with every series equally often, in random order."""
+    draw = random.Random(series)
+    lines = [f"svc.api.endpoint_{i % series}.latency:{draw.uniform(0, 1000):.3f}|ms\n"
+             for i in range(BLOCK_LINES)]
+    draw.shuffle(lines)
+    return "".join(lines).encode()
+
+
+def send(sender: socket.socket, block: bytes, blocks: int) -> None:
+    """Returns once the receiver has read it all and closed."""
+    with sender:
+        for _ in range(blocks):
+            sender.sendall(block)
+        sender.shutdown(socket.SHUT_WR)
+        assert sender.recv(1) == b""
+
+
+def read_loop_rate(block: bytes, blocks: int) -> float:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        sender = socket.create_connection(listener.getsockname())
+        with listener.accept()[0] as receiver:
+            loop = subprocess.Popen(
+                [*measure.ON_RECEIVER_CORE, measure.PROGRAMS / "bench_read_loop"],
+                stdin=receiver.fileno(), stdout=subprocess.PIPE)
+    send(sender, block, blocks)
+    size, seconds = loop.communicate()[0].split()
+    assert int(size) == blocks * len(block)
+    return blocks * BLOCK_LINES / float(seconds) / 1e6
+
+
+def daemon_rate(node: Node, block: bytes, blocks: int) -> float:
+    before = measure.cpu_seconds(node.pid)
+    send(socket.create_connection((node.host, node.statsd_port)), block, blocks)
+    node.query("nothing")  # its round is part of the cost
+    return blocks * BLOCK_LINES / (measure.cpu_seconds(node.pid) - before) / 1e6
+
+
+def netdata_rate(peer: Netdata, block: bytes) -> float:
+    """Keeps it busy until shortly before its next flush, which is part of the cost."""
+    before, sent_before = measure.cpu_seconds(peer.pid), peer.sent
+    with socket.create_connection(peer.address) as sender:
+        while peer.sent == sent_before or peer.seconds_to_flush() > 3:
+            sender.sendall(block)
+            peer.sent += BLOCK_LINES
+        peer.wait_quiet()
+    peer.wait_flushed()
+    return (peer.sent - sent_before) / (measure.cpu_seconds(peer.pid) - before) / 1e6
+
+
+def compare(series: int) -> bool:
+    blocks, peer_target, loop_target = CASES[series]
+    block = make_block(series)
+    with Cluster(interval=None, statsd=True, prefix=measure.ON_RECEIVER_CORE) as cluster, \
+            netdata(measure.ON_RECEIVER_CORE) as peer:
+        node = cluster.wait_ready()[0]
+        with measure.on_sender_core():
+            loop, daemon, peers = measure.interleave(
+                lambda: read_loop_rate(block, blocks // 2),
+                lambda: daemon_rate(node, block, blocks),
+                lambda: netdata_rate(peer, block), rounds=ROUNDS)
+        counts = [found["count"] for found in node.query()["series"]]
+        assert counts == [(ROUNDS + 1) * blocks * BLOCK_LINES // series] * series
+        assert peer.count_samples() == peer.sent
+    to_peer, to_loop = measure.ratios(daemon, peers), measure.ratios(daemon, loop)
+    print(f"{series:,} series")
+    measure.show("read loop, M samples a CPU-second", loop, ".0f")
+    measure.show("netdata, M samples a CPU-second", peers, ".2f")
+    measure.show("welfordd, all threads, M samples a CPU-second", daemon, ".1f")
+    measure.show("welfordd / netdata", to_peer, ".1f")
+    measure.show("welfordd / read loop", to_loop, ".1%")
+    return all([measure.verdict(f"{peer_target} times netdata", median(to_peer) >= peer_target),
+                measure.verdict(f"{loop_target:.0%} of the loop", median(to_loop) >= loop_target)])
+
+
+def run() -> bool:
+    return all([compare(series) for series in CASES])
