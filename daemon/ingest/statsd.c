@@ -254,6 +254,7 @@ static void add_group(struct statsd *statsd, struct group *group)
 struct statsd_counts statsd_feed(struct statsd *statsd, struct text text)
 {
     struct statsd_counts before = counts_so_far(statsd->intake);
+    statsd_cache_follow_removals(&statsd->cache, statsd->intake);
     struct group group;
     for (const char *at = text.data, *end = at + text.size; at < end;) {
         at = split(&group, at, end);

@@ -2,6 +2,7 @@
 
 #define SPELLING_OVERHEAD_BYTES 64
 #define SPARSE_UP_TO_PLACES 32768 /* beyond that, cache misses cost more than branches */
+#define FEW_SPELLINGS 4096
 
 static size_t cost(struct text text)
 {
@@ -54,6 +55,15 @@ void statsd_cache_sweep(struct statsd_cache *cache, struct intake *intake)
     }
     if (index->count == 0)
         index_free(index);
+}
+
+void statsd_cache_follow_removals(struct statsd_cache *cache, struct intake *intake)
+{
+    const struct snapshot *snapshot = intake->snapshot;
+    if (cache->removals != snapshot->removals &&
+        cache->index.count > 2 * snapshot->series_count + FEW_SPELLINGS)
+        statsd_cache_free(cache, intake);
+    cache->removals = snapshot->removals;
 }
 
 void statsd_cache_free(struct statsd_cache *cache, struct intake *intake)

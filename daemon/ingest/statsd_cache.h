@@ -20,6 +20,7 @@ struct statsd_cache {
     struct index index;
     size_t bytes;
     uint32_t sweeps;
+    uint32_t removals; /* the snapshot's, when it last looked */
 };
 
 static inline const struct key *spelling_key(const struct spelling *spelling)
@@ -53,5 +54,9 @@ void statsd_cache_keep(struct statsd_cache *cache, struct intake *intake, struct
 
 /* Goes on round the cache, and forgets the spellings that were not used in the last lap. */
 void statsd_cache_sweep(struct statsd_cache *cache, struct intake *intake);
+
+/* Starts over if series were removed and the cache is mostly of such. The sweep alone would keep a
+ * minute of short-lived series. */
+void statsd_cache_follow_removals(struct statsd_cache *cache, struct intake *intake);
 
 void statsd_cache_free(struct statsd_cache *cache, struct intake *intake);
