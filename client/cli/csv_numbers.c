@@ -142,10 +142,12 @@ enum csv_reading csv_numbers_read(struct csv_column *column, struct text text, d
     if (cell.kind != CELL_NUMBER) {
         bool is_float = number_parse(text.data, text.size, &(double){0});
         error_format(error, is_float ? REASON(NOT_FINITE) : REASON(BAD_REQUEST),
-                     "\"%s\" is not a %snumber", TEXT_EXCERPT(text),
-                     is_float                   ? "finite "
-                     : cell.kind == CELL_BROKEN ? "plain "
-                                                : "");
+                     "\"%s\" is not a %s", TEXT_EXCERPT(text),
+                     is_float ? "finite number"
+                     : cell.kind == CELL_BROKEN &&
+                             (text.data[0] == '(' || text.data[text.size - 1] == '-')
+                         ? "number: a negative one has its minus sign in front"
+                         : "number");
         return READING_INVALID;
     }
     if (column->numbers == 0)

@@ -87,7 +87,7 @@ static struct text cell_at(const struct csv_row *row, size_t index)
 /* Files that were joined have their header again, and a log may after a restart. */
 static bool repeats_header(const struct csv *csv, const struct csv_row *row)
 {
-    if (!csv->dialect.has_header || row->extent != csv->columns.count)
+    if (!csv->dialect.has_header || row->fault || row->extent != csv->columns.count)
         return false;
     char tidy[NAME_MAX_BYTES + 2];
     for (size_t i = 0; i < row->extent; i++)
@@ -99,7 +99,7 @@ static bool repeats_header(const struct csv *csv, const struct csv_row *row)
 
 static bool is_comment(const struct csv_row *row)
 {
-    return row->extent == 1 && row->cells[0].size > 1 && memcmp(row->cells[0].data, "# ", 2) == 0;
+    return !row->fault && row->cells[0].size > 1 && memcmp(row->cells[0].data, "# ", 2) == 0;
 }
 
 static struct text label_of(const struct csv_row *row)

@@ -109,8 +109,7 @@ TEST(a_table_reads_alike_however_it_was_saved)
         "host,a,b\nn1,1.5,-2\nn2,1234.25,4\n",
         "host;a;b\r\nn1;1,5;-2\r\nn2;1.234,25;4",
         "host\ta\tb\rn1\t1,5\t-2\rn2\t1 234,25\t4\r",
-        "host|a|b\nn1|1.5|\xe2\x88\x92"
-        "2\nn2|1'234.25|+4\n\x1a",
+        "host|a|b\nn1|1.5|\u22122\nn2|1'234.25|+4\n\x1a",
         "\xef\xbb\xbf\"host\",\"a\",\"b\"\n\"n,1\",\"1,5\",\"-2\"\n\"n\n\"\"2\",\"1234,25\","
         "\"4\"\n",
         " host , a , b \n n1 , \"1.5\" ,\xc2\xa0-2 \n n2 , \"1,234.25\" , 4e0\n",
@@ -118,7 +117,7 @@ TEST(a_table_reads_alike_however_it_was_saved)
         "Load; by \"host\"\nMarch, 2026\n\nhost,a,b\n\nn1,1.5,-2\n,,\n  \nn2,1234.25,4\n\n",
         "Load;;\nRate;100;\n;;\nhost;a;b\nn1;1,5;-2\nn2;1234,25;4\n",
         "Load, by host, in March\n\nhost,a,b\nn1,1.5,-2\nn2,1234.25,4\n",
-        "# one, two, three\n# more\nhost,a,b\nn1,1.5,-2\n# restart\nhost,a,b\nn2,1234.25,4\n",
+        "# one, two, three\n# more\nhost,a,b\nn1,1.5,-2\n# n0,7,7\nhost,a,b\nn2,1234.25,4\n",
         "host,a,b,\nn1,1.5,-2,\nn2,1234.25,4,,\n",
         ",host,a,,b\n0,n1,1.5,,-2\n1,n2,1234.25,,4\n",
         "host,a,b\nn1,1.5,NA\nn2,,-2\nn3,1234.25,[N/A]\nn4,null,4\n",
@@ -224,6 +223,7 @@ TEST(rows_that_do_not_fit_are_named)
     assert_reads("u,v\n1,2\n3\n", FLAGS(.pad_rows = true), "x.u 1 3;x.v 2;");
     assert_says("h,v\na,1\n\"b,2\n\"c\",3\nd,4\n", PLAIN, "[line 3 to 4: a quote is out of place");
     assert_says("h,v\na,1\n\"b,2\n", PLAIN, "[line 3: a quote is never closed]x.v 1;");
+    assert_says("\"v\n1\n", PLAIN, "[line 1 to 2: a quote is never closed]");
     assert_says("h,v\na,1\nTotal:,1\n", PLAIN, "[line 3: \"Total\" looks like a row of totals");
     assert_reads("h,v\na,1\nTotal,2\n", FLAGS(.totals = "skip"), "x.v 1;");
     assert_reads("h,v\na,1\nTotal,2\n", FLAGS(.totals = "keep"), "x.v 1 2;");
