@@ -38,6 +38,8 @@ enum exit_status command_fail(const welford *handle, welford_status status, stru
         *error = *ask_error(handle);
     else
         error_format(error, REASON(FAILED), "out of memory");
+    if (status == WELFORD_IN_DOUBT)
+        return EXIT_PARTLY_PUSHED;
     bool no_answer = status == WELFORD_UNREACHABLE || status == WELFORD_TIMED_OUT ||
                      error->reason == REASON(TIMED_OUT);
     return no_answer ? EXIT_NO_ANSWER : EXIT_REFUSED;
@@ -66,6 +68,21 @@ enum exit_status command_ask(const struct invocation *invocation, const Welford_
     if (result == EXIT_DONE) {
         welford_status status =
             ask(handle, question, command_library_ms(invocation->timeout_ms), on_page, context);
+        if (status != WELFORD_OK)
+            result = command_fail(handle, status, error);
+    }
+    welford_close(handle, 0);
+    return result;
+}
+
+enum exit_status command_order(const struct invocation *invocation, const Welford__Request *order,
+                               Welford__Done *done, struct error *error)
+{
+    welford *handle;
+    enum exit_status result = command_open(invocation, &handle, error);
+    if (result == EXIT_DONE) {
+        welford_status status =
+            ask_done(handle, order, command_library_ms(invocation->timeout_ms), done);
         if (status != WELFORD_OK)
             result = command_fail(handle, status, error);
     }

@@ -9,8 +9,8 @@ enum exit_status {
     EXIT_DONE = 0,
     EXIT_REFUSED = 1, /* with nothing sent; or nothing matched */
     EXIT_USAGE = 2,
-    EXIT_NO_ANSWER = 3, /* with nothing sent */
-    EXIT_PARTLY_PUSHED = 4,
+    EXIT_NO_ANSWER = 3,     /* with nothing sent */
+    EXIT_PARTLY_PUSHED = 4, /* or a delete in doubt */
 };
 
 /* What every command takes. */
@@ -31,7 +31,8 @@ struct command {
     enum exit_status (*run)(const struct invocation *invocation, struct error *error);
 };
 
-extern const struct command push_command, query_command, status_command, forget_command;
+extern const struct command push_command, query_command, compare_command, watch_command,
+    wait_command, delete_command, status_command, forget_command;
 
 /* For `return usage_error(error, format, ...)`. */
 #define usage_error(error, ...) (error_format(error, REASON(BAD_REQUEST), __VA_ARGS__), EXIT_USAGE)
@@ -40,12 +41,16 @@ extern const struct command push_command, query_command, status_command, forget_
 enum exit_status command_open(const struct invocation *invocation, welford **handle,
                               struct error *error);
 
-/* Takes the error of a call that failed with nothing sent. */
+/* Takes the error of a call that failed with no sample sent. */
 enum exit_status command_fail(const welford *handle, welford_status status, struct error *error);
 
 /* One question, on a handle of its own. */
 enum exit_status command_ask(const struct invocation *invocation, const Welford__Request *question,
                              ask_page_fn *on_page, void *context, struct error *error);
+
+/* The same, for a request that is answered by Done. */
+enum exit_status command_order(const struct invocation *invocation, const Welford__Request *order,
+                               Welford__Done *done, struct error *error);
 
 /* For a node that answered with a reply of the wrong kind, or with none. */
 enum exit_status command_unexpected_reply(struct error *error);

@@ -4,18 +4,6 @@
 #include "client/cli/command.h"
 #include "client/cli/output.h"
 
-struct outcome {
-    bool done;
-    uint64_t epoch;
-};
-
-static bool take_reply(const Welford__Reply *reply, void *context)
-{
-    if (reply->body_case == WELFORD__REPLY__BODY_DONE)
-        *(struct outcome *)context = (struct outcome){true, reply->done->epoch};
-    return false;
-}
-
 static enum exit_status run(const struct invocation *invocation, struct error *error)
 {
     if (invocation->operands.count == 0)
@@ -27,18 +15,16 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
     request.body_case = WELFORD__REQUEST__BODY_FORGET;
     request.forget = &forget;
 
-    struct outcome outcome = {0};
-    enum exit_status status = command_ask(invocation, &request, take_reply, &outcome, error);
+    Welford__Done done;
+    enum exit_status status = command_order(invocation, &request, &done, error);
     if (status != EXIT_DONE)
         return status;
-    if (!outcome.done)
-        return command_unexpected_reply(error);
     if (invocation->json) {
-        json_put_count(output_json(), "epoch", outcome.epoch);
+        json_put_count(output_json(), "epoch", done.epoch);
         json_put_string(output_json(), "forgotten", node);
     } else {
         output_text(node);
-        printf(" is not expected from epoch %" PRIu64 " on. Its samples stay.\n", outcome.epoch);
+        printf(" is not expected from epoch %" PRIu64 " on. Its samples stay.\n", done.epoch);
     }
     return EXIT_DONE;
 }

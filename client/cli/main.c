@@ -8,10 +8,8 @@
 #include "proto/address.h"
 
 static const struct command *const commands[] = {
-    &push_command,
-    &query_command,
-    &status_command,
-    &forget_command,
+    &push_command, &query_command,  &compare_command, &watch_command,
+    &wait_command, &delete_command, &status_command,  &forget_command,
 };
 #define COMMAND_COUNT (sizeof commands / sizeof(const struct command *))
 
@@ -29,6 +27,15 @@ static const struct option common_options[] = {
     {0},
 };
 
+/* A command's own option takes the place of a common one. */
+static bool has_option(const struct command *command, const char *name)
+{
+    for (const struct option *option = command->options; option->name; option++)
+        if (strcmp(option->name, name) == 0)
+            return true;
+    return false;
+}
+
 static void print_help(const struct command *command)
 {
     if (command) {
@@ -42,7 +49,9 @@ static void print_help(const struct command *command)
             printf("  %-8s %s\n", commands[i]->name, commands[i]->summary);
         puts("\nOptions:");
     }
-    options_describe(common_options, stdout);
+    for (const struct option *option = common_options; option->name; option++)
+        if (!command || !has_option(command, option->name))
+            options_describe((struct option[]){*option, {0}}, stdout);
     printf("\nThe server defaults to $WELFORD_SERVER, else " DEFAULT_SERVER ", and the\n"
            "cluster to $WELFORD_CLUSTER, else any.\n\n"
            "Examples:\n%s\n"
@@ -126,7 +135,8 @@ int main(int argc, char **argv)
     const char *const *arguments = (const char *const *)argv + 1;
     size_t count = argc > 0 ? (size_t)argc - 1 : 0;
     const struct command *command = find_command(arguments, count);
-    const struct option *tables[] = {common_options, command ? command->options : NULL, NULL};
+    const struct option *tables[] = {command ? command->options : common_options,
+                                     command ? common_options : NULL, NULL};
     struct string_list words = {0};
     struct error error, output_error;
     bool parsed = options_parse(tables, arguments, count, &words, &error);

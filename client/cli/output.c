@@ -35,11 +35,17 @@ struct json_writer *output_json(void)
     return &document;
 }
 
-bool output_finish(struct error *error)
+void output_end_json(void)
 {
     if (document.sink && !json_finish(&document) && !write_errno)
         write_errno = ENOMEM;
+    document.sink = NULL;
     fflush(stdout);
+}
+
+bool output_finish(struct error *error)
+{
+    output_end_json();
     return output_is_open() || write_errno == EPIPE ||
            error_set(error, REASON(FAILED), "write standard output: %s", strerror(write_errno));
 }
@@ -73,27 +79,32 @@ void output_end_progress(void)
     progress_shown = false;
 }
 
-void output_text(const char *text)
+static void print_escaped(FILE *out, const char *text)
 {
     char escaped[MESSAGE_SIZE];
-    fputs(text_escape(text_of(text), escaped, sizeof escaped), stdout);
+    fputs(text_escape(text_of(text), escaped, sizeof escaped), out);
 }
 
-void output_coverage(const Welford__Coverage *coverage)
+void output_text(const char *text)
+{
+    print_escaped(stdout, text);
+}
+
+void output_coverage(FILE *out, const Welford__Coverage *coverage)
 {
     if (!coverage)
         return;
-    printf("Epoch %" PRIu64 ", %s old, from %u of %u node%s.\n", coverage->epoch,
-           figure_seconds(coverage->age_seconds, FIGURE), coverage->nodes_reporting,
-           coverage->nodes_expected, plural(coverage->nodes_expected));
+    fprintf(out, "Epoch %" PRIu64 ", %s old, from %u of %u node%s.\n", coverage->epoch,
+            figure_seconds(coverage->age_seconds, FIGURE), coverage->nodes_reporting,
+            coverage->nodes_expected, plural(coverage->nodes_expected));
     if (coverage->stale)
-        puts("STALE: rounds are not completing, so newer samples are missing.");
+        fputs("STALE: rounds are not completing, so newer samples are missing.\n", out);
     for (size_t i = 0; i < coverage->n_absent && i < MAX_ABSENT_NAMED; i++) {
-        fputs(i == 0 ? "ABSENT: " : ", ", stdout);
-        output_text(coverage->absent[i]);
+        fputs(i == 0 ? "ABSENT: " : ", ", out);
+        print_escaped(out, coverage->absent[i]);
     }
     if (coverage->n_absent > MAX_ABSENT_NAMED)
-        printf(" and %zu more", coverage->n_absent - MAX_ABSENT_NAMED);
+        fprintf(out, " and %zu more", coverage->n_absent - MAX_ABSENT_NAMED);
     if (coverage->n_absent > 0)
-        putchar('\n');
+        fputc('\n', out);
 }

@@ -1,10 +1,15 @@
 /* The program's standard output and standard error, for its one thread. */
 #pragma once
 
+#include <stdio.h>
+
 #include "proto/json.h"
 
-/* The one JSON document of standard output. The first call opens it. */
+/* The JSON document of standard output. The first call opens it. */
 struct json_writer *output_json(void);
+
+/* Ends that document, if it is open, and flushes it. The next call opens another. */
+void output_end_json(void);
 
 /* False once a write to standard output has failed, so that a long answer can stop. */
 bool output_is_open(void);
@@ -23,7 +28,7 @@ void output_end_progress(void);
 void output_text(const char *text);
 
 /* Prints what an answer covers, and warns of what it lacks. Takes NULL. */
-void output_coverage(const Welford__Coverage *coverage);
+void output_coverage(FILE *out, const Welford__Coverage *coverage);
 
 static inline const char *plural(uint64_t count)
 {

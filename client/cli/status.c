@@ -6,6 +6,7 @@
 #include "client/cli/output.h"
 #include "client/cli/table.h"
 #include "proto/duration.h"
+#include "proto/key.h"
 
 /* A binomial tree of 2^32 ranks is no deeper. */
 #define TREE_MAX_DEPTH 32
@@ -74,6 +75,35 @@ static void print_tree(struct table *table, const Welford__Status *status)
     table_flush(table);
 }
 
+static void print_retention(const Welford__Status *status)
+{
+    if (status->history_seconds > 0)
+        printf("Windows reach back %s. ", figure_seconds(status->history_seconds, FIGURE));
+    else
+        fputs("There is no history for windows. ", stdout);
+    if (status->expire_seconds > 0)
+        printf("A series expires when idle for %s.\n",
+               figure_seconds(status->expire_seconds, FIGURE));
+    else
+        puts("Series never expire.");
+}
+
+static void print_top_names(struct table *table, const Welford__Status *status)
+{
+    if (status->n_top_names == 0)
+        return;
+    printf("\n%s --max-series. These names have the most series:\n",
+           status->series < status->max_series ? "NEAR" : "AT");
+    table_start(table, stdout, "lr");
+    TABLE_ROW(table, "NAME", "SERIES");
+    for (size_t i = 0; i < status->n_top_names; i++) {
+        char name[KEY_MAX_BYTES];
+        TABLE_ROW(table, text_escape(text_of_bytes(status->top_names[i]->name), name, sizeof name),
+                  count_text(status->top_names[i]->series, FIGURE));
+    }
+    table_flush(table);
+}
+
 static void print_store(const Welford__Store *store)
 {
     if (!store || !store->durable) {
@@ -133,9 +163,11 @@ static void print_status(const Welford__Status *status)
     output_text(status->cluster);
     printf(": %" PRIu64 " series of at most %" PRIu64 ", a round every %s.\n", status->series,
            status->max_series, figure_seconds(status->interval_seconds, FIGURE));
-    output_coverage(status->coverage);
+    print_retention(status);
+    output_coverage(stdout, status->coverage);
     putchar('\n');
     print_tree(&table, status);
+    print_top_names(&table, status);
 
     fputs("\nNode:     ", stdout);
     output_text(status->node);

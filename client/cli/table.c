@@ -7,8 +7,6 @@
 
 #define CELL_MAX_BYTES ((size_t)2 * KEY_MAX_BYTES)
 #define GAP 2
-/* A wider cell has its line to itself, instead of pushing every row off the screen. */
-#define COLUMN_MAX_WIDTH 72
 
 static int cell_width(const char *cell)
 {
@@ -22,6 +20,7 @@ void table_start(struct table *table, FILE *out, const char *alignment)
     table->column_count = strlen(alignment);
     assert(table->column_count <= TABLE_MAX_COLUMNS);
     memset(table->widths, 0, sizeof table->widths);
+    table->max_width = 0;
     table->used = 0;
 }
 
@@ -34,7 +33,7 @@ void table_add(struct table *table, const char *const *cells)
             text_escape(text_of(cells[column]), table->cells + table->used, CELL_MAX_BYTES);
         table->used += strlen(cell) + 1;
         int width = cell_width(cell);
-        if (width > table->widths[column] && width <= COLUMN_MAX_WIDTH)
+        if (width > table->widths[column] && width <= TABLE_COLUMN_MAX_WIDTH)
             table->widths[column] = width;
     }
 }
@@ -46,7 +45,9 @@ static const char *print_row(const struct table *table, const char *cell)
     for (size_t column = 0; column < table->column_count; column++) {
         int width = cell_width(cell), spare = table->widths[column] - width;
         int at = start + (table->alignment[column] == 'r' && spare > 0 ? spare : 0);
-        if (*cell) {
+        bool fits =
+            !table->max_width || !column || start + table->widths[column] <= table->max_width;
+        if (*cell && fits) {
             if (cursor > 0 && cursor + GAP > at) {
                 fputc('\n', table->out);
                 cursor = 0;

@@ -7,6 +7,8 @@
 #include <stdio.h>
 
 #define TABLE_MAX_COLUMNS 12
+/* A wider cell has its line to itself, instead of pushing every row off the screen. */
+#define TABLE_COLUMN_MAX_WIDTH 72
 #define TABLE_BUFFER_BYTES (1 << 20)
 
 struct table {
@@ -14,6 +16,7 @@ struct table {
     const char *alignment;
     size_t column_count;
     int widths[TABLE_MAX_COLUMNS];
+    int max_width; /* columns that end past it are left out; 0, as at the start, for no limit */
     size_t used;
     char cells[TABLE_BUFFER_BYTES]; /* each ends in NUL */
 };

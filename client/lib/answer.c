@@ -1,4 +1,4 @@
-/* welford_ask: gathers the pages of an Answer into plain C structures. */
+/* welford_ask, which gathers the pages of an Answer into plain C structures, and welford_delete. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -11,6 +11,8 @@ struct welford_answer {
     struct welford_coverage *coverage;
     struct welford_statistics **series;
     size_t size;
+    bool compares;
+    struct welford_comparison comparison;
 };
 
 struct gathering {
@@ -50,11 +52,13 @@ static struct welford_coverage *coverage_new(const Welford__Coverage *from)
         .from_unix_ms = from->from_unix_ms,
         .to_unix_ms = from->to_unix_ms,
         .absent = absent,
+        .window_ms = from->window_ms,
+        .clipped = from->clipped,
     };
     return coverage;
 }
 
-static struct welford_statistics *statistics_new(const Welford__Statistics *from)
+static struct welford_statistics *statistics_new(const Welford__Statistics *from, bool compares)
 {
     size_t size = sizeof(struct welford_statistics) + (from->n_tags + 1) * sizeof(char *) +
                   from->name.len + 1;
@@ -86,21 +90,39 @@ static struct welford_statistics *statistics_new(const Welford__Statistics *from
         .min = from->min,
         .max = from->max,
         .last = from->last,
+        .score = compares ? from->score : NAN,
+        .odd = from->odd,
     };
     return statistics;
+}
+
+static void add_comparison(welford_answer *answer, const Welford__Comparison *from)
+{
+    answer->compares = true;
+    answer->comparison = (struct welford_comparison){
+        .left_out = from->left_out,
+        .too_few = from->too_few,
+        .median = from->median,
+        .scale = from->scale,
+        .between_ss = from->between_ss,
+        .within_ss = from->within_ss,
+        .f = from->f,
+    };
 }
 
 static bool add_page(welford_answer *answer, const Welford__Answer *page)
 {
     if (!answer->coverage)
         answer->coverage = coverage_new(page->coverage);
+    if (page->comparison)
+        add_comparison(answer, page->comparison);
     void *series = reallocarray(answer->series, answer->size + page->n_series + 1, sizeof(void *));
     if (series)
         answer->series = series;
     if (!series || !answer->coverage)
         return false;
     for (size_t i = 0; i < page->n_series; i++, answer->size++) {
-        answer->series[answer->size] = statistics_new(page->series[i]);
+        answer->series[answer->size] = statistics_new(page->series[i], answer->compares);
         if (!answer->series[answer->size])
             return false;
     }
@@ -120,22 +142,49 @@ static bool gather(const Welford__Reply *page, void *context)
     return gathering->status == WELFORD_OK;
 }
 
+struct filters {
+    Welford__Tag tags[KEY_MAX_TAGS], *pointers[KEY_MAX_TAGS];
+    size_t count;
+};
+
+static bool filters_read(struct filters *filters, const char *const *strings, struct error *error)
+{
+    struct tag parts[KEY_MAX_TAGS + 1];
+    if (!tags_split(strings, parts, &filters->count, error))
+        return false;
+    if (filters->count > KEY_MAX_TAGS)
+        return error_set(error, REASON(TOO_MANY_TAGS),
+                         "the query has more than the limit of %d tags", KEY_MAX_TAGS);
+    tags_to_messages(parts, filters->count, filters->tags, filters->pointers);
+    return true;
+}
+
 static welford_status send_query(const struct welford_query *query, int timeout_ms,
                                  struct gathering *gathering)
 {
     welford *handle = gathering->handle;
-    struct tag parts[KEY_MAX_TAGS + 1];
-    Welford__Tag tags[KEY_MAX_TAGS], *pointers[KEY_MAX_TAGS];
-    Welford__Query body = WELFORD__QUERY__INIT;
-    if (!tags_split(query->tags, parts, &body.n_tags, &handle->error))
+    struct filters filters;
+    if (!filters_read(&filters, query->tags, &handle->error))
         return WELFORD_INVALID;
-    if (body.n_tags > KEY_MAX_TAGS)
-        return handle_fail(handle, WELFORD_INVALID, REASON(TOO_MANY_TAGS),
-                           "the query has more than the limit of %d tags", KEY_MAX_TAGS);
-    tags_to_messages(parts, body.n_tags, tags, pointers);
-    body.tags = pointers;
+    Welford__Query body = WELFORD__QUERY__INIT;
     body.pattern = text_to_bytes(text_of(query->pattern ? query->pattern : ""));
+    body.n_tags = filters.count;
+    body.tags = filters.pointers;
     body.fresh = query->fresh != 0;
+    body.window_ms = query->window_ms;
+    body.merge = query->merge != 0;
+    ProtobufCBinaryData by[KEY_MAX_TAGS];
+    for (body.by = by; query->by && query->by[body.n_by]; body.n_by++) {
+        if (body.n_by == KEY_MAX_TAGS)
+            return handle_fail(handle, WELFORD_INVALID, REASON(TOO_MANY_TAGS),
+                               "`by` has more than the limit of %d tags", KEY_MAX_TAGS);
+        by[body.n_by] = text_to_bytes(text_of(query->by[body.n_by]));
+    }
+    Welford__Compare compare = WELFORD__COMPARE__INIT;
+    if (query->compare != WELFORD_COMPARE_NONE) {
+        compare.direction = (Welford__Compare__Direction)(query->compare - WELFORD_COMPARE_BOTH);
+        body.compare = &compare;
+    }
     Welford__Request request = WELFORD__REQUEST__INIT;
     request.body_case = WELFORD__REQUEST__BODY_QUERY;
     request.query = &body;
@@ -143,15 +192,25 @@ static welford_status send_query(const struct welford_query *query, int timeout_
     return status == WELFORD_OK ? gathering->status : status;
 }
 
-/* A program built against a later header may pass more fields, if it leaves them 0. */
-static bool query_check(const struct welford_query *query, struct error *error)
+/* A program built against an earlier header passes fewer fields. One built against a later header
+ * may pass more, if it leaves them 0. */
+static bool query_read(const struct welford_query *query, struct welford_query *whole,
+                       struct error *error)
 {
-    if (!query || query->size < sizeof *query)
+    if (!query || query->size < offsetof(struct welford_query, window_ms))
         return error_set(error, REASON(BAD_REQUEST), "a query must start from WELFORD_QUERY_INIT");
     for (size_t i = sizeof *query; i < query->size; i++)
         if (((const char *)query)[i] != 0)
             return error_set(error, REASON(BAD_REQUEST),
                              "the query has a field that libwelford " WELFORD_VERSION " lacks");
+    *whole = (struct welford_query){0};
+    memcpy(whole, query, query->size < sizeof *whole ? query->size : sizeof *whole);
+    if (whole->window_ms < 0)
+        return error_set(error, REASON(BAD_REQUEST), "a window cannot be negative");
+    if (whole->compare < WELFORD_COMPARE_NONE || whole->compare > WELFORD_COMPARE_LOW)
+        return error_set(error, REASON(BAD_REQUEST), "`compare` is not a welford_compare");
+    if (whole->compare != WELFORD_COMPARE_NONE && !(whole->by && *whole->by))
+        return error_set(error, REASON(BAD_REQUEST), "a comparison needs a tag to group by");
     return true;
 }
 
@@ -164,12 +223,13 @@ welford_status welford_ask(welford *handle, const struct welford_query *query, i
         return handle_unusable(handle);
     if (!answer)
         return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST), "`answer` is NULL");
-    if (!query_check(query, &handle->error))
+    struct welford_query whole;
+    if (!query_read(query, &whole, &handle->error))
         return WELFORD_INVALID;
     struct gathering gathering = {handle, calloc(1, sizeof(welford_answer)), WELFORD_OK};
     if (!gathering.answer)
         return handle_fail_for_memory(handle);
-    welford_status status = send_query(query, timeout_ms, &gathering);
+    welford_status status = send_query(&whole, timeout_ms, &gathering);
     if (status == WELFORD_OK)
         *answer = gathering.answer;
     else
@@ -180,6 +240,11 @@ welford_status welford_ask(welford *handle, const struct welford_query *query, i
 const struct welford_coverage *welford_answer_coverage(const welford_answer *answer)
 {
     return answer ? answer->coverage : NULL;
+}
+
+const struct welford_comparison *welford_answer_comparison(const welford_answer *answer)
+{
+    return answer && answer->compares ? &answer->comparison : NULL;
 }
 
 size_t welford_answer_size(const welford_answer *answer)
@@ -201,4 +266,31 @@ void welford_answer_free(welford_answer *answer)
     free(answer->series);
     free(answer->coverage);
     free(answer);
+}
+
+welford_status welford_delete(welford *handle, const char *pattern, const char *const *tags,
+                              int timeout_ms, uint64_t *deleted)
+{
+    if (deleted)
+        *deleted = 0;
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    if (!pattern || !*pattern)
+        return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST),
+                           "a delete needs a pattern; * is every name");
+    struct filters filters;
+    if (!filters_read(&filters, tags, &handle->error))
+        return WELFORD_INVALID;
+    Welford__Delete body = WELFORD__DELETE__INIT;
+    body.pattern = text_to_bytes(text_of(pattern));
+    body.n_tags = filters.count;
+    body.tags = filters.pointers;
+    Welford__Request request = WELFORD__REQUEST__INIT;
+    request.body_case = WELFORD__REQUEST__BODY_REMOVE;
+    request.remove = &body;
+    Welford__Done done;
+    welford_status status = ask_done(handle, &request, timeout_ms, &done);
+    if (deleted)
+        *deleted = done.count;
+    return status;
 }

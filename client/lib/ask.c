@@ -7,10 +7,27 @@ struct asking {
     struct connection *connection;
     const Welford__Request *question;
     int timeout_ms;
+    int64_t end_ms;
     ask_page_fn *on_page;
     void *context;
     bool answered; /* a page has come, so no other server may go on with it */
+    bool sent;
 };
+
+static bool is_watch(const Welford__Request *question)
+{
+    return question->body_case == WELFORD__REQUEST__BODY_QUERY && question->query->watch;
+}
+
+static bool is_delete(const Welford__Request *question)
+{
+    return question->body_case == WELFORD__REQUEST__BODY_REMOVE;
+}
+
+static int64_t next_deadline_ms(const struct asking *asking)
+{
+    return earlier(deadline_after(clock_now_ms(), asking->timeout_ms), asking->end_ms);
+}
 
 static enum io sleep_or_fail(struct connection *connection, int64_t deadline_ms)
 {
@@ -47,6 +64,7 @@ static bool converse(struct asking *asking, int64_t deadline_ms)
 {
     struct connection *connection = asking->connection;
     enum io io = connection_queue(connection, asking->question);
+    asking->sent |= io != IO_FAILED;
     while (io != IO_FAILED) {
         Welford__Reply *page;
         io = connection_send(connection);
@@ -57,14 +75,17 @@ static bool converse(struct asking *asking, int64_t deadline_ms)
         if (io != IO_DONE)
             continue;
         asking->answered = true;
-        bool more = page->body_case == WELFORD__REPLY__BODY_ANSWER && page->answer->more;
+        bool more = page->body_case == WELFORD__REPLY__BODY_ANSWER &&
+                    (page->answer->more || is_watch(asking->question));
         bool wanted = asking->on_page(page, asking->context);
         welford__reply__free_unpacked(page, NULL);
         if (more && !wanted)
             connection_close(connection);
         if (!more || !wanted)
             return true;
-        deadline_ms = deadline_after(clock_now_ms(), asking->timeout_ms);
+        deadline_ms = next_deadline_ms(asking);
+        if (clock_now_ms() >= asking->end_ms) /* pages that keep coming do not put it off */
+            io = sleep_or_fail(connection, deadline_ms);
     }
     return false;
 }
@@ -85,6 +106,11 @@ static bool give_up_connection(struct asking *asking)
     bool question_refused =
         connection->state == CONNECTION_OPEN && connection->failure == WELFORD_REFUSED;
     connection_close(connection);
+    if (asking->sent && is_delete(asking->question) && !question_refused) {
+        error_prefix(&connection->error, "the delete may or may not have taken effect");
+        connection->failure = WELFORD_IN_DOUBT;
+        return false;
+    }
     return !asking->answered && !question_refused && connection->failure != WELFORD_NO_MEMORY;
 }
 
@@ -94,8 +120,8 @@ static welford_status fail_as_connection(welford *handle)
     return handle->questions.failure;
 }
 
-welford_status ask(welford *handle, const Welford__Request *question, int timeout_ms,
-                   ask_page_fn *on_page, void *context)
+welford_status ask_until(welford *handle, const Welford__Request *question, int timeout_ms,
+                         int64_t end_ms, ask_page_fn *on_page, void *context)
 {
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
@@ -103,10 +129,13 @@ welford_status ask(welford *handle, const Welford__Request *question, int timeou
         return handle_fail(handle, WELFORD_INVALID, REASON(FRAME_TOO_LARGE),
                            "the question is larger than the limit of 4 MiB");
     struct connection *connection = &handle->questions;
-    struct asking asking = {connection, question, timeout_ms, on_page, context, false};
-    int64_t deadline_ms = deadline_after(clock_now_ms(), timeout_ms);
+    struct asking asking = {connection, question, timeout_ms, end_ms, on_page, .context = context};
+    int64_t deadline_ms = next_deadline_ms(&asking);
     size_t count = handle->servers.count;
 
+    /* On a connection that has ended unseen, a delete would be in doubt for no reason. */
+    if (is_delete(question))
+        connection_close(connection);
     /* The last question's connection may have ended since, which is not held against its server. */
     if (connection->state == CONNECTION_OPEN) {
         if (converse(&asking, share_ms(deadline_ms, count)))
@@ -129,6 +158,34 @@ welford_status ask(welford *handle, const Welford__Request *question, int timeou
         if (clock_now_ms() >= deadline_ms)
             break;
     }
+    return status;
+}
+
+welford_status ask(welford *handle, const Welford__Request *question, int timeout_ms,
+                   ask_page_fn *on_page, void *context)
+{
+    return ask_until(handle, question, timeout_ms, NEVER, on_page, context);
+}
+
+static bool take_done(const Welford__Reply *reply, void *context)
+{
+    Welford__Done *done = context;
+    if (reply->body_case == WELFORD__REPLY__BODY_DONE) {
+        welford__done__init(done);
+        done->epoch = reply->done->epoch;
+        done->count = reply->done->count;
+    }
+    return false;
+}
+
+welford_status ask_done(welford *handle, const Welford__Request *question, int timeout_ms,
+                        Welford__Done *done)
+{
+    *done = (Welford__Done){0};
+    welford_status status = ask(handle, question, timeout_ms, take_done, done);
+    if (status == WELFORD_OK && !done->base.descriptor)
+        return handle_fail(handle, WELFORD_REFUSED, REASON(WRONG_PROTOCOL),
+                           "the node's reply does not fit the question");
     return status;
 }
 

@@ -30,7 +30,7 @@ typedef enum welford_status {
     WELFORD_TIMED_OUT = 3,   /* the call's own time ran out */
     WELFORD_UNREACHABLE = 4, /* no server could be reached */
     WELFORD_REFUSED = 5,     /* a node refused the connection, the question or some samples */
-    WELFORD_IN_DOUBT = 6,    /* some samples may or may not have been counted */
+    WELFORD_IN_DOUBT = 6,    /* some samples, or a delete, may or may not have counted */
     WELFORD_NO_MEMORY = 7,
     WELFORD_FORKED = 8 /* the handle belongs to another process */
 } welford_status;
@@ -155,16 +155,29 @@ const struct welford_refusal *welford_refusal_at(const welford *handle, size_t i
 
 /* ---- Asking ---- */
 
+/* Whether to compare the groups, and which side of them is unusual. */
+typedef enum welford_compare {
+    WELFORD_COMPARE_NONE = 0,
+    WELFORD_COMPARE_BOTH = 1,
+    WELFORD_COMPARE_HIGH = 2,
+    WELFORD_COMPARE_LOW = 3
+} welford_compare;
+
 /* Start from WELFORD_QUERY_INIT, which asks for every series. */
 struct welford_query {
     size_t size;             /* of this structure, as the caller was compiled */
     const char *pattern;     /* for the name, with * as the wildcard */
     const char *const *tags; /* "key=pattern" strings that end in a NULL */
     int64_t fresh;           /* not 0: include all that any node has acknowledged */
+    int64_t window_ms;       /* only the samples of about this long before the epoch; 0: all */
+    int64_t merge;           /* not 0: combine the series of each name */
+    const char *const
+        *by;         /* keys of tags that end in a NULL: combine the series that agree in them */
+    int64_t compare; /* a welford_compare; it needs `by`, and a pattern that matches one name */
 };
 
 /* clang-format off */
-#define WELFORD_QUERY_INIT {sizeof(struct welford_query), NULL, NULL, 0}
+#define WELFORD_QUERY_INIT {sizeof(struct welford_query), NULL, NULL, 0, 0, 0, NULL, 0}
 /* clang-format on */
 
 struct welford_coverage {
@@ -174,6 +187,8 @@ struct welford_coverage {
     uint32_t nodes_reporting, nodes_expected;
     int64_t from_unix_ms, to_unix_ms;
     const char *const *absent; /* names of nodes; ends in a NULL */
+    int64_t window_ms;         /* as asked */
+    bool clipped;              /* the history is shorter than that */
 };
 
 /* A figure that is not defined is NaN. */
@@ -184,6 +199,15 @@ struct welford_statistics {
     double variance, stddev;               /* divided by count */
     double sample_variance, sample_stddev; /* divided by count - 1 */
     double min, max, last;
+    double score; /* in a comparison: (mean - median) / scale */
+    bool odd;     /* the group stands out */
+};
+
+struct welford_comparison {
+    uint64_t left_out;               /* series that lack a tag in `by` */
+    bool too_few;                    /* under three groups, so none is odd */
+    double median, scale;            /* of the group means */
+    double between_ss, within_ss, f; /* the one-way analysis of variance */
 };
 
 /* Asks the first server that answers. It does not flush. `*answer` is NULL after a failure. */
@@ -191,11 +215,19 @@ welford_status welford_ask(welford *handle, const struct welford_query *query, i
                            welford_answer **answer);
 
 /* An answer owns what these return, and may outlive its handle. Series are sorted by name and
- * tags; past the last one is NULL. */
+ * tags, or in a comparison the most unusual first; past the last one is NULL. The comparison is
+ * NULL unless one was asked for. */
 const struct welford_coverage *welford_answer_coverage(const welford_answer *answer);
+const struct welford_comparison *welford_answer_comparison(const welford_answer *answer);
 size_t welford_answer_size(const welford_answer *answer);
 const struct welford_statistics *welford_answer_at(const welford_answer *answer, size_t index);
 void welford_answer_free(welford_answer *answer);
+
+/* Removes the series that match, as in a query, with all that any node had acknowledged. `deleted`
+ * may be NULL. It does not flush. It is sent at most once: after WELFORD_IN_DOUBT it may or may not
+ * have taken effect, and after any other failure it has not. */
+welford_status welford_delete(welford *handle, const char *pattern, const char *const *tags,
+                              int timeout_ms, uint64_t *deleted);
 
 #pragma GCC visibility pop
 

@@ -23,6 +23,19 @@ NOBODY = "127.0.0.1:9"  # in the tests' own network namespace
     (["query", "--timeout", "5"], "with a unit"),
     (["status", "--wait"], "needs a value"),
     (["status", "--fresh"], "unknown option"),
+    (["query", "--window", "0"], "above 0"),
+    (["query", "--merge", "--by", "a"], "not both"),
+    (["query", "--by", "a,,b"], "keys of tags"),
+    (["query", "--by", "node=a"], "keys of tags"),
+    (["compare", "--by", "node"], "name the series"),
+    (["compare", "x"], "--by node"),
+    (["compare", "x", "--by", "a", "--direction", "up"], "high, low or both"),
+    (["wait", "x"], "--until"),
+    (["wait", "x", "--until", "last"], "in quotes"),
+    (["wait", "x", "--until", "last < 1", "--min-series", "0"], "from 1 up"),
+    (["wait", "x", "--until", "last < 1", "--timeout", "0"], "above 0"),
+    (["delete"], "name the series"),
+    (["delete", "", "--dry-run"], "name the series"),
     (["forget"], "name the node"),
     (["push", "x", "1", "--file", "f"], "not both"),
     (["push", "x", "--file", "f", "--file", "g"], "twice"),
@@ -37,7 +50,8 @@ def test_wrong_usage(args, cause):
     assert cause in json.loads(welford("--json", *args, status=2).stdout)["error"]["message"]
 
 
-@pytest.mark.parametrize("command", ["push", "query", "status", "forget"])
+@pytest.mark.parametrize("command", ["push", "query", "compare", "watch", "wait", "delete",
+                                     "status", "forget"])
 def test_help(command):
     assert f"  {command} " in welford("--help").stdout
     text = welford(command, "--help").stdout
@@ -51,7 +65,8 @@ def test_version(cluster):
 
 
 @pytest.mark.parametrize("args", [["query"], ["status"], ["forget", "a"], ["push", "x", "1"],
-                                  ["status", "--wait", "200ms"]])
+                                  ["status", "--wait", "200ms"], ["watch"], ["delete", "x"],
+                                  ["wait", "x", "--until", "count > 0", "--timeout", "200ms"]])
 def test_no_server(args):
     done = welford(*args, "-s", NOBODY, "--json", status=3, timeout=20)
     assert NOBODY in done.stderr and NOBODY in json.loads(done.stdout)["error"]["message"]

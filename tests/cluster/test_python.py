@@ -8,6 +8,7 @@ import sys
 import threading
 from array import array
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
 
@@ -100,7 +101,8 @@ def test_labels_tags_weights_and_summaries(cluster, name):
             ({"job": "a", "rank": "True"}, 3, 2, 0, 2, 2)]
         assert list(client.query(name, {"rank": "T*"}, fresh=True)) == [answer[3]]
         assert not client.query("no such series")
-    assert dataclasses.asdict(answer[0]) == cluster[2].series(name, "-t", "of=x")
+    assert dataclasses.asdict(answer[0]) == {
+        **cluster[2].series(name, "-t", "of=x"), "score": None, "odd": False}
     coverage = answer.coverage
     assert (coverage.nodes_reporting, coverage.nodes_expected, coverage.absent) == (3, 3, ())
     assert coverage.start < coverage.end
@@ -255,3 +257,29 @@ def test_samples_sent_to_a_node_that_lost_its_state_are_in_doubt(start):
         start(None, port=first.port)
         with pytest.raises(welford.InDoubtError, match="1 sample was"):
             client.flush()
+
+
+def test_windows_groups_comparisons_and_deletes(client, cluster, name):
+    for host, mean in enumerate([10, 11, 12, 13, 40]):
+        client.push(name, [mean - 1, mean + 1], {"host": host, "rack": host % 2})
+    client.push(name, 7)
+    merged = client.query(name, merge=True, window=timedelta(days=1), fresh=True)
+    assert (merged[0].count, merged[0].score, merged.comparison) == (11, None, None)
+    assert (merged.coverage.window, merged.coverage.clipped) == (86400, True)
+    assert [group.count for group in client.query(name, {"host": "*"}, by="rack")] == [6, 4]
+
+    answer = client.compare(name, by=["host"], window=300)
+    assert [(group.tags["host"], group.odd) for group in answer][:2] == [("4", True), ("0", False)]
+    assert answer[0].score == pytest.approx(28 / 1.4826, rel=1e-5)
+    assert dataclasses.asdict(answer.comparison) == pytest.approx({
+        "left_out": 1, "too_few": False, "median": 12, "scale": 1.4826022, "between_ss": 1309.6,
+        "within_ss": 10, "f": 163.7})
+    assert [client.compare(name, by="host", direction=side)[0].mean
+            for side in ("low", "high")] == [10, 40]
+    for mistake in {"by": ()}, {"by": "a", "direction": "up"}, {"by": "a", "window": 0}:
+        with pytest.raises(welford.InvalidError):
+            client.compare(name, **mistake)
+
+    client.push(name, 1, {"rack": 0})
+    assert client.delete(name, {"rack": 0}) == 4
+    assert len(cluster[0].query(name)["series"]) == 3

@@ -7,9 +7,9 @@
 """
 
 from . import _native
-from ._answers import Answer, Coverage, Statistics
+from ._answers import Answer, Comparison, Coverage, Statistics
 from ._client import Client
-from ._default import (counters, default_client, flush, push, push_summary, query,
+from ._default import (compare, counters, default_client, delete, flush, push, push_summary, query,
                        set_default_client, timer)
 from ._errors import (ClosedError, Error, FullError, InDoubtError, InvalidError, RefusedError,
                       SamplesLostWarning, TimedOutError, UnreachableError)
@@ -19,8 +19,8 @@ from ._timer import Timer
 __version__ = _native.decode(_native.quick.welford_version())
 
 __all__ = [
-    "Answer", "Client", "ClosedError", "Counters", "Coverage", "Error", "FullError", "InDoubtError",
-    "InvalidError", "Refusal", "RefusedError", "SamplesLostWarning", "Statistics", "TimedOutError",
-    "Timer", "UnreachableError", "counters", "default_client", "flush", "push", "push_summary",
-    "query", "set_default_client", "timer",
+    "Answer", "Client", "ClosedError", "Comparison", "Counters", "Coverage", "Error", "FullError",
+    "InDoubtError", "InvalidError", "Refusal", "RefusedError", "SamplesLostWarning", "Statistics",
+    "TimedOutError", "Timer", "UnreachableError", "compare", "counters", "default_client", "delete",
+    "flush", "push", "push_summary", "query", "set_default_client", "timer",
 ]

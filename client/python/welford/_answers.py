@@ -2,14 +2,18 @@
 
 import itertools
 import math
-from ctypes import byref, c_void_p, sizeof
+from ctypes import byref, c_char_p, c_uint64, c_void_p, sizeof
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
-from typing import Any, Iterator, Mapping
+from datetime import datetime, timedelta, timezone
+from typing import Any, Iterable, Iterator, Mapping
 
 from . import _native
+from ._errors import InvalidError
 from ._native import Tags, check, decode, encode, encode_tags, milliseconds, quick, slow
 from ._settings import Settings
+
+Window = float | timedelta | None
+Keys = str | Iterable[str]
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Statistics:
     min: float | None
     max: float | None
     last: float | None
+    score: float | None = None  # in a comparison
+    odd: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,14 +49,31 @@ class Coverage:
     absent: tuple[str, ...]
     start: datetime
     end: datetime
+    window: float | None = None  # as asked, in seconds
+    clipped: bool = False  # the history is shorter than that
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How groups differ. A score is `(mean - median) / scale`; the rest is the one-way ANOVA."""
+
+    left_out: int
+    too_few: bool
+    median: float | None
+    scale: float
+    between_ss: float
+    within_ss: float
+    f: float | None
 
 
 @dataclass(frozen=True)
 class Answer:
-    """The series that matched, sorted by name and tags. Index it, or iterate, for them."""
+    """The series that matched, sorted by name and tags, or in a comparison the most unusual
+    first. Index it, or iterate, for them."""
 
     coverage: Coverage
     series: tuple[Statistics, ...]
+    comparison: Comparison | None = None
 
     def __iter__(self) -> Iterator[Statistics]:
         return iter(self.series)
@@ -72,27 +95,65 @@ def _time(unix_ms: int) -> datetime:
 
 def _coverage(raw: _native.Coverage) -> Coverage:
     return Coverage(raw.epoch, raw.age_seconds, raw.stale, raw.nodes_reporting, raw.nodes_expected,
-                    tuple(_strings(raw.absent)), _time(raw.from_unix_ms), _time(raw.to_unix_ms))
+                    tuple(_strings(raw.absent)), _time(raw.from_unix_ms), _time(raw.to_unix_ms),
+                    raw.window_ms / 1000 or None, raw.clipped)
+
+
+def _defined(figure: float) -> float | None:
+    return None if math.isnan(figure) else figure
+
+
+def _comparison(raw: _native.Comparison) -> Comparison:
+    return Comparison(raw.left_out, raw.too_few, _defined(raw.median), raw.scale, raw.between_ss,
+                      raw.within_ss, _defined(raw.f))
 
 
 def _statistics(raw: _native.Statistics) -> Statistics:
-    figures: dict[str, Any] = {name: None if math.isnan(figure := getattr(raw, name)) else figure
-                               for name in _native.FIGURES}
+    figures: dict[str, Any] = {name: _defined(getattr(raw, name)) for name in _native.FIGURES}
     tags = dict(tag.split("=", 1) for tag in _strings(raw.tags))
-    return Statistics(decode(raw.name), tags, **figures)
+    return Statistics(decode(raw.name), tags, odd=raw.odd, **figures)
 
 
-def ask(settings: Settings, pattern: str, tags: Tags, fresh: bool, timeout: float | None) -> Answer:
+def _window_ms(window: Window) -> int:
+    if window is None:
+        return 0
+    seconds = window.total_seconds() if isinstance(window, timedelta) else window
+    if isinstance(seconds, str):
+        raise TypeError("window is in seconds, or a timedelta")
+    if not 0 < seconds < 2**53:
+        raise InvalidError(f"window must be a finite time above 0, not {window}")
+    return max(round(seconds * 1000), 1)
+
+
+def question(pattern: str, tags: Tags, fresh: bool, window: Window, by: Keys, merge: bool = False,
+             compare: int = 0) -> _native.Query:
+    keys = [encode(key, "a tag key") for key in ([by] if isinstance(by, str) else by)]
+    return _native.Query(sizeof(_native.Query), encode(pattern, "the pattern"), encode_tags(tags),
+                         bool(fresh), _window_ms(window), bool(merge),
+                         (c_char_p * (len(keys) + 1))(*keys), compare)
+
+
+def ask(settings: Settings, query: _native.Query, timeout: float | None) -> Answer:
     """On a handle of its own, so that no push waits for the answer."""
-    query = _native.Query(sizeof(_native.Query), encode(pattern, "the pattern"), encode_tags(tags),
-                          bool(fresh))
     handle, answer = settings.open(), c_void_p()
     try:
         timeout_ms = milliseconds(timeout, "timeout")
         check(handle, slow.welford_ask(handle, byref(query), timeout_ms, byref(answer)))
+        comparison = quick.welford_answer_comparison(answer)
         return Answer(_coverage(quick.welford_answer_coverage(answer).contents),
                       tuple(_statistics(quick.welford_answer_at(answer, index).contents)
-                            for index in range(quick.welford_answer_size(answer))))
+                            for index in range(quick.welford_answer_size(answer))),
+                      _comparison(comparison.contents) if comparison else None)
     finally:
         quick.welford_answer_free(answer)
+        quick.welford_close(handle, 0)
+
+
+def delete(settings: Settings, pattern: str, tags: Tags, timeout: float | None) -> int:
+    handle, deleted = settings.open(), c_uint64()
+    try:
+        check(handle, slow.welford_delete(handle, encode(pattern, "the pattern"), encode_tags(tags),
+                                          milliseconds(timeout, "timeout"), byref(deleted)))
+        return deleted.value
+    finally:
         quick.welford_close(handle, 0)

@@ -5,9 +5,9 @@ import warnings
 from collections import Counter
 from typing import Iterable, Literal, Mapping, Sequence, SupportsFloat
 
-from ._answers import Answer, ask
+from ._answers import Answer, Keys, Window, ask, delete, question
 from ._errors import ClosedError, Error, InvalidError, SamplesLostWarning
-from ._native import Tags
+from ._native import DIRECTIONS, Tags
 from ._settings import Settings
 from ._stream import Counters, Stream
 from ._timer import Timer
@@ -147,15 +147,39 @@ class Client:
         refused or that are in doubt."""
         self._stream.flush(timeout)
 
+    def _settle(self, timeout: float | None) -> float | None:
+        """Waits for this client's pushes, and returns the time that is left."""
+        start = time.monotonic()
+        self._stream.settle(timeout)
+        return timeout and max(timeout - (time.monotonic() - start), 0)
+
     def query(self, pattern: str = "*", tags: TagMap | None = None, *, fresh: bool = False,
+              window: Window = None, merge: bool = False, by: Keys = (),
               timeout: float | None = DEFAULT_TIMEOUT) -> Answer:
         """The series whose name and tags match, with * as the wildcard. A `fresh` answer includes
-        this client's pushes, and all that any node has acknowledged."""
-        if fresh:
-            start = time.monotonic()
-            self._stream.settle(timeout)
-            timeout = timeout and max(timeout - (time.monotonic() - start), 0)
-        return ask(self._settings, pattern, _pairs(tags), fresh, timeout)
+        this client's pushes, and all that any node has acknowledged.
+
+        `window` keeps only recent samples. `merge` combines the series of each name, and `by`
+        those that agree in a tag, or in a list of them.
+        """
+        query = question(pattern, _pairs(tags), fresh, window, by, merge)
+        return ask(self._settings, query, self._settle(timeout) if fresh else timeout)
+
+    def compare(self, name: str, tags: TagMap | None = None, *, by: Keys,
+                direction: Literal["both", "high", "low"] = "both", fresh: bool = False,
+                window: Window = None, timeout: float | None = DEFAULT_TIMEOUT) -> Answer:
+        """The groups of one name, the most unusual first, each with a `score` and whether it is
+        `odd`. The answer's `comparison` has the analysis of variance."""
+        if direction not in DIRECTIONS:
+            raise InvalidError(f'direction must be "both", "high" or "low", not {direction!r}')
+        query = question(name, _pairs(tags), fresh, window, by, compare=DIRECTIONS[direction])
+        return ask(self._settings, query, self._settle(timeout) if fresh else timeout)
+
+    def delete(self, pattern: str, tags: TagMap | None = None, *,
+               timeout: float | None = DEFAULT_TIMEOUT) -> int:
+        """Removes the series that match, with what this client has pushed to them, and returns how
+        many. After an InDoubtError it may or may not have taken effect."""
+        return delete(self._settings, pattern, _pairs(tags), self._settle(timeout))
 
     def counters(self) -> Counters:
         """What became of the samples that this process pushed."""

@@ -38,6 +38,8 @@ push = _shortcut(Client.push)
 push_summary = _shortcut(Client.push_summary)
 flush = _shortcut(Client.flush)
 query = _shortcut(Client.query)
+compare = _shortcut(Client.compare)
+delete = _shortcut(Client.delete)
 counters = _shortcut(Client.counters)
 
 

@@ -22,21 +22,30 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
 Strings = POINTER(c_char_p)
 Tags = tuple[tuple[str, str], ...]
 FIGURES = ("count", "sum", "mean", "m2", "variance", "stddev", "sample_variance", "sample_stddev",
-           "min", "max", "last")
+           "min", "max", "last", "score")
+DIRECTIONS = {"both": 1, "high": 2, "low": 3}
 
 
 class Query(ctypes.Structure):
-    _fields_ = [("size", c_size_t), ("pattern", c_char_p), ("tags", Strings), ("fresh", c_int64)]
+    _fields_ = [("size", c_size_t), ("pattern", c_char_p), ("tags", Strings), ("fresh", c_int64),
+                ("window_ms", c_int64), ("merge", c_int64), ("by", Strings), ("compare", c_int64)]
 
 
 class Coverage(ctypes.Structure):
     _fields_ = [("epoch", c_uint64), ("age_seconds", c_double), ("stale", c_bool),
                 ("nodes_reporting", c_uint32), ("nodes_expected", c_uint32),
-                ("from_unix_ms", c_int64), ("to_unix_ms", c_int64), ("absent", Strings)]
+                ("from_unix_ms", c_int64), ("to_unix_ms", c_int64), ("absent", Strings),
+                ("window_ms", c_int64), ("clipped", c_bool)]
 
 
 class Statistics(ctypes.Structure):
-    _fields_ = [("name", c_char_p), ("tags", Strings), *((name, c_double) for name in FIGURES)]
+    _fields_ = [("name", c_char_p), ("tags", Strings), *((name, c_double) for name in FIGURES),
+                ("odd", c_bool)]
+
+
+class Comparison(ctypes.Structure):
+    _fields_ = [("left_out", c_uint64), ("too_few", c_bool),
+                *((name, c_double) for name in ("median", "scale", "between_ss", "within_ss", "f"))]
 
 
 class Refusal(ctypes.Structure):
@@ -70,9 +79,11 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "refusal_at": (POINTER(Refusal), c_void_p, c_size_t),
     "ask": (c_int, c_void_p, POINTER(Query), c_int, POINTER(c_void_p)),
     "answer_coverage": (POINTER(Coverage), c_void_p),
+    "answer_comparison": (POINTER(Comparison), c_void_p),
     "answer_size": (c_size_t, c_void_p),
     "answer_at": (POINTER(Statistics), c_void_p, c_size_t),
     "answer_free": (None, c_void_p),
+    "delete": (c_int, c_void_p, c_char_p, Strings, c_int, POINTER(c_uint64)),
 }
 
 

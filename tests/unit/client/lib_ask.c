@@ -63,6 +63,48 @@ TEST(a_question_passes_a_silent_server_and_is_answered_whole_or_not_at_all)
     mock_stop(&node);
 }
 
+static void *drop_a_delete(void *node)
+{
+    mock_accept(node);
+    mock_welcome(node, 5, false, 0);
+    mock_hear(node, REMOVE);
+    shutdown(((struct mock *)node)->peer, SHUT_RDWR);
+    return NULL;
+}
+
+TEST(a_delete_without_a_reply_is_in_doubt_and_goes_to_no_other_server)
+{
+    struct mock node = mock_listen(), other = mock_listen();
+    char servers[80];
+    snprintf(servers, sizeof servers, "%s,%s", node.address, other.address);
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, drop_a_delete, &node), 0);
+    welford *handle;
+    assert_ok(welford_open(servers, &handle));
+    assert_int_equal(welford_delete(handle, "", NULL, 10000, NULL), WELFORD_INVALID);
+    assert_int_equal(welford_delete(handle, "x", NULL, 10000, NULL), WELFORD_IN_DOUBT);
+    assert_int_equal(poll(&(struct pollfd){other.listener, POLLIN, 0}, 1, 0), 0);
+    pthread_join(thread, NULL);
+    welford_close(handle, 0);
+    mock_stop(&node);
+    mock_stop(&other);
+}
+
+TEST(a_query_is_read_only_as_far_as_its_size)
+{
+    struct mock silent = mock_listen();
+    welford *handle;
+    welford_answer *answer;
+    struct welford_query query = WELFORD_QUERY_INIT;
+    query.compare = 9;
+    assert_ok(welford_open(silent.address, &handle));
+    assert_int_equal(welford_ask(handle, &query, 0, &answer), WELFORD_INVALID);
+    query.size = offsetof(struct welford_query, window_ms);
+    assert_int_equal(welford_ask(handle, &query, 0, &answer), WELFORD_TIMED_OUT);
+    welford_close(handle, 0);
+    mock_stop(&silent);
+}
+
 TEST(a_bad_address_is_reported_by_every_call)
 {
     welford *handle;
@@ -76,6 +118,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_question_passes_a_silent_server_and_is_answered_whole_or_not_at_all),
+        cmocka_unit_test(a_delete_without_a_reply_is_in_doubt_and_goes_to_no_other_server),
+        cmocka_unit_test(a_query_is_read_only_as_far_as_its_size),
         cmocka_unit_test(a_bad_address_is_reported_by_every_call),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

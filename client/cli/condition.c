@@ -1,0 +1,91 @@
+#include "client/cli/condition.h"
+
+#include <math.h>
+#include <strings.h>
+
+#include "proto/text.h"
+
+#define BLANKS " \t\r\n"
+#define SIGNS "<>=!"
+
+static const struct relation relations[] = {
+    {"<", .below = true},
+    {"<=", .below = true, .equal = true},
+    {">", .above = true},
+    {">=", .above = true, .equal = true},
+    {"==", .equal = true},
+    {"=", .equal = true},
+    {"!=", .below = true, .above = true},
+};
+
+/* A run of signs, or of anything else up to a blank. Empty at the end. */
+static struct text next_word(const char **at)
+{
+    const char *start = *at + strspn(*at, BLANKS);
+    size_t signs = strspn(start, SIGNS), size = signs ? signs : strcspn(start, BLANKS SIGNS);
+    *at = start + size;
+    return (struct text){start, size};
+}
+
+static bool is_word(struct text word, const char *name)
+{
+    return word.size == strlen(name) && strncasecmp(word.data, name, word.size) == 0;
+}
+
+static bool expected(const char *what, struct text found, struct error *error)
+{
+    if (found.size == 0)
+        return error_set(error, REASON(BAD_REQUEST), "it ends where it needs %s", what);
+    return error_set(error, REASON(BAD_REQUEST), "\"%s\" stands where it needs %s",
+                     TEXT_EXCERPT(found), what);
+}
+
+static bool parse_clause(const char **at, struct clause *clause, struct error *error)
+{
+    *clause = (struct clause){0};
+    struct text word = next_word(at);
+    while (clause->field < FIELD_END && !is_word(word, field_names[clause->field]))
+        clause->field++;
+    if (clause->field == FIELD_END)
+        return expected("a field: count, sum, mean, variance, stddev, sample_variance, "
+                        "sample_stddev, m2, min, max or last",
+                        word, error);
+    word = next_word(at);
+    for (size_t i = 0; i < sizeof relations / sizeof *relations; i++)
+        if (is_word(word, relations[i].sign))
+            clause->relation = &relations[i];
+    if (!clause->relation)
+        return expected("<, <=, >, >=, == or !=, in quotes against the shell", word, error);
+    word = next_word(at);
+    return (number_parse(word.data, word.size, &clause->bound) && isfinite(clause->bound)) ||
+           expected("a number, such as 0.5 or 1e-6", word, error);
+}
+
+bool condition_parse(const char *text, struct condition *condition, struct error *error)
+{
+    for (condition->count = 0; condition->count < CONDITION_MAX_CLAUSES;) {
+        if (!parse_clause(&text, &condition->clauses[condition->count++], error))
+            return false;
+        struct text word = next_word(&text);
+        if (word.size == 0)
+            return true;
+        if (!is_word(word, "and"))
+            return expected("\"and\" or its end", word, error);
+    }
+    return error_set(error, REASON(BAD_REQUEST), "it has more than the limit of %d comparisons",
+                     CONDITION_MAX_CLAUSES);
+}
+
+const struct clause *condition_unmet(const struct condition *condition,
+                                     const Welford__Statistics *series)
+{
+    for (size_t i = 0; i < condition->count; i++) {
+        const struct clause *clause = &condition->clauses[i];
+        double value = field_value(series, clause->field);
+        if (!((clause->relation->below && value < clause->bound) ||
+              (clause->relation->equal && value == clause->bound) ||
+              (clause->relation->above && value > clause->bound)))
+            return clause;
+    }
+    return NULL;
+}

@@ -1,0 +1,29 @@
+/* The figures of a series, under the names that they have in JSON. Pure. */
+#pragma once
+
+#include "client/cli/figure.h"
+#include "proto/error.h"
+
+enum field {
+    FIELD_COUNT,
+    FIELD_SUM,
+    FIELD_MEAN,
+    FIELD_VARIANCE,
+    FIELD_STDDEV,
+    FIELD_SAMPLE_VARIANCE,
+    FIELD_SAMPLE_STDDEV,
+    FIELD_M2,
+    FIELD_MIN,
+    FIELD_MAX,
+    FIELD_LAST,
+    FIELD_END,
+};
+
+extern const char *const field_names[FIELD_END];
+
+/* NaN where it is not defined. */
+double field_value(const Welford__Statistics *series, enum field field);
+
+/* For people. Returns `out`. */
+const char *field_figure(const Welford__Statistics *series, enum field field,
+                         char out[FIGURE_SIZE]);

@@ -1,0 +1,177 @@
+#include "client/cli/listing.h"
+
+#include <ctype.h>
+#include <math.h>
+
+#include "client/cli/output.h"
+#include "client/cli/selection.h"
+#include "proto/duration.h"
+
+const char *listing_label(const Welford__Statistics *series, char out[LABEL_SIZE])
+{
+    struct text name = text_of_bytes(series->name);
+    size_t used = (size_t)snprintf(out, LABEL_SIZE, "%.*s", (int)name.size, name.data);
+    for (size_t i = 0; i < series->n_tags && used < LABEL_SIZE; i++) {
+        struct text key = text_of_bytes(series->tags[i]->key);
+        struct text value = text_of_bytes(series->tags[i]->value);
+        used += (size_t)snprintf(out + used, LABEL_SIZE - used, "%c%.*s=%.*s%s", i == 0 ? '{' : ',',
+                                 (int)key.size, key.data, (int)value.size, value.data,
+                                 i + 1 == series->n_tags ? "}" : "");
+    }
+    return out;
+}
+
+void listing_heading(FILE *out, const Welford__Answer *page)
+{
+    const Welford__Coverage *coverage = page->coverage;
+    if (!coverage)
+        return;
+    output_coverage(out, coverage);
+    if (coverage->clipped)
+        fprintf(out, "CLIPPED: the window of %s is longer than the history.\n",
+                duration_format(coverage->window_ms, (char[DURATION_TEXT_SIZE]){0}));
+    if (page->n_series == 0 && !page->more)
+        return;
+    double seconds = ((double)coverage->to_unix_ms - (double)coverage->from_unix_ms) / 1000;
+    fprintf(out, "Covers the %s since %s.\nVariance and stddev divide by the count.\n\n",
+            figure_seconds(seconds, FIGURE),
+            json_format_time(coverage->from_unix_ms, (char[JSON_TIME_SIZE]){0}));
+}
+
+/* ---- The table ---- */
+
+void listing_start(struct table *table, FILE *out, const enum field *fields)
+{
+    static char alignment[TABLE_MAX_COLUMNS + 1];
+    char titles[TABLE_MAX_COLUMNS][FIGURE_SIZE] = {{0}};
+    const char *cells[TABLE_MAX_COLUMNS] = {"SERIES"};
+    char *end = stpcpy(alignment, "l");
+    for (size_t i = 0; fields[i] != FIELD_END; i++) {
+        for (size_t at = 0; field_names[fields[i]][at]; at++)
+            titles[i][at] = (char)toupper(field_names[fields[i]][at]);
+        cells[i + 1] = titles[i];
+        end = stpcpy(end, "r");
+    }
+    table_start(table, out, alignment);
+    table_add(table, cells);
+}
+
+static void add_row(struct table *table, const enum field *fields, const char *label,
+                    const Welford__Statistics *series)
+{
+    char figures[TABLE_MAX_COLUMNS][FIGURE_SIZE];
+    const char *cells[TABLE_MAX_COLUMNS] = {label};
+    for (size_t i = 0; fields[i] != FIELD_END; i++)
+        cells[i + 1] = field_figure(series, fields[i], figures[i]);
+    table_add(table, cells);
+}
+
+void listing_add(struct table *table, const enum field *fields, const char *label,
+                 const Welford__Statistics *series)
+{
+    add_row(table, fields, label, series);
+    for (size_t i = 0; i < series->n_buckets; i++) {
+        const Welford__Bucket *bucket = series->buckets[i];
+        char span[JSON_TIME_SIZE + FIGURE_SIZE + 8];
+        double seconds = ((double)bucket->to_unix_ms - (double)bucket->from_unix_ms) / 1000;
+        snprintf(span, sizeof span, "  %s, %s",
+                 json_format_time(bucket->from_unix_ms, (char[JSON_TIME_SIZE]){0}),
+                 figure_seconds(seconds, FIGURE));
+        Welford__Statistics part = {.count = bucket->count,
+                                    .sum = NAN,
+                                    .mean = bucket->mean,
+                                    .m2 = bucket->m2,
+                                    .min = bucket->min,
+                                    .max = bucket->max,
+                                    .last = NAN};
+        add_row(table, fields, span, &part);
+    }
+}
+
+static void print_series(struct listing *listing, const Welford__Answer *page)
+{
+    static const enum field fields[] = {FIELD_COUNT, FIELD_MEAN, FIELD_STDDEV, FIELD_VARIANCE,
+                                        FIELD_MIN,   FIELD_MAX,  FIELD_LAST,   FIELD_END};
+    char label[LABEL_SIZE];
+    if (listing->series_count == 0 && page->n_series > 0)
+        listing_start(listing->table, stdout, fields);
+    for (size_t i = 0; i < page->n_series && output_is_open(); i++)
+        listing_add(listing->table, fields, listing_label(page->series[i], label), page->series[i]);
+}
+
+/* ---- Asking ---- */
+
+static void note_tags(struct listing *listing, const Welford__Statistics *series)
+{
+    for (size_t by = 0; by < listing->query->n_by; by++)
+        for (size_t i = 0; i < series->n_tags && !listing->has_by[by]; i++)
+            listing->has_by[by] = text_equal(text_of_bytes(series->tags[i]->key),
+                                             text_of_bytes(listing->query->by[by]));
+}
+
+static bool take_page(const Welford__Reply *reply, void *context)
+{
+    struct listing *listing = context;
+    if (reply->body_case != WELFORD__REPLY__BODY_ANSWER)
+        return false;
+    const Welford__Answer *page = reply->answer;
+    if (listing->json) {
+        json_put_page(output_json(), page);
+    } else {
+        listing_heading(stdout, page);
+        (listing->print ? listing->print : print_series)(listing, page);
+    }
+    for (size_t i = 0; i < page->n_series; i++)
+        note_tags(listing, page->series[i]);
+    if (page->comparison)
+        listing->left_out = page->comparison->left_out;
+    listing->begun = true;
+    listing->series_count += page->n_series;
+    listing->complete = !page->more;
+    return output_is_open();
+}
+
+static enum exit_status nothing_to_compare(const Welford__Query *query, struct error *error)
+{
+    struct text key = query->n_by == 1 ? text_of_bytes(query->by[0]) : text_of("");
+    error_format(error, REASON(NOT_FOUND), "no series of \"%s\" has %s%s%s%s",
+                 TEXT_EXCERPT(text_of_bytes(query->pattern)),
+                 key.size ? "the tag \"" : "all the tags of --by", TEXT_EXCERPT(key),
+                 key.size ? "\"" : "", selection_advise_on_tag(key));
+    return EXIT_REFUSED;
+}
+
+static enum exit_status judge_match(const struct listing *listing, struct error *error)
+{
+    const Welford__Query *query = listing->query;
+    if (listing->series_count == 0)
+        return listing->left_out ? nothing_to_compare(query, error)
+                                 : selection_not_found(query, error);
+    for (size_t i = 0; i < query->n_by; i++)
+        if (!listing->has_by[i])
+            output_warn("no matching series has the tag \"%s\"%s",
+                        TEXT_EXCERPT(text_of_bytes(query->by[i])),
+                        selection_advise_on_tag(text_of_bytes(query->by[i])));
+    return EXIT_DONE;
+}
+
+enum exit_status listing_ask(struct listing *listing, const struct invocation *invocation,
+                             const Welford__Request *request, struct error *error)
+{
+    static struct table table;
+    listing->table = &table;
+    listing->query = request->query;
+    listing->json = invocation->json;
+    enum exit_status status = command_ask(invocation, request, take_page, listing, error);
+    if (listing->json && listing->begun)
+        json_end_answer(output_json());
+    table_flush(&table);
+
+    if (status != EXIT_DONE && listing->begun)
+        error_prefix(error, "the answer broke off after %zu series", listing->series_count);
+    if (status != EXIT_DONE)
+        return status;
+    if (!listing->complete)
+        return output_is_open() ? command_unexpected_reply(error) : EXIT_DONE;
+    return judge_match(listing, error);
+}

@@ -1,0 +1,36 @@
+/* An answer as it is printed, page by page: in JSON, or as a table for people. */
+#pragma once
+
+#include "client/cli/command.h"
+#include "client/cli/field.h"
+#include "client/cli/table.h"
+#include "proto/key.h"
+
+#define LABEL_SIZE (KEY_MAX_BYTES + 2)
+
+/* name{k=v,k=v}. Returns `out`. */
+const char *listing_label(const Welford__Statistics *series, char out[LABEL_SIZE]);
+
+/* What an answer covers, from its first page. */
+void listing_heading(FILE *out, const Welford__Answer *page);
+
+/* `fields` ends in FIELD_END. A series has a row, and one more for each bucket of its timeline. */
+void listing_start(struct table *table, FILE *out, const enum field *fields);
+void listing_add(struct table *table, const enum field *fields, const char *label,
+                 const Welford__Statistics *series);
+
+struct listing {
+    /* Adds a page's rows to the table, which it starts while `series_count` is 0. NULL gives the
+     * usual columns. It is not called for JSON. */
+    void (*print)(struct listing *listing, const Welford__Answer *page);
+    struct table *table;
+    const Welford__Query *query;
+    bool json, begun, complete;
+    size_t series_count; /* on earlier pages */
+    uint64_t left_out;   /* of a comparison */
+    bool has_by[KEY_MAX_TAGS];
+};
+
+/* Asks and prints. No series is a failure. The caller sets only `print`. */
+enum exit_status listing_ask(struct listing *listing, const struct invocation *invocation,
+                             const Welford__Request *request, struct error *error);

@@ -1,0 +1,160 @@
+/* welford wait */
+#include <inttypes.h>
+#include <math.h>
+
+#include "client/cli/condition.h"
+#include "client/cli/follow.h"
+#include "client/cli/listing.h"
+#include "client/cli/output.h"
+#include "client/cli/selection.h"
+#include "proto/duration.h"
+
+static const char *until, *min_series;
+static int64_t timeout_ms = -1;
+
+static const struct option options[] = {
+    {"until", 0, "CONDITION", "such as 'last < 1e-6 and count >= 10'", .string = &until},
+    {"min-series", 0, "N", "at least this many series must match (1)", .string = &min_series},
+    OPTION_TAG,
+    OPTION_WINDOW,
+    OPTION_MERGE,
+    OPTION_BY,
+    {"timeout", 0, "DURATION", "give up after this long, with status 3 (never)",
+     .duration_ms = &timeout_ms},
+    {0},
+};
+
+/* How one answer stands against the condition. */
+struct verdict {
+    uint64_t epoch;
+    bool stale;
+    size_t series_count, unmet_count;
+    char first_unmet[256];
+};
+
+struct waiting {
+    struct condition condition;
+    size_t min_series;
+    struct verdict open, last;
+    bool answered, lost;
+};
+
+static void judge_series(struct waiting *waiting, const Welford__Statistics *series)
+{
+    struct verdict *verdict = &waiting->open;
+    const struct clause *clause = condition_unmet(&waiting->condition, series);
+    verdict->series_count++;
+    if (!clause || verdict->unmet_count++ > 0)
+        return;
+    double value = field_value(series, clause->field);
+    snprintf(verdict->first_unmet, sizeof verdict->first_unmet, "%s, whose %s is %s and not %s %s",
+             TEXT_EXCERPT(text_of(listing_label(series, (char[LABEL_SIZE]){0}))),
+             field_names[clause->field], isnan(value) ? "undefined" : number_format(value, FIGURE),
+             clause->relation->sign, number_format(clause->bound, FIGURE));
+}
+
+static bool take_page(const Welford__Answer *page, void *context)
+{
+    struct waiting *waiting = context;
+    if (page->coverage)
+        waiting->open = (struct verdict){page->coverage->epoch, .stale = page->coverage->stale};
+    for (size_t i = 0; i < page->n_series; i++)
+        judge_series(waiting, page->series[i]);
+    if (page->more)
+        return true;
+    waiting->last = waiting->open;
+    waiting->answered = true;
+    waiting->lost = false;
+    return waiting->last.stale || waiting->last.unmet_count > 0 ||
+           waiting->last.series_count < waiting->min_series;
+}
+
+static void note_break(const struct error *cause, bool news, void *context)
+{
+    struct waiting *waiting = context;
+    waiting->lost |= news;
+    if (news)
+        output_warn("%s; trying again", cause->text);
+}
+
+/* Takes the last attempt's error. */
+static void explain_timeout(const struct waiting *waiting, const Welford__Query *query,
+                            struct error *error)
+{
+    const struct verdict *last = &waiting->last;
+    if (!waiting->answered)
+        error_prefix(error, "no fresh answer came");
+    else if (last->unmet_count > 0)
+        error_format(error, REASON(TIMED_OUT), "it is unmet for %zu of %zu series, such as %s",
+                     last->unmet_count, last->series_count, last->first_unmet);
+    else if (last->series_count == 0)
+        selection_not_found(query, error);
+    else if (last->series_count < waiting->min_series)
+        error_format(error, REASON(TIMED_OUT), "it holds for %zu series, and --min-series is %zu",
+                     last->series_count, waiting->min_series);
+    else
+        error_format(error, REASON(TIMED_OUT), "it holds, but newer samples may be missing");
+    if (waiting->answered && (waiting->lost || last->stale))
+        error_prefix(error, waiting->lost ? "the node is lost, and in its last answer"
+                                          : "the answer is stale");
+    error_prefix(error, "gave up after %s",
+                 duration_format(timeout_ms, (char[DURATION_TEXT_SIZE]){0}));
+    error->reason = REASON(TIMED_OUT);
+}
+
+static bool read_options(struct waiting *waiting, struct error *error)
+{
+    double least = 1;
+    if (!until)
+        return error_set(error, REASON(BAD_REQUEST),
+                         "say what to wait for, as in --until 'last < 1e-6'");
+    if (timeout_ms == 0)
+        return error_set(error, REASON(BAD_REQUEST), "--timeout must be above 0");
+    if (min_series && !(number_parse(min_series, strlen(min_series), &least) && least >= 1 &&
+                        least <= UINT32_MAX && least == floor(least)))
+        return error_set(error, REASON(BAD_REQUEST), "--min-series is a whole number from 1 up");
+    waiting->min_series = (size_t)least;
+    return condition_parse(until, &waiting->condition, error) || error_wrap(error, "--until");
+}
+
+static enum exit_status run(const struct invocation *invocation, struct error *error)
+{
+    if (invocation->operands.count == 0 || !*invocation->operands.items[0])
+        return usage_error(error, "name the series to wait for");
+    struct waiting waiting = {0};
+    Welford__Request *request = selection_query(invocation, error);
+    if (!request || !read_options(&waiting, error))
+        return EXIT_USAGE;
+    request->query->fresh = true;
+
+    struct follower follower = {take_page, note_break, &waiting, .waits_for_node = true,
+                                timeout_ms < 0 ? FOLLOW_FOREVER : command_now_ms() + timeout_ms};
+    enum exit_status status = follow(invocation, request, &follower, error);
+    if (status == EXIT_NO_ANSWER)
+        explain_timeout(&waiting, request->query, error);
+    if (invocation->json && waiting.answered) {
+        json_put_count(output_json(), "epoch", waiting.last.epoch);
+        json_put_count(output_json(), "matched", waiting.last.series_count);
+        json_put_count(output_json(), "unmet", waiting.last.unmet_count);
+    } else if (status == EXIT_DONE) {
+        printf("The condition holds for %zu series in epoch %" PRIu64 ".\n",
+               waiting.last.series_count, waiting.last.epoch);
+    }
+    return status;
+}
+
+const struct command wait_command = {
+    .name = "wait",
+    .summary = "block until a condition holds for every matching series",
+    .usage = "Usage: welford wait NAME --until CONDITION [--min-series N] [--window DURATION]\n"
+             "                         [--timeout DURATION]\n\n"
+             "Returns once the condition holds for every series that matches, in one epoch\n"
+             "that is not stale. A condition is a field, one of < <= > >= == != and a number;\n"
+             "join several with \"and\". The fields are count, sum, mean, variance, stddev,\n"
+             "sample_variance, sample_stddev, m2, min, max and last.\n",
+    .examples = "  welford wait residual --until 'last < 1e-6' --min-series 64 --timeout 1h\n"
+                "  welford wait loss --merge --window 1m --until 'stddev < 0.01 and count > 99'\n",
+    .options = options,
+    .max_operands = 1,
+    .run = run,
+};

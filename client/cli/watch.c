@@ -1,0 +1,205 @@
+/* welford watch */
+#include <unistd.h>
+#include <unistr.h>
+#include <uniwidth.h>
+
+#include "client/cli/follow.h"
+#include "client/cli/listing.h"
+#include "client/cli/output.h"
+#include "client/cli/screen.h"
+#include "client/cli/selection.h"
+
+#define FRAME_BYTES (1 << 20)
+
+static const struct option options[] = {
+    OPTION_TAG, OPTION_FRESH, OPTION_WINDOW, OPTION_MERGE, OPTION_BY, OPTION_TIMELINE, {0},
+};
+
+/* ---- A JSON line an epoch ---- */
+
+struct lines {
+    uint64_t epoch;
+    bool any, stale, repeated, open;
+};
+
+static bool print_line(const Welford__Answer *page, void *context)
+{
+    struct lines *lines = context;
+    const Welford__Coverage *coverage = page->coverage;
+    if (coverage) {
+        lines->repeated =
+            lines->any && coverage->epoch == lines->epoch && !coverage->stale && !lines->stale;
+        lines->epoch = coverage->epoch;
+        lines->stale = coverage->stale;
+    }
+    if (lines->repeated)
+        return true;
+    json_put_page(output_json(), page);
+    lines->open = page->more;
+    lines->any = !page->more;
+    if (!page->more)
+        output_end_json();
+    return output_is_open();
+}
+
+static void break_line(const struct error *cause, bool news, void *context)
+{
+    struct lines *lines = context;
+    if (lines->open) {
+        json_end_answer(output_json());
+        json_put_error(output_json(), cause);
+        output_end_json();
+    }
+    lines->open = false;
+    if (news)
+        output_warn("%s; trying again", cause->text);
+}
+
+/* ---- A live table ---- */
+
+struct view {
+    FILE *out; /* writes to `next` */
+    char next[FRAME_BYTES], shown[FRAME_BYTES];
+    struct table table;
+    struct screen_size size;
+    int rows_left; /* for series and their buckets */
+    size_t series_count, hidden_count;
+};
+
+/* A narrow terminal loses the later ones. */
+static const enum field fields[] = {FIELD_COUNT, FIELD_MEAN, FIELD_STDDEV, FIELD_LAST,
+                                    FIELD_MIN,   FIELD_MAX,  FIELD_END};
+
+static void begin_frame(struct view *view, const Welford__Answer *page)
+{
+    rewind(view->out);
+    listing_heading(view->out, page);
+    fflush(view->out);
+    view->size = screen_size();
+    view->rows_left = view->size.rows - 2; /* the titles, and the count of the rest */
+    for (long i = ftell(view->out); i-- > 0;)
+        view->rows_left -= view->next[i] == '\n';
+    view->series_count = view->hidden_count = 0;
+    listing_start(&view->table, view->out, fields);
+    view->table.max_width = view->size.columns;
+}
+
+/* Keeps the end, which has the tags that tell series apart. */
+static const char *shorten(const char *label, int columns, char out[LABEL_SIZE])
+{
+    const uint8_t *tail = (const uint8_t *)label;
+    int width = u8_strwidth(tail, "UTF-8");
+    if (width <= columns)
+        return label;
+    for (ucs4_t character; *tail && width >= columns;) {
+        tail += u8_mbtouc(&character, tail, strlen((const char *)tail));
+        width -= uc_width(character, "UTF-8");
+    }
+    snprintf(out, LABEL_SIZE, "…%s", tail);
+    return out;
+}
+
+static void add_series(struct view *view, const Welford__Statistics *series)
+{
+    char label[LABEL_SIZE], shorter[LABEL_SIZE];
+    int half = view->size.columns / 2;
+    view->series_count++;
+    if (view->rows_left <= 0) {
+        view->hidden_count++;
+        return;
+    }
+    /* Of a timeline that does not fit, the newest buckets. */
+    Welford__Statistics part = *series;
+    size_t room = (size_t)--view->rows_left;
+    if (part.n_buckets > room) {
+        part.buckets += part.n_buckets - room;
+        part.n_buckets = room;
+    }
+    view->rows_left -= (int)part.n_buckets;
+    listing_add(&view->table, fields,
+                shorten(listing_label(series, label),
+                        half < TABLE_COLUMN_MAX_WIDTH ? half : TABLE_COLUMN_MAX_WIDTH, shorter),
+                &part);
+}
+
+static void end_frame(struct view *view)
+{
+    if (view->series_count > 0)
+        table_flush(&view->table);
+    else
+        fputs("\nNo series matches yet.\n", view->out);
+    if (view->hidden_count > 0)
+        fprintf(view->out, "… and %zu more series\n", view->hidden_count);
+    fflush(view->out);
+    snprintf(view->shown, sizeof view->shown, "%.*s", (int)ftell(view->out), view->next);
+    screen_draw(view->shown);
+}
+
+static bool draw_page(const Welford__Answer *page, void *context)
+{
+    struct view *view = context;
+    if (page->coverage)
+        begin_frame(view, page);
+    for (size_t i = 0; i < page->n_series; i++)
+        add_series(view, page->series[i]);
+    if (!page->more)
+        end_frame(view);
+    return output_is_open();
+}
+
+/* The last table stays, with the cause in place of its epoch and age. */
+static void draw_break(const struct error *cause, bool news, void *context)
+{
+    struct view *view = context;
+    char text[sizeof cause->text];
+    if (!news)
+        return;
+    snprintf(view->next, sizeof view->next, "LOST, and trying again: %s%s",
+             text_escape(text_of(cause->text), text, sizeof text), strchrnul(view->shown, '\n'));
+    screen_draw(view->next);
+}
+
+static enum exit_status watch_live(const struct invocation *invocation, Welford__Request *request,
+                                   struct error *error)
+{
+    static struct view view;
+    static char output_buffer[1 << 16];
+    view.out = fmemopen(view.next, sizeof view.next, "w");
+    if (!view.out)
+        return command_fail(NULL, WELFORD_NO_MEMORY, error);
+    setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer); /* or a frame would flicker */
+    struct follower follower = {draw_page, draw_break, &view, .deadline_ms = FOLLOW_FOREVER};
+    enum exit_status status = follow(invocation, request, &follower, error);
+    screen_leave();
+    fclose(view.out);
+    return status;
+}
+
+static enum exit_status run(const struct invocation *invocation, struct error *error)
+{
+    Welford__Request *request = selection_query(invocation, error);
+    if (!request)
+        return EXIT_USAGE;
+    if (!invocation->json && isatty(STDOUT_FILENO))
+        return watch_live(invocation, request, error);
+    struct lines lines = {0};
+    struct follower follower = {print_line, break_line, &lines, .deadline_ms = FOLLOW_FOREVER};
+    enum exit_status status = follow(invocation, request, &follower, error);
+    if (status != EXIT_DONE)
+        break_line(error, false, &lines);
+    return status;
+}
+
+const struct command watch_command = {
+    .name = "watch",
+    .summary = "follow series as they change",
+    .usage = "Usage: welford watch [PATTERN] [-t KEY=PATTERN]... [--window DURATION]\n"
+             "                     [--merge | --by TAG,...]\n\n"
+             "Shows a live table on a terminal, until Ctrl-C. Otherwise, or with --json, it\n"
+             "prints a line of JSON an epoch. It rides through a restart of the cluster.\n",
+    .examples = "  welford watch 'step.*' --window 1m --by node\n"
+                "  welford watch loss --merge | jq '.series[0].mean'\n",
+    .options = options,
+    .max_operands = 1,
+    .run = run,
+};
