@@ -110,8 +110,7 @@ TEST(a_table_reads_alike_however_it_was_saved)
         "host;a;b\r\nn1;1,5;-2\r\nn2;1.234,25;4",
         "host\ta\tb\rn1\t1,5\t-2\rn2\t1 234,25\t4\r",
         "host|a|b\nn1|1.5|\u22122\nn2|1'234.25|+4\n\x1a",
-        "\xef\xbb\xbf\"host\",\"a\",\"b\"\n\"n,1\",\"1,5\",\"-2\"\n\"n\n\"\"2\",\"1234,25\","
-        "\"4\"\n",
+        "\xef\xbb\xbf\"host\",\"a\",\"b\"\n\"n,1\",\"1,5\",\"-2\"\n\"n\n\"\"2\",\"1234,25\",4",
         " host , a , b \n n1 , \"1.5\" ,\xc2\xa0-2 \n n2 , \"1,234.25\" , 4e0\n",
         "\xef\xbb\xbfsep=;\nhost;a;b\nn1;1.5;-2\nn2;1234.25;4\n",
         "Load; by \"host\"\nMarch, 2026\n\nhost,a,b\n\nn1,1.5,-2\n,,\n  \nn2,1234.25,4\n\n",
