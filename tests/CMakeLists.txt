@@ -21,5 +21,7 @@ add_subdirectory(sim)
 add_subdirectory(bench)
 
 if(WELFORD_SANITIZE)
-  target_sources(welfordd PRIVATE cluster/keep_plugins.c)
+  foreach(program welfordd heat step_time)
+    target_sources(${program} PRIVATE cluster/keep_plugins.c)
+  endforeach()
 endif()
