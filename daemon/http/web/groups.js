@@ -1,0 +1,130 @@
+// The view of one name's groups side by side, with those that stand out marked.
+
+import {request} from './api.js';
+import {element, fill, showChoice, showNote, tagElements} from './dom.js';
+import {counted, coverage, figure} from './format.js';
+import {literal, tagParameters, tagTexts} from './pattern.js';
+import {linkTo, setting} from './route.js';
+import {Table, statisticColumn} from './table.js';
+
+// The tags to group by are those of this many series.
+const SAMPLED_SERIES = 500;
+const NAMED_IN_VERDICT = 3;
+const DIRECTIONS = [['', 'High or low'], ['high', 'High'], ['low', 'Low']];
+
+const section = document.getElementById('groups');
+let keys = [];
+let scale = {low: 0, high: 0, median: 0, step: 0};
+
+/**
+ * @param {Object} group
+ * @returns {string[]} Its tags, less the type, which all groups share.
+ */
+function label(group) {
+  return tagTexts(group).filter(tag => !tag.startsWith('metric_type=') || setting('by').includes('metric_type'));
+}
+
+/**
+ * @param {Object} group
+ * @returns {HTMLElement}
+ */
+function drawSpread({mean, stddev}) {
+  const drawing = element('div.spread', element('i.median'), element('i.band'), element('i.mean'));
+  const width = scale.high - scale.low;
+  for (const [name, value] of Object.entries({mean, low: mean - stddev, high: mean + stddev, median: scale.median}))
+    drawing.style.setProperty(`--${name}`, `${width > 0 ? 100 * (value - scale.low) / width : 50}%`);
+  return drawing;
+}
+
+const table = new Table(section.querySelector('.rows'), [
+  {
+    title: 'Group',
+    cell: group => [...group.odd ? [element('span.state.warn', 'Odd')] : [], ...tagElements(label(group))],
+    link: group => linkTo('timeline', {name: group.name, tag: tagTexts(group), only: setting('only'), merge: '1'}),
+  },
+  {title: 'Mean ± std dev', kind: '.drawing', cell: drawSpread},
+  {...statisticColumn('mean'), cell: group => figure(group.mean, scale.step)},
+  statisticColumn('stddev', '.wide'),
+  statisticColumn('count', '.wide'),
+  {title: 'Score', kind: '.number.roomy', sort: 'score', cell: ({score}) => `${score > 0 ? '+' : ''}${
+    Math.abs(score) < 1e4 ? score.toFixed(1) : score.toExponential(1)}`},
+], group => group.odd ? 'odd' : '');
+
+/**
+ * @param {Object[]} series
+ * @returns {string[]} Their tags' keys, the likeliest first: `node`, then those with most values.
+ */
+function rankKeys(series) {
+  const values = new Map();
+  for (const [key, value] of series.flatMap(one => Object.entries(one.tags)))
+    values.set(key, (values.get(key) || new Set()).add(value));
+  const weight = key => key === 'node' ? SAMPLED_SERIES + 1 : values.get(key).size;
+  return [...values.keys()].filter(key => key !== 'metric_type').sort((a, b) => weight(b) - weight(a));
+}
+
+/**
+ * @param {Object} answer
+ * @returns {HTMLElement[]}
+ */
+function verdict({series: groups, comparison}) {
+  const odd = groups.filter(group => group.odd), median = figure(comparison.median, scale.step);
+  const say = (kind, headline, detail) => [element(kind, headline), element('span.muted', detail)];
+  if (comparison.too_few) return say('b', 'Too few groups to tell', 'It takes three for one to stand out.');
+  if (odd.length === 0) return say('b.state.good', 'No group stands out', `The median of their means is ${median}.`);
+  const names = odd.slice(0, NAMED_IN_VERDICT).map(group => label(group).join(' ')).join(', ');
+  if (odd.length > 1) {
+    const more = odd.length > NAMED_IN_VERDICT ? ` and ${figure(odd.length - NAMED_IN_VERDICT)} more` : '';
+    return say('b.state.warn', `${names}${more} stand out`, `The median of the groups' means is ${median}.`);
+  }
+  return say('b.state.warn', `${names} stands out`,
+    `Its mean is ${figure(odd[0].mean, scale.step)}, ${odd[0].score > 0 ? 'above' : 'below'} the median of ${median}.`);
+}
+
+/** @param {Object} answer */
+function draw(answer) {
+  const {series: groups, comparison} = answer;
+  const low = groups.reduce((least, group) => Math.min(least, group.mean - group.stddev), Infinity);
+  const high = groups.reduce((most, group) => Math.max(most, group.mean + group.stddev), -Infinity);
+  scale = {low, high, median: comparison.median, step: high - low};
+  fill(section.querySelector('.verdict'), ...verdict(answer));
+  const leftOut = comparison.left_out ? `, without ${counted(comparison.left_out, 'series')} lacking the tag` : '';
+  fill(section.querySelector('.caption'),
+    `${counted(groups.length, 'group')}${leftOut} · the dashed line is their median · ${coverage(answer)}`);
+  table.show(groups);
+}
+
+/** @returns {string} */
+function groupBy() {
+  return setting('by') || keys[0] || '';
+}
+
+/** Shows what the URL says. */
+function enter() {
+  const by = groupBy(), offered = by && !keys.includes(by) ? [...keys, by] : keys;
+  fill(section.querySelector('h1'), setting('name'));
+  showChoice(section.querySelector('.by'), 'by', offered.map(key => [key, key]), by);
+  showChoice(section.querySelector('.direction'), 'direction', DIRECTIONS, setting('direction'));
+}
+
+/**
+ * @param {AbortSignal} signal
+ * @param {boolean} isFirst
+ */
+async function load(signal, isFirst) {
+  const selection = [['pattern', literal(setting('name'))], ...tagParameters(setting('only'))];
+  const lately = setting('window') && ` and samples in the last ${setting('window')}`;
+  let none = `No series of this name has such tags${lately}.`;
+  if (isFirst || keys.length === 0) {
+    const {series} = await request('query', [...selection, ['limit', SAMPLED_SERIES]], signal);
+    keys = rankKeys(series);
+    enter();
+    if (series.length > 0 && !groupBy()) none = 'This name has no tags to group by.';
+  }
+  const answer = groupBy() && await request('compare',
+    [...selection, ['by', groupBy()], ['direction', setting('direction')], ['window', setting('window')]], signal);
+  const hasGroups = answer && answer.series.length > 0;
+  showNote(section, hasGroups ? '' : none);
+  if (hasGroups) draw(answer);
+}
+
+export const groups = {section, tab: 'compare', table, enter, load};

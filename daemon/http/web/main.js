@@ -1,0 +1,168 @@
+// Shows the view that the URL names, and keeps it and the status fresh.
+
+import {hasToken, request, setToken} from './api.js';
+import {fill, setAttribute, showNote} from './dom.js';
+import {prefersDark, showCoverage, showLocked, showLost, showTheme, showWindows} from './frame.js';
+import {groups} from './groups.js';
+import {nodes} from './nodes.js';
+import {poll} from './poll.js';
+import {currentView, linkTo, linkWith, setting, settings} from './route.js';
+import {compare, series} from './series.js';
+import {lastStatus, recordStatus} from './status.js';
+import {timeline} from './timeline.js';
+
+/**
+ * @typedef {Object} View
+ * @property {HTMLElement} section
+ * @property {string} tab The one in the header that it belongs to.
+ * @property {Table} [table]
+ * @property {function(): void} [enter] Draws what needs no request.
+ * @property {function(AbortSignal, boolean): Promise} [load] Asks and draws; told if it is the first time.
+ */
+
+const VIEWS = new Map(Object.entries({series, timeline, compare, groups, nodes}));
+const DISPLAY_SETTINGS = ['sort', 'theme', 'as'];
+const STATUS_TIMEOUT_MS = 5000;
+const VIEW_TIMEOUT_MS = 60000;
+const TYPING_PAUSE_MS = 150;
+
+const tokenForm = document.getElementById('token');
+let view = null;
+let question = null; // the settings that the view's answer depends on
+let stopView = () => {};
+let stopStatus = () => {};
+
+/** Hides the views until a token is given. */
+function askForToken() {
+  stopStatus();
+  stopView();
+  question = null;
+  showLocked();
+  fill(document.getElementById('token-reason'), hasToken() ? 'That token was refused.' : 'Enter one that may read.');
+  tokenForm.hidden = false;
+  tokenForm.querySelector('input').focus();
+}
+
+/** Starts the view's requests anew if the URL asks something else. */
+function followQuestion() {
+  const asked = JSON.stringify([currentView(), [...settings()].filter(([key]) => !DISPLAY_SETTINGS.includes(key))]);
+  if (asked === question || !lastStatus() || !tokenForm.hidden) return;
+  question = asked;
+  stopView();
+  const {section, table, load} = view;
+  if (!load) return;
+  let isFirst = true;
+  table.rewind();
+  section.classList.add('loading');
+  stopView = poll(async signal => {
+    await load(signal, isFirst);
+    isFirst = false;
+    section.classList.remove('loading');
+  }, error => {
+    if (error.status === 401) askForToken();
+    else if (error.status || isFirst) showNote(section, error.message);
+    else section.classList.add('loading');
+  }, VIEW_TIMEOUT_MS);
+}
+
+/** Draws what depends on the status. */
+function followStatus() {
+  const status = lastStatus();
+  document.getElementById('empty').hidden = !status || status.series > 0 || view === nodes;
+  showWindows(view.section);
+  if (view === nodes) nodes.enter();
+  followQuestion();
+}
+
+/** Polls the status, which also tells whether the node is there. */
+function watchStatus() {
+  stopStatus = poll(async signal => {
+    recordStatus(await request('status', [], signal));
+    showCoverage(lastStatus());
+    followStatus();
+  }, error => {
+    if (error.status === 401) askForToken();
+    else showLost(error);
+    followStatus();
+  }, STATUS_TIMEOUT_MS);
+}
+
+/** Makes the page agree with the URL. */
+function followRoute() {
+  const previous = view;
+  view = VIEWS.get(currentView()) || series;
+  const {section, table, enter} = view;
+  showTheme();
+  VIEWS.forEach(other => { other.section.hidden = other !== view; });
+  for (const tab of document.querySelectorAll('header nav a')) {
+    tab.href = linkTo(tab.dataset.view);
+    setAttribute(tab, 'aria-current', tab.dataset.view === view.tab && 'page');
+  }
+  for (const input of section.querySelectorAll('input'))
+    if (input.value !== setting(input.name)) input.value = setting(input.name);
+  // What it last showed was about something else.
+  if (view !== previous) showNote(section, 'Loading…');
+  if (enter) enter();
+  if (table) table.show();
+  followStatus();
+  document.title = `${setting('name') || section.querySelector('h1').textContent} · Welford`;
+  if (previous && view !== previous) section.querySelector('h1').focus();
+}
+
+/**
+ * Keeps a field's text in the URL. One spell of typing is one step for the Back button.
+ * @param {HTMLInputElement} input
+ */
+function bindField(input) {
+  let timer, lastWritten = null;
+  const write = () => {
+    clearTimeout(timer);
+    if (input.value === setting(input.name) || !view.section.contains(input)) return;
+    const address = linkWith({[input.name]: input.value});
+    if (location.hash === lastWritten) history.replaceState(null, '', address);
+    else history.pushState(null, '', address);
+    lastWritten = location.hash;
+    followRoute();
+  };
+  input.addEventListener('input', () => {
+    clearTimeout(timer);
+    timer = setTimeout(write, TYPING_PAUSE_MS);
+  });
+  input.addEventListener('blur', () => {
+    write();
+    lastWritten = null;
+  });
+  input.addEventListener('keydown', event => {
+    if (event.key !== 'ArrowDown' && event.key !== 'Enter') return;
+    event.preventDefault();
+    view.table.focus(0);
+  });
+}
+
+document.querySelectorAll('main input').forEach(bindField);
+
+document.addEventListener('keydown', event => {
+  const field = view.section.querySelector('input');
+  if (event.key !== '/' || event.ctrlKey || event.metaKey || event.target.matches('input') || !field) return;
+  event.preventDefault();
+  field.focus();
+  field.select();
+});
+
+document.getElementById('theme').addEventListener('click', () => {
+  location.replace(linkWith({theme: document.documentElement.dataset.theme === 'dark' ? 'light' : 'dark'}));
+});
+
+tokenForm.addEventListener('submit', event => {
+  event.preventDefault();
+  setToken(tokenForm.querySelector('input').value.trim());
+  tokenForm.reset();
+  tokenForm.hidden = true;
+  watchStatus();
+});
+
+fill(document.getElementById('empty-curl'), `curl -d 'step.ms:250|ms' ${new URL('v1/push', location.href)}`);
+prefersDark.addEventListener('change', followRoute);
+addEventListener('hashchange', followRoute);
+followRoute();
+watchStatus();

@@ -1,0 +1,54 @@
+// The view and its settings, which live in the URL as #VIEW?KEY=VALUE&...
+
+const KEPT_ACROSS_VIEWS = ['window', 'theme'];
+
+/** @returns {string} */
+export function currentView() {
+  return location.hash.slice(1).split('?')[0] || 'series';
+}
+
+/** @returns {URLSearchParams} */
+export function settings() {
+  return new URLSearchParams(location.hash.replace(/^[^?]*/, ''));
+}
+
+/**
+ * @param {string} key
+ * @returns {string} Empty if it is not set.
+ */
+export function setting(key) {
+  return settings().get(key) || '';
+}
+
+/**
+ * @param {string} view
+ * @param {URLSearchParams} base
+ * @param {Object<string, string|string[]>} changes An empty value removes a setting.
+ * @returns {string}
+ */
+function address(view, base, changes) {
+  for (const [key, values] of Object.entries(changes)) {
+    base.delete(key);
+    [].concat(values).filter(Boolean).forEach(value => base.append(key, value));
+  }
+  const query = base.toString();
+  return `#${view}${query && '?'}${query}`;
+}
+
+/**
+ * @param {string} view
+ * @param {Object<string, string|string[]>} [values]
+ * @returns {string} The address of another view.
+ */
+export function linkTo(view, values = {}) {
+  const kept = [...settings()].filter(([key]) => KEPT_ACROSS_VIEWS.includes(key));
+  return address(view, new URLSearchParams(kept), values);
+}
+
+/**
+ * @param {Object<string, string|string[]>} changes
+ * @returns {string} The address of this view with other settings.
+ */
+export function linkWith(changes) {
+  return address(currentView(), settings(), changes);
+}
