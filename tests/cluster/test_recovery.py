@@ -8,6 +8,7 @@ import tarfile
 
 import pytest
 
+from asking import ask, ask_all
 from durable import Pusher, push_into_journals, totals, wait_trimmed
 from exact import assert_accurate
 from harness import ROOT, run, wait_until, welford
@@ -258,8 +259,13 @@ def test_backup_and_restore_as_documented(site):
 def test_a_stored_format_is_still_read(site, version):
     with tarfile.open(STORES / f"format-{version}.tar.gz") as archive:
         archive.extractall(site.state)
-    cluster = site.start("ash ash")
+    cluster = site.start("ash ash", "--history", "9x3650d")  # however old the files are by now
     assert_accurate(cluster[0].series("x", "-t", "k=v"), [1, 2, 30, 40, 500])
+    assert ask_all(cluster) == {"early": 9, "x v": 573, "y": 0.25, "z": 7}
+    lately = ask(cluster[0], window_ms=2**60, timeline=True)
+    assert lately.coverage.from_unix_ms > ask(cluster[0]).coverage.from_unix_ms
+    assert {s.name: [b.count for b in s.buckets] for s in lately.series} == \
+        {b"x": [1, 1, 3], b"y": [1], b"z": [1]}
     assert_accurate(cluster[0].series("y"), [0.25])
     assert cluster[0].query()["absent"] == ["birch"]
     with Client(cluster[1], **json.loads((site.state / "stream.json").read_text())) as client:
