@@ -54,11 +54,11 @@ TEST(any_mix_of_paths_gives_the_exact_moments_and_the_newest_last)
             uint32_t count = 1 + random_below(&seed, random_below(&seed, 2) ? 40 : LENGTH(ids));
             double weight = random_below(&seed, 4);
             for (uint32_t i = 0; i < count; i++) {
-                double small = random_below(&seed, 100), times = weight ? weight : 1;
+                double small = random_below(&seed, 100), times = weight > 0 ? weight : 1;
                 n += times, sum += times * small, squares += times * small * small;
                 last = values[i] = offset + small;
             }
-            if (weight)
+            if (weight > 0)
                 add_run(&intake, slot, values, count, weight);
             else
                 intake_add_scattered(&intake, &slot, ids, values, count);
