@@ -11,8 +11,10 @@ target_link_libraries(system PUBLIC proto Threads::Threads)
 
 add_subdirectory(store)
 add_subdirectory(config)
+add_subdirectory(http)
 
 pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET GLOBAL libuv)
-file(GLOB wiring CONFIGURE_DEPENDS *.c cluster/*.c net/*.c)
+file(GLOB wiring CONFIGURE_DEPENDS *.c cluster/*.c http/*.c net/*.c)
 add_executable(welfordd ${wiring})
 target_link_libraries(welfordd PRIVATE core config store system MPI::MPI_C PkgConfig::LIBUV)
+target_link_libraries(welfordd PRIVATE http_files proto_json PkgConfig::MICROHTTPD)

@@ -19,7 +19,8 @@ struct config_patterns {
 
 struct config {
     struct address listen;
-    struct address statsd; /* port 0: off */
+    struct address http, statsd; /* port 0: off */
+    struct config_patterns http_hosts;
     bool statsd_absolute_gauges;
     char *state_dir; /* NULL: memory only */
     char *node;      /* the short host name, unless --node gave another */

@@ -15,8 +15,10 @@ static const char an_action[] = "it is an action, not a setting";
 const struct config_option config_options[] = {
     {"listen", "HOST:PORT", "serve the native protocol here",
      FIELD(address, listen), .fallback = DEFAULT_SERVER, .heading = "Each node"},
-    {"http", "off", "this version serves no HTTP",
-     .type = &value_off},
+    {"http", "HOST:PORT", "serve JSON, Prometheus and the page here, or off",
+     FIELD(address_or_off, http), .fallback = "127.0.0.1:7820"},
+    {"http-host", "NAME", "answer HTTP requests for this name too; repeatable",
+     FIELD(hosts, http_hosts), .repeatable = true},
     {"statsd", "HOST:PORT", "take StatsD here, over TCP and UDP",
      FIELD(address_or_off, statsd), .fallback = "off"},
     {"statsd-signed-gauges", "HOW", "delta or absolute: what a gauge's + or - means",

@@ -1,5 +1,6 @@
 #include "daemon/config/values.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <strings.h>
@@ -145,10 +146,15 @@ PARSER(parse_fold)
     return true;
 }
 
-PARSER(parse_off)
+PARSER(parse_hosts)
 {
-    return strcasecmp(text, "off") == 0 ||
-           refuse(text, "is not possible: this version takes only off");
+    char lower[256] = "";
+    size_t size = strlen(text);
+    if (size == 0 || size >= sizeof lower || strspn(text, LETTERS DIGITS "._-*") < size)
+        return refuse(text, "is not one host name, with no scheme or port; * is a wildcard");
+    for (size_t i = 0; i < size - (text[size - 1] == '.'); i++)
+        lower[i] = (char)tolower(text[i]);
+    return parse_patterns(option, lower, field, error);
 }
 
 static void free_string(void *field)
@@ -169,4 +175,4 @@ const struct value_type value_is_absolute = {parse_is_absolute, NULL};
 const struct value_type value_path = {parse_path, free_string};
 const struct value_type value_name = {parse_name, free_string};
 const struct value_type value_fold = {parse_fold, NULL};
-const struct value_type value_off = {parse_off, NULL};
+const struct value_type value_hosts = {parse_hosts, free_patterns};

@@ -14,7 +14,7 @@ extern const struct value_type value_address;  /* struct address */
 extern const struct value_type value_path;     /* char * */
 extern const struct value_type value_name;     /* char *, which passes name_check */
 extern const struct value_type value_fold;     /* const struct fold * */
-extern const struct value_type value_off;      /* no field: only "off" passes */
+extern const struct value_type value_hosts;    /* struct config_patterns, in lower case */
 
 extern const struct value_type value_address_or_off; /* struct address, with port 0 for off */
 extern const struct value_type value_is_absolute;    /* bool: "absolute", and not "delta" */

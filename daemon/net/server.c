@@ -4,6 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
+#include "daemon/http/http.h"
 #include "daemon/net/native.h"
 #include "daemon/net/statsd.h"
 #include "daemon/net/statsd_tcp.h"
@@ -11,7 +12,7 @@
 
 /* For MPI, the stores and the loops. */
 #define RESERVED_DESCRIPTORS 128
-#define DESCRIPTORS_A_WORKER 4
+#define DESCRIPTORS_A_WORKER 6
 
 static unsigned connections_allowed(const struct config *config)
 {
@@ -71,6 +72,7 @@ bool server_open(struct server *server, const struct config *config, const struc
     pthread_mutex_init(&service->streams_lock, NULL);
     streams_init(&service->streams);
     if (!listen_on(server, &native_protocol, &config->listen, "--listen", error) ||
+        (config->http.port && !listen_on(server, &http_protocol, &config->http, "--http", error)) ||
         !listen_for_statsd(server, error) ||
         !store_read_streams(store, restore_stream, &service->streams, error))
         return false;

@@ -2,6 +2,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
+#include "daemon/http/http.h"
 #include "daemon/ingest/session.h"
 #include "daemon/net/connection.h"
 #include "daemon/net/lease.h"
@@ -146,21 +147,17 @@ static void take_snapshot(struct worker *worker, struct snapshot *snapshot)
     wake_tasks(worker, NEXT_EPOCH);
 }
 
-static void refuse_while_draining(struct connection *connection)
-{
-    struct error error;
-    error_format(&error, REASON(DRAINING), "this node is stopping");
-    connection->protocol->refuse(connection, &error);
-}
+static const struct error stopping = {REASON(DRAINING), "this node is stopping"};
 
 static void drain(struct worker *worker)
 {
     worker->draining = true;
     statsd_worker_drain(worker);
+    http_drain(worker);
     struct connection *connection;
     TAILQ_FOREACH (connection, &worker->connections, link)
         if (connection->state == CONNECTION_OPEN)
-            refuse_while_draining(connection);
+            connection->protocol->refuse(connection, &stopping);
 }
 
 static void do_work(struct worker *worker, const struct work *work)
@@ -180,16 +177,19 @@ static void do_work(struct worker *worker, const struct work *work)
 
 static void adopt(struct worker *worker, const struct mail *mail)
 {
-    struct connection *connection = connection_open(worker, mail->protocol, mail->descriptor);
-    if (mail->over_limit) {
-        struct error error;
+    struct error error = stopping;
+    if (mail->over_limit)
         error_format(&error, REASON(CONNECTION_LIMIT),
                      "this node is at its --max-connections of %u",
                      worker->service->max_connections);
-        connection->protocol->refuse(connection, &error);
-    } else if (worker->draining) {
-        refuse_while_draining(connection);
+    const struct error *refusal = mail->over_limit || worker->draining ? &error : NULL;
+    if (mail->protocol == &http_protocol) {
+        http_adopt(worker, mail->descriptor, refusal);
+        return;
     }
+    struct connection *connection = connection_open(worker, mail->protocol, mail->descriptor);
+    if (refusal)
+        connection->protocol->refuse(connection, refusal);
 }
 
 static void close_connections(uv_timer_t *timer)
@@ -197,11 +197,12 @@ static void close_connections(uv_timer_t *timer)
     struct connection *connection;
     TAILQ_FOREACH (connection, &((struct worker *)timer->data)->connections, link)
         connection_close(connection);
+    http_stop(timer->data);
 }
 
 static void stop_if_done(struct worker *worker)
 {
-    if (worker->stopping && TAILQ_EMPTY(&worker->connections))
+    if (worker->stopping && worker->load == 0)
         uv_stop(&worker->loop);
 }
 
@@ -326,6 +327,7 @@ void worker_free(struct worker *worker)
             seal_abandon(worker->mail.at[i].seal);
         work_free(&worker->mail.at[i].work);
     }
+    http_stop(worker);
     statsd_worker_free(worker);
     seal_abandon(intake_seal(&worker->intake));
     intake_free(&worker->intake);

@@ -48,6 +48,7 @@ struct worker {
     struct intake intake;
     struct snapshot *snapshot; /* set before the first connection comes */
     struct statsd_worker *statsd;
+    struct http *http; /* NULL until its first client */
     bool draining, stopping;
 
     /* For the length of one callback. */

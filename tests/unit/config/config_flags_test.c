@@ -74,7 +74,7 @@ TEST(wrong_values_are_named)
     assert_refused("with a unit", "--stall-timeout", "30");
     assert_refused("99999", "--listen", "127.0.0.1:99999");
     assert_refused("--fold: \"mmx\"", "--fold", "mmx");
-    assert_refused("only off", "--http", "127.0.0.1:7820");
+    assert_refused("no scheme or port", "--http-host", "stats.example.org:7820");
     assert_refused("only a shell expands", "--state-dir=~/state");
     assert_refused("longer than a path", "--state-dir", padded("/", 4095, ""));
 }

@@ -1,0 +1,10 @@
+# cmake -DOUTPUT=files.c -DFILES=a;b -P embed.cmake writes routes.h's embedded_files.
+set(source "#include \"daemon/http/routes.h\"\n\nconst struct file embedded_files[] = {\n")
+foreach(path IN LISTS FILES)
+  get_filename_component(name "${path}" NAME)
+  file(READ "${path}" hex HEX)
+  string(LENGTH "${hex}" digits)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${hex}")
+  string(APPEND source "    {\"${name}\", (const unsigned char *)\"${bytes}\", ${digits} / 2},\n")
+endforeach()
+file(WRITE "${OUTPUT}" "${source}    {0},\n};\n")

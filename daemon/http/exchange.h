@@ -1,0 +1,68 @@
+/* One request and its answer. A route writes the answer in steps, each a turn of the worker's loop,
+ * and the next step waits until the client has taken the last. So a slow reader holds one page. */
+#pragma once
+
+#include "daemon/http/client.h"
+#include "daemon/http/routes.h"
+#include "proto/json.h"
+
+enum exchange_stage {
+    EXCHANGE_READING_HEAD,
+    EXCHANGE_READING_BODY,
+    EXCHANGE_WORKING, /* the route has not settled on a status yet */
+    EXCHANGE_ANSWERING,
+};
+
+struct exchange {
+    struct worker *worker;
+    struct client *client;
+    struct MHD_Connection *connection;
+    const struct route *route;
+    const struct file *file;
+    void *state;      /* the route's, all zero at first; NULL once it has ended */
+    struct task step; /* runs the route's */
+    const char *if_late;
+
+    enum exchange_stage stage;
+    bool is_head, suspended, refused, broken;
+    unsigned status;
+    const char *content_type;
+    VEC(char) output;
+    size_t sent;
+    size_t other_bytes; /* that the route holds for the answer */
+};
+
+/* ---- For routes ---- */
+
+void exchange_write(struct exchange *exchange, const char *data, size_t size);
+void exchange_start_json(struct exchange *exchange, struct json_writer *json);
+
+/* Sends what is written, with status 200. There is more to come. */
+void exchange_send(struct exchange *exchange);
+
+/* These two end the route and free its state. */
+void exchange_finish(struct exchange *exchange, unsigned status);
+/* Counts the refusal. A `status` of 0 follows from the reason. An answer that has begun is broken
+ * off. */
+void exchange_fail(struct exchange *exchange, unsigned status, const struct error *error);
+
+unsigned exchange_status_for(reason_t reason);
+
+/* After `ms` it times out, and `if_late` says what did not happen. */
+void exchange_allow(struct exchange *exchange, int64_t ms, const char *if_late);
+
+/* NULL if there is none. */
+const char *exchange_header(const struct exchange *exchange, const char *name);
+
+/* ---- For http.c ---- */
+
+/* For a deadline or a drain. Returns false if the client cannot be told. */
+bool exchange_interrupt(struct exchange *exchange, const struct error *error);
+void exchange_cut(struct exchange *exchange, const struct error *error);
+
+void *exchange_on_begin(void *unused, const char *target, struct MHD_Connection *connection);
+enum MHD_Result exchange_on_request(void *unused, struct MHD_Connection *connection,
+                                    const char *path, const char *method, const char *version,
+                                    const char *body, size_t *body_size, void **context);
+void exchange_on_end(void *unused, struct MHD_Connection *connection, void **context,
+                     enum MHD_RequestTerminationCode code);

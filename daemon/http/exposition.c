@@ -1,0 +1,176 @@
+#include "daemon/http/exposition.h"
+
+#include <ctype.h>
+#include <math.h>
+
+#include "proto/number.h"
+
+#define ESCAPED_PREFIX "tag_"
+
+/* A count and a sum only grow without a window, and go up and down with one. */
+static const struct {
+    const char *name, *type, *help;
+} statistics[STATISTIC_COUNT] = {
+    {"count", "untyped", "The samples of a series, with their weights."},
+    {"sum", "untyped", "The sum of a series."},
+    {"mean", "gauge", "The mean of a series."},
+    {"variance", "gauge", "The variance of a series, divided by its count."},
+    {"stddev", "gauge", "The square root of the variance."},
+    {"min", "gauge", "The smallest sample of a series."},
+    {"max", "gauge", "The largest sample of a series."},
+    {"last", "gauge", "The newest sample of a series."},
+    {"score", "gauge", "How far a group's mean is from the others', in robust deviations."},
+    {"odd", "gauge", "1 if a group stands out from the others."},
+};
+
+const char *statistic_name(enum statistic statistic)
+{
+    return statistics[statistic].name;
+}
+
+static void put(struct exchange *out, const char *text)
+{
+    exchange_write(out, text, strlen(text));
+}
+
+static void put_name(struct exchange *out, const char *name)
+{
+    put(out, "welford_");
+    put(out, name);
+}
+
+/* The format also escapes a newline, which no name or tag holds. */
+static void put_label_value(struct exchange *out, struct text value)
+{
+    put(out, "=\"");
+    size_t written = 0;
+    for (size_t i = 0; i < value.size; i++) {
+        if (value.data[i] == '"' || value.data[i] == '\\') {
+            exchange_write(out, value.data + written, i - written);
+            put(out, "\\");
+            written = i;
+        }
+    }
+    exchange_write(out, value.data + written, value.size - written);
+    put(out, "\"");
+}
+
+static void put_value(struct exchange *out, double value)
+{
+    put(out, " ");
+    put(out, number_format(value, (char[NUMBER_TEXT_SIZE]){0}));
+    put(out, "\n");
+}
+
+void exposition_put_family(struct exchange *out, const char *name, const char *type,
+                           const char *help)
+{
+    const char *parts[] = {
+        "# HELP welford_", name, " ", help, "\n# TYPE welford_", name, " ", type, "\n"};
+    for (size_t i = 0; i < LENGTH(parts); i++)
+        put(out, parts[i]);
+}
+
+void exposition_put_sample(struct exchange *out, const char *name, const char *const *labels,
+                           double value)
+{
+    put_name(out, name);
+    for (size_t i = 0; labels[i]; i += 2) {
+        put(out, i == 0 ? "{" : ",");
+        put(out, labels[i]);
+        put_label_value(out, text_of(labels[i + 1]));
+    }
+    put(out, labels[0] ? "}" : "");
+    put_value(out, value);
+}
+
+void exposition_put_gauge(struct exchange *out, const char *name, const char *help, double value)
+{
+    exposition_put_family(out, name, "gauge", help);
+    exposition_put_sample(out, name, (const char *[]){NULL}, value);
+}
+
+/* ---- Tags as labels ---- */
+
+/* promtool rejects camelCase. */
+static bool stands_as_is(struct text key, size_t i)
+{
+    unsigned char byte = (unsigned char)key.data[i];
+    return byte < 0x80 && isalnum(byte) &&
+           !(i > 0 && isupper(byte) && islower((unsigned char)key.data[i - 1]));
+}
+
+static bool starts_with(struct text text, const char *prefix)
+{
+    return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_plain_label(struct text key)
+{
+    static const char *const reserved[] = {"name", "job", "instance", "le", "quantile"};
+    for (size_t i = 0; i < LENGTH(reserved); i++)
+        if (text_equal(key, text_of(reserved[i])))
+            return false;
+    for (size_t i = 0; i < key.size; i++)
+        if (key.data[i] != '_' && !stands_as_is(key, i))
+            return false;
+    /* Prometheus renames a label that its target also has to exported_NAME. */
+    return isalpha((unsigned char)key.data[0]) && !starts_with(key, ESCAPED_PREFIX) &&
+           !starts_with(key, "exported_");
+}
+
+static void put_escaped_key(struct exchange *out, struct text key)
+{
+    static const char hex[] = "0123456789ABCDEF";
+    put(out, ESCAPED_PREFIX);
+    for (size_t i = 0; i < key.size; i++) {
+        unsigned char byte = (unsigned char)key.data[i];
+        if (stands_as_is(key, i))
+            exchange_write(out, key.data + i, 1);
+        else if (byte == '_')
+            put(out, "__");
+        else
+            exchange_write(out, (char[]){'_', hex[byte >> 4], hex[byte & 15]}, 3);
+    }
+}
+
+/* To Prometheus, a label with an empty value is no label. */
+static void put_tag(struct exchange *out, struct text key, struct text value)
+{
+    put(out, ",");
+    if (value.size > 0 && is_plain_label(key))
+        exchange_write(out, key.data, key.size);
+    else
+        put_escaped_key(out, key);
+    if (value.size > 0)
+        put_label_value(out, value);
+    else
+        put(out, "_empty=\"true\"");
+}
+
+/* ---- Series ---- */
+
+void exposition_put_statistic_family(struct exchange *out, enum statistic statistic)
+{
+    exposition_put_family(out, statistics[statistic].name, statistics[statistic].type,
+                          statistics[statistic].help);
+}
+
+void exposition_put_statistic(struct exchange *out, enum statistic statistic,
+                              const Welford__Statistics *series)
+{
+    double variance = series->m2 / series->count;
+    const double values[STATISTIC_COUNT] = {
+        series->count, series->sum, series->mean, variance,      sqrt(variance),
+        series->min,   series->max, series->last, series->score, series->odd,
+    };
+    if (isnan(values[statistic]))
+        return;
+    put_name(out, statistics[statistic].name);
+    put(out, "{name");
+    put_label_value(out, text_of_bytes(series->name));
+    for (size_t i = 0; i < series->n_tags; i++)
+        put_tag(out, text_of_bytes(series->tags[i]->key), text_of_bytes(series->tags[i]->value));
+    put(out, "}");
+    put_value(out, values[statistic]);
+}

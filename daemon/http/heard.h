@@ -1,0 +1,7 @@
+/* Apart, because the kernel's header that it needs clashes with the one that libuv includes. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Whether any data has come in on a TCP socket, read or not. */
+bool socket_has_heard(int descriptor);

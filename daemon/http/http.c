@@ -1,0 +1,247 @@
+#include "daemon/http/http.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "daemon/base/log.h"
+#include "daemon/http/exchange.h"
+#include "daemon/http/heard.h"
+
+#define FIRST_REQUEST_MS 10000
+#define MAX_ANSWER_BYTES (128u << 20) /* a worker */
+#define CONNECTION_BYTES (64u << 10)  /* holds a request's head, and then a chunk of its answer */
+
+/* ---- A client ---- */
+
+struct client *client_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+void client_allow(struct client *client, int64_t ms)
+{
+    client->deadline_ms = worker_now_ms(client->http->worker) + ms;
+}
+
+void client_count_refusal(const struct client *client, const struct error *error)
+{
+    if (error->reason != REASON(DRAINING))
+        refusals_add(&client->http->worker->service->refusals, error, client->peer);
+}
+
+/* libmicrohttpd sees the socket fail, and closes it. `error` is for a request under way. */
+static void cut(struct client *client, const struct error *error)
+{
+    if (client->is_cut)
+        return;
+    client->is_cut = true;
+    if (client->exchange) {
+        exchange_cut(client->exchange, error);
+        /* A reset, since an orderly close can pass for the end of an answer. */
+        setsockopt(client->descriptor, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+                   sizeof(struct linger));
+    }
+    shutdown(client->descriptor, SHUT_RDWR);
+}
+
+static struct client *find_slowest_reader(const struct client *spared)
+{
+    struct client *slowest = NULL, *client;
+    TAILQ_FOREACH (client, &spared->http->clients, link)
+        if (client != spared && client->answer_bytes > 0 &&
+            (!slowest || client->read_ms < slowest->read_ms))
+            slowest = client;
+    return slowest;
+}
+
+void client_hold_answer(struct client *client, size_t bytes)
+{
+    struct http *http = client->http;
+    bool grows = bytes > client->answer_bytes;
+    http->answer_bytes += bytes - client->answer_bytes;
+    client->answer_bytes = bytes;
+    struct client *slowest;
+    while (grows && http->answer_bytes > MAX_ANSWER_BYTES &&
+           (slowest = find_slowest_reader(client))) {
+        struct error error;
+        error_format(&error, REASON(OVERLOADED),
+                     "unread HTTP answers fill the %u MiB that a worker keeps for them",
+                     MAX_ANSWER_BYTES >> 20);
+        cut(slowest, &error);
+    }
+}
+
+static void release_nothing(struct connection *connection)
+{
+    (void)connection;
+}
+
+const struct protocol http_protocol = {sizeof(struct connection), .closed = release_nothing};
+
+static void forget(struct client *client)
+{
+    struct worker *worker = client->http->worker;
+    if (!client->has_asked && socket_has_heard(client->descriptor)) {
+        struct error error;
+        error_format(&error, REASON(WRONG_PROTOCOL), "what was sent is not an HTTP request");
+        client_count_refusal(client, &error);
+    }
+    /* Closing a socket with unread input resets it, which could destroy the answer. */
+    int lingering = client->may_be_sending && !client->is_cut && !worker->stopping
+                        ? fcntl(client->descriptor, F_DUPFD_CLOEXEC, 0)
+                        : -1;
+    TAILQ_REMOVE(&client->http->clients, client, link);
+    free(client->refusal);
+    free(client);
+    if (lingering >= 0)
+        connection_finish(connection_open(worker, &http_protocol, lingering));
+    else
+        worker_forget_connection(worker);
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **client,
+                          enum MHD_ConnectionNotificationCode code)
+{
+    (void)connection;
+    struct http *http = context;
+    if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+        *client = http->arriving;
+        http->arriving = NULL;
+    } else {
+        forget(*client);
+    }
+}
+
+/* ---- The loop ---- */
+
+void http_wake(struct http *http)
+{
+    if (!http->run.queue)
+        worker_schedule(http->worker, &http->run, SOON);
+}
+
+/* Deadlines are kept here, so the library's only timeout is "at once". */
+static void run(struct task *task)
+{
+    struct http *http = OWNER_OF(task, struct http, run);
+    MHD_UNSIGNED_LONG_LONG timeout_ms;
+    MHD_run(http->daemon);
+    if (MHD_get_timeout(http->daemon, &timeout_ms) == MHD_YES)
+        http_wake(http);
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    http_wake(poll->data);
+}
+
+static void end_wait(struct client *client, const struct error *error)
+{
+    if (!client->exchange || !exchange_interrupt(client->exchange, error))
+        cut(client, error);
+}
+
+static void tick(struct task *task)
+{
+    struct http *http = OWNER_OF(task, struct http, tick);
+    struct client *client;
+    TAILQ_FOREACH (client, &http->clients, link) {
+        if (client->deadline_ms > worker_now_ms(http->worker))
+            continue;
+        struct error error;
+        error_format(&error, REASON(TIMED_OUT), "%s",
+                     client->exchange ? client->exchange->if_late : "");
+        end_wait(client, &error);
+    }
+    worker_schedule(http->worker, task, NEXT_TICK);
+}
+
+static struct http *start(struct worker *worker)
+{
+    struct http *http = must_zalloc(sizeof *http);
+    http->worker = worker;
+    http->run.run = run;
+    http->tick.run = tick;
+    TAILQ_INIT(&http->clients);
+    gethostname(http->host_name, sizeof http->host_name - 1);
+    /* clang-format off */
+    http->daemon = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
+        exchange_on_request, NULL,
+        MHD_OPTION_URI_LOG_CALLBACK, exchange_on_begin, NULL,
+        MHD_OPTION_NOTIFY_COMPLETED, exchange_on_end, NULL,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, http,
+        MHD_OPTION_CONNECTION_LIMIT, UINT_MAX, /* the listener has its own */
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
+        MHD_OPTION_END);
+    /* clang-format on */
+    if (!http->daemon)
+        log_fatal("start the HTTP server: %s", strerror(errno));
+    uv_poll_init(&worker->loop, &http->poll,
+                 MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
+    http->poll.data = http;
+    uv_poll_start(&http->poll, UV_READABLE, on_ready);
+    worker_schedule(worker, &http->tick, NEXT_TICK);
+    return http;
+}
+
+void http_adopt(struct worker *worker, int descriptor, const struct error *refusal)
+{
+    struct http *http = worker->http ? worker->http : (worker->http = start(worker));
+    struct client *client = http->arriving = must_zalloc(sizeof *client);
+    client->http = http;
+    client->descriptor = descriptor;
+    client->refusal = refusal ? must_copy(refusal, sizeof *refusal) : NULL;
+    client_allow(client, refusal ? REFUSED_REQUEST_MS : FIRST_REQUEST_MS);
+    TAILQ_INSERT_TAIL(&http->clients, client, link);
+
+    struct sockaddr_in6 peer = {.sin6_family = AF_INET6}; /* large enough for either family */
+    socklen_t size = sizeof peer;
+    getpeername(descriptor, (struct sockaddr *)&peer, &size);
+    peer_format((struct sockaddr *)&peer, client->peer);
+    MHD_add_connection(http->daemon, descriptor, (struct sockaddr *)&peer, size);
+    if (http->arriving) { /* the library has closed it */
+        client->has_asked = true;
+        forget(client);
+    }
+    http_wake(http);
+}
+
+/* ---- Ending ---- */
+
+static const struct error stopping = {REASON(DRAINING), "this node is stopping"};
+
+void http_drain(struct worker *worker)
+{
+    if (!worker->http)
+        return;
+    struct client *client;
+    TAILQ_FOREACH (client, &worker->http->clients, link)
+        if (client->exchange)
+            exchange_interrupt(client->exchange, &stopping);
+        else
+            cut(client, &stopping);
+}
+
+static void on_closed(uv_handle_t *poll)
+{
+    free(poll->data);
+}
+
+void http_stop(struct worker *worker)
+{
+    struct http *http = worker->http;
+    if (!http)
+        return;
+    struct client *client;
+    TAILQ_FOREACH (client, &http->clients, link)
+        cut(client, &stopping);
+    uv_close((uv_handle_t *)&http->poll, on_closed);
+    MHD_run(http->daemon); /* it may not be stopped before it has resumed every connection */
+    MHD_stop_daemon(http->daemon);
+    task_cancel(&http->run);
+    task_cancel(&http->tick);
+    worker->http = NULL;
+}

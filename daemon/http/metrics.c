@@ -1,0 +1,75 @@
+/* /metrics: the node's own health. */
+#include "daemon/http/exposition.h"
+#include "daemon/http/parameters.h"
+#include "daemon/net/status.h"
+
+#define LABELS(...) ((const char *[]){__VA_ARGS__, NULL})
+
+static void put_counter(struct exchange *out, const char *name, const char *help, uint64_t value)
+{
+    exposition_put_family(out, name, "counter", help);
+    exposition_put_sample(out, name, LABELS(NULL), (double)value);
+}
+
+/* Every reason from the start, or a rate would miss the first refusal. */
+static void put_refusals(struct exchange *out, const Welford__Status *status)
+{
+    uint64_t counts[REASON_COUNT] = {0};
+    for (size_t i = 0; i < status->n_refused; i++)
+        counts[status->refused[i]->reason] = status->refused[i]->count;
+    exposition_put_family(out, "refused_total", "counter", "What this node refused, by reason.");
+    for (reason_t reason = 0; reason < REASON_COUNT; reason++)
+        exposition_put_sample(out, "refused_total",
+                              LABELS("reason", reason_name(reason, (char[REASON_NAME_SIZE]){0})),
+                              (double)counts[reason]);
+}
+
+static void put_node(struct exchange *out, const Welford__Status *status)
+{
+    exposition_put_family(out, "info", "gauge", "Who this node is.");
+    exposition_put_sample(out, "info",
+                          LABELS("cluster", status->cluster, "node", status->node, "version",
+                                 status->version, "fold", status->fold),
+                          1);
+    exposition_put_gauge(out, "uptime_seconds", "Since this node started.", status->uptime_seconds);
+    put_counter(out, "samples_total", "Samples that this node accepted.",
+                status->simd_samples + status->scalar_samples);
+    put_counter(out, "summaries_total", "Summaries that this node accepted.", status->summaries);
+    put_refusals(out, status);
+    exposition_put_gauge(out, "connections", "Its open connections.", status->connections);
+    put_counter(out, "commits_total", "Transactions of its store.", status->store->commits);
+    exposition_put_gauge(out, "journal_bytes", "The size of its journal.",
+                         (double)status->store->journal_bytes);
+    exposition_put_gauge(out, "store_failing", "1 while it cannot commit.",
+                         status->store->error[0] != '\0');
+}
+
+static void put_cluster(struct exchange *out, const Welford__Status *status)
+{
+    exposition_put_gauge(out, "round_seconds", "From its seal to the epoch, in the last round.",
+                         status->round_seconds);
+    exposition_put_gauge(out, "age_seconds", "The age of its newest epoch.",
+                         status->coverage->age_seconds);
+    exposition_put_gauge(out, "stale", "1 while its answers are stale.", status->coverage->stale);
+    exposition_put_gauge(out, "series", "The series in the cluster.", (double)status->series);
+    exposition_put_gauge(out, "max_series", "The cluster's --max-series.",
+                         (double)status->max_series);
+    exposition_put_family(out, "node_up", "gauge", "1 if an expected node is in the running job.");
+    for (size_t i = 0; i < status->n_tree; i++)
+        exposition_put_sample(out, "node_up", LABELS("node", status->tree[i]->name),
+                              status->tree[i]->present);
+}
+
+static void serve(struct exchange *exchange)
+{
+    struct arena *arena = &exchange->worker->reply_arena;
+    const Welford__Status *status = status_describe(exchange->worker, arena);
+    exchange->content_type = EXPOSITION_TYPE;
+    put_node(exchange, status);
+    put_cluster(exchange, status);
+    arena_reset(arena);
+    exchange_finish(exchange, MHD_HTTP_OK);
+}
+
+const struct route metrics_route = {"/metrics", ACCESS_READ, .open = parameters_refuse_all,
+                                    .step = serve};

@@ -1,0 +1,234 @@
+#include "daemon/http/parameters.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "daemon/http/exposition.h"
+#include "proto/duration.h"
+#include "proto/number.h"
+
+#define DEFAULT_TIMEOUT_MS 10000
+#define MAX_TIMEOUT_MS 60000
+#define MAX_LIMIT 1e15
+
+#define READER(name)                                                                               \
+    static bool name(struct parameters *parameters, struct text value, struct error *error)
+
+#define refuse(format, ...)                                                                        \
+    error_set(error, REASON(BAD_REQUEST), "\"%s\" " format, TEXT_EXCERPT(value), ##__VA_ARGS__)
+
+static bool is(struct text text, const char *word)
+{
+    return text_equal(text, text_of(word));
+}
+
+READER(read_pattern)
+{
+    if (parameters->query.pattern.len > 0)
+        return error_set(error, REASON(BAD_REQUEST), "give either name or pattern");
+    parameters->query.pattern = text_to_bytes(value);
+    return true;
+}
+
+READER(read_tag)
+{
+    const char *equals = memchr(value.data, '=', value.size);
+    if (!equals)
+        return refuse("is not KEY=PATTERN");
+    size_t i = parameters->query.n_tags++, key_size = (size_t)(equals - value.data);
+    if (i == KEY_MAX_TAGS)
+        return refuse("is past the limit of %d tags", KEY_MAX_TAGS);
+    Welford__Tag *tag = parameters->tag_list[i] = &parameters->tags[i];
+    welford__tag__init(tag);
+    tag->key = text_to_bytes((struct text){value.data, key_size});
+    tag->value = text_to_bytes((struct text){equals + 1, value.size - key_size - 1});
+    return true;
+}
+
+READER(read_by)
+{
+    if (value.size == 0)
+        return refuse("names no tag");
+    if (parameters->query.n_by == KEY_MAX_TAGS)
+        return refuse("is past the limit of %d tags", KEY_MAX_TAGS);
+    parameters->by[parameters->query.n_by++] = text_to_bytes(value);
+    return true;
+}
+
+READER(read_statistic)
+{
+    for (unsigned i = 0; i < STATISTIC_COUNT; i++) {
+        if (is(value, statistic_name(i))) {
+            parameters->statistics |= 1u << i;
+            return true;
+        }
+    }
+    return refuse("is not count, sum, mean, variance, stddev, min, max, last, score or odd");
+}
+
+static bool read_switch(protobuf_c_boolean *on, struct text value, struct error *error)
+{
+    *on = is(value, "") || is(value, "1") || is(value, "true") || is(value, "True");
+    return *on || is(value, "0") || is(value, "false") || is(value, "False") ||
+           refuse("is not 1, true, 0 or false");
+}
+
+READER(read_fresh)
+{
+    return read_switch(&parameters->query.fresh, value, error);
+}
+
+READER(read_merge)
+{
+    return read_switch(&parameters->query.merge, value, error);
+}
+
+READER(read_timeline)
+{
+    return read_switch(&parameters->query.timeline, value, error);
+}
+
+READER(read_compare)
+{
+    protobuf_c_boolean on;
+    bool valid = read_switch(&on, value, error);
+    parameters->query.compare = on ? &parameters->compare : NULL;
+    return valid;
+}
+
+READER(read_direction)
+{
+    parameters->compare.direction = is(value, "high")  ? WELFORD__COMPARE__DIRECTION__HIGH
+                                    : is(value, "low") ? WELFORD__COMPARE__DIRECTION__LOW
+                                                       : WELFORD__COMPARE__DIRECTION__BOTH;
+    return parameters->compare.direction != WELFORD__COMPARE__DIRECTION__BOTH ||
+           is(value, "both") || refuse("is not high, low or both");
+}
+
+READER(read_window)
+{
+    return duration_parse(value, &parameters->query.window_ms, error) &&
+           (parameters->query.window_ms > 0 || refuse("is under 1ms"));
+}
+
+READER(read_timeout)
+{
+    int64_t *ms = &parameters->timeout_ms;
+    return duration_parse(value, ms, error) &&
+           ((*ms > 0 && *ms <= MAX_TIMEOUT_MS) ||
+            refuse("is not from 1ms to %ds", MAX_TIMEOUT_MS / 1000));
+}
+
+READER(read_limit)
+{
+    double limit;
+    if (!number_parse(value.data, value.size, &limit) || !(limit >= 0 && limit <= MAX_LIMIT) ||
+        limit != floor(limit))
+        return refuse("is not a whole number from 0 to %g", MAX_LIMIT);
+    parameters->limit = (uint64_t)limit;
+    return true;
+}
+
+static const struct parameter {
+    const char *name;
+    bool (*read)(struct parameters *parameters, struct text value, struct error *error);
+    enum {
+        ONCE,
+        REPEATS,
+        LIST /* repeats, and takes commas */
+    } form;
+} known[] = {
+    {"pattern", read_pattern, ONCE},     {"name", read_pattern, ONCE},
+    {"tag", read_tag, REPEATS},          {"by", read_by, LIST},
+    {"stat", read_statistic, LIST},      {"fresh", read_fresh, ONCE},
+    {"merge", read_merge, ONCE},         {"timeline", read_timeline, ONCE},
+    {"compare", read_compare, ONCE},     {"window", read_window, ONCE},
+    {"direction", read_direction, ONCE}, {"timeout", read_timeout, ONCE},
+    {"limit", read_limit, ONCE},
+};
+
+struct reading {
+    struct parameters *parameters;
+    const char *const *allowed;
+    struct error *error;
+    bool failed, seen[LENGTH(known)];
+};
+
+static const struct parameter *find(const char *const *allowed, struct text name)
+{
+    while (*allowed && !is(name, *allowed))
+        allowed++;
+    for (size_t i = 0; *allowed && i < LENGTH(known); i++)
+        if (is(name, known[i].name))
+            return &known[i];
+    return NULL;
+}
+
+static bool refuse_unknown(const char *const *allowed, struct text name, struct error *error)
+{
+    char list[256] = "none";
+    for (size_t i = 0, used = 0; allowed[i]; i++)
+        used += (size_t)snprintf(list + used, sizeof list - used, i ? ", %s" : "%s", allowed[i]);
+    return error_set(error, REASON(BAD_REQUEST), "unknown parameter \"%s\"; this path takes %s",
+                     TEXT_EXCERPT(name), list);
+}
+
+static bool read_one(struct reading *reading, struct text name, struct text value)
+{
+    struct error *error = reading->error;
+    const struct parameter *parameter = find(reading->allowed, name);
+    if (!parameter)
+        return refuse_unknown(reading->allowed, name, error);
+    if (parameter->form == ONCE && reading->seen[parameter - known])
+        return error_set(error, REASON(BAD_REQUEST), "parameter %s: it is given twice",
+                         parameter->name);
+    reading->seen[parameter - known] = true;
+    for (const char *at = value.data, *end = at + value.size;; at++) {
+        const char *comma = parameter->form == LIST ? memchr(at, ',', (size_t)(end - at)) : NULL;
+        struct text item = {at, (size_t)((comma ? comma : end) - at)};
+        if (!parameter->read(reading->parameters, item, error))
+            return error_wrap(error, "parameter %s", parameter->name);
+        if (!(at = comma))
+            return true;
+    }
+}
+
+static enum MHD_Result on_parameter(void *context, enum MHD_ValueKind kind, const char *name,
+                                    size_t name_size, const char *value, size_t value_size)
+{
+    (void)kind;
+    struct reading *reading = context;
+    reading->failed = name_size + value_size > 0 && /* a stray & */
+                      !read_one(reading, (struct text){name, name_size},
+                                (struct text){value ? value : "", value_size});
+    return reading->failed ? MHD_NO : MHD_YES;
+}
+
+bool parameters_read(struct parameters *parameters, const struct exchange *exchange,
+                     const char *const *allowed, struct error *error)
+{
+    *parameters = (struct parameters){WELFORD__QUERY__INIT, WELFORD__COMPARE__INIT,
+                                      .timeout_ms = DEFAULT_TIMEOUT_MS, .limit = UINT64_MAX};
+    parameters->query.tags = parameters->tag_list;
+    parameters->query.by = parameters->by;
+    struct reading reading = {parameters, allowed, error, .failed = false};
+    MHD_get_connection_values_n(exchange->connection, MHD_GET_ARGUMENT_KIND, on_parameter,
+                                &reading);
+    return !reading.failed;
+}
+
+void parameters_refuse_all(struct exchange *exchange)
+{
+    struct parameters parameters;
+    struct error error;
+    if (!parameters_read(&parameters, exchange, (const char *const[]){NULL}, &error))
+        exchange_fail(exchange, 0, &error);
+}
+
+void parameters_set_deadline(const struct parameters *parameters, struct exchange *exchange)
+{
+    if (parameters->query.fresh)
+        exchange_allow(exchange, parameters->timeout_ms,
+                       "no fresh epoch came within the timeout; without fresh, this node answers "
+                       "with what it has");
+}

@@ -1,0 +1,30 @@
+/* A request's parameters, read into the Query that the command would send. */
+#pragma once
+
+#include "daemon/http/exchange.h"
+#include "proto/key.h"
+
+/* Those of every route that selects series. */
+#define QUERY_PARAMETERS "pattern", "tag", "fresh", "timeout", "window", "merge", "by"
+
+/* It points into itself and into the request. */
+struct parameters {
+    Welford__Query query;
+    Welford__Compare compare;
+    int64_t timeout_ms;
+    uint64_t limit;      /* UINT64_MAX: none */
+    unsigned statistics; /* a bit for each of `enum statistic`; 0 if none is named */
+
+    Welford__Tag tags[KEY_MAX_TAGS], *tag_list[KEY_MAX_TAGS];
+    ProtobufCBinaryData by[KEY_MAX_TAGS];
+};
+
+/* `allowed` lists the names that the route takes, and ends in NULL. */
+bool parameters_read(struct parameters *parameters, const struct exchange *exchange,
+                     const char *const *allowed, struct error *error);
+
+/* For a route that takes none. Fails the exchange if it has any. */
+void parameters_refuse_all(struct exchange *exchange);
+
+/* Gives a fresh query its deadline. */
+void parameters_set_deadline(const struct parameters *parameters, struct exchange *exchange);
