@@ -106,8 +106,11 @@ static void check_shared(const struct world *world, const struct window *window)
               i, ids[i] == NO_ID ? "is missing" : "should be gone");
         if (ids[i] == NO_ID)
             continue;
+        const struct series *series = snapshot_series(window->snapshot, ids[i]);
+        check(series->updated_ms == now->shared.at[i].updated_ms,
+              "%s has the wrong time for its last sample", series->key->data);
         struct moments got = window_read(window, ids[i]);
-        totals_check(snapshot_series(window->snapshot, ids[i])->key->data, &got, &totals[i]);
+        totals_check(series->key->data, &got, &totals[i]);
     }
     free(ids);
     free(totals);
