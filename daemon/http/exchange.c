@@ -315,11 +315,17 @@ void exchange_cut(struct exchange *exchange, const struct error *error)
 void exchange_on_end(void *unused, struct MHD_Connection *connection, void **context,
                      enum MHD_RequestTerminationCode code)
 {
-    (void)unused, (void)connection, (void)code;
+    (void)unused;
     struct exchange *exchange = *context;
     if (!exchange)
         return;
     struct client *client = exchange->client;
+    /* libmicrohttpd 0.9.75 frees a failed connection at its next event, and it may have none. It
+     * does look at those with a timeout of their own. */
+    if (code != MHD_REQUEST_TERMINATED_COMPLETED_OK) {
+        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 1u);
+        http_wake(client->http);
+    }
     if (exchange->stage <= EXCHANGE_READING_BODY) {
         struct error error;
         error_format(&error, REASON(BAD_REQUEST),

@@ -39,8 +39,8 @@ static void cut(struct client *client, const struct error *error)
     if (client->exchange) {
         exchange_cut(client->exchange, error);
         /* A reset, since an orderly close can pass for the end of an answer. */
-        setsockopt(client->descriptor, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
-                   sizeof(struct linger));
+        (void)connect(client->descriptor, &(struct sockaddr){.sa_family = AF_UNSPEC},
+                      sizeof(struct sockaddr));
     }
     shutdown(client->descriptor, SHUT_RDWR);
 }
@@ -143,11 +143,20 @@ static void end_wait(struct client *client, const struct error *error)
         cut(client, error);
 }
 
+/* libmicrohttpd 0.9.75 misses a close that arrives with the last data. This raises it again. */
+static void notice_close(const struct client *client)
+{
+    if (recv(client->descriptor, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
+        shutdown(client->descriptor, SHUT_RD);
+}
+
 static void tick(struct task *task)
 {
     struct http *http = OWNER_OF(task, struct http, tick);
     struct client *client;
     TAILQ_FOREACH (client, &http->clients, link) {
+        if (!client->exchange || client->exchange->stage <= EXCHANGE_READING_BODY)
+            notice_close(client);
         if (client->deadline_ms > worker_now_ms(http->worker))
             continue;
         struct error error;
