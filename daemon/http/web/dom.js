@@ -50,10 +50,11 @@ export function resize(parent, count, make) {
 
 /**
  * @param {string[]} tags Each as KEY=VALUE.
- * @returns {HTMLElement[]}
+ * @returns {Array<Node|string>} Each after a space.
  */
 export function tagElements(tags) {
-  return tags.map(splitTag).map(([key, value]) => element('bdi.tag', element('span.muted', `${key}=`), value));
+  return tags.map(splitTag)
+    .flatMap(([key, value]) => [' ', element('bdi.tag', element('span.muted', `${key}=`), value)]);
 }
 
 /**

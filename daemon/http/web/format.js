@@ -41,6 +41,16 @@ export function statistic(moments, key) {
 }
 
 /**
+ * @param {number} score
+ * @returns {string}
+ */
+export function signed(score) {
+  const size = Math.abs(score);
+  if (size < 0.05) return '0.0';
+  return `${score > 0 ? '+' : '-'}${size < 1e4 ? size.toFixed(1) : size.toExponential(1)}`;
+}
+
+/**
  * @param {?number} perSecond
  * @returns {string}
  */

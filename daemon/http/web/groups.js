@@ -2,7 +2,7 @@
 
 import {request} from './api.js';
 import {element, fill, showChoice, showNote, tagElements} from './dom.js';
-import {counted, coverage, figure} from './format.js';
+import {counted, coverage, figure, signed} from './format.js';
 import {literal, tagParameters, tagTexts} from './pattern.js';
 import {linkTo, setting} from './route.js';
 import {Table, statisticColumn} from './table.js';
@@ -10,6 +10,7 @@ import {Table, statisticColumn} from './table.js';
 // The tags to group by are those of this many series.
 const SAMPLED_SERIES = 500;
 const NAMED_IN_VERDICT = 3;
+const COLLATOR = new Intl.Collator('en', {numeric: true});
 const DIRECTIONS = [['', 'High or low'], ['high', 'High'], ['low', 'Low']];
 
 const section = document.getElementById('groups');
@@ -42,12 +43,11 @@ const table = new Table(section.querySelector('.rows'), [
     cell: group => [...group.odd ? [element('span.state.warn', 'Odd')] : [], ...tagElements(label(group))],
     link: group => linkTo('timeline', {name: group.name, tag: tagTexts(group), only: setting('only'), merge: '1'}),
   },
-  {title: 'Mean ± std dev', kind: '.drawing', cell: drawSpread},
+  {title: 'Spread', kind: '.drawing', cell: drawSpread},
   {...statisticColumn('mean'), cell: group => figure(group.mean, scale.step)},
   statisticColumn('stddev', '.wide'),
   statisticColumn('count', '.wide'),
-  {title: 'Score', kind: '.number.roomy', sort: 'score', cell: ({score}) => `${score > 0 ? '+' : ''}${
-    Math.abs(score) < 1e4 ? score.toFixed(1) : score.toExponential(1)}`},
+  {title: 'Score', kind: '.number.roomy', sort: 'score', cell: group => signed(group.score)},
 ], group => group.odd ? 'odd' : '');
 
 /**
@@ -80,6 +80,16 @@ function verdict({series: groups, comparison}) {
     `Its mean is ${figure(odd[0].mean, scale.step)}, ${odd[0].score > 0 ? 'above' : 'below'} the median of ${median}.`);
 }
 
+/**
+ * @param {Object[]} groups The most unusual first, which among the usual changes with every answer.
+ * @returns {Object[]} The odd ones as they were, then the rest by their tags.
+ */
+function steadyOrder(groups) {
+  const usual = groups.filter(group => !group.odd).map(group => ({group, text: label(group).join(' ')}));
+  usual.sort((a, b) => COLLATOR.compare(a.text, b.text));
+  return [...groups.filter(group => group.odd), ...usual.map(({group}) => group)];
+}
+
 /** @param {Object} answer */
 function draw(answer) {
   const {series: groups, comparison} = answer;
@@ -88,9 +98,9 @@ function draw(answer) {
   scale = {low, high, median: comparison.median, step: high - low};
   fill(section.querySelector('.verdict'), ...verdict(answer));
   const leftOut = comparison.left_out ? `, without ${counted(comparison.left_out, 'series')} lacking the tag` : '';
-  fill(section.querySelector('.caption'),
-    `${counted(groups.length, 'group')}${leftOut} · the dashed line is their median · ${coverage(answer)}`);
-  table.show(groups);
+  fill(section.querySelector('.caption'), `${counted(groups.length, 'group')}${leftOut} · ` +
+    `mean ± 1 standard deviation, and the median dashed · ${coverage(answer)}`);
+  table.show(steadyOrder(groups));
 }
 
 /** @returns {string} */

@@ -28,6 +28,7 @@ const TYPING_PAUSE_MS = 150;
 
 const tokenForm = document.getElementById('token');
 let view = null;
+let subject = null; // the view, and the series or name that it is about
 let question = null; // the settings that the view's answer depends on
 let stopView = () => {};
 let stopStatus = () => {};
@@ -100,8 +101,9 @@ function followRoute() {
   }
   for (const input of section.querySelectorAll('input'))
     if (input.value !== setting(input.name)) input.value = setting(input.name);
-  // What it last showed was about something else.
-  if (view !== previous) showNote(section, 'Loading…');
+  const about = JSON.stringify([currentView(), setting('name'), settings().getAll('tag')]);
+  if (about !== subject) showNote(section, 'Loading…');
+  subject = about;
   if (enter) enter();
   if (table) table.show();
   followStatus();

@@ -6,6 +6,7 @@ import {linkWith, setting} from './route.js';
 
 // Browsers cap an element's height. A longer table moves more than a row for a row's scroll.
 const MAX_HEIGHT_PX = 8e6;
+const MIN_NAME_SHARE = 0.2;
 const STATISTICS = {count: 'Count', mean: 'Mean', stddev: 'Std dev', min: 'Min', max: 'Max', last: 'Last'};
 
 /**
@@ -79,7 +80,23 @@ export class Table {
   /** Goes back to the top, for other rows. */
   rewind() {
     this.scroller.scrollTop = this.cursor = 0;
+    this.forgetWidths();
+  }
+
+  /** Lets the columns narrow again. While the same rows are in view they only widen, to hold still. */
+  forgetWidths() {
     for (const heading of this.head.cells) heading.style.removeProperty('--digits');
+  }
+
+  /** Long figures are never cut, so the last optional columns make way for them and for the names. */
+  dropColumns() {
+    const headings = [...this.head.cells];
+    const hide = (heading, hidden) => {
+      for (const line of this.table.rows) line.cells[heading.cellIndex].hidden = hidden;
+    };
+    headings.forEach(heading => hide(heading, false));
+    for (const heading of headings.filter(one => one.matches('.wide, .roomy')).reverse())
+      if (headings[0].offsetWidth < MIN_NAME_SHARE * this.pane.offsetWidth) hide(heading, true);
   }
 
   /** Points each heading at the order that it would choose: figures start with the largest. */
@@ -105,12 +122,15 @@ export class Table {
     this.stepPx = Math.min(rowPx, MAX_HEIGHT_PX / beyond);
     this.pane.style.height = `${height}px`;
     this.pane.parentElement.style.height = `${height + beyond * this.stepPx}px`;
-    this.first = Math.min(beyond, Math.round(scroller.scrollTop / this.stepPx));
+    const first = Math.min(beyond, Math.round(scroller.scrollTop / this.stepPx));
+    if (first !== this.first) this.forgetWidths();
+    this.first = first;
 
     // One more row shows in part, as a sign that the table goes on.
     resize(body, Math.min(this.fit + 1, rows.length - this.first), () => this.makeRow());
     const stop = Math.max(0, Math.min(this.cursor - this.first, this.fit - 1, rows.length - 1));
     [...body.rows].forEach((line, i) => this.drawRow(line, this.first + i, i === stop));
+    this.dropColumns();
   }
 
   /** @returns {HTMLElement} */
@@ -130,11 +150,7 @@ export class Table {
     this.columns.forEach(({cell, link}, i) => {
       const target = link ? line.cells[i].firstChild : line.cells[i], content = cell(row);
       fill(target, ...[].concat(content));
-      if (link) {
-        const title = [...target.childNodes].map(part => part.textContent).join(' ');
-        Object.assign(target, {href: link(row), tabIndex: isTabStop ? 0 : -1, title});
-      }
-      // A column of figures only ever widens, so that none is cut and the table holds still.
+      if (link) Object.assign(target, {href: link(row), tabIndex: isTabStop ? 0 : -1, title: target.textContent});
       const {style} = this.head.cells[i];
       if (typeof content === 'string' && content.length > Number(style.getPropertyValue('--digits')))
         style.setProperty('--digits', content.length);

@@ -2,7 +2,7 @@
 
 import {request} from './api.js';
 import {drawChart} from './plot.js';
-import {fill, showFigures, showNote, tagElements} from './dom.js';
+import {element, fill, showFigures, showNote, tagElements} from './dom.js';
 import {clock, coverage, statistic} from './format.js';
 import {literal, splitTag, tagParameters, tagTexts} from './pattern.js';
 import {linkTo, linkWith, setting, settings} from './route.js';
@@ -73,7 +73,7 @@ function draw() {
 /** Shows what the URL says. */
 function enter() {
   const asTable = setting('as') === 'table';
-  fill(section.querySelector('h1'), setting('name'), ...tagElements(settings().getAll('tag')));
+  fill(section.querySelector('h1'), element('bdi', setting('name')), ...tagElements(settings().getAll('tag')));
   section.querySelector('.button').href = linkTo('groups', {name: setting('name'), only: setting('only')});
   Object.assign(section.querySelector('.form'), {
     href: linkWith({as: asTable ? '' : 'table'}), textContent: asTable ? 'Show the chart' : 'Show as a table',

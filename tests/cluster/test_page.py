@@ -1,0 +1,254 @@
+"""The live page, in headless Chromium, against real clusters."""
+
+import random
+import shlex
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+from selenium.webdriver.common.keys import Keys
+
+from browser import Browser
+from harness import wait_until, welford
+from package import sanitizer
+
+pytestmark = [pytest.mark.skipif(bool(sanitizer()), reason="the page is the same in every build"),
+              pytest.mark.xdist_group("page")]
+
+NAMES = "tbody td:first-child"
+CHART = ("return Chart.getChart(document.querySelector('canvas')).data.datasets"
+         ".map(set => set.data[0].y)")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    browser = Browser()
+    yield browser
+    browser.driver.quit()
+
+
+@pytest.fixture(scope="module")
+def cluster(start_shared):
+    return start_shared(4, "--tag-by-node", "step.*", http=True)
+
+
+@pytest.fixture
+def page(browser, start):
+    """It must log no error, and ask no other host. It closes before the clusters of `start` do."""
+    browser.emulate()
+    yield browser
+    browser.leave()
+    errors, urls = browser.console(), browser.requests()
+    assert errors == []
+    assert urls and [url for url in urls if not url.startswith(browser.origin)] == []
+
+
+def figures(page):
+    return dict(zip(page.texts("dt"), page.texts("dd")))
+
+
+def test_a_value_pushed_to_another_node_arrives(page, cluster, name):
+    page.open(cluster[2], f"#series?search={name}")
+    cluster[0].push(name, [1, 3], "-t", "job=a")
+    page.expect("tbody td", [f"{name} job=a", "2", "2", "1", "1", "3", "3"])
+    page.expect_part("#coverage", "Live 4 of 4 nodes · epoch")
+
+    page.click(name)
+    page.expect("dd", ["2", "1", "1", "3", "3", "2"])
+    assert page.script(CHART) == [2, 3, 1, 3, 1]
+    cluster[3].push(name, [8], "-t", "job=a")
+    page.expect("dd", ["4", "2.944", "1", "8", "8", "3"])
+
+    page.click("5m")
+    page.expect_part(".caption", "all the history there is")
+    page.click("Show as a table")
+    page.expect_part("tbody td:last-child", "8")
+    for _ in range(3):
+        page.driver.back()
+    page.expect("tbody td", [f"{name} job=a", "3", "4"])
+    page.driver.forward()
+    page.expect("h1", [f"{name} job=a"])
+
+
+def test_it_finds_the_slow_node(page, cluster):
+    noise = random.Random(1)
+    for node in cluster:
+        mean = 2 if node.rank == 3 else 1
+        node.push("step.seconds", [noise.gauss(mean, 0.05) for _ in range(200)])
+    cluster[1].query()
+    slow = f"node={cluster[3].status()['node']}"
+    page.open(cluster[1], "#compare")
+    page.click("step.seconds")
+    page.expect(".verdict b", [f"{slow} stands out"])
+    assert [text for text in page.texts(NAMES) if "Odd" in text] == [f"Odd {slow}"]
+    assert len(page.texts(NAMES)) == 4
+
+    page.click("Low")
+    page.expect(".verdict b", ["No group stands out"])
+    page.click(slow)
+    page.expect_part("dd", "200")
+    assert float(figures(page)["Mean"]) == pytest.approx(2, abs=0.02)
+
+
+def test_names_made_of_html_stay_text(page, cluster):
+    name = '<img src=x onerror="alert(1)"><script>alert(2)</script>&amp;#?%20+'
+    for value in "123":
+        cluster[0].push(name, [int(value)], "-t", f"<u>=</td><u>{value}", "-t", "__proto__=a=b")
+    cluster[1].query()
+    page.open(cluster[1], "#series?search=onerror")
+    title = f"{name} <u>=</td><u>1 __proto__=a=b"
+    page.expect(NAMES, [title])
+    page.click("onerror")
+    page.expect("h1", [title])
+    page.expect("dd", ["1"])
+    page.script("document.querySelector('#timeline .button').click()")
+    page.expect(NAMES, [f"<u>=</td><u>{value}" for value in "123"])
+    assert page.script("return document.querySelectorAll('body img, body script, u').length") == 0
+
+
+def test_one_series_is_told_from_those_like_it(page, cluster):
+    lines = ["like*\\ 1 z=*\\", "like*\\ 2 z=other\\", "like-other\\ 3 z=*\\"]
+    lines += [f"like*\\ 4 z=*\\ a={i}" for i in range(50)]
+    cluster[0].welford("push", input="\n".join(lines) + "\n")
+    cluster[1].query()
+    page.open(cluster[1], "#timeline?name=like*%5C&tag=z%3D*%5C")
+    page.expect("dd", ["1", "0", "1", "1", "1", "1"])
+
+
+def test_figures_keep_the_digits_that_the_spread_needs(page, cluster, name):
+    cluster[0].push(name, [1.7e12 + 0.25, 1.7e12 + 0.75])
+    page.open(cluster[1], f"#timeline?name={name}")
+    page.expect("dd", ["1,700,000,000,000.50", "0.2500", "1,700,000,000,000.25"])
+
+    page.open(cluster[1], f"#series?search={name}")
+    page.expect("tbody td", [name, "2", "1,700,000,000,000.50"])
+    widths = page.script("return [...document.querySelectorAll('#series td')]"
+                         ".map(cell => [cell.clientWidth, cell.scrollWidth])")
+    assert widths[0][0] > 200 and all(room >= needed for room, needed in widths)
+
+
+def test_many_series_by_keyboard(page, start):
+    node = start(http=True)[0]
+    lines = (f"s{i:05} {(i + 5000) % 20000} odd={i % 2}\n" for i in range(20000))
+    node.welford("push", input="".join(lines))
+    node.query()
+    page.open(node)
+    page.expect_part(".caption", "20,000 series ·")
+    assert len(page.texts("tbody tr")) < 30
+
+    page.press("/", Keys.DOWN, Keys.END)
+    page.expect("a:focus", ["s19999 odd=1"])
+    page.press(Keys.UP, Keys.UP)
+    page.expect("a:focus", ["s19997 odd=1"])
+    page.click("Mean")
+    page.expect(NAMES, ["s14999 odd=1", "s14998 odd=0"])
+    page.click("Mean")
+    page.expect(NAMES, ["s15000 odd=0", "s15001 odd=1"])
+
+    page.press("/", "1234 odd=0", Keys.ENTER)
+    page.expect_part(".caption", "7 series ·")
+    page.driver.refresh()
+    page.expect(NAMES, ["s01234 odd=0", "s11234 odd=0", "s12340 odd=0"])
+    page.press("/", Keys.DOWN, Keys.DOWN, Keys.ENTER)
+    page.expect("h1", ["s11234 odd=0"])
+
+
+def test_the_tree_with_health_and_rates(page, cluster, name):
+    names = [node["name"] for node in cluster[0].status()["tree"]]
+    page.open(cluster[1], "#nodes")
+    page.expect(f"{NAMES} b", [names[rank] for rank in (0, 1, 3, 2)])
+    page.expect("td .state", ["Reporting"] * 4)
+
+    def rates():
+        cluster[3].push(name, range(100))
+        return [text not in ("0/s", "–") for text in page.texts("td:nth-child(4)")]
+
+    wait_until(lambda: rates() == [False, False, True, False], "a rate on rank 3 alone")
+    with cluster[2].stopped():
+        page.expect_part("#alert", "stale")
+        page.expect("td .state", ["Unknown"] * 4)
+    page.expect("#alert", [])
+
+
+def test_an_empty_cluster_a_lost_connection_and_its_return(page, start):
+    first = start(http=True)
+    page.open(first[0])
+    page.expect("h1", ["No samples yet"])
+    welford(*shlex.split(page.texts("pre")[0])[1:], env={"WELFORD_SERVER": first[0].address})
+    page.expect(NAMES, ["step.seconds job=a"])
+
+    first.drain()
+    page.expect_part("#alert", "is lost. These figures are from")
+    assert page.texts(NAMES) == ["step.seconds job=a"]
+
+    start(None, "--history", "off", port=first.port, http=True)[0].push("again", [7])
+    page.expect("#alert", [])
+    page.click("again")
+    page.expect("dd", ["7"])
+    page.expect_part(".caption", "keeps no history")
+    assert all("Failed to load resource" in error for error in page.console())
+
+
+def test_an_absent_node_is_named(page, start, tmp_path):
+    (tmp_path / "hosts").write_text("ash\nbirch\n")
+    node = start(None, "--node", "ash", "--hostfile", tmp_path / "hosts", http=True)[0]
+    page.open(node, "#nodes")
+    page.expect("#alert", ["1 node absent: birch."])
+    page.expect("td .state", ["Reporting", "Absent"])
+    page.expect_part("#coverage", "1 of 2 nodes")
+
+
+@pytest.fixture
+def proxy(cluster):
+    """The address of a proxy that serves a node under /stats/, and wants a token for the API."""
+    opener, node = build_opener(ProxyHandler({})), cluster[1]
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if not self.path.startswith("/stats/"):
+                return self.send_error(404)
+            if "/v1/" in self.path and self.headers["Authorization"] != "Bearer sesame":
+                return self.send_error(401)
+            path = self.path.removeprefix("/stats")
+            with opener.open(f"http://{node.host}:{node.http_port}{path}") as answer:
+                self.send_response(200)
+                self.send_header("Content-Type", answer.headers["Content-Type"])
+                self.end_headers()
+                self.wfile.write(answer.read())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        yield f"http://127.0.0.1:{server.server_port}/stats/"
+        server.shutdown()
+
+
+def test_behind_a_proxy_that_wants_a_token(proxy, page, cluster, name):
+    cluster[0].push(name, [1])
+    page.origin = proxy
+    page.driver.get(f"{proxy}#series?search={name}")
+    page.expect("h1", ["This cluster needs a token"])
+    page.press("wrong", Keys.ENTER)
+    page.expect("#token-reason", ["That token was refused."])
+    page.press(" sesame ", Keys.ENTER)
+    page.expect(NAMES, [name])
+    page.driver.refresh()
+    page.expect(NAMES, [name])
+    assert ["status of 401" in error for error in page.console()] == [True, True]
+
+
+def test_narrow_and_dark(page, cluster):
+    name = "narrow." * 20
+    for group in "abc":
+        cluster[0].push(name, [1e9, 2e9], "-t", f"group={group * 80}")
+    page.emulate(360, 740, "dark")
+    for view in ("series?search=narrow.narrow", f"timeline?name={name}&merge=1", "compare",
+                 f"groups?name={name}", "nodes"):
+        page.open(cluster[1], f"#{view}")
+        page.expect_part(".caption", "·")
+        assert page.script("return document.documentElement.scrollWidth") <= 360, view
+
+    background = "return getComputedStyle(document.body).backgroundColor"
+    assert page.script(background) == "rgb(14, 17, 22)"
+    page.script("document.getElementById('theme').click()")
+    wait_until(lambda: page.script(background) == "rgb(245, 246, 248)", "the light theme")
