@@ -1,5 +1,9 @@
 #include "daemon/life.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
 #include "daemon/base/log.h"
 #include "daemon/ingest/session.h"
 #include "daemon/net/loop.h"
@@ -7,6 +11,7 @@
 #include "daemon/net/status.h"
 
 #define TICK_MS 250
+#define REPORT_MS 1000
 #define MIN_HANG_MS 2000
 /* The other ranks may be starting or ending for this much longer than the stall timeout. */
 #define JOIN_GRACE_MS 90000
@@ -23,6 +28,9 @@ enum stage {
     STAGE_LEFT,
 };
 
+static const char *const stage_names[] = {"joining",  "recovering", "serving",
+                                          "draining", "leaving",    "left"};
+
 static const int drain_signals[] = {SIGUSR1, SIGTERM, SIGINT};
 
 struct life {
@@ -32,6 +40,7 @@ struct life {
     struct pulse cluster_pulse, store_pulse;
     _Atomic enum stage reached;
     atomic_int status;
+    _Atomic uint64_t epoch, nodes_reporting, nodes_expected; /* as last published */
 
     /* The main thread's own. */
     uv_loop_t loop;
@@ -71,6 +80,11 @@ static bool on_open(void *context, const struct seat *seat, struct store **store
 static void on_work(void *context, struct work work)
 {
     struct life *life = context;
+    if (work.kind == WORK_PUBLISH) {
+        life->epoch = work.snapshot->epoch;
+        life->nodes_reporting = work.snapshot->nodes_reporting;
+        life->nodes_expected = work.snapshot->nodes_expected;
+    }
     server_work(&life->server, work);
     if (work.kind == WORK_PUBLISH && life->reached < STAGE_SERVING)
         reach(life, STAGE_SERVING);
@@ -109,6 +123,18 @@ static void on_committed(void *context, struct seal *seal)
 
 /* ---- On the main thread ---- */
 
+/* mpirun carries this to welford-launch, which so needs neither a connection nor a token. Every
+ * rank reports each stage, and the root also reports at a steady pace. */
+static void report(const struct life *life)
+{
+    if (!life->config->launcher)
+        return;
+    printf("report %s %s %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", life->config->node,
+           stage_names[life->stage], (uint64_t)life->epoch, (uint64_t)life->nodes_reporting,
+           (uint64_t)life->nodes_expected);
+    fflush(stdout);
+}
+
 static void begin_serving(struct life *life)
 {
     const struct service *service = &life->server.service;
@@ -132,6 +158,7 @@ static void on_bell(uv_async_t *bell)
         begin_serving(life);
     if (reached >= STAGE_DRAINING)
         server_stop_listening(&life->server);
+    report(life);
     if (reached == STAGE_LEFT)
         uv_stop(&life->loop);
 }
@@ -173,6 +200,9 @@ static void on_tick(uv_timer_t *tick)
     struct life *life = tick->data;
     struct service *service = &life->server.service;
     life->stage_ms += TICK_MS;
+    const char *head = life->config->launcher;
+    if (head && strcmp(head, life->config->node) == 0 && life->stage_ms % REPORT_MS == 0)
+        report(life);
     int64_t late_ms = life->stage_ms - life->config->stall_timeout_ms;
     if (life->stage == STAGE_JOINING && late_ms > JOIN_GRACE_MS)
         log_fatal("stall: the other ranks have not all started; ending the job");
@@ -220,7 +250,11 @@ int life_run(const struct config *config)
 {
     struct life *life = must_zalloc(sizeof *life);
     life->config = config;
+    /* Even a stopped rank must not outlive what started it, and keep its store and ports. */
+    if (config->launcher)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
     open_loop(life);
+    report(life);
     life->cluster =
         cluster_new(config, &(struct cluster_hooks){life, on_open, on_work, on_count, on_joined,
                                                     on_leaving, on_left, on_committed,

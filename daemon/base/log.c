@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "proto/text.h"
 
@@ -23,6 +24,10 @@ void log_line(enum log_level level, const char *format, ...)
     const char *label = level == LOG_LEVEL_ERROR     ? "error: "
                         : level == LOG_LEVEL_WARNING ? "warning: "
                                                      : "";
-    fprintf(stderr, "welfordd%s%s: %s%s\n", name ? " " : "", name ? name : "", label,
+    /* A terminal can inherit the variable from the service that opened it. */
+    char priority[8] = "";
+    if (getenv("JOURNAL_STREAM") && !isatty(STDERR_FILENO))
+        snprintf(priority, sizeof priority, "<%d>", (int)level);
+    fprintf(stderr, "%swelfordd%s%s: %s%s\n", priority, name ? " " : "", name ? name : "", label,
             text_escape(text_of(text), escaped, sizeof escaped));
 }

@@ -1,4 +1,5 @@
-/* One line to standard error, from any thread, with the node's name in front. */
+/* One line to standard error, from any thread, with the node's name in front. Where
+ * JOURNAL_STREAM is set, it starts with the priority as the journal reads it. */
 #pragma once
 
 #include <stdlib.h>

@@ -149,7 +149,7 @@ static void carry_out(struct cluster *cluster, struct work work)
         link_send(&cluster->link, work.rank, work.piece);
         return;
     case WORK_NOTE:
-        log_warning("%s", work.text);
+        log_line(work.number ? LOG_LEVEL_ERROR : LOG_LEVEL_WARNING, "%s", work.text);
         work_free(&work);
         return;
     case WORK_ABORT:

@@ -97,7 +97,8 @@ static bool complete(struct config *config, settings_t *settings, struct error *
         return false;
     /* The other hosts need no copy of the hostfile. */
     return !config->hostfile || !is_root() ||
-           hostfile_read(config->hostfile, config->node, &config->expected_hosts, error);
+           hostfile_read(config->hostfile, config->node, &config->expected_hosts, &config->logins,
+                         error);
 }
 
 static void print_setting(const struct setting *setting)
@@ -108,7 +109,7 @@ static void print_setting(const struct setting *setting)
     printf("%s = %s%s%s\n", setting->option->name, quote, value, quote);
 }
 
-/* In the form of a config file. */
+/* In the form of a config file. welford-launch reads this, the comments too. */
 static void print_settings(const struct config *config, const settings_t *settings)
 {
     printf("# The settings are valid for node %s.\n", config->node);
@@ -119,7 +120,7 @@ static void print_settings(const struct config *config, const settings_t *settin
         }
     }
     for (size_t i = 0; i < config->expected_hosts.count; i++)
-        printf("# expects %s\n", config->expected_hosts.at[i]);
+        printf("# expects %s at %s\n", config->expected_hosts.at[i], config->logins.at[i]);
 }
 
 static enum config_outcome decide(struct config *config, settings_t *settings, struct error *error)
@@ -158,5 +159,6 @@ void config_free(struct config *config)
             option->type->free(field_of(config, option));
     }
     hosts_free(&config->expected_hosts);
+    hosts_free(&config->logins);
     *config = (struct config){0};
 }

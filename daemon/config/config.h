@@ -36,7 +36,10 @@ struct config {
     int64_t expire_ms; /* 0: never */
     char *hostfile;
     config_names expected_hosts; /* the short names in --hostfile, each once */
+    config_names logins;         /* for each of those, "[USER@]HOST" and any " port N" */
     bool take_over, accept_loss;
+
+    char *launcher; /* the head's node name, under welford-launch; otherwise NULL */
 
     /* What config_read acts on by itself. */
     char *file;

@@ -1,6 +1,7 @@
 #include "daemon/config/hostfile.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 
 #include "daemon/config/lines.h"
 #include "daemon/config/values.h"
@@ -9,7 +10,7 @@
 
 struct reading {
     const char *self;
-    config_names *hosts, excluded;
+    config_names *hosts, *logins, excluded;
     bool in_comment; /* a C comment is open */
 };
 
@@ -53,7 +54,7 @@ static void blank_comments(char *line, bool *in_comment)
 }
 
 /* Checks the KEY=VALUE pairs after a host, so that a second host there is not missed. */
-static bool read_attributes(const char *at, bool *has_slots, struct error *error)
+static bool read_attributes(const char *at, bool *has_slots, struct text *port, struct error *error)
 {
     while (*(at += strspn(at, SPACES))) {
         struct text key = {at, strcspn(at, SPACES "=")};
@@ -66,6 +67,8 @@ static bool read_attributes(const char *at, bool *has_slots, struct error *error
         value.size = strcspn(value.data, SPACES);
         if (text_equal(key, text_of("slots")) && text_equal(value, text_of("0")))
             *has_slots = false;
+        if (text_equal(key, text_of("port")))
+            *port = value;
         at = value.data + value.size;
     }
     return true;
@@ -91,6 +94,14 @@ static bool is_loopback(const char *host)
            strcmp(host, "::1") == 0;
 }
 
+static char *describe_login(const char *login, struct text port)
+{
+    size_t size = strlen(login) + sizeof " port " + port.size;
+    char *text = must_alloc(size);
+    snprintf(text, size, "%s%s%.*s", login, port.size ? " port " : "", (int)port.size, port.data);
+    return text;
+}
+
 static bool on_line(void *context, char *line, unsigned number, struct error *error)
 {
     (void)number;
@@ -100,37 +111,49 @@ static bool on_line(void *context, char *line, unsigned number, struct error *er
     if (!host)
         return true;
     config_names *list = *host == '^' ? &reading->excluded : reading->hosts;
+    const char *first_word = host;
     char *after_user = strchr(host, '@');
     host = after_user ? after_user + 1 : host + (*host == '^');
     bool has_slots = true;
-    if (!check_host(host, error) || !read_attributes(rest, &has_slots, error))
+    struct text port = text_of("");
+    if (!check_host(host, error) || !read_attributes(rest, &has_slots, &port, error))
         return false;
+    char *login = describe_login(first_word, port);
     host_shorten(host);
     const char *name = is_loopback(host) ? reading->self : host;
-    if (has_slots && !hosts_have(list, name))
+    bool is_new = has_slots && !hosts_have(list, name);
+    if (is_new)
         vec_push(list, must_copy_string(name));
+    if (is_new && list == reading->hosts)
+        vec_push(reading->logins, login);
+    else
+        free(login);
     return true;
 }
 
-static void remove_excluded(config_names *hosts, const config_names *excluded)
+static void remove_excluded(config_names *hosts, config_names *logins, const config_names *excluded)
 {
     size_t kept = 0;
     for (size_t i = 0; i < hosts->count; i++) {
-        if (hosts_have(excluded, hosts->at[i]))
+        if (hosts_have(excluded, hosts->at[i])) {
             free(hosts->at[i]);
-        else
+            free(logins->at[i]);
+        } else {
+            logins->at[kept] = logins->at[i];
             hosts->at[kept++] = hosts->at[i];
+        }
     }
     vec_push(hosts, NULL);
     hosts->at[kept] = NULL;
-    hosts->count = kept;
+    hosts->count = logins->count = kept;
 }
 
-bool hostfile_read(const char *path, const char *self, config_names *hosts, struct error *error)
+bool hostfile_read(const char *path, const char *self, config_names *hosts, config_names *logins,
+                   struct error *error)
 {
-    struct reading reading = {.self = self, .hosts = hosts};
+    struct reading reading = {.self = self, .hosts = hosts, .logins = logins};
     bool ok = lines_read(path, on_line, &reading, error);
-    remove_excluded(hosts, &reading.excluded);
+    remove_excluded(hosts, logins, &reading.excluded);
     hosts_free(&reading.excluded);
     if (ok && reading.in_comment)
         return error_set(error, REASON(BAD_REQUEST), "%s: a /* comment is never closed", path);

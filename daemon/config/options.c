@@ -56,6 +56,8 @@ const struct config_option config_options[] = {
      FIELD(switch, take_over), .flag_only = one_start, .heading = "Only on the command line"},
     {"accept-loss", NULL, "with --take-over: start although no keeper is left",
      FIELD(switch, accept_loss), .flag_only = one_start},
+    {"launcher", "HEAD", "given by welford-launch: report to it on standard output",
+     FIELD(name, launcher), .flag_only = "only welford-launch gives it"},
     {"config", "FILE", "read KEY = VALUE lines; a flag overrides its key",
      FIELD(path, file), .flag_only = "one config file cannot include another"},
     {"check-config", NULL, "check the settings, print them, and exit",

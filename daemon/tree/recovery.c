@@ -33,7 +33,8 @@ static void send_plan(struct node *node, Piece__Report **reports, size_t count)
     } else {
         piece__plan__init(&planning.plan);
         planning.plan.refusal = error.text;
-        node_emit(node, (struct work){WORK_NOTE, .text = must_copy_string(error.text)});
+        node_emit(node,
+                  (struct work){WORK_NOTE, .number = 1, .text = must_copy_string(error.text)});
     }
     node->recovery.plan = piece_pack(PIECE_PLAN, &planning.plan);
     node_send_down(node, node->recovery.plan);

@@ -15,7 +15,7 @@ enum work_kind {
     WORK_RESULT,
     /* Take no more samples: the next WORK_SEAL is the last. */
     WORK_DRAIN,
-    /* Log `text`. */
+    /* Log `text`: a warning, or if `number` is 1 the reason why the job refuses to start. */
     WORK_NOTE,
     /* Every rank is ending: cleanly if `number` is 0, and otherwise refusing to start. */
     WORK_FINISH,

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("asking", "durable", "exact", "harness", "wire")
+pytest.register_assert_rewrite("asking", "durable", "exact", "harness", "launching", "wire")
 
 from durable import Site  # noqa: E402
 from harness import WELFORDD, Cluster  # noqa: E402

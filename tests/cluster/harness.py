@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WELFORD_BUILD", ROOT / "build")).resolve()
 WELFORDD = BUILD / "bin" / "welfordd"
 WELFORD = BUILD / "bin" / "welford"
+OPEN_MPI_5 = " 5." in subprocess.getoutput("mpirun --version")
 TIMEOUT_SECONDS = 60.0  # only a failing test waits this long
 
 TRANSPORTS = {
@@ -46,7 +47,8 @@ def wait_until(condition: Callable[[], T], what: str = "", timeout: float = TIME
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """The environment for a program under test, free of the user's own Welford settings."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("WELFORD_")}
+    inherited = {k: v for k, v in os.environ.items()
+                 if not k.startswith(("WELFORD_", "JOURNAL_STREAM", "NOTIFY_SOCKET"))}
     suppressions = Path(__file__).with_name("open-mpi.supp")
     return {"LSAN_OPTIONS": f"suppressions='{suppressions}':print_suppressions=0",
             "UBSAN_OPTIONS": "print_stacktrace=1", **inherited, **(extra or {})}
@@ -199,14 +201,17 @@ class Cluster:
 
     def _mpirun(self, hosts: Sequence[Host]) -> list[object]:
         interfaces = SUBNET if hosts else "lo"
-        settings: dict[str, object] = {
-            "pml": "ob1", "oob_tcp_if_include": interfaces, "btl_tcp_if_include": interfaces}
+        runtime_flag, shell, shm = (("--prtemca", "ssh", "sm") if OPEN_MPI_5 else
+                                    ("--mca", "rsh", "vader"))
+        settings: dict[str, object] = {"pml": "ob1", "btl_tcp_if_include": interfaces}
+        runtime: dict[str, object] = {"oob_tcp_if_include": interfaces}
         if hosts:
-            settings |= {"plm_rsh_agent": hosts[0].agent, "plm_rsh_no_tree_spawn": 1}
+            runtime |= {f"plm_{shell}_agent": hosts[0].agent, f"plm_{shell}_no_tree_spawn": 1}
         else:
-            settings["btl_vader_backing_directory"] = self.folder
+            settings[f"btl_{shm}_backing_directory"] = self.folder
         return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
-                *(part for setting in settings.items() for part in ("--mca", *setting))]
+                *(part for setting in settings.items() for part in ("--mca", *setting)),
+                *(part for setting in runtime.items() for part in (runtime_flag, *setting))]
 
     def __getitem__(self, rank: int) -> Node:
         return self.nodes[rank]
