@@ -47,7 +47,7 @@ static void resume(struct exchange *exchange)
 static void end_route(struct exchange *exchange)
 {
     task_cancel(&exchange->step);
-    if (exchange->state && exchange->route->close)
+    if (exchange->state && exchange->route && exchange->route->close)
         exchange->route->close(exchange);
     free(exchange->state);
     exchange->state = NULL;
