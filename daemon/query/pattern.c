@@ -1,10 +1,5 @@
 #include "daemon/query/pattern.h"
 
-#include "proto/key.h"
-
-/* Room to escape every byte of the longest key. */
-#define PATTERN_MAX_BYTES (2u * KEY_MAX_BYTES)
-
 static size_t count_stars(struct text text)
 {
     size_t stars = 0;

@@ -3,8 +3,10 @@
 #pragma once
 
 #include "daemon/base/arena.h"
-#include "proto/error.h"
-#include "proto/text.h"
+#include "proto/key.h"
+
+/* Room to escape every byte of the longest key. */
+#define PATTERN_MAX_BYTES (2u * KEY_MAX_BYTES)
 
 /* The plain texts between the stars. With no star there is one. */
 struct pattern {

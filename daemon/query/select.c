@@ -2,6 +2,14 @@
 
 #include "proto/key.h"
 
+/* A seek costs about as much as looking at this many keys. */
+#define MISSES_BEFORE_LEAP 4
+
+static int by_key(const void *a, const void *b)
+{
+    return text_compare(((const struct tag_filter *)a)->key, ((const struct tag_filter *)b)->key);
+}
+
 bool selector_check_tag_key(struct text key, struct error *error)
 {
     if (key.size == 0 || key.size > KEY_MAX_BYTES || text_fault(key) ||
@@ -27,6 +35,7 @@ bool selector_compile(struct selector *selector, struct text name, Welford__Tag 
         if (!pattern_compile(&selector->tags[i].value, text_of_bytes(tags[i]->value), arena, error))
             return false;
     }
+    qsort(selector->tags, tag_count, sizeof *selector->tags, by_key);
     return pattern_compile(&selector->name, name.size ? name : text_of("*"), arena, error);
 }
 
@@ -39,23 +48,58 @@ bool selector_compile_delete(struct selector *selector, const Welford__Delete *r
                             request->n_tags, arena, error);
 }
 
-static bool has_tag(const struct tag *tags, size_t count, const struct tag_filter *filter)
+/* Where to seek to: the first `size` bytes of a key, and then `tail`. */
+struct leap {
+    size_t size;
+    struct text tail;
+};
+
+/* Each sorts after all that can follow what comes before it: a name or a value; a tag's key. */
+#define PAST_TAGS text_of("\x02")
+#define PAST_VALUES text_of("\x03")
+
+static struct leap leap_from(struct text key, const char *place, struct text tail)
 {
-    for (size_t i = 0; i < count; i++)
-        if (text_equal(tags[i].key, filter->key))
-            return pattern_matches(&filter->value, tags[i].value);
-    return pattern_is_plain(&filter->value) && pattern_prefix(&filter->value).size == 0;
+    return (struct leap){(size_t)(place - key.data), tail};
 }
 
-bool selector_matches(const struct selector *selector, struct text key)
+static struct leap leap_from_value(struct text key, struct text value, const struct pattern *pattern)
 {
-    if (!pattern_matches(&selector->name, key_name(key)))
+    struct text prefix = pattern_prefix(pattern);
+    int order = text_compare((struct text){value.data, size_min(value.size, prefix.size)}, prefix);
+    if (order < 0)
+        return leap_from(key, value.data, prefix);
+    if (order == 0 && !pattern_is_plain(pattern))
+        return leap_from(key, value.data + value.size, PAST_TAGS);
+    return leap_from(key, value.data - 1, PAST_VALUES);
+}
+
+/* If the key does not match, says how far the keys after it do not either. Filters and tags are
+ * both sorted, so the first difference gives the longest leap. */
+static bool matches(const struct selector *selector, struct text key, struct leap *leap)
+{
+    struct text name = key_name(key);
+    *leap = (struct leap){name.size, PAST_TAGS};
+    if (!pattern_matches(&selector->name, name))
         return false;
     struct tag tags[KEY_MAX_TAGS];
-    size_t count = selector->tag_count ? key_tags(key, tags) : 0;
-    for (size_t i = 0; i < selector->tag_count; i++)
-        if (!has_tag(tags, count, &selector->tags[i]))
+    const struct tag *tag = tags, *end = tags + (selector->tag_count ? key_tags(key, tags) : 0);
+    for (size_t i = 0; i < selector->tag_count; i++) {
+        const struct tag_filter *filter = &selector->tags[i];
+        while (tag < end && text_compare(tag->key, filter->key) < 0)
+            tag++;
+        if (tag < end && text_equal(tag->key, filter->key)) {
+            if (pattern_matches(&filter->value, tag->value))
+                continue;
+            *leap = leap_from_value(key, tag->value, &filter->value);
             return false;
+        }
+        if (!pattern_is_plain(&filter->value) || pattern_prefix(&filter->value).size > 0) {
+            *leap = tag < end ? leap_from(key, tag->key.data - 1, PAST_TAGS)
+                              : (struct leap){key.size, text_of("\x01")};
+            return false;
+        }
+    }
     return true;
 }
 
@@ -63,6 +107,8 @@ void selection_begin(struct selection *selection, const struct selector *selecto
                      const struct snapshot *snapshot)
 {
     selection->selector = selector;
+    selection->order = snapshot->order;
+    selection->misses = 0;
     selection->ended = false;
     order_seek(&selection->cursor, snapshot->order, pattern_prefix(&selector->name));
 }
@@ -75,15 +121,29 @@ static bool is_past_matches(const struct pattern *name, const struct key *key)
            (pattern_is_plain(name) && (unsigned char)key->data[prefix.size] > KEY_TAG_MARK);
 }
 
+static void take_leap(struct selection *selection, const struct key *key, struct leap leap)
+{
+    char target[KEY_MAX_BYTES + PATTERN_MAX_BYTES];
+    memcpy(mempcpy(target, key->data, leap.size), leap.tail.data, leap.tail.size);
+    order_seek(&selection->cursor, selection->order,
+               (struct text){target, leap.size + leap.tail.size});
+    selection->misses = 0;
+}
+
 const struct key *selection_next(struct selection *selection, size_t *budget)
 {
     while (*budget > 0 && !selection->ended) {
         --*budget;
         const struct key *key = order_next(&selection->cursor);
-        if (!key || is_past_matches(&selection->selector->name, key))
+        struct leap leap;
+        if (!key || is_past_matches(&selection->selector->name, key)) {
             selection->ended = true;
-        else if (selector_matches(selection->selector, key_view(key)))
+        } else if (matches(selection->selector, key_view(key), &leap)) {
+            selection->misses = 0;
             return key;
+        } else if (++selection->misses == MISSES_BEFORE_LEAP) {
+            take_leap(selection, key, leap);
+        }
     }
     return NULL;
 }

@@ -22,12 +22,14 @@ bool selector_compile(struct selector *selector, struct text name, Welford__Tag 
 bool selector_compile_delete(struct selector *selector, const Welford__Delete *request,
                              struct arena *arena, struct error *error);
 bool selector_check_tag_key(struct text key, struct error *error);
-bool selector_matches(const struct selector *selector, struct text key);
 
-/* A walk over only the keys that start as the pattern does. */
+/* A walk over the keys that start as the pattern does. It leaps over runs that cannot match, so
+ * finding one series by its tags does not read every series of its name. */
 struct selection {
     const struct selector *selector;
+    const struct order *order;
     struct order_cursor cursor;
+    unsigned misses; /* in a row */
     bool ended;
 };
 

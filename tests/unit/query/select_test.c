@@ -109,7 +109,16 @@ TEST(keys_that_do_not_match_use_up_the_budget)
 {
     struct walk walked = walk(&snapshot, "*", (Welford__Tag *[]){filter("job", "*")}, 1, 7);
     assert_int_equal(walked.count, 0);
-    assert_int_equal(walked.keys_seen, SERIES + 1);
+    assert_true(walked.keys_seen > 7);
+}
+
+TEST(a_walk_leaps_over_keys_that_cannot_match)
+{
+    struct walk walked =
+        walk(&snapshot, "a.b", (Welford__Tag *[]){filter("jo", "b"), filter("j", "b")}, 2, 100);
+    assert_int_equal(walked.count, 1);
+    assert_in_range(walked.keys_seen, 2, SERIES / LENGTH(names) / 3);
+    assert_in_range(walk(&snapshot, "*z", NULL, 0, 100).keys_seen, 1, 4 * LENGTH(names) + 1);
 }
 
 TEST(random_selectors_agree_with_a_scan_whatever_the_budget)
@@ -148,7 +157,9 @@ TEST(a_selector_outlives_its_request)
     assert_true(selector_compile(&selector, text_of(name), (Welford__Tag *[]){filter(key, value)},
                                  1, &arena, &(struct error){0}));
     name[0] = key[0] = value[0] = 'x';
-    assert_true(selector_matches(&selector, text_of("ab\001j\00210")));
+    struct selection selection;
+    selection_begin(&selection, &selector, &snapshot);
+    assert_string_equal(selection_next(&selection, &(size_t){SERIES})->data, "a\001j\0021");
 }
 
 static void assert_refused(Welford__Tag *tag, size_t copies, const char *cause)
@@ -177,6 +188,7 @@ int main(void)
         cmocka_unit_test(no_name_selects_all),
         cmocka_unit_test(a_walk_looks_at_one_key_past_its_prefix),
         cmocka_unit_test(keys_that_do_not_match_use_up_the_budget),
+        cmocka_unit_test(a_walk_leaps_over_keys_that_cannot_match),
         cmocka_unit_test(random_selectors_agree_with_a_scan_whatever_the_budget),
         cmocka_unit_test(a_selector_outlives_its_request),
         cmocka_unit_test(a_bad_filter_is_refused_with_its_cause),
