@@ -2,12 +2,14 @@
 
 #include <assert.h>
 
+#include "daemon/ingest/request.h"
 #include "proto/key.h"
 
 /* Keys that connections have defined and that have no place in the cluster yet. */
 #define UNADMITTED_MAX_BYTES (512u << 20)
 #define SLOT_OVERHEAD_BYTES 128
 #define LOOKAHEAD 16
+#define CACHED_SLOTS 4096 /* up to here, prefetching costs more than it saves */
 
 /* A fold's spare word. From SPILLED on, it also gives the place of the slot's combined moments. */
 enum {
@@ -198,14 +200,14 @@ void intake_add_run(struct intake *intake, uint32_t slot, const Welford__Run *ru
         intake_add_folded(intake, slot, &folded, run->n_f64, weight);
     else
         for (size_t i = 0; i < run->n_f64; i++)
-            intake_add_weighted(intake, slot, run->f64[i], weight);
+            intake_add_weighted(intake, slot, f64_at(run->f64, i), weight);
 
     folded = MOMENTS_EMPTY;
     if (run->n_f32 >= FOLD_MIN_RUN && intake->fold->f32(run->f32, run->n_f32, &folded))
         intake_add_folded(intake, slot, &folded, run->n_f32, weight);
     else
         for (size_t i = 0; i < run->n_f32; i++)
-            intake_add_weighted(intake, slot, run->f32[i], weight);
+            intake_add_weighted(intake, slot, f32_at(run->f32, i), weight);
 }
 
 void intake_add_summary(struct intake *intake, uint32_t slot, const Welford__Summary *summary)
@@ -226,17 +228,42 @@ void intake_add_summary(struct intake *intake, uint32_t slot, const Welford__Sum
 void intake_add_scattered(struct intake *intake, const uint32_t *slots, const uint32_t *ids,
                           const double *values, size_t count)
 {
+    struct scalar_fold *folds = intake->folds;
+    size_t prefetched = intake->slots.count > CACHED_SLOTS ? count : 0, slow = 0;
     for (size_t i = 0; i < count; i++) {
-        if (i + LOOKAHEAD < count)
-            __builtin_prefetch(&intake->folds[slots[ids[i + LOOKAHEAD]]]);
-        intake_add(intake, slots[ids[i]], values[i]);
+        if (i + 2 * (size_t)LOOKAHEAD < prefetched) {
+            __builtin_prefetch(&slots[id_at(ids, i + 2 * (size_t)LOOKAHEAD)]);
+            __builtin_prefetch(&folds[slots[id_at(ids, i + LOOKAHEAD)]]);
+        }
+        uint32_t slot = slots[id_at(ids, i)];
+        double value = f64_at(values, i);
+        if (intake_can_step(&folds[slot], value)) {
+            scalar_fold_step(&folds[slot], value);
+        } else {
+            intake_add_slowly(intake, slot, value);
+            slow++;
+        }
     }
+    intake->counts.scalar_samples += count - slow;
+}
+
+/* Slots were made in the order of their series' ids, more or less. So in their order the seal, and
+ * all that is done with it later, goes through memory front to back. */
+static void order_changed(struct intake *intake)
+{
+    if (intake->changed.count < intake->slots.count / 8)
+        return;
+    size_t count = 0;
+    for (uint32_t slot = 0; slot < intake->slots.count; slot++)
+        if (intake->folds[slot].spare != UNCHANGED)
+            intake->changed.at[count++] = slot;
 }
 
 struct seal *intake_seal(struct intake *intake)
 {
     struct seal *seal = must_zalloc(sizeof *seal);
     seal->sequence = intake->sequence++;
+    order_changed(intake);
     const uint32_t *changed = intake->changed.at;
     size_t count = intake->changed.count;
     vec_reserve(&seal->moments, count);

@@ -66,14 +66,20 @@ void intake_add_summary(struct intake *intake, uint32_t slot, const Welford__Sum
 void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *folded, size_t count,
                        double weight);
 
-/* values[i] goes to slots[ids[i]]. */
+/* values[i] goes to slots[ids[i]]. Neither column need be aligned. */
 void intake_add_scattered(struct intake *intake, const uint32_t *slots, const uint32_t *ids,
                           const double *values, size_t count);
+
+/* Whether the fold has begun and has room, and the value is good. */
+static inline bool intake_can_step(const struct scalar_fold *fold, double value)
+{
+    return fold->steps - 1 < FOLD_MAX_STEPS - 1 && value_is_valid(value);
+}
 
 static inline void intake_add(struct intake *intake, uint32_t slot, double value)
 {
     struct scalar_fold *fold = &intake->folds[slot];
-    if (fold->steps - 1 < FOLD_MAX_STEPS - 1 && value_is_valid(value)) {
+    if (intake_can_step(fold, value)) {
         scalar_fold_step(fold, value);
         intake->counts.scalar_samples++;
     } else {

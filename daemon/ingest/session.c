@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/ingest/request.h"
 #include "daemon/ingest/table.h"
 #include "proto/frame.h"
 #include "proto/key.h"
@@ -77,12 +78,27 @@ bool session_define(struct session *session, struct intake *intake, const Welfor
     return true;
 }
 
+#define ID_LANES 8
+
+/* In lanes, so that the compiler can use SIMD. */
+static uint32_t highest_id(const uint32_t *ids, size_t count)
+{
+    uint32_t lanes[ID_LANES] = {0}, highest = 0;
+    size_t i = 0;
+    for (; i + ID_LANES <= count; i += ID_LANES)
+        for (size_t lane = 0; lane < ID_LANES; lane++)
+            lanes[lane] = id_at(ids, i + lane) > lanes[lane] ? id_at(ids, i + lane) : lanes[lane];
+    for (; i < count; i++)
+        highest = id_at(ids, i) > highest ? id_at(ids, i) : highest;
+    for (size_t lane = 0; lane < ID_LANES; lane++)
+        highest = lanes[lane] > highest ? lanes[lane] : highest;
+    return highest;
+}
+
 /* How many ids the batch needs defined. */
 static size_t ids_needed(const Welford__Batch *batch)
 {
-    uint32_t highest = 0;
-    for (size_t i = 0; i < batch->n_ids; i++)
-        highest = batch->ids[i] > highest ? batch->ids[i] : highest;
+    uint32_t highest = highest_id(batch->ids, batch->n_ids);
     for (size_t i = 0; i < batch->n_runs; i++)
         highest = batch->runs[i]->id > highest ? batch->runs[i]->id : highest;
     for (size_t i = 0; i < batch->n_summaries; i++)

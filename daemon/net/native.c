@@ -2,6 +2,7 @@
 
 #include "daemon/base/system.h"
 #include "daemon/ingest/framer.h"
+#include "daemon/ingest/request.h"
 #include "daemon/ingest/session.h"
 #include "daemon/net/question.h"
 #include "proto/frame.h"
@@ -294,8 +295,7 @@ static bool push(struct native *native, const Welford__Request *request, struct 
 static bool serve(struct native *native, struct text frame, struct error *error)
 {
     const Welford__Request *request =
-        arena_unpack(&native->connection.worker->request_arena, &welford__request__descriptor,
-                     (const uint8_t *)frame.data, frame.size);
+        request_unpack(&native->connection.worker->request_arena, frame);
     if (!request)
         return error_set(error, REASON(MALFORMED_FRAME),
                          "a frame of %zu bytes that does not hold a Request", frame.size);

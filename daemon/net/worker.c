@@ -12,6 +12,8 @@
 
 #define SEAL_WITHIN_MS 100
 #define SEAL_UNACKNOWLEDGED_WITHIN_MS 1000
+#define LARGE_SEAL_SERIES 8192
+#define LULL_MS 2
 #define SHORTLY_MS 10
 #define STOP_WITHIN_MS 500
 
@@ -57,6 +59,7 @@ void worker_schedule(struct worker *worker, struct task *task, enum moment momen
 
 static void seal(struct worker *worker, uint64_t max_uncommitted)
 {
+    uv_timer_stop(&worker->lull_timer);
     if (intake_is_empty(&worker->intake)) {
         worker->seal_wanted = false;
         return;
@@ -75,11 +78,25 @@ static void on_seal_timer(uv_timer_t *timer)
     seal(timer->data, MAX_SEALS_UNCOMMITTED);
 }
 
-/* After the reads of this turn, so that their flushes share one seal. */
+static void seal_within(struct worker *worker, uint64_t ms)
+{
+    if (!uv_is_active((uv_handle_t *)&worker->seal_timer) ||
+        uv_timer_get_due_in(&worker->seal_timer) > ms)
+        uv_timer_start(&worker->seal_timer, on_seal_timer, ms, 0);
+}
+
+/* After the reads of this turn, so that their flushes share one seal. A seal costs by its series,
+ * not by its samples, so a large one waits for as long as samples keep coming, within its time. */
 static void on_turn_end(uv_check_t *check)
 {
+    struct worker *worker = check->data;
     uv_check_stop(check);
-    seal(check->data, MAX_SEALS_UNCOMMITTED);
+    if (worker->intake.changed.count < LARGE_SEAL_SERIES) {
+        seal(worker, MAX_SEALS_UNCOMMITTED);
+        return;
+    }
+    seal_within(worker, SEAL_WITHIN_MS);
+    uv_timer_start(&worker->lull_timer, on_seal_timer, LULL_MS, LULL_MS);
 }
 
 void worker_flush(struct worker *worker)
@@ -99,9 +116,11 @@ static void took_samples(struct worker *worker, const char *sender, uint64_t sea
         tally_free(intake->refusals);
         intake->refusals = NULL;
     }
-    if (!uv_is_active((uv_handle_t *)&worker->seal_timer) ||
-        uv_timer_get_due_in(&worker->seal_timer) > seal_within_ms)
-        uv_timer_start(&worker->seal_timer, on_seal_timer, seal_within_ms, 0);
+    seal_within(worker, seal_within_ms);
+    if (uv_is_active((uv_handle_t *)&worker->lull_timer)) {
+        uv_update_time(&worker->loop);
+        uv_timer_again(&worker->lull_timer);
+    }
 }
 
 void worker_took_samples(struct worker *worker, const char *sender)
@@ -306,10 +325,12 @@ struct worker *worker_start(struct service *service, unsigned number)
     uv_idle_init(&worker->loop, &worker->turn);
     uv_check_init(&worker->loop, &worker->turn_end);
     uv_timer_init(&worker->loop, &worker->seal_timer);
+    uv_timer_init(&worker->loop, &worker->lull_timer);
     uv_timer_init(&worker->loop, &worker->short_timer);
     uv_timer_init(&worker->loop, &worker->tick_timer);
     worker->bell.data = worker->turn.data = worker->turn_end.data = worker;
-    worker->seal_timer.data = worker->short_timer.data = worker->tick_timer.data = worker;
+    worker->seal_timer.data = worker->lull_timer.data = worker;
+    worker->short_timer.data = worker->tick_timer.data = worker;
     uv_timer_start(&worker->tick_timer, on_tick, WORKER_TICK_MS, WORKER_TICK_MS);
     worker->thread = thread_start("worker", run, worker);
     return worker;

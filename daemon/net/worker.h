@@ -71,7 +71,7 @@ struct worker {
     struct tasks tasks[MOMENT_COUNT];
     uv_idle_t turn;
     uv_check_t turn_end;
-    uv_timer_t seal_timer, short_timer, tick_timer;
+    uv_timer_t seal_timer, lull_timer, short_timer, tick_timer;
 
     /* Other threads use these. */
     pthread_t thread;

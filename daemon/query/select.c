@@ -63,7 +63,8 @@ static struct leap leap_from(struct text key, const char *place, struct text tai
     return (struct leap){(size_t)(place - key.data), tail};
 }
 
-static struct leap leap_from_value(struct text key, struct text value, const struct pattern *pattern)
+static struct leap leap_from_value(struct text key, struct text value,
+                                   const struct pattern *pattern)
 {
     struct text prefix = pattern_prefix(pattern);
     int order = text_compare((struct text){value.data, size_min(value.size, prefix.size)}, prefix);

@@ -1,8 +1,7 @@
 /* One exchange at a time on the socket that is standard input.
  *
- *   ping FILE   sends each frame of the file and reads one frame back; prints the median seconds and
- *               the size of the shortest reply
- *   ping        the reference: echoes what it reads */
+ *   ping FILE   sends each frame of the file and reads one frame back; prints the median seconds
+ * and the size of the shortest reply ping        the reference: echoes what it reads */
 #include <arpa/inet.h>
 #include <string.h>
 #include <unistd.h>

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "daemon/ingest/framer.h"
+#include "daemon/ingest/request.h"
 #include "daemon/ingest/session.h"
 
 struct connection {
@@ -28,8 +29,7 @@ static void commit(struct connection *connection)
 static bool serve(struct connection *connection, struct text frame, struct error *error)
 {
     arena_reset(&connection->arena);
-    const Welford__Request *request = arena_unpack(
-        &connection->arena, &welford__request__descriptor, (const uint8_t *)frame.data, frame.size);
+    const Welford__Request *request = request_unpack(&connection->arena, frame);
     if (!request)
         return false;
     switch (request->body_case) {
