@@ -3,6 +3,8 @@
  * and one whose spelling is new, goes through the whole grammar. */
 #include "daemon/ingest/statsd.h"
 
+#include "daemon/ingest/statsd_run.h"
+
 #define GROUP_LINES 32
 #define GROUP_BYTES 8192 /* its lines start within these */
 #define QUICK_LINE_MAX_BYTES 2048
@@ -147,7 +149,7 @@ static void remember(struct statsd *statsd, const struct item *item, uint32_t sl
     }
 }
 
-__attribute__((noinline)) static void add_line(struct statsd *statsd, const struct item *item)
+static void add_message(struct statsd *statsd, const struct item *item)
 {
     struct statsd_line *line = &statsd->line;
     uint32_t slots[STATSD_TYPE_COUNT] = {NO_ID, NO_ID, NO_ID};
@@ -161,6 +163,16 @@ __attribute__((noinline)) static void add_line(struct statsd *statsd, const stru
     for (size_t type = 0; type < STATSD_TYPE_COUNT; type++)
         if (slots[type] != NO_ID)
             remember(statsd, item, slots[type]);
+}
+
+__attribute__((noinline)) static void add_line(struct statsd *statsd, const struct item *item)
+{
+    struct item part = {0}; /* without the spelling, which is the whole line's */
+    struct text rest = item->line;
+    while (statsd_run_cut(&rest, &part.line))
+        add_message(statsd, &part);
+    part.line = rest;
+    add_message(statsd, rest.data == item->line.data ? item : &part);
 }
 
 /* ---- Groups ---- */

@@ -215,6 +215,10 @@ bool statsd_line_parse(struct statsd_line *line, struct text text, struct error 
         return true;
     if (starts_with(text, "_e{") || starts_with(text, "_sc|"))
         return error_set(error, REASON(UNSUPPORTED), "events and service checks are not supported");
+    if (starts_with(text, "|@")) /* as statsd_run_cut leaves it */
+        return error_set(error, REASON(MALFORMED_LINE),
+                         "a sample rate runs into the next name, and either could own its last "
+                         "digit: end each message with a newline, or use UDP");
 
     struct text values = cut(&text, '|'), name = cut(&values, ':');
     if (!values.data)

@@ -2,12 +2,14 @@
 
 #include <ctype.h>
 
+#include "daemon/ingest/statsd_run.h"
 #include "proto/frame.h"
 
 /* A refusal costs many times what a sample does. Short reads keep a flood of them from holding up
  * the worker's other connections. */
 #define READ_AFTER_REFUSAL_BYTES (8u << 10)
 #define KEPT_WHEN_EMPTY_BYTES 1024
+#define GAUGE_PAIR_MAX_BYTES (16u << 10)
 #define TLS_HANDSHAKE "\x16\x03\x01"
 
 char *statsd_stream_space(const struct statsd_stream *stream, char *scratch, size_t *size)
@@ -49,6 +51,22 @@ static void keep(struct statsd_stream *stream, const char *at, const char *end)
         vec_append(&stream->kept, at, (size_t)(end - at));
 }
 
+/* Where the lines from `at` must stop so that "g:0|g" stays with a last "g:-5|g" that has no
+ * newline yet: the two are one sample only if they are fed together. */
+static const char *before_gauge_pair(const char *at, struct text last)
+{
+    const char *colon = memchr(last.data, ':', last.size), *end = last.data + last.size;
+    if (last.data == at || !colon || !memmem(colon, (size_t)(end - colon), "|g", 2) ||
+        colon[1] != '-')
+        return last.data;
+    const char *newline = memrchr(at, '\n', (size_t)(last.data - 1 - at));
+    const char *zero = newline ? newline + 1 : at;
+    size_t size = (size_t)(colon + 1 - last.data);
+    bool is_pair = (size_t)(end - zero) <= GAUGE_PAIR_MAX_BYTES &&
+                   memcmp(zero, last.data, size) == 0 && zero[size] == '0';
+    return is_pair ? zero : last.data;
+}
+
 enum spoken statsd_stream_filled(struct statsd_stream *stream, struct statsd *statsd, char *scratch,
                                  size_t size)
 {
@@ -66,14 +84,19 @@ enum spoken statsd_stream_filled(struct statsd_stream *stream, struct statsd *st
         stream->skipping = at == end;
     }
     const char *newline = memrchr(at, '\n', (size_t)(end - at));
-    const char *rest = newline ? newline + 1 : at;
+    const char *whole_end = newline ? newline + 1 : at;
+    struct text rest = {whole_end, (size_t)(end - whole_end)};
+    for (struct text message; statsd_run_cut(&rest, &message); stream->began = true)
+        whole_end = message.data + message.size;
     /* Too long even if it ends in a CR. Feeding it has it refused. */
-    if ((size_t)(end - rest) > STATSD_LINE_MAX_BYTES + 1) {
-        rest = end;
+    if (rest.size > STATSD_LINE_MAX_BYTES + 1) {
+        whole_end = rest.data = end;
         stream->skipping = stream->began = true;
+    } else if (newline && rest.data == newline + 1) {
+        whole_end = rest.data = before_gauge_pair(at, rest);
     }
-    stream->refused = statsd_feed(statsd, (struct text){at, (size_t)(rest - at)}).refused > 0;
-    keep(stream, rest, end);
+    stream->refused = statsd_feed(statsd, (struct text){at, (size_t)(whole_end - at)}).refused > 0;
+    keep(stream, rest.data, end);
     return SPOKEN_STATSD;
 }
 
@@ -89,7 +112,12 @@ void statsd_stream_end(struct statsd_stream *stream, struct statsd *statsd)
 void statsd_stream_abort(struct statsd_stream *stream, struct statsd *statsd,
                          const struct error *error)
 {
-    if (stream->kept.count > 0)
-        statsd_refuse(statsd, (struct text){stream->kept.at, stream->kept.count}, error);
+    if (stream->kept.count > 0) {
+        vec_reserve(&stream->kept, stream->kept.count + STATSD_PADDING);
+        const char *at = stream->kept.at, *newline = memrchr(at, '\n', stream->kept.count);
+        size_t whole = newline ? (size_t)(newline + 1 - at) : 0; /* a gauge's 0 */
+        statsd_feed(statsd, (struct text){at, whole});
+        statsd_refuse(statsd, (struct text){at + whole, stream->kept.count - whole}, error);
+    }
     vec_free(&stream->kept);
 }

@@ -24,19 +24,17 @@ def python(node, protocol, prefix):
 
 
 def ruby(node, protocol, prefix):
-    """Its version 1.4 ends no message with a newline, so TCP takes a batch a connection."""
     run("ruby", "-e", f"""
         require "statsd"
         client = Statsd.new("{node.host}", {node.statsd_port}, :{protocol})
         client.namespace = "{prefix}"
-        client.batch_size = 100
+        {VALUES}.each {{ |value| client.timing("time", value) }}
         client.batch do |batch|
-            {VALUES}.each {{ |value| batch.timing("time", value) }}
             batch.count("hits", 5)
             batch.count("hits", -2)
-            batch.gauge("depth", 7)
-            batch.gauge("depth", -3)
-        end""")
+        end
+        client.gauge("depth", 7)
+        client.gauge("depth", -3)""")
 
 
 def hot_shots(node, protocol, prefix):
@@ -77,14 +75,25 @@ def test_three_clients_on_three_nodes_give_the_exact_global_answer(cluster, prot
     assert_accurate(root.series(f"{protocol}.size", "-t", "route=/a"), [9])
 
 
-def test_ruby_keeps_a_tcp_connection_if_its_namespace_starts_with_a_newline(cluster):
+def test_ruby_sends_far_more_than_a_line_may_hold_with_no_newline(cluster):
+    run("ruby", "-e", f"""
+        require "statsd"
+        client = Statsd.new("{cluster[1].host}", {cluster[1].statsd_port}, :tcp)
+        def client.rand = 0  # so that it sends every sampled message
+        500.times {{ {VALUES}.each {{ |value| client.timing("long", value, 0.5) }} }}""")
+    wait_for_samples(cluster, "long", 1000 * len(VALUES))
+    assert_accurate(cluster[0].series("long"), Exact.of(VALUES, weight=1000))
+
+
+def test_ruby_can_use_any_rate_if_its_namespace_starts_with_a_newline(cluster):
     run("ruby", "-e", f"""
         require "statsd"
         client = Statsd.new("{cluster[1].host}", {cluster[1].statsd_port}, :tcp)
         client.namespace = "\\napp"
-        {VALUES}.each {{ |value| client.timing("time", value) }}""")
-    wait_for_samples(cluster, "app.time", len(VALUES))
-    assert_accurate(cluster[0].series("app.time"), VALUES)
+        def client.rand = 0
+        {VALUES}.each {{ |value| client.timing("time", value, 0.25) }}""")
+    wait_for_samples(cluster, "app.time", 4 * len(VALUES))
+    assert_accurate(cluster[0].series("app.time"), Exact.of(VALUES, weight=4))
 
 
 def test_python_sets_a_negative_gauge_with_one_sample(cluster):

@@ -241,7 +241,7 @@ TEST(a_bad_line_costs_that_line_and_all_of_it)
     expect_refusal("t:1", REASON(MALFORMED_LINE), "no |TYPE");
     expect_refusal("t 1 1656581400", REASON(MALFORMED_LINE), "NAME:VALUE|TYPE");
     expect_refusal("t:1|zz", REASON(MALFORMED_LINE), "the type \"zz\"");
-    expect_refusal("t:1|mst:2|ms", REASON(MALFORMED_LINE), "lack the newline");
+    expect_refusal("t:1|ms t:2|ms", REASON(MALFORMED_LINE), "lack the newline");
     expect_refusal("t:1.2.3|ms", REASON(MALFORMED_LINE), "not a number");
     expect_refusal(":1|ms", REASON(BAD_KEY), "name is empty");
     expect_refusal("t\x01:1|ms", REASON(BAD_KEY), "control character");
@@ -265,6 +265,30 @@ TEST(blank_lines_carriage_returns_and_a_byte_order_mark_change_nothing)
 {
     expect("\xef\xbb\xbft:1|ms\r\n\n\r\n \t\n  t:2|ms \nt:3|ms\r\n", "t", 3, 6, 3);
     expect("t:1|ms|#a:b\r\nt:2|ms|#a:b\n", "t{a=b}", 2, 3, 2);
+}
+
+TEST(messages_that_run_together_are_parted_where_only_one_reading_fits)
+{
+    expect("s:1|mss:2|mss:4|ms", "s", 3, 7, 4);
+    expect("c:1|cc:2|c|@0.5c:3|c|@0.01c:4|c:5|c", "c{metric_type=counter}", 105, 314, 5);
+    expect("5xx:7|g5xx:-3|g", "5xx{metric_type=gauge}", 2, 11, 4);
+    expect("e:1|ms|@0.5e:2|ms", "e", 3, 4, 2);
+
+    struct receiver *receiver = take("t:1|msu:al|st:NaN|mst:2|ms|@0.25t:4|ms|@0.55xx:1|ct:8|ms");
+    assert_int_equal(receiver->bad_lines, 5);
+    assert_contains(receiver->latest.text, "runs into the next name");
+    assert_int_equal(receiver->seal->moments.count, 1);
+    assert_series(receiver, "t", 2, 9, 8);
+    receiver_free(receiver);
+}
+
+TEST(a_slip_is_not_taken_for_two_messages)
+{
+    expect_refusal("t:1|c#shard:3|@0.5", REASON(MALFORMED_LINE), "the type");
+    expect_refusal("t:1|count|#a:b|@0.5", REASON(MALFORMED_LINE), "the type");
+    expect_refusal("t:1|ms|@0.5#a:b|T1", REASON(BAD_WEIGHT), "the sample rate");
+    expect_refusal("_e{1,7}:a|see t:1|p:low", REASON(UNSUPPORTED), "events");
+    expect("t:1|ms|c:f1ce|@0.5", "t", 2, 2, 1);
 }
 
 int main(void)
@@ -295,6 +319,8 @@ int main(void)
         cmocka_unit_test(a_bad_line_costs_that_line_and_all_of_it),
         cmocka_unit_test(tags_past_the_limits_are_refused),
         cmocka_unit_test(blank_lines_carriage_returns_and_a_byte_order_mark_change_nothing),
+        cmocka_unit_test(messages_that_run_together_are_parted_where_only_one_reading_fits),
+        cmocka_unit_test(a_slip_is_not_taken_for_two_messages),
     };
     return cmocka_run_group_tests(tests, set_index_secret, NULL);
 }

@@ -24,10 +24,11 @@ static struct text text_in(const bytes_t *bytes)
 static void add_random_line(bytes_t *bytes, uint64_t *seed)
 {
     static const char *const tails[] = {
-        "|ms",    "|ms", "|h|@0.25", "|c", "|g",        "|g",     "|d|#b:2,a:1",
-        ":3:4|d", "|zz", "x|ms",     "|s", "|c:200|ms", "|ms|T1", "",
+        "|ms", "|ms",  "|h|@0.25", "|c",        "|g",     "|g", "|d|#b:2,a:1", ":3:4|d",
+        "|zz", "x|ms", "|s",       "|c:200|ms", "|ms|T1", "",   "|c|@0.5",
     };
-    static const char *const signs[] = {"", "", "+", "-"}, *const ends[] = {"\n", "\r\n", "\n\n"};
+    static const char *const signs[] = {"", "", "+", "-"}, *const ends[] = {"\n", "\r\n", "\n\n",
+                                                                            ""};
     char line[128];
     /* No value is 0, so no pair sets a negative gauge. */
     snprintf(line, sizeof line, "s%u:%s%.*f%s", random_below(seed, 20),
@@ -78,6 +79,21 @@ TEST(a_last_line_needs_no_newline_unless_the_connection_breaks)
     receiver_seal(receiver);
     assert_series(receiver, "t", 3, 7, 4);
     assert_int_equal(refused_for(receiver, REASON(LINE_CUT_SHORT)), 1);
+    receiver_free(receiver);
+}
+
+TEST(a_negative_gauge_needs_no_last_newline_and_a_break_keeps_its_zero)
+{
+    struct receiver *receiver = receiver_new(ROOMY);
+    receiver_read(receiver, text_of("t:1|ms\ng:0|g\ng:-5|g"));
+    receiver_close(receiver);
+    receiver_read(receiver, text_of("h:0|g\nh:-5|g"));
+    statsd_stream_abort(&receiver->stream, &receiver->statsd,
+                        &(struct error){REASON(LINE_CUT_SHORT), "reset"});
+    receiver_seal(receiver);
+    assert_series(receiver, "g{metric_type=gauge}", 1, -5, -5);
+    assert_series(receiver, "h{metric_type=gauge}", 1, 0, 0);
+    assert_int_equal(receiver->bad_lines, 1);
     receiver_free(receiver);
 }
 
@@ -204,6 +220,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stream_cut_at_random_bytes_gives_the_same_bits_as_the_whole),
         cmocka_unit_test(a_last_line_needs_no_newline_unless_the_connection_breaks),
+        cmocka_unit_test(a_negative_gauge_needs_no_last_newline_and_a_break_keeps_its_zero),
         cmocka_unit_test(a_line_over_the_limit_is_refused_once_and_reading_goes_on),
         cmocka_unit_test(only_the_first_line_can_show_another_protocol),
         cmocka_unit_test(a_body_is_answered_with_its_counts),
