@@ -5,11 +5,13 @@ import socket
 import struct
 import urllib.error
 import urllib.request
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from exact import Exact, assert_accurate
-from harness import WELFORDD, run, wait_until, welford
+from harness import WELFORDD, environment, run, wait_until, welford
 
 
 @pytest.fixture(scope="module")
@@ -142,26 +144,30 @@ def test_every_datagram_is_counted_or_shown_as_dropped(start):
     wait_for_count(node, "t", sent - dropped)
 
 
+def deaf_to(port, folder):
+    """A prefix for ranks that are to read that port only when they drain."""
+    library = folder / "deaf_port.so"
+    run("cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("deaf_port.c"))
+    return ["env", f"LD_PRELOAD={library}", f"DEAF_PORT={port}",
+            f"ASAN_OPTIONS={environment().get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"]
+
+
 def test_a_drain_keeps_all_that_had_reached_the_sockets(start, tmp_path):
-    flags = ["--state-dir", tmp_path]
-    cluster = start(2, *flags, statsd=True, interval="1h")
-    node = cluster[1]
-    held, closed = connect(node), connect(node)
-    wait_until(lambda: node.status()["connections"] == 3)
-    with held, closed, udp_to(node) as sender:
-        # New series are slow to take, so the node is still behind when the drain comes.
-        held.sendall("".join(f"new.{i}:1|ms\n" for i in range(20000)).encode() +
-                     b"t:1|ms\n" * 500000 + b"t:9")
+    flags = ["--state-dir", tmp_path / "state", "--threads", 2]
+    cluster = start(2, *flags, "--statsd", "127.0.0.1:9500", prefix=deaf_to(9501, tmp_path))
+    node, port = cluster[1], SimpleNamespace(host="127.0.0.1", statsd_port=9501)
+    with connect(port) as held, connect(port) as closed, udp_to(port) as sender:
+        wait_until(lambda: node.status()["connections"] == 3)
+        held.sendall(b"t:1|ms\n" * 50000 + b"t:9")  # more than one read
         closed.sendall(b"t:2|ms\n" * 1000 + b"t:3|ms")
         closed.shutdown(socket.SHUT_WR)
         for _ in range(100):
             sender.send(b"t:4|ms")
+        assert node.status()["scalar_samples"] == 0
         cluster.drain(through=node)
     assert "line_cut_short" in node.log
-    again = start(2, *flags)[0]
-    assert_accurate(again.series("t"), Exact.of([1], 500000) + Exact.of([2], 1000) +
+    assert_accurate(start(2, *flags)[0].series("t"), Exact.of([1], 50000) + Exact.of([2], 1000) +
                     Exact.of([3]) + Exact.of([4], 100))
-    assert again.status()["series"] == 20001
 
 
 def test_samples_reach_the_disk_without_a_round(start, tmp_path):

@@ -16,6 +16,7 @@ STATSD = [
     "g:1|g\n" * 300,
     "t:1|ms|#" + ",".join(f"k{i % 70}:{i}" for i in range(250)),
     "t:1|ms|" + "x" * 65600 + "\nt:1|ms\n",
+    "a:1|cb:2|ms|@0.5c:3|g|@0.25d:4|s5xx:1|c|@0.01e:1|ms\nf:1|cg:2|c",
     "GET / HTTP/1.1\r\n\r\n",
 ]
 
