@@ -76,6 +76,7 @@ def test_every_kind_of_value(client):
     (GRID, 0), (GRID, -1), (GRID, (0, 2)), (GRID, (0, 1, 2)), (GRID[0, 0], ()), (GRID[:, 0, 0], 0),
     (GRID[:, 2], 0), (GRID[:, 2, :1], 0), (GRID[::-1, 2, ::2], 0), (GRID.astype(">f4"), 0),
     (np.broadcast_to(GRID[0, 0], (70, 5)), 0), (GRID[0].tolist(), 0), (GRID[0].tolist(), 1),
+    (GRID[0, 0].tolist(), 0), (GRID[0, 0].tolist(), -1), (list(GRID[0]), 1),
 ], ids=itertools.count())
 def test_an_axis_gives_the_series_that_numpy_would_reduce(client, name, values, axis):
     client.push(name, values, axis=axis)
@@ -121,6 +122,9 @@ def test_bad_pushes_name_their_cause_and_count_nothing(client):
         (("bad", [1, 10**400]), {}, invalid, "1e100"),
         (("bad", np.array([[1, 2], [3, 1e101]])), {"axis": 0}, invalid, "row 1, column 1"),
         (("bad", [[1, 2], [3]]), {"axis": 0}, invalid, "row 1 has 1"),
+        (("bad", [1, 2]), {"axis": 1}, invalid, "only the axis 0"),
+        (("bad", GRID.tolist()), {"axis": 1}, invalid, "more dimensions"),
+        (("bad", list(GRID)), {"axis": -1}, invalid, "more dimensions"),
         (("bad", GRID), {"axis": 3}, invalid, r"shape \(40, 6, 5\)"),
         (("bad", GRID), {"axis": 0, "columns": ["a"]}, invalid, "1 labels for 30"),
         (("bad", [[1, 2]]), {"axis": 0, "columns": ["a", "a"]}, invalid, "label 'a'"),

@@ -5,7 +5,7 @@ import importlib
 import itertools
 import math
 from array import array
-from typing import Any, Iterable, Mapping, NamedTuple, Protocol, SupportsFloat, Union
+from typing import Any, Iterable, Mapping, NamedTuple, Protocol, Sized, SupportsFloat, Union
 
 from ._errors import InvalidError
 
@@ -74,6 +74,17 @@ def _flatten(values: Any) -> "array[float]":
         return doubles
 
 
+def _row(values: Any) -> "array[float]":
+    """Deeper nesting has more axes, so that flattening it would change what `axis` means."""
+    if isinstance(values, Iterable) and not isinstance(values, _NOT_NUMBERS):
+        values = list(values)
+        if values and isinstance(values[0], Sized) and not isinstance(values[0], _NOT_NUMBERS):
+            if getattr(values[0], "ndim", 1) > 0:
+                raise InvalidError("with an axis, a sequence must hold numbers or rows of "
+                                   "numbers: for more dimensions, push a NumPy array")
+    return _flatten(values)
+
+
 def _from_rows(values: Any, axis: Axis) -> Block:
     if axis not in (0, 1, -1, -2):
         raise InvalidError(f"a sequence of rows has the axes 0 and 1, not {axis}")
@@ -81,7 +92,12 @@ def _from_rows(values: Any, axis: Axis) -> Block:
         values = values.tolist()
     if not isinstance(values, Iterable):
         raise InvalidError("a single number has no axis")
-    rows = [_flatten(row) for row in values]
+    items = list(values)
+    if items and not any(isinstance(item, Iterable) for item in items):
+        if axis not in (0, -1):
+            raise InvalidError(f"a sequence of numbers has only the axis 0, not {axis}")
+        return _block(_flatten(items))
+    rows = [_row(item) for item in items]
     for index, row in enumerate(rows):
         if len(row) != len(rows[0]):
             raise InvalidError(f"row {index} has {len(row)} values, and row 0 has {len(rows[0])}")
