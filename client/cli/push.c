@@ -372,7 +372,7 @@ static enum exit_status plan(struct push *push, struct string_list operands, str
     if (push->values.count > 0 && path)
         return usage_error(error, "give values or --file, not both");
     if (push->format != reader_values && (!push->name || push->values.count > 0))
-        return usage_error(error, "--format %s needs a NAME, and values from a file or a pipe",
+        return usage_error(error, "%s input needs a NAME, and values from a file or a pipe",
                            wanted);
     if (push->format != reader_csv && csv_flags_are_given(&csv_flags))
         return usage_error(error, "--column and the other CSV options do not go with --format %s",

@@ -64,6 +64,9 @@ static void draw_line(const uint8_t *line, size_t size, int columns)
 
 void screen_draw(const char *text)
 {
+    pid_t foreground = tcgetpgrp(STDOUT_FILENO);
+    if (foreground > 0 && foreground != getpgrp())
+        return; /* after bg, the terminal is the shell's */
     struct screen_size size = screen_size();
     sigset_t before;
     /* No signal may leave the screen in the middle of a frame. */

@@ -8,7 +8,8 @@ struct screen_size {
 
 struct screen_size screen_size(void);
 
-/* Shows `text`, whose lines have no control characters, cut to the terminal's size. */
+/* Shows `text`, whose lines have no control characters, cut to the terminal's size. A job in the
+ * background shows nothing. */
 void screen_draw(const char *text);
 
 void screen_leave(void);

@@ -110,6 +110,42 @@ def test_the_live_table_fits_the_terminal_and_leaves_it_clean(cluster, name):
     assert lines[-2].endswith("{i=é0005}      1  1234.5       0")
 
 
+def test_the_live_table_follows_a_resize_and_the_job_control_of_a_shell(cluster, name):
+    cluster[0].welford("push", input="".join(f"{name} 1 i={i}\n" for i in range(100)))
+    ours, theirs = pty.openpty()
+    seen = bytearray()
+
+    def resize(rows):
+        fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("HHHH", rows, 80, 0, 0))
+
+    def type_and_see(keys, text):
+        seen.clear()
+        os.write(ours, keys.encode())
+        while text not in seen:
+            assert select.select([ours], [], [], TIMEOUT_SECONDS)[0], seen
+            seen.extend(os.read(ours, 1 << 16))
+
+    resize(12)
+    command = f"{WELFORD} -s {cluster[0].address}"
+    with subprocess.Popen(["setsid", "--ctty", "bash", "--norc", "+o", "history", "-i"],
+                          stdin=theirs, stdout=theirs, stderr=theirs, env=environment()):
+        try:
+            type_and_see(f"{command} watch {name} --fresh\n", b"and 94 more")
+            resize(20)
+            type_and_see("", b"and 86 more")
+            type_and_see("\x1a", b"Stopped")
+            assert b"\033[?25h\033[?1049l" in seen
+            type_and_see(f"bg; {command} push {name} 2; {command} query {name} --fresh --merge; "
+                         f"{command} query {name} --fresh --merge; echo $((6 * 7))nd\n", b"42nd")
+            assert b"\033[?1049h" not in seen
+            type_and_see("fg\n", b"and 87 more")
+            assert b"\033[?1049h" in seen
+            type_and_see("\x03", b"\033[?1049l")
+        finally:
+            os.close(ours)  # the hangup ends the shell and its job
+            os.close(theirs)
+
+
 def test_wait_needs_every_series_and_enough_of_them(cluster, name):
     until = "last < 1e-6 and count >= 1"
     assert_gives_up(cluster[0], name, until, saying="no series matches")
