@@ -27,3 +27,5 @@ foreach(library welford_shared welford_static)
 endforeach()
 set_target_properties(welford_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_link_options(welford_shared PRIVATE LINKER:-Bsymbolic-functions)
+
+include(install.cmake)

@@ -1,0 +1,101 @@
+"""Ordinary users, with no checkout: by hand, and in a Slurm job."""
+
+import json
+
+import pytest
+
+from exact import assert_accurate
+from harness import wait_until
+from installed import assert_main_job_runs
+
+SLURM_CONF = """
+ClusterName=test
+SlurmctldHost=ash
+SlurmUser=slurm
+StateSaveLocation=/var/lib/slurm/slurmctld
+SlurmdSpoolDir=/var/lib/slurm/slurmd
+SlurmctldPidFile=/run/slurmctld.pid
+SlurmdPidFile=/run/slurmd.pid
+ProctrackType=proctrack/linuxproc
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+DefMemPerCPU=500
+SlurmdParameters=config_overrides
+NodeName=ash,birch CPUs=2 RealMemory=1000
+PartitionName=all Nodes=ALL Default=YES
+"""
+SCRIPT = "/usr/share/welford/slurm/with-welford.sbatch"
+
+
+def test_the_main_job_from_the_package(workstations):
+    assert_main_job_runs(lambda script: workstations[0].out(script, "user"))
+
+
+def test_the_main_job_from_an_install_of_a_clone(workstations):
+    machine = workstations[1]
+    machine.run("dpkg --purge welford")
+    try:
+        paths = "export PATH=/mnt/prefix/bin:$PATH PKG_CONFIG_PATH=/mnt/prefix/lib/pkgconfig"
+        assert_main_job_runs(lambda script: machine.out(paths + script, "user"))
+    finally:
+        machine.run("dpkg -i /mnt/welford.deb")
+
+
+@pytest.fixture(scope="module")
+def slurm(workstations):
+    """The first of two Slurm nodes. Their image gave them the same munge key."""
+    head = workstations[0]
+    for machine in workstations:
+        machine.write("/etc/slurm/slurm.conf", SLURM_CONF)
+        # It uses no cgroups here, but would refuse to guess on a host that has both versions.
+        machine.write("/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")
+        machine.run("systemctl restart slurmd" + " slurmctld" * (machine is head))
+    wait_until(lambda: head.out("sinfo -h -o '%t %D'", status=None) == "idle 2", "Slurm's nodes")
+    return head
+
+
+def submit(slurm, task):
+    """Runs `task` on every CPU of both nodes."""
+    return slurm.out(f"sbatch --parsable -N 2 --ntasks-per-node 2 {SCRIPT} srun sh -c '{task}'",
+                     "user")
+
+
+def finish(slurm, job):
+    """The job's exit status and its saved answer."""
+    wait_until(lambda: not slurm.out("squeue -h"), "the job to end")
+    print(slurm.out(f"cat slurm-{job}.out", "user"))  # shown on a failure
+    assert not slurm.pids("welfordd")
+    status = slurm.out(f"scontrol show job {job}").split(" ExitCode=")[1].split(":")[0]
+    return int(status), json.loads(slurm.out(f"cat welford-{job}.json", "user"))
+
+
+def test_a_slurm_job_saves_its_statistics(slurm):
+    status, answer = finish(slurm, submit(slurm, "welford push task $SLURM_PROCID"))
+    assert (status, answer["nodes"]["reporting"]) == (0, 2)
+    assert_accurate(answer["series"][0], range(4))
+
+
+def test_a_slurm_job_of_mpi_ranks_from_a_users_own_install(slurm):
+    job = slurm.out("""
+        export PATH=/mnt/prefix/bin:$PATH
+        sbatch --parsable -N 2 --ntasks-per-node 2 /mnt/prefix/share/welford/slurm/*.sbatch \\
+            mpirun sh -c 'readlink /proc/$(pgrep -x welfordd)/exe | grep -q ^/mnt/ &&
+                          welford push rank $OMPI_COMM_WORLD_RANK'""", "user")
+    status, answer = finish(slurm, job)
+    assert status == 0
+    assert_accurate(answer["series"][0], range(4))
+
+
+def test_a_slurm_job_that_fails_keeps_its_status(slurm):
+    status, answer = finish(slurm, submit(slurm, "exit 7"))
+    assert (status, answer["series"]) == (7, [])
+
+
+def test_a_slurm_job_near_its_time_limit_saves_its_statistics(slurm):
+    job = submit(slurm, "welford push task $SLURM_PROCID; sleep 600")
+    slurm.run(f"welford wait task --until 'count == 4' -s 127.0.0.1:{20000 + int(job)} "
+              "--timeout 60s")
+    slurm.run(f"scontrol update job={job} TimeLimit=1")
+    status, answer = finish(slurm, job)
+    assert status != 0
+    assert_accurate(answer["series"][0], range(4))
