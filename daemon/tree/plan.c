@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "daemon/tree/runs.h"
+
 #define MAX_GENERATION ((UINT64_C(1) << (53 - EPOCH_SEQUENCE_BITS)) - 1)
 
 static bool is_durable(const Piece__Report *report)
@@ -194,9 +196,16 @@ static bool check_journal(struct planning *planning, const Piece__Report *report
     if (report->last < watermark)
         return error_set(error, REASON(FAILED),
                          "%s refuses to join: its store %s is an old copy, which ends at delta "
-                         "%" PRIu64 " where the cluster has %" PRIu64 ". The cluster holds all its "
-                         "samples, so move that folder aside and start again",
+                         "%" PRIu64 " where the cluster has %" PRIu64
+                         ". Move that folder aside and "
+                         "start again. That loses only what it took since it was restored",
                          report->node, report->path, report->last, watermark);
+    if (runs_diverge(planning->roster, report))
+        return error_set(error, REASON(FAILED),
+                         "%s refuses to join: its store %s and the state present have run apart, "
+                         "one of them from an old copy. Move that folder aside and start again. "
+                         "That loses what it took while they were apart",
+                         report->node, report->path);
     if (report->trimmed <= watermark)
         return true;
     if (!planning->setup->accept_loss)
@@ -237,10 +246,10 @@ static void add_present(struct planning *planning)
     }
 }
 
-static void expect(struct roster *roster, const char *name)
+static Piece__Member *expect(struct roster *roster, const char *name)
 {
-    if (roster_find(roster, text_of(name)) < 0)
-        roster_add(roster, name);
+    ptrdiff_t place = roster_find(roster, text_of(name));
+    return place < 0 ? roster_add(roster, name) : roster->members.at[place];
 }
 
 static void make_roster(struct planning *planning, const Piece__Report *source)
@@ -249,7 +258,7 @@ static void make_roster(struct planning *planning, const Piece__Report *source)
     if (source) {
         const Piece__Roster *old = roster_of(planning, source);
         for (size_t i = 0; i < old->n_members; i++)
-            expect(planning->roster, old->members[i]->name);
+            runs_inherit(expect(planning->roster, old->members[i]->name), old->members[i]);
         copy_watermarks(planning->roster, old);
     }
     for (const char *const *host = planning->setup->expected_hosts; host && *host; host++)
@@ -281,6 +290,10 @@ static bool settle(struct planning *planning, const Piece__Settlement *last, str
     next->cluster = last ? last->cluster : planning->setup->new_cluster_id;
     next->root_store = planning->reports[0]->store;
     next->root_node = planning->reports[0]->node;
+    next->runs = ARENA_ARRAY(&planning->arena, Piece__Run *, planning->report_count * MAX_RUNS);
+    for (size_t i = 0; i < planning->report_count; i++)
+        if (is_durable(planning->reports[i]))
+            runs_begin(planning, planning->reports[i]);
     for (size_t i = 0; i < planning->report_count; i++)
         if (planning->reports[i]->next_generation > next->generation)
             next->generation = planning->reports[i]->next_generation;

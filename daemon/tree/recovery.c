@@ -228,11 +228,31 @@ static bool load(struct node *node)
     return true;
 }
 
+/* A Plan with only the settlement, and in that only the runs of this rank's stores. */
+static struct piece *own_settlement(const struct node *node)
+{
+    Piece__Plan *plan = piece_unpack(node->recovery.plan);
+    Piece__Settlement settlement = *plan->settlement;
+    VEC(Piece__Run *) runs = {0};
+    for (size_t i = 0; i < settlement.n_runs; i++)
+        for (size_t j = 0; j < node->journals.count; j++)
+            if (settlement.runs[i]->store == node->journals.at[j].store)
+                vec_push(&runs, settlement.runs[i]);
+    settlement.n_runs = runs.count;
+    settlement.runs = runs.at;
+    Piece__Plan own = PIECE__PLAN__INIT;
+    own.settlement = &settlement;
+    struct piece *piece = piece_pack(PIECE_PLAN, &own);
+    vec_free(&runs);
+    message_free(plan);
+    return piece;
+}
+
 static bool settle(struct node *node)
 {
     if (!barrier(node))
         return false;
-    ask_store(node, (struct work){WORK_SETTLE, .piece = piece_hold(node->recovery.plan),
+    ask_store(node, (struct work){WORK_SETTLE, .piece = own_settlement(node),
                                   .number = node->keeper.is_keeper});
     for (size_t i = 0; i < node->journals.count; i++)
         if (node->journals.at[i].durable)

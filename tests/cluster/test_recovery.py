@@ -230,7 +230,8 @@ def test_a_query_and_a_new_stream_go_on_to_the_next_server(site):
 def follow_the_manual(heading, site):
     page = (ROOT / "docs/failures.md").read_text()
     commands = re.search(rf"### {heading}\n.*?```sh\n(.*?)```", page, re.S)[1]
-    run("sh", "-ec", commands.replace("/var/lib/welford", str(site.state)), cwd=site.state.parent)
+    run("sh", "-ec", commands.replace("/var/lib/welford/state", str(site.state)),
+        cwd=site.state.parent)
 
 
 def test_backup_and_restore_as_documented(site):
@@ -253,6 +254,25 @@ def test_backup_and_restore_as_documented(site):
     assert totals(cluster[2]) == (3, 111)
     push_into_journals(cluster, {2: [1000]})
     assert totals(site.start("ash ash birch")[1]) == (4, 1111)
+
+
+def test_a_restored_copy_that_ran_apart_is_refused(site):
+    site.start("ash birch").drain()
+    shutil.copytree(site.state / "ash", site.state.parent / "old-ash")
+    cluster = site.start("ash birch")
+    cluster[0].push("x", [1])
+    cluster.drain()
+    for _ in range(2):  # so that birch's state is the newer one
+        site.start("birch ash").drain()
+
+    shutil.copytree(site.state.parent / "old-ash", site.state / "ash", dirs_exist_ok=True)
+    cluster = site.start("ash")
+    cluster[0].push("x", [10])  # in a delta with the number that 1 had
+    cluster.drain()
+    site.start("ash").drain()
+    assert re.search("ash refuses to join.*have run apart", site.refusal("birch ash"))
+    (site.state / "ash").rename(site.state.parent / "aside")
+    assert totals(site.start("birch ash")[1]) == (1, 1)
 
 
 @pytest.mark.parametrize("version", [1])

@@ -32,8 +32,7 @@ struct disk {
 
     /* What only the simulator knows: the jobs, by number, that it last heard of. */
     unsigned recorded_job, settled_job, kept_job;
-    bool restored;   /* from a copy, since it last settled */
-    uint64_t reused; /* a restored copy gives the numbers up to this one to other deltas */
+    bool restored; /* from a copy, since it last settled */
 };
 
 struct disk *disk_new(uint64_t id, const char *host, const char *node, bool durable);

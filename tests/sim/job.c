@@ -153,10 +153,7 @@ void host_restore(struct world *world, struct host *host, int place, const struc
     if (host->disks[place] && host->disks[place]->id != copy->id)
         host_wipe(world, host, place);
     ledger_destroyed(world, copy->id, copy->last, true);
-    const struct disk *old = host->disks[place];
-    uint64_t reused = old ? size_max(old->last, old->reused) : UINT64_MAX;
     disk_free(host->disks[place]);
     host->disks[place] = disk_copy(copy);
-    host->disks[place]->reused = reused;
     host->disks[place]->restored = true;
 }

@@ -13,7 +13,7 @@ struct ledger {
     size_t open;
     uint64_t acknowledgements;
     VEC(uint64_t) restored_stores;
-    bool rewound, forked;
+    bool rewound;
     unsigned settled_job, served_job; /* the last that got so far anywhere */
 
     /* Of this job. */
@@ -183,7 +183,6 @@ void ledger_noted(struct world *world, const char *note)
         return;
     check(world->job.flags == ACCEPT_LOSS, "without --accept-loss: %s", note);
     rewind_history(world->ledger);
-    world->ledger->forked |= strstr(note, "going on from") != NULL;
     char node[NAME_SIZE];
     int from = 0;
     if (sscanf(note, "lost: the samples that %23s took in its deltas %n", node, &from) != 1)
@@ -221,7 +220,6 @@ void ledger_planned(struct world *world)
             kept = disk->kept;
         restored |= disk->restored;
     }
-    ledger->forked |= forks;
     REACHED(world, FORKED) += forks;
     REACHED(world, RESTORED_JOINS) += restored;
     REACHED(world, TAKE_OVER) += world->job.flags == TAKE_OVER;
@@ -308,8 +306,6 @@ static void check_recovered(const struct world *world)
         FOR_DISKS (disk, world) {
             if (batch->store != disk->id)
                 continue;
-            /* The other part's watermark cannot tell such a delta from the first of its number. */
-            batch->excused |= ledger->forked && batch->delta <= disk->reused;
             check(batch->excused,
                   RECEIPT_PREFIX "%td is in delta %" PRIu64 " of %s, and is not recovered", entry,
                   batch->delta, disk->node);
