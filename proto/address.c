@@ -1,5 +1,6 @@
 #include "proto/address.h"
 
+#include <netinet/in.h>
 #include <stdio.h>
 
 static bool parse_port(struct text text, uint16_t *port)
@@ -40,4 +41,16 @@ const char *address_format(const struct address *address, char out[ADDRESS_TEXT_
     snprintf(out, ADDRESS_TEXT_SIZE, strchr(address->host, ':') ? "[%s]:%u" : "%s:%u",
              address->host, address->port);
     return out;
+}
+
+bool address_is_loopback(const struct sockaddr *address)
+{
+    const void *any = address;
+    if (address->sa_family == AF_INET)
+        return ntohl(((const struct sockaddr_in *)any)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    if (address->sa_family != AF_INET6)
+        return false;
+    const struct in6_addr *v6 = &((const struct sockaddr_in6 *)any)->sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(v6) ||
+           (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/socket.h>
 
 #include "proto/error.h"
 #include "proto/text.h"
@@ -18,3 +19,5 @@ bool address_parse(struct text text, struct address *address, struct error *erro
 
 /* Returns `out`. */
 const char *address_format(const struct address *address, char out[ADDRESS_TEXT_SIZE]);
+
+bool address_is_loopback(const struct sockaddr *address);

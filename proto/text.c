@@ -41,3 +41,15 @@ const char *text_escape(struct text text, char *out, size_t out_size)
     snprintf(out + used, out_size - used, "%s", at < text.size ? "..." : "");
     return out;
 }
+
+bool text_parse_switch(const char *text, bool *on)
+{
+    static const char *const words[] = {"off", "on", "no", "yes", "false", "true", "0", "1"};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *on = i % 2;
+            return true;
+        }
+    }
+    return false;
+}

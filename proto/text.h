@@ -47,3 +47,6 @@ const char *text_escape(struct text text, char *out, size_t out_size);
 
 /* An excerpt for a message, valid to the end of the enclosing block. */
 #define TEXT_EXCERPT(text) text_escape(text, (char[96]){0}, 96)
+
+/* Takes on, yes, true or 1, and off, no, false or 0, in any case. False for anything else. */
+bool text_parse_switch(const char *text, bool *on);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "daemon/config/exposure.h"
 #include "daemon/config/hostfile.h"
 #include "daemon/config/settings.h"
 #include "daemon/config/values.h"
@@ -93,6 +94,8 @@ static bool complete(struct config *config, settings_t *settings, struct error *
         return false;
     if (config->accept_loss && !config->take_over)
         return error_set(error, REASON(BAD_REQUEST), "--accept-loss needs --take-over");
+    if (!exposure_check(config, error))
+        return false;
     if (!config->node && !name_after_host(config, error))
         return false;
     /* The other hosts need no copy of the hostfile. */

@@ -27,6 +27,7 @@ struct config {
     unsigned threads, max_connections;
     const struct fold *fold;
     struct config_patterns tag_by_node;
+    bool trusted_network;
 
     /* Only the root's count. */
     char *cluster;

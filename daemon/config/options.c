@@ -36,6 +36,9 @@ const struct config_option config_options[] = {
     {"tag-by-node", "PATTERN", "tag matching names with node= this node; repeatable",
      FIELD(patterns, tag_by_node), .repeatable = true},
 
+    {"trusted-network", NULL, "listen off loopback without TLS and tokens",
+     FIELD(switch, trusted_network), .heading = "Access to each node"},
+
     {"cluster", "NAME", "refuse clients that name another cluster",
      FIELD(name, cluster), .fallback = "default",
      .heading = "The whole cluster (only rank 0's values count)"},

@@ -33,11 +33,7 @@ bool name_check(const char *name, struct error *error)
 
 PARSER(parse_switch)
 {
-    bool on = strcasecmp(text, "on") == 0;
-    if (!on && strcasecmp(text, "off") != 0)
-        return refuse(text, "is neither on nor off");
-    *(bool *)field = on;
-    return true;
+    return text_parse_switch(text, field) || refuse(text, "is neither on nor off");
 }
 
 /* Digits only, because "250.000" and "1,5" mean different things in different places. */

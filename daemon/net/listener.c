@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "daemon/config/exposure.h"
+
 #define ACCEPTS_A_TURN 64
 #define RETRY_MS 100
 
@@ -24,9 +26,11 @@ static int bind_to(const struct addrinfo *found)
     return -1;
 }
 
-bool socket_bind(int *descriptor, int type, const struct address *address, unsigned port_offset,
-                 const char *flag, char bound[ADDRESS_TEXT_SIZE], struct error *error)
+bool socket_bind(int *descriptor, int type, const struct address *address,
+                 const struct service *service, const char *flag, char bound[ADDRESS_TEXT_SIZE],
+                 struct error *error)
 {
+    unsigned port_offset = service->seat->port_offset;
     if (address->port + port_offset > UINT16_MAX)
         return error_set(error, REASON(FAILED), "%s: the port %u and this rank's %u pass 65535",
                          flag, address->port, port_offset);
@@ -39,6 +43,11 @@ bool socket_bind(int *descriptor, int type, const struct address *address, unsig
     int code = getaddrinfo(own.host, port, &(struct addrinfo){.ai_socktype = type}, &found);
     if (code != 0)
         return error_set(error, REASON(FAILED), "%s %s: %s", flag, bound, gai_strerror(code));
+    /* A name may resolve otherwise than when the settings were checked. */
+    if (!exposure_allows(service->config, address, found->ai_addr, error)) {
+        freeaddrinfo(found);
+        return false;
+    }
     *descriptor = bind_to(found);
     code = errno;
     freeaddrinfo(found);
@@ -51,8 +60,8 @@ bool listener_open(struct listener *listener, struct service *service,
                    struct error *error)
 {
     *listener = (struct listener){service, protocol, .descriptor = -1};
-    return socket_bind(&listener->descriptor, SOCK_STREAM, address, service->seat->port_offset,
-                       flag, listener->address, error);
+    return socket_bind(&listener->descriptor, SOCK_STREAM, address, service, flag,
+                       listener->address, error);
 }
 
 static void count_refusal(struct listener *listener, const char *why)

@@ -18,8 +18,9 @@ struct listener {
 
 /* Binds a socket of `type` at `address`, with the rank's offset on the port, and writes where.
  * `flag` names the setting, for a message. */
-bool socket_bind(int *descriptor, int type, const struct address *address, unsigned port_offset,
-                 const char *flag, char bound[ADDRESS_TEXT_SIZE], struct error *error);
+bool socket_bind(int *descriptor, int type, const struct address *address,
+                 const struct service *service, const char *flag, char bound[ADDRESS_TEXT_SIZE],
+                 struct error *error);
 
 /* Clients can connect from now on, and wait. Any thread may call it. */
 bool listener_open(struct listener *listener, struct service *service,

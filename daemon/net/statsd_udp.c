@@ -31,8 +31,8 @@ struct statsd_udp {
 bool statsd_udp_open(struct statsd_udp **udp, struct service *service, struct error *error)
 {
     int descriptor;
-    if (!socket_bind(&descriptor, SOCK_DGRAM, &service->config->statsd, service->seat->port_offset,
-                     "--statsd (UDP)", service->statsd->address, error))
+    if (!socket_bind(&descriptor, SOCK_DGRAM, &service->config->statsd, service, "--statsd (UDP)",
+                     service->statsd->address, error))
         return false;
     setsockopt(descriptor, SOL_SOCKET, SO_RCVBUF, &(int){RECEIVE_BUFFER_BYTES}, sizeof(int));
     *udp = must_zalloc(sizeof **udp);

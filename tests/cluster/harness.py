@@ -183,6 +183,7 @@ class Cluster:
         common: list[object] = ["--http", f"{bind}:{first.http_port}" if http else "off"]
         common += ["--listen", f"{bind}:{first.port}"] * listen
         common += ["--statsd", f"{bind}:{first.statsd_port}"] * statsd
+        common += ["--trusted-network"] * bool(hosts)
         common += ["--interval", interval] * bool(interval)
 
         command: list[object] = ["setpriv", "--pdeathsig", "KILL"]

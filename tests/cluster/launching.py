@@ -92,7 +92,8 @@ class Deployment:
         self.configure()
 
     def configure(self, **changes: object) -> None:
-        values = {"listen": f"0.0.0.0:{PORT}", "interval": "100ms", "hostfile": "hosts",
+        values = {"listen": f"0.0.0.0:{PORT}", "trusted-network": "on",
+                  "interval": "100ms", "hostfile": "hosts",
                   "state_dir": self.state, **changes}
         self.config.write_text("".join(f"{k} = {v}\n" for k, v in values.items() if v))
 
