@@ -393,6 +393,8 @@ void json_put_status(struct json_writer *json, const Welford__Status *status)
     json_put_count(json, "connections", status->connections);
     json_put_number(json, "interval_seconds", status->interval_seconds);
     json_put_number(json, "round_seconds", status->round_seconds);
+    json_put_count(json, "tree_messages", status->tree_messages);
+    json_put_count(json, "tree_bytes", status->tree_bytes);
     json_put_number(json, "uptime_seconds", status->uptime_seconds);
     put_refusals(json, status->refused, status->n_refused);
     put_store(json, status->store ? status->store : &no_store);

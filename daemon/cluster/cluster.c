@@ -291,6 +291,12 @@ void cluster_start(struct cluster *cluster)
     cluster->thread = thread_start("cluster", run, cluster);
 }
 
+void cluster_count_traffic(const struct cluster *cluster, uint64_t *messages, uint64_t *bytes)
+{
+    *messages = cluster->link.messages;
+    *bytes = cluster->link.bytes;
+}
+
 void cluster_drain(struct cluster *cluster)
 {
     post(cluster, (struct letter){.kind = LETTER_DRAIN});

@@ -35,7 +35,8 @@ struct cluster;
 struct cluster *cluster_new(const struct config *config, const struct cluster_hooks *hooks);
 void cluster_start(struct cluster *cluster);
 
-/* Any thread may call these three. */
+/* Any thread may call these four. */
+void cluster_count_traffic(const struct cluster *cluster, uint64_t *messages, uint64_t *bytes);
 void cluster_drain(struct cluster *cluster);
 /* A snapshot whose fresh_ticket has reached the result answers the query. */
 uint64_t cluster_ask_fresh(struct cluster *cluster);

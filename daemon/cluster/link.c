@@ -5,12 +5,19 @@
 /* The analyser's MPI checker cannot follow a request that is kept in a list. */
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
 
+static void count_piece(struct link *link, const struct piece *piece)
+{
+    link->messages++;
+    link->bytes += piece->size;
+}
+
 void link_send(struct link *link, int rank, struct piece *piece)
 {
     struct transfer send = {.piece = piece, .rank = rank};
     MPI_Isend(piece->data, (int)piece->size, MPI_BYTE, rank, (int)piece->kind, MPI_COMM_WORLD,
               &send.request);
     vec_push(&link->sends, send);
+    count_piece(link, piece);
 }
 
 static bool begin_receive(struct link *link)
@@ -26,6 +33,7 @@ static bool begin_receive(struct link *link)
                                .rank = status.MPI_SOURCE};
     MPI_Imrecv(receive.piece->data, size, MPI_BYTE, &message, &receive.request);
     vec_push(&link->receives, receive);
+    count_piece(link, receive.piece);
     return true;
 }
 

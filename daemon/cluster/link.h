@@ -14,6 +14,7 @@ struct transfer {
 /* All zero is empty. */
 struct link {
     VEC(struct transfer) sends, receives; /* the oldest first */
+    _Atomic uint64_t messages, bytes;     /* of both; any thread may read them */
 };
 
 /* Takes over the hold on `piece`. */

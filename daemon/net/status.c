@@ -49,6 +49,7 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
 
     status->uptime_seconds = (double)(now_us - service->started_us) / 1e6;
     status->round_seconds = (double)snapshot->round_us / 1e6;
+    cluster_count_traffic(service->cluster, &status->tree_messages, &status->tree_bytes);
     status->threads = service->config->threads;
     status->connections = service->connections;
     status->fold = (char *)service->config->fold->name;

@@ -1,26 +1,18 @@
 """growth in resident memory a series: 500,000 with 40-byte keys, all changed in every round"""
 
-import re
 import time
-from pathlib import Path
 
 import measure
-from harness import Cluster, Node
-from series import NAME, Pusher, tags_of
+from harness import Cluster
+from series import NAME, Pusher, wire_tags
 
 SERIES = 500_000
 # As many buckets as the default has, which would take over an hour to fill.
 FULL_HISTORY, FULL_BUCKETS, FILL_SECONDS = "6x500ms,10x1s,12x2s", 28, 42
 
 
-def resident_bytes(node: Node, field: str) -> int:
-    (kib,) = re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{node.pid}/status").read_text())
-    return int(kib) * 1024
-
-
 def buckets_held(pusher: Pusher) -> int:
-    tags = [{"key": k.encode(), "value": v.encode()} for k, v in tags_of(0).items()]
-    pusher.send(query={"pattern": NAME.encode(), "tags": tags, "timeline": True})
+    pusher.send(query={"pattern": NAME.encode(), "tags": wire_tags(0), "timeline": True})
     return len(pusher.expect("answer").series[0].buckets)
 
 
@@ -28,7 +20,7 @@ def measure_growth(history: str, seconds: float, target: int) -> bool:
     with Cluster(None, "--max-series", 2 * SERIES, "--history", history,
                  interval="250ms") as cluster:
         node = cluster.wait_ready()[0]
-        before = resident_bytes(node, "VmRSS")
+        before = measure.resident_bytes(node.pid, "VmRSS")
         most_buckets = 0
         with Pusher(node, range(SERIES)) as pusher:
             end = time.monotonic() + seconds
@@ -38,7 +30,7 @@ def measure_growth(history: str, seconds: float, target: int) -> bool:
                 most_buckets = max(most_buckets, buckets_held(pusher) if history != "off" else 0)
             assert node.welford("query", "--json").stdout.count('"count"') == SERIES
             assert pusher.total_count() == pusher.pushes * SERIES
-            peak = (resident_bytes(node, "VmHWM") - before) / SERIES
+            peak = (measure.resident_bytes(node.pid, "VmHWM") - before) / SERIES
     assert history == "off" or most_buckets >= FULL_BUCKETS, "the history never filled"
     measure.show(f"history {history}, peak bytes a series", [peak], ".0f")
     return measure.verdict(f"{target:,} bytes", peak <= target)

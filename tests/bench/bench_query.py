@@ -8,7 +8,7 @@ from statistics import median
 
 import measure
 from harness import Cluster, Node
-from series import NAME, Pusher, tags_of
+from series import NAME, Pusher, wire_tags
 from wire import Client, frame
 
 PROGRAM = measure.PROGRAMS / "bench_ping"
@@ -44,8 +44,7 @@ def query(node: Node, queries: str) -> float:
 
 
 def request(number: int) -> bytes:
-    tags = [{"key": k.encode(), "value": v.encode()} for k, v in tags_of(number).items()]
-    return frame(query={"pattern": NAME.encode(), "tags": tags})
+    return frame(query={"pattern": NAME.encode(), "tags": wire_tags(number)})
 
 
 def run() -> bool:

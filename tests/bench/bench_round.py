@@ -1,64 +1,19 @@
 """a round of 8 ranks over TCP against MPI's collectives, and a sparse round among many series"""
 
 import os
-import time
 from contextlib import ExitStack
 from statistics import median
 from typing import Sequence
 
 import harness
 import measure
-from harness import Cluster
+from job import Job
 from series import Pusher
-from wire import Client
 
 RANKS = 8
 ROUNDS = 5
 DENSE, DENSE_TARGET = 100_000, 3
 CHANGED, AMONG, SPARSE_TARGET = 100, 1_000_000, 2
-
-
-class Job:
-    """A cluster whose scheduled rounds are timed, with a connection to each rank."""
-
-    def __init__(self, stack: ExitStack, interval: str, changed: range) -> None:
-        self.cluster = stack.enter_context(
-            Cluster(RANKS, "--max-series", 2 * AMONG, interval=interval, transport="tcp"))
-        self.pushers: Sequence[Pusher] = [stack.enter_context(Pusher(node, changed))
-                                          for node in self.cluster.wait_ready()]
-        self.probe = changed[-1]
-
-    def next_epoch(self, after: int) -> int:
-        """Waits, at no cost to the ranks, until the deepest one has a later epoch."""
-        with Client(self.cluster[-1], push=False) as watcher:
-            watcher.send(query={"pattern": b"nothing", "watch": True})
-            while (epoch := watcher.expect("answer").coverage.epoch) <= after:
-                pass
-        return epoch
-
-    def epoch(self) -> int:
-        return self.pushers[-1].status().coverage.epoch
-
-    def round_seconds(self) -> float:
-        """From its seal to its epoch, on the slowest rank, in a round where every rank had a new
-        sample for each of the changed series. A push that straddles two rounds is not timed."""
-        for _ in range(20):
-            before = self.next_epoch(self.epoch())
-            count = self.pushers[-1].count_of(self.probe)
-            for pusher in self.pushers:
-                pusher.push_all()
-            self.next_epoch(before)
-            while min(pusher.status().coverage.epoch for pusher in self.pushers) <= before:
-                time.sleep(0.005)
-            statuses = [pusher.status() for pusher in self.pushers]
-            if self.pushers[-1].count_of(self.probe) == count + RANKS and \
-                    {status.coverage.epoch for status in statuses} | {self.epoch()} == {before + 1}:
-                return max(status.round_seconds for status in statuses)
-        raise AssertionError("the pushes never fitted between two rounds")
-
-    def check(self, others: int = 0) -> None:
-        pushed = sum(pusher.pushes * pusher.count for pusher in self.pushers)
-        assert self.pushers[0].total_count() == pushed + others
 
 
 def collectives_seconds() -> list[float]:
@@ -76,7 +31,7 @@ def show_ms(label: str, seconds: Sequence[float]) -> None:
 
 def dense() -> bool:
     with ExitStack() as stack:
-        job = Job(stack, "1s", range(DENSE))
+        job = Job(stack, RANKS, "1s", range(DENSE))
         job.round_seconds()  # gives the series their ids
         turns = [[job.round_seconds(), *collectives_seconds()] for _ in range(ROUNDS)]
         job.check()
@@ -94,11 +49,11 @@ def dense() -> bool:
 def sparse() -> bool:
     changed = range(0, AMONG, AMONG // CHANGED)
     with ExitStack() as stack:
-        crowded = Job(stack, "170ms", changed)
+        crowded = Job(stack, RANKS, "170ms", changed)
         with Pusher(crowded.cluster[0], range(AMONG)) as filler:
             filler.push_all()
         crowded.check(others=AMONG)
-        lone = Job(stack, "130ms", changed)
+        lone = Job(stack, RANKS, "130ms", changed)
         alone, among = measure.interleave(lone.round_seconds, crowded.round_seconds, rounds=21)
         lone.check()
         crowded.check(others=AMONG)

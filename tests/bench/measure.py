@@ -1,8 +1,10 @@
 """What the benchmarks share. Each bench_NAME.py has a run() that says whether it met its target."""
 
 import os
+import re
 import time
 from contextlib import contextmanager
+from pathlib import Path
 from statistics import median
 from typing import Callable, Iterator, Sequence
 
@@ -29,6 +31,12 @@ def on_sender_core() -> Iterator[None]:
 def cpu_seconds(pid: int) -> float:
     """User and system time of all of a process's threads."""
     return time.clock_gettime(~pid << 3 | 2)  # the clock that clock_getcpuclockid() names
+
+
+def resident_bytes(pid: int, field: str) -> int:
+    """VmRSS is the memory now, and VmHWM its peak."""
+    (kib,) = re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kib) * 1024
 
 
 def interleave(*cases: Callable[[], float], rounds: int = 7) -> list[list[float]]:

@@ -14,11 +14,14 @@ def tags_of(number: int) -> dict[str, str]:
     return {"gpu": f"{number % 1000:03}", "host": f"node-{number // 1000:06}"}
 
 
+def wire_tags(number: int) -> list[dict[str, bytes]]:
+    return [{"key": k.encode(), "value": v.encode()} for k, v in tags_of(number).items()]
+
+
 @cache
 def _defines(numbers: range) -> bytes:
     def series(place: int) -> dict[str, Any]:
-        tags = [{"key": k.encode(), "value": v.encode()} for k, v in tags_of(numbers[place]).items()]
-        return {"id": place, "name": NAME.encode(), "tags": tags}
+        return {"id": place, "name": NAME.encode(), "tags": wire_tags(numbers[place])}
 
     places = range(len(numbers))
     return b"".join(frame(define={"series": map(series, places[at:at + CHUNK])})

@@ -1,0 +1,55 @@
+"""Times the rounds of a real cluster over TCP."""
+
+import time
+from contextlib import ExitStack
+from typing import Callable, Sequence
+
+from harness import Cluster
+from series import Pusher
+from wire import Client
+
+MAX_SERIES = 2_000_000
+
+
+class Job:
+    """A cluster whose scheduled rounds are timed, with a connection to each rank."""
+
+    def __init__(self, stack: ExitStack, ranks: int, interval: str, changed: range) -> None:
+        self.cluster = stack.enter_context(
+            Cluster(ranks, "--max-series", MAX_SERIES, interval=interval, transport="tcp"))
+        self.pushers: Sequence[Pusher] = [stack.enter_context(Pusher(node, changed))
+                                          for node in self.cluster.wait_ready()]
+        self.probe = changed[-1]
+
+    def next_epoch(self, after: int) -> int:
+        """Waits, at no cost to the ranks, until the deepest one has a later epoch."""
+        with Client(self.cluster[-1], push=False) as watcher:
+            watcher.send(query={"pattern": b"nothing", "watch": True})
+            while (epoch := watcher.expect("answer").coverage.epoch) <= after:
+                pass
+        return epoch
+
+    def epoch(self) -> int:
+        return self.pushers[-1].status().coverage.epoch
+
+    def round_seconds(self, on_start: Callable[[], object] = lambda: None) -> float:
+        """From its seal to its epoch, on the slowest rank, in a round where every rank had a new
+        sample for each of the changed series. A push that straddles two rounds is not timed."""
+        for _ in range(20):
+            before = self.next_epoch(self.epoch())
+            count = self.pushers[-1].count_of(self.probe)
+            on_start()
+            for pusher in self.pushers:
+                pusher.push_all()
+            self.next_epoch(before)
+            while min(pusher.status().coverage.epoch for pusher in self.pushers) <= before:
+                time.sleep(0.005)
+            statuses = [pusher.status() for pusher in self.pushers]
+            if self.pushers[-1].count_of(self.probe) == count + len(self.pushers) and \
+                    {status.coverage.epoch for status in statuses} | {self.epoch()} == {before + 1}:
+                return max(status.round_seconds for status in statuses)
+        raise AssertionError("the pushes never fitted between two rounds")
+
+    def check(self, others: int = 0) -> None:
+        pushed = sum(pusher.pushes * pusher.count for pusher in self.pushers)
+        assert self.pushers[0].total_count() == pushed + others
