@@ -60,6 +60,7 @@ bool listener_open(struct listener *listener, struct service *service,
                    struct error *error)
 {
     *listener = (struct listener){service, protocol, .descriptor = -1};
+    pthread_mutex_init(&listener->lock, NULL);
     return socket_bind(&listener->descriptor, SOCK_STREAM, address, service, flag,
                        listener->address, error);
 }
@@ -90,24 +91,39 @@ static void hand_over(struct listener *listener, int descriptor)
                                       .protocol = listener->protocol});
 }
 
+/* False if the node is out of descriptors or memory. */
+static bool accept_up_to(struct listener *listener, int count)
+{
+    pthread_mutex_lock(&listener->lock);
+    int code = 0;
+    for (int i = 0; i < count && code == 0 && listener->descriptor >= 0; i++) {
+        int descriptor = accept4(listener->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (descriptor >= 0)
+            hand_over(listener, descriptor);
+        else
+            code = errno;
+    }
+    pthread_mutex_unlock(&listener->lock);
+    bool exhausted = code == EMFILE || code == ENFILE || code == ENOBUFS || code == ENOMEM;
+    if (exhausted)
+        count_refusal(listener, strerror(code));
+    return !exhausted;
+}
+
+void listener_accept_waiting(struct listener *listener)
+{
+    accept_up_to(listener, SOMAXCONN + 1);
+}
+
 static void on_retry(uv_timer_t *retry);
 
 static void on_waiting(uv_poll_t *poll, int status, int events)
 {
     (void)status, (void)events;
     struct listener *listener = poll->data;
-    for (int i = 0; i < ACCEPTS_A_TURN; i++) {
-        int descriptor = accept4(listener->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (descriptor >= 0) {
-            hand_over(listener, descriptor);
-        } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
-            count_refusal(listener, strerror(errno));
-            uv_poll_stop(poll); /* or it would spin */
-            uv_timer_start(&listener->retry, on_retry, RETRY_MS, 0);
-            return;
-        } else {
-            return;
-        }
+    if (!accept_up_to(listener, ACCEPTS_A_TURN)) {
+        uv_poll_stop(poll); /* or it would spin */
+        uv_timer_start(&listener->retry, on_retry, RETRY_MS, 0);
     }
 }
 
@@ -132,6 +148,8 @@ void listener_close(struct listener *listener)
         uv_poll_stop(&listener->poll);
         uv_timer_stop(&listener->retry);
     }
+    pthread_mutex_lock(&listener->lock);
     close(listener->descriptor);
     listener->descriptor = -1;
+    pthread_mutex_unlock(&listener->lock);
 }

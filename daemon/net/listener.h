@@ -10,6 +10,7 @@
 struct listener {
     struct service *service;
     const struct protocol *protocol;
+    pthread_mutex_t lock; /* over accepting and closing */
     int descriptor;
     char address[ADDRESS_TEXT_SIZE];
     uv_poll_t poll;
@@ -27,6 +28,9 @@ bool listener_open(struct listener *listener, struct service *service,
                    const struct protocol *protocol, const struct address *address, const char *flag,
                    struct error *error);
 void listener_start(struct listener *listener, uv_loop_t *loop);
+
+/* On return, the workers have mail for each connection made so far. Any thread may call it. */
+void listener_accept_waiting(struct listener *listener);
 
 /* It must last until its loop is closed. */
 void listener_close(struct listener *listener);

@@ -95,6 +95,10 @@ void server_work(struct server *server, struct work work)
                     (struct mail){MAIL_WORK, .work = work});
         return;
     }
+    /* A StatsD client may have sent all and left before it was accepted. */
+    for (size_t i = 0; work.kind == WORK_DRAIN && i < server->listener_count; i++)
+        if (server->listeners[i].protocol == &statsd_protocol)
+            listener_accept_waiting(&server->listeners[i]);
     for (unsigned i = 0; i < worker_count(server); i++) {
         if (work.snapshot)
             snapshot_hold(work.snapshot);

@@ -11,11 +11,8 @@ static bool is_deaf(int descriptor)
 {
     const char *port = getenv("DEAF_PORT");
     struct sockaddr_in own = {0};
-    int listens = 0;
     getsockname(descriptor, (struct sockaddr *)&own, &(socklen_t){sizeof own});
-    getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
-    return port && !listens && own.sin_family == AF_INET &&
-           ntohs(own.sin_port) == strtol(port, NULL, 10);
+    return port && own.sin_family == AF_INET && ntohs(own.sin_port) == strtol(port, NULL, 10);
 }
 
 int epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int timeout,

@@ -145,7 +145,7 @@ def test_every_datagram_is_counted_or_shown_as_dropped(start):
 
 
 def deaf_to(port, folder):
-    """A prefix for ranks that are to read that port only when they drain."""
+    """A prefix for ranks that are to accept and read on that port only when they drain."""
     library = folder / "deaf_port.so"
     run("cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("deaf_port.c"))
     return ["env", f"LD_PRELOAD={library}", f"DEAF_PORT={port}",
@@ -157,7 +157,6 @@ def test_a_drain_keeps_all_that_had_reached_the_sockets(start, tmp_path):
     cluster = start(2, *flags, "--statsd", "127.0.0.1:9500", prefix=deaf_to(9501, tmp_path))
     node, port = cluster[1], SimpleNamespace(host="127.0.0.1", statsd_port=9501)
     with connect(port) as held, connect(port) as closed, udp_to(port) as sender:
-        wait_until(lambda: node.status()["connections"] == 3)
         held.sendall(b"t:1|ms\n" * 50000 + b"t:9")  # more than one read
         closed.sendall(b"t:2|ms\n" * 1000 + b"t:3|ms")
         closed.shutdown(socket.SHUT_WR)
