@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
+#include <malloc.h>
+
 #include "daemon/base/log.h"
 #include "daemon/ingest/session.h"
 #include "daemon/net/loop.h"
@@ -16,6 +18,7 @@
 /* The other ranks may be starting or ending for this much longer than the stall timeout. */
 #define JOIN_GRACE_MS 90000
 #define LEAVE_GRACE_MS 10000
+#define REST_MS 3000
 #define FAILING_DRAIN_MS 5000
 
 /* The cluster's thread moves it on, and the main thread follows. */
@@ -49,6 +52,8 @@ struct life {
     uv_signal_t signals[LENGTH(drain_signals)];
     enum stage stage;
     int64_t stage_ms, failing_drain_ms; /* in ticks, which stop while the process does */
+    int64_t rest_ms;
+    uint64_t samples; /* at the last tick */
     bool asked_to_drain, interrupted;
 };
 
@@ -195,6 +200,18 @@ static void check_drain(struct life *life)
         log_fatal("cannot drain: %s. What was acknowledged is safe", store.error.text);
 }
 
+/* A burst of series needs several times the memory that they then keep, and the allocator would
+ * hold on to it. Under load that memory is needed again at once. */
+static void return_memory_at_rest(struct life *life)
+{
+    uint64_t samples, refused;
+    on_count(life, &samples, &refused);
+    life->rest_ms = samples == life->samples ? life->rest_ms + TICK_MS : 0;
+    life->samples = samples;
+    if (life->rest_ms == REST_MS)
+        malloc_trim(0);
+}
+
 static void on_tick(uv_timer_t *tick)
 {
     struct life *life = tick->data;
@@ -219,6 +236,7 @@ static void on_tick(uv_timer_t *tick)
     if (life->asked_to_drain || life->stage == STAGE_DRAINING)
         check_drain(life);
     refusals_tick(&service->refusals);
+    return_memory_at_rest(life);
 }
 
 static void open_loop(struct life *life)

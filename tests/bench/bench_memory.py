@@ -7,6 +7,7 @@ from harness import Cluster
 from series import NAME, Pusher, wire_tags
 
 SERIES = 500_000
+REST_SECONDS = 4
 # As many buckets as the default has, which would take over an hour to fill.
 FULL_HISTORY, FULL_BUCKETS, FILL_SECONDS = "6x500ms,10x1s,12x2s", 28, 42
 
@@ -31,8 +32,11 @@ def measure_growth(history: str, seconds: float, target: int) -> bool:
             assert node.welford("query", "--json").stdout.count('"count"') == SERIES
             assert pusher.total_count() == pusher.pushes * SERIES
             peak = (measure.resident_bytes(node.pid, "VmHWM") - before) / SERIES
+        time.sleep(REST_SECONDS)
+        at_rest = (measure.resident_bytes(node.pid, "VmRSS") - before) / SERIES
     assert history == "off" or most_buckets >= FULL_BUCKETS, "the history never filled"
-    measure.show(f"history {history}, peak bytes a series", [peak], ".0f")
+    print(f"history {history}: {peak:.0f} bytes a series at the peak, "
+          f"and {at_rest:.0f} {REST_SECONDS} s after the sender has left")
     return measure.verdict(f"{target:,} bytes", peak <= target)
 
 
