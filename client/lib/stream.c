@@ -108,7 +108,9 @@ static enum io greet(struct stream *stream)
     Welford__Reply *reply;
     enum io io = connection_greet(connection, &reply);
     if (io == IO_AGAIN && clock_now_ms() >= welcome_deadline_ms(stream))
-        return connection_fail(connection, REASON(TIMED_OUT), "connected, and got no reply");
+        return connection_fail(
+            connection, REASON(TIMED_OUT),
+            "connected, and got no reply: it may be recovering, or its disk full");
     if (io != IO_DONE)
         return io;
     io = take_welcome(stream, reply->welcome);

@@ -237,7 +237,7 @@ static void start_node(struct cluster *cluster)
         .history = config->history,
         .take_over = config->take_over,
         .accept_loss = config->accept_loss,
-        .new_cluster_id = random_id(),
+        .job_id = random_id(),
         .expected_hosts = (const char *const *)config->expected_hosts.at,
     };
     cluster->node = node_new(&setup, now());

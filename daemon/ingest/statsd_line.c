@@ -187,8 +187,13 @@ static bool parse_metric(struct statsd_line *line, struct text *values, struct t
         return false;
 
     double rate = 0;
-    while (!next.data && rest->data) {
+    for (bool after_tags = false; !next.data && rest->data;) {
         struct text field = cut(rest, '|');
+        if (after_tags && field.size <= 2 && parse_type(field, &type, error))
+            return error_set(
+                error, REASON(MALFORMED_LINE),
+                "a type follows the tags: two lines may lack the newline between them");
+        after_tags = starts_with(field, "#");
         if (starts_with(field, "@")) {
             next = after(field, 1);
             if (!parse_rate(cut(&next, ':'), &rate, error))

@@ -27,7 +27,7 @@ struct node_setup {
     /* Only the root reads these. */
     struct tiers history;
     bool take_over, accept_loss;
-    uint64_t new_cluster_id;           /* random, and not 0 */
+    uint64_t job_id;                   /* random, and not 0; a new cluster takes it as its own id */
     const char *const *expected_hosts; /* ends in NULL, or is NULL; outlives the node */
 };
 

@@ -287,7 +287,7 @@ static bool settle(struct planning *planning, const Piece__Settlement *last, str
 {
     Piece__Settlement *next = arena_message(&planning->arena, &piece__settlement__descriptor);
     planning->plan.settlement = next;
-    next->cluster = last ? last->cluster : planning->setup->new_cluster_id;
+    next->cluster = last ? last->cluster : planning->setup->job_id;
     next->root_store = planning->reports[0]->store;
     next->root_node = planning->reports[0]->node;
     next->runs = ARENA_ARRAY(&planning->arena, Piece__Run *, planning->report_count * MAX_RUNS);

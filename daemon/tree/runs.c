@@ -66,7 +66,7 @@ static size_t recall(struct planning *planning, const Piece__Report *report,
     runs[first] = arena_message(&planning->arena, &piece__run__descriptor);
     runs[first]->store = report->store;
     runs[first]->after = report->last;
-    runs[first]->job = planning->setup->new_cluster_id;
+    runs[first]->job = planning->setup->job_id;
     for (size_t i = report->settlement ? report->settlement->n_runs : 0; i > 0 && first > 0; i--) {
         Piece__Run *run = report->settlement->runs[i - 1];
         if (run->store == report->store && run->after < runs[first]->after)

@@ -110,7 +110,7 @@ static void start(int rank)
     settings.stall_timeout_ms = INT64_C(1000) * INTERVAL_MS;
     settings.max_series = series;
     ranks[rank].node =
-        node_new(&(struct node_setup){rank, size, &reports, &settings, .new_cluster_id = 1}, now);
+        node_new(&(struct node_setup){rank, size, &reports, &settings, .job_id = 1}, now);
 }
 
 static void run_round(uint64_t number, const Piece__Part *part)

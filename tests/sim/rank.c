@@ -159,7 +159,7 @@ void rank_start(struct rank *rank)
                                .history = world->setup.history,
                                .take_over = world->job.flags != 0,
                                .accept_loss = world->job.flags == ACCEPT_LOSS,
-                               .new_cluster_id = random_next(&world->random) | 1};
+                               .job_id = random_next(&world->random) | 1};
     rank->node = node_new(&setup, instant_of(rank));
     arena_free(&arena);
     rank->store.answered = rank->store.disks[0]->last;

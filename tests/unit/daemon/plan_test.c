@@ -24,7 +24,7 @@ static struct planning planning_for(char *const *hosts)
         report->node = report->host = hosts[rank];
         report->path = hosts[rank][0] >= 'a' ? "/state" : "";
     }
-    setup = (struct node_setup){.size = (int)count, .new_cluster_id = 7};
+    setup = (struct node_setup){.size = (int)count, .job_id = 7};
     return (struct planning){&setup, list, count, .roster = &roster};
 }
 

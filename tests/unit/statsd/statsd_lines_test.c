@@ -237,6 +237,7 @@ TEST(a_bad_line_costs_that_line_and_all_of_it)
     expect_refusal("t:|ms", REASON(MALFORMED_LINE), "the value \"\" is not a number");
     expect_refusal("t:.|ms", REASON(MALFORMED_LINE), "not a number");
     expect_refusal("t:12abc|ms", REASON(MALFORMED_LINE), "\"12abc\" is not a number");
+    expect_refusal("a:1|h|#j:ab:2|h|#j:b", REASON(MALFORMED_LINE), "may lack the newline");
     expect_refusal("t:1,5|ms", REASON(MALFORMED_LINE), "not a number");
     expect_refusal("t:1", REASON(MALFORMED_LINE), "no |TYPE");
     expect_refusal("t 1 1656581400", REASON(MALFORMED_LINE), "NAME:VALUE|TYPE");
