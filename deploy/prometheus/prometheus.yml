@@ -17,7 +17,7 @@ scrape_configs:
   - job_name: welford-global
     metrics_path: /metrics/global
     params:
-      window: [1m]
+      window: [1m] # remove it for totals, of which a rate can be taken
     static_configs:
       - targets: ["127.0.0.1:7820"]
 

@@ -1,6 +1,7 @@
 """The live page, in headless Chromium, against real clusters."""
 
 import random
+import re
 import shlex
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -116,6 +117,38 @@ def test_one_series_is_told_from_those_like_it(page, cluster):
     page.expect("dd", ["1", "0", "1", "1", "1", "1"])
 
 
+def test_a_typed_address_that_says_too_little_leads_on(page, cluster, name):
+    for job, value in ("a", 1), ("b", 3):
+        cluster[0].push(name, [value], "-t", f"job={job}")
+    cluster[1].query()
+    for view, title in ("timeline", "Series"), ("groups", "Compare"):
+        page.open(cluster[1], f"#{view}")
+        page.expect("h1", [title])
+    page.open(cluster[1], f"#timeline?name={name}")
+    page.click("Show them merged")
+    page.expect("dd", ["2", "1", "1", "3"])
+
+
+def test_a_refused_view_is_asked_for_once_a_job(page, start):
+    def polls():
+        return page.script("return performance.getEntriesByName(arguments[0]).length",
+                           f"{page.origin}v1/status")
+
+    first = start(None, "--history", "off", http=True)
+    first[0].push("x", [1])
+    first[0].query()
+    page.open(first[0], "#series?window=5m")
+    page.expect_part(".note", "history")
+    enough = polls() + 3
+    wait_until(lambda: polls() >= enough, "three more polls")
+    assert first[0].status()["refused"] == {"bad_request": 1}
+
+    first.drain()
+    start(None, port=first.port, http=True)[0].push("again", [7])
+    page.expect(NAMES, ["again"])
+    assert all("Failed to load resource" in error for error in page.console())
+
+
 def test_figures_keep_the_digits_that_the_spread_needs(page, cluster, name):
     cluster[0].push(name, [1.7e12 + 0.25, 1.7e12 + 0.75])
     page.open(cluster[1], f"#timeline?name={name}")
@@ -208,8 +241,9 @@ def proxy(cluster):
         def do_GET(self):
             if not self.path.startswith("/stats/"):
                 return self.send_error(404)
-            if "/v1/" in self.path and self.headers["Authorization"] != "Bearer sesame":
-                return self.send_error(401)
+            token = self.headers["Authorization"]
+            if "/v1/" in self.path and token != "Bearer sesame":
+                return self.send_error(403 if token == "Bearer pusher" else 401)
             path = self.path.removeprefix("/stats")
             with opener.open(f"http://{node.host}:{node.http_port}{path}") as answer:
                 self.send_response(200)
@@ -228,13 +262,15 @@ def test_behind_a_proxy_that_wants_a_token(proxy, page, cluster, name):
     page.origin = proxy
     page.driver.get(f"{proxy}#series?search={name}")
     page.expect("h1", ["This cluster needs a token"])
-    page.press("wrong", Keys.ENTER)
-    page.expect("#token-reason", ["That token was refused."])
+    for token in "wrong", "pusher":
+        page.press(token, Keys.ENTER)
+        page.expect("#token-reason", ["That token was refused."])
     page.press(" sesame ", Keys.ENTER)
     page.expect(NAMES, [name])
     page.driver.refresh()
     page.expect(NAMES, [name])
-    assert ["status of 401" in error for error in page.console()] == [True, True]
+    assert [re.search(r"status of (\d+)", error)[1] for error in page.console()] == [
+        "401", "401", "403"]
 
 
 def test_narrow_and_dark(page, cluster):
@@ -247,6 +283,8 @@ def test_narrow_and_dark(page, cluster):
         page.open(cluster[1], f"#{view}")
         page.expect_part(".caption", "·")
         assert page.script("return document.documentElement.scrollWidth") <= 360, view
+    assert page.script("return [...document.querySelectorAll('#nodes td.word')]"
+                       ".filter(cell => cell.scrollWidth > cell.clientWidth).length") == 0
 
     background = "return getComputedStyle(document.body).backgroundColor"
     assert page.script(background) == "rgb(14, 17, 22)"

@@ -83,7 +83,7 @@ export function showChoice(group, key, options, chosen) {
 
 /**
  * @param {Element} section
- * @param {string} text Shown in place of the view's results, unless it is empty.
+ * @param {string|Node} text Shown in place of the view's results, unless it is empty.
  */
 export function showNote(section, text) {
   const note = section.querySelector('.note');

@@ -30,8 +30,17 @@ const tokenForm = document.getElementById('token');
 let view = null;
 let subject = null; // the view, and the series or name that it is about
 let question = null; // the settings that the view's answer depends on
+let wasRefused = false; // the question, by the node
 let stopView = () => {};
 let stopStatus = () => {};
+
+/**
+ * @param {RequestError} error
+ * @returns {boolean} Also for a token that the node knows, but that may not read.
+ */
+function needsToken(error) {
+  return error.status === 401 || error.status === 403 && hasToken();
+}
 
 /** Hides the views until a token is given. */
 function askForToken() {
@@ -49,6 +58,7 @@ function followQuestion() {
   const asked = JSON.stringify([currentView(), [...settings()].filter(([key]) => !DISPLAY_SETTINGS.includes(key))]);
   if (asked === question || !lastStatus() || !tokenForm.hidden) return;
   question = asked;
+  wasRefused = false;
   stopView();
   const {section, table, load} = view;
   if (!load) return;
@@ -60,7 +70,10 @@ function followQuestion() {
     isFirst = false;
     section.classList.remove('loading');
   }, error => {
-    if (error.status === 401) askForToken();
+    // The node counts each bad request, so a tab that kept asking would set off an alert.
+    wasRefused = error.status === 400;
+    if (wasRefused) stopView();
+    if (needsToken(error)) askForToken();
     else if (error.status || isFirst) showNote(section, error.message);
     else section.classList.add('loading');
   }, VIEW_TIMEOUT_MS);
@@ -78,12 +91,16 @@ function followStatus() {
 /** Polls the status, which also tells whether the node is there. */
 function watchStatus() {
   stopStatus = poll(async signal => {
-    recordStatus(await request('status', [], signal));
+    const status = await request('status', [], signal);
+    // A new job may have other settings, and take the question.
+    if (wasRefused && status.uptime_seconds < lastStatus().uptime_seconds) question = null;
+    recordStatus(status);
     showCoverage(lastStatus());
     followStatus();
   }, error => {
-    if (error.status === 401) askForToken();
+    if (needsToken(error)) askForToken();
     else showLost(error);
+    if (wasRefused) question = null; // as above, for a job that is older when it is next heard
     followStatus();
   }, STATUS_TIMEOUT_MS);
 }
@@ -92,6 +109,8 @@ function watchStatus() {
 function followRoute() {
   const previous = view;
   view = VIEWS.get(currentView()) || series;
+  // With no name, a view of one name gives way to the list to choose it from.
+  if (!setting('name')) view = VIEWS.get(view.tab);
   const {section, table, enter} = view;
   showTheme();
   VIEWS.forEach(other => { other.section.hidden = other !== view; });

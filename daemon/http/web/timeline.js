@@ -81,13 +81,22 @@ function enter() {
   draw();
 }
 
+/**
+ * @param {Object} answer That lacks the series.
+ * @returns {string|HTMLElement}
+ */
+function explainAbsence(answer) {
+  const lately = setting('window') && ` in the last ${setting('window')}`;
+  if (answer.series.length === 0) return lately ? `This series has no samples${lately}.` : 'There is no such series.';
+  const link = Object.assign(element('a', 'Show them merged'), {href: linkWith({merge: '1'})});
+  return element('span', `Only series with more tags than these have samples${lately}. `, link);
+}
+
 /** @param {AbortSignal} signal */
 async function load(signal) {
   const result = await find(signal);
   shown = result.found ? result : null;
-  const none = setting('window') ? `This series has no samples in the last ${setting('window')}.`
-    : 'There is no such series.';
-  showNote(section, shown ? '' : none);
+  showNote(section, shown ? '' : explainAbsence(result.answer));
   draw();
 }
 
