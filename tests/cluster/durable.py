@@ -10,14 +10,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
-from harness import (SANITIZER_REPORT, TIMEOUT_SECONDS, WELFORD, Cluster, Node, environment,
-                     wait_until)
+from harness import (RUNTIME_FLAG, SANITIZER_REPORT, TIMEOUT_SECONDS, WELFORD, Cluster, Node,
+                     environment, wait_until)
 from wire import Client
 
 TCP_ESTABLISHED = 1
 
 # Open MPI otherwise waits a second or two before it ends a job that failed.
-END_AT_ONCE = ("--mca", "odls_base_sigkill_timeout", 0)
+END_AT_ONCE = (RUNTIME_FLAG, "odls_base_sigkill_timeout", 0)
 # For jobs with many series. Telling Open MPI's leaks from others makes each malloc very slow.
 NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}
 

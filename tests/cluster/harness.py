@@ -20,11 +20,12 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WELFORD_BUILD", ROOT / "build")).resolve()
 WELFORDD = BUILD / "bin" / "welfordd"
 WELFORD = BUILD / "bin" / "welford"
-OPEN_MPI_5 = " 5." in subprocess.getoutput("mpirun --version")
+OPEN_MPI_5 = ") 5." in subprocess.getoutput("mpirun --version")
+RUNTIME_FLAG = "--prtemca" if OPEN_MPI_5 else "--mca"  # for a setting of mpirun's own
 TIMEOUT_SECONDS = 60.0  # only a failing test waits this long
 
 TRANSPORTS = {
-    "shm": ["--mca", "btl", "self,vader"],
+    "shm": ["--mca", "btl", "self,sm" if OPEN_MPI_5 else "self,vader"],
     "tcp": ["--mca", "btl", "self,tcp"],
 }
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
@@ -202,8 +203,7 @@ class Cluster:
 
     def _mpirun(self, hosts: Sequence[Host]) -> list[object]:
         interfaces = SUBNET if hosts else "lo"
-        runtime_flag, shell, shm = (("--prtemca", "ssh", "sm") if OPEN_MPI_5 else
-                                    ("--mca", "rsh", "vader"))
+        shell, shm = ("ssh", "sm") if OPEN_MPI_5 else ("rsh", "vader")
         settings: dict[str, object] = {"pml": "ob1", "btl_tcp_if_include": interfaces}
         runtime: dict[str, object] = {"oob_tcp_if_include": interfaces}
         if hosts:
@@ -212,7 +212,7 @@ class Cluster:
             settings[f"btl_{shm}_backing_directory"] = self.folder
         return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
                 *(part for setting in settings.items() for part in ("--mca", *setting)),
-                *(part for setting in runtime.items() for part in (runtime_flag, *setting))]
+                *(part for setting in runtime.items() for part in (RUNTIME_FLAG, *setting))]
 
     def __getitem__(self, rank: int) -> Node:
         return self.nodes[rank]

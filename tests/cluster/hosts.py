@@ -24,8 +24,11 @@ if [ ! -d "$host" ]; then echo "ssh: Could not resolve hostname $name" >&2; exit
 if [ -e "$host/cut" ]; then
     sleep 3; echo "ssh: connect to host $name port 22: Connection timed out" >&2; exit 255
 fi
-exec nsenter --target "$(cat "$host/pid")" --net --uts --mount \\
+nsenter --target "$(cat "$host/pid")" --net --uts --mount \\
     env -i PATH="$PATH" HOME="$HOME" TMPDIR="$host" setsid -w sh -c "$*"
+status=$?
+if [ -e "$host/cut" ]; then sleep 8; exit 255; fi  # until its own keep-alives fail
+exit $status
 """
 
 

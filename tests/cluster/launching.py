@@ -59,7 +59,7 @@ class Launcher:
         wait_until(lambda: self.log.count(text) >= times, repr(text))
 
     def wait_serving(self, nodes: str, start: int = 1, timeout: float = TIMEOUT_SECONDS) -> None:
-        wait_until(lambda: self.starts >= start and self.status.startswith(f"{nodes} nodes"),
+        wait_until(lambda: self.starts >= start and f"{nodes} nodes reporting" in self.status,
                    f"start {start} to serve on {nodes} nodes", timeout)
 
     def stop(self, number: int = signal.SIGTERM) -> None:
@@ -114,8 +114,10 @@ class Deployment:
         return [pid for pid, name in self.hosts[host].processes().items() if name in programs]
 
     def signal(self, host: int, number: int, *programs: str) -> None:
-        (pid,) = self.pids(host, *programs)
-        os.kill(pid, number)
+        pids = self.pids(host, *programs)
+        assert pids, f"no {programs} on {self.hosts[host].name}"
+        for pid in pids:
+            os.kill(pid, number)
 
     def ranks(self) -> list[int]:
         return [pid for host in range(len(self.hosts)) for pid in self.pids(host, "welfordd")]

@@ -59,8 +59,7 @@ def test_it_heals_after_a_killed_rank_and_a_killed_host(three):
     launcher.stop()
     assert not three.ranks()
     assert re.search(r"^<6>welfordd birch: drained$", launcher.log, re.M)
-    assert "<3>welford-launch: error: the job has ended: Open MPI lost the rank on birch" \
-        in launcher.log
+    assert launcher.log.count("<3>welford-launch: error: the job has ended") == 2
     assert all(re.match(r"<\d>", line) for line in launcher.log.splitlines())
 
 
@@ -224,6 +223,21 @@ def test_a_host_that_keeps_ending_the_job_is_left_out(three):
     store.parent.rename(three.folder / "damaged")
     launcher.wait_serving("3/3", start=2)
     launcher.stop()
+
+
+@slow
+def test_a_host_whose_rank_keeps_dying_is_left_out(three):
+    launcher = three.launch()
+    launcher.wait_serving("3/3")
+    with three.load():
+        # Open MPI does not always say which rank died first.
+        while "cedar keeps ending the job" not in launcher.log:
+            assert launcher.starts < 12
+            three.time_healing(launcher, "a rank that keeps dying", lambda: three.signal(
+                2, signal.SIGKILL, "welfordd"), "")
+        launcher.wait_serving("2/3")
+        launcher.wait_serving("3/3")
+    assert launcher.log.count("keeps ending the job") == 1
 
 
 @slow

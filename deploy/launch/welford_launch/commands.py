@@ -57,6 +57,7 @@ def parameters(major: int, agent_path: Path, environment: Mapping[str, str]) -> 
         f"plm_{shell}_no_tree_spawn": "1",  # only the head needs a key
         "plm": shell,
         "if_base_do_not_resolve" if major == 4 else "prte_do_not_resolve": "1",
+        "odls_base_sigkill_timeout": "0",  # ranks cannot drain once one has died
         # A host that vanishes is otherwise missed until the stall timeout.
         "oob_tcp_keepalive_time": "2",
         "oob_tcp_keepalive_intvl": "1",

@@ -1,6 +1,7 @@
 """One job's processes, and their output."""
 
 import os
+import re
 import select
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from .account import RANK_LINE, Account
 from .settings import Host, Site
 
 LONGEST_LINE_BYTES = 1 << 16
+NOISE = re.compile(r"-*|.*Forwarding signal.*|.*Warning: setpgid.*")  # from a healthy mpirun
 
 
 def open_mpi_major() -> int:
@@ -75,8 +77,8 @@ class Job:
         self.account.read_log(line)
         if RANK_LINE.fullmatch(line):
             service.write(line)
-        elif line.strip("-"):
-            service.write(f"mpirun: {line}", service.WARNING)
+        elif not NOISE.fullmatch(line):
+            service.write("mpirun: " + line.removeprefix("mpirun: "), service.WARNING)
 
     def has_ended(self) -> bool:
         """It stays unreaped, so that its id cannot pass to another process before `close`."""

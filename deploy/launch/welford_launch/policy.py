@@ -34,11 +34,13 @@ class Policy:
             for node in nodes:
                 del self._strikes[node]
 
-    def blame(self, node: str, now: float) -> None:
-        """A host other than the head has ended a job."""
+    def blame(self, node: str, now: float) -> float:
+        """A host other than the head has ended a job. Returns how long it is left out."""
         self._strikes[node] += 1
-        if (beyond := self._strikes[node] - STRIKES) >= 0:
-            self._banned_until[node] = now + doubled(FIRST_BAN_SECONDS, beyond, LONGEST_BAN_SECONDS)
+        beyond = self._strikes[node] - STRIKES
+        seconds = doubled(FIRST_BAN_SECONDS, beyond, LONGEST_BAN_SECONDS) if beyond >= 0 else 0
+        self._banned_until[node] = now + seconds
+        return seconds
 
     def pause_after_failure(self) -> float:
         """For a failure that leaving a host out will not cure."""

@@ -29,8 +29,10 @@ class Supervisor:
         self._take_over = take_over
         self._policy = Policy()
         self._notifier = Notifier()
-        self._background = ThreadPoolExecutor(1)
+        self._background = ThreadPoolExecutor()
         self._head_findings = Findings()
+        # Any of these that cannot join the next job is why the last one ended.
+        self._suspects: Sequence[Host] = []
         self._said: dict[str, str] = {}
         self._stopping = False
 
@@ -93,7 +95,12 @@ class Supervisor:
         self._head_findings = found[self._settings.head]
         if self._head_findings.fault:
             raise Refusal(f"the head cannot start: {self._head_findings.fault}")
-        return self._fit(found)
+        fit = self._fit(found)
+        for host in self._suspects:
+            if host not in fit:
+                self._blame(host.node)
+        self._suspects = []
+        return fit
 
     def _run_job(self, hosts: list[Host]) -> float:
         """Returns how long to wait before the next."""
@@ -161,7 +168,7 @@ class Supervisor:
                   if host not in job.hosts and not self._policy.ban_left(host.node, now)]
         if not absent:
             return None
-        return self._background.submit(survey, self._site, [job.hosts[0], *absent], True,
+        return self._background.submit(survey, self._site, [job.hosts[0], *absent], False,
                                        self._head_findings)
 
     def _take_in(self, returned: list[Host]) -> bool:
@@ -173,6 +180,7 @@ class Supervisor:
         if returned:
             log(INFO, f"draining, to take in {names}")
             self._policy.took_in(time.monotonic())
+            self._suspects = returned
         return bool(returned)
 
     def _end(self, job: Job, drain: bool) -> None:
@@ -197,13 +205,18 @@ class Supervisor:
         if status == 0 and not account.cause and account.stages.get(account.nodes[0]) == "left":
             log(INFO, "the job has drained")
             return 0
-        cause = account.cause or (f"signal {-status}" if status < 0 else f"status {status}")
+        cause = account.cause or (f"it was killed by signal {-status}" if status < 0 else
+                                  f"it exited with status {status}")
         log(ERROR, f"the job has ended: {cause}")
         self._notifier.status(f"Starting again after: {cause}")
         culprit = account.culprit()
+        if culprit is None:
+            self._suspects = job.hosts[1:]
         if culprit is None or culprit == account.nodes[0]:
             return self._policy.pause_after_failure()
-        self._policy.blame(culprit, now)
-        if seconds := self._policy.ban_left(culprit, now):
-            log(WARNING, f"{culprit} keeps ending the job, and is left out for {seconds:.0f} s")
+        self._blame(culprit)
         return 0
+
+    def _blame(self, node: str) -> None:
+        if seconds := self._policy.blame(node, time.monotonic()):
+            log(WARNING, f"{node} keeps ending the job, and is left out for {seconds:g} s")
