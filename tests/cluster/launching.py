@@ -59,7 +59,7 @@ class Launcher:
         wait_until(lambda: self.log.count(text) >= times, repr(text))
 
     def wait_serving(self, nodes: str, start: int = 1, timeout: float = TIMEOUT_SECONDS) -> None:
-        wait_until(lambda: self.starts >= start and f"{nodes} nodes reporting" in self.status,
+        wait_until(lambda: self.starts >= start and self.status.startswith(f"{nodes} nodes"),
                    f"start {start} to serve on {nodes} nodes", timeout)
 
     def stop(self, number: int = signal.SIGTERM) -> None:

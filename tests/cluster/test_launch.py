@@ -160,7 +160,7 @@ def test_the_head_is_lost_and_another_takes_over(three):
         assert not (three.state / ".take-over").exists()
         ash.set_connected(True)
         launcher.wait_serving("3/3", start=2)
-        assert launcher.log.count("with --take-over") == 1
+        assert launcher.log.count("hosts, with --take-over") == 1
 
         # The old head, if it is started with its old hostfile, must leave the job alone.
         three.hostfile.write_text("ash\nbirch.example.org\ncedar\n")
@@ -230,14 +230,12 @@ def test_a_host_whose_rank_keeps_dying_is_left_out(three):
     launcher = three.launch()
     launcher.wait_serving("3/3")
     with three.load():
-        # Open MPI does not always say which rank died first.
-        while "cedar keeps ending the job" not in launcher.log:
-            assert launcher.starts < 12
-            three.time_healing(launcher, "a rank that keeps dying", lambda: three.signal(
-                2, signal.SIGKILL, "welfordd"), "")
-        launcher.wait_serving("2/3")
+        for number, nodes in (signal.SIGKILL, "3/3"), (signal.SIGSEGV, "3/3"), \
+                (signal.SIGKILL, "2/3"):
+            assert three.time_healing(launcher, f"a rank dead of {number.name}", lambda: (
+                three.signal(2, number, "welfordd")), nodes) < HEALING_SECONDS
         launcher.wait_serving("3/3")
-    assert launcher.log.count("keeps ending the job") == 1
+    assert launcher.log.count("cedar keeps ending the job") == 1
 
 
 @slow

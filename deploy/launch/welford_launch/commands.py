@@ -63,7 +63,9 @@ def parameters(major: int, agent_path: Path, environment: Mapping[str, str]) -> 
         "oob_tcp_keepalive_intvl": "1",
         "oob_tcp_keepalive_probes": "3",
     }
-    layers = [("--mca", "OMPI_MCA_", {"pml": "ob1", "btl": "self,tcp"}),
+    # Without the delay, a dead rank's peer often aborts first, and mpirun names that one.
+    library = {"pml": "ob1", "btl": "self,tcp", "opal_abort_delay": "2"}
+    layers = [("--mca", "OMPI_MCA_", library),
               ("--mca", "OMPI_MCA_", runtime) if major == 4 else
               ("--prtemca", "PRTE_MCA_", runtime)]
     return [word for flag, prefix, values in layers for name, value in values.items()
