@@ -68,7 +68,7 @@ class Job:
             if data:
                 self._unfinished[pipe] = rest
             for line in lines:
-                self._take(pipe, line.decode(errors="backslashreplace").rstrip())
+                self._take(pipe, line.strip(b"\0").decode(errors="backslashreplace").rstrip())
         return bool(ready)
 
     def _take(self, pipe: int, line: str) -> None:
