@@ -69,9 +69,9 @@ def completion_case(command: str, text: Help) -> str:
 def config_entry(option: Option) -> list[str]:
     key = option.long[2:]
     text, _, default = option.text.removesuffix("]").partition(" [")
-    value = SUGGESTIONS.get(key) or default or option.argument
+    value = SUGGESTIONS.get(key) or default or option.argument or "off"
     setting = f"{key} = {SETTINGS[key]}" if key in SETTINGS else f"#{key} = {value}"
-    return ["", f"# {text}", setting.rstrip()]
+    return ["", f"# {text}", setting]
 
 
 def config_lines(daemon: Help) -> list[str]:

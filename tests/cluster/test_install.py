@@ -178,4 +178,7 @@ def test_the_sample_config_has_every_key_with_its_true_default(prefix, tmp_path)
     # Not those whose value is only a placeholder or a suggestion.
     text, defaults = re.subn(r"(?m)^#([a-z-]+ = [a-z0-9])", r"\1", sample.read_text())
     sample.write_text(text)
-    assert defaults > 10 and settings(sample) == as_shipped
+    assert defaults > 10
+    before, after = set(as_shipped.splitlines()), set(settings(sample).splitlines())
+    assert before <= after
+    assert all(line.endswith(" = off") for line in after - before)  # an unset switch is not listed
