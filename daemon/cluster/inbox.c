@@ -38,7 +38,11 @@ uint64_t inbox_post_ticket(struct inbox *inbox)
 {
     pthread_mutex_lock(&inbox->lock);
     uint64_t ticket = ++inbox->ticket;
-    vec_push(&inbox->letters, (struct letter){LETTER_FRESH, .number = ticket});
+    /* A ticket stands for all before it, so askers cannot make the queue grow. */
+    struct letters *letters = &inbox->letters;
+    if (letters->count > 0 && letters->at[letters->count - 1].kind == LETTER_FRESH)
+        letters->count--;
+    vec_push(letters, (struct letter){LETTER_FRESH, .number = ticket});
     pthread_mutex_unlock(&inbox->lock);
     pthread_cond_signal(&inbox->arrived);
     return ticket;

@@ -50,13 +50,15 @@ static void on_space(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
     *space = connection->state == CONNECTION_OPEN
                  ? connection->protocol->space(connection)
                  : uv_buf_init(connection->worker->scratch, WORKER_SCRATCH_BYTES);
-    space->len = size_min(space->len, ration_read_bytes(connection));
+    size_t allowed = ration_read_bytes(connection);
+    *space = (uv_buf_t){allowed > 0 ? space->base : NULL, size_min(space->len, allowed)};
 }
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
 {
-    (void)space;
     struct connection *connection = stream->data;
+    if (size == UV_ENOBUFS && !space->base)
+        return; /* it has had its share of this turn */
     if (size == UV_EOF) {
         connection->input_ended = true;
         if (connection->state == CONNECTION_OPEN)

@@ -1,16 +1,27 @@
+#include "daemon/base/system.h"
 #include "daemon/net/connection.h"
 
 #define MAX_INPUT_BYTES (128u << 20)
 #define MAX_OUTPUT_BYTES (128u << 20)
 #define SMALL_READ_BYTES 4096u
-#define BUFFER_BYTES                                                                               \
-    (32u << 10) /* from here on, input is read into the connection's own memory                    \
-                 */
+/* From here on, input is read into the connection's own memory. */
+#define BUFFER_BYTES (32u << 10)
+#define TURN_US 1000
+#define LONG_TURN_US 100000
 #define MAX_STALLED_TICKS (5000 / WORKER_TICK_MS)
 #define MAX_SILENT_TICKS (5000 / WORKER_TICK_MS)
 
-void rations_init(struct rations *rations)
+static void on_next_turn(uv_prepare_t *next_turn)
 {
+    struct rations *rations = OWNER_OF(next_turn, struct rations, next_turn);
+    rations->turn++;
+    rations->first_read_us = 0;
+}
+
+void rations_init(struct rations *rations, uv_loop_t *loop)
+{
+    uv_prepare_init(loop, &rations->next_turn);
+    uv_prepare_start(&rations->next_turn, on_next_turn);
     TAILQ_INIT(&rations->holding_input);
     TAILQ_INIT(&rations->starved);
     TAILQ_INIT(&rations->holding_output);
@@ -23,10 +34,19 @@ static bool must_wait(const struct connection *connection)
            connection != TAILQ_FIRST(&rations->holding_input);
 }
 
-size_t ration_read_bytes(const struct connection *connection)
+size_t ration_read_bytes(struct connection *connection)
 {
-    return must_wait(connection) && connection->ration.input_bytes < BUFFER_BYTES ? SMALL_READ_BYTES
-                                                                                  : SIZE_MAX;
+    struct rations *rations = &connection->worker->rations;
+    struct ration *ration = &connection->ration;
+    int64_t now_us = clock_monotonic_us();
+    if (rations->first_read_us == 0)
+        rations->first_read_us = now_us;
+    int64_t spent_us = now_us - rations->first_read_us;
+    if (spent_us > TURN_US && ration->read_in_turn == rations->turn)
+        return 0;
+    ration->read_in_turn = rations->turn;
+    bool lacks_memory = must_wait(connection) && ration->input_bytes < BUFFER_BYTES;
+    return lacks_memory || spent_us > LONG_TURN_US ? SMALL_READ_BYTES : SIZE_MAX;
 }
 
 static void set_starved(struct connection *connection, bool starved)

@@ -1,4 +1,7 @@
-/* The bounds on what a worker keeps for its connections.
+/* The bounds on what a worker keeps for its connections, and on their shares of its time.
+ *
+ * libuv would read a busy socket 32 times in a row. Once a turn of the loop has taken a
+ * millisecond, each connection gets only one read in it, and in a very long turn a small one.
  *
  * Past the bound on unfinished input, a connection that needs more memory is not read until it is
  * the oldest, which slows its sender and drops nothing. Only one that leaves its input unfinished
@@ -9,6 +12,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/queue.h>
+#include <uv.h>
 
 struct connection;
 struct worker;
@@ -17,21 +21,25 @@ struct worker;
 struct rations {
     size_t input_bytes, output_bytes;
     TAILQ_HEAD(, connection) holding_input, starved, holding_output;
+    uv_prepare_t next_turn;
+    uint64_t turn;
+    int64_t first_read_us; /* of this turn; 0 before it */
 };
 
 /* A connection's. */
 struct ration {
     size_t input_bytes, output_bytes;
+    uint64_t read_in_turn;
     bool starved, heard;
     unsigned stalled_ticks, silent_ticks;
     TAILQ_ENTRY(connection) input_link, starved_link, output_link;
 };
 
-void rations_init(struct rations *rations);
+void rations_init(struct rations *rations, uv_loop_t *loop);
 void rations_tick(struct worker *worker);
 
-/* The most that the next read may take. */
-size_t ration_read_bytes(const struct connection *connection);
+/* Call before each read, for the most that it may take. 0 if it must wait for the next turn. */
+size_t ration_read_bytes(struct connection *connection);
 
 /* `is_new` if it finished a frame or a line since the last call. */
 void ration_hold_input(struct connection *connection, size_t bytes, bool is_new);

@@ -313,7 +313,6 @@ struct worker *worker_start(struct service *service, unsigned number)
     worker->scratch = must_alloc(WORKER_SCRATCH_BYTES);
     pthread_mutex_init(&worker->mail_lock, NULL);
     TAILQ_INIT(&worker->connections);
-    rations_init(&worker->rations);
     TAILQ_INIT(&worker->commands);
     TAILQ_INIT(&worker->leases);
     for (size_t i = 0; i < MOMENT_COUNT; i++)
@@ -322,6 +321,7 @@ struct worker *worker_start(struct service *service, unsigned number)
     int code = uv_loop_init(&worker->loop);
     if (code < 0 || (code = uv_async_init(&worker->loop, &worker->bell, on_bell)) < 0)
         log_fatal("start a worker: %s", uv_strerror(code));
+    rations_init(&worker->rations, &worker->loop);
     uv_idle_init(&worker->loop, &worker->turn);
     uv_check_init(&worker->loop, &worker->turn_end);
     uv_timer_init(&worker->loop, &worker->seal_timer);
