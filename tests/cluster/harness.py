@@ -22,6 +22,7 @@ WELFORDD = BUILD / "bin" / "welfordd"
 WELFORD = BUILD / "bin" / "welford"
 OPEN_MPI_5 = ") 5." in subprocess.getoutput("mpirun --version")
 RUNTIME_FLAG = "--prtemca" if OPEN_MPI_5 else "--mca"  # for a setting of mpirun's own
+THREADS = os.environ.get("WELFORD_THREADS")  # workers a rank, where a test does not say
 TIMEOUT_SECONDS = 60.0  # only a failing test waits this long
 
 TRANSPORTS = {
@@ -51,7 +52,9 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     inherited = {k: v for k, v in os.environ.items()
                  if not k.startswith(("WELFORD_", "JOURNAL_STREAM", "NOTIFY_SOCKET"))}
     suppressions = Path(__file__).with_name("open-mpi.supp")
+    thread_suppressions = Path(__file__).with_name("open-mpi-threads.supp")
     return {"LSAN_OPTIONS": f"suppressions='{suppressions}':print_suppressions=0",
+            "TSAN_OPTIONS": f"suppressions='{thread_suppressions}'",
             "UBSAN_OPTIONS": "print_stacktrace=1", **inherited, **(extra or {})}
 
 
@@ -102,6 +105,11 @@ class Node:
         except (OSError, ValueError):
             return ""
         return stat.rpartition(")")[2].split()[0].strip("ZX")
+
+    def memory_mib(self, field: str = "VmHWM") -> float:
+        """A line of /proc/PID/status: by default, the peak of its resident memory."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
     def signal(self, number: int) -> None:
         os.kill(self.pid, number)
@@ -186,6 +194,7 @@ class Cluster:
         common += ["--statsd", f"{bind}:{first.statsd_port}"] * statsd
         common += ["--trusted-network"] * bool(hosts)
         common += ["--interval", interval] * bool(interval)
+        common += ["--threads", THREADS] * bool(THREADS)
 
         command: list[object] = ["setpriv", "--pdeathsig", "KILL"]
         if ranks:

@@ -1,17 +1,15 @@
 """Deletes, --expire and --max-series on real clusters."""
 
 import os
-import re
 import socket
 import subprocess
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
-import package
 from asking import ask, ask_all, delete, status
 from harness import WELFORD, environment, wait_until
+from launching import SANITIZED
 from wire import Client, pb
 
 HOSTS = "ash birch cedar!"
@@ -107,11 +105,7 @@ def statsd_sender(node):
         yield lambda ids: statsd.sendall(b"".join(b"brief:1|ms|#id:%d\n" % i for i in ids))
 
 
-def peak_mib(node):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{node.pid}/status").read_text())[1]) / 1024
-
-
-@pytest.mark.skipif(bool(package.sanitizer()), reason="ASan holds on to freed memory")
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer holds on to freed memory")
 @pytest.mark.parametrize("sender", [library_sender, statsd_sender])
 def test_memory_and_disk_stay_flat_while_series_come_and_expire(site, sender):
     cluster = site.start("ash birch", "--expire", "100ms", statsd=True)
@@ -122,7 +116,7 @@ def test_memory_and_disk_stay_flat_while_series_come_and_expire(site, sender):
             send(range(first, first + WAVE))
             wait_until(lambda: status(node).scalar_samples == first + WAVE, "the wave")
             wait_until(lambda: not ask(node, merge=True).series, "the wave to expire")
-            memory.append(max(peak_mib(each) for each in cluster))
+            memory.append(max(each.memory_mib() for each in cluster))
             disk.append(sum(f.stat().st_size for f in (site.state / "birch").iterdir()) / 2**20)
     print("MiB of memory:", *map(round, memory), "\nMiB of disk:", *map(round, disk))
     assert not status(node).refused
