@@ -12,7 +12,7 @@ from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).resolve().parent
 NEEDS = ("On Debian or Ubuntu: apt install gcc make cmake libprotobuf-c-dev protobuf-c-compiler "
-         "libunistring-dev libxxhash-dev")
+         "libgnutls28-dev libunistring-dev libxxhash-dev")
 
 
 def cmake(*arguments: object) -> None:

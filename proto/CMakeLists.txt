@@ -10,6 +10,8 @@ require(library PROTOBUF_C protobuf-c libprotobuf-c-dev)
 require(path PROTOBUF_C_HEADERS protobuf-c/protobuf-c.h libprotobuf-c-dev)
 require(library UNISTRING unistring libunistring-dev)
 require(path UNISTRING_HEADERS unistr.h libunistring-dev)
+require(library GNUTLS gnutls libgnutls28-dev)
+require(path GNUTLS_HEADERS gnutls/gnutls.h libgnutls28-dev)
 require(path XXHASH_HEADERS xxhash.h libxxhash-dev)
 
 # Compiles NAME.proto of the current folder into the library NAME_pb.
@@ -28,9 +30,9 @@ endfunction()
 add_protobuf_library(welford)
 
 # What libwelford shares with the daemon.
-add_library(proto STATIC address.c error.c frame.c key.c sample.c text.c)
+add_library(proto STATIC address.c error.c frame.c key.c sample.c text.c token.c)
 target_link_libraries(proto PUBLIC welford_pb ${UNISTRING} m)
-target_include_directories(proto SYSTEM PUBLIC ${UNISTRING_HEADERS} ${XXHASH_HEADERS})
+target_include_directories(proto SYSTEM PUBLIC ${GNUTLS_HEADERS} ${UNISTRING_HEADERS} ${XXHASH_HEADERS})
 if(WELFORD_CLIENT_ONLY)
   return()
 endif()

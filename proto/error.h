@@ -10,7 +10,7 @@
 typedef Welford__Reason reason_t;
 
 #define REASON(name) WELFORD__REASON__##name
-#define REASON_COUNT (REASON(DATAGRAM_DROPPED) + 1)
+#define REASON_COUNT (REASON(TLS_FAILED) + 1)
 #define REASON_NAME_SIZE 32
 
 struct error {

@@ -54,6 +54,10 @@ enum exit_status command_open(const struct invocation *invocation, welford **han
     free(servers);
     if (status == WELFORD_OK && invocation->cluster)
         status = welford_set_cluster(*handle, invocation->cluster);
+    if (status == WELFORD_OK && (invocation->tls || invocation->tls_ca))
+        status = welford_set_tls(*handle, invocation->tls_ca);
+    if (status == WELFORD_OK && invocation->token_file)
+        status = welford_set_token_file(*handle, invocation->token_file);
     if (status == WELFORD_OK)
         return EXIT_DONE;
     enum exit_status failure = command_fail(*handle, status, error);

@@ -17,9 +17,9 @@ enum exit_status {
 struct invocation {
     struct string_list operands; /* those after the command's name */
     struct string_list servers;
-    const char *cluster;
+    const char *cluster, *tls_ca, *token_file;
     int64_t timeout_ms;
-    bool json, help, version;
+    bool tls, json, help, version;
 };
 
 struct command {

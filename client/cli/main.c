@@ -19,6 +19,10 @@ static const struct option common_options[] = {
     {"server", 's', "HOST:PORT", "a node; repeat it or use commas for several",
      .list = &invocation.servers},
     {"cluster", 0, "NAME", "refuse a node of any other cluster", .string = &invocation.cluster},
+    {"tls", 0, NULL, "use TLS, and trust the system's authorities", .flag = &invocation.tls},
+    {"tls-ca", 0, "FILE", "use TLS, and trust only these authorities",
+     .string = &invocation.tls_ca},
+    {"token-file", 0, "FILE", "send the token in this file", .string = &invocation.token_file},
     {"timeout", 0, "DURATION", "how long to wait for a node to answer (10s)",
      .duration_ms = &invocation.timeout_ms},
     {"json", 0, NULL, "print JSON, for scripts", .flag = &invocation.json},
@@ -53,7 +57,8 @@ static void print_help(const struct command *command)
         if (!command || !has_option(command, option->name))
             options_describe((struct option[]){*option, {0}}, stdout);
     printf("\nThe server defaults to $WELFORD_SERVER, else " DEFAULT_SERVER ", and the\n"
-           "cluster to $WELFORD_CLUSTER, else any.\n\n"
+           "cluster to $WELFORD_CLUSTER, else any. $WELFORD_TLS=1, $WELFORD_TLS_CA and\n"
+           "$WELFORD_TOKEN_FILE stand for their options.\n\n"
            "Examples:\n%s\n"
            "Exit status: 0 done; 1 refused with nothing sent, or nothing matched; 2 wrong\n"
            "usage; 3 no answer in time, with nothing sent; 4 partly pushed.\n",

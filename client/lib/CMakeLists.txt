@@ -1,9 +1,9 @@
 # The library with its insides showing, for the command line and the tests.
 add_library(
   welford_core STATIC
-  answer.c ask.c buffer.c columns.c connection.c define.c handle.c push.c registry.c
-  retry.c servers.c stream.c tags.c tally.c transport.c window.c)
-target_link_libraries(welford_core PUBLIC proto Threads::Threads)
+  answer.c ask.c buffer.c columns.c connection.c credentials.c define.c handle.c push.c
+  registry.c retry.c servers.c socket.c stream.c tags.c tally.c tls.c transport.c window.c)
+target_link_libraries(welford_core PUBLIC proto ${GNUTLS} Threads::Threads)
 
 # What ships is one object in which all but the API is local, so that no name in the static library
 # can clash with a program's own.
@@ -23,7 +23,7 @@ foreach(library welford_shared welford_static)
   add_dependencies(${library} welford_object)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME welford LINKER_LANGUAGE C)
   target_include_directories(${library} INTERFACE ${PROJECT_BINARY_DIR}/include)
-  target_link_libraries(${library} PRIVATE ${PROTOBUF_C} ${UNISTRING} Threads::Threads m)
+  target_link_libraries(${library} PRIVATE ${GNUTLS} ${PROTOBUF_C} ${UNISTRING} Threads::Threads m)
 endforeach()
 set_target_properties(welford_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_link_options(welford_shared PRIVATE LINKER:-Bsymbolic-functions)

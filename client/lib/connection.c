@@ -21,7 +21,11 @@ static enum io fail(struct connection *connection, welford_status failure)
 
 static enum io check(struct connection *connection, enum io io)
 {
-    return io == IO_FAILED ? fail(connection, WELFORD_UNREACHABLE) : io;
+    if (io != IO_FAILED)
+        return io;
+    reason_t reason = connection->error.reason;
+    bool lasting = reason == REASON(TLS_FAILED) || reason == REASON(TLS_REQUIRED);
+    return fail(connection, lasting ? WELFORD_REFUSED : WELFORD_UNREACHABLE);
 }
 
 enum io connection_fail(struct connection *connection, reason_t reason, const char *text)
@@ -150,6 +154,7 @@ enum io connection_start(struct connection *connection, struct server *server, c
     request.hello = hello;
     hello->version = PROTOCOL_VERSION;
     hello->cluster = text_to_bytes(text_of(cluster));
+    hello->token = text_to_bytes(text_of(server->credentials->token));
     connection->server = server;
     connection->state = CONNECTION_DIALLING;
     return connection_queue(connection, &request);

@@ -31,7 +31,7 @@ struct connection {
 
 void connection_init(struct connection *connection);
 
-/* Begins to open a closed connection. `hello` gets the version and the cluster here. */
+/* Begins to open a closed connection. `hello` gets the version, the cluster and the token here. */
 enum io connection_start(struct connection *connection, struct server *server, const char *cluster,
                          Welford__Hello *hello);
 

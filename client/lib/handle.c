@@ -65,6 +65,8 @@ static welford_status configure(welford *handle, const char *servers)
         .retry_ms = DEFAULT_RETRY_MS,
         .seed = (uint64_t)getpid() ^ (uintptr_t)handle,
     };
+    if (!credentials_from_environment(&handle->servers.credentials, &handle->error))
+        return WELFORD_INVALID;
     status = welford_set_cluster(handle, environment("WELFORD_CLUSTER"));
     if (status != WELFORD_OK)
         error_prefix(&handle->error, "WELFORD_CLUSTER");
@@ -134,6 +136,31 @@ welford_status welford_set_cluster(welford *handle, const char *cluster)
     memcpy(handle->servers.cluster, name.data, name.size + 1);
     connection_close(&handle->questions);
     return WELFORD_OK;
+}
+
+welford_status welford_set_tls(welford *handle, const char *ca_file)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    if (handle->stream.connection.state != CONNECTION_CLOSED)
+        return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST),
+                           "the handle is already connected: set TLS before the first push");
+    connection_close(&handle->questions);
+    return credentials_trust(&handle->servers.credentials, ca_file, &handle->error)
+               ? WELFORD_OK
+               : WELFORD_INVALID;
+}
+
+welford_status welford_set_token_file(welford *handle, const char *token_file)
+{
+    if (!handle_is_usable(handle))
+        return handle_unusable(handle);
+    if (!token_file)
+        return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST), "the token file is NULL");
+    connection_close(&handle->questions);
+    return credentials_read_token(&handle->servers.credentials, token_file, &handle->error)
+               ? WELFORD_OK
+               : WELFORD_INVALID;
 }
 
 welford_status welford_set_block_ms(welford *handle, int block_ms)

@@ -54,6 +54,7 @@ welford_status servers_parse(struct servers *servers, const char *text, struct e
             return WELFORD_INVALID;
         }
         address_format(&list[i].address, list[i].name);
+        list[i].credentials = &servers->credentials;
         look_up(&list[i]);
         text = end + 1;
     }
@@ -65,4 +66,5 @@ welford_status servers_parse(struct servers *servers, const char *text, struct e
 void servers_free(struct servers *servers)
 {
     free(servers->list);
+    credentials_free(&servers->credentials);
 }

@@ -4,6 +4,7 @@
 
 #include <netinet/in.h>
 
+#include "client/lib/credentials.h"
 #include "client/lib/welford.h"
 #include "proto/address.h"
 
@@ -18,6 +19,7 @@ union endpoint {
 
 struct server {
     struct address address;
+    const struct credentials *credentials; /* the handle's */
     char name[ADDRESS_TEXT_SIZE];
     union endpoint endpoints[SERVER_MAX_ENDPOINTS];
     size_t endpoint_count;
@@ -29,6 +31,7 @@ struct servers {
     struct server *list;
     size_t count;
     char cluster[CLUSTER_MAX_BYTES + 1];
+    struct credentials credentials;
 };
 
 /* Reads HOST:PORT,... and looks each up. A name that is not found fails when it is dialled. */

@@ -106,7 +106,10 @@ static enum io greet(struct stream *stream)
     if (connection->state == CONNECTION_DIALLING)
         stream->state_since_ms = clock_now_ms();
     Welford__Reply *reply;
+    bool was_securing = transport_is_securing(&connection->transport);
     enum io io = connection_greet(connection, &reply);
+    if (was_securing && !transport_is_securing(&connection->transport))
+        stream->state_since_ms = clock_now_ms(); /* the Hello went only now */
     if (io == IO_AGAIN && clock_now_ms() >= welcome_deadline_ms(stream))
         return connection_fail(
             connection, REASON(TIMED_OUT),

@@ -8,15 +8,9 @@
 #include <unistd.h>
 
 #include "client/lib/clock.h"
+#include "client/lib/tls.h"
 
 #define DIAL_TIMEOUT_MS 3500 /* room for two lost SYNs */
-
-static enum io fail(int code, const char *action, struct error *error)
-{
-    char text[128];
-    error_format(error, REASON(FAILED), "%s: %s", action, strerror_r(code, text, sizeof text));
-    return IO_FAILED;
-}
 
 /* A host that dies in silence is noticed in 20 s, whether or not data is on its way. */
 static void tune(int fd)
@@ -53,6 +47,22 @@ static int dial_endpoint(struct transport *transport)
     return clock_now_ms() < transport->dial_deadline_ms ? EINPROGRESS : ETIMEDOUT;
 }
 
+static bool would_expose_token(const struct transport *transport)
+{
+    const struct server *server = transport->server;
+    return *server->credentials->token && !server->credentials->trust &&
+           !address_is_loopback(&server->endpoints[transport->endpoint].any);
+}
+
+static enum io finish_dial(struct transport *transport, struct error *error)
+{
+    transport->dial_deadline_ms = 0;
+    if (!transport->server->credentials->trust)
+        return IO_DONE;
+    transport->tls = tls_open(transport->fd, transport->server);
+    return transport->tls ? IO_DONE : socket_fail(ENOMEM, "start TLS", error);
+}
+
 enum io transport_dial(struct transport *transport, const struct server *server,
                        struct error *error)
 {
@@ -63,17 +73,21 @@ enum io transport_dial(struct transport *transport, const struct server *server,
     }
     transport->server = server;
     for (;;) {
+        if (would_expose_token(transport)) {
+            error_format(error, REASON(TLS_REQUIRED),
+                         "a token is never sent in plain text off loopback: use --tls or --tls-ca, "
+                         "or set WELFORD_TLS or WELFORD_TLS_CA");
+            return IO_FAILED;
+        }
         int code = dial_endpoint(transport);
         if (code == EINPROGRESS)
             return IO_AGAIN;
-        if (code == 0) {
-            transport->dial_deadline_ms = 0;
-            return IO_DONE;
-        }
+        if (code == 0)
+            return finish_dial(transport, error);
         size_t next = transport->endpoint + 1;
         transport_close(transport);
         if (next >= server->endpoint_count)
-            return fail(code, "connect", error);
+            return socket_fail(code, "connect", error);
         *transport = (struct transport){.fd = -1, .server = server, .endpoint = next};
     }
 }
@@ -81,27 +95,20 @@ enum io transport_dial(struct transport *transport, const struct server *server,
 enum io transport_send(struct transport *transport, const uint8_t *data, size_t size, size_t *done,
                        struct error *error)
 {
-    if (*done == size)
-        return IO_DONE;
-    ssize_t sent = send(transport->fd, data + *done, size - *done, MSG_NOSIGNAL);
-    if (sent < 0)
-        return errno == EAGAIN ? IO_AGAIN : fail(errno, "send", error);
-    *done += (size_t)sent;
-    return *done == size ? IO_DONE : IO_AGAIN;
+    return transport->tls ? tls_send(transport->tls, data, size, done, error)
+                          : socket_send(transport->fd, data, size, done, error);
 }
 
 enum io transport_receive(struct transport *transport, uint8_t *data, size_t size, size_t *done,
                           struct error *error)
 {
-    ssize_t received = recv(transport->fd, data + *done, size - *done, 0);
-    if (received < 0)
-        return errno == EAGAIN ? IO_AGAIN : fail(errno, "receive", error);
-    if (received == 0) {
-        error_format(error, REASON(FAILED), "the server closed the connection");
-        return IO_FAILED;
-    }
-    *done += (size_t)received;
-    return IO_DONE;
+    return transport->tls ? tls_receive(transport->tls, data, size, done, error)
+                          : socket_receive(transport->fd, data, size, done, error);
+}
+
+bool transport_is_securing(const struct transport *transport)
+{
+    return transport->tls && !tls_is_established(transport->tls);
 }
 
 void transport_sleep(const struct transport *transport, bool writing, int64_t deadline_ms)
@@ -109,6 +116,11 @@ void transport_sleep(const struct transport *transport, bool writing, int64_t de
     if (transport->dial_deadline_ms) {
         deadline_ms = earlier(deadline_ms, transport->dial_deadline_ms);
         writing = true;
+    }
+    if (transport->tls) {
+        if (tls_has_input(transport->tls))
+            return;
+        writing = tls_has_output(transport->tls) || (writing && !transport_is_securing(transport));
     }
     struct pollfd watch = {.fd = transport->fd, .events = writing ? POLLIN | POLLOUT : POLLIN};
     int64_t left_ms = deadline_ms - clock_now_ms();
@@ -118,6 +130,7 @@ void transport_sleep(const struct transport *transport, bool writing, int64_t de
 
 void transport_close(struct transport *transport)
 {
+    tls_free(transport->tls);
     if (transport->fd >= 0)
         close(transport->fd);
     *transport = TRANSPORT_CLOSED;

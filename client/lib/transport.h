@@ -1,16 +1,12 @@
-/* A byte stream to a server: all of the library's socket calls. Only transport_sleep blocks. */
+/* A byte stream to a server, in plain text or TLS. Only transport_sleep blocks. */
 #pragma once
 
 #include "client/lib/servers.h"
-
-enum io {
-    IO_DONE,
-    IO_AGAIN,
-    IO_FAILED
-};
+#include "client/lib/socket.h"
 
 struct transport {
-    int fd; /* -1 while closed */
+    int fd;          /* -1 while closed */
+    struct tls *tls; /* NULL: plain text */
     const struct server *server;
     size_t endpoint;
     int64_t dial_deadline_ms;
@@ -22,12 +18,14 @@ struct transport {
 enum io transport_dial(struct transport *transport, const struct server *server,
                        struct error *error);
 
-/* Both add what they moved to `*done`. A send is IO_DONE once `*done` reaches `size`, and a receive
- * once any byte has come. */
+/* As for a socket, but `*done` can reach `size` while a send is still IO_AGAIN. */
 enum io transport_send(struct transport *transport, const uint8_t *data, size_t size, size_t *done,
                        struct error *error);
 enum io transport_receive(struct transport *transport, uint8_t *data, size_t size, size_t *done,
                           struct error *error);
+
+/* Whether the TLS handshake is under way. */
+bool transport_is_securing(const struct transport *transport);
 
 /* Until there is something to read, room to write if `writing`, a signal, or the deadline. */
 void transport_sleep(const struct transport *transport, bool writing, int64_t deadline_ms);

@@ -58,6 +58,15 @@ const char *welford_error(const welford *handle);
  * It holds for the connections made after it. */
 welford_status welford_set_cluster(welford *handle, const char *cluster);
 
+/* Speaks TLS, and trusts only the authorities in the PEM file `ca_file`. NULL means those of
+ * $WELFORD_TLS_CA, else the system's. The server's certificate and name are always verified.
+ * Default: on if $WELFORD_TLS is 1 or $WELFORD_TLS_CA is set. Call it before the first push. */
+welford_status welford_set_tls(welford *handle, const char *ca_file);
+
+/* Reads a token now, for the connections made after it. Off loopback it is sent only over TLS.
+ * Default: $WELFORD_TOKEN_FILE, else none. */
+welford_status welford_set_token_file(welford *handle, const char *token_file);
+
 /* How long a push waits for room in the window. Default: 0, so that it never blocks. */
 welford_status welford_set_block_ms(welford *handle, int block_ms);
 

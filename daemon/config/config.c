@@ -83,6 +83,17 @@ static bool is_root(void)
     return !rank || strcmp(rank, "0") == 0;
 }
 
+static bool read_secrets(struct config *config, struct error *error)
+{
+    if (!config->tls_cert != !config->tls_key)
+        return error_set(error, REASON(BAD_REQUEST), "--tls-cert and --tls-key need each other");
+    if (config->tls_cert &&
+        !identity_read(&config->identity, config->tls_cert, config->tls_key, error))
+        return false;
+    return !config->tokens_file || tokens_read(config->tokens_file, &config->tokens, error) ||
+           error_wrap(error, "--tokens");
+}
+
 /* Adds the file, the defaults and what follows from them to the flags, which are applied. */
 static bool complete(struct config *config, settings_t *settings, struct error *error)
 {
@@ -94,7 +105,7 @@ static bool complete(struct config *config, settings_t *settings, struct error *
         return false;
     if (config->accept_loss && !config->take_over)
         return error_set(error, REASON(BAD_REQUEST), "--accept-loss needs --take-over");
-    if (!exposure_check(config, error))
+    if (!read_secrets(config, error) || !exposure_check(config, error))
         return false;
     if (!config->node && !name_after_host(config, error))
         return false;
@@ -162,6 +173,8 @@ void config_free(struct config *config)
             option->type->free(field_of(config, option));
     }
     hosts_free(&config->expected_hosts);
+    identity_free(&config->identity);
+    vec_free(&config->tokens);
     hosts_free(&config->logins);
     *config = (struct config){0};
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "daemon/base/alloc.h"
+#include "daemon/config/identity.h"
+#include "daemon/config/tokens.h"
 #include "daemon/moments/fold.h"
 #include "daemon/query/pattern.h"
 #include "daemon/replica/tiers.h"
@@ -27,6 +29,10 @@ struct config {
     unsigned threads, max_connections;
     const struct fold *fold;
     struct config_patterns tag_by_node;
+
+    char *tls_cert, *tls_key, *tokens_file; /* NULL: none */
+    struct identity identity;               /* from the first two */
+    tokens_t tokens;                        /* from the third */
     bool trusted_network;
 
     /* Only the root's count. */

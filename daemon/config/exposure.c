@@ -16,7 +16,13 @@ bool exposure_allows(const struct config *config, const struct address *address,
                          "tokens. Give --trusted-network if all who can reach it may push",
                          text);
     const char *flag = address == &config->http ? "--http" : "--listen";
-    return config->trusted_network ||
+    if (config->tokens_file && !config->tls_cert)
+        return error_set(error, REASON(BAD_REQUEST),
+                         "%s %s is not a loopback address, and tokens never cross a network in "
+                         "plain text. Add --tls-cert and --tls-key, or give --trusted-network in "
+                         "place of --tokens",
+                         flag, text);
+    return config->trusted_network || config->tokens_file ||
            error_set(error, REASON(BAD_REQUEST),
                      "%s %s is not a loopback address. Either use TLS with tokens (--tls-cert, "
                      "--tls-key and --tokens), or give --trusted-network if all who can reach it "

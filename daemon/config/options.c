@@ -36,8 +36,14 @@ const struct config_option config_options[] = {
     {"tag-by-node", "PATTERN", "tag matching names with node= this node; repeatable",
      FIELD(patterns, tag_by_node), .repeatable = true},
 
+    {"tls-cert", "FILE", "speak only TLS, native and HTTP, with this PEM chain",
+     FIELD(path, tls_cert), .heading = "Access to each node"},
+    {"tls-key", "FILE", "the certificate's private key, in PEM",
+     FIELD(path, tls_key)},
+    {"tokens", "FILE", "ask for a token: lines of read, push or admin and one",
+     FIELD(path, tokens_file)},
     {"trusted-network", NULL, "listen off loopback without TLS and tokens",
-     FIELD(switch, trusted_network), .heading = "Access to each node"},
+     FIELD(switch, trusted_network)},
 
     {"cluster", "NAME", "refuse clients that name another cluster",
      FIELD(name, cluster), .fallback = "default",

@@ -11,7 +11,8 @@ struct http {
     struct worker *worker;
     struct MHD_Daemon *daemon;
     uv_poll_t poll;
-    struct task run, tick;
+    struct task run, rest, tick;
+    unsigned unprompted_runs;
     TAILQ_HEAD(, client) clients;
     struct client *arriving; /* until libmicrohttpd says that it has it */
     size_t body_bytes, answer_bytes;

@@ -1,5 +1,6 @@
 #include "daemon/http/exchange.h"
 
+#include "daemon/http/authorize.h"
 #include "daemon/http/guard.h"
 #include "daemon/net/lease.h"
 
@@ -112,6 +113,10 @@ unsigned exchange_status_for(reason_t reason)
         return MHD_HTTP_SERVICE_UNAVAILABLE;
     case REASON(TIMED_OUT):
         return MHD_HTTP_GATEWAY_TIMEOUT;
+    case REASON(UNAUTHENTICATED):
+        return MHD_HTTP_UNAUTHORIZED;
+    case REASON(FORBIDDEN):
+        return MHD_HTTP_FORBIDDEN;
     case REASON(NOT_FOUND):
         return MHD_HTTP_NOT_FOUND;
     default:
@@ -184,6 +189,9 @@ static void add_headers(const struct exchange *exchange, struct MHD_Response *re
         MHD_add_response_header(response, common_headers[i][0], common_headers[i][1]);
     if (exchange->status == MHD_HTTP_METHOD_NOT_ALLOWED)
         MHD_add_response_header(response, "Allow", route_methods(exchange->route));
+    /* Not Basic, or a browser would put its own dialog over the page's. */
+    if (exchange->status == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, "WWW-Authenticate", "Bearer realm=\"welford\"");
     if (exchange->status == MHD_HTTP_SERVICE_UNAVAILABLE)
         MHD_add_response_header(response, "Retry-After", "1");
     if (exchange->client->refusal || exchange->worker->draining)
@@ -246,6 +254,8 @@ static void open_route(struct exchange *exchange, const char *path, const char *
                      TEXT_EXCERPT(text_of(path)), route_methods(route),
                      TEXT_EXCERPT(text_of(method)));
         exchange_fail(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, &error);
+    } else if (!authorize(exchange, &error)) {
+        exchange_fail(exchange, 0, &error);
     } else {
         exchange->state = must_zalloc(size_max(route->state_size, 1));
         exchange_allow(exchange, BODY_MS, "the body of an HTTP request did not arrive in time");

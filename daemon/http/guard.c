@@ -37,6 +37,8 @@ static bool is_allowed_host(const struct http *http, const char *header)
     struct in6_addr address;
     if (!read_host(header, host))
         return false;
+    if (http->worker->service->config->tls_cert) /* the browser has checked the name */
+        return true;
     const struct config_patterns *allowed = &http->worker->service->config->http_hosts;
     for (size_t i = 0; i < allowed->list.count; i++)
         if (pattern_matches(&allowed->list.at[i], text_of(host)))

@@ -9,6 +9,7 @@
 #include "daemon/http/heard.h"
 
 #define FIRST_REQUEST_MS 10000
+#define RUNS_BETWEEN_RESTS 32
 #define MAX_ANSWER_BYTES (128u << 20) /* a worker */
 #define CONNECTION_BYTES (64u << 10)  /* holds a request's head, and then a chunk of its answer */
 
@@ -84,7 +85,12 @@ static void forget(struct client *client)
     struct worker *worker = client->http->worker;
     if (!client->has_asked && socket_has_heard(client->descriptor)) {
         struct error error;
-        error_format(&error, REASON(WRONG_PROTOCOL), "what was sent is not an HTTP request");
+        if (worker->service->config->tls_cert)
+            error_format(&error, REASON(TLS_FAILED),
+                         "a TLS connection ended with no HTTP request: the client may not trust "
+                         "the certificate, or may want the native port");
+        else
+            error_format(&error, REASON(WRONG_PROTOCOL), "what was sent is not an HTTP request");
         client_count_refusal(client, &error);
     }
     /* Closing a socket with unread input resets it, which could destroy the answer. */
@@ -117,8 +123,27 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 
 void http_wake(struct http *http)
 {
+    http->unprompted_runs = 0;
     if (!http->run.queue)
         worker_schedule(http->worker, &http->run, SOON);
+}
+
+static void end_rest(struct task *task)
+{
+    http_wake(OWNER_OF(task, struct http, rest));
+}
+
+/* libmicrohttpd 0.9.75 claims to have work for as long as a TLS handshake waits for its client. */
+static bool may_be_spinning(struct http *http)
+{
+    if (!http->worker->service->config->tls_cert ||
+        ++http->unprompted_runs % RUNS_BETWEEN_RESTS != 0)
+        return false;
+    struct client *client;
+    TAILQ_FOREACH (client, &http->clients, link)
+        if (!client->has_asked)
+            return true;
+    return false;
 }
 
 /* Deadlines are kept here, so the library's only timeout is "at once". */
@@ -127,8 +152,12 @@ static void run(struct task *task)
     struct http *http = OWNER_OF(task, struct http, run);
     MHD_UNSIGNED_LONG_LONG timeout_ms;
     MHD_run(http->daemon);
-    if (MHD_get_timeout(http->daemon, &timeout_ms) == MHD_YES)
-        http_wake(http);
+    if (MHD_get_timeout(http->daemon, &timeout_ms) == MHD_NO || task->queue)
+        return;
+    if (may_be_spinning(http))
+        worker_schedule(http->worker, &http->rest, SHORTLY);
+    else
+        worker_schedule(http->worker, task, SOON);
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events)
@@ -172,18 +201,30 @@ static struct http *start(struct worker *worker)
     struct http *http = must_zalloc(sizeof *http);
     http->worker = worker;
     http->run.run = run;
+    http->rest.run = end_rest;
     http->tick.run = tick;
     TAILQ_INIT(&http->clients);
     gethostname(http->host_name, sizeof http->host_name - 1);
+    const struct identity *identity = &worker->service->config->identity;
+    struct MHD_OptionItem tls[] = {
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, identity->certificate.data},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, identity->key.data},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    if (!identity->credentials)
+        tls[0].option = MHD_OPTION_END;
+    unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME;
     /* clang-format off */
     http->daemon = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
+        identity->credentials ? flags | MHD_USE_TLS : flags, 0, NULL, NULL,
         exchange_on_request, NULL,
         MHD_OPTION_URI_LOG_CALLBACK, exchange_on_begin, NULL,
         MHD_OPTION_NOTIFY_COMPLETED, exchange_on_end, NULL,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, http,
         MHD_OPTION_CONNECTION_LIMIT, UINT_MAX, /* the listener has its own */
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
+        MHD_OPTION_ARRAY, tls,
         MHD_OPTION_END);
     /* clang-format on */
     if (!http->daemon)
@@ -251,6 +292,7 @@ void http_stop(struct worker *worker)
     MHD_run(http->daemon); /* it may not be stopped before it has resumed every connection */
     MHD_stop_daemon(http->daemon);
     task_cancel(&http->run);
+    task_cancel(&http->rest);
     task_cancel(&http->tick);
     worker->http = NULL;
 }

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "daemon/net/tls.h"
+
 #define BACKED_UP_BYTES (64u << 10)
 #define LINGER_MS 2000
 #define KEEPALIVE_SECONDS 60
@@ -28,6 +30,7 @@ static void on_closed(uv_handle_t *handle)
     struct worker *worker = connection->worker;
     connection->protocol->closed(connection);
     TAILQ_REMOVE(&worker->connections, connection, link);
+    tls_free(connection->tls);
     free(connection);
     worker_forget_connection(worker);
 }
@@ -40,16 +43,20 @@ void connection_close(struct connection *connection)
     ration_hold_output(connection, 0);
     connection->state = CONNECTION_CLOSING;
     uv_close((uv_handle_t *)&connection->tcp, on_closed);
-    uv_close((uv_handle_t *)&connection->linger, on_closed);
+    uv_close((uv_handle_t *)&connection->timer, on_closed);
 }
 
 static void on_space(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
 {
     (void)suggested;
     struct connection *connection = handle->data;
-    *space = connection->state == CONNECTION_OPEN
-                 ? connection->protocol->space(connection)
-                 : uv_buf_init(connection->worker->scratch, WORKER_SCRATCH_BYTES);
+    struct worker *worker = connection->worker;
+    if (connection->tls)
+        *space = uv_buf_init(worker->ciphertext, sizeof worker->ciphertext);
+    else if (connection->state == CONNECTION_OPEN)
+        *space = connection->protocol->space(connection);
+    else
+        *space = uv_buf_init(worker->scratch, WORKER_SCRATCH_BYTES);
     size_t allowed = ration_read_bytes(connection);
     *space = (uv_buf_t){allowed > 0 ? space->base : NULL, size_min(space->len, allowed)};
 }
@@ -65,10 +72,14 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
             connection->protocol->ended(connection);
         else if (connection->output_ended)
             connection_close(connection);
+    } else if (size == UV_ENOBUFS && space->len == 0) {
+        connection->protocol->received(connection, 0);
     } else if (size < 0) {
         connection_close(connection);
+    } else if (size > 0 && connection->tls) {
+        tls_received(connection->tls, (struct text){space->base, (size_t)size});
     } else if (size > 0 && connection->state == CONNECTION_OPEN) {
-        connection->ration.heard = true;
+        connection->ration.heard = !connection->doubted;
         connection->protocol->received(connection, (size_t)size);
     }
 }
@@ -91,8 +102,8 @@ struct connection *connection_open(struct worker *worker, const struct protocol 
     connection->protocol = protocol;
     TAILQ_INSERT_TAIL(&worker->connections, connection, link);
     uv_tcp_init(&worker->loop, &connection->tcp);
-    uv_timer_init(&worker->loop, &connection->linger);
-    connection->tcp.data = connection->linger.data = connection;
+    uv_timer_init(&worker->loop, &connection->timer);
+    connection->tcp.data = connection->timer.data = connection;
     connection->open_handles = 2;
 
     struct sockaddr_in6 peer = {.sin6_family = AF_INET6}; /* large enough for either family */
@@ -105,8 +116,37 @@ struct connection *connection_open(struct worker *worker, const struct protocol 
     }
     uv_tcp_nodelay(&connection->tcp, 1);
     uv_tcp_keepalive(&connection->tcp, 1, KEEPALIVE_SECONDS);
+    if (protocol->opened)
+        protocol->opened(connection);
     connection_update_reading(connection);
     return connection;
+}
+
+void connection_secure(struct connection *connection)
+{
+    connection->tls = tls_open(connection);
+}
+
+static void on_doubt_over(uv_timer_t *timer)
+{
+    static const struct error late = {REASON(TIMED_OUT),
+                                      "the connection did not finish its handshake in time"};
+    struct connection *connection = timer->data;
+    connection->protocol->refuse(connection, &late);
+}
+
+void connection_doubt(struct connection *connection, uint64_t ms)
+{
+    connection->doubted = true;
+    if (connection->state == CONNECTION_OPEN)
+        uv_timer_start(&connection->timer, on_doubt_over, ms, 0);
+}
+
+void connection_admit(struct connection *connection)
+{
+    connection->doubted = false;
+    connection->ration.heard = true;
+    uv_timer_stop(&connection->timer);
 }
 
 static void count_output(struct connection *connection)
@@ -134,6 +174,16 @@ static void on_written(uv_write_t *request, int status)
 void connection_write(struct connection *connection, const void *data, size_t size)
 {
     if (connection->state >= CONNECTION_LINGERING)
+        return;
+    if (connection->tls)
+        tls_write(connection->tls, data, size);
+    else
+        connection_transmit(connection, data, size);
+}
+
+void connection_transmit(struct connection *connection, const void *data, size_t size)
+{
+    if (connection->state == CONNECTION_CLOSING)
         return;
     uv_stream_t *stream = (uv_stream_t *)&connection->tcp;
     uv_buf_t rest = {(char *)data, size};
@@ -178,7 +228,18 @@ void connection_finish(struct connection *connection)
         return;
     connection_stop_input(connection);
     connection->state = CONNECTION_LINGERING;
-    uv_timer_start(&connection->linger, on_linger_over, LINGER_MS, 0);
-    if (uv_shutdown(&connection->shutdown, (uv_stream_t *)&connection->tcp, on_shutdown) < 0)
+    uv_timer_start(&connection->timer, on_linger_over, LINGER_MS, 0);
+    if (connection->tls && connection->input_ended && connection->doubted)
+        connection_close(connection); /* its handshake cannot go on */
+    else if (connection->tls)
+        tls_finish(connection->tls);
+    else
+        connection_end_output(connection);
+}
+
+void connection_end_output(struct connection *connection)
+{
+    if (connection->state == CONNECTION_LINGERING &&
+        uv_shutdown(&connection->shutdown, (uv_stream_t *)&connection->tcp, on_shutdown) < 0)
         connection_close(connection);
 }

@@ -18,7 +18,7 @@ enum connection_state {
 
 struct connection {
     uv_tcp_t tcp;
-    uv_timer_t linger;
+    uv_timer_t timer; /* for a doubt, and then for lingering */
     uv_shutdown_t shutdown;
     unsigned open_handles;
     struct worker *worker;
@@ -26,6 +26,8 @@ struct connection {
     enum connection_state state;
     bool backed_up; /* the client is not keeping up: reading stops, and so should long answers */
     bool input_ended, output_ended;
+    bool doubted;    /* see connection_doubt */
+    struct tls *tls; /* NULL: plain text */
     struct ration ration;
     char peer[PEER_TEXT_SIZE];
     TAILQ_ENTRY(connection) link;
@@ -33,6 +35,9 @@ struct connection {
 
 struct protocol {
     size_t size; /* of its own state, which starts with a struct connection and is all zero */
+    /* Optional. */
+    void (*opened)(struct connection *connection);
+    /* If it gives no room, `received` is called with 0 when there is something to read. */
     uv_buf_t (*space)(struct connection *connection);
     void (*received)(struct connection *connection, size_t size);
     /* The client closed its side in order. Must lead to connection_finish. */
@@ -52,6 +57,17 @@ struct connection *connection_open(struct worker *worker, const struct protocol 
 
 /* Copies what the socket does not take at once. */
 void connection_write(struct connection *connection, const void *data, size_t size);
+
+/* From `opened`: all its bytes go through TLS. */
+void connection_secure(struct connection *connection);
+
+/* Until it is admitted, it counts as silent whatever it sends, and is refused after `ms`. */
+void connection_doubt(struct connection *connection, uint64_t ms);
+void connection_admit(struct connection *connection);
+
+/* For tls.c: connection_write and the end of connection_finish, on the socket itself. */
+void connection_transmit(struct connection *connection, const void *data, size_t size);
+void connection_end_output(struct connection *connection);
 
 /* For ration.c. */
 void connection_update_reading(struct connection *connection);

@@ -7,12 +7,17 @@
 #include "daemon/net/question.h"
 #include "proto/frame.h"
 
+/* Long, since a libwelford handle moves its handshake on only when its program calls it. */
+#define HANDSHAKE_MS 600000
+#define HELLO_MAX_BYTES (16u << 10) /* held for a client that is not admitted yet */
+
 _Static_assert(FRAMER_SCRATCH_BYTES <= WORKER_SCRATCH_BYTES, "frames are read into the scratch");
 
 struct native {
     struct connection connection;
     struct framer framer;
     bool greeted, welcomed;
+    unsigned roles;
     struct session *session; /* NULL unless it pushes */
     struct task check_ready;
     uint64_t acknowledged; /* the last batch */
@@ -161,6 +166,10 @@ static bool ask(struct native *native, const Welford__Request *request, struct e
 {
     if (native->question)
         return error_set(error, REASON(BAD_REQUEST), "a question while another is still open");
+    bool reads = request->body_case == WELFORD__REQUEST__BODY_QUERY ||
+                 request->body_case == WELFORD__REQUEST__BODY_STATUS;
+    if (!roles_allow(native->roles, reads ? ROLE_READ : ROLE_ADMIN, error))
+        return false;
     native->answer.run = answer;
     native->question = question_open(native->connection.worker, request, &native->answer);
     answer(&native->answer);
@@ -168,6 +177,15 @@ static bool ask(struct native *native, const Welford__Request *request, struct e
 }
 
 /* ---- Opening ---- */
+
+static void opened(struct connection *connection)
+{
+    const struct config *config = connection->worker->service->config;
+    if (config->tls_cert)
+        connection_secure(connection);
+    if (config->tls_cert || config->tokens_file)
+        connection_doubt(connection, HANDSHAKE_MS);
+}
 
 static void welcome(struct native *native)
 {
@@ -227,11 +245,16 @@ static bool greet(struct native *native, const Welford__Hello *hello, struct err
         return error_set(error, REASON(UNKNOWN_VERSION),
                          "protocol version %u; this node speaks version %d", hello->version,
                          PROTOCOL_VERSION);
+    if (!tokens_identify(&service_of(native)->config->tokens, text_of_bytes(hello->token),
+                         &native->roles, error) ||
+        (hello->push && !roles_allow(native->roles, ROLE_PUSH, error)))
+        return false;
     if (wanted.size > 0 && !text_equal(wanted, text_of(cluster)))
         return error_set(error, REASON(WRONG_CLUSTER),
                          "this node is in the cluster \"%s\", not \"%s\"", cluster,
                          TEXT_EXCERPT(wanted));
     native->greeted = true;
+    connection_admit(&native->connection);
     if (hello->push)
         open_stream(native, hello);
     else
@@ -332,6 +355,9 @@ static void received(struct connection *connection, size_t size)
         bool served = framer_next(&native->framer, &frame, &error) &&
                       (!frame.data || serve(native, frame, &error));
         arena_reset(&connection->worker->request_arena);
+        if (served && connection->doubted && native->framer.kept.count > HELLO_MAX_BYTES)
+            served = error_set(&error, REASON(BAD_REQUEST),
+                               "the first request must be a Hello, of at most 16 KiB");
         if (!served) {
             refuse(connection, &error);
         } else if (!frame.data) {
@@ -343,6 +369,7 @@ static void received(struct connection *connection, size_t size)
 
 const struct protocol native_protocol = {
     .size = sizeof(struct native),
+    .opened = opened,
     .space = space,
     .received = received,
     .ended = ended,

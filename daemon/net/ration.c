@@ -137,8 +137,10 @@ static void refuse_silent(struct worker *worker)
             ++connection->ration.silent_ticks < MAX_SILENT_TICKS)
             continue;
         struct error error;
-        error_format(&error, REASON(CONNECTION_LIMIT),
-                     "this node is at its --max-connections, and this connection has sent nothing");
+        error_format(
+            &error, REASON(CONNECTION_LIMIT),
+            "this node is at its --max-connections, and this connection has sent nothing%s",
+            connection->doubted ? " that admits it" : "");
         connection->protocol->refuse(connection, &error);
     }
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
+#include "daemon/http/doorstep.h"
 #include "daemon/http/http.h"
 #include "daemon/ingest/session.h"
 #include "daemon/net/connection.h"
@@ -202,8 +203,9 @@ static void adopt(struct worker *worker, const struct mail *mail)
                      "this node is at its --max-connections of %u",
                      worker->service->max_connections);
     const struct error *refusal = mail->over_limit || worker->draining ? &error : NULL;
+    bool has_tls = worker->service->config->tls_cert != NULL;
     if (mail->protocol == &http_protocol) {
-        http_adopt(worker, mail->descriptor, refusal);
+        (has_tls ? doorstep_adopt : http_adopt)(worker, mail->descriptor, refusal);
         return;
     }
     struct connection *connection = connection_open(worker, mail->protocol, mail->descriptor);

@@ -53,6 +53,7 @@ struct worker {
 
     /* For the length of one callback. */
     char *scratch;
+    char ciphertext[64u << 10];
     struct arena request_arena, reply_arena;
 
     TAILQ_HEAD(, connection) connections;

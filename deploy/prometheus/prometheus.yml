@@ -1,5 +1,9 @@
 # Scrapes one Welford cluster. docs/prometheus.md describes the metrics.
 # The targets are those of deploy/quickstart. To use host names, see --http-host.
+# For nodes with TLS and tokens, add to each job:
+#     scheme: https
+#     tls_config: {ca_file: ca.pem}
+#     authorization: {credentials_file: read.token}
 global:
   scrape_interval: 15s
   evaluation_interval: 15s

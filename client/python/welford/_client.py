@@ -8,7 +8,7 @@ from typing import Iterable, Literal, Mapping, Sequence, SupportsFloat
 from ._answers import Answer, Keys, Window, ask, delete, question
 from ._errors import ClosedError, Error, InvalidError, SamplesLostWarning
 from ._native import DIRECTIONS, Tags
-from ._settings import Settings
+from ._settings import File, Settings, pinned
 from ._stream import Counters, Stream
 from ._timer import Timer
 from ._values import Axis, Block, Values, convert, number
@@ -51,19 +51,24 @@ class Client:
     block         how long a push waits for room in the window; None for no limit
     window_bytes  the bound on what is held until it is acknowledged; by default 32 MiB
     exit_timeout  how long the flush at exit may take
+    tls           use TLS, and trust the system's authorities; also on if $WELFORD_TLS is 1
+    tls_ca        use TLS, and trust only the authorities in this file; by default $WELFORD_TLS_CA
+    token_file    holds the token to send; by default $WELFORD_TOKEN_FILE
     """
 
     def __init__(self, servers: str | Sequence[str] | None = None, *, cluster: str | None = None,
                  tags: TagMap | None = None, errors: Literal["raise", "warn"] = "raise",
                  block: float | None = 0, window_bytes: int | None = None,
-                 exit_timeout: float = 5) -> None:
+                 exit_timeout: float = 5, tls: bool = False, tls_ca: File = None,
+                 token_file: File = None) -> None:
         if errors not in ("raise", "warn"):
             raise InvalidError(f'errors must be "raise" or "warn", not {errors!r}')
         if block is True:
             raise TypeError("block is in seconds, or None for no limit")
         joined = servers if isinstance(servers, str) else ",".join(servers or ())
-        self.__setstate__((Settings(joined, cluster, block, window_bytes, exit_timeout),
-                           _pairs(tags), errors))
+        settings = Settings(joined, cluster, block, window_bytes, exit_timeout, tls,
+                            pinned(tls_ca), pinned(token_file))
+        self.__setstate__((settings, _pairs(tags), errors))
 
     def __getstate__(self) -> tuple[Settings, Tags, str]:
         return self._settings, self._tags, self._errors

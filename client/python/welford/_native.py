@@ -62,6 +62,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "close": (c_int, c_void_p, c_int),
     "error": (c_char_p, c_void_p),
     "set_cluster": (c_int, c_void_p, c_char_p),
+    "set_tls": (c_int, c_void_p, c_char_p),
+    "set_token_file": (c_int, c_void_p, c_char_p),
     "set_block_ms": (c_int, c_void_p, c_int),
     "set_window_bytes": (c_int, c_void_p, c_size_t),
     "series_open": (c_int, c_void_p, c_char_p, Strings, POINTER(c_uint32)),

@@ -1,0 +1,20 @@
+/* Sending and receiving on a socket that does not block. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/error.h"
+
+enum io {
+    IO_DONE,
+    IO_AGAIN,
+    IO_FAILED
+};
+
+/* Both add what they moved to `*done`. A send is IO_DONE once `*done` reaches `size`, and a receive
+ * once any byte has come. */
+enum io socket_send(int fd, const uint8_t *data, size_t size, size_t *done, struct error *error);
+enum io socket_receive(int fd, uint8_t *data, size_t size, size_t *done, struct error *error);
+
+/* For an errno. Is IO_FAILED. */
+enum io socket_fail(int code, const char *action, struct error *error);

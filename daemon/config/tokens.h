@@ -1,0 +1,31 @@
+/* The tokens that a node accepts, and what each grants. Only their digests are kept. Any thread
+ * may look one up. */
+#pragma once
+
+#include "daemon/base/alloc.h"
+#include "proto/token.h"
+
+enum role {
+    ROLE_READ = 1,
+    ROLE_PUSH = 2,
+    ROLE_ADMIN = 4,
+};
+
+#define ALL_ROLES (ROLE_READ | ROLE_PUSH | ROLE_ADMIN)
+
+struct grant {
+    uint8_t digest[32];
+    unsigned roles;
+};
+
+/* Empty: no token is asked for. */
+typedef VEC(struct grant) tokens_t;
+
+bool tokens_read(const char *path, tokens_t *tokens, struct error *error);
+
+/* Fails if the token is empty or unknown. Its time does not depend on which token matches, or on
+ * how nearly. */
+bool tokens_identify(const tokens_t *tokens, struct text token, unsigned *roles,
+                     struct error *error);
+
+bool roles_allow(unsigned roles, enum role needed, struct error *error);

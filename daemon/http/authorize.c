@@ -1,0 +1,43 @@
+#include "daemon/http/authorize.h"
+
+#include <strings.h>
+
+/* What follows the scheme; empty if the header has another. */
+static struct text after_scheme(const char *header, const char *scheme)
+{
+    size_t size = strlen(scheme);
+    if (!header || strncasecmp(header, scheme, size) != 0)
+        return text_of("");
+    const char *start = header + size + strspn(header + size, " \t");
+    return (struct text){start, strcspn(start, " \t")};
+}
+
+/* The token is the password, with any user name. */
+static bool identify_basic(const tokens_t *tokens, struct text encoded, unsigned *roles,
+                           struct error *error)
+{
+    gnutls_datum_t input = {(unsigned char *)encoded.data, (unsigned)encoded.size}, pair;
+    if (gnutls_base64_decode2(&input, &pair) < 0)
+        return error_set(error, REASON(UNAUTHENTICATED), "the Basic credentials are not base64");
+    const char *start = (const char *)pair.data, *end = start + pair.size;
+    const char *colon = memchr(start, ':', pair.size), *password = colon ? colon + 1 : end;
+    bool known =
+        tokens_identify(tokens, (struct text){password, (size_t)(end - password)}, roles, error);
+    gnutls_free(pair.data);
+    return known;
+}
+
+bool authorize(const struct exchange *exchange, struct error *error)
+{
+    const tokens_t *tokens = &exchange->worker->service->config->tokens;
+    enum access access = exchange->route->access;
+    if (tokens->count == 0 || access == ACCESS_PUBLIC)
+        return true;
+    const char *header = exchange_header(exchange, "Authorization");
+    struct text basic = after_scheme(header, "Basic ");
+    unsigned roles;
+    bool known = basic.size > 0
+                     ? identify_basic(tokens, basic, &roles, error)
+                     : tokens_identify(tokens, after_scheme(header, "Bearer "), &roles, error);
+    return known && roles_allow(roles, access == ACCESS_PUSH ? ROLE_PUSH : ROLE_READ, error);
+}
