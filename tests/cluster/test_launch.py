@@ -13,6 +13,7 @@ import pytest
 from harness import ROOT, WELFORDD, run, wait_until
 from hosts import network
 from launching import LAUNCH, SANITIZED, Deployment
+from secure import Secrets
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="these have deadlines")
 slow = pytest.mark.slow
@@ -119,6 +120,10 @@ def test_mistakes_are_named(three):
 
 
 def test_no_rank_outlives_its_job(three):
+    # With TLS and tokens, for which the launcher needs nothing.
+    Secrets(three.config.parent)
+    three.configure(**{"trusted-network": None}, tls_cert="node.pem", tls_key="node.key",
+                    tokens="tokens")
     launcher = three.launch()
     launcher.wait_serving("3/3")
     report = three.run("--check")
