@@ -6,7 +6,7 @@ import subprocess
 import measure
 
 TARGET_CASE = ("f64", 4096)
-TARGET = 12
+TARGET = 15
 
 
 def run() -> bool:
@@ -17,5 +17,7 @@ def run() -> bool:
     for (name, block), case in cases.items():
         measure.show(f"{name}, {block} values, {case['samples_per_second'] / 1e6:.0f} M/s",
                      [case["ratio_min"], case["ratio"], case["ratio_max"]], ".1f")
-    return measure.verdict(f"{TARGET} or more for {TARGET_CASE[0]}, {TARGET_CASE[1]} values",
-                           cases[TARGET_CASE]["ratio"] >= TARGET)
+    case = cases[TARGET_CASE]
+    return measure.verdict("the SIMD fold in cache / scalar Welford",
+                           [case["ratio_min"], case["ratio"], case["ratio_max"]], ".1f",
+                           at_least=TARGET)

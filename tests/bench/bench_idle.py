@@ -26,4 +26,4 @@ def run() -> bool:
         shares = idle_shares(ranks, transport)
         measure.show(f"{ranks} ranks over {transport}" if ranks else "alone", shares, ".2%")
         busiest = max(busiest, *shares)
-    return measure.verdict(f"every rank under {TARGET:.0%}", busiest < TARGET)
+    return measure.verdict("the busiest idle rank / a core", [busiest], ".2%", at_most=TARGET)

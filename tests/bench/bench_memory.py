@@ -35,9 +35,9 @@ def measure_growth(history: str, seconds: float, target: int) -> bool:
         time.sleep(REST_SECONDS)
         at_rest = (measure.resident_bytes(node.pid, "VmRSS") - before) / SERIES
     assert history == "off" or most_buckets >= FULL_BUCKETS, "the history never filled"
-    print(f"history {history}: {peak:.0f} bytes a series at the peak, "
-          f"and {at_rest:.0f} {REST_SECONDS} s after the sender has left")
-    return measure.verdict(f"{target:,} bytes", peak <= target)
+    print(f"history {history}: {at_rest:.0f} bytes a series {REST_SECONDS} s after the sender left")
+    return measure.verdict(f"peak bytes a series, history {'off' if history == 'off' else 'full'}",
+                           [peak], ".0f", at_most=target)
 
 
 def run() -> bool:

@@ -4,7 +4,6 @@ import random
 import socket
 import subprocess
 from array import array
-from statistics import median
 
 import measure
 from exact import Exact, assert_accurate
@@ -13,7 +12,7 @@ from harness import WELFORD, Cluster, Node
 BLOCK = array("d", map(random.Random(1).gauss, [100] * 32768, [15] * 32768))
 BLOCKS = 2000
 SAMPLES = BLOCKS * len(BLOCK)
-TARGET = 0.5
+TARGET = 0.7
 
 
 def read_loop_rate() -> float:
@@ -51,5 +50,5 @@ def run() -> bool:
     ratios = measure.ratios(daemon, loop)
     measure.show("read loop, M samples a CPU-second", loop, ".0f")
     measure.show("welfordd, all threads, M samples a CPU-second", daemon, ".0f")
-    measure.show("welfordd / read loop", ratios, ".0%")
-    return measure.verdict(f"{TARGET:.0%} or more", median(ratios) >= TARGET)
+    return measure.verdict("native, one series / a loop that only reads", ratios, ".0%",
+                           at_least=TARGET)

@@ -4,7 +4,6 @@ import random
 import socket
 import subprocess
 import tempfile
-from statistics import median
 
 import measure
 from harness import Cluster, Node
@@ -63,5 +62,4 @@ def run() -> bool:
     ratios = measure.ratios(answers, echoes)
     measure.show("a TCP echo, µs", echoes, ".1f")
     measure.show("a query, µs", answers, ".1f")
-    measure.show("query / echo", ratios, ".2f")
-    return measure.verdict(f"within {TARGET} times", median(ratios) <= TARGET)
+    return measure.verdict("a query among a million / a TCP echo", ratios, ".2f", at_most=TARGET)

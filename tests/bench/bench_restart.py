@@ -50,4 +50,4 @@ def run() -> bool:
     measure.show("the four stores, MB", sizes[1:], ".0f")
     measure.show("with empty stores, s", times[:1], ".1f")
     measure.show("with a million series, s", times[1:], ".1f")
-    return measure.verdict(f"each within {TARGET_SECONDS} s", max(times) <= TARGET_SECONDS)
+    return measure.verdict("the slowest restart, s", [max(times)], ".1f", at_most=TARGET_SECONDS)

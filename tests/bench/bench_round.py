@@ -2,7 +2,6 @@
 
 import os
 from contextlib import ExitStack
-from statistics import median
 from typing import Sequence
 
 import harness
@@ -42,8 +41,8 @@ def dense() -> bool:
     show_ms("MPI_Reduce and MPI_Bcast", reduce)
     show_ms("MPI_Allreduce", allreduce)
     show_ms("a plain send loop", loop)
-    measure.show("round / MPI_Reduce and MPI_Bcast", ratios, ".1f")
-    return measure.verdict(f"within {DENSE_TARGET} times", median(ratios) <= DENSE_TARGET)
+    return measure.verdict("a round, all changed / MPI_Reduce and MPI_Bcast", ratios, ".1f",
+                           at_most=DENSE_TARGET)
 
 
 def sparse() -> bool:
@@ -61,8 +60,8 @@ def sparse() -> bool:
     print(f"{CHANGED} series changed")
     show_ms("alone", alone)
     show_ms(f"among {AMONG:,}", among)
-    measure.show("among / alone", ratios, ".1f")
-    return measure.verdict(f"within {SPARSE_TARGET} times", median(ratios) <= SPARSE_TARGET)
+    return measure.verdict("a round, 100 changed among a million / alone", ratios, ".1f",
+                           at_most=SPARSE_TARGET)
 
 
 def run() -> bool:

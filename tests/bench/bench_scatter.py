@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-from statistics import median
 
 import harness
 import measure
@@ -49,8 +48,8 @@ def compare(series: int) -> bool:
     print(f"{series:,} series")
     measure.show("bare loop, M samples a CPU-second", loop, ".0f")
     measure.show("welfordd, all threads, M samples a CPU-second", daemon, ".0f")
-    measure.show("welfordd / bare loop", ratios, ".0%")
-    return measure.verdict(f"{TARGET:.0%} or more", median(ratios) >= TARGET)
+    return measure.verdict(f"native, {series:,} series / a loop that reads and updates", ratios,
+                           ".0%", at_least=TARGET)
 
 
 def run() -> bool:

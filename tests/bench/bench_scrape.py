@@ -50,4 +50,4 @@ def run() -> bool:
             measure.show(f"{target}, {sizes[0]:.0f} MB: seconds", seconds, ".2f")
             measure.show("  growth of the node's memory, MB", grown, ".1f")
             growth = max(growth, *grown)
-    return measure.verdict(f"memory grows by under {MAX_GROWTH_MB} MB", growth < MAX_GROWTH_MB)
+    return measure.verdict("memory for a scrape, MB", [growth], ".1f", at_most=MAX_GROWTH_MB)

@@ -3,7 +3,6 @@
 import random
 import socket
 import subprocess
-from statistics import median
 
 import measure
 from harness import Cluster, Node
@@ -85,10 +84,10 @@ def compare(series: int) -> bool:
     measure.show("read loop, M samples a CPU-second", loop, ".0f")
     measure.show("netdata, M samples a CPU-second", peers, ".2f")
     measure.show("welfordd, all threads, M samples a CPU-second", daemon, ".1f")
-    measure.show("welfordd / netdata", to_peer, ".1f")
-    measure.show("welfordd / read loop", to_loop, ".1%")
-    return all([measure.verdict(f"{peer_target} times netdata", median(to_peer) >= peer_target),
-                measure.verdict(f"{loop_target:.0%} of the loop", median(to_loop) >= loop_target)])
+    work = f"StatsD, {series:,} series"
+    return all([measure.verdict(f"{work} / netdata", to_peer, ".1f", at_least=peer_target),
+                measure.verdict(f"{work} / a loop that only reads", to_loop, ".1%",
+                                at_least=loop_target)])
 
 
 def run() -> bool:

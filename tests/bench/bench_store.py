@@ -44,8 +44,8 @@ def compare_rates(memory: Node, disk: Node, series: int) -> bool:
     ratios = measure.ratios(on_disk, in_memory)
     measure.show(f"{series:,} series, memory only, M samples/s", in_memory, ".0f")
     measure.show(f"{series:,} series, with the store", on_disk, ".0f")
-    measure.show("store / memory only", ratios, ".0%")
-    return measure.verdict(f"{TARGET:.0%} or more", median(ratios) >= TARGET)
+    return measure.verdict(f"{series:,} series with the store / memory only", ratios, ".0%",
+                           at_least=TARGET)
 
 
 def compare_waits(memory: Node, disk: Node, folder: str) -> None:

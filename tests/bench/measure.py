@@ -16,6 +16,8 @@ PROGRAMS = BUILD / "tests" / "bin"
 SENDER_CORE, *_, RECEIVER_CORE = sorted(os.sched_getaffinity(0))
 ON_RECEIVER_CORE = ["taskset", "-c", str(RECEIVER_CORE)]
 
+table: list[tuple[str, str, str, str]] = []
+
 
 @contextmanager
 def on_sender_core() -> Iterator[None]:
@@ -49,11 +51,29 @@ def ratios(results: Sequence[float], reference: Sequence[float]) -> list[float]:
     return [result / base for result, base in zip(results, reference)]
 
 
+def spread(values: Sequence[float], form: str) -> str:
+    """The median, the lowest and the highest."""
+    middle = f"{median(values):{form}}"
+    return f"{middle} ({min(values):{form}} to {max(values):{form}})" if values[1:] else middle
+
+
 def show(label: str, values: Sequence[float], form: str) -> None:
-    """Prints the median, the lowest and the highest."""
-    print(f"{label:<46}{median(values):>9{form}}  ({min(values):{form}} to {max(values):{form}})")
+    print(f"{label:<52}{spread(values, form)}")
 
 
-def verdict(target: str, met: bool) -> bool:
-    print(f"target: {target}: {'met' if met else 'MISSED'}")
+def verdict(work: str, values: Sequence[float], form: str, at_least: float | None = None,
+            at_most: float | None = None) -> bool:
+    """Holds the median to its target, and adds a row to the table."""
+    met = (at_least is None or median(values) >= at_least) and \
+        (at_most is None or median(values) <= at_most)
+    target = f"at most {at_most:{form}}" if at_least is None else f"at least {at_least:{form}}"
+    table.append((work, spread(values, form), target, "met" if met else "MISSED"))
+    print("{}: {}; {}: {}".format(*table[-1]))
     return met
+
+
+def show_table() -> None:
+    rows = [("Work", "Result", "Target", ""), *table]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
