@@ -1,8 +1,11 @@
 #include "proto/token.h"
 
+#define UPPER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
+#define OTHERS "0123456789-._~+/="
+
 /* Those of a Bearer token, in RFC 6750. */
-static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-                               "0123456789-._~+/=";
+static const char alphabet[] = UPPER_CASE LOWER_CASE OTHERS;
 
 bool token_check(struct text token, struct error *error)
 {
@@ -21,11 +24,44 @@ bool token_check(struct text token, struct error *error)
     return true;
 }
 
+/* How many bytes at the start are in `set`. */
+static size_t span(const char *at, const char *end, const char *set)
+{
+    const char *start = at;
+    while (at < end && *at && strchr(set, *at))
+        at++;
+    return (size_t)(at - start);
+}
+
+/* A random token with a slash has a capital too, and none ends like a file's name. */
+static bool is_plainly_path(struct text word)
+{
+    const char *dot = memrchr(word.data, '.', word.size), *end = word.data + word.size;
+    if (dot && dot + 1 + span(dot + 1, end, LOWER_CASE) == end)
+        return true;
+    return memchr(word.data, '/', word.size) &&
+           span(word.data, end, LOWER_CASE OTHERS) == word.size;
+}
+
+static bool may_hold_token(struct text text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        struct text word = {text.data + i, span(text.data + i, text.data + text.size, alphabet)};
+        if (word.size >= TOKEN_MIN_BYTES && !is_plainly_path(word))
+            return true;
+        i += word.size;
+    }
+    return false;
+}
+
 const char *token_file_label(const char *path)
 {
-    struct error unused;
-    bool is_plainly_path = path[0] == '/' || strchr(path, '.');
-    return is_plainly_path || !token_check(text_of(path), &unused)
-               ? path
-               : "the name looks like a token, and must be that of a file which holds it";
+    return may_hold_token(text_of(path))
+               ? "the name looks like a token or a key, and must be that of a file which holds it"
+               : path;
+}
+
+struct text token_hide(struct text text)
+{
+    return may_hold_token(text) ? text_of("(not shown: it looks like a token)") : text;
 }

@@ -15,3 +15,5 @@ bool token_check(struct text token, struct error *error);
 
 /* For a file that cannot be opened: its path, unless that may be the token itself. */
 const char *token_file_label(const char *path);
+/* For a line that makes no sense, and so may come from a file of tokens: itself, or a stand-in. */
+struct text token_hide(struct text text);

@@ -25,7 +25,7 @@ static bool load_authorities(gnutls_certificate_credentials_t trust, const char 
                          "this system trusts no certificate authority: give a CA file");
     int count = gnutls_certificate_set_x509_trust_file(trust, path, GNUTLS_X509_FMT_PEM);
     if (count == GNUTLS_E_FILE_ERROR)
-        return fail_to_read("the CA file", path, errno, error);
+        return fail_to_read("the CA file", token_file_label(path), errno, error);
     return count > 0 ||
            error_set(error, REASON(BAD_REQUEST), "the CA file: %s has no certificate in PEM form",
                      TEXT_EXCERPT(text_of(path)));

@@ -4,6 +4,7 @@
 
 #include "daemon/config/lines.h"
 #include "daemon/config/settings.h"
+#include "proto/token.h"
 
 #define LINE_MAX_BYTES 8192
 
@@ -83,7 +84,7 @@ static bool add_setting(struct reading *reading, const char *key, const char *ra
         return false;
     if (!raw || strpbrk(key, " \t"))
         return error_set(error, REASON(BAD_REQUEST), "expected KEY = VALUE, not \"%s\"",
-                         TEXT_EXCERPT(text_of(key)));
+                         TEXT_EXCERPT(token_hide(text_of(key))));
     const char *lookalike = lookalike_in(key, raw);
     if (lookalike)
         return error_set(error, REASON(BAD_REQUEST), "the line has %s: type a plain one",
@@ -91,7 +92,7 @@ static bool add_setting(struct reading *reading, const char *key, const char *ra
     if (!option)
         return error_set(error, REASON(BAD_REQUEST),
                          "unknown key \"%s\"; the keys are the flags in welfordd --help",
-                         TEXT_EXCERPT(text_of(key)));
+                         TEXT_EXCERPT(token_hide(text_of(key))));
     char *value = copy_value(raw);
     if (!value)
         return error_set(error, REASON(BAD_REQUEST), "%s: the quotes do not enclose the value %s",

@@ -5,6 +5,7 @@
 
 #include "daemon/config/lines.h"
 #include "daemon/config/values.h"
+#include "proto/token.h"
 
 #define SPACES " \t"
 
@@ -62,7 +63,7 @@ static bool read_attributes(const char *at, bool *has_slots, struct text *port, 
         if (*equals != '=')
             return error_set(error, REASON(BAD_REQUEST),
                              "expected one host a line, then such as slots=4, not \"%s\"",
-                             TEXT_EXCERPT(key));
+                             TEXT_EXCERPT(token_hide(key)));
         struct text value = {equals + 1 + strspn(equals + 1, SPACES), 0};
         value.size = strcspn(value.data, SPACES);
         if (text_equal(key, text_of("slots")) && text_equal(value, text_of("0")))

@@ -12,8 +12,9 @@ MAKE, SERVE, USE, _ = re.findall(r"```sh\n(.*?)```", MANUAL, re.S)
 
 
 class Secrets:
-    def __init__(self, folder: Path) -> None:
-        run("sh", "-ec", MAKE, cwd=folder)
+    def __init__(self, folder: Path, more_names: str = "") -> None:
+        script = MAKE.replace("names=", f"names={more_names},") if more_names else MAKE
+        run("sh", "-ec", script, cwd=folder)
         self.folder = folder
         self.ca = folder / "ca.pem"
         self.tls = ["--tls-cert", folder / "node.pem", "--tls-key", folder / "node.key"]
@@ -29,6 +30,18 @@ class Secrets:
     def options(self, role: str | None) -> list[object]:
         """For the CLI."""
         return ["--tls-ca", self.ca, *(["--token-file", self.file(role)] if role else [])]
+
+    def dated(self, start: str, end: str) -> Path:
+        """A certificate for the node's key, valid between these years."""
+        (self.folder / "index").write_text("")
+        (self.folder / "ca.cnf").write_text(
+            "[ca]\ndefault_ca=own\n[own]\ndatabase=index\nnew_certs_dir=.\nrand_serial=yes\n"
+            "default_md=sha256\npolicy=any\ncopy_extensions=copy\n[any]\nCN=supplied\n")
+        run("sh", "-ec", "openssl req -new -key node.key -subj /CN=Welford -out request "
+            "-addext subjectAltName=IP:127.0.0.1; openssl ca -batch -config ca.cnf -cert ca.pem "
+            f"-keyfile ca.key -in request -notext -out {start}.pem "
+            f"-startdate {start}0102030405Z -enddate {end}0102030405Z", cwd=self.folder)
+        return self.folder / f"{start}.pem"
 
     def context(self) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=self.ca)

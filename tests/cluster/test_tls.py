@@ -371,3 +371,42 @@ def test_settings_that_cannot_work(secrets, stranger):
         message = welford("status", *flags, status=2).stderr
         assert words in message
         secrets.assert_absent(message)
+
+
+@pytest.mark.parametrize("years, in_node, in_client", [
+    (("2020", "2021"), "expired at 2021-01-02 03:04:05 UTC", "has expired"),
+    (("2120", "2121"), "is not valid until 2120-01-02 03:04:05 UTC", "is not valid yet")])
+def test_a_certificate_out_of_its_dates(tmp_path, years, in_node, in_client):
+    own = Secrets(tmp_path)
+    certificate, key = own.dated(*years), own.tls[2:]
+    assert in_node in run(WELFORDD, "--tls-cert", certificate, *key, status=2).stderr
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key[1])
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        server.settimeout(60)
+        handshake = pool.submit(lambda: context.wrap_socket(server.accept()[0], server_side=True))
+        done = welford("push", "x", 1, "-s", f"127.0.0.1:{server.getsockname()[1]}",
+                       *own.options("push"), status=1)
+        assert in_client in done.stderr
+        assert isinstance(handshake.exception(), ssl.SSLError)
+
+
+@pytest.mark.parametrize("token", [
+    "5c1f90abe77d" * 4, "/k3Qz8Lw+Hn2/Vb7Xc0Rt5Yu9Io4Pa1Sd6Fg8Jh3Kl0",
+    "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.Qz8LwHn2Vb7Xc0Rt5Yu9"])
+def test_a_token_in_the_wrong_place_is_not_shown(secrets, tmp_path, token):
+    (tmp_path / "tokens").write_text(f"read {token}\n")
+    for command in ([WELFORDD, "--tokens", token], [WELFORDD, "--tokens", f"read {token}"],
+                    [WELFORDD, *secrets.tls[:2], "--tls-key", token],
+                    [WELFORDD, "--hostfile", tmp_path / "tokens"],
+                    [WELFORDD, "--config", tmp_path / "tokens"],
+                    [BUILD / "bin/welford", "status", "--token-file", token],
+                    [BUILD / "bin/welford", "status", "--tls-ca", token]):
+        message = run(*command, status=2).stderr
+        assert "looks like a token" in message and token[4:20] not in message
+
+
+@pytest.mark.parametrize("path", ["/etc/welford/no-such-folder/at-all/tokens",
+                                  "Secrets/of-the-Training-cluster/push.token"])
+def test_a_missing_file_of_tokens_is_named(path):
+    assert f"{path}: No such file" in run(WELFORDD, "--tokens", path, status=2).stderr
