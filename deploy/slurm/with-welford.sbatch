@@ -15,6 +15,7 @@ fi
 # Each task pushes to its own host. The port and the name keep jobs that share a host apart.
 export WELFORD_SERVER=127.0.0.1:$((20000 + SLURM_JOB_ID % 10000))
 export WELFORD_CLUSTER=job-$SLURM_JOB_ID
+unset WELFORD_TLS WELFORD_TLS_CA WELFORD_TOKEN_FILE # these nodes use neither TLS nor tokens
 answer=welford-$SLURM_JOB_ID.json
 
 # mpirun starts its helpers as a job step, which must leave the CPUs and memory to the command's.

@@ -410,3 +410,13 @@ def test_a_token_in_the_wrong_place_is_not_shown(secrets, tmp_path, token):
                                   "Secrets/of-the-Training-cluster/push.token"])
 def test_a_missing_file_of_tokens_is_named(path):
     assert f"{path}: No such file" in run(WELFORDD, "--tokens", path, status=2).stderr
+
+
+def test_the_slurm_script_ignores_credentials_for_another_cluster(secrets, tmp_path):
+    env = {"PATH": f"{tmp_path}:{BUILD}/bin:{os.environ['PATH']}", "SLURM_JOB_ID": "12999",
+           "WELFORD_TLS_CA": str(secrets.ca), "WELFORD_TOKEN_FILE": str(secrets.file("read"))}
+    (tmp_path / "mpirun").write_text('#!/bin/sh\nshift 4\nexec "$@"\n')  # no Slurm is here
+    (tmp_path / "mpirun").chmod(0o755)
+    run("bash", ROOT / "deploy/slurm/with-welford.sbatch", "welford", "push", "x", 3, env=env,
+        cwd=tmp_path)
+    assert json.loads((tmp_path / "welford-12999.json").read_text())["series"][0]["mean"] == 3
