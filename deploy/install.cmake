@@ -9,6 +9,7 @@ install(TARGETS welfordd cli)
 
 install(FILES proto/welford.proto DESTINATION ${data})
 install(DIRECTORY deploy/prometheus deploy/slurm DESTINATION ${data} USE_SOURCE_PERMISSIONS)
+install(FILES deploy/welford.nft DESTINATION ${data})
 install(DIRECTORY client/examples DESTINATION ${data} USE_SOURCE_PERMISSIONS
         PATTERN CMakeLists.txt EXCLUDE)
 install(DIRECTORY docs/ DESTINATION ${manual})
