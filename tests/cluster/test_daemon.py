@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from harness import WELFORDD, run, welford
+from harness import THREADS, WELFORDD, run, welford
 from wire import Client
 
 
@@ -17,7 +17,7 @@ def test_alone_with_every_default(start):
         status = client.status()
     assert status.node == socket.gethostname().partition(".")[0]
     assert (status.cluster, status.interval_seconds, status.threads, status.max_series) == \
-        ("default", 1, 1, 250_000)
+        ("default", 1, int(THREADS or 1), 250_000)
 
 
 def test_alone_needs_nothing_on_the_path(start):

@@ -43,7 +43,7 @@ def stalled_reader(node, target, version=b"1.1"):
 
 @pytest.fixture
 def node(start):
-    return start(http=True)[0]
+    return start(None, "--threads", 1, http=True)[0]  # the bounds are a worker's
 
 
 def test_a_body_counts_whole_or_not_at_all(node):
@@ -151,7 +151,8 @@ def test_an_answer_that_breaks_off_does_not_look_complete(node):
 
 
 def test_readers_that_stall_are_bounded_and_hold_up_nobody(start):
-    node = start(http=True, interval="1m")[0]  # or new epochs would end the answers first
+    # With no epochs, which would end the answers first.
+    node = start(None, "--threads", 1, http=True, interval="1m")[0]
     fill(node)
     with ExitStack() as stack:
         # Each holds its own groups, of over 10 MB.

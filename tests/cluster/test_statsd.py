@@ -136,7 +136,7 @@ def test_every_datagram_is_counted_or_shown_as_dropped(start):
     sent = 400  # more than any buffer that the node asks for
     with udp_to(node) as sender, node.stopped():
         for _ in range(sent):
-            sender.send(b"t:1|ms" + b"\n" * 60000)
+            sender.send(b"t:1|ms|c:" + b"c" * 60000)
     status = node.status()
     dropped = status["statsd"]["dropped_datagrams"]
     assert 0 < dropped == status["refused"]["datagram_dropped"]
