@@ -114,7 +114,7 @@ def test_a_watch_gets_new_epochs_and_is_told_when_they_stop(start):
 @pytest.fixture(scope="module")
 def crowded(start_shared):
     """A node whose whole answer is far more than a socket holds."""
-    node = start_shared()[0]
+    node = start_shared(None, "--threads", 1)[0]
     node.welford("push", input="".join(f"many 1 i={i:06}{'-' * 60}\n" for i in range(MANY)))
     return node
 
