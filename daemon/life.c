@@ -19,6 +19,7 @@
 #define JOIN_GRACE_MS 90000
 #define LEAVE_GRACE_MS 10000
 #define REST_MS 3000
+#define BUSY_RETURN_MS 30000
 #define FAILING_DRAIN_MS 5000
 
 /* The cluster's thread moves it on, and the main thread follows. */
@@ -201,14 +202,15 @@ static void check_drain(struct life *life)
 }
 
 /* A burst of series needs several times the memory that they then keep, and the allocator would
- * hold on to it. Under load that memory is needed again at once. */
-static void return_memory_at_rest(struct life *life)
+ * hold on to it. Under load much of it is needed again at once, so it goes back seldom. */
+static void return_memory(struct life *life)
 {
     uint64_t samples, refused;
     on_count(life, &samples, &refused);
     life->rest_ms = samples == life->samples ? life->rest_ms + TICK_MS : 0;
     life->samples = samples;
-    if (life->rest_ms == REST_MS)
+    if (life->rest_ms == REST_MS ||
+        (life->rest_ms < REST_MS && life->stage_ms % BUSY_RETURN_MS == 0))
         malloc_trim(0);
 }
 
@@ -236,7 +238,7 @@ static void on_tick(uv_timer_t *tick)
     if (life->asked_to_drain || life->stage == STAGE_DRAINING)
         check_drain(life);
     refusals_tick(&service->refusals);
-    return_memory_at_rest(life);
+    return_memory(life);
 }
 
 static void open_loop(struct life *life)
