@@ -104,9 +104,9 @@ class Deployment:
         done = run(*self._command(head, flags), env={"PATH": self.path}, status=status)
         return done.stdout + done.stderr
 
-    def launch(self, *flags: str, head: int = 0) -> Launcher:
+    def launch(self, *flags: str, head: int = 0, tmpdir: Path | None = None) -> Launcher:
         launcher = Launcher(self._command(head, flags), self.folder,
-                            {"PATH": self.path, "TMPDIR": str(self.hosts[head].folder)})
+                            {"PATH": self.path, "TMPDIR": str(tmpdir or self.hosts[head].folder)})
         self._stack.callback(launcher.close)
         return launcher
 

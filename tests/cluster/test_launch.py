@@ -275,3 +275,11 @@ def test_through_a_real_sshd(three):
     launcher.stop()
     assert not three.ranks()
     assert "<6>welfordd 10.77.0.3: drained" in launcher.log
+
+
+@pytest.mark.parametrize("folder", ["a b", "a:b"])
+def test_a_tmpdir_that_mpirun_would_split(three, folder):
+    (three.folder / folder).mkdir()
+    launcher = three.launch(tmpdir=three.folder / folder)
+    launcher.wait_serving("3/3")
+    launcher.stop()

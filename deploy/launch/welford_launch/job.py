@@ -28,6 +28,12 @@ def open_mpi_major() -> int:
         raise Refusal(f"cannot run mpirun: {error.strerror}") from error
 
 
+def temporary_folder() -> str:
+    """mpirun splits its agent's path at spaces and colons, and has no way to quote them."""
+    folder = tempfile.gettempdir()
+    return "/tmp" if re.search(r"[\s:]", folder) else folder
+
+
 class Job:
     def __init__(self, site: Site, hosts: Sequence[Host], flags: Sequence[str],
                  stall_seconds: float) -> None:
@@ -37,7 +43,8 @@ class Job:
         if not service.has_journal():
             environment.pop("JOURNAL_STREAM", None)
         # Open MPI leaves its files behind when it is killed.
-        self._folder = tempfile.TemporaryDirectory(prefix="welford-", ignore_cleanup_errors=True)
+        self._folder = tempfile.TemporaryDirectory(prefix="welford-", dir=temporary_folder(),
+                                                   ignore_cleanup_errors=True)
         environment["TMPDIR"] = self._folder.name
         # Its own session keeps a terminal's Ctrl-C from mpirun, which would kill the ranks.
         self._process = subprocess.Popen(
