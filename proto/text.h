@@ -38,6 +38,16 @@ static inline int text_compare(struct text a, struct text b)
     return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 
+/* [begin, end) without any of the bytes in `blanks` at either end. */
+static inline struct text text_trim(const char *begin, const char *end, const char *blanks)
+{
+    while (begin < end && *begin && strchr(blanks, *begin))
+        begin++;
+    while (begin < end && end[-1] && strchr(blanks, end[-1]))
+        end--;
+    return (struct text){begin, (size_t)(end - begin)};
+}
+
 /* NULL for UTF-8 without control characters; otherwise the rest of a sentence that says why not. */
 const char *text_fault(struct text text);
 

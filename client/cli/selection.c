@@ -24,22 +24,13 @@ static bool add_tags(Welford__Query *query, struct error *error)
     return true;
 }
 
-static struct text trim(const char *begin, const char *end)
-{
-    while (begin < end && *begin == ' ')
-        begin++;
-    while (begin < end && end[-1] == ' ')
-        end--;
-    return (struct text){begin, (size_t)(end - begin)};
-}
-
 static bool add_by(Welford__Query *query, const char *list, struct error *error)
 {
     static ProtobufCBinaryData keys[KEY_MAX_TAGS];
     query->by = keys;
     for (const char *at = list, *end;; at = end + 1) {
         end = strchrnul(at, ',');
-        struct text key = trim(at, end);
+        struct text key = text_trim(at, end, " ");
         if (key.size == 0 || memchr(key.data, '=', key.size))
             return error_set(error, REASON(BAD_REQUEST),
                              "--by takes the keys of tags, such as rack,node, and not \"%s\"",

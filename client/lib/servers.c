@@ -28,15 +28,6 @@ void server_refresh(struct server *server)
         look_up(server);
 }
 
-static struct text trim(const char *begin, const char *end)
-{
-    while (begin < end && strchr(" \t\r\n", *begin))
-        begin++;
-    while (begin < end && strchr(" \t\r\n", end[-1]))
-        end--;
-    return (struct text){begin, (size_t)(end - begin)};
-}
-
 welford_status servers_parse(struct servers *servers, const char *text, struct error *error)
 {
     size_t count = 1;
@@ -49,7 +40,7 @@ welford_status servers_parse(struct servers *servers, const char *text, struct e
     }
     for (size_t i = 0; i < count; i++) {
         const char *end = strchrnul(text, ',');
-        if (!address_parse(trim(text, end), &list[i].address, error)) {
+        if (!address_parse(text_trim(text, end, " \t\r\n"), &list[i].address, error)) {
             free(list);
             return WELFORD_INVALID;
         }

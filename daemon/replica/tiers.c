@@ -5,14 +5,7 @@
 
 #include "proto/duration.h"
 
-static struct text trim(const char *begin, const char *end)
-{
-    while (begin < end && isspace((unsigned char)*begin))
-        begin++;
-    while (begin < end && isspace((unsigned char)end[-1]))
-        end--;
-    return (struct text){begin, (size_t)(end - begin)};
-}
+#define BLANKS " \t\n\v\f\r"
 
 static bool parse_tier(struct text text, uint32_t *buckets, int64_t *width_ms, struct error *error)
 {
@@ -20,12 +13,12 @@ static bool parse_tier(struct text text, uint32_t *buckets, int64_t *width_ms, s
     for (*buckets = 0; at < end && isdigit((unsigned char)*at); at++)
         if (*buckets <= TIERS_MAX_BUCKETS)
             *buckets = *buckets * 10 + (uint32_t)(*at - '0');
-    struct text rest = trim(at, end);
+    struct text rest = text_trim(at, end, BLANKS);
     if (*buckets == 0 || rest.size == 0 || tolower((unsigned char)rest.data[0]) != 'x')
         return error_set(error, REASON(FAILED),
                          "\"%s\" is not COUNTxWIDTH; write a list such as 6x10s,10x1m, or off",
                          TEXT_EXCERPT(text));
-    if (!duration_parse(trim(rest.data + 1, end), width_ms, error))
+    if (!duration_parse(text_trim(rest.data + 1, end, BLANKS), width_ms, error))
         return false;
     return *width_ms > 0 || error_set(error, REASON(FAILED), "a bucket must be wider than 0");
 }
@@ -56,7 +49,7 @@ bool tiers_parse(struct text text, struct tiers *tiers, struct error *error)
         return true;
     for (const char *at = text.data, *end = at + text.size;;) {
         const char *comma = memchr(at, ',', (size_t)(end - at));
-        if (!add_tier(tiers, trim(at, comma ? comma : end), error))
+        if (!add_tier(tiers, text_trim(at, comma ? comma : end, BLANKS), error))
             return false;
         if (!comma)
             return true;

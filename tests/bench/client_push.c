@@ -3,25 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <welford.h>
+
+#include "tests/bench/clocks.h"
 
 enum {
     PUSHES = 20000,
     RUNS = 501
 };
-
-static double now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
-
-static int compare(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
 
 int main(int argc, char **argv)
 {
@@ -41,16 +30,15 @@ int main(int argc, char **argv)
         welford_open(server, &handle);
         welford_series_open(handle, "x", NULL, &series);
         welford_push(handle, series, 0);
-        double start = now_ns();
+        double start = seconds_on(CLOCK_MONOTONIC);
         for (int i = 0; i < PUSHES; i++)
             welford_push(handle, series, i);
-        ns[run] = (now_ns() - start) / PUSHES;
+        ns[run] = (seconds_on(CLOCK_MONOTONIC) - start) * 1e9 / PUSHES;
         if (welford_count(handle, WELFORD_COUNT_ACCEPTED) != PUSHES + 1)
             return 1;
         welford_close(handle, 0);
     }
-    qsort(ns, RUNS, sizeof *ns, compare);
     bool json = argc > 1 && strcmp(argv[1], "--json") == 0;
-    printf(json ? "{\"push_ns\": %.2f}\n" : "%.2f ns a push\n", ns[RUNS / 2]);
+    printf(json ? "{\"push_ns\": %.2f}\n" : "%.2f ns a push\n", median_of(ns, RUNS));
     return 0;
 }

@@ -2,8 +2,9 @@
  * over the series, and flushes. Prints the seconds of each, from the first push to the last Ack. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <welford.h>
+
+#include "tests/bench/clocks.h"
 
 #define BLOCK 32000
 
@@ -15,13 +16,6 @@ static void check(welford_status status)
         fprintf(stderr, "%s\n", welford_error(handle));
         exit(1);
     }
-}
-
-static double now_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 int main(int argc, char **argv)
@@ -44,14 +38,14 @@ int main(int argc, char **argv)
         values[i] = 1;
     }
     for (size_t flushes = strtoul(argv[4], NULL, 10); flushes > 0; flushes--) {
-        double start = now_seconds();
+        double start = seconds_on(CLOCK_MONOTONIC);
         for (size_t left = samples, count; left > 0; left -= count) {
             count = left < BLOCK ? left : BLOCK;
             check(series_count == 1 ? welford_push_f64(handle, series[0], values, count)
                                     : welford_push_interleaved(handle, series, values, count));
         }
         check(welford_flush(handle, WELFORD_FOREVER));
-        printf("%.9f\n", now_seconds() - start);
+        printf("%.9f\n", seconds_on(CLOCK_MONOTONIC) - start);
     }
     return welford_close(handle, WELFORD_FOREVER) != WELFORD_OK;
 }
