@@ -85,7 +85,11 @@ static void forget(struct client *client)
     struct worker *worker = client->http->worker;
     if (!client->has_asked && socket_has_heard(client->descriptor)) {
         struct error error;
-        if (worker->service->config->tls_cert)
+        /* libmicrohttpd does not look at what comes with a reset. */
+        if (socket_was_reset_unanswered(client->descriptor))
+            error_format(&error, REASON(BAD_REQUEST),
+                         "an HTTP client reset its connection before its request was read");
+        else if (worker->service->config->tls_cert)
             error_format(&error, REASON(TLS_FAILED),
                          "a TLS connection ended with no HTTP request: the client may not trust "
                          "the certificate, or may want the native port");

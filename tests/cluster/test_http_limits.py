@@ -2,6 +2,8 @@
 
 import http.client
 import select
+import socket
+import struct
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -77,6 +79,19 @@ def test_what_is_not_a_request_is_counted(node):
     assert welford("status", "-s", f"127.0.0.1:{node.http_port}", "--timeout", "1s",
                    status=None).returncode != 0
     wait_until(lambda: refused_count(node, "WRONG_PROTOCOL") >= 1)
+    wait_connections(node, 0)
+
+
+@pytest.mark.parametrize("data, resets, reason", [
+    (b"GET /healthz HTTP/1.1\r\n\r\n", True, "bad_request"),
+    (post_head(6) + b"x:1|h\n", True, "bad_request"),
+    (b"x:1|h", False, "wrong_protocol"),
+], ids=["get", "post", "statsd"])
+def test_a_request_that_is_reset_unread_is_not_taken_for_another_protocol(node, data, resets,
+                                                                          reason):
+    with node.stopped(), send(node, data) as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
+    assert wait_until(lambda: node.status()["refused"]) == {reason: 1}
     wait_connections(node, 0)
 
 
