@@ -28,7 +28,7 @@ void listing_heading(FILE *out, const Welford__Answer *page)
         return;
     output_coverage(out, coverage);
     if (coverage->clipped)
-        fprintf(out, "CLIPPED: the window of %s is longer than the history.\n",
+        fprintf(out, "CLIPPED: the window of %s is longer than the history kept so far.\n",
                 duration_format(coverage->window_ms, (char[DURATION_TEXT_SIZE]){0}));
     if (page->n_series == 0 && !page->more)
         return;

@@ -141,7 +141,7 @@ def test_a_window_leaves_old_samples_out_and_says_when_it_is_clipped(start):
     assert [old[key] for key in ("count", "mean", "stddev", "min", "max")] == [2, 2, 1, 1, 3]
     assert new["mean"] == 8 and old["from"] < old["to"] <= new["from"]
     text = node.welford("query", "x", "--window", "1h", "--timeline").stdout
-    assert "CLIPPED: the window of 1h is longer than the history" in text
+    assert "CLIPPED: the window of 1h is longer than the history kept so far" in text
     assert [row.split()[-6] for row in text.splitlines()[-3:]] == ["4", "2", "8"]
 
 
