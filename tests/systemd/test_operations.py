@@ -47,6 +47,7 @@ def test_the_life_of_a_cluster(site):
         wait_until(lambda: head.service("StatusText").startswith(f"{nodes} nodes"), nodes)
         assert_accurate(head.query("x")["series"][0], values)
 
+    ash.run("systemctl enable --now welford")  # as the page on installing leaves it
     ash.run(configure + make_key, "user")
     assert "Host key verification failed" in ash.out(start, "user", status=1)
     assert "3 of 3 hosts can run" in ash.out(spread + start, "user")
