@@ -1,0 +1,47 @@
+"""The manual leads nowhere that is missing, and leaves out no flag."""
+
+import re
+
+import pytest
+
+from harness import ROOT, WELFORD, WELFORDD, run
+
+README = ROOT / "README.md"
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+COMMANDS = "push", "query", "compare", "watch", "wait", "delete", "status", "forget"
+
+
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text())
+
+
+def anchors(page):
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+            for heading in re.findall(r"(?m)^#+ (.*)", prose(page))}
+
+
+def flags(text):
+    return set(re.findall(r"--[a-z][a-z-]+", text))
+
+
+def test_every_link_leads_somewhere():
+    for page in README, *PAGES:
+        for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"(?m)^\| \[.*?\]\(docs/(.*?)\)", README.read_text())
+    assert sorted(listed) == [page.name for page in PAGES]
+
+
+@pytest.mark.parametrize("program, commands, pages", [
+    (WELFORDD, [[]], ["daemon.md"]),
+    (WELFORD, [[command] for command in COMMANDS], ["cli.md", "csv.md"]),
+], ids=["welfordd", "welford"])
+def test_every_flag_is_described(program, commands, pages):
+    offered = flags("".join(run(program, *command, "--help").stdout for command in commands))
+    described = flags("".join((ROOT / "docs" / page).read_text() for page in pages))
+    assert offered and offered - described == set()
