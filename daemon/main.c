@@ -1,4 +1,5 @@
 /* welfordd: one rank of a Welford cluster. */
+#include <malloc.h>
 #include <signal.h>
 
 #include "daemon/base/log.h"
@@ -23,6 +24,8 @@ static int run(const struct config *config)
 
 int main(int argc, char **argv)
 {
+    /* A delta passes from thread to thread. In one heap, each step reuses what the last freed. */
+    mallopt(M_ARENA_MAX, 1);
     struct config config;
     struct error error;
     int status = EXIT_SUCCESS;

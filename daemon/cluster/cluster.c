@@ -47,11 +47,8 @@ static void on_committed(void *context, struct seal *seal, uint64_t number)
 {
     struct cluster *cluster = context;
     if (number > 0) {
-        struct seal *series = must_zalloc(sizeof *series);
-        series->keys = seal->keys;
-        series->moments = seal->moments;
-        *seal = (struct seal){seal->worker, seal->sequence, .marks = seal->marks};
-        post(cluster, (struct letter){LETTER_DELTA, .number = number, .seal = series});
+        post(cluster, (struct letter){LETTER_DELTA, .number = number, .changes = seal->changes});
+        seal->changes = (struct changes){0};
     }
     cluster->hooks.committed(cluster->hooks.context, seal);
 }
@@ -101,14 +98,12 @@ static void read_letter(struct cluster *cluster, struct letter *letter)
 {
     struct node *node = cluster->node;
     switch (letter->kind) {
-    case LETTER_DELTA: {
-        Piece__Part part = seal_part(letter->seal);
-        node_delta(node, 0, letter->number, &part);
+    case LETTER_DELTA:
+        node_committed(node, letter->number, &letter->changes);
         break;
-    }
     case LETTER_REPLAYED: {
         Piece__Part *part = piece_unpack(letter->piece);
-        node_delta(node, letter->store, letter->number, part);
+        node_replayed(node, letter->store, letter->number, part);
         message_free(part);
         break;
     }
@@ -332,10 +327,10 @@ void cluster_free(struct cluster *cluster)
 {
     if (cluster->store)
         store_close(cluster->store);
+    inbox_free(&cluster->inbox); /* its letters hold snapshots */
     if (cluster->node)
         node_free(cluster->node);
     link_free(&cluster->link);
-    inbox_free(&cluster->inbox);
     seat_free(&cluster->seat);
     free(cluster);
 }

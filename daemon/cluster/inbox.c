@@ -1,7 +1,5 @@
 #include "daemon/cluster/inbox.h"
 
-#include "daemon/ingest/session.h"
-
 #define INBOX_MAX_BYTES (32u << 20)
 
 void inbox_init(struct inbox *inbox)
@@ -14,9 +12,7 @@ void inbox_init(struct inbox *inbox)
 
 static size_t series_bytes(const struct letter *letter)
 {
-    if (letter->seal)
-        return letter->seal->keys.count + letter->seal->moments.count * sizeof(struct moments);
-    return letter->piece ? letter->piece->size : 0;
+    return letter->piece ? letter->piece->size : changes_bytes(&letter->changes);
 }
 
 void inbox_post(struct inbox *inbox, struct letter letter)
@@ -81,8 +77,7 @@ void inbox_free(struct inbox *inbox)
 
 void letter_free(struct letter *letter)
 {
-    if (letter->seal)
-        seal_free(letter->seal);
+    changes_free(&letter->changes);
     piece_release(letter->piece);
     free(letter->request.data);
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "daemon/base/system.h"
-#include "daemon/ingest/seal.h"
+#include "daemon/ingest/changes.h"
 
 enum letter_kind {
-    LETTER_DELTA,    /* `seal` has the series of the delta `number` */
+    LETTER_DELTA,    /* `changes` are the delta `number` */
     LETTER_REPLAYED, /* `piece` is a Part of the delta `number` of `store` */
     LETTER_LOADED,   /* `piece` */
     LETTER_BARRIER,
@@ -21,7 +21,7 @@ struct letter {
     enum letter_kind kind;
     size_t store;
     uint64_t number;
-    struct seal *seal;
+    struct changes changes;
     struct piece *piece;
     ProtobufCBinaryData request;
 };

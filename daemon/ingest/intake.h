@@ -1,7 +1,8 @@
 /* One worker's delta: where its samples are folded until the next seal. Every protocol feeds it.
  * Only that worker touches it, so nothing here locks.
  *
- * A series has a slot while a connection holds it or it has unsealed samples. */
+ * A series has a slot while a connection holds it or it has unsealed samples. One that the
+ * cluster has then keeps the slot until another needs it. */
 #pragma once
 
 #include "daemon/ingest/node_tag.h"
@@ -12,12 +13,16 @@
 #include "daemon/replica/snapshot.h"
 #include "proto/sample.h"
 
+/* Where a slot's series stands, until it has an id in the snapshot. */
+#define SLOT_UNADMITTED NO_ID        /* it has no place under --max-series */
+#define SLOT_UNCONFIRMED (NO_ID - 1) /* it has one, which no snapshot counts yet */
+#define SLOT_CONFIRMED (NO_ID - 2)   /* its next sample looks up the id */
+
 struct slot {
-    struct key *key;
-    uint32_t holders;
-    bool admitted;     /* it counts towards --max-series, and may take samples */
-    bool unconfirmed;  /* it is in the list of that name */
-    uint16_t removals; /* the snapshot's, when it was last admitted */
+    const struct key *key; /* with an id, the snapshot's; until then, its own */
+    uint32_t id;
+    unsigned holders : 31;
+    bool is_listed : 1; /* in `free_slots`, though it may be in use again */
 };
 
 struct intake_counts {
@@ -33,12 +38,13 @@ struct admission {
 struct intake {
     const struct fold *fold;
     struct node_tag node_tag;
-    const struct snapshot *snapshot; /* the worker's newest */
+    struct snapshot *snapshot; /* the worker's newest */
 
     struct index index;
     VEC(struct slot) slots;
     struct scalar_fold *folds; /* by slot, each on a cache line of its own */
     VEC(uint32_t) free_slots;
+    size_t free_slots_taken;
     size_t unadmitted_bytes;
     VEC(struct admission) unconfirmed; /* new series that no snapshot has counted yet */
 
@@ -56,6 +62,15 @@ struct intake {
 bool intake_hold(struct intake *intake, struct text key, uint32_t *slot, struct error *error);
 void intake_release(struct intake *intake, uint32_t slot);
 
+/* Valid until the slot's next sample or the next snapshot: either can replace the copy. */
+static inline struct text intake_key(const struct intake *intake, uint32_t slot)
+{
+    return key_view(intake->slots.at[slot].key);
+}
+
+/* Whether the slot's series has a place in the cluster. */
+bool intake_has_place(const struct intake *intake, uint32_t slot);
+
 /* These count what they refuse in `refusals`. */
 void intake_add_slowly(struct intake *intake, uint32_t slot, double value);
 void intake_add_weighted(struct intake *intake, uint32_t slot, double value, double weight);
@@ -69,6 +84,10 @@ void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *fol
 /* values[i] goes to slots[ids[i]]. Neither column need be aligned. */
 void intake_add_scattered(struct intake *intake, const uint32_t *slots, const uint32_t *ids,
                           const double *values, size_t count);
+
+/* The same, to the slot first_slot + ids[i]. */
+void intake_add_adjacent(struct intake *intake, uint32_t first_slot, const uint32_t *ids,
+                         const double *values, size_t count);
 
 /* Whether the fold has begun and has room, and the value is good. */
 static inline bool intake_can_step(const struct scalar_fold *fold, double value)
@@ -95,7 +114,11 @@ static inline bool intake_is_empty(const struct intake *intake)
 /* Takes all that was added since the last seal. */
 struct seal *intake_seal(struct intake *intake);
 
-/* `snapshot` includes the seals before the one numbered `sequence`. */
-void intake_set_snapshot(struct intake *intake, const struct snapshot *snapshot, uint64_t sequence);
+/* Takes the marks alone: the samples stay for a later seal. */
+struct seal *intake_seal_marks(struct intake *intake);
+
+/* `snapshot` includes the seals before the one numbered `sequence`. The caller holds it until the
+ * next such call has returned. */
+void intake_set_snapshot(struct intake *intake, struct snapshot *snapshot, uint64_t sequence);
 
 void intake_free(struct intake *intake);

@@ -2,7 +2,7 @@
  * takes its series, and the worker takes it back to acknowledge its batches. */
 #pragma once
 
-#include "daemon/series/piece.h"
+#include "daemon/ingest/changes.h"
 
 struct session;
 
@@ -19,17 +19,6 @@ struct stream_mark {
 struct seal {
     unsigned worker;
     uint64_t sequence; /* among this worker's seals */
-    VEC(char) keys;
-    VEC(struct moments) moments;
+    struct changes changes;
     VEC(struct stream_mark) marks;
 };
-
-/* The seal's series as a Part that points into it. */
-static inline Piece__Part seal_part(const struct seal *seal)
-{
-    Piece__Part part = PIECE__PART__INIT;
-    part.keys = (ProtobufCBinaryData){seal->keys.count, (uint8_t *)seal->keys.at};
-    part.n_moments = seal->moments.count * MOMENTS_DOUBLES;
-    part.moments = (double *)seal->moments.at;
-    return part;
-}

@@ -72,6 +72,7 @@ bool session_define(struct session *session, struct intake *intake, const Welfor
             return false;
         if (id < session->slots.count)
             intake_release(intake, session->slots.at[id]);
+        session->has_gaps |= session->slots.count > 0 && slot != session->slots.at[0] + id;
         vec_extend(&session->slots, (size_t)id + 1);
         session->slots.at[id] = slot;
     }
@@ -80,37 +81,47 @@ bool session_define(struct session *session, struct intake *intake, const Welfor
 
 #define ID_LANES 8
 
-/* In lanes, so that the compiler can use SIMD. */
-static uint32_t highest_id(const uint32_t *ids, size_t count)
+/* Whether every id is below `limit`. In lanes, and with no comparison, so that any CPU uses SIMD.
+ */
+static bool are_below(const uint32_t *ids, size_t count, uint32_t limit)
 {
-    uint32_t lanes[ID_LANES] = {0}, highest = 0;
+    uint32_t lanes[ID_LANES] = {0}, signs = 0;
     size_t i = 0;
     for (; i + ID_LANES <= count; i += ID_LANES)
+#pragma GCC unroll 8
         for (size_t lane = 0; lane < ID_LANES; lane++)
-            lanes[lane] = id_at(ids, i + lane) > lanes[lane] ? id_at(ids, i + lane) : lanes[lane];
+            lanes[lane] |= id_at(ids, i + lane) | (limit - 1 - id_at(ids, i + lane));
     for (; i < count; i++)
-        highest = id_at(ids, i) > highest ? id_at(ids, i) : highest;
+        signs |= id_at(ids, i) | (limit - 1 - id_at(ids, i));
     for (size_t lane = 0; lane < ID_LANES; lane++)
-        highest = lanes[lane] > highest ? lanes[lane] : highest;
-    return highest;
+        signs |= lanes[lane];
+    return signs <= INT32_MAX;
 }
 
-/* How many ids the batch needs defined. */
-static size_t ids_needed(const Welford__Batch *batch)
+static bool check_ids(const struct session *session, const uint32_t *ids, size_t count,
+                      struct error *error)
 {
-    uint32_t highest = highest_id(batch->ids, batch->n_ids);
-    for (size_t i = 0; i < batch->n_runs; i++)
-        highest = batch->runs[i]->id > highest ? batch->runs[i]->id : highest;
-    for (size_t i = 0; i < batch->n_summaries; i++)
-        highest = batch->summaries[i]->id > highest ? batch->summaries[i]->id : highest;
-    size_t uses = batch->n_ids + batch->n_runs + batch->n_summaries;
-    for (size_t i = 0; i < batch->n_tables; i++) {
-        const Welford__Table *table = batch->tables[i];
-        for (size_t column = 0; column < table->n_ids; column++)
-            highest = table->ids[column] > highest ? table->ids[column] : highest;
-        uses += table->n_ids;
-    }
-    return uses ? (size_t)highest + 1 : 0;
+    if (are_below(ids, count, (uint32_t)session->slots.count))
+        return true;
+    size_t first = 0;
+    while (id_at(ids, first) < session->slots.count)
+        first++;
+    return error_set(error, REASON(BAD_REQUEST), "the series id %u is not defined",
+                     id_at(ids, first));
+}
+
+static bool check_batch(const struct session *session, const Welford__Batch *batch,
+                        struct error *error)
+{
+    bool valid = check_ids(session, batch->ids, batch->n_ids, error);
+    for (size_t i = 0; valid && i < batch->n_runs; i++)
+        valid = check_ids(session, &batch->runs[i]->id, 1, error);
+    for (size_t i = 0; valid && i < batch->n_summaries; i++)
+        valid = check_ids(session, &batch->summaries[i]->id, 1, error);
+    for (size_t i = 0; valid && i < batch->n_tables; i++)
+        valid = table_check(batch->tables[i], error) &&
+                check_ids(session, batch->tables[i]->ids, batch->tables[i]->n_ids, error);
+    return valid;
 }
 
 static bool advance(struct session *session, uint64_t to, struct error *error)
@@ -130,14 +141,8 @@ static bool accept_batch(struct session *session, const Welford__Batch *batch, s
     if (batch->n_ids != batch->n_values)
         return error_set(error, REASON(BAD_REQUEST), "batch %" PRIu64 " has %zu ids but %zu values",
                          batch->number, batch->n_ids, batch->n_values);
-    for (size_t i = 0; i < batch->n_tables; i++)
-        if (!table_check(batch->tables[i], error))
-            return error_wrap(error, "batch %" PRIu64, batch->number);
-    size_t needed = ids_needed(batch);
-    if (needed > session->slots.count)
-        return error_set(error, REASON(BAD_REQUEST),
-                         "batch %" PRIu64 " uses the series id %zu, which is not defined",
-                         batch->number, needed - 1);
+    if (!check_batch(session, batch, error))
+        return error_wrap(error, "batch %" PRIu64, batch->number);
     return advance(session, batch->number, error);
 }
 
@@ -151,7 +156,10 @@ bool session_batch(struct session *session, struct intake *intake, const Welford
         table_add(batch->tables[i], intake, slots);
     for (size_t i = 0; i < batch->n_runs; i++)
         intake_add_run(intake, slots[batch->runs[i]->id], batch->runs[i]);
-    intake_add_scattered(intake, slots, batch->ids, batch->values, batch->n_ids);
+    if (session->has_gaps)
+        intake_add_scattered(intake, slots, batch->ids, batch->values, batch->n_ids);
+    else if (batch->n_ids > 0)
+        intake_add_adjacent(intake, slots[0], batch->ids, batch->values, batch->n_ids);
     for (size_t i = 0; i < batch->n_summaries; i++)
         intake_add_summary(intake, slots[batch->summaries[i]->id], batch->summaries[i]);
 
@@ -212,8 +220,7 @@ void seal_free(struct seal *seal)
     for (size_t i = 0; i < seal->marks.count; i++)
         tally_free(seal->marks.at[i].refusals);
     vec_free(&seal->marks);
-    vec_free(&seal->keys);
-    vec_free(&seal->moments);
+    changes_free(&seal->changes);
     free(seal);
 }
 

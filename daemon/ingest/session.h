@@ -15,6 +15,7 @@ struct session {
     bool ready;              /* it may be welcomed, and take batches */
     uint64_t batch, refused; /* accepted so far */
     VEC(uint32_t) slots;     /* by series id */
+    bool has_gaps;           /* or else its slots follow one another, as they mostly do */
 
     unsigned marks; /* not yet committed */
     uint64_t mark_sequence;

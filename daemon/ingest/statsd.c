@@ -50,8 +50,7 @@ void statsd_add_gauges(struct statsd *statsd, struct statsd_gauges *gauges)
     struct intake *intake = statsd->intake;
     for (size_t i = 0; i < statsd->gauge_count; i++) {
         const struct waiting_gauge *gauge = &statsd->gauges[i];
-        struct text key = key_view(intake->slots.at[gauge->slot].key);
-        double *reading = statsd_gauges_find(gauges, key);
+        double *reading = statsd_gauges_find(gauges, intake_key(intake, gauge->slot));
         double value = gauge->is_change && reading ? *reading + gauge->value : gauge->value;
         uint64_t before = intake->counts.scalar_samples;
         intake_add_weighted(intake, gauge->slot, value, gauge->weight);
@@ -59,7 +58,8 @@ void statsd_add_gauges(struct statsd *statsd, struct statsd_gauges *gauges)
         if (accepted && reading)
             *reading = value;
         else if (accepted)
-            statsd_gauges_add(gauges, key, value, READINGS_A_SERIES * intake->snapshot->max_series);
+            statsd_gauges_add(gauges, intake_key(intake, gauge->slot), value,
+                              READINGS_A_SERIES * intake->snapshot->max_series);
         intake_release(intake, gauge->slot);
     }
     statsd->gauge_count = 0;
@@ -134,9 +134,8 @@ static bool hold_slots(struct statsd *statsd, uint32_t slots[STATSD_TYPE_COUNT],
 static void remember(struct statsd *statsd, const struct item *item, uint32_t slot)
 {
     const struct statsd_line *line = &statsd->line;
-    const struct slot *held = &statsd->intake->slots.at[slot];
     /* A flood of refused series must not fill the cache. A gauge is admitted only later. */
-    if (!held->admitted && !snapshot_has(statsd->intake->snapshot, key_view(held->key))) {
+    if (!intake_has_place(statsd->intake, slot)) {
         intake_release(statsd->intake, slot);
     } else if (item->spelling.size > 0 && line->samples.count == 1 && !line->has_timestamp) {
         struct spelling spelling = {line->samples.at[0].weight, .type = line->samples.at[0].type};

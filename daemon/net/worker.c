@@ -58,25 +58,32 @@ void worker_schedule(struct worker *worker, struct task *task, enum moment momen
 
 /* ---- Seals ---- */
 
-static void seal(struct worker *worker, uint64_t max_uncommitted)
+/* A seal costs by its series, not by its samples. */
+static bool is_large(const struct worker *worker)
 {
+    return worker->intake.changed.count >= LARGE_SEAL_SERIES;
+}
+
+static void seal(struct worker *worker, bool for_round)
+{
+    struct intake *intake = &worker->intake;
+    uint64_t max_uncommitted = for_round ? MAX_SEALS_UNCOMMITTED_FOR_ROUND : MAX_SEALS_UNCOMMITTED;
     uv_timer_stop(&worker->lull_timer);
-    if (intake_is_empty(&worker->intake)) {
-        worker->seal_wanted = false;
-        return;
-    }
-    worker->seal_wanted = worker->intake.sequence - worker->committed >= max_uncommitted;
-    if (worker->seal_wanted)
+    worker->seal_wanted =
+        !intake_is_empty(intake) && intake->sequence - worker->committed >= max_uncommitted;
+    if (intake_is_empty(intake) || worker->seal_wanted)
         return;
     uv_timer_stop(&worker->seal_timer);
-    struct seal *sealed = intake_seal(&worker->intake);
+    /* With no disk, samples are as safe here as anywhere, so many series wait for the round. */
+    bool can_wait = !for_round && !worker->service->durable && is_large(worker);
+    struct seal *sealed = can_wait ? intake_seal_marks(intake) : intake_seal(intake);
     sealed->worker = worker->number;
     store_commit(worker->service->store, sealed);
 }
 
 static void on_seal_timer(uv_timer_t *timer)
 {
-    seal(timer->data, MAX_SEALS_UNCOMMITTED);
+    seal(timer->data, false);
 }
 
 static void seal_within(struct worker *worker, uint64_t ms)
@@ -86,14 +93,14 @@ static void seal_within(struct worker *worker, uint64_t ms)
         uv_timer_start(&worker->seal_timer, on_seal_timer, ms, 0);
 }
 
-/* After the reads of this turn, so that their flushes share one seal. A seal costs by its series,
- * not by its samples, so a large one waits for as long as samples keep coming, within its time. */
+/* After the reads of this turn, so that their flushes share one seal. A large one for the disk
+ * waits for as long as samples keep coming, within its time. */
 static void on_turn_end(uv_check_t *check)
 {
     struct worker *worker = check->data;
     uv_check_stop(check);
-    if (worker->intake.changed.count < LARGE_SEAL_SERIES) {
-        seal(worker, MAX_SEALS_UNCOMMITTED);
+    if (!worker->service->durable || !is_large(worker)) {
+        seal(worker, false);
         return;
     }
     seal_within(worker, SEAL_WITHIN_MS);
@@ -150,7 +157,7 @@ static void acknowledge(struct worker *worker, struct seal *sealed)
     seal_free(sealed);
     wake_tasks(worker, NEXT_COMMIT);
     if (worker->seal_wanted)
-        seal(worker, MAX_SEALS_UNCOMMITTED);
+        seal(worker, false);
 }
 
 /* ---- Mail ---- */
@@ -183,7 +190,7 @@ static void drain(struct worker *worker)
 static void do_work(struct worker *worker, const struct work *work)
 {
     if (work->kind == WORK_SEAL) {
-        seal(worker, MAX_SEALS_UNCOMMITTED_FOR_ROUND);
+        seal(worker, true);
         worker->round_sequence = worker->intake.sequence;
         store_barrier(worker->service->store);
     } else if (work->kind == WORK_PUBLISH) {

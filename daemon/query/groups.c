@@ -35,10 +35,9 @@ bool grouping_key(const struct grouping *grouping, struct text series, struct ke
 struct group group_of_series(const struct window *window, const struct key *series,
                              struct moments *buckets)
 {
-    for (uint32_t bucket = window->first; buckets && bucket < window->end; bucket++) {
-        const struct moments *found = history_find(&window->snapshot->history, bucket, series->id);
-        buckets[bucket - window->first] = found ? *found : MOMENTS_EMPTY;
-    }
+    for (uint32_t bucket = window->first; buckets && bucket < window->end; bucket++)
+        buckets[bucket - window->first] =
+            history_read(&window->snapshot->history, bucket, series->id);
     return (struct group){series, window_read(window, series->id),
                           snapshot_series(window->snapshot, series->id)->updated_ms, buckets};
 }

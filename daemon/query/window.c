@@ -22,9 +22,8 @@ struct moments window_read(const struct window *window, uint32_t id)
         return snapshot_series(window->snapshot, id)->total;
     struct moments moments = MOMENTS_EMPTY;
     for (uint32_t bucket = window->first; bucket < window->end; bucket++) {
-        const struct moments *part = history_find(&window->snapshot->history, bucket, id);
-        if (part)
-            moments_combine(&moments, part);
+        struct moments part = history_read(&window->snapshot->history, bucket, id);
+        moments_combine(&moments, &part);
     }
     return moments;
 }

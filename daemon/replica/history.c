@@ -7,12 +7,12 @@ struct time_span history_span(const struct history *history, uint32_t bucket)
     return (struct time_span){history->closed[bucket].from_ms, history->closed[bucket].to_ms};
 }
 
-const struct moments *history_find(const struct history *history, uint32_t bucket, uint32_t id)
+struct moments history_read(const struct history *history, uint32_t bucket, uint32_t id)
 {
     if (bucket < history->closed_count)
-        return bucket_find(&history->closed[bucket], id);
+        return bucket_read(&history->closed[bucket], id);
     const struct moments *open = cow_array_read(&history->open, id, sizeof *open);
-    return open && !moments_are_empty(open) ? open : NULL;
+    return open && !moments_are_empty(open) ? *open : MOMENTS_EMPTY;
 }
 
 uint32_t history_bucket_after(const struct history *history, int64_t time_ms)
@@ -132,7 +132,7 @@ void history_remove(struct cow *cow, struct history *history, const uint32_t *id
     for (uint32_t i = 0; i < history->closed_count; i++)
         bucket_remove(cow, &closed[i], ids, count);
     for (size_t i = 0; i < count; i++)
-        if (history_find(history, history->closed_count, ids[i]))
+        if (history_read(history, history->closed_count, ids[i]).count.hi > 0)
             *(struct moments *)cow_array_write(cow, &history->open, ids[i],
                                                sizeof(struct moments)) = MOMENTS_EMPTY;
 }

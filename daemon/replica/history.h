@@ -31,8 +31,8 @@ static inline uint32_t history_bucket_count(const struct history *history)
 
 struct time_span history_span(const struct history *history, uint32_t bucket);
 
-/* NULL if the series had no samples. */
-const struct moments *history_find(const struct history *history, uint32_t bucket, uint32_t id);
+/* Empty if the series had no samples. */
+struct moments history_read(const struct history *history, uint32_t bucket, uint32_t id);
 
 /* The first bucket that ends after `time_ms`. */
 uint32_t history_bucket_after(const struct history *history, int64_t time_ms);

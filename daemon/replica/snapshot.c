@@ -2,12 +2,12 @@
 
 #define USUAL_KEY_BYTES 48
 
-bool snapshot_has(const struct snapshot *snapshot, struct text key)
+const struct key *snapshot_find(const struct snapshot *snapshot, struct text key)
 {
     struct order_cursor cursor;
     order_seek(&cursor, snapshot->order, key);
     const struct key *found = order_next(&cursor);
-    return found && text_equal(key_view(found), key);
+    return found && text_equal(key_view(found), key) ? found : NULL;
 }
 
 static struct piece *write_epoch(const struct snapshot *snapshot)
@@ -62,10 +62,10 @@ static struct piece *write_bucket(struct snapshot_writer *writer)
     uint32_t id_count = writer->snapshot->series.shelf_count * COW_SHELF_ITEMS;
     for (; writer->id < id_count && moments.count < PIECE_TARGET_BYTES / sizeof *moments.at;
          writer->id++) {
-        const struct moments *found = history_find(history, writer->bucket, writer->id);
-        if (found) {
+        struct moments found = history_read(history, writer->bucket, writer->id);
+        if (!moments_are_empty(&found)) {
             vec_push(&ids, writer->id);
-            vec_push(&moments, *found);
+            vec_push(&moments, found);
         }
     }
     struct time_span span = history_span(history, writer->bucket);

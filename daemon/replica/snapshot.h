@@ -51,7 +51,8 @@ static inline const struct series *snapshot_series(const struct snapshot *snapsh
     return cow_array_read(&snapshot->series, id, sizeof(struct series));
 }
 
-bool snapshot_has(const struct snapshot *snapshot, struct text key);
+/* The snapshot's own copy of the key, or NULL. */
+const struct key *snapshot_find(const struct snapshot *snapshot, struct text key);
 
 /* Encodes a snapshot piece by piece, for a checkpoint. replica_apply reads the pieces back. */
 struct snapshot_writer {

@@ -6,11 +6,10 @@ static struct moments *moments_by_id(struct delta *delta, uint32_t id)
 {
     vec_extend(&delta->positions, (size_t)id + 1);
     if (delta->positions.at[id] == 0) {
-        vec_push(&delta->ids, id);
-        vec_push(&delta->by_id, MOMENTS_EMPTY);
-        delta->positions.at[id] = (uint32_t)delta->ids.count;
+        *chunks_add_id(&delta->by_id, id) = MOMENTS_EMPTY;
+        delta->positions.at[id] = (uint32_t)chunks_count_ids(&delta->by_id);
     }
-    return &delta->by_id.at[delta->positions.at[id] - 1];
+    return chunks_moments(&delta->by_id, delta->positions.at[id] - 1);
 }
 
 static struct moments *moments_by_key(struct delta *delta, struct text text, uint32_t hash)
@@ -19,16 +18,16 @@ static struct moments *moments_by_key(struct delta *delta, struct text text, uin
     if (at == NO_ID) {
         at = (uint32_t)delta->keys.count;
         vec_push(&delta->keys, key_place(must_alloc(key_bytes(text)), text, at));
-        vec_push(&delta->by_key, MOMENTS_EMPTY);
+        *chunks_add_id(&delta->by_key, NO_ID) = MOMENTS_EMPTY;
         index_insert(&delta->index, delta->keys.at[at], hash);
     }
-    return &delta->by_key.at[at];
+    return chunks_moments(&delta->by_key, at);
 }
 
 static void prefetch_id(const struct delta *delta, uint32_t id)
 {
     if (id < delta->positions.count && delta->positions.at[id]) {
-        const struct moments *moments = &delta->by_id.at[delta->positions.at[id] - 1];
+        const struct moments *moments = chunks_moments(&delta->by_id, delta->positions.at[id] - 1);
         __builtin_prefetch(moments);
         __builtin_prefetch(&moments->last);
     }
@@ -77,11 +76,11 @@ void delta_resolve(struct delta *delta, const struct index *replica)
         uint32_t id = index_find(replica, text, index_hash(text));
         if (id == NO_ID)
             continue;
-        /* What came under the key is the older side. */
+        struct moments *older = chunks_moments(&delta->by_key, i);
         struct moments *newer = moments_by_id(delta, id);
-        moments_combine(&delta->by_key.at[i], newer);
-        *newer = delta->by_key.at[i];
-        delta->by_key.at[i] = MOMENTS_EMPTY;
+        moments_combine(older, newer);
+        *newer = *older;
+        *older = MOMENTS_EMPTY;
     }
 }
 
@@ -91,71 +90,55 @@ void delta_unresolve(struct delta *delta, const struct key *key)
         return;
     uint32_t at = delta->positions.at[key->id] - 1;
     struct text text = key_view(key);
-    moments_combine(moments_by_key(delta, text, index_hash(text)), &delta->by_id.at[at]);
-    delta->ids.at[at] = delta->ids.at[--delta->ids.count];
-    delta->by_id.at[at] = delta->by_id.at[--delta->by_id.count];
-    delta->positions.at[delta->ids.at[at]] = at + 1;
+    moments_combine(moments_by_key(delta, text, index_hash(text)),
+                    chunks_moments(&delta->by_id, at));
+    delta->positions.at[chunks_remove_id(&delta->by_id, at)] = at + 1;
     delta->positions.at[key->id] = 0;
 }
 
-static void encode_ids(const struct delta *delta, struct pieces *out)
+static void encode(struct chunks *chunks, struct pieces *out)
 {
-    const size_t most = PIECE_TARGET_BYTES / sizeof(struct moments);
-    for (size_t done = 0; done < delta->ids.count; done += most) {
-        Piece__Part part = PIECE__PART__INIT;
-        part.n_ids = size_min(delta->ids.count - done, most);
-        part.ids = delta->ids.at + done;
-        part.n_moments = part.n_ids * MOMENTS_DOUBLES;
-        part.moments = (double *)(delta->by_id.at + done);
+    for (size_t i = 0; i < chunks->count; i++) {
+        Piece__Part part = chunk_part(&chunks->at[i]);
         vec_push(out, piece_pack(PIECE_PART, &part));
+        chunk_free(&chunks->at[i]);
     }
+    vec_free(chunks);
 }
 
-static void encode_keys(struct delta *delta, struct pieces *out)
+/* Those that are left with samples, and frees them all. */
+static struct chunks take_keys(struct delta *delta)
 {
-    VEC(char) keys = {0};
-    size_t count = 0;
-    for (size_t i = 0; i < delta->keys.count; i++) {
-        if (!moments_are_empty(&delta->by_key.at[i])) {
-            vec_append(&keys, delta->keys.at[i]->data, delta->keys.at[i]->size + (size_t)1);
-            delta->by_key.at[count++] = delta->by_key.at[i];
-        }
-        bool full = keys.count + count * sizeof(struct moments) >= PIECE_TARGET_BYTES;
-        if (count > 0 && (full || i + 1 == delta->keys.count)) {
-            Piece__Part part = PIECE__PART__INIT;
-            part.keys = (ProtobufCBinaryData){keys.count, (uint8_t *)keys.at};
-            part.n_moments = count * MOMENTS_DOUBLES;
-            part.moments = (double *)delta->by_key.at;
-            vec_push(out, piece_pack(PIECE_PART, &part));
-            keys.count = count = 0;
-        }
-    }
-    vec_free(&keys);
-}
-
-/* Keeps `positions`, so that a round costs in proportion to the change, not to the series. */
-static void clear(struct delta *delta)
-{
-    for (size_t i = 0; i < delta->ids.count; i++)
-        delta->positions.at[delta->ids.at[i]] = 0;
-    for (size_t i = 0; i < delta->keys.count; i++)
-        free(delta->keys.at[i]);
-    vec_free(&delta->ids);
-    vec_free(&delta->by_id);
-    vec_free(&delta->keys);
-    vec_free(&delta->by_key);
+    struct chunks keyed = {0};
     index_free(&delta->index);
+    for (size_t i = 0; i < delta->keys.count; i++) {
+        const struct moments *moments = chunks_moments(&delta->by_key, i);
+        if (!moments_are_empty(moments))
+            *chunks_add_key(&keyed, key_view(delta->keys.at[i])) = *moments;
+        free(delta->keys.at[i]);
+        if ((i + 1) % CHUNK_SERIES == 0)
+            chunk_free(&delta->by_key.at[i / CHUNK_SERIES]);
+    }
+    chunks_free(&delta->by_key);
+    vec_free(&delta->keys);
+    return keyed;
 }
 
 void delta_encode(struct delta *delta, struct pieces *out)
 {
-    encode_ids(delta, out);
-    encode_keys(delta, out);
-    clear(delta);
+    /* Keeps `positions`, so that a round costs in proportion to the change, not to the series. */
+    for (size_t i = 0; i < delta->by_id.count; i++)
+        for (size_t place = 0; place < delta->by_id.at[i].ids.count; place++)
+            delta->positions.at[delta->by_id.at[i].ids.at[place]] = 0;
+    encode(&delta->by_id, out);
+    struct chunks keyed = take_keys(delta);
+    encode(&keyed, out);
 }
 
 void delta_free(struct delta *delta)
 {
-    clear(delta);
+    struct chunks keyed = take_keys(delta);
+    chunks_free(&keyed);
+    chunks_free(&delta->by_id);
     vec_free(&delta->positions);
 }

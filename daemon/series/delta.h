@@ -2,17 +2,16 @@
  * yet. Ids are those of the replica whose index is passed in. All zero is empty. */
 #pragma once
 
+#include "daemon/series/chunk.h"
 #include "daemon/series/index.h"
-#include "daemon/series/piece.h"
 
 struct delta {
-    VEC(uint32_t) positions; /* by id: its place in `ids` plus one, or 0 */
-    VEC(uint32_t) ids;
-    VEC(struct moments) by_id;
+    VEC(uint32_t) positions; /* by id: its place in `by_id` plus one, or 0 */
+    struct chunks by_id;
 
     struct index index;
     VEC(struct key *) keys;
-    VEC(struct moments) by_key;
+    struct chunks by_key; /* in the order of `keys`; their ids mean nothing */
 };
 
 /* Combines a Part, as the newer side. */

@@ -44,11 +44,22 @@ void index_insert(struct index *index, const struct key *key, uint32_t hash)
     index->count++;
 }
 
+static uint32_t place_of(const struct index *index, const struct key *key)
+{
+    uint32_t at = index_hash(key_view(key)) & index->mask;
+    while (index->entries[at].key != key)
+        at = (at + 1) & index->mask;
+    return at;
+}
+
+void index_replace(struct index *index, const struct key *key, const struct key *copy)
+{
+    index->entries[place_of(index, key)].key = copy;
+}
+
 void index_remove(struct index *index, const struct key *key)
 {
-    uint32_t mask = index->mask, gap = index_hash(key_view(key)) & mask;
-    while (index->entries[gap].key != key)
-        gap = (gap + 1) & mask;
+    uint32_t mask = index->mask, gap = place_of(index, key);
     /* Moving later entries back leaves no tombstones, so churn does not slow lookups. */
     for (uint32_t at = (gap + 1) & mask; index->entries[at].key; at = (at + 1) & mask) {
         if (((at - index->entries[at].hash) & mask) >= ((at - gap) & mask)) {

@@ -95,6 +95,9 @@ static inline uint32_t index_prefetch_key(const struct index *index, uint32_t ha
 void index_insert(struct index *index, const struct key *key, uint32_t hash);
 void index_remove(struct index *index, const struct key *key);
 
+/* Puts another copy of the key in its place, under the same id. */
+void index_replace(struct index *index, const struct key *key, const struct key *copy);
+
 /* Doubles its places. Inserting does so when it must. */
 void index_grow(struct index *index);
 void index_free(struct index *index);

@@ -2,23 +2,6 @@
 
 #include <inttypes.h>
 
-/* Takes about PIECE_TARGET_BYTES of series off the front of `rest`. */
-static struct piece *take_part(Piece__Part *rest)
-{
-    Piece__Part part = *rest;
-    part.keys.len = part.n_moments = 0;
-    while (part.n_moments < rest->n_moments &&
-           part.keys.len + part.n_moments * sizeof(double) < PIECE_TARGET_BYTES) {
-        part.keys.len += strlen((const char *)part.keys.data + part.keys.len) + 1;
-        part.n_moments += MOMENTS_DOUBLES;
-    }
-    rest->keys.data += part.keys.len;
-    rest->keys.len -= part.keys.len;
-    rest->moments += part.n_moments;
-    rest->n_moments -= part.n_moments;
-    return piece_pack(PIECE_PART, &part);
-}
-
 static void put_mark(struct db *db, const struct stream_mark *mark)
 {
     if (mark->forget) {
@@ -35,10 +18,11 @@ static void put_mark(struct db *db, const struct stream_mark *mark)
 size_t journal_add(struct db *db, const struct seal *seal, uint64_t number)
 {
     size_t bytes = 0;
-    Piece__Part rest = seal_part(seal);
-    for (uint64_t place = 0; rest.n_moments > 0 && !db->code; place++) {
-        struct piece *part = take_part(&rest);
-        shelf_put(db, (struct position){SHELF_JOURNAL, number, place, rest.n_moments == 0}, part);
+    struct changes_cursor cursor = {.changes = &seal->changes};
+    for (uint64_t place = 0; cursor.done < seal->changes.count && !db->code; place++) {
+        struct piece *part = changes_pack(&cursor, PIECE_TARGET_BYTES);
+        bool is_last = cursor.done == seal->changes.count;
+        shelf_put(db, (struct position){SHELF_JOURNAL, number, place, is_last}, part);
         bytes += part->size;
         piece_release(part);
     }

@@ -22,7 +22,7 @@ struct store_hooks {
     void (*committed)(void *context, struct seal *seal, uint64_t number);
     /* All seals given before the barrier are committed, or the disk is failing. */
     void (*barrier_passed)(void *context);
-    /* These take over the piece, and stand for node_delta, node_loaded and so on. */
+    /* These take over the piece, and stand for node_replayed, node_loaded and so on. */
     void (*replayed)(void *context, size_t store, uint64_t number, struct piece *part);
     void (*loaded)(void *context, struct piece *piece);
     void (*stored)(void *context);

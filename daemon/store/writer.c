@@ -118,7 +118,7 @@ static bool lane_report(struct writer *writer, struct lane *lane, bool written)
 static bool has_content(const struct writer *writer)
 {
     for (size_t i = 0; i < writer->seals.count; i++)
-        if (writer->seals.at[i]->moments.count > 0 || writer->seals.at[i]->marks.count > 0)
+        if (writer->seals.at[i]->changes.count > 0 || writer->seals.at[i]->marks.count > 0)
             return true;
     return false;
 }
@@ -131,7 +131,7 @@ static bool write_seals(struct writer *writer, struct error *error)
     db_begin(own(writer));
     for (size_t i = 0; i < writer->seals.count; i++) {
         const struct seal *seal = writer->seals.at[i];
-        bytes += journal_add(own(writer), seal, seal->moments.count ? ++last : 0);
+        bytes += journal_add(own(writer), seal, seal->changes.count ? ++last : 0);
     }
     if (!db_commit(own(writer), error))
         return false;
@@ -152,7 +152,7 @@ void writer_commit(struct writer *writer)
     for (size_t i = 0; i < writer->seals.count; i++) {
         struct seal *seal = writer->seals.at[i];
         writer->hooks.committed(writer->hooks.context, seal,
-                                seal->moments.count ? ++writer->last : 0);
+                                seal->changes.count ? ++writer->last : 0);
     }
     writer->seals.count = 0;
 }

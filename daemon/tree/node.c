@@ -147,7 +147,13 @@ void node_receive(struct node *node, int from, struct piece *piece)
     piece_release(piece);
 }
 
-void node_delta(struct node *node, size_t store, uint64_t number, const Piece__Part *part)
+void node_committed(struct node *node, uint64_t number, struct changes *changes)
+{
+    changes_move(changes, &node->pending, &node->replica);
+    node->journals.at[0].merged = number;
+}
+
+void node_replayed(struct node *node, size_t store, uint64_t number, const Piece__Part *part)
 {
     delta_add(&node->pending, part, &node->replica.index);
     node->journals.at[store].merged = number;

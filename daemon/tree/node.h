@@ -5,6 +5,7 @@
  * tests/sim drives thousands of nodes in one process. */
 #pragma once
 
+#include "daemon/ingest/changes.h"
 #include "daemon/tree/work.h"
 
 /* An epoch's number is its generation, then this many bits of sequence. */
@@ -46,10 +47,12 @@ bool node_next_work(struct node *node, struct work *work);
 
 void node_receive(struct node *node, int from, struct piece *piece);
 
-/* A committed delta of one of this node's stores. One delta may come as several Parts. */
-void node_delta(struct node *node, size_t store, uint64_t number, const Piece__Part *part);
+/* The delta `number` of this node's own store. It frees `changes`. */
+void node_committed(struct node *node, uint64_t number, struct changes *changes);
 void node_sealed(struct node *node);
 
+/* One of the Parts of a delta in a store's journal. */
+void node_replayed(struct node *node, size_t store, uint64_t number, const Piece__Part *part);
 void node_loaded(struct node *node, struct piece *piece);
 void node_stored(struct node *node);
 void node_compacted(struct node *node);

@@ -36,7 +36,7 @@ struct neighbour {
 struct journal {
     uint64_t store;
     bool durable;
-    uint64_t merged;      /* the last delta given to node_delta */
+    uint64_t merged;      /* the last delta given to the node */
     uint64_t contributed; /* the last one sent up */
     uint64_t trimmed;
     /* Trim up to `delta` once every keeper has `epoch`. */

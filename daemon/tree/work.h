@@ -6,7 +6,7 @@
 enum work_kind {
     /* Send `piece` to `rank`. Pieces between two ranks keep their order. */
     WORK_SEND,
-    /* Seal every worker's delta. Give node_delta all that is committed by then, and call
+    /* Seal every worker's delta. Give node_committed all that is committed by then, and call
      * node_sealed. A failing disk does not hold this up. */
     WORK_SEAL,
     /* Answer from `snapshot` from now on. After the first, take samples. */
@@ -35,7 +35,7 @@ enum work_kind {
     /* Every store records the Settlement in the Plan `piece`. All drop their checkpoints and logs,
      * except store 0 if `number` is 1: this node is a keeper. */
     WORK_SETTLE,
-    /* Give node_delta the journal of `store` above the delta `number`. */
+    /* Give node_replayed the journal of `store` above the delta `number`. */
     WORK_REPLAY,
     /* Store 0 logs the epoch `number`: `pieces`. A Roster among them replaces the stored one. */
     WORK_LOG,

@@ -23,7 +23,7 @@ def measure_growth(history: str, seconds: float, target: int) -> bool:
         node = cluster.wait_ready()[0]
         before = measure.resident_bytes(node.pid, "VmRSS")
         most_buckets = 0
-        with Pusher(node, range(SERIES)) as pusher:
+        with Pusher(node, range(SERIES), draws=7) as pusher:
             end = time.monotonic() + seconds
             while time.monotonic() < end:
                 pusher.push_all()

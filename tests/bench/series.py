@@ -1,5 +1,6 @@
 """Many series with 40-byte keys, pushed cheaply from frames that are encoded once."""
 
+import random
 from functools import cache
 from typing import Any, Sequence
 
@@ -29,24 +30,28 @@ def _defines(numbers: range) -> bytes:
 
 
 @cache
-def _columns(count: int) -> Sequence[bytes]:
-    """Batches without their numbers."""
+def _columns(count: int, seed: int) -> Sequence[bytes]:
+    """Batches without their numbers. The values use all their bits, so none is stored short."""
+    draw = random.Random(seed).uniform
     chunks = [range(count)[at:at + CHUNK] for at in range(0, count, CHUNK)]
-    return [pb.Batch(ids=ids, values=ids).SerializeToString() for ids in chunks]
+    return [pb.Batch(ids=ids, values=[draw(0, 700) for _ in ids]).SerializeToString()
+            for ids in chunks]
 
 
 class Pusher(Client):
-    """A connection that has defined the series with these numbers."""
+    """A connection that has defined the series with these numbers. Its values repeat after
+    `draws` pushes."""
 
-    def __init__(self, node: Node, numbers: range) -> None:
+    def __init__(self, node: Node, numbers: range, draws: int = 1) -> None:
         super().__init__(node)
         self.count = len(numbers)
+        self.draws = draws
         self.pushes = 0
         self.socket.sendall(_defines(numbers))
 
     def push_all(self) -> None:
         """One sample to each series, acknowledged."""
-        for columns in _columns(self.count):
+        for columns in _columns(self.count, self.pushes % self.draws):
             self.last_batch += 1
             batch = pb.Batch(number=self.last_batch).SerializeToString() + columns
             size = bytes([len(batch) & 127 | 128, len(batch) >> 7 & 127 | 128, len(batch) >> 14])

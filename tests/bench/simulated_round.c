@@ -118,7 +118,7 @@ static void run_round(uint64_t number, const Piece__Part *part)
     now.us += INT64_C(1000) * INTERVAL_MS;
     now.unix_ms += INTERVAL_MS;
     for (int rank = 0; rank < size; rank++) {
-        node_delta(ranks[rank].node, 0, number, part);
+        node_replayed(ranks[rank].node, 0, number, part);
         node_health(ranks[rank].node, number * series, 0, false);
         memset(&ranks[rank].round, 0, sizeof ranks[rank].round);
     }

@@ -17,9 +17,10 @@ struct connection {
 static void commit(struct connection *connection)
 {
     struct seal *seal = intake_seal(&connection->intake);
-    for (size_t i = 0; i < seal->moments.count; i++)
-        assert(seal->moments.at[i].count.hi > 0 && isfinite(seal->moments.at[i].mean.hi) &&
-               isfinite(seal->moments.at[i].m2.hi) && seal->moments.at[i].m2.hi >= 0);
+    struct changes_cursor cursor = {.changes = &seal->changes};
+    for (const struct moments *got; (got = changes_next(&cursor, &(struct text){0}));)
+        assert(got->count.hi > 0 && isfinite(got->mean.hi) && isfinite(got->m2.hi) &&
+               got->m2.hi >= 0);
     for (size_t i = 0; i < seal->marks.count; i++)
         session_committed(&seal->marks.at[i], &connection->streams, 0);
     seal_free(seal);
@@ -66,7 +67,7 @@ static void receive(struct connection *connection, const uint8_t *data, size_t s
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct snapshot snapshot = {.max_series = 3};
+    static struct snapshot snapshot = {.max_series = 3};
     struct connection connection = {.intake = {.fold = fold_choose("auto"), .snapshot = &snapshot}};
     streams_init(&connection.streams);
     connection.session = session_open(&connection.streams, &connection.intake, &connection, 0, 1);

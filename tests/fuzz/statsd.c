@@ -28,8 +28,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     receiver_close(pieces);
     assert(receivers_agree(whole, pieces) ||
            (!whole->statsd.absolute_gauges && may_set_a_negative_gauge(input)));
-    for (size_t i = 0; i < whole->seal->moments.count; i++)
-        assert(isfinite(whole->seal->moments.at[i].m2.hi));
+    struct changes_cursor cursor = {.changes = &whole->seal->changes};
+    for (const struct moments *got; (got = changes_next(&cursor, &(struct text){0}));)
+        assert(isfinite(got->m2.hi));
     receiver_free(whole);
     receiver_free(pieces);
 

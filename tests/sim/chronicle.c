@@ -288,7 +288,7 @@ bool chronicle_answered(const struct rank *rank, uint64_t token, struct work_res
           result.count, deletion->count);
     char key[16];
     snprintf(key, sizeof key, SHARED_PREFIX "%u", deletion->series);
-    check(!snapshot_has(rank->snapshot, text_of(key)), "%s is there after its delete", key);
+    check(!snapshot_find(rank->snapshot, text_of(key)), "%s is there after its delete", key);
     return true;
 }
 

@@ -107,13 +107,12 @@ static void commit_mark(struct disk *disk, const struct stream_mark *mark)
 
 void disk_commit(struct disk *disk, const struct seal *seal)
 {
-    disk->last += seal->moments.count > 0;
+    disk->last += seal->changes.count > 0;
     if (!disk->durable)
         return;
-    if (seal->moments.count > 0) {
-        Piece__Part part = seal_part(seal);
-        vec_push(&disk->journal, piece_pack(PIECE_PART, &part));
-    }
+    struct changes_cursor cursor = {.changes = &seal->changes};
+    if (seal->changes.count > 0)
+        vec_push(&disk->journal, changes_pack(&cursor, SIZE_MAX));
     for (size_t i = 0; i < seal->marks.count; i++)
         commit_mark(disk, &seal->marks.at[i]);
 }

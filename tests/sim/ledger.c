@@ -110,9 +110,9 @@ static struct batch *batch_of_key(const struct ledger *ledger, const char *key)
 
 void ledger_committed(struct world *world, const struct disk *disk, const struct seal *seal)
 {
-    const char *keys = seal->keys.at;
-    for (size_t i = 0; i < seal->moments.count; i++) {
-        const char *key = keys_next(&keys).data;
+    struct changes_cursor cursor = {.changes = &seal->changes};
+    for (struct text text; changes_next(&cursor, &text);) {
+        const char *key = text.data;
         struct batch *batch = batch_of_key(world->ledger, key);
         if (!batch)
             continue;
@@ -126,9 +126,9 @@ void ledger_committed(struct world *world, const struct disk *disk, const struct
 
 void ledger_answered(struct world *world, const struct seal *seal)
 {
-    const char *keys = seal->keys.at;
-    for (size_t i = 0; i < seal->moments.count; i++) {
-        struct batch *batch = batch_of_key(world->ledger, keys_next(&keys).data);
+    struct changes_cursor cursor = {.changes = &seal->changes};
+    for (struct text key; changes_next(&cursor, &key);) {
+        struct batch *batch = batch_of_key(world->ledger, key.data);
         if (batch) {
             batch->answered = ++world->ledger->acknowledgements;
             batch->answered_job = world->job.number;

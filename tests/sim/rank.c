@@ -34,11 +34,11 @@ static void publish(struct rank *rank, struct snapshot *snapshot)
         check(snapshot->epoch == before->epoch + 1 && snapshot->clock_ms >= before->clock_ms,
               "rank %d skipped an epoch, or its clock went back", rank->number);
     rank->snapshot = snapshot_hold(snapshot);
-    snapshot_release(before);
     rank->most_state_bytes = size_max(rank->most_state_bytes, snapshot_bytes(snapshot));
     rank->world->job.serving += !before;
     ledger_published(rank);
     workers_publish(rank);
+    snapshot_release(before);
     answer_questions(rank);
     if (!before)
         clients_connect(rank);

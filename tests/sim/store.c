@@ -53,7 +53,6 @@ static void pass_barrier(struct rank *rank)
 
 static void answer_seals(struct world *world, const struct event *event)
 {
-    (void)world;
     struct rank *rank = event->rank;
     struct model_store *store = &rank->store;
     for (size_t i = 0; i < store->written; i++) {
@@ -62,9 +61,9 @@ static void answer_seals(struct world *world, const struct event *event)
             pass_barrier(rank);
             continue;
         }
-        Piece__Part part = seal_part(seal);
-        if (seal->moments.count > 0)
-            node_delta(rank->node, 0, ++store->answered, &part);
+        ledger_answered(world, seal);
+        if (seal->changes.count > 0)
+            node_committed(rank->node, ++store->answered, &seal->changes);
         workers_committed(rank, seal);
     }
     vec_remove(&store->seals, 0, store->written);
@@ -172,7 +171,7 @@ static bool replay(struct rank *rank, const struct work *work, size_t step)
     if (number > disk->last)
         return true;
     Piece__Part *part = piece_unpack(disk->journal.at[number - disk->trimmed - 1]);
-    node_delta(rank->node, work->store, number, part);
+    node_replayed(rank->node, work->store, number, part);
     message_free(part);
     REACH(rank->world, REPLAYED);
     REACHED(rank->world, ADOPTED_JOURNAL) += work->store > 0;

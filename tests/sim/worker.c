@@ -191,7 +191,6 @@ void connection_free(struct connection *connection)
 
 void workers_committed(struct rank *rank, struct seal *seal)
 {
-    ledger_answered(rank->world, seal);
     for (size_t i = 0; i < seal->marks.count; i++) {
         const struct stream_mark *mark = &seal->marks.at[i];
         struct connection *connection = session_committed(mark, &rank->streams, now_ms(rank));

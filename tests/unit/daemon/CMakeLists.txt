@@ -1,3 +1,3 @@
-foreach(module cow delta index intake order plan replica session)
+foreach(module cow delta index intake order packed plan replica session)
   add_unit_test(${module}_test core)
 endforeach()

@@ -1,9 +1,9 @@
 #include "daemon/ingest/session.h"
 #include "tests/unit/daemon/core.h"
 
-static const struct snapshot roomy = {.max_series = 1000};
+static struct snapshot roomy = {.max_series = 1000};
 
-static struct intake intake_over(const struct snapshot *snapshot)
+static struct intake intake_over(struct snapshot *snapshot)
 {
     return (struct intake){.fold = fold_choose("auto"), .snapshot = snapshot};
 }
@@ -19,8 +19,9 @@ static uint32_t hold(struct intake *intake, const char *key)
 static struct moments seal_one_series(struct intake *intake)
 {
     struct seal *seal = intake_seal(intake);
-    assert_int_equal(seal->moments.count, 1);
-    struct moments moments = seal->moments.at[0];
+    assert_int_equal(seal->changes.count, 1);
+    struct changes_cursor cursor = {.changes = &seal->changes};
+    struct moments moments = *changes_next(&cursor, &(struct text){0});
     seal_free(seal);
     return moments;
 }
@@ -160,6 +161,152 @@ TEST(removed_series_that_come_back_together_keep_to_max_series)
     replica_free(&replica);
 }
 
+/* One node, whose seals may reach its delta late. */
+struct lone_node {
+    struct replica replica;
+    struct snapshot *snapshot;
+    struct intake intake;
+    struct delta delta;
+};
+
+static void publish(struct lone_node *node, uint64_t sequence)
+{
+    struct snapshot *before = node->snapshot;
+    node->snapshot = replica_publish(&node->replica);
+    intake_set_snapshot(&node->intake, node->snapshot, sequence);
+    snapshot_release(before);
+    replica_collect(&node->replica);
+}
+
+static void apply_seal(struct lone_node *node, struct seal *seal)
+{
+    struct pieces parts = {0};
+    changes_move(&seal->changes, &node->delta, &node->replica);
+    delta_encode(&node->delta, &parts);
+    for (size_t i = 0; i < parts.count; i++)
+        replica_apply(&node->replica, parts.at[i]);
+    pieces_release(&parts);
+    publish(node, seal->sequence + 1);
+    seal_free(seal);
+}
+
+static double sum_of(const struct lone_node *node, const char *key)
+{
+    const struct key *found = snapshot_find(node->snapshot, text_of(key));
+    return found ? snapshot_series(node->snapshot, found->id)->total.sum.hi : 0;
+}
+
+static void lone_node_free(struct lone_node *node)
+{
+    intake_free(&node->intake);
+    delta_free(&node->delta);
+    snapshot_release(node->snapshot);
+    replica_free(&node->replica);
+}
+
+static void add_once(struct lone_node *node, const char *key, double value)
+{
+    uint32_t slot = hold(&node->intake, key);
+    intake_add(&node->intake, slot, value);
+    intake_release(&node->intake, slot);
+}
+
+TEST(a_known_series_goes_by_id_and_is_journalled_by_key)
+{
+    struct lone_node node = {.replica.working.max_series = 9};
+    apply_sample(&node.replica, "known", 0, 1);
+    publish(&node, 0);
+    add_once(&node, "new", 2);
+    add_once(&node, "known", 4);
+    struct seal *seal = intake_seal(&node.intake);
+    assert_int_equal(chunks_count_ids(&seal->changes.by_id), 1);
+    struct piece *piece =
+        changes_pack(&(struct changes_cursor){.changes = &seal->changes}, SIZE_MAX);
+    Piece__Part *part = piece_unpack(piece);
+    assert_int_equal(part->n_ids, 0);
+    assert_int_equal(part->keys.len, sizeof "known\0new");
+    assert_memory_equal(part->keys.data, "known\0new", part->keys.len);
+    assert_double_is(moments_column(part->moments)[0].last, 4);
+    message_free(part);
+    piece_release(piece);
+    apply_seal(&node, seal);
+    assert_double_is(sum_of(&node, "known"), 5);
+    assert_double_is(sum_of(&node, "new"), 2);
+    lone_node_free(&node);
+}
+
+/* Series are removed and their ids taken while they are in slots, idle, changed or sealed. */
+TEST(no_sample_lands_in_the_series_that_took_its_id)
+{
+    enum {
+        KEYS = 12
+    };
+    uint64_t seed = 1;
+    struct lone_node node = {.replica.working.max_series = 100};
+    publish(&node, 0);
+    double applied[KEYS] = {0}, sealed[KEYS] = {0}, folded[KEYS] = {0};
+    struct seal *seal = NULL;
+    for (int step = 0; step < 20000; step++) {
+        uint32_t number = random_below(&seed, KEYS), action = random_below(&seed, 8);
+        const char key[] = {(char)('a' + number), '\0'};
+        const struct key *known = snapshot_find(node.snapshot, text_of(key));
+        if (action < 4) {
+            add_once(&node, key, step);
+            folded[number] += step;
+        } else if (action < 6 && known) {
+            apply_removal(&node.replica, known->id);
+            publish(&node, seal ? seal->sequence : node.intake.sequence);
+            applied[number] = 0;
+        } else if (action >= 6 && seal) {
+            apply_seal(&node, seal);
+            seal = NULL;
+            for (size_t i = 0; i < KEYS; i++)
+                applied[i] += sealed[i];
+        } else if (action >= 6) {
+            seal = intake_seal(&node.intake);
+            memcpy(sealed, folded, sizeof folded);
+            memset(folded, 0, sizeof folded);
+        }
+        assert_double_is(sum_of(&node, key), applied[number]);
+    }
+    assert_in_range(node.intake.slots.count, 1, KEYS);
+    if (seal)
+        seal_free(seal);
+    lone_node_free(&node);
+}
+
+TEST(a_removed_series_with_an_id_needs_a_new_place)
+{
+    struct lone_node node = {.replica.working.max_series = 1};
+    apply_sample(&node.replica, "old", 0, 1);
+    publish(&node, 0);
+    uint32_t slot = hold(&node.intake, "old");
+    intake_add(&node.intake, slot, 1);
+    apply_seal(&node, intake_seal(&node.intake));
+    apply_removal(&node.replica, 0);
+    apply_sample(&node.replica, "new", 0, 1);
+    publish(&node, node.intake.sequence);
+    intake_add(&node.intake, slot, 1);
+    assert_int_equal(refused(&node.intake, REASON(SERIES_LIMIT)), 1);
+    assert_true(intake_is_empty(&node.intake));
+    intake_release(&node.intake, slot);
+    assert_int_equal(node.intake.unadmitted_bytes, 0);
+    lone_node_free(&node);
+}
+
+TEST(a_seal_of_marks_leaves_the_samples_for_the_next)
+{
+    struct intake intake = intake_over(&roomy);
+    intake_add(&intake, hold(&intake, "x"), 3);
+    vec_push(&intake.marks, (struct stream_mark){.stream = 7});
+    struct seal *seal = intake_seal_marks(&intake);
+    assert_int_equal(seal->marks.count, 1);
+    assert_int_equal(seal->changes.count, 0);
+    seal_free(seal);
+    assert_double_is(seal_one_series(&intake).sum.hi, 3);
+    intake_free(&intake);
+}
+
 TEST(matching_names_get_the_node_tag_unless_they_have_one)
 {
     struct arena arena = {0};
@@ -203,7 +350,8 @@ TEST(a_slot_outlives_its_holder_until_its_samples_are_in_a_snapshot)
     intake_set_snapshot(&intake, &roomy, 1);
     assert_int_equal(intake.index.count, 0);
     assert_int_equal(intake.unadmitted_bytes, 0);
-    assert_int_equal(hold(&intake, "y"), slot);
+    intake_release(&intake, hold(&intake, "y"));
+    assert_int_equal(hold(&intake, "z"), slot);
     intake_add(&intake, slot, 5);
     assert_double_is(seal_one_series(&intake).sum.hi, 5);
     intake_free(&intake);
@@ -217,6 +365,10 @@ int main(void)
         cmocka_unit_test(a_summary_without_extremes_leaves_them_and_last_alone),
         cmocka_unit_test(at_max_series_new_ones_are_refused_and_known_ones_go_on),
         cmocka_unit_test(removed_series_that_come_back_together_keep_to_max_series),
+        cmocka_unit_test(a_known_series_goes_by_id_and_is_journalled_by_key),
+        cmocka_unit_test(no_sample_lands_in_the_series_that_took_its_id),
+        cmocka_unit_test(a_removed_series_with_an_id_needs_a_new_place),
+        cmocka_unit_test(a_seal_of_marks_leaves_the_samples_for_the_next),
         cmocka_unit_test(matching_names_get_the_node_tag_unless_they_have_one),
         cmocka_unit_test(a_slot_outlives_its_holder_until_its_samples_are_in_a_snapshot),
     };

@@ -11,10 +11,10 @@ TEST(a_snapshot_does_not_see_later_epochs)
 
     assert_double_is(snapshot_series(old, 0)->total.sum.hi, 1);
     assert_double_is(snapshot_series(new, 0)->total.sum.hi, 3);
-    assert_true(snapshot_has(old, text_of("ab")));
-    assert_false(snapshot_has(old, text_of("a")));
-    assert_true(snapshot_has(new, text_of("a")));
-    assert_false(snapshot_has(new, text_of("abc")));
+    assert_non_null(snapshot_find(old, text_of("ab")));
+    assert_null(snapshot_find(old, text_of("a")));
+    assert_non_null(snapshot_find(new, text_of("a")));
+    assert_null(snapshot_find(new, text_of("abc")));
     snapshot_release(old);
     snapshot_release(new);
     replica_free(&replica);

@@ -2,7 +2,7 @@
 #include "daemon/ingest/session.h"
 #include "tests/unit/daemon/core.h"
 
-static const struct snapshot roomy = {.max_series = 1000};
+static struct snapshot roomy = {.max_series = 1000};
 static struct streams streams;
 static struct intake intake;
 static struct error error;
@@ -74,11 +74,51 @@ TEST(a_bad_batch_or_definition_adds_nothing)
     assert_false(send_batch(session, 1, 0, 1, 1));
     assert_contains(error.text, "2 ids but 1 values");
     assert_false(send_batch(session, 1, 1, 2, 1));
-    assert_contains(error.text, "id 1, which is not defined");
+    assert_contains(error.text, "id 1 is not defined");
     assert_false(send_batch(session, 1, UINT32_MAX, 2, 1));
     assert_true(intake_is_empty(&intake));
     session_close(session, &streams, &intake, 0);
     end();
+}
+
+TEST(an_undefined_id_is_found_at_any_place)
+{
+    const uint32_t undefined[] = {1, INT32_MAX, INT32_MAX + 1u, UINT32_MAX};
+    begin();
+    struct session *session = open_stream(1);
+    uint32_t ids[19] = {0};
+    Welford__Batch batch = WELFORD__BATCH__INIT;
+    batch.number = 1;
+    batch.n_ids = batch.n_values = LENGTH(ids);
+    batch.ids = ids;
+    batch.values = (double[LENGTH(ids)]){0};
+    for (size_t place = 0; place < LENGTH(ids); ids[place++] = 0) {
+        for (size_t i = 0; i < LENGTH(undefined); i++) {
+            ids[place] = undefined[i];
+            assert_false(session_batch(session, &intake, &batch, &error));
+        }
+    }
+    assert_true(session_batch(session, &intake, &batch, &error));
+    session_close(session, &streams, &intake, 0);
+    end();
+}
+
+TEST(samples_find_their_series_whether_or_not_the_slots_are_adjacent)
+{
+    static const char *const seconds[] = {"z", "x"};
+    for (size_t i = 0; i < LENGTH(seconds); i++) {
+        begin();
+        struct session *other = open_stream(1),
+                       *session = session_open(&streams, &intake, &streams, 2, 2);
+        assert_true(define(session, 0, "y") && define(session, 1, seconds[i]));
+        assert_int_equal(session->has_gaps, i);
+        assert_true(send_batch(session, 1, 1, 2, 5));
+        assert_double_is(intake.folds[session->slots.at[0]].sum, 1);
+        assert_double_is(intake.folds[session->slots.at[1]].sum, 5);
+        session_close(other, &streams, &intake, 0);
+        session_close(session, &streams, &intake, 0);
+        end();
+    }
 }
 
 TEST(a_resume_fences_the_old_connection_and_waits_for_its_batches)
@@ -149,6 +189,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_bad_batch_or_definition_adds_nothing),
+        cmocka_unit_test(an_undefined_id_is_found_at_any_place),
+        cmocka_unit_test(samples_find_their_series_whether_or_not_the_slots_are_adjacent),
         cmocka_unit_test(a_resume_fences_the_old_connection_and_waits_for_its_batches),
         cmocka_unit_test(a_stream_that_said_goodbye_is_gone_at_once),
         cmocka_unit_test(an_abandoned_stream_is_forgotten_after_a_day_and_a_held_one_never),

@@ -88,8 +88,8 @@ static uint64_t digest_of(const struct snapshot *snapshot)
         struct time_span span = history_span(history, bucket);
         digest = XXH3_64bits_withSeed(&span, sizeof span, digest);
         for (uint32_t id = 0; id < SERIES; id++) {
-            const struct moments *found = history_find(history, bucket, id);
-            digest = XXH3_64bits_withSeed(found, found ? sizeof *found : 0, digest);
+            struct moments found = history_read(history, bucket, id);
+            digest = XXH3_64bits_withSeed(&found, sizeof found, digest);
         }
     }
     return digest;
@@ -183,7 +183,7 @@ static void check_series(const struct model *model, const struct window *window,
         assert_true(after_ms <= from_ms && from_ms <= to_ms && to_ms <= model->clock_ms);
         /* The open bucket ends with the epoch, and includes it. */
         bool is_open = i + 1 == got->n_buckets &&
-                       history_find(&window->snapshot->history, window->end - 1, id);
+                       history_read(&window->snapshot->history, window->end - 1, id).count.hi > 0;
         left -= check_span(model, series, from_ms, to_ms - !is_open, got->buckets[i]);
         after_ms = to_ms;
     }
@@ -310,14 +310,14 @@ TEST(a_bucket_of_many_pieces_is_read_back_and_shrinks_with_its_series)
     assert_int_equal(history->closed_count, 2);
     assert_int_equal(history->closed[1].stored_count, 1);
     for (uint32_t id = 0; id < COUNT; id++)
-        assert_double_is(history_find(history, 0, id)->last, id);
+        assert_double_is(history_read(history, 0, id).last, id);
     Piece__Removed removed = PIECE__REMOVED__INIT;
     removed.n_ids = COUNT - 2;
     removed.ids = ids;
     log_piece(&model, piece_pack(PIECE_REMOVED, &removed));
     assert_int_equal(history->closed[0].stored_count, 2);
-    assert_null(history_find(history, 0, COUNT - 3));
-    assert_double_is(history_find(history, 0, COUNT - 2)->last, COUNT - 2);
+    assert_double_is(history_read(history, 0, COUNT - 3).count.hi, 0);
+    assert_double_is(history_read(history, 0, COUNT - 2).last, COUNT - 2);
     model_free(&model);
 }
 

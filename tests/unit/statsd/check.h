@@ -8,10 +8,11 @@
 
 static inline const struct moments *series_of(const struct receiver *receiver, const char *series)
 {
-    const char *key = receiver->seal->keys.at;
-    for (size_t i = 0; i < receiver->seal->moments.count; i++, key += strlen(key) + 1)
-        if (strcmp(KEY_EXCERPT(text_of(key)), series) == 0)
-            return &receiver->seal->moments.at[i];
+    struct changes_cursor cursor = {.changes = &receiver->seal->changes};
+    struct text key;
+    for (const struct moments *moments; (moments = changes_next(&cursor, &key));)
+        if (strcmp(KEY_EXCERPT(key), series) == 0)
+            return moments;
     fail_msg("no series %s", series);
     return NULL;
 }

@@ -66,12 +66,13 @@ static struct text bits_of(const struct moments *moments)
     return (struct text){(const char *)moments, sizeof *moments};
 }
 
-static bool has_series(const struct seal *seal, const char *key, const struct moments *moments)
+static bool has_series(const struct seal *seal, struct text key, const struct moments *moments)
 {
-    const char *at = seal->keys.at;
-    for (size_t i = 0; i < seal->moments.count; i++, at += strlen(at) + 1)
-        if (strcmp(at, key) == 0)
-            return text_equal(bits_of(&seal->moments.at[i]), bits_of(moments));
+    struct changes_cursor cursor = {.changes = &seal->changes};
+    struct text other;
+    for (const struct moments *found; (found = changes_next(&cursor, &other));)
+        if (text_equal(other, key))
+            return text_equal(bits_of(found), bits_of(moments));
     return false;
 }
 
@@ -84,12 +85,13 @@ bool receivers_agree(struct receiver *a, struct receiver *b)
 {
     receiver_seal(a);
     receiver_seal(b);
-    bool same = a->spoken == b->spoken && a->seal->moments.count == b->seal->moments.count;
+    bool same = a->spoken == b->spoken && a->seal->changes.count == b->seal->changes.count;
     for (unsigned reason = 0; reason < REASON_COUNT; reason++)
         same &= count_refused(a, reason) == count_refused(b, reason);
-    const char *key = a->seal->keys.at;
-    for (size_t i = 0; i < a->seal->moments.count; i++, key += strlen(key) + 1)
-        same &= has_series(b->seal, key, &a->seal->moments.at[i]);
+    struct changes_cursor cursor = {.changes = &a->seal->changes};
+    struct text key;
+    for (const struct moments *moments; (moments = changes_next(&cursor, &key));)
+        same &= has_series(b->seal, key, moments);
     return same;
 }
 

@@ -26,8 +26,8 @@ static struct receiver *take(const char *text)
 static void expect(const char *text, const char *series, double count, double sum, double last)
 {
     struct receiver *receiver = take(text);
-    if (receiver->bad_lines > 0 || receiver->seal->moments.count != 1)
-        fail_msg("%s gives %zu series. %s", text, receiver->seal->moments.count,
+    if (receiver->bad_lines > 0 || receiver->seal->changes.count != 1)
+        fail_msg("%s gives %zu series. %s", text, receiver->seal->changes.count,
                  receiver->latest.text);
     assert_series(receiver, series, count, sum, last);
     receiver_free(receiver);
@@ -42,7 +42,7 @@ static void expect_refusal(const char *line, reason_t reason, const char *messag
     if (receiver->bad_lines != 1 || refused_for(receiver, reason) != 1)
         fail_msg("%s is not refused once for its reason. %s", line, receiver->latest.text);
     assert_contains(receiver->latest.text, message);
-    assert_int_equal(receiver->seal->moments.count, 1);
+    assert_int_equal(receiver->seal->changes.count, 1);
     assert_series(receiver, "t", 2, 3, 2);
     receiver_free(receiver);
 }
@@ -278,7 +278,7 @@ TEST(messages_that_run_together_are_parted_where_only_one_reading_fits)
     struct receiver *receiver = take("t:1|msu:al|st:NaN|mst:2|ms|@0.25t:4|ms|@0.55xx:1|ct:8|ms");
     assert_int_equal(receiver->bad_lines, 5);
     assert_contains(receiver->latest.text, "runs into the next name");
-    assert_int_equal(receiver->seal->moments.count, 1);
+    assert_int_equal(receiver->seal->changes.count, 1);
     assert_series(receiver, "t", 2, 9, 8);
     receiver_free(receiver);
 }

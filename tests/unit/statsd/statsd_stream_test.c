@@ -61,7 +61,7 @@ TEST(a_stream_cut_at_random_bytes_gives_the_same_bits_as_the_whole)
         receiver_close(cut);
         if (!receivers_agree(whole, cut))
             fail_msg("the seed %d gives two results", (int)first);
-        assert_true(whole->seal->moments.count > 40 && whole->bad_lines > 40);
+        assert_true(whole->seal->changes.count > 40 && whole->bad_lines > 40);
         receiver_free(whole);
         receiver_free(cut);
         vec_free(&bytes);

@@ -194,9 +194,8 @@ struct seal *rig_seal(size_t series, double value, uint64_t stream, uint64_t bat
     struct seal *seal = must_zalloc(sizeof *seal);
     for (size_t i = 0; i < series; i++) {
         char key[32];
-        size_t size = (size_t)snprintf(key, sizeof key, "s%zu", i) + 1;
-        vec_append(&seal->keys, key, size);
-        vec_push(&seal->moments, moments_of_sample(value, 1));
+        snprintf(key, sizeof key, "s%zu", i);
+        *changes_add_key(&seal->changes, text_of(key)) = moments_of_sample(value, 1);
     }
     if (stream)
         vec_push(&seal->marks, (struct stream_mark){stream, batch, .refused = 10 * batch});
@@ -270,19 +269,15 @@ static void apply(struct piece *piece)
 struct snapshot *rig_snapshot(uint64_t epoch, size_t series)
 {
     struct seal *seal = rig_seal(series, (double)epoch, 0, 0);
-    Piece__Part part = seal_part(seal);
-    VEC(uint32_t) ids = {0};
-    const char *keys = seal->keys.at;
-    for (uint32_t id = 0; id < size_min(series, rig.source.working.series_count); id++) {
-        vec_push(&ids, id);
-        part.keys.len -= keys_next(&keys).size + 1;
-    }
-    part.keys.data = (uint8_t *)keys;
-    part.ids = ids.at;
-    part.n_ids = ids.count;
-    apply(piece_pack(PIECE_PART, &part));
+    struct delta delta = {0};
+    struct pieces parts = {0};
+    changes_move(&seal->changes, &delta, &rig.source);
+    delta_encode(&delta, &parts);
+    for (size_t i = 0; i < parts.count; i++)
+        apply(parts.at[i]);
     apply(rig_piece(PIECE_ROSTER, "first roster"));
-    vec_free(&ids);
+    vec_free(&parts);
+    delta_free(&delta);
     seal_free(seal);
     rig.source.working.epoch = epoch;
     return replica_publish(&rig.source);

@@ -1,0 +1,67 @@
+#include "daemon/replica/packed.h"
+
+#define FIELDS (sizeof(struct moments) / sizeof(double))
+
+struct packed {
+    uint8_t widths[FIELDS];
+    uint8_t record_bytes;
+    char records[];
+};
+
+union fields {
+    struct moments moments;
+    double values[FIELDS];
+    uint64_t bits[FIELDS];
+};
+
+static struct packed layout_of(const struct moments *moments, size_t count)
+{
+    uint64_t set[FIELDS] = {0}, lost[FIELDS] = {0};
+    for (size_t i = 0; i < count; i++) {
+        union fields wide = {moments[i]}, narrow;
+        for (size_t field = 0; field < FIELDS; field++) {
+            narrow.values[field] = (float)wide.values[field];
+            set[field] |= wide.bits[field];
+            lost[field] |= wide.bits[field] ^ narrow.bits[field];
+        }
+    }
+    struct packed layout = {0};
+    for (size_t field = 0; field < FIELDS; field++) {
+        layout.widths[field] = lost[field] ? sizeof(double) : set[field] ? sizeof(float) : 0;
+        layout.record_bytes += layout.widths[field];
+    }
+    return layout;
+}
+
+const struct packed *packed_new(struct cow *cow, const struct moments *moments, size_t count)
+{
+    struct packed layout = layout_of(moments, count);
+    struct packed *packed = cow_alloc(cow, sizeof layout + count * layout.record_bytes);
+    *packed = layout;
+    char *at = packed->records;
+    for (size_t i = 0; i < count; i++) {
+        union fields fields = {moments[i]};
+        for (size_t field = 0; field < FIELDS; at += layout.widths[field++]) {
+            if (layout.widths[field] == sizeof(double))
+                memcpy(at, &fields.values[field], sizeof(double));
+            else if (layout.widths[field] == sizeof(float))
+                memcpy(at, &(float){(float)fields.values[field]}, sizeof(float));
+        }
+    }
+    return packed;
+}
+
+struct moments packed_read(const struct packed *packed, size_t place)
+{
+    union fields fields;
+    const char *at = packed->records + place * packed->record_bytes;
+    for (size_t field = 0; field < FIELDS; at += packed->widths[field++]) {
+        float narrow = 0;
+        if (packed->widths[field] == sizeof narrow)
+            memcpy(&narrow, at, sizeof narrow);
+        fields.values[field] = narrow;
+        if (packed->widths[field] == sizeof(double))
+            memcpy(&fields.values[field], at, sizeof(double));
+    }
+    return fields.moments;
+}
