@@ -5,6 +5,7 @@
 #include "proto/frame.h"
 
 #define SMALL_FRAME_BYTES (FRAMER_SCRATCH_BYTES / 4)
+#define FIRST_READ_BYTES 4096
 #define TLS_HANDSHAKE "\x16\x03"
 
 static size_t frame_bytes(const char *header)
@@ -19,11 +20,15 @@ char *framer_space(struct framer *framer, char *scratch, size_t *size)
         if (count > 0)
             memcpy(scratch, framer->kept.at, count);
         framer->at = scratch;
-        *size = FRAMER_SCRATCH_BYTES - count;
+        /* One large frame is mostly followed by another, which would be copied from here. */
+        bool expects_large = count < FRAME_HEADER_BYTES && framer->last_bytes > SMALL_FRAME_BYTES;
+        *size = expects_large ? FIRST_READ_BYTES : FRAMER_SCRATCH_BYTES - count;
     } else {
         /* With the next header, so that a run of large frames never leaves this buffer. */
         size_t wanted = frame_bytes(framer->kept.at) + FRAME_HEADER_BYTES;
-        vec_reserve(&framer->kept, size_min(wanted, count + size_max(count, 4096)));
+        size_t earned = size_max(count + size_max(count, FIRST_READ_BYTES),
+                                 framer->last_bytes + FRAME_HEADER_BYTES);
+        vec_reserve(&framer->kept, size_min(wanted, earned));
         framer->at = framer->kept.at;
         *size = size_min(wanted, framer->kept.capacity) - count;
     }
@@ -62,13 +67,13 @@ static bool is_http(struct text start)
 static bool refuse_length(const struct framer *framer, struct error *error)
 {
     struct text start = {framer->at, (size_t)(framer->end - framer->at)};
-    if (!framer->began && memcmp(start.data, TLS_HANDSHAKE, 2) == 0)
+    if (framer->last_bytes == 0 && memcmp(start.data, TLS_HANDSHAKE, 2) == 0)
         return error_set(error, REASON(WRONG_PROTOCOL),
                          "this port speaks Welford's native protocol without TLS");
-    if (!framer->began && is_http(start))
+    if (framer->last_bytes == 0 && is_http(start))
         return error_set(error, REASON(WRONG_PROTOCOL),
                          "this port speaks Welford's native protocol, not HTTP");
-    if (!framer->began && isprint((unsigned char)start.data[0]))
+    if (framer->last_bytes == 0 && isprint((unsigned char)start.data[0]))
         return error_set(error, REASON(WRONG_PROTOCOL),
                          "this port speaks Welford's native protocol, not text such as StatsD");
     return error_set(error, REASON(FRAME_TOO_LARGE), "a frame of %zu bytes; the limit is 4 MiB",
@@ -88,7 +93,7 @@ bool framer_next(struct framer *framer, struct text *message, struct error *erro
     }
     *message = (struct text){framer->at + FRAME_HEADER_BYTES, size - FRAME_HEADER_BYTES};
     framer->at += size;
-    framer->began = true;
+    framer->last_bytes = size;
     return true;
 }
 

@@ -1,6 +1,7 @@
 /* Cuts one connection's bytes into frames. Small frames are read into memory that all connections
  * of a worker share, and only an unfinished one is kept. A large frame is read straight into a
- * buffer of its own, which grows with the bytes that really arrive. All zero is empty. */
+ * buffer of its own, which starts no larger than the frame before and grows with the bytes that
+ * really arrive. All zero is empty. */
 #pragma once
 
 #include "daemon/base/alloc.h"
@@ -12,7 +13,7 @@
 struct framer {
     VEC(char) kept;
     const char *at, *end; /* of the bytes being cut */
-    bool began;           /* a frame was seen, so this is the native protocol */
+    size_t last_bytes;    /* of the frame before; once there is one, this is the native protocol */
 };
 
 /* Where to put the next bytes. `scratch` has FRAMER_SCRATCH_BYTES. */

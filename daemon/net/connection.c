@@ -82,13 +82,15 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
         connection->ration.heard = !connection->doubted;
         connection->protocol->received(connection, (size_t)size);
     }
+    if (size >= 0)
+        ration_count_read(connection, (size_t)size, (size_t)size < space->len);
 }
 
 void connection_update_reading(struct connection *connection)
 {
     if (connection->state == CONNECTION_CLOSING || connection->input_ended)
         return;
-    if (connection->backed_up || connection->ration.starved)
+    if (connection->backed_up || connection->ration.starved || connection->ration.gathering)
         uv_read_stop((uv_stream_t *)&connection->tcp);
     else
         uv_read_start((uv_stream_t *)&connection->tcp, on_space, on_read);
@@ -185,6 +187,7 @@ void connection_transmit(struct connection *connection, const void *data, size_t
 {
     if (connection->state == CONNECTION_CLOSING)
         return;
+    connection->ration.burst_bytes = 0;
     uv_stream_t *stream = (uv_stream_t *)&connection->tcp;
     uv_buf_t rest = {(char *)data, size};
     int written = uv_try_write(stream, &rest, 1);
@@ -207,6 +210,7 @@ void connection_stop_input(struct connection *connection)
     if (connection->state == CONNECTION_OPEN)
         connection->state = CONNECTION_DEAF;
     ration_hold_input(connection, 0, false);
+    ration_end_gathering(connection);
 }
 
 static void on_linger_over(uv_timer_t *timer)

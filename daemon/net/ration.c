@@ -6,6 +6,8 @@
 #define SMALL_READ_BYTES 4096u
 /* From here on, input is read into the connection's own memory. */
 #define BUFFER_BYTES (32u << 10)
+#define BURST_BYTES (512u << 10)
+#define GATHER_MS 2
 #define TURN_US 1000
 #define LONG_TURN_US 100000
 #define MAX_STALLED_TICKS (5000 / WORKER_TICK_MS)
@@ -22,6 +24,8 @@ void rations_init(struct rations *rations, uv_loop_t *loop)
 {
     uv_prepare_init(loop, &rations->next_turn);
     uv_prepare_start(&rations->next_turn, on_next_turn);
+    uv_timer_init(loop, &rations->gather_timer);
+    TAILQ_INIT(&rations->gathering);
     TAILQ_INIT(&rations->holding_input);
     TAILQ_INIT(&rations->starved);
     TAILQ_INIT(&rations->holding_output);
@@ -47,6 +51,37 @@ size_t ration_read_bytes(struct connection *connection)
     ration->read_in_turn = rations->turn;
     bool lacks_memory = must_wait(connection) && ration->input_bytes < BUFFER_BYTES;
     return lacks_memory || spent_us > LONG_TURN_US ? SMALL_READ_BYTES : SIZE_MAX;
+}
+
+void ration_end_gathering(struct connection *connection)
+{
+    if (!connection->ration.gathering)
+        return;
+    connection->ration.gathering = false;
+    TAILQ_REMOVE(&connection->worker->rations.gathering, connection, ration.gathering_link);
+    connection_update_reading(connection);
+}
+
+static void on_gathered(uv_timer_t *timer)
+{
+    struct rations *rations = OWNER_OF(timer, struct rations, gather_timer);
+    while (!TAILQ_EMPTY(&rations->gathering))
+        ration_end_gathering(TAILQ_FIRST(&rations->gathering));
+}
+
+void ration_count_read(struct connection *connection, size_t bytes, bool was_all)
+{
+    struct rations *rations = &connection->worker->rations;
+    struct ration *ration = &connection->ration;
+    ration->burst_bytes += bytes;
+    if (!was_all || ration->burst_bytes < BURST_BYTES || connection->state != CONNECTION_OPEN)
+        return;
+    ration->burst_bytes = 0;
+    ration->gathering = true;
+    if (TAILQ_EMPTY(&rations->gathering))
+        uv_timer_start(&rations->gather_timer, on_gathered, GATHER_MS, 0);
+    TAILQ_INSERT_TAIL(&rations->gathering, connection, ration.gathering_link);
+    connection_update_reading(connection);
 }
 
 static void set_starved(struct connection *connection, bool starved)

@@ -3,6 +3,9 @@
  * libuv would read a busy socket 32 times in a row. Once a turn of the loop has taken a
  * millisecond, each connection gets only one read in it, and in a very long turn a small one.
  *
+ * Waking for each packet of a fast stream would cost as much as folding it. So a connection that
+ * has sent 512 KiB since its last reply, and has been read dry, gathers input for a millisecond.
+ *
  * Past the bound on unfinished input, a connection that needs more memory is not read until it is
  * the oldest, which slows its sender and drops nothing. Only one that leaves its input unfinished
  * while it is being read is refused. Past the bound on unread output, the connection whose output
@@ -20,7 +23,8 @@ struct worker;
 /* A worker's. The lists have the oldest first. */
 struct rations {
     size_t input_bytes, output_bytes;
-    TAILQ_HEAD(, connection) holding_input, starved, holding_output;
+    TAILQ_HEAD(, connection) holding_input, starved, holding_output, gathering;
+    uv_timer_t gather_timer;
     uv_prepare_t next_turn;
     uint64_t turn;
     int64_t first_read_us; /* of this turn; 0 before it */
@@ -28,11 +32,11 @@ struct rations {
 
 /* A connection's. */
 struct ration {
-    size_t input_bytes, output_bytes;
+    size_t input_bytes, output_bytes, burst_bytes;
     uint64_t read_in_turn;
-    bool starved, heard;
+    bool starved, gathering, heard;
     unsigned stalled_ticks, silent_ticks;
-    TAILQ_ENTRY(connection) input_link, starved_link, output_link;
+    TAILQ_ENTRY(connection) input_link, starved_link, output_link, gathering_link;
 };
 
 void rations_init(struct rations *rations, uv_loop_t *loop);
@@ -40,6 +44,10 @@ void rations_tick(struct worker *worker);
 
 /* Call before each read, for the most that it may take. 0 if it must wait for the next turn. */
 size_t ration_read_bytes(struct connection *connection);
+
+/* Call after each read. `was_all` if it left the socket empty. */
+void ration_count_read(struct connection *connection, size_t bytes, bool was_all);
+void ration_end_gathering(struct connection *connection);
 
 /* `is_new` if it finished a frame or a line since the last call. */
 void ration_hold_input(struct connection *connection, size_t bytes, bool is_new);
