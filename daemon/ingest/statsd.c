@@ -1,34 +1,16 @@
-/* A line with one value is looked up by its spelling, and only its value is parsed. Lines go in
- * groups, a pass for each step, so that their latencies and cache misses overlap. Any other line,
- * and one whose spelling is new, goes through the whole grammar. */
+/* A line with one value is looked up by its spelling, and only its value is parsed: the scanner
+ * does both. Any other line, and one whose spelling is new, goes through the whole grammar. */
 #include "daemon/ingest/statsd.h"
 
 #include "daemon/ingest/statsd_run.h"
 
-#define GROUP_LINES 32
-#define GROUP_BYTES 8192 /* its lines start within these */
-#define QUICK_LINE_MAX_BYTES 2048
-#define COPY_BYTES 32
-
 /* More than the cluster can have series, so a gauge that exists keeps its reading. */
 #define READINGS_A_SERIES 2
 
-_Static_assert(COPY_BYTES <= STATSD_PADDING, "a copy reads past the end of a line");
-
 struct item {
     struct text line;
-    const char *value_text;
-    const char *bar; /* NULL unless the line starts NAME:VALUE| with a valid value */
-    double value;
-    struct text spelling; /* empty without a bar */
-    struct spelling *known;
-    uint32_t hash, slot;
-};
-
-struct group {
-    size_t count;
-    struct item items[GROUP_LINES];
-    char spellings[GROUP_BYTES + QUICK_LINE_MAX_BYTES + COPY_BYTES];
+    struct text spelling; /* empty if the scanner found none */
+    uint32_t hash;
 };
 
 static struct statsd_counts counts_so_far(const struct intake *intake)
@@ -138,13 +120,15 @@ static void remember(struct statsd *statsd, const struct item *item, uint32_t sl
     if (!intake_has_place(statsd->intake, slot)) {
         intake_release(statsd->intake, slot);
     } else if (item->spelling.size > 0 && line->samples.count == 1 && !line->has_timestamp) {
-        struct spelling spelling = {line->samples.at[0].weight, .type = line->samples.at[0].type};
-        statsd_cache_keep(&statsd->cache, statsd->intake, item->spelling, spelling, slot);
+        const struct statsd_sample *sample = line->samples.at;
+        struct spelling spelling = {sample->weight, slot, .type = (uint8_t)sample->type};
+        statsd_cache_keep(&statsd->cache, statsd->intake, &spelling, item->spelling, item->hash);
     } else {
-        char text[1 + sizeof slot] = "\n";
-        memcpy(text + 1, &slot, sizeof slot);
-        statsd_cache_keep(&statsd->cache, statsd->intake, (struct text){text, sizeof text},
-                          (struct spelling){0}, slot);
+        char bytes[1 + sizeof slot] = "\n";
+        memcpy(bytes + 1, &slot, sizeof slot);
+        struct text text = {bytes, sizeof bytes};
+        statsd_cache_keep(&statsd->cache, statsd->intake, &(struct spelling){.slot = slot}, text,
+                          index_hash(text));
     }
 }
 
@@ -176,102 +160,45 @@ __attribute__((noinline)) static void add_line(struct statsd *statsd, const stru
 
 /* ---- Groups ---- */
 
-/* In whole blocks, so it reads and writes past the end. Returns the end of the copy. */
-static inline char *copy_roughly(char *to, const char *from, const char *end)
+static void add_scanned(struct statsd *statsd, struct statsd_group *group, size_t i)
 {
-    size_t size = (size_t)(end - from), done = 0;
-    do
-        memcpy(to + done, from + done, COPY_BYTES);
-    while ((done += COPY_BYTES) < size);
-    return to + size;
-}
-
-#define EACH_ITEM(group)                                                                           \
-    for (struct item *item = (group)->items, *last = item + (group)->count; item < last; item++)
-
-/* Returns where the next group starts. */
-static const char *split(struct group *group, const char *at, const char *end)
-{
-    const char *ends[GROUP_LINES + SCAN_SPARE_PLACES];
-    size_t count = scan_lines(at, end, GROUP_BYTES, ends, GROUP_LINES);
-    for (size_t i = 0; i < count; at = ends[i++] + 1) {
-        group->items[i].line = (struct text){at, (size_t)(ends[i] - at)};
-        group->items[i].value_text = scan_byte(at, ends[i], ':') + 1;
-    }
-    group->count = count;
-    return at;
-}
-
-static void read_values(struct group *group)
-{
-    EACH_ITEM (group) {
-        const char *end = item->line.data + item->line.size;
-        bool is_quick = item->value_text < end && item->line.size <= QUICK_LINE_MAX_BYTES;
-        item->bar = is_quick ? scan_value(item->value_text, end, &item->value) : NULL;
+    const struct spelling *known = group->known[i];
+    struct text line = statsd_group_line(group, i);
+    if (known) {
+        add_sample(statsd, known->slot,
+                   (struct statsd_sample){group->values[i], known->weight, known->type,
+                                          statsd_is_sign(line.data[group->name_sizes[i]])});
+    } else {
+        struct text spelling = {statsd_group_spelling(group, i), group->sizes[i]};
+        add_line(statsd, &(struct item){line, spelling, group->hashes[i]});
     }
 }
 
-static void spell(struct group *group)
+static void add_group(struct statsd *statsd, struct statsd_group *group)
 {
-    char *to = group->spellings;
-    EACH_ITEM (group) {
-        struct text line = item->line;
-        const char *start = to, *value_text = item->value_text, *bar = item->bar;
-        if (bar)
-            to = copy_roughly(copy_roughly(to, line.data, value_text), bar, line.data + line.size);
-        item->spelling = (struct text){start, (size_t)(to - start)};
+    for (size_t i = 0; i < group->count; i++) {
+        if (group->plain_slots[i] != NO_ID)
+            i = statsd->scanner->add_plain(group, i, statsd->intake);
+        if (i < group->count)
+            add_scanned(statsd, group, i);
     }
 }
 
-static void look_up(const struct statsd *statsd, struct group *group)
+void statsd_init(struct statsd *statsd, struct intake *intake, const struct statsd_scanner *scanner,
+                 const struct statsd_hooks *hooks)
 {
-    const struct statsd_cache cache = statsd->cache;
-    EACH_ITEM (group) {
-        item->hash = index_hash(item->spelling);
-        index_prefetch_entry(&cache.index, item->hash);
-    }
-    const struct scalar_fold *folds = statsd->intake->folds;
-    EACH_ITEM (group) {
-        const struct index_entry *entry = statsd_cache_guess(&cache, item->hash);
-        item->known = entry ? spelling_of(entry->key) : NULL;
-        if (!entry)
-            continue;
-        item->slot = entry->id;
-        __builtin_prefetch(item->known);
-        __builtin_prefetch(entry->key->data + item->spelling.size - 1);
-        __builtin_prefetch(&folds[entry->id]);
-    }
-    EACH_ITEM (group) {
-        if (!item->known || !text_equal(key_view(spelling_key(item->known)), item->spelling))
-            item->known = NULL;
-        else if (!item->known->used)
-            item->known->used = true;
-    }
-}
-
-static void add_group(struct statsd *statsd, struct group *group)
-{
-    EACH_ITEM (group) {
-        const struct spelling *known = item->known;
-        if (known)
-            add_sample(statsd, item->slot,
-                       (struct statsd_sample){item->value, known->weight, known->type,
-                                              statsd_is_sign(*item->value_text)});
-        else
-            add_line(statsd, item);
-    }
+    *statsd = (struct statsd){.intake = intake, .scanner = scanner, .hooks = hooks};
+    XXH3_generateSecret(&statsd->secret, sizeof statsd->secret, index_secret, sizeof index_secret);
 }
 
 struct statsd_counts statsd_feed(struct statsd *statsd, struct text text)
 {
     struct statsd_counts before = counts_so_far(statsd->intake);
     statsd_cache_follow_removals(&statsd->cache, statsd->intake);
-    struct group group;
-    for (const char *at = text.data, *end = at + text.size; at < end;) {
-        at = split(&group, at, end);
-        read_values(&group);
-        spell(&group);
-        look_up(statsd, &group);
+    struct statsd_group group;
+    for (size_t at = 0; at < text.size; at += group.starts[group.count]) {
+        statsd->scanner->scan(&group, (struct text){text.data + at, text.size - at},
+                              &statsd->secret, &statsd->cache, statsd->intake);
         add_group(statsd, &group);
     }
     if (statsd->gauge_count > 0)

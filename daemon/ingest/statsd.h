@@ -17,12 +17,13 @@ struct statsd_hooks {
     void (*refused)(struct statsd *statsd, struct text line, const struct error *error);
 };
 
-/* All zero, with the first three set, is ready. */
 struct statsd {
     struct intake *intake;
+    const struct statsd_scanner *scanner;
     const struct statsd_hooks *hooks;
     bool absolute_gauges; /* a sign does not make a gauge's value a change */
 
+    struct statsd_secret secret;
     struct statsd_cache cache;
     struct statsd_line line;
 
@@ -40,6 +41,9 @@ struct statsd_counts {
     uint64_t accepted; /* samples */
     uint64_t refused;  /* bad lines, and samples for which the cluster had no room */
 };
+
+void statsd_init(struct statsd *statsd, struct intake *intake, const struct statsd_scanner *scanner,
+                 const struct statsd_hooks *hooks);
 
 /* Takes whole lines, of which the last needs no newline: a datagram, a body, or the lines of one
  * read. STATSD_PADDING bytes after `text` must be readable, whatever they hold. The reasons for

@@ -1,6 +1,10 @@
 /* One worker's memory of how its StatsD lines are spelled. A spelling is a line without its value,
  * such as "t:|ms|@0.5|#a:b", and settles all else about a sample. Each holds its slot in the
- * intake. All zero is empty. */
+ * intake. All zero is empty.
+ *
+ * The table is sorted by hash, and a spelling lies in a window of places that its hash gives, so
+ * one vector compare finds it with no branch. One whose window is full stays out: at worst, 1 in
+ * 10,000. */
 #pragma once
 
 #include "daemon/ingest/intake.h"
@@ -8,49 +12,38 @@
 
 #define STATSD_CACHE_MAX_BYTES (64u << 20)
 #define STATSD_CACHE_SWEEPS_A_LAP 64
+#define STATSD_CACHE_WINDOW 8
 
-/* Its text follows it in memory, as a struct key whose id is the slot. */
 struct spelling {
     double weight;
-    enum statsd_type type;
-    bool used; /* since the sweep last came by */
+    uint32_t slot;
+    uint16_t size;
+    uint8_t type;      /* an enum statsd_type */
+    bool is_plain : 1; /* no gauge, and a weight of 1 */
+    bool used : 1;     /* since the sweep last came by */
+    char text[];
 };
 
 struct statsd_cache {
-    struct index index;
+    uint32_t *hashes;            /* by place; 0 where there is no spelling */
+    struct spelling **spellings; /* by place */
+    uint32_t shift;
+    uint32_t places, count;
     size_t bytes;
     uint32_t sweeps;
     uint32_t removals; /* the snapshot's, when it last looked */
 };
 
-static inline const struct key *spelling_key(const struct spelling *spelling)
+/* The first place of the window. The cache must not be empty. */
+static inline uint32_t statsd_cache_window(const struct statsd_cache *cache, uint32_t hash)
 {
-    return (const struct key *)(const void *)(spelling + 1);
+    return hash >> cache->shift;
 }
 
-static inline struct spelling *spelling_of(const struct key *key)
-{
-    return (struct spelling *)(void *)key - 1;
-}
-
-/* The entry of the first spelling with this hash, whose text is yet to be compared; or NULL. */
-static inline const struct index_entry *statsd_cache_guess(const struct statsd_cache *cache,
-                                                           uint32_t hash)
-{
-    const struct index *index = &cache->index;
-    if (index->count == 0)
-        return NULL;
-    /* The first step takes no branch. The table is sparse, so a second is rare. */
-    uint32_t at = (hash + (index->entries[hash & index->mask].hash != hash)) & index->mask;
-    for (; index->entries[at].key; at = (at + 1) & index->mask)
-        if (index->entries[at].hash == hash)
-            return &index->entries[at];
-    return NULL;
-}
-
-/* Sees that the cache has this spelling, if it has room. Takes over a hold on `slot`. */
-void statsd_cache_keep(struct statsd_cache *cache, struct intake *intake, struct text text,
-                       struct spelling spelling, uint32_t slot);
+/* Sees that the cache has `spelling` with this text, if it has room, and keeps all others. Takes
+ * over a hold on its slot. */
+void statsd_cache_keep(struct statsd_cache *cache, struct intake *intake,
+                       const struct spelling *spelling, struct text text, uint32_t hash);
 
 /* Goes on round the cache, and forgets the spellings that were not used in the last lap. */
 void statsd_cache_sweep(struct statsd_cache *cache, struct intake *intake);

@@ -1,128 +1,74 @@
-/* Finds bytes and reads plain decimals with no branch on their length, which a CPU cannot predict.
- * For that they read up to STATSD_PADDING bytes past the end of the text, to no effect. Every
- * x86-64 has SSE2; other machines use memchr and number_scan. */
+/* The quick way through StatsD lines: it parts each into a value and a spelling, and looks the
+ * spelling up. Lines go in groups, with a short pass for each step, so that the CPU works on many
+ * at once. There is a scanner for each instruction set, and all give the same bits. */
 #pragma once
 
-#include <stdint.h>
-#include <string.h>
+#include <stdalign.h>
 
-#include "proto/number.h"
-#include "proto/sample.h"
+#include "daemon/ingest/statsd_cache.h"
 
-#define STATSD_PADDING 64
-#define SCAN_SPARE_PLACES 1
+/* A scanner reads up to this far past the end of the text, to no effect. */
+#define STATSD_PADDING 128
 
-#ifdef __x86_64__
-#include <emmintrin.h>
+#define SCAN_BLOCK_BYTES 64
+#define SCAN_LINE_MAX_BYTES 2048 /* a longer line gets no spelling */
 
-static inline __m128i scan_load(const void *at)
+/* A group ends with the block of text in which it reaches either. */
+#define GROUP_LINES 64
+#define GROUP_BYTES 8192
+
+/* Room for a last block of nothing but newlines, and then a vector. */
+#define GROUP_PLACES (GROUP_LINES + SCAN_BLOCK_BYTES + 16)
+
+/* A spelling's hash is UMAC's NH: its words, with zeros to fill the last block, are added to these
+ * and multiplied in pairs. Whatever two spellings a sender chooses, the chance that their sums of
+ * products agree is about 2^-32. */
+struct statsd_secret {
+    uint32_t words[SCAN_LINE_MAX_BYTES / sizeof(uint32_t)];
+};
+
+/* The arrays are by line. */
+struct statsd_group {
+    alignas(SCAN_BLOCK_BYTES) char short_spellings[GROUP_PLACES][SCAN_BLOCK_BYTES];
+    char long_spellings[2 * GROUP_BYTES];
+
+    uint32_t starts[GROUP_PLACES];     /* in `text`; also of the line after the last */
+    uint32_t name_sizes[GROUP_PLACES]; /* with the colon */
+    double values[GROUP_PLACES];
+    uint32_t sizes[GROUP_PLACES]; /* of the spelling; 0 unless the line starts NAME:VALUE| */
+    uint32_t hashes[GROUP_PLACES];
+    struct spelling *known[GROUP_PLACES]; /* NULL unless the cache has it */
+    uint32_t plain_slots[GROUP_PLACES];   /* NO_ID unless it is known and plain */
+
+    const char *text;
+    size_t count;
+};
+
+static inline struct text statsd_group_line(const struct statsd_group *group, size_t i)
 {
-    return _mm_loadu_si128((const __m128i *)at);
+    const uint32_t *starts = group->starts;
+    return (struct text){group->text + starts[i], starts[i + 1] - starts[i] - 1};
 }
 
-static inline uint64_t scan_matches(const char *at, char byte)
+/* A spelling takes whole blocks, which for a long one is less than twice its line. */
+static inline char *statsd_group_spelling(struct statsd_group *group, size_t i)
 {
-    return (uint32_t)_mm_movemask_epi8(_mm_cmpeq_epi8(scan_load(at), _mm_set1_epi8(byte)));
+    if (__builtin_expect(group->sizes[i] <= SCAN_BLOCK_BYTES, true))
+        return group->short_spellings[i];
+    return &group->long_spellings[2 * group->starts[i]];
 }
 
-/* A bit for each of 64 bytes. */
-static inline uint64_t scan_block(const char *at, char byte)
-{
-    return scan_matches(at, byte) | scan_matches(at + 16, byte) << 16 |
-           scan_matches(at + 32, byte) << 32 | scan_matches(at + 48, byte) << 48;
-}
+struct statsd_scanner {
+    const char *name;
 
-/* All ones in the first `count` bytes. */
-static inline __m128i scan_first(unsigned count)
-{
-    static const uint64_t ones[4] = {UINT64_MAX, UINT64_MAX};
-    return scan_load((const char *)ones + 16 - count);
-}
+    /* Fills the group with the first lines of `text`, at least one, and prefetches their folds. */
+    void (*scan)(struct statsd_group *group, struct text text, const struct statsd_secret *secret,
+                 const struct statsd_cache *cache, const struct intake *intake);
 
-/* Joins 16 digits in twos, fours and eights. */
-static inline int64_t scan_join_digits(__m128i digits)
-{
-    digits = _mm_srli_epi16(_mm_mullo_epi16(digits, _mm_set1_epi16(10 << 8 | 1)), 8);
-    digits = _mm_madd_epi16(digits, _mm_set1_epi32(1 << 16 | 100));
-    digits = _mm_madd_epi16(_mm_packs_epi32(digits, digits), _mm_set1_epi32(1 << 16 | 10000));
-    int64_t halves = _mm_cvtsi128_si64(digits);
-    return (halves & UINT32_MAX) * 100000000 + (halves >> 32);
-}
+    /* Adds the lines from `first` on while they are plain and their folds can step. Returns the
+     * line at which it stopped. */
+    size_t (*add_plain)(const struct statsd_group *group, size_t first, struct intake *intake);
+};
 
-/* For up to 15 bytes of digits and a point. With zeros after them to make 16 digits they are an
- * exact double, as is the power of ten, so one division rounds as number_scan would. */
-static inline const char *scan_decimal(const char *at, const char *end, double *value)
-{
-    static const double scales[16] = {1e16, 1e15, 1e14, 1e13, 1e12, 1e11, 1e10, 1e9,
-                                      1e8,  1e7,  1e6,  1e5,  1e4,  1e3,  1e2,  1e1};
-    const __m128i zero = _mm_set1_epi8('0');
-    __m128i digits = _mm_sub_epi8(scan_load(at), zero);
-    unsigned others = (unsigned)_mm_movemask_epi8(_mm_adds_epu8(digits, _mm_set1_epi8(0x80 - 10)));
-    unsigned bars = (unsigned)scan_matches(at, '|') | 1u << 16;
-    others &= (bars - 1) & ~bars;
-    unsigned size = (unsigned)__builtin_ctz(bars), whole = (unsigned)__builtin_ctz(others | bars);
-    if (size == 16 || at + size >= end || whole == 0 ||
-        (others & ((others - 1) | ~(unsigned)scan_matches(at, '.'))))
-        return NULL;
-    __m128i fraction = _mm_and_si128(_mm_sub_epi8(scan_load(at + 1), zero), scan_first(size - 1));
-    digits = _mm_or_si128(_mm_and_si128(scan_first(whole), digits),
-                          _mm_andnot_si128(scan_first(whole), fraction));
-    *value = (double)scan_join_digits(digits) / scales[whole];
-    return at + size;
-}
-#endif
-
-/* The first `byte`, or `end`. */
-static inline const char *scan_byte(const char *at, const char *end, char byte)
-{
-#ifdef __x86_64__
-    uint64_t found = scan_block(at, byte);
-    if (found) {
-        at += __builtin_ctzll(found);
-        return at < end ? at : end;
-    }
-#endif
-    at = memchr(at, byte, (size_t)(end - at));
-    return at ? at : end;
-}
-
-/* Finds the ends of the next lines: at least one, and up to `max_count` that start within
- * `max_bytes`. `ends` has SCAN_SPARE_PLACES more places than that. Returns how many. */
-static inline size_t scan_lines(const char *at, const char *end, size_t max_bytes,
-                                const char **ends, size_t max_count)
-{
-    const char *stop = (size_t)(end - at) < max_bytes ? end : at + max_bytes;
-    size_t count = 0;
-#ifdef __x86_64__
-    /* No block waits for the one before it, as each line would. */
-    for (const char *block = at; stop - block >= 64 && count < max_count; block += 64) {
-        uint64_t found = scan_block(block, '\n');
-        do {
-            ends[count] = block + __builtin_ctzll(found | UINT64_C(1) << 63);
-            count += found != 0;
-            found &= found - 1;
-            ends[count] = block + __builtin_ctzll(found | UINT64_C(1) << 63);
-            count += found != 0;
-            found &= found - 1;
-        } while (found && count < max_count);
-    }
-    if (count > 0)
-        return count < max_count ? count : max_count;
-#endif
-    do
-        ends[count] = scan_byte(at, end, '\n');
-    while ((at = ends[count++] + 1) < stop && count < max_count);
-    return count;
-}
-
-/* Reads a valid value that a '|' follows, and returns that '|'; or NULL. */
-static inline const char *scan_value(const char *at, const char *end, double *value)
-{
-#ifdef __x86_64__
-    const char *bar = scan_decimal(at, end, value);
-    if (bar)
-        return bar;
-#endif
-    at = number_scan(at, end, value);
-    return at && at < end && *at == '|' && value_is_valid(*value) ? at : NULL;
-}
+/* The fastest that this CPU runs with no wider instructions than `fold`. */
+const struct statsd_scanner *statsd_scanner_choose(const struct fold *fold);

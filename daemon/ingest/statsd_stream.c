@@ -80,8 +80,9 @@ enum spoken statsd_stream_filled(struct statsd_stream *stream, struct statsd *st
         return spoken;
     }
     if (stream->skipping) {
-        at = scan_byte(at, end, '\n');
-        stream->skipping = at == end;
+        const char *line_end = memchr(at, '\n', (size_t)(end - at));
+        stream->skipping = !line_end;
+        at = line_end ? line_end : end;
     }
     const char *newline = memrchr(at, '\n', (size_t)(end - at));
     const char *whole_end = newline ? newline + 1 : at;

@@ -84,9 +84,10 @@ struct statsd *statsd_parser(struct worker *worker, const char *sender)
     if (!worker->statsd) {
         worker->statsd = must_zalloc(sizeof *worker->statsd);
         worker->statsd->node = worker->service->statsd;
-        worker->statsd->parser.intake = &worker->intake;
-        worker->statsd->parser.hooks = &hooks;
-        worker->statsd->parser.absolute_gauges = worker->service->config->statsd_absolute_gauges;
+        const struct config *config = worker->service->config;
+        statsd_init(&worker->statsd->parser, &worker->intake, statsd_scanner_choose(config->fold),
+                    &hooks);
+        worker->statsd->parser.absolute_gauges = config->statsd_absolute_gauges;
     }
     worker->statsd->sender = sender;
     return &worker->statsd->parser;

@@ -14,6 +14,7 @@ STATSD = [
     "t,b=2,a=1:1|ms\nt;a=1;b=2:1|ms\nt:1|ms|#url:http://h:80,canary,role:b,role:a\n" * 2,
     "_e{5,4}:title|text\n_sc|db|0\nu:alice|s\nt:NaN|ms\nt:1e200|ms\nt:1\n:1|ms\n",
     "g:1|g\n" * 300,
+    "".join(f"{'n' * (50 + i % 20)}:{i}.25|ms|#{'k' * (i % 2 * 60)}\n" for i in range(200)),
     "t:1|ms|#" + ",".join(f"k{i % 70}:{i}" for i in range(250)),
     "t:1|ms|" + "x" * 65600 + "\nt:1|ms\n",
     "a:1|cb:2|ms|@0.5c:3|g|@0.25d:4|s5xx:1|c|@0.01e:1|ms\nf:1|cg:2|c",

@@ -1,6 +1,5 @@
-/* Feeds the input to two StatsD receivers, which must end with the same bits. One gets it whole.
- * The other gets it in small pieces, and forgets its spellings after each, so that it takes nearly
- * every line through the whole grammar. */
+/* Feeds the input whole to a receiver with each scanner, and in small pieces to one that takes
+ * every line through the whole grammar. All must end with the same bits. */
 #include <assert.h>
 
 #include "tests/unit/statsd/receiver.h"
@@ -13,25 +12,34 @@ static bool may_set_a_negative_gauge(struct text input)
     return memmem(input.data, input.size, ":-", 2) && memmem(input.data, input.size, "|g", 2);
 }
 
+static struct receiver *take(const struct statsd_scanner *scanner, struct text input)
+{
+    struct receiver *receiver = receiver_new(MAX_SERIES);
+    receiver->statsd.scanner = scanner;
+    receiver->statsd.absolute_gauges = input.size % 2;
+    for (size_t at = 0, step = input.size; at < input.size; at += step) {
+        if (scanner == &receiver_no_scanner)
+            step = size_min(1 + (uint8_t)input.data[at] % 16 + input.size / 256, input.size - at);
+        receiver_read(receiver, (struct text){input.data + at, step});
+    }
+    receiver_close(receiver);
+    receiver_seal(receiver);
+    return receiver;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct text input = {(const char *)data, size};
-    struct receiver *whole = receiver_new(MAX_SERIES), *pieces = receiver_new(MAX_SERIES);
-    whole->statsd.absolute_gauges = pieces->statsd.absolute_gauges = size % 2;
-    receiver_read(whole, input);
-    for (size_t at = 0, step; at < size; at += step) {
-        step = size_min(1 + data[at] % 16 + size / 256, size - at);
-        receiver_read(pieces, (struct text){input.data + at, step});
-        statsd_cache_free(&pieces->statsd.cache, &pieces->intake);
+    struct receiver *pieces = take(&receiver_no_scanner, input);
+    for (const struct statsd_scanner *const *scanner = receiver_scanners(); *scanner; scanner++) {
+        struct receiver *whole = take(*scanner, input);
+        assert(receivers_agreed(whole, pieces) ||
+               (!whole->statsd.absolute_gauges && may_set_a_negative_gauge(input)));
+        struct changes_cursor cursor = {.changes = &whole->seal->changes};
+        for (const struct moments *got; (got = changes_next(&cursor, &(struct text){0}));)
+            assert(isfinite(got->m2.hi));
+        receiver_free(whole);
     }
-    receiver_close(whole);
-    receiver_close(pieces);
-    assert(receivers_agree(whole, pieces) ||
-           (!whole->statsd.absolute_gauges && may_set_a_negative_gauge(input)));
-    struct changes_cursor cursor = {.changes = &whole->seal->changes};
-    for (const struct moments *got; (got = changes_next(&cursor, &(struct text){0}));)
-        assert(isfinite(got->m2.hi));
-    receiver_free(whole);
     receiver_free(pieces);
 
     /* A cluster that soon has no room, and spellings that age. */

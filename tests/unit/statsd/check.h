@@ -6,6 +6,18 @@
 
 #define ROOMY 1000000
 
+typedef VEC(char) bytes_t;
+
+static inline void add(bytes_t *bytes, const char *text)
+{
+    vec_append(bytes, text, strlen(text));
+}
+
+static inline struct text text_in(const bytes_t *bytes)
+{
+    return (struct text){bytes->at, bytes->count};
+}
+
 static inline const struct moments *series_of(const struct receiver *receiver, const char *series)
 {
     struct changes_cursor cursor = {.changes = &receiver->seal->changes};

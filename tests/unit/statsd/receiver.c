@@ -17,14 +17,41 @@ static void refused(struct statsd *statsd, struct text line, const struct error 
     ((struct receiver *)statsd)->latest = *error;
 }
 
+const struct statsd_scanner *const *receiver_scanners(void)
+{
+    static const char *const folds[] = {"avx512", "avx2", "portable"};
+    static const struct statsd_scanner *scanners[LENGTH(folds) + 1];
+    for (size_t i = 0, count = 0; i < LENGTH(folds); i++) {
+        const struct fold *fold = fold_choose(folds[i]);
+        if (fold && strcmp(statsd_scanner_choose(fold)->name, fold->name) == 0)
+            scanners[count++] = statsd_scanner_choose(fold);
+    }
+    return scanners;
+}
+
+static void find_one_line(struct statsd_group *group, struct text text,
+                          const struct statsd_secret *secret, const struct statsd_cache *cache,
+                          const struct intake *intake)
+{
+    (void)secret, (void)cache, (void)intake;
+    const char *newline = memchr(text.data, '\n', text.size);
+    group->text = text.data;
+    group->count = 1;
+    group->starts[0] = group->sizes[0] = group->hashes[0] = 0;
+    group->starts[1] = (uint32_t)(newline ? (size_t)(newline - text.data) : text.size) + 1;
+    group->known[0] = NULL;
+    group->plain_slots[0] = NO_ID;
+}
+
+const struct statsd_scanner receiver_no_scanner = {"none", find_one_line, NULL};
+
 struct receiver *receiver_new(size_t max_series)
 {
     static const struct statsd_hooks hooks = {lend_gauges, refused};
     struct receiver *receiver = must_zalloc(sizeof *receiver);
     receiver->snapshot.max_series = max_series;
     receiver->intake.snapshot = &receiver->snapshot;
-    receiver->statsd.intake = &receiver->intake;
-    receiver->statsd.hooks = &hooks;
+    statsd_init(&receiver->statsd, &receiver->intake, *receiver_scanners(), &hooks);
     statsd_gauges_init(&receiver->gauges);
     return receiver;
 }
@@ -81,10 +108,8 @@ static uint64_t count_refused(const struct receiver *receiver, unsigned reason)
     return receiver->intake.refusals ? receiver->intake.refusals->reasons[reason].count : 0;
 }
 
-bool receivers_agree(struct receiver *a, struct receiver *b)
+bool receivers_agreed(const struct receiver *a, const struct receiver *b)
 {
-    receiver_seal(a);
-    receiver_seal(b);
     bool same = a->spoken == b->spoken && a->seal->changes.count == b->seal->changes.count;
     for (unsigned reason = 0; reason < REASON_COUNT; reason++)
         same &= count_refused(a, reason) == count_refused(b, reason);
@@ -93,6 +118,13 @@ bool receivers_agree(struct receiver *a, struct receiver *b)
     for (const struct moments *moments; (moments = changes_next(&cursor, &key));)
         same &= has_series(b->seal, key, moments);
     return same;
+}
+
+bool receivers_agree(struct receiver *a, struct receiver *b)
+{
+    receiver_seal(a);
+    receiver_seal(b);
+    return receivers_agreed(a, b);
 }
 
 void receiver_free(struct receiver *receiver)

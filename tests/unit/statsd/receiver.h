@@ -15,6 +15,13 @@ struct receiver {
     struct seal *seal;
 };
 
+/* Those that this CPU runs, fastest first, and then NULL. */
+const struct statsd_scanner *const *receiver_scanners(void);
+
+/* It finds no spelling, so that every line goes through the whole grammar. */
+extern const struct statsd_scanner receiver_no_scanner;
+
+/* With the fastest scanner. */
 struct receiver *receiver_new(size_t max_series);
 
 /* As one read, or as few as fit. */
@@ -24,7 +31,11 @@ void receiver_close(struct receiver *receiver);
 /* Takes the samples so far into `seal`, and lets a round pass. */
 void receiver_seal(struct receiver *receiver);
 
-/* Whether both have the same series with the same bits, and the same refusals. It seals them. */
+/* Whether both had the same series with the same bits in their last seals, and the same refusals.
+ */
+bool receivers_agreed(const struct receiver *a, const struct receiver *b);
+
+/* The same, once it has sealed them. */
 bool receivers_agree(struct receiver *a, struct receiver *b);
 
 /* Asserts that no slot stays held. */

@@ -61,21 +61,6 @@ TEST(a_value_may_have_a_sign_an_exponent_or_a_bare_point)
     expect("t:5.|ms", "t", 1, 5, 5);
 }
 
-TEST(short_numbers_round_as_strtod_does)
-{
-    uint64_t seed = 1;
-    for (int i = 0; i < 200000; i++) {
-        char text[32 + STATSD_PADDING] = "";
-        uint32_t size = 2 + random_below(&seed, 18), point = random_below(&seed, size + 1);
-        for (uint32_t at = 0; at < size; at++)
-            text[at] = (char)(at == point ? '.' : '0' + random_below(&seed, 10));
-        text[size] = '|';
-        double value = NAN;
-        assert_ptr_equal(scan_value(text, text + size + 1, &value), text + size);
-        assert_double_is(value, strtod(text, NULL));
-    }
-}
-
 TEST(a_rate_is_a_weight_and_leaves_the_value)
 {
     expect("t:57|ms|@0.1", "t", 10, 570, 57);
@@ -297,7 +282,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(timings_histograms_and_distributions_are_plain_samples),
         cmocka_unit_test(a_value_may_have_a_sign_an_exponent_or_a_bare_point),
-        cmocka_unit_test(short_numbers_round_as_strtod_does),
         cmocka_unit_test(a_rate_is_a_weight_and_leaves_the_value),
         cmocka_unit_test(mixed_rates_give_the_weighted_variance),
         cmocka_unit_test(an_impossible_rate_is_refused),

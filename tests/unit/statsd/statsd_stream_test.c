@@ -1,24 +1,12 @@
 /* Lines across reads, and the bounds on what the parser keeps. */
 #include "tests/unit/statsd/check.h"
 
-typedef VEC(char) bytes_t;
-
-static void add(bytes_t *bytes, const char *text)
-{
-    vec_append(bytes, text, strlen(text));
-}
-
 /* A good line of `size` bytes. */
 static void add_long_line(bytes_t *bytes, size_t size)
 {
     add(bytes, "t:1|ms|");
     for (size_t i = strlen("t:1|ms|"); i < size; i++)
         vec_push(bytes, 'x');
-}
-
-static struct text text_in(const bytes_t *bytes)
-{
-    return (struct text){bytes->at, bytes->count};
 }
 
 static void add_random_line(bytes_t *bytes, uint64_t *seed)
@@ -160,6 +148,7 @@ static void read_numbered(struct receiver *receiver, const char *form, unsigned 
 TEST(memory_stays_flat_as_series_come_and_go)
 {
     struct receiver *receiver = receiver_new(ROOMY);
+    const struct text steady = text_of("steady");
     receiver_read(receiver, text_of("steady:1|ms\n"));
     for (unsigned sweep = 0; sweep < 20 * STATSD_CACHE_SWEEPS_A_LAP; sweep++) {
         for (unsigned i = 0; i < 10; i++)
@@ -167,8 +156,8 @@ TEST(memory_stays_flat_as_series_come_and_go)
         receiver_read(receiver, text_of("steady:1|ms\n"));
         receiver_seal(receiver);
         statsd_cache_sweep(&receiver->statsd.cache, &receiver->intake);
-        assert_non_null(
-            statsd_cache_guess(&receiver->statsd.cache, index_hash(text_of("steady:|ms"))));
+        assert_int_not_equal(index_find(&receiver->intake.index, steady, index_hash(steady)),
+                             NO_ID);
         assert_in_range(receiver->intake.slots.count, 1, 10 * 2 * STATSD_CACHE_SWEEPS_A_LAP);
     }
     for (unsigned sweep = 0; sweep < 3 * STATSD_CACHE_SWEEPS_A_LAP; sweep++)
@@ -182,7 +171,7 @@ TEST(a_timestamp_in_each_line_makes_no_new_spellings)
     struct receiver *receiver = receiver_new(ROOMY);
     for (unsigned i = 0; i < 100; i++)
         read_numbered(receiver, "t:1|ms|T%u\n", i);
-    assert_int_equal(receiver->statsd.cache.index.count, 1);
+    assert_int_equal(receiver->statsd.cache.count, 1);
     receiver_free(receiver);
 }
 
@@ -192,7 +181,7 @@ TEST(a_full_cache_loses_no_sample)
     struct receiver *receiver = receiver_new(ROOMY);
     for (unsigned i = 0; i < count; i++)
         read_numbered(receiver, "t:1|ms|c:%01900u\n", i);
-    assert_in_range(receiver->statsd.cache.index.count, count / 2, count - 100);
+    assert_in_range(receiver->statsd.cache.count, count / 2, count - 100);
     assert_true(receiver->statsd.cache.bytes <= STATSD_CACHE_MAX_BYTES);
     receiver_seal(receiver);
     assert_series(receiver, "t", count, count, 1);
