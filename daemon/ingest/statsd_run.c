@@ -21,13 +21,16 @@ static const char *skip_message(const char *at, const char *end)
 {
     static const char *const types[] = {"|c", "|g", "|ms", "|s"};
     const char *colon = find(at, end, ':'), *bar = find(colon, end, '|');
-    if (!bar || memmem(at, (size_t)(colon - at), "_e{", 3) ||
-        memmem(at, (size_t)(colon - at), "_sc|", 4))
-        return NULL;
-    for (size_t i = 0; i < LENGTH(types); i++)
+    for (size_t i = 0; bar && i < LENGTH(types); i++)
         if (skip(bar, end, types[i]))
             return bar + strlen(types[i]);
     return NULL;
+}
+
+static bool is_event_or_check(const char *at, const char *end)
+{
+    size_t size = (size_t)(find(at, end, ':') - at);
+    return memmem(at, size, "_e{", 3) || memmem(at, size, "_sc|", 4);
 }
 
 /* The colon of a leading NAME:VALUE|, or NULL. A field that lacks its bar is no name, and neither
@@ -55,7 +58,7 @@ bool statsd_run_cut(struct text *rest, struct text *first)
         return false;
     const char *rate = skip(type_end, end, "|@"), *first_end = type_end, *next = type_end;
     const char *colon = skip_name(rate ? rate : type_end, end);
-    if (!colon)
+    if (!colon || is_event_or_check(start, end))
         return false;
     if (rate) {
         const char *rate_end = number_scan(rate, colon, &(double){0});

@@ -26,7 +26,7 @@ static inline void list_bits(uint64_t bits, uint32_t first, uint32_t *list)
     } while (bits);
 }
 
-/* All ones in the first `count` bytes of a block. */
+/* A block that has all ones in its first `count` bytes. */
 static inline const char *first_bytes(size_t count)
 {
     static const int64_t ones[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
@@ -71,23 +71,32 @@ static inline size_t read_decimal(const char *at, double *value)
 
 /* ---- Spellings ---- */
 
+static inline __m256i splice_half(char *to, const char *from, size_t gap, const char *in_head,
+                                  const char *in_spelling, const uint32_t *secret)
+{
+    __m256i words = _mm256_and_si256(load(from + gap), load(in_spelling));
+    words = _mm256_blendv_epi8(words, load(from), load(in_head));
+    _mm256_storeu_si256((void *)to, words);
+    words = _mm256_add_epi32(words, load(secret));
+    return _mm256_mul_epu32(words, _mm256_srli_epi64(words, 32));
+}
+
+static inline __m256i splice_block(char *to, const char *from, size_t head, size_t gap, size_t size,
+                                   const uint32_t *secret)
+{
+    const char *in_head = first_bytes(head), *in_spelling = first_bytes(size);
+    return _mm256_add_epi64(
+        splice_half(to, from, gap, in_head, in_spelling, secret),
+        splice_half(to + 32, from + 32, gap, in_head + 32, in_spelling + 32, secret + 8));
+}
+
 static inline uint64_t splice(char *to, const char *from, size_t head, size_t gap, size_t size,
                               const uint32_t *secret)
 {
-    __m256i sums = _mm256_setzero_si256();
-    for (size_t block = 0; block < size; block += SCAN_BLOCK_BYTES) {
-        const char *in_head = first_bytes(head - size_min(block, head));
-        const char *in_spelling = first_bytes(size - block);
-#pragma GCC unroll 2
-        for (size_t half = 0; half < SCAN_BLOCK_BYTES; half += sizeof sums) {
-            size_t at = block + half;
-            __m256i words = _mm256_and_si256(load(from + at + gap), load(in_spelling + half));
-            words = _mm256_blendv_epi8(words, load(from + at), load(in_head + half));
-            _mm256_storeu_si256((void *)(to + at), words);
-            words = _mm256_add_epi32(words, load(&secret[at / sizeof *secret]));
-            sums = _mm256_add_epi64(sums, _mm256_mul_epu32(words, _mm256_srli_epi64(words, 32)));
-        }
-    }
+    __m256i sums = splice_block(to, from, head, gap, size, secret);
+    for (size_t at = SCAN_BLOCK_BYTES; RARELY(at < size); at += SCAN_BLOCK_BYTES)
+        sums = _mm256_add_epi64(sums, splice_block(to + at, from + at, head - size_min(at, head),
+                                                   gap, size - at, &secret[at / sizeof *secret]));
     __m128i sum = _mm_add_epi64(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1));
     return (uint64_t)_mm_cvtsi128_si64(_mm_add_epi64(sum, _mm_unpackhi_epi64(sum, sum)));
 }

@@ -3,6 +3,8 @@
  * one by one. */
 #include "daemon/ingest/statsd_scan_x86.h"
 
+#define FEW_LINES 3 /* fewer, as in most datagrams, are quicker one by one */
+
 #define EVENS _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14)
 #define ODDS _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15)
 
@@ -214,8 +216,15 @@ static inline void spell_short(struct statsd_group *group, size_t count,
 
 static inline void take_apart(struct statsd_group *group, const struct statsd_secret *secret)
 {
-    /* Lines of no bytes fill the last vector. */
     size_t lines = group->count, count = (lines + 7) / 8 * 8;
+    if (lines < FEW_LINES) {
+        for (size_t i = 0; i < lines; i++) {
+            find_value(group, group->text, i);
+            spell(group, i, 0, secret);
+        }
+        return;
+    }
+    /* Lines of no bytes fill the last vector. */
     _mm256_storeu_epi32(&group->starts[lines], _mm256_set1_epi32((int)group->starts[lines]));
 
     uint16_t value_sizes[GROUP_PLACES];
