@@ -3,8 +3,8 @@
  * intake. All zero is empty.
  *
  * The table is sorted by hash, and a spelling lies in a window of places that its hash gives, so
- * one vector compare finds it with no branch. One whose window is full stays out: at worst, 1 in
- * 10,000. */
+ * one vector compare finds it with no branch. One whose window is full stays out, which is rare
+ * since the table is at most half full. */
 #pragma once
 
 #include "daemon/ingest/intake.h"
@@ -27,7 +27,7 @@ struct spelling {
 struct statsd_cache {
     uint32_t *hashes;            /* by place; 0 where there is no spelling */
     struct spelling **spellings; /* by place */
-    uint32_t shift;
+    uint32_t shift;              /* from a hash to its window */
     uint32_t places, count;
     size_t bytes;
     uint32_t sweeps;
@@ -40,8 +40,8 @@ static inline uint32_t statsd_cache_window(const struct statsd_cache *cache, uin
     return hash >> cache->shift;
 }
 
-/* Sees that the cache has `spelling` with this text, if it has room, and keeps all others. Takes
- * over a hold on its slot. */
+/* Sees that the cache has `spelling` with this text, if it has room, and forgets no other for it.
+ * Takes over a hold on its slot. */
 void statsd_cache_keep(struct statsd_cache *cache, struct intake *intake,
                        const struct spelling *spelling, struct text text, uint32_t hash);
 

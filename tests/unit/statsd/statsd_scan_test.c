@@ -15,13 +15,17 @@ static struct receiver *receiver_with(const struct statsd_scanner *scanner)
 }
 
 /* Scans the first lines into `group`, and adds nothing. */
+static void scan_padded(struct receiver *receiver, struct text text)
+{
+    struct statsd *statsd = &receiver->statsd;
+    statsd->scanner->scan(&group, text, &statsd->secret, &statsd->cache, statsd->intake);
+}
+
 static void scan(struct receiver *receiver, const bytes_t *bytes)
 {
     static char padded[GROUP_BYTES + STATSD_PADDING];
     size_t size = size_min(bytes->count, GROUP_BYTES);
-    struct statsd *statsd = &receiver->statsd;
-    statsd->scanner->scan(&group, (struct text){memcpy(padded, bytes->at, size), size},
-                          &statsd->secret, &statsd->cache, statsd->intake);
+    scan_padded(receiver, (struct text){memcpy(padded, bytes->at, size), size});
 }
 
 static void add_many(bytes_t *bytes, char byte, size_t count)
@@ -126,6 +130,23 @@ TEST(random_lines_give_the_same_bits_as_through_the_whole_grammar)
     EACH_SCANNER
         for (uint64_t seed = 0; seed < 8; seed++)
             check_against_the_grammar(scanner, seed);
+}
+
+TEST(a_colon_or_a_bar_past_the_end_of_a_line_is_not_its_own)
+{
+    static const char text[32 + STATSD_PADDING] = "a\nb:1|c\nc:\n2|c\nd:12.5|ms";
+    const size_t last_start = strlen(text) - strlen("d:12.5|ms");
+    EACH_SCANNER {
+        struct receiver *receiver = receiver_with(scanner);
+        scan_padded(receiver, text_of(text));
+        assert_int_equal(group.count, 4);
+        assert_memory_equal(group.sizes, ((uint32_t[]){0, 4, 0, 0}), 4 * sizeof *group.sizes);
+        for (size_t size = 1; size <= strlen("d:12.5|"); size++) {
+            scan_padded(receiver, (struct text){text + last_start, size});
+            assert_int_equal(group.sizes[0], size == strlen("d:12.5|") ? strlen("d:|") : 0);
+        }
+        receiver_free(receiver);
+    }
 }
 
 /* A scanner that found no spelling would be right too, only slow. */
@@ -258,6 +279,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decimals_round_as_strtod_does),
         cmocka_unit_test(random_lines_give_the_same_bits_as_through_the_whole_grammar),
+        cmocka_unit_test(a_colon_or_a_bar_past_the_end_of_a_line_is_not_its_own),
         cmocka_unit_test(every_scanner_finds_the_spellings_that_the_portable_one_kept),
         cmocka_unit_test(a_spelling_with_the_same_hash_must_have_every_byte_too),
         cmocka_unit_test(names_that_differ_in_a_number_nearly_all_find_a_place),
