@@ -29,11 +29,11 @@ static inline void list_bits(uint64_t bits, uint32_t first, uint32_t *list)
         0x0706050403020100, 0x0f0e0d0c0b0a0908, 0x1716151413121110, 0x1f1e1d1c1b1a1918,
         0x2726252423222120, 0x2f2e2d2c2b2a2928, 0x3736353433323130, 0x3f3e3d3c3b3a3938);
     do {
-        __m128i sixteen = _mm512_castsi512_si128(_mm512_mask_compress_epi8(places, bits, places));
-        _mm512_storeu_si512(
-            list, _mm512_add_epi32(_mm512_cvtepu8_epi32(sixteen), _mm512_set1_epi32((int)first)));
-        list += 16;
-    } while (RARELY(bits = _pdep_u64(UINT64_MAX << 16, bits)));
+        __m128i eight = _mm512_castsi512_si128(_mm512_mask_compress_epi8(places, bits, places));
+        _mm256_storeu_epi32(
+            list, _mm256_add_epi32(_mm256_cvtepu8_epi32(eight), _mm256_set1_epi32((int)first)));
+        list += 8;
+    } while (RARELY(bits = _pdep_u64(UINT64_MAX << 8, bits)));
 }
 
 /* ---- Values ----
@@ -147,8 +147,8 @@ static inline bool is_same(const char *spliced, const char *other, size_t size)
 {
     if (RARELY(size > SCAN_BLOCK_BYTES))
         return memcmp(spliced, other, size) == 0;
-    return !_mm512_cmpneq_epi8_mask(load(spliced),
-                                    _mm512_maskz_loadu_epi8(first_bytes(size), other));
+    return !_mm512_cmpneq_epi32_mask(_mm512_maskz_loadu_epi8(first_bytes(size), other),
+                                     load(spliced));
 }
 
 /* ---- Short spellings, eight at a time ---- */
@@ -190,9 +190,8 @@ static inline void hash(struct statsd_group *group, size_t i, const uint32_t *se
     __m512i sums = add_pairs(multiply_four(&group->short_spellings[i], secret),
                              multiply_four(&group->short_spellings[i + 4], secret));
     sums = _mm512_add_epi64(sums, widen(&group->sizes[i]));
-    sums = _mm512_mullo_epi64(sums ^ _mm512_srli_epi64(sums, 32),
-                              _mm512_set1_epi64((int64_t)HASH_MULTIPLIER));
-    _mm256_storeu_epi32(&group->hashes[i], _mm512_cvtepi64_epi32(_mm512_srli_epi64(sums, 32)));
+    sums = _mm512_mul_epu32(sums ^ _mm512_srli_epi64(sums, 32), _mm512_set1_epi64(HASH_MULTIPLIER));
+    _mm256_storeu_epi32(&group->hashes[i], _mm512_cvtepi64_epi32(sums));
 }
 
 /* Sets a bit in `done` for each line that it could spell. */

@@ -6,7 +6,7 @@
 #include "proto/number.h"
 
 #define CACHED_SPELLINGS 4096 /* up to here, a pass of prefetches costs more than it saves */
-#define HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
+#define HASH_MULTIPLIER 0x9e3779b1u
 
 #define RARELY(condition) __builtin_expect(!!(condition), false)
 #define EACH_LINE(group) _Pragma("GCC unroll 4") for (size_t i = 0, n = (group)->count; i < n; i++)
@@ -53,7 +53,7 @@ static inline void spell(struct statsd_group *group, size_t i, size_t gap,
     size_t size = group->sizes[i] = (uint32_t)(line.size - gap);
     uint64_t sum =
         size + splice(statsd_group_spelling(group, i), line.data, head, gap, size, secret->words);
-    group->hashes[i] = (uint32_t)((sum ^ sum >> 32) * HASH_MULTIPLIER >> 32);
+    group->hashes[i] = (uint32_t)(sum ^ sum >> 32) * HASH_MULTIPLIER;
 }
 
 /* Finds the spellings by their hashes alone. */

@@ -9,7 +9,7 @@
 /* A bit for each `byte` in the block at `at`. */
 static inline uint64_t find_in_block(const char *at, char byte);
 
-/* Lists `first` plus the place of each bit. It may write past the last of them, by up to 16. */
+/* Lists `first` plus the place of each bit. It may write past the last of them, by up to 8. */
 static inline void list_bits(uint64_t bits, uint32_t first, uint32_t *list);
 
 static inline size_t find_lines(const char *text, size_t size, uint32_t *starts)
@@ -25,18 +25,26 @@ static inline size_t find_lines(const char *text, size_t size, uint32_t *starts)
     return count;
 }
 
+/* The place of the first colon, for a line that has none in its first block. */
+static inline size_t find_far_colon(const char *line, const char *next_line)
+{
+    size_t at = SCAN_BLOCK_BYTES;
+    for (uint64_t colons; line + at < next_line; at += SCAN_BLOCK_BYTES)
+        if ((colons = find_in_block(line + at, ':')))
+            return at + _tzcnt_u64(colons);
+    return at;
+}
+
 /* Gives line i the size of its name, and returns what follows that. Without a colon in the line,
  * that is past its end. */
 static inline const char *find_value(struct statsd_group *group, const char *text, size_t i)
 {
-    const char *line = text + group->starts[i], *block = line;
-    uint64_t colons;
-    while (RARELY(!(colons = find_in_block(block, ':'))) &&
-           block + SCAN_BLOCK_BYTES < text + group->starts[i + 1])
-        block += SCAN_BLOCK_BYTES;
-    const char *value = block + _tzcnt_u64(colons) + 1;
-    group->name_sizes[i] = (uint32_t)(value - line);
-    return value;
+    const char *line = text + group->starts[i];
+    size_t size = _tzcnt_u64(find_in_block(line, ':'));
+    if (RARELY(size == SCAN_BLOCK_BYTES))
+        size = find_far_colon(line, text + group->starts[i + 1]);
+    group->name_sizes[i] = (uint32_t)size + 1;
+    return line + size + 1;
 }
 
 static inline size_t find_in_window(const uint32_t *window, uint32_t hash)
