@@ -8,13 +8,6 @@
 
 #define RETRY_PAUSE_MS 50
 
-int64_t command_now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 int command_library_ms(int64_t ms)
 {
     return ms > INT_MAX ? WELFORD_FOREVER : (int)ms;
@@ -106,7 +99,7 @@ bool command_should_retry(enum exit_status status, const struct error *error, in
                    (status == EXIT_REFUSED &&
                     (error->reason == REASON(CONNECTION_LIMIT) ||
                      error->reason == REASON(OVERLOADED) || error->reason == REASON(DRAINING)));
-    if (!passing || command_now_ms() + RETRY_PAUSE_MS >= deadline_ms)
+    if (!passing || clock_now_ms() + RETRY_PAUSE_MS >= deadline_ms)
         return false;
     poll(NULL, 0, RETRY_PAUSE_MS);
     return true;

@@ -4,6 +4,7 @@
 
 #include "client/cli/options.h"
 #include "client/lib/ask.h"
+#include "client/lib/clock.h"
 
 enum exit_status {
     EXIT_DONE = 0,
@@ -58,9 +59,6 @@ enum exit_status command_unexpected_reply(struct error *error);
 /* Whether a first attempt to reach a node that ended so is worth another. If it is, and there is
  * time before `deadline_ms`, it pauses and returns true. */
 bool command_should_retry(enum exit_status status, const struct error *error, int64_t deadline_ms);
-
-/* A monotonic clock. */
-int64_t command_now_ms(void);
 
 /* A duration as libwelford takes it. */
 int command_library_ms(int64_t ms);

@@ -56,7 +56,7 @@ enum exit_status follow(const struct invocation *invocation, Welford__Request *r
         /* A node that is quiet between answers may be dead or have no news. Asking again tells. */
         bool timed_out = error->reason == REASON(TIMED_OUT);
         bool only_quiet = timed_out && attempt.heard && !attempt.within_answer;
-        int64_t left_ms = follower->deadline_ms - command_now_ms();
+        int64_t left_ms = follower->deadline_ms - clock_now_ms();
         follower->on_break(error, !only_quiet && (attempt.heard || !in_outage) && left_ms > 0,
                            follower->context);
         in_outage = !only_quiet;
@@ -65,7 +65,7 @@ enum exit_status follow(const struct invocation *invocation, Welford__Request *r
             patience_ms *= 2;
         if (in_outage && left_ms > 0)
             poll(NULL, 0, left_ms < PAUSE_MS ? (int)left_ms : PAUSE_MS);
-        if (command_now_ms() >= follower->deadline_ms)
+        if (clock_now_ms() >= follower->deadline_ms)
             return EXIT_NO_ANSWER;
     }
 }

@@ -69,7 +69,7 @@ struct push {
 static void show_progress(void *context)
 {
     struct push *push = context;
-    int64_t now_ms = command_now_ms();
+    int64_t now_ms = clock_now_ms();
     if (now_ms < push->next_progress_ms)
         return;
     push->next_progress_ms = now_ms + PROGRESS_EVERY_MS;
@@ -89,12 +89,12 @@ static void show_progress(void *context)
 static bool tick(void *context)
 {
     struct push *push = context;
-    if (push->csv && !push->input.is_file && command_now_ms() >= push->next_hurry_ms) {
+    if (push->csv && !push->input.is_file && clock_now_ms() >= push->next_hurry_ms) {
         /* The first wait runs from the first bytes. */
         if (push->next_hurry_ms > 0)
             reader_csv_hurry(push->csv);
         if (push->input.position > 0)
-            push->next_hurry_ms = command_now_ms() + HURRY_EVERY_MS;
+            push->next_hurry_ms = clock_now_ms() + HURRY_EVERY_MS;
     }
     if (!push->checking)
         return sender_poll(&push->sender);
@@ -324,7 +324,7 @@ static void print_notes(const struct push *push, bool done)
                     plural(push->valid), push->invalid);
     else if (isatty(STDERR_FILENO))
         output_warn("pushed %" PRIu64 " sample%s in %s", push->valid, plural(push->valid),
-                    figure_seconds((double)(command_now_ms() - push->started_ms) / 1000, FIGURE));
+                    figure_seconds((double)(clock_now_ms() - push->started_ms) / 1000, FIGURE));
 }
 
 static enum exit_status check_and_send(struct push *push, const struct invocation *invocation,
@@ -394,7 +394,7 @@ static enum exit_status plan(struct push *push, struct string_list operands, str
 
 static enum exit_status run(const struct invocation *invocation, struct error *error)
 {
-    struct push push = {.started_ms = command_now_ms()};
+    struct push push = {.started_ms = clock_now_ms()};
     push.next_progress_ms = isatty(STDERR_FILENO) ? push.started_ms + PROGRESS_AFTER_MS : INT64_MAX;
     enum exit_status status = plan(&push, invocation->operands, error);
     if (status == EXIT_USAGE)

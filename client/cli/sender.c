@@ -60,7 +60,7 @@ static enum exit_status connect_once(struct sender *sender, const struct invocat
 bool sender_open(struct sender *sender, const struct invocation *invocation, int64_t connect_ms,
                  const char *name, const char *const *tags)
 {
-    int64_t deadline_ms = command_now_ms() + connect_ms;
+    int64_t deadline_ms = clock_now_ms() + connect_ms;
     enum exit_status result;
     do
         result = connect_once(sender, invocation);
@@ -72,7 +72,7 @@ bool sender_open(struct sender *sender, const struct invocation *invocation, int
     /* A short --retry must not cut off a node that is connected and only slow. */
     sender->patience_ms =
         sender->retry_ms > invocation->timeout_ms ? sender->retry_ms : invocation->timeout_ms;
-    sender->looked_ms = command_now_ms();
+    sender->looked_ms = clock_now_ms();
     welford_status status =
         name ? welford_series_open(sender->handle, name, tags, &sender->series) : WELFORD_OK;
     return status == WELFORD_OK || give_up(sender, status);
@@ -95,7 +95,7 @@ static bool keep_waiting(struct sender *sender, welford_status status)
 {
     uint64_t waiting = count_waiting(sender);
     uint64_t settled = welford_count(sender->handle, WELFORD_COUNT_ACCEPTED) - waiting;
-    int64_t now_ms = command_now_ms();
+    int64_t now_ms = clock_now_ms();
     int64_t passed_ms = now_ms - sender->looked_ms;
     sender->stalled_ms += passed_ms < GAP_MAX_MS ? passed_ms : GAP_MAX_MS;
     if (waiting == 0 || settled != sender->settled)
@@ -197,8 +197,8 @@ void sender_flush(struct sender *sender)
         if (count_waiting(sender) == 0 || !keep_waiting(sender, status))
             return;
         if (signal_count > 0 && deadline_ms == INT64_MAX)
-            deadline_ms = command_now_ms() + SIGNAL_GRACE_MS;
-        if (signal_count > 1 || command_now_ms() >= deadline_ms) {
+            deadline_ms = clock_now_ms() + SIGNAL_GRACE_MS;
+        if (signal_count > 1 || clock_now_ms() >= deadline_ms) {
             interrupt(sender, EXIT_NO_ANSWER);
             return;
         }

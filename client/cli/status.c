@@ -213,10 +213,10 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
 
     struct outcome outcome = {.json = invocation->json};
     struct invocation attempt = *invocation;
-    int64_t deadline_ms = command_now_ms() + wait_ms;
+    int64_t deadline_ms = clock_now_ms() + wait_ms;
     enum exit_status status;
     do {
-        int64_t left_ms = deadline_ms - command_now_ms();
+        int64_t left_ms = deadline_ms - clock_now_ms();
         if (wait_ms > 0 && left_ms < attempt.timeout_ms)
             attempt.timeout_ms = left_ms > 0 ? left_ms : 1;
         status = command_ask(&attempt, &request, take_reply, &outcome, error);

@@ -128,7 +128,7 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
     request->query->fresh = true;
 
     struct follower follower = {take_page, note_break, &waiting, .waits_for_node = true,
-                                timeout_ms < 0 ? FOLLOW_FOREVER : command_now_ms() + timeout_ms};
+                                timeout_ms < 0 ? FOLLOW_FOREVER : clock_now_ms() + timeout_ms};
     enum exit_status status = follow(invocation, request, &follower, error);
     if (status == EXIT_NO_ANSWER)
         explain_timeout(&waiting, request->query, error);

@@ -36,8 +36,10 @@ static welford_status print_times(welford *handle)
     welford_status status = welford_ask(handle, &query, 10000, &answer);
     for (size_t i = 0; i < welford_answer_size(answer); i++) {
         const struct welford_statistics *times = welford_answer_at(answer, i);
-        printf("%s: %.0f steps, mean %.6f s, stddev %.6f s\n", times->tags[0], times->count,
-               times->mean, times->stddev);
+        for (const char *const *tag = times->tags; *tag; tag++)
+            printf("%s%s", *tag, tag[1] ? " " : ": ");
+        printf("%.0f steps, mean %.6f s, stddev %.6f s\n", times->count, times->mean,
+               times->stddev);
     }
     welford_answer_free(answer);
     return status;

@@ -28,9 +28,7 @@ static void put_reply(struct exchange *exchange, const Welford__Reply *reply)
 {
     struct asking *asking = exchange->state;
     if (reply->body_case == WELFORD__REPLY__BODY_ERROR) {
-        struct error error;
-        error_format(&error, reply->error->reason, "%s", reply->error->message);
-        exchange_fail(exchange, 0, &error);
+        exchange_fail(exchange, 0, question_error(asking->question));
         return;
     }
     if (reply->body_case == WELFORD__REPLY__BODY_STATUS) {
@@ -47,8 +45,9 @@ static void put_reply(struct exchange *exchange, const Welford__Reply *reply)
 static void pull(struct exchange *exchange)
 {
     struct arena *arena = &exchange->worker->reply_arena;
-    const Welford__Reply *reply =
-        question_next(((struct asking *)exchange->state)->question, arena);
+    struct question *question = ((struct asking *)exchange->state)->question;
+    const Welford__Reply *reply = question_next(question, arena);
+    exchange->other_bytes = question_group_bytes(question);
     if (reply)
         put_reply(exchange, reply);
     arena_reset(arena);

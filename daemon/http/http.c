@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/http/doorstep.h"
 #include "daemon/http/exchange.h"
 #include "daemon/http/heard.h"
 
@@ -78,7 +79,12 @@ static void release_nothing(struct connection *connection)
     (void)connection;
 }
 
-const struct protocol http_protocol = {sizeof(struct connection), .closed = release_nothing};
+static void adopt(struct worker *worker, int descriptor, const struct error *refusal)
+{
+    (worker->service->config->tls_cert ? doorstep_adopt : http_adopt)(worker, descriptor, refusal);
+}
+
+const struct protocol http_protocol = {sizeof(struct connection), adopt, .closed = release_nothing};
 
 static void forget(struct client *client)
 {

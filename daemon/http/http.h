@@ -4,7 +4,7 @@
 
 #include "daemon/net/connection.h"
 
-/* For the listener. Its connections go to http_adopt, not to connection_open. */
+/* For the listener. */
 extern const struct protocol http_protocol;
 
 /* Takes the descriptor. With a `refusal`, that is the answer to its first request. */

@@ -35,6 +35,8 @@ struct connection {
 
 struct protocol {
     size_t size; /* of its own state, which starts with a struct connection and is all zero */
+    /* Optional: takes a new client's descriptor, in place of connection_open and `refuse`. */
+    void (*adopt)(struct worker *worker, int descriptor, const struct error *refusal);
     /* Optional. */
     void (*opened)(struct connection *connection);
     /* If it gives no room, `received` is called with 0 when there is something to read. */

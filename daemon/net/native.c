@@ -145,11 +145,9 @@ static void answer(struct task *task)
         arena_reset(&connection->worker->reply_arena);
         return;
     }
-    if (reply->body_case == WELFORD__REPLY__BODY_ERROR) {
-        struct error error;
-        error_format(&error, reply->error->reason, "%s", reply->error->message);
-        refusals_add(&service_of(native)->refusals, &error, connection->peer);
-    }
+    if (reply->body_case == WELFORD__REPLY__BODY_ERROR)
+        refusals_add(&service_of(native)->refusals, question_error(native->question),
+                     connection->peer);
     send_reply(native, reply);
     if (question_is_answered(native->question))
         drop_question(native);

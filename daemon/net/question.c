@@ -22,6 +22,7 @@ struct question {
     struct lease lease;
 
     struct answer answer;
+    unsigned repeats;
     size_t group_bytes;
     struct census census;
 
@@ -100,7 +101,11 @@ static bool send_page(struct question *question, Welford__Reply *reply, struct a
         return send_error(question, reply, arena);
     }
     reply->body_case = WELFORD__REPLY__BODY_ANSWER;
-    if (reply->answer && !reply->answer->more) {
+    bool is_last = reply->answer && !reply->answer->more;
+    if (is_last && question->repeats > 0) {
+        question->repeats--;
+        answer_begin(&question->answer, question->lease.snapshot);
+    } else if (is_last) {
         end_answer(question);
         question->step = question->watches ? await_epoch : NULL;
     }
@@ -273,6 +278,11 @@ struct question *question_open(struct worker *worker, const Welford__Request *re
     return question;
 }
 
+void question_repeat(struct question *question, unsigned times)
+{
+    question->repeats = times - 1;
+}
+
 const Welford__Reply *question_next(struct question *question, struct arena *arena)
 {
     Welford__Reply *reply = arena_message(arena, &welford__reply__descriptor);
@@ -282,6 +292,16 @@ const Welford__Reply *question_next(struct question *question, struct arena *are
 bool question_is_answered(const struct question *question)
 {
     return !question->step;
+}
+
+size_t question_group_bytes(const struct question *question)
+{
+    return question->group_bytes;
+}
+
+const struct error *question_error(const struct question *question)
+{
+    return &question->error;
 }
 
 void question_close(struct question *question)

@@ -11,10 +11,19 @@ struct question;
 struct question *question_open(struct worker *worker, const Welford__Request *request,
                                struct task *wake);
 
+/* Before the first reply: a Query is answered `times` over, all from one snapshot. */
+void question_repeat(struct question *question, unsigned times);
+
 /* The next reply, in `arena` and valid until the next call; NULL if it must wait for `wake`. An
  * Error is the last, and the asker counts it. Take one reply a turn: `wake` runs for the next. */
 const Welford__Reply *question_next(struct question *question, struct arena *arena);
 bool question_is_answered(const struct question *question);
+
+/* What the groups of its answer hold now. */
+size_t question_group_bytes(const struct question *question);
+
+/* After an Error: the same, until the question is closed. */
+const struct error *question_error(const struct question *question);
 
 /* NULL is no question. */
 void question_close(struct question *question);

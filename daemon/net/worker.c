@@ -2,7 +2,6 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
-#include "daemon/http/doorstep.h"
 #include "daemon/http/http.h"
 #include "daemon/ingest/session.h"
 #include "daemon/net/connection.h"
@@ -210,9 +209,8 @@ static void adopt(struct worker *worker, const struct mail *mail)
                      "this node is at its --max-connections of %u",
                      worker->service->max_connections);
     const struct error *refusal = mail->over_limit || worker->draining ? &error : NULL;
-    bool has_tls = worker->service->config->tls_cert != NULL;
-    if (mail->protocol == &http_protocol) {
-        (has_tls ? doorstep_adopt : http_adopt)(worker, mail->descriptor, refusal);
+    if (mail->protocol->adopt) {
+        mail->protocol->adopt(worker, mail->descriptor, refusal);
         return;
     }
     struct connection *connection = connection_open(worker, mail->protocol, mail->descriptor);

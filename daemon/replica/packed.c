@@ -2,9 +2,13 @@
 
 #define FIELDS (sizeof(struct moments) / sizeof(double))
 
-struct packed {
+struct layout {
     uint8_t widths[FIELDS];
     uint8_t record_bytes;
+};
+
+struct packed {
+    struct layout layout;
     char records[];
 };
 
@@ -14,7 +18,7 @@ union fields {
     uint64_t bits[FIELDS];
 };
 
-static struct packed layout_of(const struct moments *moments, size_t count)
+static struct layout layout_of(const struct moments *moments, size_t count)
 {
     uint64_t set[FIELDS] = {0}, lost[FIELDS] = {0};
     for (size_t i = 0; i < count; i++) {
@@ -25,7 +29,7 @@ static struct packed layout_of(const struct moments *moments, size_t count)
             lost[field] |= wide.bits[field] ^ narrow.bits[field];
         }
     }
-    struct packed layout = {0};
+    struct layout layout = {0};
     for (size_t field = 0; field < FIELDS; field++) {
         layout.widths[field] = lost[field] ? sizeof(double) : set[field] ? sizeof(float) : 0;
         layout.record_bytes += layout.widths[field];
@@ -35,9 +39,9 @@ static struct packed layout_of(const struct moments *moments, size_t count)
 
 const struct packed *packed_new(struct cow *cow, const struct moments *moments, size_t count)
 {
-    struct packed layout = layout_of(moments, count);
+    struct layout layout = layout_of(moments, count);
     struct packed *packed = cow_alloc(cow, sizeof layout + count * layout.record_bytes);
-    *packed = layout;
+    packed->layout = layout;
     char *at = packed->records;
     for (size_t i = 0; i < count; i++) {
         union fields fields = {moments[i]};
@@ -54,13 +58,13 @@ const struct packed *packed_new(struct cow *cow, const struct moments *moments, 
 struct moments packed_read(const struct packed *packed, size_t place)
 {
     union fields fields;
-    const char *at = packed->records + place * packed->record_bytes;
-    for (size_t field = 0; field < FIELDS; at += packed->widths[field++]) {
+    const char *at = packed->records + place * packed->layout.record_bytes;
+    for (size_t field = 0; field < FIELDS; at += packed->layout.widths[field++]) {
         float narrow = 0;
-        if (packed->widths[field] == sizeof narrow)
+        if (packed->layout.widths[field] == sizeof narrow)
             memcpy(&narrow, at, sizeof narrow);
         fields.values[field] = narrow;
-        if (packed->widths[field] == sizeof(double))
+        if (packed->layout.widths[field] == sizeof(double))
             memcpy(&fields.values[field], at, sizeof(double));
     }
     return fields.moments;

@@ -25,7 +25,7 @@ static void place(struct index *index, struct index_entry entry)
     index->entries[at] = entry;
 }
 
-void index_grow(struct index *index)
+static void index_grow(struct index *index)
 {
     struct index old = *index;
     index->mask = old.entries ? 2 * old.mask + 1 : 7;

@@ -98,6 +98,4 @@ void index_remove(struct index *index, const struct key *key);
 /* Puts another copy of the key in its place, under the same id. */
 void index_replace(struct index *index, const struct key *key, const struct key *copy);
 
-/* Doubles its places. Inserting does so when it must. */
-void index_grow(struct index *index);
 void index_free(struct index *index);

@@ -1,15 +1,18 @@
 """growth in resident memory a series: 500,000 with 40-byte keys, all changed in every round"""
 
+import tempfile
 import time
 
 import measure
-from harness import Cluster
+from harness import BUILD, Cluster
 from series import NAME, Pusher, wire_tags
 
 SERIES = 500_000
 REST_SECONDS = 4
 # As many buckets as the default has, which would take over an hour to fill.
-FULL_HISTORY, FULL_BUCKETS, FILL_SECONDS = "6x500ms,10x1s,12x2s", 28, 42
+FULL_HISTORY, FULL_BUCKETS = "6x500ms,10x1s,12x2s", 28
+# A label, --history, the seconds to push for, and the target.
+CASES = [("off", "off", 12, 600), ("full", FULL_HISTORY, 42, 3200)]
 
 
 def buckets_held(pusher: Pusher) -> int:
@@ -17,8 +20,8 @@ def buckets_held(pusher: Pusher) -> int:
     return len(pusher.expect("answer").series[0].buckets)
 
 
-def measure_growth(history: str, seconds: float, target: int) -> bool:
-    with Cluster(None, "--max-series", 2 * SERIES, "--history", history,
+def measure_growth(history: str, seconds: float, *flags: object) -> float:
+    with Cluster(None, "--max-series", 2 * SERIES, "--history", history, *flags,
                  interval="250ms") as cluster:
         node = cluster.wait_ready()[0]
         before = measure.resident_bytes(node.pid, "VmRSS")
@@ -35,10 +38,16 @@ def measure_growth(history: str, seconds: float, target: int) -> bool:
         time.sleep(REST_SECONDS)
         at_rest = (measure.resident_bytes(node.pid, "VmRSS") - before) / SERIES
     assert history == "off" or most_buckets >= FULL_BUCKETS, "the history never filled"
-    print(f"history {history}: {at_rest:.0f} bytes a series {REST_SECONDS} s after the sender left")
-    return measure.verdict(f"peak bytes a series, history {'off' if history == 'off' else 'full'}",
-                           [peak], ".0f", at_most=target)
+    print(f"history {history}{', with a state folder' * bool(flags)}: {peak:.0f} bytes a series at",
+          f"the peak, and {at_rest:.0f} once the sender has been gone for {REST_SECONDS} s")
+    return peak
 
 
 def run() -> bool:
-    return all([measure_growth("off", 6, 600), measure_growth(FULL_HISTORY, FILL_SECONDS, 3200)])
+    met = []
+    for label, history, seconds, target in CASES:
+        met.append(measure.verdict(f"peak bytes a series, history {label}",
+                                   [measure_growth(history, seconds)], ".0f", at_most=target))
+        with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+            measure_growth(history, seconds, "--state-dir", folder)
+    return all(met)

@@ -2,10 +2,11 @@
 
 import socket
 import subprocess
+import tempfile
 
 import harness
 import measure
-from harness import Cluster, Node
+from harness import BUILD, Cluster, Node
 from wire import Client
 
 PROGRAM = measure.PROGRAMS / "bench_scatter"
@@ -36,18 +37,25 @@ def daemon_rate(node: Node, series: int) -> float:
 
 
 def compare(series: int) -> bool:
-    with Cluster(interval=None, prefix=measure.ON_RECEIVER_CORE) as cluster:
-        node = cluster.wait_ready()[0]
+    with Cluster(interval=None, prefix=measure.ON_RECEIVER_CORE) as without, \
+            tempfile.TemporaryDirectory(dir=BUILD) as folder, \
+            Cluster(None, "--state-dir", folder, interval=None,
+                    prefix=measure.ON_RECEIVER_CORE) as with_store:
+        memory, disk = without.wait_ready()[0], with_store.wait_ready()[0]
         with measure.on_sender_core():
-            loop, daemon = measure.interleave(lambda: loop_rate(series),
-                                              lambda: daemon_rate(node, series), rounds=ROUNDS)
-        with Client(node) as client:
-            counts = [found["count"] for found in client.query()]
-        assert counts == [(ROUNDS + 1) * TURNS[series] * TURN // series] * series
+            loop, daemon, stored = measure.interleave(
+                lambda: loop_rate(series), lambda: daemon_rate(memory, series),
+                lambda: daemon_rate(disk, series), rounds=ROUNDS)
+        for node in memory, disk:
+            with Client(node) as client:
+                counts = [found["count"] for found in client.query()]
+            assert counts == [(ROUNDS + 1) * TURNS[series] * TURN // series] * series
     ratios = measure.ratios(daemon, loop)
     print(f"{series:,} series")
     measure.show("bare loop, M samples a CPU-second", loop, ".0f")
     measure.show("welfordd, all threads, M samples a CPU-second", daemon, ".0f")
+    measure.show("with a state folder", stored, ".0f")
+    measure.show("with a state folder / the bare loop", measure.ratios(stored, loop), ".0%")
     return measure.verdict(f"native, {series:,} series / a loop that reads and updates", ratios,
                            ".0%", at_least=TARGET)
 

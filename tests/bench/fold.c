@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "daemon/moments/fold.h"
 #include "daemon/moments/scalar.h"
+#include "tests/bench/clocks.h"
 
 enum {
     BLOCK = 4096,
@@ -92,13 +92,6 @@ static struct bench_case {
 
 #define CASE_COUNT (sizeof cases / sizeof *cases)
 
-static double cpu_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 /* In samples a CPU-second. */
 static double measure(const struct bench_case *bench)
 {
@@ -106,19 +99,13 @@ static double measure(const struct bench_case *bench)
     for (size_t c = 0; c < COLUMNS; c++)
         into[c] = MOMENTS_EMPTY;
     size_t calls = SAMPLES_A_TURN / bench->block;
-    double start = cpu_seconds();
+    double start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
     for (size_t call = 0; call < calls; call++)
         bench->run(bench->block, into);
-    double seconds = cpu_seconds() - start, samples = 0;
+    double seconds = seconds_on(CLOCK_THREAD_CPUTIME_ID) - start, samples = 0;
     for (size_t c = 0; c < COLUMNS; c++)
         samples += into[c].count.hi;
     return samples / seconds;
-}
-
-static int compare_doubles(const void *a, const void *b)
-{
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
 }
 
 static void report(bool json)
@@ -130,9 +117,7 @@ static void report(bool json)
                fold->name, ROUNDS, "case", "block", "M samples/s", "ratio");
     for (size_t i = 0; i < CASE_COUNT; i++) {
         struct bench_case *bench = &cases[i];
-        qsort(bench->rates, ROUNDS, sizeof(double), compare_doubles);
-        qsort(bench->ratios, ROUNDS, sizeof(double), compare_doubles);
-        double rate = bench->rates[ROUNDS / 2], ratio = bench->ratios[ROUNDS / 2];
+        double rate = median_of(bench->rates, ROUNDS), ratio = median_of(bench->ratios, ROUNDS);
         double lowest = bench->ratios[0], highest = bench->ratios[ROUNDS - 1];
         if (json)
             printf("%s\n  {\"name\": \"%s\", \"block\": %zu, \"samples_per_second\": %.0f, "

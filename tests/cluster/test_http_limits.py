@@ -165,14 +165,15 @@ def test_an_answer_that_breaks_off_does_not_look_complete(node):
     wait_connections(node, 0)
 
 
-def test_readers_that_stall_are_bounded_and_hold_up_nobody(start):
+@pytest.mark.parametrize("path", [b"/metrics/global", b"/v1/query"])
+def test_readers_that_stall_are_bounded_and_hold_up_nobody(start, path):
     # With no epochs, which would end the answers first.
     node = start(None, "--threads", 1, http=True, interval="1m")[0]
     fill(node)
     with ExitStack() as stack:
         # Each holds its own groups, of over 10 MB.
         for _ in range(16):
-            stack.enter_context(stalled_reader(node, b"/metrics/global?by=i,pad"))
+            stack.enter_context(stalled_reader(node, path + b"?by=i,pad"))
         wait_until(lambda: "unread HTTP answers" in str(node.status()["refused_messages"]))
         assert push(node, "x:1|h").status == 200
         scraped = get(node, "/metrics/global", pattern="wide", stat="mean").body.splitlines()
