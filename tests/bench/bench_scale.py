@@ -50,15 +50,15 @@ def simulated(ranks: int) -> Figures:
 def plot(lines: dict[str, dict[int, Figures]]) -> None:
     script = ["set terminal svg size 860,540 font 'sans,12' background 'white'",
               f"set output '{PLOT}'", "set logscale x 2", "set xtics 4", "set xlabel 'ranks'",
-              "set yrange [0:*]", "set grid", "set key top left Left reverse",
-              "set multiplot layout 2,2"]
+              "set yrange [0:*]", "set grid", "set multiplot layout 2,2"]
     for number, points in enumerate(lines.values()):
         rows = (" ".join(map(str, [ranks, *figures])) for ranks, figures in points.items())
         script += [f"$line{number} << END", *rows, "END"]
     for column, title in enumerate(PANELS, 2):
         curves = (f"$line{n} using 1:{column} with linespoints lw 2 pt 7 ps 0.5 dt {n + 1} "
                   f"title '{label}'" for n, label in enumerate(lines))
-        script += [f'set title "{title}"', "plot " + ", ".join(curves), "unset key"]
+        key = "set key top left Left reverse" if title == PANELS[1] else "unset key"
+        script += [f'set title "{title}"', key, "plot " + ", ".join(curves)]
     subprocess.run(["gnuplot"], input="\n".join([*script, "unset multiplot\n"]), text=True,
                    check=True)
 
