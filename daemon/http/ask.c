@@ -3,7 +3,6 @@
 #include "daemon/net/question.h"
 
 struct asking {
-    struct question *question;
     struct json_writer json;
     bool is_limited;
     uint64_t room; /* in series */
@@ -28,7 +27,7 @@ static void put_reply(struct exchange *exchange, const Welford__Reply *reply)
 {
     struct asking *asking = exchange->state;
     if (reply->body_case == WELFORD__REPLY__BODY_ERROR) {
-        exchange_fail(exchange, 0, question_error(asking->question));
+        exchange_fail(exchange, 0, question_error(exchange->question));
         return;
     }
     if (reply->body_case == WELFORD__REPLY__BODY_STATUS) {
@@ -45,9 +44,7 @@ static void put_reply(struct exchange *exchange, const Welford__Reply *reply)
 static void pull(struct exchange *exchange)
 {
     struct arena *arena = &exchange->worker->reply_arena;
-    struct question *question = ((struct asking *)exchange->state)->question;
-    const Welford__Reply *reply = question_next(question, arena);
-    exchange->other_bytes = question_group_bytes(question);
+    const Welford__Reply *reply = question_next(exchange->question, arena);
     if (reply)
         put_reply(exchange, reply);
     arena_reset(arena);
@@ -57,7 +54,7 @@ static void ask(struct exchange *exchange, const Welford__Request *request)
 {
     struct asking *asking = exchange->state;
     exchange_start_json(exchange, &asking->json);
-    asking->question = question_open(exchange->worker, request, &exchange->step);
+    exchange->question = question_open(exchange->worker, request, &exchange->step);
 }
 
 static bool check_comparison(const Welford__Query *query, struct error *error)
@@ -94,7 +91,7 @@ static bool open_query(struct exchange *exchange, struct error *error)
 static void step_query(struct exchange *exchange)
 {
     struct error error;
-    if (((struct asking *)exchange->state)->question || open_query(exchange, &error))
+    if (exchange->question || open_query(exchange, &error))
         pull(exchange);
     else
         exchange_fail(exchange, 0, &error);
@@ -104,20 +101,14 @@ static void step_status(struct exchange *exchange)
 {
     Welford__Request request = WELFORD__REQUEST__INIT;
     request.body_case = WELFORD__REQUEST__BODY_STATUS;
-    if (!((struct asking *)exchange->state)->question)
+    if (!exchange->question)
         ask(exchange, &request);
     pull(exchange);
 }
 
-static void close_question(struct exchange *exchange)
-{
-    question_close(((struct asking *)exchange->state)->question);
-}
-
 const struct route query_route = {"/v1/query", ACCESS_READ, sizeof(struct asking),
-                                  .step = step_query, .close = close_question};
+                                  .step = step_query};
 const struct route compare_route = {"/v1/compare", ACCESS_READ, sizeof(struct asking),
-                                    .step = step_query, .close = close_question};
-const struct route status_route = {"/v1/status",          ACCESS_READ,
-                                   sizeof(struct asking), parameters_refuse_all,
-                                   .step = step_status,   .close = close_question};
+                                    .step = step_query};
+const struct route status_route = {"/v1/status", ACCESS_READ, sizeof(struct asking),
+                                   parameters_refuse_all, .step = step_status};

@@ -52,12 +52,13 @@ static void end_route(struct exchange *exchange)
         exchange->route->close(exchange);
     free(exchange->state);
     exchange->state = NULL;
-    exchange->other_bytes = 0;
+    question_close(exchange->question);
+    exchange->question = NULL;
 }
 
 static void count_memory(struct exchange *exchange)
 {
-    client_hold_answer(exchange->client, exchange->output.capacity + exchange->other_bytes);
+    client_hold_answer(exchange->client, exchange->output.capacity);
 }
 
 static void count_refusal(struct exchange *exchange, const struct error *error)
@@ -155,7 +156,8 @@ void exchange_fail(struct exchange *exchange, unsigned status, const struct erro
 static void step(struct task *task)
 {
     struct exchange *exchange = OWNER_OF(task, struct exchange, step);
-    if (exchange->output.count == 0)
+    if (exchange->output.count == 0 ||
+        (exchange->question && question_has_failed(exchange->question)))
         exchange->route->step(exchange);
 }
 

@@ -4,6 +4,7 @@
 
 #include "daemon/http/client.h"
 #include "daemon/http/routes.h"
+#include "daemon/net/question.h"
 #include "proto/json.h"
 
 enum exchange_stage {
@@ -19,8 +20,9 @@ struct exchange {
     struct MHD_Connection *connection;
     const struct route *route;
     const struct file *file;
-    void *state;      /* the route's, all zero at first; NULL once it has ended */
-    struct task step; /* runs the route's */
+    void *state;               /* the route's, all zero at first; NULL once it has ended */
+    struct task step;          /* runs the route's */
+    struct question *question; /* the route's, if it asks one; closed with it */
     const char *if_late;
 
     enum exchange_stage stage;
@@ -29,7 +31,6 @@ struct exchange {
     const char *content_type;
     VEC(char) output;
     size_t sent;
-    size_t other_bytes; /* that the route holds for the answer */
 };
 
 /* ---- For routes ---- */

@@ -22,7 +22,8 @@ struct route {
      * takes POST; the others take GET and HEAD. */
     void (*open)(struct exchange *exchange);
     void (*receive)(struct exchange *exchange, struct text part);
-    /* First once the request is whole. Then when scheduled, and when all that it sent is taken. */
+    /* First once the request is whole. Then when scheduled, when all that it sent is taken, and
+     * when its question fails. */
     void (*step)(struct exchange *exchange);
     /* Optional: a deadline or a drain, before it has answered. By default it fails. */
     void (*interrupt)(struct exchange *exchange, const struct error *error);

@@ -8,7 +8,6 @@
 #define OF_COMPARISON ((1u << STATISTIC_COUNT) - 1)
 
 struct scrape {
-    struct question *question;
     unsigned remaining; /* a bit for each statistic; the lowest is being written */
     bool begun;
 };
@@ -29,8 +28,8 @@ static bool open_scrape(struct exchange *exchange, struct error *error)
     Welford__Request request = WELFORD__REQUEST__INIT;
     request.body_case = WELFORD__REQUEST__BODY_QUERY;
     request.query = &parameters.query;
-    scrape->question = question_open(exchange->worker, &request, &exchange->step);
-    question_repeat(scrape->question, (unsigned)__builtin_popcount(scrape->remaining));
+    exchange->question = question_open(exchange->worker, &request, &exchange->step);
+    question_repeat(exchange->question, (unsigned)__builtin_popcount(scrape->remaining));
     parameters_set_deadline(&parameters, exchange);
     exchange->content_type = EXPOSITION_TYPE;
     return true;
@@ -64,26 +63,19 @@ static void put_page(struct exchange *out, const Welford__Answer *page)
 
 static void step(struct exchange *exchange)
 {
-    struct scrape *scrape = exchange->state;
     struct arena *arena = &exchange->worker->reply_arena;
     struct error error;
-    if (!scrape->question && !open_scrape(exchange, &error)) {
+    if (!exchange->question && !open_scrape(exchange, &error)) {
         exchange_fail(exchange, 0, &error);
         return;
     }
-    const Welford__Reply *reply = question_next(scrape->question, arena);
-    exchange->other_bytes = question_group_bytes(scrape->question);
+    const Welford__Reply *reply = question_next(exchange->question, arena);
     if (reply && reply->body_case == WELFORD__REPLY__BODY_ERROR)
-        exchange_fail(exchange, 0, question_error(scrape->question));
+        exchange_fail(exchange, 0, question_error(exchange->question));
     else if (reply)
         put_page(exchange, reply->answer);
     arena_reset(arena);
 }
 
-static void close_scrape(struct exchange *exchange)
-{
-    question_close(((struct scrape *)exchange->state)->question);
-}
-
 const struct route global_metrics_route = {"/metrics/global", ACCESS_READ, sizeof(struct scrape),
-                                           .step = step, .close = close_scrape};
+                                           .step = step};

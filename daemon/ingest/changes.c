@@ -62,10 +62,13 @@ static void move_outdated(const struct snapshot *snapshot, const struct chunk *c
         Piece__Part one = PIECE__PART__INIT;
         one.n_moments = MOMENTS_DOUBLES;
         one.moments = (double *)&chunk->moments.at[i];
-        one.ids = &chunk->ids.at[i];
-        one.n_ids = snapshot_series(&replica->working, chunk->ids.at[i])->key == key;
-        if (one.n_ids == 0)
+        bool keeps_id = snapshot_series(&replica->working, chunk->ids.at[i])->key == key;
+        if (keeps_id) {
+            one.n_ids = 1;
+            one.ids = &chunk->ids.at[i];
+        } else {
             one.keys = (ProtobufCBinaryData){key->size + (size_t)1, (uint8_t *)key->data};
+        }
         delta_add(delta, &one, &replica->index);
     }
 }

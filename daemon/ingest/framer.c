@@ -26,8 +26,9 @@ char *framer_space(struct framer *framer, char *scratch, size_t *size)
     } else {
         /* With the next header, so that a run of large frames never leaves this buffer. */
         size_t wanted = frame_bytes(framer->kept.at) + FRAME_HEADER_BYTES;
-        size_t earned = size_max(count + size_max(count, FIRST_READ_BYTES),
-                                 framer->last_bytes + FRAME_HEADER_BYTES);
+        size_t earned = count + size_max(count, FIRST_READ_BYTES);
+        if (!framer->is_frugal)
+            earned = size_max(earned, framer->last_bytes + FRAME_HEADER_BYTES);
         vec_reserve(&framer->kept, size_min(wanted, earned));
         framer->at = framer->kept.at;
         *size = size_min(wanted, framer->kept.capacity) - count;
@@ -46,6 +47,13 @@ static void keep_rest(struct framer *framer)
     size_t rest = (size_t)(framer->end - framer->at);
     if (rest == 0) {
         vec_free(&framer->kept);
+        return;
+    }
+    if (framer->is_frugal && framer->at != framer->kept.at) {
+        struct framer before = *framer;
+        framer->kept = (__typeof__(framer->kept)){0};
+        vec_append(&framer->kept, before.at, rest);
+        framer_free(&before);
         return;
     }
     vec_reserve(&framer->kept, rest); /* moves nothing if the rest is already in there */

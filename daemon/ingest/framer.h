@@ -14,6 +14,7 @@ struct framer {
     VEC(char) kept;
     const char *at, *end; /* of the bytes being cut */
     size_t last_bytes;    /* of the frame before; once there is one, this is the native protocol */
+    bool is_frugal;       /* set by its owner: keep no room for bytes that may never come */
 };
 
 /* Where to put the next bytes. `scratch` has FRAMER_SCRATCH_BYTES. */

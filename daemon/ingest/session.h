@@ -15,7 +15,7 @@ struct session {
     bool ready;              /* it may be welcomed, and take batches */
     uint64_t batch, refused; /* accepted so far */
     VEC(uint32_t) slots;     /* by series id */
-    bool has_gaps;           /* or else its slots follow one another, as they mostly do */
+    bool has_gaps;           /* between its slots; with none, an id's slot needs no lookup */
 
     unsigned marks; /* not yet committed */
     uint64_t mark_sequence;

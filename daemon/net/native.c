@@ -138,7 +138,8 @@ static void answer(struct task *task)
 {
     struct native *native = OWNER_OF(task, struct native, answer);
     struct connection *connection = &native->connection;
-    if (!native->question || !native->welcomed || connection->backed_up)
+    if (!native->question || !native->welcomed ||
+        (connection->backed_up && !question_has_failed(native->question)))
         return;
     const Welford__Reply *reply = question_next(native->question, &connection->worker->reply_arena);
     if (!reply) {
@@ -337,9 +338,10 @@ static bool serve(struct native *native, struct text frame, struct error *error)
 
 static uv_buf_t space(struct connection *connection)
 {
+    struct framer *framer = &((struct native *)connection)->framer;
+    framer->is_frugal = rations_are_short(&connection->worker->rations);
     uv_buf_t space;
-    space.base = framer_space(&((struct native *)connection)->framer, connection->worker->scratch,
-                              &space.len);
+    space.base = framer_space(framer, connection->worker->scratch, &space.len);
     return space;
 }
 

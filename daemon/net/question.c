@@ -82,6 +82,7 @@ static void on_revoked(struct lease *lease, const struct error *error)
     end_answer(question);
     question->error = *error;
     question->step = send_error;
+    wait_for(question, SOON);
 }
 
 /* ---- A query ---- */
@@ -294,9 +295,9 @@ bool question_is_answered(const struct question *question)
     return !question->step;
 }
 
-size_t question_group_bytes(const struct question *question)
+bool question_has_failed(const struct question *question)
 {
-    return question->group_bytes;
+    return question->step == send_error;
 }
 
 const struct error *question_error(const struct question *question)

@@ -19,8 +19,8 @@ void question_repeat(struct question *question, unsigned times);
 const Welford__Reply *question_next(struct question *question, struct arena *arena);
 bool question_is_answered(const struct question *question);
 
-/* What the groups of its answer hold now. */
-size_t question_group_bytes(const struct question *question);
+/* The next reply is an Error. Take it even for a client that is not reading, so that it counts. */
+bool question_has_failed(const struct question *question);
 
 /* After an Error: the same, until the question is closed. */
 const struct error *question_error(const struct question *question);

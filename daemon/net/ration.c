@@ -31,6 +31,11 @@ void rations_init(struct rations *rations, uv_loop_t *loop)
     TAILQ_INIT(&rations->holding_output);
 }
 
+bool rations_are_short(const struct rations *rations)
+{
+    return rations->input_bytes > MAX_INPUT_BYTES / 4;
+}
+
 static bool must_wait(const struct connection *connection)
 {
     const struct rations *rations = &connection->worker->rations;

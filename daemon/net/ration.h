@@ -4,7 +4,7 @@
  * millisecond, each connection gets only one read in it, and in a very long turn a small one.
  *
  * Waking for each packet of a fast stream would cost as much as folding it. So a connection that
- * has sent 512 KiB since its last reply, and has been read dry, gathers input for a millisecond.
+ * has sent 512 KiB since its last reply, and has been read dry, gathers input for 2 ms.
  *
  * Past the bound on unfinished input, a connection that needs more memory is not read until it is
  * the oldest, which slows its sender and drops nothing. Only one that leaves its input unfinished
@@ -41,6 +41,9 @@ struct ration {
 
 void rations_init(struct rations *rations, uv_loop_t *loop);
 void rations_tick(struct worker *worker);
+
+/* Whether unfinished input has taken a quarter of its bound. */
+bool rations_are_short(const struct rations *rations);
 
 /* Call before each read, for the most that it may take. 0 if it must wait for the next turn. */
 size_t ration_read_bytes(struct connection *connection);

@@ -26,23 +26,28 @@ static struct bucket_word *new_words(struct cow *cow, struct bucket *bucket)
     return words;
 }
 
+static bool has_pages(const struct cow_array *array, uint32_t word)
+{
+    for (uint32_t first = 0; first < WORD_IDS; first += COW_PAGE_ITEMS)
+        if (cow_array_read(array, word * WORD_IDS + first, sizeof(struct moments)))
+            return true;
+    return false;
+}
+
 struct bucket bucket_pack(struct cow *cow, const struct cow_array *array)
 {
     struct bucket bucket = {.word_count = array->shelf_count * (COW_SHELF_ITEMS / WORD_IDS)};
     struct bucket_word *words = new_words(cow, &bucket);
     for (uint32_t at = 0; at < bucket.word_count; at++) {
-        struct moments moments[WORD_IDS];
-        bool has_any = false;
+        if (!has_pages(array, at))
+            continue;
+        struct moments moments[WORD_IDS] = {0};
         for (uint32_t first = 0; first < WORD_IDS; first += COW_PAGE_ITEMS) {
             const void *page = cow_array_read(array, at * WORD_IDS + first, sizeof *moments);
-            if (page && !has_any)
-                memset(moments, 0, sizeof moments);
             if (page)
                 memcpy(&moments[first], page, COW_PAGE_ITEMS * sizeof *moments);
-            has_any |= page != NULL;
         }
-        if (has_any)
-            store(cow, &bucket, &words[at], moments);
+        store(cow, &bucket, &words[at], moments);
     }
     return bucket;
 }

@@ -131,10 +131,12 @@ void history_remove(struct cow *cow, struct history *history, const uint32_t *id
     struct bucket *closed = own_closed(cow, history);
     for (uint32_t i = 0; i < history->closed_count; i++)
         bucket_remove(cow, &closed[i], ids, count);
-    for (size_t i = 0; i < count; i++)
-        if (history_read(history, history->closed_count, ids[i]).count.hi > 0)
+    for (size_t i = 0; i < count; i++) {
+        struct moments open = history_read(history, history->closed_count, ids[i]);
+        if (!moments_are_empty(&open))
             *(struct moments *)cow_array_write(cow, &history->open, ids[i],
                                                sizeof(struct moments)) = MOMENTS_EMPTY;
+    }
 }
 
 void history_clear(struct cow *cow, struct history *history)

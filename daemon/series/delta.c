@@ -137,8 +137,11 @@ void delta_encode(struct delta *delta, struct pieces *out)
 
 void delta_free(struct delta *delta)
 {
-    struct chunks keyed = take_keys(delta);
-    chunks_free(&keyed);
+    for (size_t i = 0; i < delta->keys.count; i++)
+        free(delta->keys.at[i]);
+    vec_free(&delta->keys);
+    index_free(&delta->index);
+    chunks_free(&delta->by_key);
     chunks_free(&delta->by_id);
     vec_free(&delta->positions);
 }

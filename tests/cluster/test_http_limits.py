@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from durable import NO_LEAK_CHECK, small_disk
-from harness import wait_until, welford
+from harness import TIMEOUT_SECONDS, wait_until, welford
 from web import get, push, receive, request, send
 from wire import Client, refused_count
 
@@ -38,7 +38,12 @@ def fill(node):
 
 
 def stalled_reader(node, target, version=b"1.1"):
-    connection = send(node, b"GET %s HTTP/%s\r\n\r\n" % (target, version))
+    connection = socket.socket()
+    connection.settimeout(TIMEOUT_SECONDS)
+    # Or the kernel would buffer megabytes for each.
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
+    connection.connect((node.host, node.http_port))
+    connection.sendall(b"GET %s HTTP/%s\r\n\r\n" % (target, version))
     wait_until(lambda: has_input(connection))
     return connection
 
@@ -165,16 +170,38 @@ def test_an_answer_that_breaks_off_does_not_look_complete(node):
     wait_connections(node, 0)
 
 
+def test_an_answer_that_is_taken_back_counts_though_nobody_reads_it(start):
+    node = start(None, "--threads", 1, http=True, interval="1m")[0]  # epochs only when asked for
+    fill(node)
+    with ExitStack() as stack:
+        native = stack.enter_context(Client(node, push=False))
+        native.send(query={})
+        wait_until(lambda: has_input(native.socket))
+        for target in b"/v1/query", b"/metrics/global":
+            stack.enter_context(stalled_reader(node, target))
+        for _ in range(9):  # which ends the first three
+            node.push("x", [1])
+            get(node, "/v1/query", pattern="x", fresh=1)
+            stack.enter_context(stalled_reader(node, b"/v1/query"))
+        wait_until(lambda: refused_count(node, "OVERLOADED") == 3)
+
+
 @pytest.mark.parametrize("path", [b"/metrics/global", b"/v1/query"])
 def test_readers_that_stall_are_bounded_and_hold_up_nobody(start, path):
     # With no epochs, which would end the answers first.
     node = start(None, "--threads", 1, http=True, interval="1m")[0]
     fill(node)
     with ExitStack() as stack:
-        # Each holds its own groups, of over 10 MB.
-        for _ in range(16):
-            stack.enter_context(stalled_reader(node, path + b"?by=i,pad"))
-        wait_until(lambda: "unread HTTP answers" in str(node.status()["refused_messages"]))
+        def stall_until(words, target):
+            for _ in range(40):
+                stack.enter_context(stalled_reader(node, target))
+            return words in str(node.status()["refused_messages"])
+
+        # Each holds its own groups, of over 10 MB. They have their own bound, which cuts nobody.
+        first = stack.enter_context(stalled_reader(node, path + b"?by=i,pad"))
+        assert stall_until("the groups of open answers", path + b"?by=i,pad")
+        assert receive(first).status == 200
+        assert any(stall_until("unread HTTP answers", path) for _ in range(10))
         assert push(node, "x:1|h").status == 200
         scraped = get(node, "/metrics/global", pattern="wide", stat="mean").body.splitlines()
         assert sum(int(line.split()[1]) for line in scraped[-WIDTH:]) == sum(range(WIDTH))

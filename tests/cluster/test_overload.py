@@ -177,6 +177,29 @@ def test_clients_that_send_a_byte_a_second(overload):
 
 
 @heavy
+@pytest.mark.parametrize("at_once", [0, 4], ids=["after a pause", "at once"])
+def test_clients_that_slow_down_after_a_large_frame(overload, at_once):
+    """Room for a second such frame from each would be twice the bound on unfinished input."""
+    light = overload(96)
+    first, second = (frame(batch={"number": n, "runs": [{"f64": [1] * 500_000}]}) for n in (1, 2))
+    with ExitStack() as stack:
+        clients = [stack.enter_context(Client(light.node)) for _ in range(64)]
+        for client in clients:
+            client.define("slow")
+            client.socket.sendall(first + second[:at_once])
+            assert client.expect("ack").batch == 1
+        for part in second[at_once:100], second[100:101]:
+            for client in clients:
+                client.socket.sendall(part)
+            assert light.is_served()
+        for client in reversed(clients):
+            client.socket.sendall(second[101:])
+            assert client.expect("ack").batch == 2
+    assert light.client.series("slow")["count"] == 64 * 2 * 500_000
+    assert not status(light.node).refused
+
+
+@heavy
 def test_clients_that_never_read(overload):
     light = overload(160)
     node, lines = light.node, wide_lines()
@@ -233,7 +256,8 @@ def test_a_flood_of_new_series(overload, rounds):
 
 def test_a_flood_of_bad_lines(overload):
     light = overload(48)
-    node, block = light.node, b"x\n" * 10_000 + b"good:1|c\n"
+    lines = 500 if SANITIZED else 10_000  # in as many bytes, to get past the sockets' buffers
+    node, block = light.node, (b"x" * (20_000 // lines - 1) + b"\n") * lines + b"good:1|c\n"
     senders = [statsd_to(node) for _ in range(4)]
     for sender in senders:  # or there is much to wait for afterwards
         sender.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65536)
@@ -242,7 +266,7 @@ def test_a_flood_of_bad_lines(overload):
     for sender in senders:
         finish(sender)
     assert light.client.series("good")["count"] == sum(blocks)
-    assert refused_count(node, "MALFORMED_LINE") == 10_000 * sum(blocks)
+    assert refused_count(node, "MALFORMED_LINE") == lines * sum(blocks)
     assert len(node.log.splitlines()) < 30
 
 

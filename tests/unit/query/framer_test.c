@@ -93,6 +93,7 @@ TEST(random_cuts_give_the_same_frames_to_connections_that_share_the_scratch)
         for (size_t busy = 1; busy > 0;) {
             busy = 0;
             for (struct client *client = clients; client < clients + LENGTH(clients); client++) {
+                client->framer.is_frugal = random_below(&seed, 2);
                 /* A read of no bytes is a wake-up with nothing to read. */
                 assert_true(receive(client, random_size(&seed)));
                 busy += client->read < client->bytes.count;
@@ -142,6 +143,24 @@ TEST(memory_follows_the_bytes_that_came_and_not_the_header)
     client_free(&client);
 }
 
+TEST(a_frugal_framer_keeps_no_room_after_a_large_frame)
+{
+    /* The first read that reaches the second frame ends with the first, or just past it. */
+    for (size_t past = 0; past <= FRAME_HEADER_BYTES; past++) {
+        struct client client = {.framer.is_frugal = true};
+        add_frame(&client, 1 << 20, &(uint64_t){1});
+        size_t first_bytes = client.bytes.count;
+        add_frame(&client, 1 << 20, &(uint64_t){2});
+        while (client.frames == 0)
+            assert_true(receive(&client, first_bytes + past - client.read));
+        for (int i = 0; i < 10; i++) {
+            assert_true(receive(&client, 1));
+            assert_in_range(client.framer.kept.capacity, 0, 8192);
+        }
+        client_free(&client);
+    }
+}
+
 static void assert_refused(const char *start, bool after_a_frame, reason_t reason,
                            const char *cause)
 {
@@ -174,6 +193,7 @@ int main(void)
         cmocka_unit_test(reads_may_end_at_any_byte_of_a_header),
         cmocka_unit_test(the_largest_frame_passes_and_one_byte_more_is_refused_by_its_header),
         cmocka_unit_test(memory_follows_the_bytes_that_came_and_not_the_header),
+        cmocka_unit_test(a_frugal_framer_keeps_no_room_after_a_large_frame),
         cmocka_unit_test(another_protocol_is_named_only_at_the_start),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
