@@ -9,10 +9,11 @@ from series import NAME, Pusher, wire_tags
 
 SERIES = 500_000
 REST_SECONDS = 4
-# As many buckets as the default has, which would take over an hour to fill.
-FULL_HISTORY, FULL_BUCKETS = "6x500ms,10x1s,12x2s", 28
+# As many buckets as the default has, which would take over an hour to fill. Each must outlast a
+# push of every series, also to disk.
+FULL_HISTORY, FULL_BUCKETS = "6x1s,10x2s,12x4s", 28
 # A label, --history, the seconds to push for, and the target.
-CASES = [("off", "off", 12, 600), ("full", FULL_HISTORY, 42, 3200)]
+CASES = [("off", "off", 12, 600), ("full", FULL_HISTORY, 84, 3200)]
 
 
 def buckets_held(pusher: Pusher) -> int:

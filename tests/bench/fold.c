@@ -12,7 +12,7 @@ enum {
     BLOCK = 4096,
     COLUMNS = 16,
     ROUNDS = 21,
-    SAMPLES_A_TURN = 1 << 21,
+    SAMPLES_A_TURN = 1 << 24, /* a core can be slower in its first millisecond of vector work */
 };
 
 static double wide[BLOCK];
