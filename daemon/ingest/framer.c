@@ -13,10 +13,22 @@ static size_t frame_bytes(const char *header)
     return FRAME_HEADER_BYTES + (size_t)frame_length((const uint8_t *)header);
 }
 
+static bool is_amid_large_frame(const struct framer *framer)
+{
+    return framer->kept.count >= FRAME_HEADER_BYTES &&
+           frame_bytes(framer->kept.at) > SMALL_FRAME_BYTES;
+}
+
+/* With the next header, so that a run of large frames never leaves its buffer. */
+static size_t wanted_bytes(const struct framer *framer)
+{
+    return frame_bytes(framer->kept.at) + FRAME_HEADER_BYTES;
+}
+
 char *framer_space(struct framer *framer, char *scratch, size_t *size)
 {
     size_t count = framer->kept.count;
-    if (count < FRAME_HEADER_BYTES || frame_bytes(framer->kept.at) <= SMALL_FRAME_BYTES) {
+    if (!is_amid_large_frame(framer)) {
         if (count > 0)
             memcpy(scratch, framer->kept.at, count);
         framer->at = scratch;
@@ -24,12 +36,8 @@ char *framer_space(struct framer *framer, char *scratch, size_t *size)
         bool expects_large = count < FRAME_HEADER_BYTES && framer->last_bytes > SMALL_FRAME_BYTES;
         *size = expects_large ? FIRST_READ_BYTES : FRAMER_SCRATCH_BYTES - count;
     } else {
-        /* With the next header, so that a run of large frames never leaves this buffer. */
-        size_t wanted = frame_bytes(framer->kept.at) + FRAME_HEADER_BYTES;
-        size_t earned = count + size_max(count, FIRST_READ_BYTES);
-        if (!framer->is_frugal)
-            earned = size_max(earned, framer->last_bytes + FRAME_HEADER_BYTES);
-        vec_reserve(&framer->kept, size_min(wanted, earned));
+        size_t wanted = wanted_bytes(framer);
+        vec_reserve(&framer->kept, size_min(wanted, count + size_max(count, FIRST_READ_BYTES)));
         framer->at = framer->kept.at;
         *size = size_min(wanted, framer->kept.capacity) - count;
     }
@@ -60,6 +68,10 @@ static void keep_rest(struct framer *framer)
     if (framer->at != framer->kept.at)
         memmove(framer->kept.at, framer->at, rest);
     framer->kept.count = rest;
+    /* Here, and not before the next read, so that the owner counts it even if no more comes. */
+    if (!framer->is_frugal && is_amid_large_frame(framer))
+        vec_reserve(&framer->kept,
+                    size_min(wanted_bytes(framer), framer->last_bytes + FRAME_HEADER_BYTES));
 }
 
 static bool is_http(struct text start)

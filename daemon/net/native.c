@@ -338,16 +338,16 @@ static bool serve(struct native *native, struct text frame, struct error *error)
 
 static uv_buf_t space(struct connection *connection)
 {
-    struct framer *framer = &((struct native *)connection)->framer;
-    framer->is_frugal = rations_are_short(&connection->worker->rations);
     uv_buf_t space;
-    space.base = framer_space(framer, connection->worker->scratch, &space.len);
+    space.base = framer_space(&((struct native *)connection)->framer, connection->worker->scratch,
+                              &space.len);
     return space;
 }
 
 static void received(struct connection *connection, size_t size)
 {
     struct native *native = (struct native *)connection;
+    native->framer.is_frugal = rations_are_short(&connection->worker->rations);
     framer_filled(&native->framer, size);
     for (bool progressed = false; connection->state == CONNECTION_OPEN; progressed = true) {
         struct text frame;

@@ -153,6 +153,10 @@ TEST(a_frugal_framer_keeps_no_room_after_a_large_frame)
         add_frame(&client, 1 << 20, &(uint64_t){2});
         while (client.frames == 0)
             assert_true(receive(&client, first_bytes + past - client.read));
+        /* Its owner counts the room after a read, so asking for space must not take much. */
+        client.framer.is_frugal = false;
+        framer_space(&client.framer, scratch, &(size_t){0});
+        client.framer.is_frugal = true;
         for (int i = 0; i < 10; i++) {
             assert_true(receive(&client, 1));
             assert_in_range(client.framer.kept.capacity, 0, 8192);
