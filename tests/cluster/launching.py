@@ -16,7 +16,9 @@ from harness import BUILD, TIMEOUT_SECONDS, Node, environment, run, wait_until
 from hosts import Host
 
 LAUNCH = BUILD / "bin" / "welford-launch"
-SANITIZED = "WELFORD_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
+CMAKE_CACHE = (BUILD / "CMakeCache.txt").read_text()
+SANITIZED = "WELFORD_SANITIZE:STRING=\n" not in CMAKE_CACHE
+UNDER_TSAN = "WELFORD_SANITIZE:STRING=thread\n" in CMAKE_CACHE
 PORT = 7620
 RUN = 200
 

@@ -1,6 +1,7 @@
 """HTTP requests that are slow, large or abandoned, and nodes that are stale, full or draining."""
 
 import http.client
+import itertools
 import select
 import socket
 import struct
@@ -10,6 +11,7 @@ import pytest
 
 from durable import NO_LEAK_CHECK, small_disk
 from harness import TIMEOUT_SECONDS, wait_until, welford
+from launching import UNDER_TSAN
 from web import get, push, receive, request, send
 from wire import Client, refused_count
 
@@ -170,9 +172,16 @@ def test_an_answer_that_breaks_off_does_not_look_complete(node):
     wait_connections(node, 0)
 
 
-def test_an_answer_that_is_taken_back_counts_though_nobody_reads_it(start):
-    node = start(None, "--threads", 1, http=True, interval="1m")[0]  # epochs only when asked for
+@pytest.fixture
+def still_node(start):
+    """Full, and with epochs only when asked for, as they would end the oldest answers."""
+    node = start(None, "--threads", 1, http=True, interval="1m")[0]
     fill(node)
+    return node
+
+
+def test_an_answer_that_is_taken_back_counts_though_nobody_reads_it(still_node):
+    node = still_node
     with ExitStack() as stack:
         native = stack.enter_context(Client(node, push=False))
         native.send(query={})
@@ -186,22 +195,27 @@ def test_an_answer_that_is_taken_back_counts_though_nobody_reads_it(start):
         wait_until(lambda: refused_count(node, "OVERLOADED") == 3)
 
 
-@pytest.mark.parametrize("path", [b"/metrics/global", b"/v1/query"])
-def test_readers_that_stall_are_bounded_and_hold_up_nobody(start, path):
-    # With no epochs, which would end the answers first.
-    node = start(None, "--threads", 1, http=True, interval="1m")[0]
-    fill(node)
-    with ExitStack() as stack:
-        def stall_until(words, target):
-            for _ in range(40):
-                stack.enter_context(stalled_reader(node, target))
-            return words in str(node.status()["refused_messages"])
+def stall_until(stack, node, words, *targets):
+    for target in itertools.islice(itertools.cycle(targets), 400):
+        stack.enter_context(stalled_reader(node, target))
+        if refused_count(node, "OVERLOADED"):
+            break
+    assert words in str(node.status()["refused_messages"])
 
-        # Each holds its own groups, of over 10 MB. They have their own bound, which cuts nobody.
-        first = stack.enter_context(stalled_reader(node, path + b"?by=i,pad"))
-        assert stall_until("the groups of open answers", path + b"?by=i,pad")
-        assert receive(first).status == 200
-        assert any(stall_until("unread HTTP answers", path) for _ in range(10))
+
+def test_groups_have_a_bound_of_their_own_which_cuts_nobody(still_node):
+    target = b"/v1/query?by=i,pad"  # over 10 MB of groups
+    with ExitStack() as stack:
+        first = stack.enter_context(stalled_reader(still_node, target))
+        stall_until(stack, still_node, "the groups of open answers", target)
+        assert len(receive(first).json["series"]) == WIDTH
+
+
+@pytest.mark.skipif(UNDER_TSAN, reason="answers expire before 128 MiB of them are made")
+def test_readers_that_stall_are_bounded_and_hold_up_nobody(still_node):
+    node = still_node
+    with ExitStack() as stack:
+        stall_until(stack, node, "unread HTTP answers", b"/metrics/global", b"/v1/query")
         assert push(node, "x:1|h").status == 200
         scraped = get(node, "/metrics/global", pattern="wide", stat="mean").body.splitlines()
         assert sum(int(line.split()[1]) for line in scraped[-WIDTH:]) == sum(range(WIDTH))
