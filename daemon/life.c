@@ -144,6 +144,7 @@ static void report(const struct life *life)
 static void begin_serving(struct life *life)
 {
     const struct service *service = &life->server.service;
+    malloc_trim(0); /* what recovery read is freed, but the allocator would hold on to it */
     server_start(&life->server, &life->loop);
     log_info("serving on %s as rank %d of %d, with the %s fold; %s",
              life->server.listeners[0].address, service->seat->rank, service->seat->size,

@@ -12,6 +12,7 @@ from asking import ask, ask_all
 from durable import Pusher, push_into_journals, totals, wait_trimmed
 from exact import assert_accurate
 from harness import ROOT, run, wait_until, welford
+from launching import SANITIZED
 from wire import Client
 
 STORES = ROOT / "tests/cluster/stores"
@@ -33,6 +34,25 @@ def test_a_drain_and_a_restart_keep_every_bit(site):
     assert after["series"][1]["sum"] == 5
     assert after["epoch"] > before["epoch"]
     assert after["window"]["from"] == before["window"]["from"]
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer holds on to freed memory")
+def test_the_memory_that_recovery_used_goes_back(site):
+    def restart():
+        cluster = site.start("ash birch cedar dogwood", "--history", "off", transport="tcp")
+        return cluster, max(node.memory_mib("RssAnon") for node in cluster)
+
+    cluster, _ = restart()
+    lines = "".join(f"x 1 i={i}\n" for i in range(4000))
+    for _ in range(60):
+        welford("push", "-s", cluster[0].address, input=lines)
+        assert ask(cluster[0], merge=True).series  # waits for an epoch, which the log keeps
+    cluster.kill()
+    cluster, after_a_long_log = restart()
+    assert totals(cluster[1]) == (60 * 4000, 60 * 4000)
+    cluster.drain()
+    _, after_a_drain = restart()
+    assert after_a_long_log < after_a_drain + 3
 
 
 def test_from_8_ranks_to_3_to_5(site):
