@@ -152,6 +152,9 @@ static void carry_out(struct cluster *cluster, struct work work)
     case WORK_FINISH:
         cluster->status = (int)work.number;
         return;
+    case WORK_PUBLISH:
+        cluster->link.recovered = true;
+        break;
     case WORK_SEAL:
         cluster->barriers = cluster->config->threads;
         break;

@@ -4,17 +4,31 @@
 #include <mpi.h>
 
 #include "daemon/tree/node.h"
+#include "daemon/tree/topology.h"
 
 struct transfer {
     MPI_Request request;
     struct piece *piece;
+};
+
+/* The transfers one way with one neighbour. They end in order, and hold up no other's. */
+struct lane {
     int rank;
+    VEC(struct transfer) transfers; /* the oldest first */
+    size_t begun;                   /* of the sends; the rest wait for their turn */
+};
+
+struct lanes {
+    struct lane at[TOPOLOGY_MAX_CHILDREN + 1];
+    size_t count;
 };
 
 /* All zero is empty. */
 struct link {
-    VEC(struct transfer) sends, receives; /* the oldest first */
-    _Atomic uint64_t messages, bytes;     /* of both; any thread may read them */
+    struct lanes sends, receives;
+    size_t unfinished;
+    bool recovered;                   /* from then on no send waits for its turn */
+    _Atomic uint64_t messages, bytes; /* both ways; any thread may read them */
 };
 
 /* Takes over the hold on `piece`. */
@@ -25,7 +39,7 @@ bool link_poll(struct link *link, struct node *node);
 
 static inline bool link_is_busy(const struct link *link)
 {
-    return link->sends.count > 0 || link->receives.count > 0;
+    return link->unfinished > 0;
 }
 
 /* It must not be busy. */
