@@ -49,6 +49,15 @@ def figures(page):
     return dict(zip(page.texts("dt"), page.texts("dd")))
 
 
+def await_status_polls(page, count):
+    def polls():
+        return page.script("return performance.getEntriesByName(arguments[0]).length",
+                           f"{page.origin}v1/status")
+
+    enough = polls() + count
+    wait_until(lambda: polls() >= enough, f"{count} more polls")
+
+
 def test_a_value_pushed_to_another_node_arrives(page, cluster, name):
     page.open(cluster[2], f"#series?search={name}")
     cluster[0].push(name, [1, 3], "-t", "job=a")
@@ -70,6 +79,18 @@ def test_a_value_pushed_to_another_node_arrives(page, cluster, name):
     page.expect("tbody td", [f"{name} job=a", "3", "4"])
     page.driver.forward()
     page.expect("h1", [f"{name} job=a"])
+
+
+def test_answers_that_come_before_a_new_address_is_announced(page, cluster, name):
+    cluster[0].push(name, [1, 3])
+    page.open(cluster[1], f"#timeline?name={name}")
+    page.expect("dd", ["2", "1"])
+
+    # A link or Back changes the address at once, but its event waits in line. This widens the gap.
+    page.script("history.pushState(null, '', arguments[0])", f"#series?search={name}")
+    await_status_polls(page, 2)
+    page.script("dispatchEvent(new HashChangeEvent('hashchange'))")
+    page.expect("tbody td", [name, "2", "2"])
 
 
 def test_it_finds_the_slow_node(page, cluster):
@@ -130,17 +151,12 @@ def test_a_typed_address_that_says_too_little_leads_on(page, cluster, name):
 
 
 def test_a_refused_view_is_asked_for_once_a_job(page, start):
-    def polls():
-        return page.script("return performance.getEntriesByName(arguments[0]).length",
-                           f"{page.origin}v1/status")
-
     first = start(None, "--history", "off", http=True)
     first[0].push("x", [1])
     first[0].query()
     page.open(first[0], "#series?window=5m")
     page.expect_part(".note", "history")
-    enough = polls() + 3
-    wait_until(lambda: polls() >= enough, "three more polls")
+    await_status_polls(page, 3)
     assert first[0].status()["refused"] == {"bad_request": 1}
 
     first.drain()

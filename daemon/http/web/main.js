@@ -6,7 +6,7 @@ import {prefersDark, showCoverage, showLocked, showLost, showTheme, showWindows}
 import {groups} from './groups.js';
 import {nodes} from './nodes.js';
 import {poll} from './poll.js';
-import {currentView, linkTo, linkWith, setting, settings} from './route.js';
+import {adoptRoute, currentView, linkTo, linkWith, setting, settings} from './route.js';
 import {compare, series} from './series.js';
 import {lastStatus, recordStatus} from './status.js';
 import {timeline} from './timeline.js';
@@ -107,6 +107,7 @@ function watchStatus() {
 
 /** Makes the page agree with the URL. */
 function followRoute() {
+  adoptRoute();
   const previous = view;
   view = VIEWS.get(currentView()) || series;
   // With no name, a view of one name gives way to the list to choose it from.

@@ -2,14 +2,22 @@
 
 const KEPT_ACROSS_VIEWS = ['window', 'theme'];
 
+// The URL changes before its event comes. An answer in between must not mix two views.
+let hash = '';
+
+/** Moves on to what the URL says now. */
+export function adoptRoute() {
+  hash = location.hash;
+}
+
 /** @returns {string} */
 export function currentView() {
-  return location.hash.slice(1).split('?')[0] || 'series';
+  return hash.slice(1).split('?')[0] || 'series';
 }
 
 /** @returns {URLSearchParams} */
 export function settings() {
-  return new URLSearchParams(location.hash.replace(/^[^?]*/, ''));
+  return new URLSearchParams(hash.replace(/^[^?]*/, ''));
 }
 
 /**
