@@ -93,6 +93,16 @@ def test_answers_that_come_before_a_new_address_is_announced(page, cluster, name
     page.expect("tbody td", [name, "2", "2"])
 
 
+def test_a_click_just_after_back_does_not_undo_it(page, cluster):
+    page.open(cluster[1], "#nodes")
+    page.click("Series")
+    page.expect("#nodes h1", [])
+    page.script("addEventListener('popstate', () => document.getElementById('theme').click(),"
+                "{once: true}); history.back()")
+    wait_until(lambda: "theme" in page.driver.current_url, "the click")
+    assert page.driver.current_url == f"{page.origin}#nodes?theme=dark"
+
+
 def test_it_finds_the_slow_node(page, cluster):
     noise = random.Random(1)
     for node in cluster:
@@ -165,6 +175,29 @@ def test_a_refused_view_is_asked_for_once_a_job(page, start):
     assert all("Failed to load resource" in error for error in page.console())
 
 
+def test_a_timeline_asked_of_a_job_that_has_lost_its_history(page, start):
+    first = start(http=True)
+    first[0].push("x", [1])
+    page.open(first[0], "#timeline?name=x")
+    page.expect("dd", ["1"])
+
+    # The view asks by the old job's status, and is refused only after the new status has come.
+    page.script("""const ask = fetch, held = new Promise(resolve => { window.release = resolve; });
+        window.fetch = (url, options) => {
+          if (!url.includes('query')) return ask(url, options);
+          window.isHeld = true;
+          return held.then(() => ask(url, options));
+        };""")
+    wait_until(lambda: page.script("return window.isHeld"), "a request")
+    first.drain()
+    start(None, "--history", "off", port=first.port, http=True)[0].push("x", [7])
+    page.expect_part("#coverage", "Live 1 of 1")
+    await_status_polls(page, 2)
+    page.script("release()")
+    page.expect("dd", ["7"])
+    assert all("Failed to load resource" in error for error in page.console())
+
+
 def test_figures_keep_the_digits_that_the_spread_needs(page, cluster, name):
     cluster[0].push(name, [1.7e12 + 0.25, 1.7e12 + 0.75])
     page.open(cluster[1], f"#timeline?name={name}")
@@ -190,13 +223,23 @@ def test_many_series_by_keyboard(page, start):
     page.expect("a:focus", ["s19999 odd=1"])
     page.press(Keys.UP, Keys.UP)
     page.expect("a:focus", ["s19997 odd=1"])
+    page.press(Keys.ENTER)
+    page.expect("h1", ["s19997 odd=1"])
+    page.driver.back()
+    page.expect_part(".caption", "20,000 series ·")
+    page.expect(NAMES, ["s00000 odd=0"])
     page.click("Mean")
     page.expect(NAMES, ["s14999 odd=1", "s14998 odd=0"])
     page.click("Mean")
     page.expect(NAMES, ["s15000 odd=0", "s15001 odd=1"])
 
     page.press("/", "1234 odd=0", Keys.ENTER)
+    page.expect("a:focus", ["s01234 odd=0"])
     page.expect_part(".caption", "7 series ·")
+    page.press("/", "none")
+    page.expect_part(".note", "no series")
+    page.press(Keys.BACKSPACE * 4, "1234 odd=0", Keys.ENTER)
+    page.expect("a:focus", ["s01234 odd=0"])
     page.driver.refresh()
     page.expect(NAMES, ["s01234 odd=0", "s11234 odd=0", "s12340 odd=0"])
     page.press("/", Keys.DOWN, Keys.DOWN, Keys.ENTER)
@@ -249,7 +292,13 @@ def test_an_absent_node_is_named(page, start, tmp_path):
 
 
 @pytest.fixture
-def proxy(cluster):
+def outage():
+    """While it is set, the proxy fails every query."""
+    return threading.Event()
+
+
+@pytest.fixture
+def proxy(cluster, outage):
     """The address of a proxy that serves a node under /stats/, and wants a token for the API."""
     opener, node = build_opener(ProxyHandler({})), cluster[1]
 
@@ -260,6 +309,8 @@ def proxy(cluster):
             token = self.headers["Authorization"]
             if "/v1/" in self.path and token != "Bearer sesame":
                 return self.send_error(403 if token == "Bearer pusher" else 401)
+            if "/v1/query" in self.path and outage.is_set():
+                return self.send_error(502)
             path = self.path.removeprefix("/stats")
             with opener.open(f"http://{node.host}:{node.http_port}{path}") as answer:
                 self.send_response(200)
@@ -289,6 +340,24 @@ def test_behind_a_proxy_that_wants_a_token(proxy, page, cluster, name):
         "401", "401", "403"]
 
 
+def test_figures_outlast_a_failing_proxy(proxy, outage, page, cluster, name):
+    cluster[0].push(name, [1])
+    page.origin = proxy
+    page.driver.get(f"{proxy}#series?search={name}")
+    page.expect("h1", ["This cluster needs a token"])
+    page.press("sesame", Keys.ENTER)
+    page.expect("tbody td", [name, "1"])
+
+    outage.set()
+    page.expect(".loading .caption", ["Not refreshed: HTTP 502"])
+    assert page.texts(NAMES) == [name]
+    cluster[0].push(name, [1])
+    outage.clear()
+    page.expect("section:not(.loading) tbody td", [name, "2"])
+    page.expect_part(".caption", "1 series ·")
+    assert all("Failed to load resource" in error for error in page.console())
+
+
 def test_narrow_and_dark(page, cluster):
     name = "narrow." * 20
     for group in "abc":
@@ -297,7 +366,7 @@ def test_narrow_and_dark(page, cluster):
     for view in ("series?search=narrow.narrow", f"timeline?name={name}&merge=1", "compare",
                  f"groups?name={name}", "nodes"):
         page.open(cluster[1], f"#{view}")
-        page.expect_part(".caption", "·")
+        page.expect_part(f"#{view.partition('?')[0]} .caption", "·")
         assert page.script("return document.documentElement.scrollWidth") <= 360, view
     assert page.script("return [...document.querySelectorAll('#nodes td.word')]"
                        ".filter(cell => cell.scrollWidth > cell.clientWidth).length") == 0

@@ -8,7 +8,7 @@ import {nodes} from './nodes.js';
 import {poll} from './poll.js';
 import {adoptRoute, currentView, linkTo, linkWith, setting, settings} from './route.js';
 import {compare, series} from './series.js';
-import {lastStatus, recordStatus} from './status.js';
+import {keepsHistory, lastStatus, recordStatus} from './status.js';
 import {timeline} from './timeline.js';
 
 /**
@@ -31,6 +31,8 @@ let view = null;
 let subject = null; // the view, and the series or name that it is about
 let question = null; // the settings that the view's answer depends on
 let wasRefused = false; // the question, by the node
+let isFirst = true; // the question has had no whole answer yet
+let fieldToLeave = null; // for the first row, once that answer is drawn
 let stopView = () => {};
 let stopStatus = () => {};
 
@@ -53,29 +55,46 @@ function askForToken() {
   tokenForm.querySelector('input').focus();
 }
 
-/** Starts the view's requests anew if the URL asks something else. */
+/**
+ * @param {HTMLElement} section
+ * @param {RequestError} error Of its view's request.
+ */
+function showFailure(section, error) {
+  const mayPass = error.status === 0 || error.status >= 500;
+  if (isFirst || !mayPass) {
+    showNote(section, error.message);
+    return;
+  }
+  section.classList.add('loading');
+  // With no answer at all, the banner gives the cause.
+  if (error.status) fill(section.querySelector('.caption'), `Not refreshed: ${error.message}`);
+}
+
+/** Starts the view's requests anew if the URL asks something else, or a new job needs other ones. */
 function followQuestion() {
-  const asked = JSON.stringify([currentView(), [...settings()].filter(([key]) => !DISPLAY_SETTINGS.includes(key))]);
+  const chosen = [...settings()].filter(([key]) => !DISPLAY_SETTINGS.includes(key));
+  const asked = JSON.stringify([currentView(), chosen, keepsHistory()]);
   if (asked === question || !lastStatus() || !tokenForm.hidden) return;
   question = asked;
   wasRefused = false;
   stopView();
   const {section, table, load} = view;
   if (!load) return;
-  let isFirst = true;
+  isFirst = true;
   table.rewind();
   section.classList.add('loading');
   stopView = poll(async signal => {
     await load(signal, isFirst);
     isFirst = false;
     section.classList.remove('loading');
+    if (fieldToLeave === document.activeElement) table.focus(0);
+    fieldToLeave = null;
   }, error => {
     // The node counts each bad request, so a tab that kept asking would set off an alert.
     wasRefused = error.status === 400;
     if (wasRefused) stopView();
     if (needsToken(error)) askForToken();
-    else if (error.status || isFirst) showNote(section, error.message);
-    else section.classList.add('loading');
+    else showFailure(section, error);
   }, VIEW_TIMEOUT_MS);
 }
 
@@ -147,17 +166,20 @@ function bindField(input) {
     followRoute();
   };
   input.addEventListener('input', () => {
+    fieldToLeave = null;
     clearTimeout(timer);
     timer = setTimeout(write, TYPING_PAUSE_MS);
   });
   input.addEventListener('blur', () => {
     write();
-    lastWritten = null;
+    lastWritten = fieldToLeave = null;
   });
   input.addEventListener('keydown', event => {
     if (event.key !== 'ArrowDown' && event.key !== 'Enter') return;
     event.preventDefault();
-    view.table.focus(0);
+    write();
+    if (isFirst && view.section.matches('.loading')) fieldToLeave = input;
+    else view.table.focus(0);
   });
 }
 
@@ -186,5 +208,6 @@ tokenForm.addEventListener('submit', event => {
 fill(document.getElementById('empty-curl'), `curl -d 'step.ms:250|ms' ${new URL('v1/push', location.href)}`);
 prefersDark.addEventListener('change', followRoute);
 addEventListener('hashchange', followRoute);
+addEventListener('popstate', followRoute); // comes sooner, before a field or button can write the old URL back
 followRoute();
 watchStatus();

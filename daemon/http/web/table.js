@@ -80,6 +80,7 @@ export class Table {
   /** Goes back to the top, for other rows. */
   rewind() {
     this.scroller.scrollTop = this.cursor = 0;
+    this.mustRewind = this.scroller.clientHeight === 0; // a hidden element does not scroll
     this.forgetWidths();
   }
 
@@ -115,6 +116,7 @@ export class Table {
   draw() {
     const {scroller, body, rows} = this, height = scroller.clientHeight;
     if (height === 0) return;
+    if (this.mustRewind) this.rewind();
     if (body.rows.length === 0) body.append(this.makeRow());
     const rowPx = body.rows[0].getBoundingClientRect().height;
     this.fit = Math.max(1, Math.floor((height - this.head.offsetHeight) / rowPx));
