@@ -9,7 +9,7 @@
 
 /* With its parents. Each is synced into the one above, or a power cut could take the store along.
  */
-static bool make_folder(const char *path, struct error *error)
+static bool make_folder(const char *path, mode_t mode, struct error *error)
 {
     struct stat found;
     if (stat(path, &found) == 0)
@@ -17,8 +17,8 @@ static bool make_folder(const char *path, struct error *error)
                error_set(error, REASON(FAILED), "%s is not a folder", path);
     char *copy = must_copy_string(path);
     const char *parent = dirname(copy);
-    bool made = (strcmp(parent, path) == 0 || make_folder(parent, error)) &&
-                (mkdir(path, 0777) == 0 || errno == EEXIST ||
+    bool made = (strcmp(parent, path) == 0 || make_folder(parent, 0777, error)) &&
+                (mkdir(path, mode) == 0 || errno == EEXIST ||
                  error_set(error, REASON(FAILED), "make %s: %s", path, strerror(errno))) &&
                 folder_sync(parent, error);
     free(copy);
@@ -46,7 +46,7 @@ static bool open_own(struct stores *stores, const char *state_dir, const struct 
                          setup->node);
     struct owner owner = {setup->cluster, setup->host, setup->node};
     char *folder = path_join(state_dir, setup->node);
-    bool opened = make_folder(folder, error) &&
+    bool opened = make_folder(folder, 0700, error) &&
                   (store_file_exists(folder) || store_file_create(folder, owner, error)) &&
                   add(stores, folder, owner, error);
     free(folder);
@@ -102,7 +102,7 @@ static bool adopt_all(struct stores *stores, const char *state_dir, const struct
 
 bool stores_open(struct stores *stores, const struct store_setup *setup, struct error *error)
 {
-    if (!make_folder(setup->state_dir, error))
+    if (!make_folder(setup->state_dir, 0777, error))
         return error_wrap(error, "--state-dir");
     /* Absolute, for messages that are read on other hosts, and since SQLite takes "file:" for a
      * URI. */

@@ -33,6 +33,11 @@ def store_error(node):
     return node.status()["store"]["error"]
 
 
+def test_a_store_is_closed_to_other_users(site):
+    site.start("ash")
+    assert (site.state / "ash").stat().st_mode & 0o777 == 0o700
+
+
 @pytest.mark.parametrize("full", [0, 1, 2], ids=["root", "journal", "keeper"])
 def test_a_full_disk_stops_acknowledgements_until_there_is_room(site, full):
     name = ["ash", "ash-1", "birch"][full]
