@@ -140,6 +140,13 @@ def test_nothing_installed_needs_the_checkout_or_the_first_prefix(prefix):
                 assert place not in text, path
 
 
+def test_the_installed_manual_has_what_it_links_to(prefix):
+    pages = list((prefix / "share/doc/welford").rglob("*.md"))
+    targets = [page.parent / path for page in pages
+               for path in re.findall(r"\]\((?!\w+:)([\w./-]+)[#)]", page.read_text())]
+    assert targets and [target for target in targets if not target.exists()] == []
+
+
 def test_the_unit_names_the_launcher_where_it_was_installed(prefix):
     unit = (prefix / "lib/systemd/system/welford.service").read_text()
     assert f'\nExecStart="{prefix.parent}/first/bin/welford-launch"\n' in unit
