@@ -9,6 +9,7 @@ import pytest
 
 from harness import BUILD, ROOT, run
 from installed import assert_main_job_runs
+from manual import assert_links_lead_somewhere
 from package import sanitizer
 
 pytestmark = [pytest.mark.xdist_group("install"),
@@ -141,10 +142,7 @@ def test_nothing_installed_needs_the_checkout_or_the_first_prefix(prefix):
 
 
 def test_the_installed_manual_has_what_it_links_to(prefix):
-    pages = list((prefix / "share/doc/welford").rglob("*.md"))
-    targets = [page.parent / path for page in pages
-               for path in re.findall(r"\]\((?!\w+:)([\w./-]+)[#)]", page.read_text())]
-    assert targets and [target for target in targets if not target.exists()] == []
+    assert_links_lead_somewhere(prefix / "share/doc/welford")
 
 
 def test_the_unit_names_the_launcher_where_it_was_installed(prefix):

@@ -5,19 +5,11 @@ import re
 import pytest
 
 from harness import ROOT, WELFORD, WELFORDD, run
+from manual import assert_links_lead_somewhere
 
 README = ROOT / "README.md"
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 COMMANDS = "push", "query", "compare", "watch", "wait", "delete", "status", "forget"
-
-
-def prose(page):
-    return re.sub(r"(?s)```.*?```", "", page.read_text())
-
-
-def anchors(page):
-    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
-            for heading in re.findall(r"(?m)^#+ (.*)", prose(page))}
 
 
 def flags(text):
@@ -25,11 +17,7 @@ def flags(text):
 
 
 def test_every_link_leads_somewhere():
-    for page in README, *PAGES:
-        for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose(page)):
-            target = page.parent / path if path else page
-            assert target.exists(), f"{page.name}: {path}"
-            assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
+    assert_links_lead_somewhere(ROOT)
 
 
 def test_the_readme_lists_every_page():
