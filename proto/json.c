@@ -384,7 +384,9 @@ void json_put_status(struct json_writer *json, const Welford__Status *status)
     json_put_count(json, "simd_samples", status->simd_samples);
     json_put_count(json, "scalar_samples", status->scalar_samples);
     json_put_count(json, "summaries", status->summaries);
+    json_put_count(json, "future_timestamps", status->future_timestamps);
     json_put_count(json, "series", status->series);
+    json_put_count(json, "series_cost", status->series_cost);
     json_put_count(json, "max_series", status->max_series);
     put_top_names(json, status->top_names, status->n_top_names);
     json_put_number(json, "history_seconds", status->history_seconds);

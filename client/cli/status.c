@@ -93,7 +93,7 @@ static void print_top_names(struct table *table, const Welford__Status *status)
     if (status->n_top_names == 0)
         return;
     printf("\n%s --max-series. These names have the most series:\n",
-           status->series < status->max_series ? "NEAR" : "AT");
+           status->series_cost < status->max_series ? "NEAR" : "AT");
     table_start(table, stdout, "lr");
     TABLE_ROW(table, "NAME", "SERIES");
     for (size_t i = 0; i < status->n_top_names; i++) {
@@ -161,8 +161,11 @@ static void print_status(const Welford__Status *status)
     static struct table table;
     fputs("Cluster ", stdout);
     output_text(status->cluster);
-    printf(": %" PRIu64 " series of at most %" PRIu64 ", a round every %s.\n", status->series,
-           status->max_series, figure_seconds(status->interval_seconds, FIGURE));
+    printf(": %" PRIu64 " series", status->series);
+    if (status->series_cost > status->series)
+        printf(", whose long keys make them count as %" PRIu64, status->series_cost);
+    printf(" of at most %" PRIu64 ", a round every %s.\n", status->max_series,
+           figure_seconds(status->interval_seconds, FIGURE));
     print_retention(status);
     output_coverage(stdout, status->coverage);
     putchar('\n');
@@ -183,6 +186,9 @@ static void print_status(const Welford__Status *status)
            " summar%s\n",
            status->simd_samples, status->scalar_samples, status->summaries,
            status->summaries == 1 ? "y" : "ies");
+    if (status->future_timestamps > 0)
+        printf("          %" PRIu64 " dated over a minute ahead, and taken as of their arrival\n",
+               status->future_timestamps);
     print_store(status->store);
     print_refusals(status);
     if (status->statsd)

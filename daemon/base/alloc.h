@@ -2,6 +2,7 @@
  * bounded, and what was acknowledged is already committed. */
 #pragma once
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -55,6 +56,14 @@ void *vec_grow(void *at, size_t *capacity, size_t wanted, size_t item_size)
         }                                                                                          \
     } while (0)
 
+#define vec_insert(vec, place, ...)                                                                \
+    do {                                                                                           \
+        vec_reserve(vec, (vec)->count + 1);                                                        \
+        memmove((vec)->at + (place) + 1, (vec)->at + (place),                                      \
+                ((vec)->count++ - (place)) * VEC_ITEM_SIZE(vec));                                  \
+        (vec)->at[place] = (__VA_ARGS__);                                                          \
+    } while (0)
+
 /* Removes `n` items from `first` on, and keeps the order. */
 #define vec_remove(vec, first, n)                                                                  \
     do {                                                                                           \
@@ -74,6 +83,16 @@ static inline size_t size_min(size_t a, size_t b)
 }
 
 static inline size_t size_max(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline int64_t int64_min(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t int64_max(int64_t a, int64_t b)
 {
     return a > b ? a : b;
 }

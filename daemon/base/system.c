@@ -20,9 +20,9 @@ int64_t clock_monotonic_us(void)
     return read_clock_us(CLOCK_MONOTONIC);
 }
 
-int64_t clock_unix_ms(void)
+int64_t clock_unix_us(void)
 {
-    return read_clock_us(CLOCK_REALTIME) / 1000;
+    return read_clock_us(CLOCK_REALTIME);
 }
 
 void random_fill(void *memory, size_t size)

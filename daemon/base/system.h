@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 int64_t clock_monotonic_us(void);
-int64_t clock_unix_ms(void);
+int64_t clock_unix_us(void);
 
 void random_fill(void *memory, size_t size);
 

@@ -16,7 +16,12 @@
 #define BUSY_POLLS 16
 #define IDLE_POLLS 3
 
+#define CLOCK_GAP_US 10
+#define CLOCK_TRIES 8
+
 #define KEEPER_LOG_BYTES (16u << 20)
+#define MERGE_AFTER_US 500000
+#define MERGE_SAVINGS 4096
 #define RUNNING (-1)
 
 struct cluster {
@@ -187,9 +192,16 @@ static int64_t wake_time(const struct cluster *cluster, int64_t now_us, int64_t 
     return now_us + sleep_us < due_us ? now_us + sleep_us : due_us;
 }
 
+/* The two clocks are read again if the thread was put aside between them. */
 static struct instant now(void)
 {
-    return (struct instant){clock_monotonic_us(), clock_unix_ms()};
+    struct instant now;
+    int tries = CLOCK_TRIES;
+    do {
+        now.us = clock_monotonic_us();
+        now.unix_us = clock_unix_us();
+    } while (clock_monotonic_us() - now.us > CLOCK_GAP_US && --tries > 0);
+    return now;
 }
 
 static void drive(struct cluster *cluster)
@@ -232,6 +244,8 @@ static void start_node(struct cluster *cluster)
         .reports = store_reports(cluster->store),
         .settings = &settings,
         .log_bytes = KEEPER_LOG_BYTES,
+        .merge_after_us = MERGE_AFTER_US,
+        .merge_savings = MERGE_SAVINGS,
         .history = config->history,
         .take_over = config->take_over,
         .accept_loss = config->accept_loss,

@@ -4,9 +4,10 @@
 #include "daemon/base/alloc.h"
 #include "daemon/config/identity.h"
 #include "daemon/config/tokens.h"
+#include "daemon/ingest/statsd_signs.h"
 #include "daemon/moments/fold.h"
 #include "daemon/query/pattern.h"
-#include "daemon/replica/tiers.h"
+#include "daemon/series/tiers.h"
 #include "proto/address.h"
 
 #define CONFIG_NAME_MAX_BYTES 200 /* of a node or a cluster */
@@ -23,7 +24,7 @@ struct config {
     struct address listen;
     struct address http, statsd; /* port 0: off */
     struct config_patterns http_hosts;
-    bool statsd_absolute_gauges;
+    enum gauge_signs statsd_signed_gauges;
     char *state_dir; /* NULL: memory only */
     char *node;      /* the short host name, unless --node gave another */
     unsigned threads, max_connections;

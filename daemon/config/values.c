@@ -102,12 +102,19 @@ PARSER(parse_address_or_off)
     return strcasecmp(text, "off") == 0 || parse_address(option, text, field, error);
 }
 
-PARSER(parse_is_absolute)
+PARSER(parse_gauge_signs)
 {
-    bool absolute = strcasecmp(text, "absolute") == 0;
-    *(bool *)field = absolute;
-    return absolute || strcasecmp(text, "delta") == 0 ||
-           refuse(text, "is neither delta nor absolute");
+    static const char *const names[] = {
+        [GAUGE_SIGNS_AUTO] = "auto",
+        [GAUGE_SIGNS_DELTA] = "delta",
+        [GAUGE_SIGNS_ABSOLUTE] = "absolute",
+    };
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        *(enum gauge_signs *)field = (enum gauge_signs)i;
+        if (strcasecmp(text, names[i]) == 0)
+            return true;
+    }
+    return refuse(text, "is not auto, delta or absolute");
 }
 
 PARSER(parse_path)
@@ -167,7 +174,7 @@ const struct value_type value_history = {parse_history, NULL};
 const struct value_type value_patterns = {parse_patterns, free_patterns};
 const struct value_type value_address = {parse_address, NULL};
 const struct value_type value_address_or_off = {parse_address_or_off, NULL};
-const struct value_type value_is_absolute = {parse_is_absolute, NULL};
+const struct value_type value_gauge_signs = {parse_gauge_signs, NULL};
 const struct value_type value_path = {parse_path, free_string};
 const struct value_type value_name = {parse_name, free_string};
 const struct value_type value_fold = {parse_fold, NULL};

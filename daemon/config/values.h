@@ -17,7 +17,7 @@ extern const struct value_type value_fold;     /* const struct fold * */
 extern const struct value_type value_hosts;    /* struct config_patterns, in lower case */
 
 extern const struct value_type value_address_or_off; /* struct address, with port 0 for off */
-extern const struct value_type value_is_absolute;    /* bool: "absolute", and not "delta" */
+extern const struct value_type value_gauge_signs;    /* enum gauge_signs */
 
 /* Whether a node or a cluster may have this name, which goes into paths and log lines. */
 bool name_check(const char *name, struct error *error);

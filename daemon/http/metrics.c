@@ -35,6 +35,9 @@ static void put_node(struct exchange *out, const Welford__Status *status)
     put_counter(out, "samples_total", "Samples that this node accepted.",
                 status->simd_samples + status->scalar_samples);
     put_counter(out, "summaries_total", "Summaries that this node accepted.", status->summaries);
+    put_counter(out, "future_timestamps_total",
+                "Samples dated over a minute ahead, which this node took as of now.",
+                status->future_timestamps);
     put_refusals(out, status);
     exposition_put_gauge(out, "connections", "Its open connections.", status->connections);
     put_counter(out, "commits_total", "Transactions of its store.", status->store->commits);
@@ -52,6 +55,8 @@ static void put_cluster(struct exchange *out, const Welford__Status *status)
                          status->coverage->age_seconds);
     exposition_put_gauge(out, "stale", "1 while its answers are stale.", status->coverage->stale);
     exposition_put_gauge(out, "series", "The series in the cluster.", (double)status->series);
+    exposition_put_gauge(out, "series_cost", "What they count as under --max-series.",
+                         (double)status->series_cost);
     exposition_put_gauge(out, "max_series", "The cluster's --max-series.",
                          (double)status->max_series);
     exposition_put_family(out, "node_up", "gauge", "1 if an expected node is in the running job.");

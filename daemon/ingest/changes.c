@@ -36,17 +36,22 @@ const struct moments *changes_next(struct changes_cursor *cursor, struct text *k
     return &chunk->moments.at[cursor->place++];
 }
 
-struct piece *changes_pack(struct changes_cursor *cursor, size_t bytes)
+struct piece *changes_pack(struct changes_cursor *cursor)
 {
+    const struct changes *changes = cursor->changes;
+    if (cursor->earlier_done < changes->earlier.count)
+        return piece_hold(changes->earlier.at[cursor->earlier_done++]);
+    if (cursor->done == changes->count)
+        return NULL;
     struct chunk chunk = {0};
-    vec_reserve(&chunk.moments, size_min(cursor->changes->count - cursor->done, CHUNK_SERIES));
+    vec_reserve(&chunk.moments, size_min(changes->count - cursor->done, CHUNK_SERIES));
     struct text key;
     const struct moments *moments;
-    while (chunk_bytes(&chunk) < bytes && (moments = changes_next(cursor, &key))) {
+    while (chunk_bytes(&chunk) < PIECE_TARGET_BYTES && (moments = changes_next(cursor, &key))) {
         vec_append(&chunk.keys, key.data, key.size + 1);
         vec_push(&chunk.moments, *moments);
     }
-    Piece__Part part = chunk_part(&chunk);
+    Piece__Part part = chunk_part(&chunk, changes->span);
     struct piece *piece = piece_pack(PIECE_PART, &part);
     chunk_free(&chunk);
     return piece;
@@ -75,11 +80,11 @@ static void move_outdated(const struct snapshot *snapshot, const struct chunk *c
 
 static void move_chunk(struct chunk *chunk, struct delta *delta, const struct replica *replica)
 {
-    Piece__Part part = chunk_part(chunk);
+    Piece__Part part = chunk_part(chunk, delta->span);
     delta_add(delta, &part, &replica->index);
 }
 
-void changes_move(struct changes *changes, struct delta *delta, const struct replica *replica)
+static void move_own(struct changes *changes, struct delta *delta, const struct replica *replica)
 {
     for (size_t i = 0; i < changes->by_id.count; i++) {
         if (changes->snapshot->removals == replica->working.removals)
@@ -92,7 +97,22 @@ void changes_move(struct changes *changes, struct delta *delta, const struct rep
         move_chunk(&changes->by_key.at[i], delta, replica);
         chunk_free(&changes->by_key.at[i]);
     }
+}
+
+size_t changes_move(struct changes *changes, struct backlog *backlog, const struct replica *replica)
+{
+    const struct grid *grid = &replica->working.history.grid;
+    size_t count = changes->count;
+    for (size_t i = 0; i < changes->earlier.count; i++) {
+        Piece__Part *part = piece_unpack(changes->earlier.at[i]);
+        backlog_add(backlog, grid, part, &replica->index);
+        count += part_series_count(part);
+        message_free(part);
+    }
+    if (changes->count > 0)
+        move_own(changes, backlog_delta(backlog, grid, changes->span), replica);
     changes_free(changes);
+    return count;
 }
 
 size_t changes_bytes(const struct changes *changes)
@@ -100,6 +120,8 @@ size_t changes_bytes(const struct changes *changes)
     size_t bytes = changes->count * sizeof(struct moments);
     for (size_t i = 0; i < changes->by_key.count; i++)
         bytes += changes->by_key.at[i].keys.count;
+    for (size_t i = 0; i < changes->earlier.count; i++)
+        bytes += changes->earlier.at[i]->size;
     return bytes;
 }
 
@@ -107,6 +129,7 @@ void changes_free(struct changes *changes)
 {
     chunks_free(&changes->by_id);
     chunks_free(&changes->by_key);
+    pieces_release(&changes->earlier);
     snapshot_release(changes->snapshot);
     *changes = (struct changes){0};
 }

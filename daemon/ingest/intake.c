@@ -9,6 +9,7 @@
 #define UNADMITTED_MAX_BYTES (512u << 20)
 #define SLOT_OVERHEAD_BYTES 128
 #define LOOKAHEAD 32
+#define MAX_AHEAD_US 60e6 /* a sender's clock that is further ahead is wrong, not just early */
 #define SCATTER_GROUP 4096
 #define CACHED_SLOTS 4096 /* up to here, prefetching costs more than it saves */
 
@@ -140,23 +141,16 @@ static void refuse(struct intake *intake, uint32_t slot, struct error *error, si
     tally_add(&intake->refusals, error, count);
 }
 
-static bool is_at_cap(const struct intake *intake)
-{
-    const struct snapshot *snapshot = intake->snapshot;
-    return snapshot->series_count + intake->unconfirmed.count >= snapshot->max_series;
-}
-
+/* Gives the slot's series a place in the cluster, or refuses the samples. */
 static bool admit(struct intake *intake, uint32_t slot, size_t samples)
 {
     struct slot *held = &intake->slots.at[slot];
-    if (held->id == SLOT_UNCONFIRMED)
+    if (intake->folds[slot].spare != UNCHECKED || held->id == SLOT_UNCONFIRMED)
         return true;
     const struct key *known = snapshot_find(intake->snapshot, key_view(held->key));
-    if (!known && is_at_cap(intake)) {
-        struct error error;
-        error_format(&error, REASON(SERIES_LIMIT),
-                     "a new series, and the cluster is at its --max-series of %zu",
-                     intake->snapshot->max_series);
+    struct error error;
+    if (!known && !quota_admit(&intake->quota, intake->snapshot,
+                               (struct admission){held->key, intake->sequence}, &error)) {
         refuse(intake, slot, &error, samples);
         return false;
     }
@@ -167,10 +161,10 @@ static bool admit(struct intake *intake, uint32_t slot, size_t samples)
         free((void *)held->key);
         held->key = known;
         held->id = known->id;
+        intake->folds[slot].spare = UNCHANGED;
     } else {
         held->holders++;
         held->id = SLOT_UNCONFIRMED;
-        vec_push(&intake->unconfirmed, (struct admission){slot, intake->sequence});
     }
     return true;
 }
@@ -178,10 +172,9 @@ static bool admit(struct intake *intake, uint32_t slot, size_t samples)
 /* Puts the slot in the next seal, or refuses the samples. */
 static bool touch(struct intake *intake, uint32_t slot, size_t samples)
 {
-    uint32_t state = intake->folds[slot].spare;
-    if (state >= CHANGED)
+    if (intake->folds[slot].spare >= CHANGED)
         return true;
-    if (state == UNCHECKED && !admit(intake, slot, samples))
+    if (!admit(intake, slot, samples))
         return false;
     intake->folds[slot].spare = CHANGED;
     vec_push(&intake->changed, slot);
@@ -197,8 +190,14 @@ static struct moments *spill(struct intake *intake, uint32_t slot)
         vec_push(&intake->spilled, MOMENTS_EMPTY);
     }
     struct moments *moments = &intake->spilled.at[fold->spare - SPILLED];
-    scalar_fold_finish(fold, moments);
+    scalar_fold_finish(fold, intake->from_us, moments);
     return moments;
+}
+
+static void add_moments(struct intake *intake, uint32_t slot, struct moments *moments)
+{
+    moments->last_us = (double)intake->now_us;
+    moments_combine(spill(intake, slot), moments);
 }
 
 static bool check_value(struct intake *intake, uint32_t slot, double value)
@@ -214,9 +213,9 @@ void intake_add_slowly(struct intake *intake, uint32_t slot, double value)
 {
     if (!check_value(intake, slot, value) || !touch(intake, slot, 1))
         return;
-    if (intake->folds[slot].steps > 0)
+    if (scalar_fold_steps(&intake->folds[slot]) > 0)
         spill(intake, slot);
-    scalar_fold_start(&intake->folds[slot], value);
+    scalar_fold_start(&intake->folds[slot], value, intake->tick);
     intake->counts.scalar_samples++;
 }
 
@@ -226,7 +225,22 @@ void intake_add_weighted(struct intake *intake, uint32_t slot, double value, dou
         intake_add(intake, slot, value);
     } else if (check_value(intake, slot, value) && touch(intake, slot, 1)) {
         struct moments sample = moments_of_sample(value, weight);
-        moments_combine(spill(intake, slot), &sample);
+        add_moments(intake, slot, &sample);
+        intake->counts.scalar_samples++;
+    }
+}
+
+void intake_add_dated(struct intake *intake, uint32_t slot, double value, double weight,
+                      int64_t time_us)
+{
+    if (time_us >= intake->now_us) {
+        intake_add_weighted(intake, slot, value, weight);
+    } else if (check_value(intake, slot, value) && admit(intake, slot, 1)) {
+        struct moments sample = moments_of_sample(value, weight);
+        sample.last_us = (double)time_us;
+        struct delta *delta =
+            backlog_delta(&intake->backlog, &intake->snapshot->history.grid, span_of_us(time_us));
+        moments_combine(delta_find_key(delta, intake_key(intake, slot)), &sample);
         intake->counts.scalar_samples++;
     }
 }
@@ -238,7 +252,7 @@ void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *fol
         return;
     if (weight != 1)
         moments_weigh(folded, weight);
-    moments_combine(spill(intake, slot), folded);
+    add_moments(intake, slot, folded);
     intake->counts.simd_samples += count;
 }
 
@@ -276,7 +290,7 @@ void intake_add_summary(struct intake *intake, uint32_t slot, const Welford__Sum
             moments_of_summary(summary->count, summary->mean, summary->m2,
                                summary->has_min_case ? summary->min : INFINITY,
                                summary->has_max_case ? summary->max : -INFINITY);
-        moments_combine(spill(intake, slot), &moments);
+        add_moments(intake, slot, &moments);
         intake->counts.summaries++;
     }
 }
@@ -286,13 +300,14 @@ void intake_add_adjacent(struct intake *intake, uint32_t first_slot, const uint3
 {
     struct scalar_fold *folds = intake->folds + first_slot;
     size_t prefetched = intake->slots.count > CACHED_SLOTS ? count : 0, slow = 0;
+    uint32_t tick = intake->tick;
     for (size_t i = 0; i < count; i++) {
         if (i + LOOKAHEAD < prefetched)
             __builtin_prefetch(&folds[id_at(ids, i + LOOKAHEAD)]);
         uint32_t id = id_at(ids, i);
         double value = f64_at(values, i);
         if (intake_can_step(&folds[id], value)) {
-            scalar_fold_step(&folds[id], value);
+            scalar_fold_step(&folds[id], value, tick);
         } else {
             intake_add_slowly(intake, first_slot + id, value);
             slow++;
@@ -326,16 +341,57 @@ static void order_changed(struct intake *intake)
             intake->changed.at[count++] = slot;
 }
 
-static void seal_slot(struct intake *intake, uint32_t slot, struct changes *changes)
+static struct time_span span_of_folds(const struct intake *intake)
 {
-    const struct slot *held = &intake->slots.at[slot];
-    struct moments *moments = has_id(held) ? changes_add_id(changes, intake->snapshot, held->id)
-                                           : changes_add_key(changes, key_view(held->key));
+    return span_union(span_of_us(intake->from_us), span_of_us(intake->now_us));
+}
+
+/* Moves the slot's samples to `moments`. The slot may then be free. */
+static void take_samples(struct intake *intake, uint32_t slot, struct moments *moments)
+{
     struct scalar_fold *fold = &intake->folds[slot];
     *moments = fold->spare >= SPILLED ? intake->spilled.at[fold->spare - SPILLED] : MOMENTS_EMPTY;
-    scalar_fold_finish(fold, moments);
-    fold->spare = has_id(held) ? UNCHANGED : UNCHECKED;
+    scalar_fold_finish(fold, intake->from_us, moments);
+    fold->spare = has_id(&intake->slots.at[slot]) ? UNCHANGED : UNCHECKED;
     free_if_unused(intake, slot);
+}
+
+static void move_folds_to_backlog(struct intake *intake)
+{
+    struct delta *delta =
+        backlog_delta(&intake->backlog, &intake->snapshot->history.grid, span_of_folds(intake));
+    for (size_t i = 0; i < intake->changed.count; i++) {
+        uint32_t slot = intake->changed.at[i];
+        struct moments *waiting = delta_find_key(delta, intake_key(intake, slot)), moments;
+        take_samples(intake, slot, &moments);
+        moments_combine(waiting, &moments);
+    }
+    intake->changed.count = 0;
+    vec_free(&intake->spilled);
+}
+
+void intake_set_time(struct intake *intake, int64_t time_us)
+{
+    time_us = int64_max(time_us, intake->now_us);
+    if (intake_is_at_edge(intake, time_us))
+        move_folds_to_backlog(intake);
+    if (intake->changed.count == 0) {
+        int64_t time_ms = span_of_us(time_us).from_ms;
+        int64_t edge_ms = grid_cell(&intake->snapshot->history.grid, time_ms).to_ms;
+        intake->from_us = time_us;
+        intake->until_us = 1000 * int64_min(edge_ms, time_ms + FOLD_MAX_TICK / 1000);
+    }
+    intake->now_us = time_us;
+    intake->tick = (uint32_t)(time_us - intake->from_us);
+}
+
+int64_t intake_time_of(struct intake *intake, double unix_seconds, size_t samples)
+{
+    double origin_us = (double)intake->snapshot->history.grid.origin_unix_ms * 1e3;
+    double time_us = unix_seconds * 1e6 - origin_us, now_us = (double)intake->now_us;
+    if (time_us > now_us + MAX_AHEAD_US)
+        intake->counts.future_timestamps += samples;
+    return time_us < now_us ? (int64_t)time_us : INTAKE_NOW;
 }
 
 struct seal *intake_seal_marks(struct intake *intake)
@@ -351,6 +407,8 @@ struct seal *intake_seal_marks(struct intake *intake)
 struct seal *intake_seal(struct intake *intake)
 {
     struct seal *seal = intake_seal_marks(intake);
+    backlog_encode(&intake->backlog, &seal->changes.earlier);
+    seal->changes.span = span_of_folds(intake);
     order_changed(intake);
     const uint32_t *changed = intake->changed.at;
     for (size_t i = 0; i < intake->changed.count; i++) {
@@ -358,7 +416,10 @@ struct seal *intake_seal(struct intake *intake)
             __builtin_prefetch(&intake->folds[changed[i + LOOKAHEAD]]);
             __builtin_prefetch(&intake->slots.at[changed[i + LOOKAHEAD]]);
         }
-        seal_slot(intake, changed[i], &seal->changes);
+        const struct slot *held = &intake->slots.at[changed[i]];
+        take_samples(intake, changed[i],
+                     has_id(held) ? changes_add_id(&seal->changes, intake->snapshot, held->id)
+                                  : changes_add_key(&seal->changes, key_view(held->key)));
     }
     intake->changed.count = 0;
     vec_free(&intake->spilled);
@@ -383,21 +444,19 @@ static void follow_removals(struct intake *intake, const struct snapshot *snapsh
     }
 }
 
+static void confirm(void *context, const struct key *key)
+{
+    struct intake *intake = context;
+    intake->slots.at[key->id].id = SLOT_CONFIRMED;
+    intake_release(intake, key->id);
+}
+
 void intake_set_snapshot(struct intake *intake, struct snapshot *snapshot, uint64_t sequence)
 {
     if (intake->snapshot && intake->snapshot->removals != snapshot->removals)
         follow_removals(intake, snapshot);
     intake->snapshot = snapshot;
-    size_t confirmed = 0;
-    while (confirmed < intake->unconfirmed.count &&
-           intake->unconfirmed.at[confirmed].sequence < sequence) {
-        uint32_t slot = intake->unconfirmed.at[confirmed++].slot;
-        intake->slots.at[slot].id = SLOT_CONFIRMED;
-        intake_release(intake, slot);
-    }
-    vec_remove(&intake->unconfirmed, 0, confirmed);
-    if (intake->unconfirmed.count == 0)
-        vec_free(&intake->unconfirmed);
+    quota_confirm(&intake->quota, snapshot, sequence, confirm, intake);
 }
 
 void intake_free(struct intake *intake)
@@ -410,7 +469,8 @@ void intake_free(struct intake *intake)
     free(intake->folds);
     vec_free(&intake->slots);
     vec_free(&intake->free_slots);
-    vec_free(&intake->unconfirmed);
+    quota_free(&intake->quota);
+    backlog_free(&intake->backlog);
     vec_free(&intake->changed);
     vec_free(&intake->spilled);
     vec_free(&intake->marks);

@@ -1,11 +1,16 @@
 /* One worker's delta: where its samples are folded until the next seal. Every protocol feeds it.
  * Only that worker touches it, so nothing here locks.
  *
+ * The worker sets the time for each read. The folds hold samples of one history bucket at a time.
+ * Samples that their sender dated earlier, and those that no seal took before their bucket ended,
+ * wait in a backlog.
+ *
  * A series has a slot while a connection holds it or it has unsealed samples. One that the
  * cluster has then keeps the slot until another needs it. */
 #pragma once
 
 #include "daemon/ingest/node_tag.h"
+#include "daemon/ingest/quota.h"
 #include "daemon/ingest/seal.h"
 #include "daemon/ingest/tally.h"
 #include "daemon/moments/fold.h"
@@ -27,11 +32,7 @@ struct slot {
 
 struct intake_counts {
     uint64_t simd_samples, scalar_samples, summaries;
-};
-
-struct admission {
-    uint32_t slot;
-    uint64_t sequence; /* of the seal with its first sample */
+    uint64_t future_timestamps;
 };
 
 /* All zero, with `fold` and `snapshot` set, is empty. */
@@ -46,17 +47,39 @@ struct intake {
     VEC(uint32_t) free_slots;
     size_t free_slots_taken;
     size_t unadmitted_bytes;
-    VEC(struct admission) unconfirmed; /* new series that no snapshot has counted yet */
+    struct quota quota;
+
+    /* On the cluster's clock. */
+    int64_t now_us;            /* the time of the samples being added; it never goes back */
+    int64_t from_us, until_us; /* the folds' samples are from one on, and before the other */
+    uint32_t tick;             /* from `from_us` to `now_us` */
 
     /* The next seal. */
     uint64_t sequence;
     VEC(uint32_t) changed;
     VEC(struct moments) spilled;
+    struct backlog backlog;
     VEC(struct stream_mark) marks;
 
     struct intake_counts counts;
     struct tally *refusals; /* since the caller last took them */
 };
+
+/* Whether the folds cannot take samples of that time beside those that they have. A seal is then
+ * cheaper than leaving it to intake_set_time, which moves them to the backlog. */
+static inline bool intake_is_at_edge(const struct intake *intake, int64_t time_us)
+{
+    return intake->changed.count > 0 && time_us >= intake->until_us;
+}
+
+void intake_set_time(struct intake *intake, int64_t time_us);
+
+/* As a sample's time: that of the read that it came in. */
+#define INTAKE_NOW INT64_MAX
+
+/* The time of samples that their sender dated `unix_seconds`. No sample can be later than its read,
+ * so a time ahead gives INTAKE_NOW, and one over a minute ahead is counted. */
+int64_t intake_time_of(struct intake *intake, double unix_seconds, size_t samples);
 
 /* The key's slot, with one more hold on it. */
 bool intake_hold(struct intake *intake, struct text key, uint32_t *slot, struct error *error);
@@ -74,6 +97,8 @@ bool intake_has_place(const struct intake *intake, uint32_t slot);
 /* These count what they refuse in `refusals`. */
 void intake_add_slowly(struct intake *intake, uint32_t slot, double value);
 void intake_add_weighted(struct intake *intake, uint32_t slot, double value, double weight);
+void intake_add_dated(struct intake *intake, uint32_t slot, double value, double weight,
+                      int64_t time_us);
 void intake_add_run(struct intake *intake, uint32_t slot, const Welford__Run *run);
 void intake_add_summary(struct intake *intake, uint32_t slot, const Welford__Summary *summary);
 
@@ -92,14 +117,14 @@ void intake_add_adjacent(struct intake *intake, uint32_t first_slot, const uint3
 /* Whether the fold has begun and has room, and the value is good. */
 static inline bool intake_can_step(const struct scalar_fold *fold, double value)
 {
-    return fold->steps - 1 < FOLD_MAX_STEPS - 1 && value_is_valid(value);
+    return scalar_fold_steps(fold) - 1 < FOLD_MAX_STEPS - 1 && value_is_valid(value);
 }
 
 static inline void intake_add(struct intake *intake, uint32_t slot, double value)
 {
     struct scalar_fold *fold = &intake->folds[slot];
     if (intake_can_step(fold, value)) {
-        scalar_fold_step(fold, value);
+        scalar_fold_step(fold, value, intake->tick);
         intake->counts.scalar_samples++;
     } else {
         intake_add_slowly(intake, slot, value);
@@ -108,7 +133,8 @@ static inline void intake_add(struct intake *intake, uint32_t slot, double value
 
 static inline bool intake_is_empty(const struct intake *intake)
 {
-    return intake->changed.count == 0 && intake->marks.count == 0;
+    return intake->changed.count == 0 && intake->backlog.deltas.count == 0 &&
+           intake->marks.count == 0;
 }
 
 /* Takes all that was added since the last seal. */

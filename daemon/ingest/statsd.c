@@ -27,20 +27,40 @@ void statsd_refuse(struct statsd *statsd, struct text line, const struct error *
 
 /* ---- Gauges ---- */
 
+/* Updates the reading, and returns true, unless the sample is refused. */
+static bool add_gauge(struct statsd *statsd, const struct waiting_gauge *gauge,
+                      struct gauge_reading *reading)
+{
+    struct intake *intake = statsd->intake;
+    /* The lock decides which of two workers' lines is the later, whatever their reads' times. */
+    if (reading->writer && reading->writer != intake)
+        intake_set_time(intake, reading->time_us + 1);
+    double value = gauge->update.value;
+    int64_t time_us = gauge->time_us;
+    if (reading_is_changed_by(reading, gauge->update, statsd->gauge_signs)) {
+        value += reading->value;
+        time_us = int64_max(time_us, reading->time_us);
+    }
+    uint64_t before = intake->counts.scalar_samples;
+    intake_add_dated(intake, gauge->slot, value, gauge->weight, time_us);
+    if (intake->counts.scalar_samples == before)
+        return false;
+    reading_learn(reading, gauge->update);
+    if (time_us >= reading->time_us)
+        *reading = (struct gauge_reading){value, int64_min(time_us, intake->now_us), reading->signs,
+                                          intake};
+    return true;
+}
+
 void statsd_add_gauges(struct statsd *statsd, struct statsd_gauges *gauges)
 {
     struct intake *intake = statsd->intake;
     for (size_t i = 0; i < statsd->gauge_count; i++) {
         const struct waiting_gauge *gauge = &statsd->gauges[i];
-        double *reading = statsd_gauges_find(gauges, intake_key(intake, gauge->slot));
-        double value = gauge->is_change && reading ? *reading + gauge->value : gauge->value;
-        uint64_t before = intake->counts.scalar_samples;
-        intake_add_weighted(intake, gauge->slot, value, gauge->weight);
-        bool accepted = intake->counts.scalar_samples > before;
-        if (accepted && reading)
-            *reading = value;
-        else if (accepted)
-            statsd_gauges_add(gauges, intake_key(intake, gauge->slot), value,
+        struct gauge_reading *known = statsd_gauges_find(gauges, intake_key(intake, gauge->slot));
+        struct gauge_reading first = {.time_us = INT64_MIN};
+        if (add_gauge(statsd, gauge, known ? known : &first) && !known)
+            statsd_gauges_add(gauges, intake_key(intake, gauge->slot), first,
                               READINGS_A_SERIES * intake->snapshot->max_series);
         intake_release(intake, gauge->slot);
     }
@@ -57,37 +77,36 @@ static uint64_t count_others(const struct statsd *statsd)
 /* Clients set a gauge to a negative value by setting it to 0 and, in the next line, lowering it. */
 static bool follows_its_zero(const struct statsd *statsd, const struct waiting_gauge *gauge)
 {
-    if (statsd->gauge_count == 0 || !gauge->is_change || !signbit(gauge->value))
+    if (statsd->gauge_count == 0 || statsd->gauge_signs == GAUGE_SIGNS_ABSOLUTE ||
+        !signbit(gauge->update.value))
         return false;
     const struct waiting_gauge *last = &statsd->gauges[statsd->gauge_count - 1];
-    return last->slot == gauge->slot && last->value == 0 && !last->is_change &&
-           statsd->others_at_last_gauge == count_others(statsd);
+    return last->slot == gauge->slot && last->update.value == 0 && !last->update.has_sign &&
+           last->time_us == gauge->time_us && statsd->others_at_last_gauge == count_others(statsd);
 }
 
-static void queue_gauge(struct statsd *statsd, uint32_t slot, struct statsd_sample sample)
+static void queue_gauge(struct statsd *statsd, struct waiting_gauge gauge)
 {
-    struct waiting_gauge gauge = {sample.value, sample.weight, slot,
-                                  sample.has_sign && !statsd->absolute_gauges};
     if (follows_its_zero(statsd, &gauge)) {
-        gauge.is_change = false;
+        gauge.update.is_pair = true;
         statsd->gauges[statsd->gauge_count - 1] = gauge;
         return;
     }
     if (statsd->gauge_count == STATSD_WAITING_GAUGES)
         statsd->hooks->lend_gauges(statsd);
-    statsd->intake->slots.at[slot].holders++;
+    statsd->intake->slots.at[gauge.slot].holders++;
     statsd->gauges[statsd->gauge_count++] = gauge;
     statsd->others_at_last_gauge = count_others(statsd);
 }
 
-static inline void add_sample(struct statsd *statsd, uint32_t slot, struct statsd_sample sample)
+static inline void add_sample(struct statsd *statsd, uint32_t slot, struct statsd_sample sample,
+                              bool is_dogstatsd, int64_t time_us)
 {
+    struct gauge_update update = {sample.value, sample.has_sign, .is_dogstatsd = is_dogstatsd};
     if (sample.type == STATSD_GAUGE)
-        queue_gauge(statsd, slot, sample);
-    else if (sample.weight == 1)
-        intake_add(statsd->intake, slot, sample.value);
+        queue_gauge(statsd, (struct waiting_gauge){update, sample.weight, time_us, slot});
     else
-        intake_add_weighted(statsd->intake, slot, sample.value, sample.weight);
+        intake_add_dated(statsd->intake, slot, sample.value, sample.weight, time_us);
 }
 
 /* ---- The whole grammar ---- */
@@ -121,7 +140,8 @@ static void remember(struct statsd *statsd, const struct item *item, uint32_t sl
         intake_release(statsd->intake, slot);
     } else if (item->spelling.size > 0 && line->samples.count == 1 && !line->has_timestamp) {
         const struct statsd_sample *sample = line->samples.at;
-        struct spelling spelling = {sample->weight, slot, .type = (uint8_t)sample->type};
+        struct spelling spelling = {sample->weight, slot, .type = (uint8_t)sample->type,
+                                    .is_dogstatsd = line->is_dogstatsd};
         statsd_cache_keep(&statsd->cache, statsd->intake, &spelling, item->spelling, item->hash);
     } else {
         char bytes[1 + sizeof slot] = "\n";
@@ -141,8 +161,12 @@ static void add_message(struct statsd *statsd, const struct item *item)
         statsd_refuse(statsd, item->line, &error);
         return;
     }
+    int64_t time_us = line->has_timestamp
+                          ? intake_time_of(statsd->intake, line->unix_seconds, line->samples.count)
+                          : INTAKE_NOW;
     for (size_t i = 0; i < line->samples.count; i++)
-        add_sample(statsd, slots[line->samples.at[i].type], line->samples.at[i]);
+        add_sample(statsd, slots[line->samples.at[i].type], line->samples.at[i], line->is_dogstatsd,
+                   time_us);
     for (size_t type = 0; type < STATSD_TYPE_COUNT; type++)
         if (slots[type] != NO_ID)
             remember(statsd, item, slots[type]);
@@ -167,7 +191,8 @@ static void add_scanned(struct statsd *statsd, struct statsd_group *group, size_
     if (known) {
         add_sample(statsd, known->slot,
                    (struct statsd_sample){group->values[i], known->weight, known->type,
-                                          statsd_is_sign(line.data[group->name_sizes[i]])});
+                                          statsd_is_sign(line.data[group->name_sizes[i]])},
+                   known->is_dogstatsd, INTAKE_NOW);
     } else {
         struct text spelling = {statsd_group_spelling(group, i), group->sizes[i]};
         add_line(statsd, &(struct item){line, spelling, group->hashes[i]});

@@ -21,7 +21,7 @@ struct statsd {
     struct intake *intake;
     const struct statsd_scanner *scanner;
     const struct statsd_hooks *hooks;
-    bool absolute_gauges; /* a sign does not make a gauge's value a change */
+    enum gauge_signs gauge_signs;
 
     struct statsd_secret secret;
     struct statsd_cache cache;
@@ -29,9 +29,10 @@ struct statsd {
 
     /* Gauges wait here, each with a hold on its slot, so that many share one turn at the lock. */
     struct waiting_gauge {
-        double value, weight;
+        struct gauge_update update;
+        double weight;
+        int64_t time_us;
         uint32_t slot;
-        bool is_change;
     } gauges[STATSD_WAITING_GAUGES];
     size_t gauge_count;
     uint64_t others_at_last_gauge;

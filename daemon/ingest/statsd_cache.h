@@ -20,7 +20,8 @@ struct spelling {
     uint16_t size;
     uint8_t type;      /* an enum statsd_type */
     bool is_plain : 1; /* no gauge, and a weight of 1 */
-    bool used : 1;     /* since the sweep last came by */
+    bool is_dogstatsd : 1;
+    bool used : 1; /* since the sweep last came by */
     char text[];
 };
 

@@ -1,50 +1,122 @@
 #include "daemon/ingest/statsd_gauges.h"
 
-#include "daemon/base/alloc.h"
-
-/* Its struct key follows it in memory. */
-struct reading {
-    double value;
-    TAILQ_ENTRY(reading) link;
+/* Its struct key follows it in memory. Those that are not saved are the list's last. */
+struct gauge {
+    struct gauge_reading reading;
+    bool is_saved;
+    TAILQ_ENTRY(gauge) link;
 };
+
+static const struct key *key_of(const struct gauge *gauge)
+{
+    return (const struct key *)(const void *)(gauge + 1);
+}
 
 void statsd_gauges_init(struct statsd_gauges *gauges)
 {
     gauges->index = (struct index){0};
-    TAILQ_INIT(&gauges->by_age);
+    TAILQ_INIT(&gauges->by_use);
 }
 
-double *statsd_gauges_find(struct statsd_gauges *gauges, struct text key)
+struct gauge_reading *statsd_gauges_find(struct statsd_gauges *gauges, struct text key)
 {
     const struct index_entry *found = index_find_entry(&gauges->index, key, index_hash(key));
     if (!found)
         return NULL;
-    struct reading *reading = (struct reading *)(void *)found->key - 1;
-    TAILQ_REMOVE(&gauges->by_age, reading, link);
-    TAILQ_INSERT_TAIL(&gauges->by_age, reading, link);
-    return &reading->value;
+    struct gauge *gauge = (struct gauge *)(void *)found->key - 1;
+    gauge->is_saved = false;
+    TAILQ_REMOVE(&gauges->by_use, gauge, link);
+    TAILQ_INSERT_TAIL(&gauges->by_use, gauge, link);
+    return &gauge->reading;
 }
 
-void statsd_gauges_add(struct statsd_gauges *gauges, struct text key, double value,
+static void keep_at_most(struct statsd_gauges *gauges, size_t max_count)
+{
+    for (struct gauge *oldest = TAILQ_FIRST(&gauges->by_use), *next;
+         gauges->index.count > max_count; oldest = next) {
+        next = TAILQ_NEXT(oldest, link);
+        TAILQ_REMOVE(&gauges->by_use, oldest, link);
+        index_remove(&gauges->index, key_of(oldest));
+        free(oldest);
+    }
+}
+
+void statsd_gauges_add(struct statsd_gauges *gauges, struct text key, struct gauge_reading reading,
                        size_t max_count)
 {
-    struct reading *reading = must_alloc(sizeof *reading + key_bytes(key));
-    reading->value = value;
-    index_insert(&gauges->index, key_place(reading + 1, key, 0), index_hash(key));
-    TAILQ_INSERT_TAIL(&gauges->by_age, reading, link);
-    if (gauges->index.count <= max_count)
-        return;
-    struct reading *oldest = TAILQ_FIRST(&gauges->by_age);
-    TAILQ_REMOVE(&gauges->by_age, oldest, link);
-    index_remove(&gauges->index, (const struct key *)(const void *)(oldest + 1));
-    free(oldest);
+    struct gauge *gauge = must_alloc(sizeof *gauge + key_bytes(key));
+    *gauge = (struct gauge){.reading = reading};
+    index_insert(&gauges->index, key_place(gauge + 1, key, 0), index_hash(key));
+    TAILQ_INSERT_TAIL(&gauges->by_use, gauge, link);
+    keep_at_most(gauges, max_count);
 }
 
 void statsd_gauges_free(struct statsd_gauges *gauges)
 {
-    for (struct reading *reading = TAILQ_FIRST(&gauges->by_age), *next; reading; reading = next) {
-        next = TAILQ_NEXT(reading, link);
-        free(reading);
-    }
+    keep_at_most(gauges, 0);
     index_free(&gauges->index);
+}
+
+/* ---- Saving ---- */
+
+/* Packs a piece's worth from `gauge` on, and returns the next. */
+static struct gauge *save_some(struct gauge *gauge, struct pieces *out)
+{
+    VEC(char) keys = {0};
+    VEC(double) values = {0};
+    VEC(int64_t) times_us = {0};
+    VEC(Piece__Readings__Signs) signs = {0};
+    for (; gauge && keys.count < PIECE_TARGET_BYTES / 2; gauge = TAILQ_NEXT(gauge, link)) {
+        vec_append(&keys, key_of(gauge)->data, key_of(gauge)->size + (size_t)1);
+        vec_push(&values, gauge->reading.value);
+        vec_push(&times_us, gauge->reading.time_us);
+        vec_push(&signs, gauge->reading.signs);
+        gauge->is_saved = true;
+    }
+    Piece__Readings readings = PIECE__READINGS__INIT;
+    readings.keys = (ProtobufCBinaryData){keys.count, (uint8_t *)keys.at};
+    readings.n_values = readings.n_times_us = readings.n_signs = values.count;
+    readings.values = values.at;
+    readings.times_us = times_us.at;
+    readings.signs = signs.at;
+    vec_push(out, piece_pack(PIECE_READINGS, &readings));
+    vec_free(&keys);
+    vec_free(&values);
+    vec_free(&times_us);
+    vec_free(&signs);
+    return gauge;
+}
+
+/* NULL if all are saved. */
+static struct gauge *first_unsaved(struct statsd_gauges *gauges)
+{
+    struct gauge *first = NULL;
+    for (struct gauge *gauge = TAILQ_LAST(&gauges->by_use, gauge_list); gauge && !gauge->is_saved;
+         gauge = TAILQ_PREV(gauge, gauge_list, link))
+        first = gauge;
+    return first;
+}
+
+void statsd_gauges_save(struct statsd_gauges *gauges, bool all, struct pieces *out)
+{
+    for (struct gauge *next = all ? TAILQ_FIRST(&gauges->by_use) : first_unsaved(gauges); next;)
+        next = save_some(next, out);
+}
+
+void statsd_gauges_restore(struct statsd_gauges *gauges, const struct piece *piece)
+{
+    Piece__Readings *readings = piece_unpack(piece);
+    const char *keys = (const char *)readings->keys.data;
+    for (size_t i = 0; i < readings->n_values; i++) {
+        struct text key = keys_next(&keys);
+        struct gauge_reading saved = {readings->values[i], readings->times_us[i],
+                                      .signs = readings->signs[i]};
+        struct gauge_reading *reading = statsd_gauges_find(gauges, key);
+        if (reading)
+            *reading = saved;
+        else
+            statsd_gauges_add(gauges, key, saved, SIZE_MAX);
+        TAILQ_LAST(&gauges->by_use, gauge_list)->is_saved = true;
+    }
+    message_free(readings);
 }

@@ -1,5 +1,7 @@
 #include "daemon/ingest/statsd_line.h"
 
+#include <ctype.h>
+
 #include "proto/number.h"
 #include "proto/sample.h"
 
@@ -171,6 +173,32 @@ static bool parse_rate(struct text text, double *rate, struct error *error)
     return true;
 }
 
+/* A T before a letter is some other field. */
+static bool is_timestamp(struct text field)
+{
+    return starts_with(field, "T") && (field.size == 1 || !isalpha((unsigned char)field.data[1]));
+}
+
+static bool parse_timestamp(struct statsd_line *line, struct text text, struct error *error)
+{
+    double seconds;
+    if (!number_parse(text.data, text.size, &seconds) || !(seconds >= 0) || isinf(seconds))
+        return error_set(error, REASON(MALFORMED_LINE),
+                         "the timestamp \"%s\" is not a number of seconds since 1970",
+                         TEXT_EXCERPT(text));
+    if (line->has_timestamp && seconds != line->unix_seconds)
+        return error_set(error, REASON(MALFORMED_LINE), "a line has two different timestamps");
+    line->has_timestamp = true;
+    line->unix_seconds = seconds;
+    return true;
+}
+
+static bool is_dogstatsd_field(struct text field)
+{
+    return starts_with(field, "#") || starts_with(field, "c:") || starts_with(field, "e:") ||
+           starts_with(field, "card:") || is_timestamp(field);
+}
+
 /* Takes a type and its fields from `rest`, for `values`. A colon after the type or the rate starts
  * the values of another metric, which are left in `values`. */
 static bool parse_metric(struct statsd_line *line, struct text *values, struct text *rest,
@@ -198,10 +226,12 @@ static bool parse_metric(struct statsd_line *line, struct text *values, struct t
             next = after(field, 1);
             if (!parse_rate(cut(&next, ':'), &rate, error))
                 return false;
-        } else if (starts_with(field, "#") && !add_tags(line, after(field, 1), ',', error)) {
+        } else if (after_tags
+                       ? !add_tags(line, after(field, 1), ',', error)
+                       : is_timestamp(field) && !parse_timestamp(line, after(field, 1), error)) {
             return false;
         }
-        line->has_timestamp |= starts_with(field, "T");
+        line->is_dogstatsd |= is_dogstatsd_field(field);
     }
     for (size_t i = first; rate > 0 && i < line->samples.count; i++)
         line->samples.at[i].weight = 1 / rate;
@@ -212,7 +242,7 @@ static bool parse_metric(struct statsd_line *line, struct text *values, struct t
 bool statsd_line_parse(struct statsd_line *line, struct text text, struct error *error)
 {
     line->samples.count = line->tag_count = 0;
-    line->has_timestamp = false;
+    line->is_dogstatsd = line->has_timestamp = false;
     if (text.size > STATSD_LINE_MAX_BYTES + (text.size > 0 && text.data[text.size - 1] == '\r'))
         return error_set(error, REASON(LINE_TOO_LONG), "a line is longer than the limit of 64 KiB");
     text = trim(text);

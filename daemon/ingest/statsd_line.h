@@ -24,7 +24,9 @@ struct statsd_sample {
 struct statsd_line {
     struct text name;
     VEC(struct statsd_sample) samples; /* none for a blank line */
+    bool is_dogstatsd;                 /* it has that dialect's tags or fields */
     bool has_timestamp;
+    double unix_seconds;
     size_t tag_count;
     struct tag tags[STATSD_LINE_MAX_TAGS];
     char joined_values[KEY_MAX_BYTES];

@@ -120,12 +120,13 @@ static void scan(struct statsd_group *group, struct text text, const struct stat
 static size_t add_plain(const struct statsd_group *group, size_t first, struct intake *intake)
 {
     struct scalar_fold *folds = intake->folds;
+    uint32_t tick = intake->tick;
     size_t i = first;
     for (size_t count = group->count; i < count && group->plain_slots[i] != NO_ID; i++) {
         struct scalar_fold *fold = &folds[group->plain_slots[i]];
         if (RARELY(!intake_can_step(fold, 0))) /* the value is known to be valid */
             break;
-        scalar_fold_step(fold, group->values[i]);
+        scalar_fold_step(fold, group->values[i], tick);
     }
     intake->counts.scalar_samples += i - first;
     return i;

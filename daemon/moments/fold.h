@@ -10,6 +10,7 @@
 
 /* Each function combines `count` samples of one series into `into`. If any of them is NaN or past
  * the limit on a value, it returns false and leaves `into` as it was. `values` need not be aligned.
+ * The samples have the time 0, so fold into moments that have no time yet, and then set it.
  *
  * The column forms take `rows` rows of `columns` series, each row `stride` values after the one
  * before, and combine column c into into[c]. One bad value leaves every column as it was. */

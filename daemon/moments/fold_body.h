@@ -223,12 +223,12 @@ INLINE bool series_fold_block(struct input input, size_t count, struct moments *
 INLINE bool series_fold_few(struct input input, size_t count, struct moments *into)
 {
     struct scalar_fold fold;
-    scalar_fold_start(&fold, input_value(input, 0));
+    scalar_fold_start(&fold, input_value(input, 0), 0);
     for (size_t i = 1; i < count; i++)
-        scalar_fold_step(&fold, input_value(input, i));
+        scalar_fold_step(&fold, input_value(input, i), 0);
     if (isnan(fold.sum) || !value_is_valid(fold.min) || !value_is_valid(fold.max))
         return false;
-    scalar_fold_finish(&fold, into);
+    scalar_fold_finish(&fold, 0, into);
     return true;
 }
 

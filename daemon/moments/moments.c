@@ -81,6 +81,8 @@ void moments_combine(struct moments *into, const struct moments *newer)
     into->sum = two_double_add(into->sum, newer->sum);
     into->min = newer->min < into->min ? newer->min : into->min;
     into->max = newer->max > into->max ? newer->max : into->max;
-    if (!isnan(newer->last))
+    if (!isnan(newer->last) && (newer->last_us >= into->last_us || isnan(into->last))) {
         into->last = newer->last;
+        into->last_us = newer->last_us;
+    }
 }

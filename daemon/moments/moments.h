@@ -16,12 +16,13 @@ static inline struct two_double two_double_of_sum(double a, double b)
     return (struct two_double){hi, (a - (hi - b_part)) + (b - b_part)};
 }
 
-/* These eleven doubles, in this order, are also the form between ranks and on disk. */
+/* These twelve doubles, in this order, are also the form between ranks and on disk. */
 struct moments {
     struct two_double count, mean, m2, sum;
-    double min;  /* +infinity if never set */
-    double max;  /* -infinity if never set */
-    double last; /* NaN if never set */
+    double min;     /* +infinity if never set */
+    double max;     /* -infinity if never set */
+    double last;    /* NaN if never set */
+    double last_us; /* the time of `last`: whole microseconds on the cluster's clock */
 };
 
 #define MOMENTS_EMPTY ((struct moments){.min = INFINITY, .max = -INFINITY, .last = NAN})
@@ -31,6 +32,7 @@ static inline bool moments_are_empty(const struct moments *moments)
     return moments->count.hi == 0;
 }
 
+/* With the time 0. */
 struct moments moments_of_sample(double value, double weight);
 
 /* Pass +infinity and -infinity for an unknown min and max. */
@@ -39,5 +41,6 @@ struct moments moments_of_summary(double count, double mean, double m2, double m
 /* Gives every sample in `moments` this weight in place of 1. */
 void moments_weigh(struct moments *moments, double weight);
 
-/* Either side may be empty. `last` comes from `newer` if it has one. */
+/* Either side may be empty. `last` is the one with the later time, so the order of merging does not
+ * decide it. Only between equal times, as within one read, does that of `newer` win. */
 void moments_combine(struct moments *into, const struct moments *newer);

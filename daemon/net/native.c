@@ -306,6 +306,7 @@ static bool push(struct native *native, const Welford__Request *request, struct 
             worker_flush(worker);
         return true;
     }
+    worker_set_time(worker);
     if (!session_batch(native->session, &worker->intake, request->batch, error))
         return false;
     worker_took_samples(worker, native->connection.peer);

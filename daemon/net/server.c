@@ -74,6 +74,7 @@ bool server_open(struct server *server, const struct config *config, const struc
     if (!listen_on(server, &native_protocol, &config->listen, "--listen", error) ||
         (config->http.port && !listen_on(server, &http_protocol, &config->http, "--http", error)) ||
         !listen_for_statsd(server, error) ||
+        !statsd_node_store_gauges(service->statsd, store, error) ||
         !store_read_streams(store, restore_stream, &service->streams, error))
         return false;
     service->workers = must_alloc(config->threads * sizeof(struct worker *));

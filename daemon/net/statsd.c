@@ -66,6 +66,27 @@ static void lend_gauges(struct statsd *parser)
     pthread_mutex_unlock(&node->gauges_lock);
 }
 
+static void restore_gauges(void *context, uint64_t number, struct piece *piece)
+{
+    (void)number;
+    statsd_gauges_restore(&((struct statsd_node *)context)->gauges, piece);
+    piece_release(piece);
+}
+
+static void save_gauges(void *context, bool all, struct pieces *out)
+{
+    struct statsd_node *node = context;
+    pthread_mutex_lock(&node->gauges_lock);
+    statsd_gauges_save(&node->gauges, all, out);
+    pthread_mutex_unlock(&node->gauges_lock);
+}
+
+bool statsd_node_store_gauges(struct statsd_node *node, struct store *store, struct error *error)
+{
+    return store_open_readings(store, (struct readings_hooks){node, restore_gauges, save_gauges},
+                               error);
+}
+
 static void keep_bad_line(struct statsd *parser, struct text line, const struct error *error)
 {
     const struct statsd_worker *own = OWNER_OF(parser, struct statsd_worker, parser);
@@ -87,9 +108,10 @@ struct statsd *statsd_parser(struct worker *worker, const char *sender)
         const struct config *config = worker->service->config;
         statsd_init(&worker->statsd->parser, &worker->intake, statsd_scanner_choose(config->fold),
                     &hooks);
-        worker->statsd->parser.absolute_gauges = config->statsd_absolute_gauges;
+        worker->statsd->parser.gauge_signs = config->statsd_signed_gauges;
     }
     worker->statsd->sender = sender;
+    worker_set_time(worker);
     return &worker->statsd->parser;
 }
 

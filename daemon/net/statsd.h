@@ -27,14 +27,17 @@ struct statsd_node {
 
 struct statsd_node *statsd_node_new(void);
 
-/* After the workers are freed. */
+/* Takes the gauges' readings from the store, which then keeps them. Before the workers start. */
+bool statsd_node_store_gauges(struct statsd_node *node, struct store *store, struct error *error);
+
+/* After the workers are freed, and the store's thread has ended. */
 void statsd_node_free(struct statsd_node *node);
 
 /* For a status. Any thread may call it. */
 Welford__Statsd *statsd_node_describe(struct statsd_node *node, struct arena *arena);
 
-/* The worker's parser, for lines from `sender`, an address that must last while they are fed.
- * Follow it with worker_took_samples or worker_took_unacknowledged. */
+/* The worker's parser, for lines just read from `sender`, an address that must last while they are
+ * fed. Follow it with worker_took_samples or worker_took_unacknowledged. */
 struct statsd *statsd_parser(struct worker *worker, const char *sender);
 
 /* The worker calls these on its own thread: with its first snapshot, twice a second, and before its

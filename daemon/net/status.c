@@ -3,6 +3,7 @@
 #include "daemon/base/system.h"
 #include "daemon/net/statsd.h"
 #include "daemon/query/coverage.h"
+#include "daemon/replica/cap.h"
 
 struct intake_counts status_count_samples(const struct service *service)
 {
@@ -11,6 +12,7 @@ struct intake_counts status_count_samples(const struct service *service)
         counts.simd_samples += service->workers[i]->simd_samples;
         counts.scalar_samples += service->workers[i]->scalar_samples;
         counts.summaries += service->workers[i]->summaries;
+        counts.future_timestamps += service->workers[i]->future_timestamps;
     }
     return counts;
 }
@@ -42,9 +44,10 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     status->version = WELFORD_VERSION;
     status->n_tree = coverage_list_nodes(snapshot, arena, &status->tree);
     status->series = snapshot->series_count;
+    status->series_cost = cap_used(snapshot);
     status->max_series = snapshot->max_series;
     status->interval_seconds = (double)snapshot->interval_ms / 1e3;
-    status->history_seconds = (double)tiers_reach_ms(&snapshot->history.tiers) / 1e3;
+    status->history_seconds = (double)tiers_reach_ms(&snapshot->history.grid.tiers) / 1e3;
     status->expire_seconds = (double)snapshot->expire_ms / 1e3;
 
     status->uptime_seconds = (double)(now_us - service->started_us) / 1e6;
@@ -57,6 +60,7 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     status->simd_samples = counts.simd_samples;
     status->scalar_samples = counts.scalar_samples;
     status->summaries = counts.summaries;
+    status->future_timestamps = counts.future_timestamps;
     status->statsd = statsd_node_describe(service->statsd, arena); /* it may add refusals */
     status->n_refused = refusals_encode(&service->refusals, arena, &status->refused);
     status->store = describe_store(service, arena);

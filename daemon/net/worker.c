@@ -18,9 +18,10 @@
 #define STOP_WITHIN_MS 500
 
 /* While the store is busy, samples go on folding into the next delta, which does not grow with
- * their number. A round may pass this bound, and only a failing disk makes it meet its own. */
+ * their number. A round or a bucket's edge may pass this bound, and only a failing disk makes it
+ * meet its own. */
 #define MAX_SEALS_UNCOMMITTED 2
-#define MAX_SEALS_UNCOMMITTED_FOR_ROUND 4
+#define MAX_SEALS_UNCOMMITTED_IF_URGENT 4
 
 /* ---- Tasks ---- */
 
@@ -63,10 +64,10 @@ static bool is_large(const struct worker *worker)
     return worker->intake.changed.count >= LARGE_SEAL_SERIES;
 }
 
-static void seal(struct worker *worker, bool for_round)
+static void seal(struct worker *worker, bool is_urgent)
 {
     struct intake *intake = &worker->intake;
-    uint64_t max_uncommitted = for_round ? MAX_SEALS_UNCOMMITTED_FOR_ROUND : MAX_SEALS_UNCOMMITTED;
+    uint64_t max_uncommitted = is_urgent ? MAX_SEALS_UNCOMMITTED_IF_URGENT : MAX_SEALS_UNCOMMITTED;
     uv_timer_stop(&worker->lull_timer);
     worker->seal_wanted =
         !intake_is_empty(intake) && intake->sequence - worker->committed >= max_uncommitted;
@@ -74,10 +75,18 @@ static void seal(struct worker *worker, bool for_round)
         return;
     uv_timer_stop(&worker->seal_timer);
     /* With no disk, samples are as safe here as anywhere, so many series wait for the round. */
-    bool can_wait = !for_round && !worker->service->durable && is_large(worker);
+    bool can_wait = !is_urgent && !worker->service->durable && is_large(worker);
     struct seal *sealed = can_wait ? intake_seal_marks(intake) : intake_seal(intake);
     sealed->worker = worker->number;
     store_commit(worker->service->store, sealed);
+}
+
+void worker_set_time(struct worker *worker)
+{
+    int64_t time_us = clock_monotonic_us() + worker->snapshot->clock_offset_us;
+    if (intake_is_at_edge(&worker->intake, time_us))
+        seal(worker, true);
+    intake_set_time(&worker->intake, time_us);
 }
 
 static void on_seal_timer(uv_timer_t *timer)
@@ -118,6 +127,8 @@ static void took_samples(struct worker *worker, const char *sender, uint64_t sea
     atomic_store_explicit(&worker->scalar_samples, intake->counts.scalar_samples,
                           memory_order_relaxed);
     atomic_store_explicit(&worker->summaries, intake->counts.summaries, memory_order_relaxed);
+    atomic_store_explicit(&worker->future_timestamps, intake->counts.future_timestamps,
+                          memory_order_relaxed);
     if (intake->refusals) {
         refusals_add_tally(&worker->service->refusals, intake->refusals, sender);
         tally_free(intake->refusals);
@@ -314,6 +325,7 @@ struct worker *worker_start(struct service *service, unsigned number)
     worker->service = service;
     worker->number = number;
     worker->intake.fold = service->config->fold;
+    worker->intake.quota.other_workers = service->config->threads - 1;
     const struct config_patterns *tagged = &service->config->tag_by_node;
     worker->intake.node_tag =
         (struct node_tag){text_of(service->seat->node), tagged->list.at, tagged->list.count};

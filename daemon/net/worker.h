@@ -77,7 +77,7 @@ struct worker {
     /* Other threads use these. */
     pthread_t thread;
     struct pulse pulse;
-    _Atomic uint64_t simd_samples, scalar_samples, summaries;
+    _Atomic uint64_t simd_samples, scalar_samples, summaries, future_timestamps;
     atomic_uint load; /* its connections */
     uv_async_t bell;
     pthread_mutex_t mail_lock;
@@ -96,6 +96,9 @@ void worker_join(struct worker *worker);
 void worker_free(struct worker *worker);
 
 void worker_schedule(struct worker *worker, struct task *task, enum moment moment);
+
+/* Call before adding what was just read to the intake: gives those samples their time. */
+void worker_set_time(struct worker *worker);
 
 /* Call after adding to the intake: counts what it refused, and sees that it is sealed within
  * 100 ms. `sender` is an address. */

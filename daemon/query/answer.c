@@ -34,7 +34,7 @@ bool answer_init(struct answer *answer, const Welford__Query *query,
     *answer = (struct answer){.window_ms = query->window_ms, .compares = query->compare != NULL};
     if (query->window_ms < 0)
         return error_set(error, REASON(BAD_REQUEST), "a window cannot be negative");
-    if ((query->window_ms > 0 || query->timeline) && snapshot->history.tiers.count == 0)
+    if ((query->window_ms > 0 || query->timeline) && !history_is_on(&snapshot->history))
         return error_set(error, REASON(BAD_REQUEST),
                          "this cluster runs with --history off, so it has no windows");
     if (query->compare) {

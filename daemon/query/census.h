@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/base/arena.h"
-#include "daemon/replica/snapshot.h"
-#include "proto/error.h"
+#include "daemon/replica/cap.h"
+#include "proto/key.h"
 
 #define CENSUS_NAMES 10
 
@@ -15,10 +15,12 @@ struct census {
     } current, top[CENSUS_NAMES]; /* the largest first */
 };
 
-/* It walks every key, so it is taken only near --max-series. */
+/* It walks every key, so it is taken only once a long key would need the reserve of --max-series.
+ */
 static inline bool census_is_due(const struct snapshot *snapshot)
 {
-    return snapshot->series_count * 10 >= snapshot->max_series * 9;
+    size_t margin = size_min(cap_reserve(snapshot), KEY_MAX_BYTES / KEY_COST_BYTES - 1);
+    return cap_used(snapshot) + margin >= cap_reserve_start(snapshot);
 }
 
 /* The caller holds `snapshot` for as long as it uses the census. */

@@ -4,7 +4,7 @@
 
 bool coverage_is_stale(const struct snapshot *snapshot, int64_t now_us)
 {
-    int64_t age_us = now_us - snapshot->applied_us;
+    int64_t age_us = now_us - snapshot->as_of_us;
     return age_us > 3000 * snapshot->interval_ms && age_us >= 1000000;
 }
 
@@ -19,11 +19,11 @@ Welford__Coverage *coverage_describe(const struct snapshot *snapshot, int64_t no
 {
     Welford__Coverage *coverage = arena_message(arena, &welford__coverage__descriptor);
     coverage->epoch = snapshot->epoch;
-    coverage->age_seconds = (double)(now_us - snapshot->applied_us) / 1e6;
+    coverage->age_seconds = (double)(now_us - snapshot->as_of_us) / 1e6;
     coverage->stale = coverage_is_stale(snapshot, now_us);
     coverage->nodes_reporting = snapshot->nodes_reporting;
     coverage->nodes_expected = snapshot->nodes_expected;
-    coverage->from_unix_ms = snapshot->unix_ms - snapshot->clock_ms;
+    coverage->from_unix_ms = snapshot->unix_ms - (snapshot->clock_ms - snapshot->history.began_ms);
     coverage->to_unix_ms = snapshot->unix_ms;
     if (snapshot->nodes_expected == snapshot->nodes_reporting)
         return coverage;

@@ -37,19 +37,13 @@ struct group group_of_series(const struct window *window, const struct key *seri
 {
     for (uint32_t bucket = window->first; buckets && bucket < window->end; bucket++)
         buckets[bucket - window->first] =
-            history_read(&window->snapshot->history, bucket, series->id);
-    return (struct group){series, window_read(window, series->id),
-                          snapshot_series(window->snapshot, series->id)->updated_ms, buckets};
+            bucket_read(&window->snapshot->history.buckets[bucket], series->id);
+    return (struct group){series, window_read(window, series->id), buckets};
 }
 
 static void join(struct group *group, const struct group *series, uint32_t bucket_count)
 {
-    double last = group->moments.last;
     moments_combine(&group->moments, &series->moments);
-    if (!isnan(last) && (series->updated_ms < group->updated_ms || isnan(series->moments.last)))
-        group->moments.last = last;
-    else
-        group->updated_ms = series->updated_ms;
     for (uint32_t i = 0; group->buckets && i < bucket_count; i++)
         moments_combine(&group->buckets[i], &series->buckets[i]);
 }

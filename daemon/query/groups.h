@@ -16,7 +16,6 @@ struct grouping {
 struct group {
     const struct key *key;
     struct moments moments;
-    int64_t updated_ms;      /* of the series that `last` is from */
     struct moments *buckets; /* one for each of the window's, or NULL */
 };
 

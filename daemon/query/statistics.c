@@ -28,13 +28,11 @@ static void describe_buckets(Welford__Statistics *series, const struct moments *
         const struct moments *moments = &buckets[at - window->first];
         if (moments_are_empty(moments))
             continue;
-        struct time_span span = history_span(&snapshot->history, at);
+        struct time_span span = snapshot->history.buckets[at].span;
         Welford__Bucket *bucket = arena_message(arena, &welford__bucket__descriptor);
-        bucket->from_unix_ms = window_unix_ms(window, span.from_ms > snapshot->history.from_ms
-                                                          ? span.from_ms
-                                                          : snapshot->history.from_ms);
-        bucket->to_unix_ms = span.to_ms < snapshot->clock_ms ? window_unix_ms(window, span.to_ms)
-                                                             : snapshot->unix_ms;
+        bucket->from_unix_ms =
+            window_unix_ms(window, int64_max(span.from_ms, history_start_ms(&snapshot->history)));
+        bucket->to_unix_ms = window_unix_ms(window, int64_min(span.to_ms, snapshot->clock_ms));
         bucket->count = moments->count.hi;
         bucket->mean = moments->mean.hi;
         bucket->m2 = moments->m2.hi;

@@ -2,7 +2,7 @@
 
 #define WORD_IDS 64
 
-/* Fills a word from the moments of its ids, and drops those that are empty. */
+/* Replaces a word with the moments of its ids, and drops those that are empty. */
 static void store(struct cow *cow, struct bucket *bucket, struct bucket_word *word,
                   struct moments moments[WORD_IDS])
 {
@@ -14,42 +14,10 @@ static void store(struct cow *cow, struct bucket *bucket, struct bucket_word *wo
             moments[count++] = moments[i];
         }
     }
+    bucket->live_count += count - (uint32_t)__builtin_popcountll(word->live);
+    bucket->stored_count += count - (uint32_t)__builtin_popcountll(word->stored);
+    cow_retire(cow, word->packed);
     *word = (struct bucket_word){bits, bits, count ? packed_new(cow, moments, count) : NULL};
-    bucket->live_count = bucket->stored_count += count;
-}
-
-static struct bucket_word *new_words(struct cow *cow, struct bucket *bucket)
-{
-    size_t size = bucket->word_count * sizeof(struct bucket_word);
-    struct bucket_word *words = memset(cow_alloc(cow, size), 0, size);
-    bucket->words = words;
-    return words;
-}
-
-static bool has_pages(const struct cow_array *array, uint32_t word)
-{
-    for (uint32_t first = 0; first < WORD_IDS; first += COW_PAGE_ITEMS)
-        if (cow_array_read(array, word * WORD_IDS + first, sizeof(struct moments)))
-            return true;
-    return false;
-}
-
-struct bucket bucket_pack(struct cow *cow, const struct cow_array *array)
-{
-    struct bucket bucket = {.word_count = array->shelf_count * (COW_SHELF_ITEMS / WORD_IDS)};
-    struct bucket_word *words = new_words(cow, &bucket);
-    for (uint32_t at = 0; at < bucket.word_count; at++) {
-        if (!has_pages(array, at))
-            continue;
-        struct moments moments[WORD_IDS] = {0};
-        for (uint32_t first = 0; first < WORD_IDS; first += COW_PAGE_ITEMS) {
-            const void *page = cow_array_read(array, at * WORD_IDS + first, sizeof *moments);
-            if (page)
-                memcpy(&moments[first], page, COW_PAGE_ITEMS * sizeof *moments);
-        }
-        store(cow, &bucket, &words[at], moments);
-    }
-    return bucket;
 }
 
 static uint64_t live_bits(const struct bucket *bucket, uint32_t at)
@@ -57,58 +25,140 @@ static uint64_t live_bits(const struct bucket *bucket, uint32_t at)
     return at < bucket->word_count ? bucket->words[at].live : 0;
 }
 
-static bool has(const struct bucket *bucket, uint32_t id)
+static bool has_packed(const struct bucket *bucket, uint32_t id)
 {
     return live_bits(bucket, id / WORD_IDS) >> id % WORD_IDS & 1;
 }
 
-struct moments bucket_read(const struct bucket *bucket, uint32_t id)
+static struct moments read_packed(const struct bucket *bucket, uint32_t id)
 {
-    if (!has(bucket, id))
+    if (!has_packed(bucket, id))
         return MOMENTS_EMPTY;
     const struct bucket_word *word = &bucket->words[id / WORD_IDS];
     uint64_t before = word->stored & ((UINT64_C(1) << id % WORD_IDS) - 1);
     return packed_read(word->packed, (size_t)__builtin_popcountll(before));
 }
 
-struct bucket bucket_merge(struct cow *cow, const struct bucket *older, const struct bucket *newer)
+/* NULL unless the series has samples there. */
+static const struct moments *find_open(const struct bucket *bucket, uint32_t id)
 {
-    struct bucket merged = {older->from_ms, newer->to_ms,
-                            .word_count = (uint32_t)size_max(older->word_count, newer->word_count)};
-    struct bucket_word *words = new_words(cow, &merged);
-    for (uint32_t at = 0; at < merged.word_count; at++) {
-        if ((live_bits(older, at) | live_bits(newer, at)) == 0)
+    const struct moments *open = cow_array_read(&bucket->open, id, sizeof *open);
+    return open && !moments_are_empty(open) ? open : NULL;
+}
+
+struct moments bucket_read(const struct bucket *bucket, uint32_t id)
+{
+    const struct moments *open = find_open(bucket, id);
+    return open ? *open : read_packed(bucket, id);
+}
+
+void bucket_add(struct cow *cow, struct bucket *bucket, uint32_t id, const struct moments *moments)
+{
+    struct moments *open = cow_array_write(cow, &bucket->open, id, sizeof *open);
+    if (moments_are_empty(open) && has_packed(bucket, id))
+        *open = read_packed(bucket, id);
+    moments_combine(open, moments);
+}
+
+static bool is_word_open(const struct bucket *bucket, uint32_t at)
+{
+    for (uint32_t first = 0; first < WORD_IDS; first += COW_PAGE_ITEMS)
+        if (cow_array_read(&bucket->open, at * WORD_IDS + first, sizeof(struct moments)))
+            return true;
+    return false;
+}
+
+/* The words as ones that may be changed, and at least `count` of them. */
+static struct bucket_word *own_words(struct cow *cow, struct bucket *bucket, uint32_t count)
+{
+    const struct bucket old = *bucket;
+    if (count <= old.word_count) {
+        struct bucket_word *words = cow_own(cow, old.words, old.word_count * sizeof *words);
+        bucket->words = words;
+        return words;
+    }
+    struct bucket_word *words = cow_alloc(cow, count * sizeof *words);
+    for (uint32_t at = 0; at < count; at++)
+        words[at] = at < old.word_count ? old.words[at] : (struct bucket_word){0};
+    cow_retire(cow, old.words);
+    bucket->words = words;
+    bucket->word_count = count;
+    return words;
+}
+
+static void read_word(const struct bucket *bucket, uint32_t at, struct moments moments[WORD_IDS])
+{
+    for (uint32_t i = 0; i < WORD_IDS; i++)
+        moments[i] = bucket_read(bucket, at * WORD_IDS + i);
+}
+
+void bucket_pack(struct cow *cow, struct bucket *bucket)
+{
+    uint32_t count = bucket->open.shelf_count * (COW_SHELF_ITEMS / WORD_IDS);
+    struct bucket_word *words = count ? own_words(cow, bucket, count) : NULL;
+    for (uint32_t at = 0; at < count; at++) {
+        if (!is_word_open(bucket, at))
             continue;
         struct moments moments[WORD_IDS];
+        read_word(bucket, at, moments);
+        store(cow, bucket, &words[at], moments);
+    }
+    cow_array_clear(cow, &bucket->open);
+}
+
+void bucket_merge(struct cow *cow, struct bucket *bucket, struct bucket *newer)
+{
+    bucket_pack(cow, bucket);
+    bucket_pack(cow, newer);
+    bucket->span = span_union(bucket->span, newer->span);
+    struct bucket_word *words = newer->words ? own_words(cow, bucket, newer->word_count) : NULL;
+    for (uint32_t at = 0; words && at < newer->word_count; at++) {
+        if (live_bits(newer, at) == 0)
+            continue;
+        struct moments moments[WORD_IDS];
+        read_word(bucket, at, moments);
         for (uint32_t i = 0; i < WORD_IDS; i++) {
-            struct moments second = bucket_read(newer, at * WORD_IDS + i);
-            moments[i] = bucket_read(older, at * WORD_IDS + i);
+            struct moments second = read_packed(newer, at * WORD_IDS + i);
             moments_combine(&moments[i], &second);
         }
-        store(cow, &merged, &words[at], moments);
+        store(cow, bucket, &words[at], moments);
     }
-    bucket_retire(cow, older);
     bucket_retire(cow, newer);
-    return merged;
+}
+
+/* Frees the room of the series that were removed. */
+static void shrink(struct cow *cow, struct bucket *bucket)
+{
+    struct bucket_word *words = own_words(cow, bucket, 0);
+    for (uint32_t at = 0; at < bucket->word_count; at++) {
+        if (words[at].live == words[at].stored)
+            continue;
+        struct moments moments[WORD_IDS];
+        read_word(bucket, at, moments);
+        store(cow, bucket, &words[at], moments);
+    }
 }
 
 void bucket_remove(struct cow *cow, struct bucket *bucket, const uint32_t *ids, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (!has(bucket, ids[i]))
-            continue;
-        struct bucket_word *words = cow_own(cow, bucket->words, bucket->word_count * sizeof *words);
-        words[ids[i] / WORD_IDS].live &= ~(UINT64_C(1) << ids[i] % WORD_IDS);
-        bucket->words = words;
-        bucket->live_count--;
+        if (find_open(bucket, ids[i]))
+            *(struct moments *)cow_array_write(cow, &bucket->open, ids[i], sizeof(struct moments)) =
+                MOMENTS_EMPTY;
+        if (has_packed(bucket, ids[i])) {
+            own_words(cow, bucket, 0)[ids[i] / WORD_IDS].live &=
+                ~(UINT64_C(1) << ids[i] % WORD_IDS);
+            bucket->live_count--;
+        }
     }
     if (bucket->live_count * 2 < bucket->stored_count)
-        *bucket = bucket_merge(cow, bucket, &(struct bucket){.to_ms = bucket->to_ms});
+        shrink(cow, bucket);
 }
 
-void bucket_retire(struct cow *cow, const struct bucket *bucket)
+void bucket_retire(struct cow *cow, struct bucket *bucket)
 {
     for (uint32_t at = 0; at < bucket->word_count; at++)
         cow_retire(cow, bucket->words[at].packed);
     cow_retire(cow, bucket->words);
+    cow_array_clear(cow, &bucket->open);
 }

@@ -1,9 +1,13 @@
-/* The moments that series had in one span of time, once that span is over. A bucket holds only the
- * series that had samples, and finds one in O(1): a bitmap by id gives its place.
- * Its memory is copy-on-write, and the moments never change. */
+/* The moments that series had in one span of time. A bucket holds only the series that had samples,
+ * and finds one in O(1). Its memory is copy-on-write.
+ *
+ * Samples go to an open array. Packing moves that into a bitmap of ids and their moments in less
+ * room. A late sample opens its series again, and a series has the same bits either way, so it does
+ * not matter when a node packs. */
 #pragma once
 
 #include "daemon/replica/packed.h"
+#include "daemon/series/grid.h"
 
 /* For 64 ids. */
 struct bucket_word {
@@ -13,7 +17,8 @@ struct bucket_word {
 };
 
 struct bucket {
-    int64_t from_ms, to_ms; /* on the cluster's clock */
+    struct time_span span;
+    struct cow_array open; /* moments by id; they include what is packed for that id */
     uint32_t word_count, stored_count, live_count;
     const struct bucket_word *words;
 };
@@ -21,11 +26,11 @@ struct bucket {
 /* Empty if the series had no samples. */
 struct moments bucket_read(const struct bucket *bucket, uint32_t id);
 
-/* From an array of moments by id. The caller sets the span. */
-struct bucket bucket_pack(struct cow *cow, const struct cow_array *array);
+void bucket_add(struct cow *cow, struct bucket *bucket, uint32_t id, const struct moments *moments);
+void bucket_pack(struct cow *cow, struct bucket *bucket);
 
-/* Replaces both. */
-struct bucket bucket_merge(struct cow *cow, const struct bucket *older, const struct bucket *newer);
+/* Combines the next bucket in time, and retires it. */
+void bucket_merge(struct cow *cow, struct bucket *bucket, struct bucket *newer);
 
 void bucket_remove(struct cow *cow, struct bucket *bucket, const uint32_t *ids, size_t count);
-void bucket_retire(struct cow *cow, const struct bucket *bucket);
+void bucket_retire(struct cow *cow, struct bucket *bucket);

@@ -1,149 +1,180 @@
 #include "daemon/replica/history.h"
 
-struct time_span history_span(const struct history *history, uint32_t bucket)
-{
-    if (bucket == history->closed_count)
-        return (struct time_span){history->open_from_ms, history->open_to_ms};
-    return (struct time_span){history->closed[bucket].from_ms, history->closed[bucket].to_ms};
-}
-
-struct moments history_read(const struct history *history, uint32_t bucket, uint32_t id)
-{
-    if (bucket < history->closed_count)
-        return bucket_read(&history->closed[bucket], id);
-    const struct moments *open = cow_array_read(&history->open, id, sizeof *open);
-    return open && !moments_are_empty(open) ? *open : MOMENTS_EMPTY;
-}
-
 uint32_t history_bucket_after(const struct history *history, int64_t time_ms)
 {
-    uint32_t bucket = 0;
-    while (bucket < history->closed_count && history->closed[bucket].to_ms <= time_ms)
-        bucket++;
+    uint32_t bucket = history->bucket_count;
+    while (bucket > 0 && history->buckets[bucket - 1].span.to_ms > time_ms)
+        bucket--;
     return bucket;
 }
 
-/* The list of closed buckets as one that may be changed, with room for one more. */
-static struct bucket *own_closed(struct cow *cow, struct history *history)
+/* The list of buckets as one that may be changed, with room for one more. */
+static struct bucket *own_buckets(struct cow *cow, struct history *history)
 {
-    struct bucket *closed = cow_alloc(cow, (history->closed_count + 1) * sizeof *closed);
-    for (uint32_t i = 0; i < history->closed_count; i++)
-        closed[i] = history->closed[i];
-    cow_retire(cow, history->closed);
-    history->closed = closed;
-    return closed;
+    struct bucket *buckets = cow_alloc(cow, (history->bucket_count + 1) * sizeof *buckets);
+    for (uint32_t i = 0; i < history->bucket_count; i++)
+        buckets[i] = history->buckets[i];
+    cow_retire(cow, history->buckets);
+    history->buckets = buckets;
+    return buckets;
 }
 
-static void reopen(struct cow *cow, struct history *history, struct time_span span)
+/* Takes buckets off the list, once they are retired or merged. */
+static void unlist(struct history *history, struct bucket *buckets, uint32_t first, uint32_t count)
 {
-    if (history->open.shelf_count > 0) {
-        struct bucket *newest = &own_closed(cow, history)[history->closed_count];
-        *newest = bucket_pack(cow, &history->open);
-        newest->from_ms = history->open_from_ms;
-        newest->to_ms = history->open_to_ms;
-        history->closed_count++;
-        cow_array_clear(cow, &history->open);
-    }
-    history->open_from_ms = span.from_ms;
-    history->open_to_ms = span.to_ms;
+    history->bucket_count -= count;
+    memmove(buckets + first, buckets + first + count,
+            (history->bucket_count - first) * sizeof *buckets);
 }
 
-/* Merges the buckets that ended by `edge_ms` and share one span of that width. */
-static uint32_t widen(struct cow *cow, struct bucket *closed, uint32_t count, int64_t edge_ms,
-                      int64_t width_ms)
+static struct bucket *insert(struct history *history, struct bucket *buckets, uint32_t place,
+                             struct time_span span)
 {
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        if (kept > 0 && closed[i].to_ms <= edge_ms &&
-            closed[kept - 1].from_ms / width_ms == (closed[i].to_ms - 1) / width_ms)
-            closed[kept - 1] = bucket_merge(cow, &closed[kept - 1], &closed[i]);
-        else
-            closed[kept++] = closed[i];
-    }
-    return kept;
+    memmove(buckets + place + 1, buckets + place,
+            (history->bucket_count++ - place) * sizeof *buckets);
+    buckets[place] = (struct bucket){.span = span};
+    return &buckets[place];
 }
 
-static void age(struct cow *cow, struct history *history, int64_t edge_ms)
+static void pack_settled(struct cow *cow, const struct history *history, struct bucket *buckets,
+                         const struct bucket *except)
 {
-    const struct tiers *tiers = &history->tiers;
-    struct bucket *closed = own_closed(cow, history);
-    uint32_t count = history->closed_count;
-    for (unsigned tier = 0; tier < tiers->count && edge_ms > 0; tier++) {
-        int64_t width_ms = tiers->width_ms[tier];
-        if (tier > 0)
-            count = widen(cow, closed, count, edge_ms, width_ms);
-        edge_ms = ((edge_ms + width_ms - 1) / width_ms - tiers->buckets[tier]) * width_ms;
-    }
-    history->closed_count = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        if (closed[i].to_ms <= edge_ms)
-            bucket_retire(cow, &closed[i]);
-        else
-            closed[history->closed_count++] = closed[i];
-    }
-    /* A bucket made under another --history can lie across the edge. */
-    if (history->closed_count > 0 && closed[0].from_ms < edge_ms)
-        edge_ms = closed[0].from_ms;
-    if (edge_ms > history->from_ms)
-        history->from_ms = edge_ms;
+    for (uint32_t i = 0; i < history->bucket_count; i++)
+        if (&buckets[i] != except && buckets[i].span.to_ms <= history->settled_ms)
+            bucket_pack(cow, &buckets[i]);
 }
 
-void history_advance(struct cow *cow, struct history *history, int64_t clock_ms)
+/* ---- Ageing ---- */
+
+/* Merges the buckets that have reached the tier and share one of its steps. */
+static void widen(struct cow *cow, struct history *history, struct bucket *buckets, unsigned tier)
 {
-    if (history->tiers.count == 0) {
+    int64_t edge_ms = grid_edge(&history->grid, tier);
+    for (uint32_t i = 1; i < history->bucket_count && buckets[i].span.to_ms <= edge_ms;) {
+        if (buckets[i].span.to_ms >
+            grid_step(&history->grid, tier, buckets[i - 1].span.from_ms).to_ms) {
+            i++;
+            continue;
+        }
+        bucket_merge(cow, &buckets[i - 1], &buckets[i]);
+        unlist(history, buckets, i, 1);
+    }
+}
+
+/* Drops the buckets that end by `edge_ms`. One that lies across it stays whole. */
+static void drop_before(struct cow *cow, struct history *history, struct bucket *buckets,
+                        int64_t edge_ms)
+{
+    uint32_t count = history_bucket_after(history, edge_ms);
+    for (uint32_t i = 0; i < count; i++)
+        bucket_retire(cow, &buckets[i]);
+    unlist(history, buckets, 0, count);
+    if (history->bucket_count > 0)
+        edge_ms = int64_min(edge_ms, buckets[0].span.from_ms);
+    history->from_ms = int64_max(history->from_ms, edge_ms);
+}
+
+static void age(struct cow *cow, struct history *history, int64_t clock_ms)
+{
+    struct grid *grid = &history->grid;
+    struct bucket *buckets = own_buckets(cow, history);
+    /* The newest bucket of a coarser --history would blur windows until it ended. */
+    if (history->bucket_count > 0) {
+        struct time_span *newest = &buckets[history->bucket_count - 1].span;
+        newest->to_ms = int64_min(newest->to_ms, grid_step(grid, 0, grid->clock_ms).to_ms);
+    }
+    /* The first epoch after a bucket's end brings its last samples. */
+    history->settled_ms = grid->clock_ms;
+    grid->clock_ms = clock_ms;
+    for (unsigned tier = 1; tier < grid->tiers.count; tier++)
+        widen(cow, history, buckets, tier);
+    drop_before(cow, history, buckets, grid_edge(grid, grid->tiers.count));
+    pack_settled(cow, history, buckets, NULL);
+}
+
+/* A step of the wall clock moves the edges only after the ageing, since heartbeats, which no log
+ * holds, have done some of that with the old ones. */
+void history_advance(struct cow *cow, struct history *history, int64_t clock_ms, int64_t unix_ms)
+{
+    if (!history_is_on(history))
         history->from_ms = clock_ms + 1;
-        return;
+    else if (history->started)
+        age(cow, history, clock_ms);
+    history->started = true;
+    history->grid.clock_ms = clock_ms;
+    history->grid.origin_unix_ms = unix_ms - clock_ms;
+}
+
+/* ---- Adding ---- */
+
+/* The span out to the edges of the finest tier, or to the buckets on either side of `place`. */
+static struct time_span round_outwards(const struct history *history, struct time_span span,
+                                       uint32_t place, uint32_t next)
+{
+    const struct bucket *buckets = history->buckets;
+    return (struct time_span){
+        int64_max(grid_step(&history->grid, 0, span.from_ms).from_ms,
+                  place > 0 ? buckets[place - 1].span.to_ms : history->from_ms),
+        int64_min(grid_step(&history->grid, 0, span.to_ms - 1).to_ms,
+                  next < history->bucket_count ? buckets[next].span.from_ms : INT64_MAX),
+    };
+}
+
+struct bucket *history_open(struct cow *cow, struct history *history, struct time_span span)
+{
+    if (!history_is_on(history) || span.to_ms <= history->from_ms)
+        return NULL;
+    struct bucket *buckets = own_buckets(cow, history);
+    uint32_t first = history_bucket_after(history, span.from_ms), end = first;
+    while (end < history->bucket_count && buckets[end].span.from_ms < span.to_ms)
+        end++;
+
+    /* Samples from both sides of the history's start cannot be parted, so it now starts later. */
+    if (span.from_ms < history->from_ms) {
+        drop_before(cow, history, buckets,
+                    int64_max(span.to_ms, end > 0 ? buckets[end - 1].span.to_ms : INT64_MIN));
+        return NULL;
     }
-    if (clock_ms < history->open_to_ms)
-        return;
-    int64_t width_ms = history->tiers.width_ms[0], edge_ms = clock_ms / width_ms * width_ms;
-    int64_t from_ms = edge_ms > history->open_to_ms ? edge_ms : history->open_to_ms;
-    bool is_first = history->open_to_ms == 0;
-    reopen(cow, history, (struct time_span){from_ms, edge_ms + width_ms});
-    /* The first may open a checkpoint, whose buckets follow and can be older than these tiers. */
-    if (!is_first)
-        age(cow, history, edge_ms);
+    history->began_ms = int64_min(history->began_ms, span.from_ms);
+    struct time_span rounded = round_outwards(history, span, first, end);
+    struct bucket *bucket =
+        first < end ? &buckets[first] : insert(history, buckets, end++, rounded);
+    for (uint32_t i = first + 1; i < end; i++)
+        bucket_merge(cow, bucket, &buckets[i]);
+    unlist(history, buckets, first + 1, end - first - 1);
+    if (span.from_ms < bucket->span.from_ms)
+        bucket->span.from_ms = rounded.from_ms;
+    if (span.to_ms > bucket->span.to_ms)
+        bucket->span.to_ms = rounded.to_ms;
+    pack_settled(cow, history, buckets, bucket);
+    return bucket;
 }
 
-void history_restore(struct cow *cow, struct history *history, struct time_span span,
-                     int64_t clock_ms)
+struct bucket *history_restore(struct cow *cow, struct history *history, struct time_span span)
 {
-    /* The open bucket of a coarser --history would blur windows until it ended. */
-    int64_t width_ms = history->tiers.width_ms[0], end_ms = (clock_ms / width_ms + 1) * width_ms;
-    if (span.to_ms > end_ms)
-        span.to_ms = end_ms;
-    if (span.from_ms != history->open_from_ms || span.to_ms != history->open_to_ms)
-        reopen(cow, history, span);
-}
-
-void history_add(struct cow *cow, struct history *history, uint32_t id,
-                 const struct moments *moments)
-{
-    struct moments *open = cow_array_write(cow, &history->open, id, sizeof *open);
-    if (moments_are_empty(open))
-        *open = *moments;
-    else
-        moments_combine(open, moments);
+    if (!history_is_on(history))
+        return NULL;
+    struct bucket *buckets = own_buckets(cow, history);
+    uint32_t count = history->bucket_count;
+    if (count > 0 && buckets[count - 1].span.from_ms == span.from_ms)
+        return &buckets[count - 1];
+    if (count > 0)
+        bucket_pack(cow, &buckets[count - 1]);
+    return insert(history, buckets, count, span);
 }
 
 void history_remove(struct cow *cow, struct history *history, const uint32_t *ids, size_t count)
 {
-    struct bucket *closed = own_closed(cow, history);
-    for (uint32_t i = 0; i < history->closed_count; i++)
-        bucket_remove(cow, &closed[i], ids, count);
-    for (size_t i = 0; i < count; i++) {
-        struct moments open = history_read(history, history->closed_count, ids[i]);
-        if (!moments_are_empty(&open))
-            *(struct moments *)cow_array_write(cow, &history->open, ids[i],
-                                               sizeof(struct moments)) = MOMENTS_EMPTY;
-    }
+    struct bucket *buckets = own_buckets(cow, history);
+    for (uint32_t i = 0; i < history->bucket_count; i++)
+        bucket_remove(cow, &buckets[i], ids, count);
 }
 
 void history_clear(struct cow *cow, struct history *history)
 {
-    for (uint32_t i = 0; i < history->closed_count; i++)
-        bucket_retire(cow, &history->closed[i]);
-    cow_retire(cow, history->closed);
-    cow_array_clear(cow, &history->open);
+    struct bucket *buckets = own_buckets(cow, history);
+    for (uint32_t i = 0; i < history->bucket_count; i++)
+        bucket_retire(cow, &buckets[i]);
+    cow_retire(cow, buckets);
     *history = (struct history){0};
 }

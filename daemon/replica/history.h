@@ -1,50 +1,51 @@
 /* What each series had lately, in buckets of time that widen as they age. Windows merge buckets;
- * nothing is ever subtracted.
+ * nothing is ever subtracted. A bucket holds exactly the samples whose times are in its span, and
+ * there is one only where there were samples.
  *
  * Buckets merge oldest first and tier by tier, so their bits depend only on the samples and the
  * clock, not on the heartbeats in between. A copy of the struct is a snapshot. All zero is off. */
 #pragma once
 
 #include "daemon/replica/bucket.h"
-#include "daemon/replica/tiers.h"
 
 struct history {
-    struct tiers tiers;
-    int64_t from_ms; /* it holds every sample from then on, and no earlier one */
+    struct grid grid; /* as of the newest epoch */
+    int64_t from_ms;  /* it holds every sample from then on, and no earlier one */
+    int64_t began_ms; /* the cluster's first start, or an earlier sample that a bucket took */
 
-    const struct bucket *closed; /* the oldest first */
-    uint32_t closed_count;
-    struct cow_array open; /* moments by id */
-    int64_t open_from_ms, open_to_ms;
+    const struct bucket *buckets; /* the oldest first */
+    uint32_t bucket_count;
+    int64_t settled_ms; /* buckets that end by then expect no more samples, and are packed */
+    bool started;
 };
 
-/* ---- Reading. Buckets are numbered from the oldest, and the open one is the last. ---- */
-
-struct time_span {
-    int64_t from_ms, to_ms;
-};
-
-static inline uint32_t history_bucket_count(const struct history *history)
+static inline bool history_is_on(const struct history *history)
 {
-    return history->tiers.count ? history->closed_count + 1 : 0;
+    return history->grid.tiers.count > 0;
 }
 
-struct time_span history_span(const struct history *history, uint32_t bucket);
-
-/* Empty if the series had no samples. */
-struct moments history_read(const struct history *history, uint32_t bucket, uint32_t id);
+/* No bucket holds a sample from before then. */
+static inline int64_t history_start_ms(const struct history *history)
+{
+    return int64_max(history->from_ms, history->began_ms);
+}
 
 /* The first bucket that ends after `time_ms`. */
 uint32_t history_bucket_after(const struct history *history, int64_t time_ms);
 
 /* ---- Writing ---- */
 
-void history_advance(struct cow *cow, struct history *history, int64_t clock_ms);
-void history_add(struct cow *cow, struct history *history, uint32_t id,
-                 const struct moments *moments);
-void history_remove(struct cow *cow, struct history *history, const uint32_t *ids, size_t count);
+/* Moves on to an epoch's time. The first call only sets the clock: it may open a checkpoint, whose
+ * buckets follow and can be older than these tiers. */
+void history_advance(struct cow *cow, struct history *history, int64_t clock_ms, int64_t unix_ms);
 
-/* Makes `span` the open bucket, to read back a checkpoint from `clock_ms`. */
-void history_restore(struct cow *cow, struct history *history, struct time_span span,
-                     int64_t clock_ms);
+/* The bucket for samples of that span, which ends by the epoch's time; or NULL if they are older
+ * than the history. It is made, or merged from several, as needed. It is valid until the next call
+ * that writes. */
+struct bucket *history_open(struct cow *cow, struct history *history, struct time_span span);
+
+/* The same for a checkpoint's bucket, which keeps its own span. */
+struct bucket *history_restore(struct cow *cow, struct history *history, struct time_span span);
+
+void history_remove(struct cow *cow, struct history *history, const uint32_t *ids, size_t count);
 void history_clear(struct cow *cow, struct history *history);

@@ -2,12 +2,15 @@
 
 #include <assert.h>
 
+#include "proto/key.h"
+
 #define FANOUT 32u
 
 /* A node goes only when it is empty. Sparse ones cost at most a leaf for each live series. */
 struct order {
-    unsigned count;
+    uint16_t count;
     bool leaf;
+    uint32_t cost;                  /* of all the keys under it */
     const struct key *keys[FANOUT]; /* in a branch, the lowest under each child */
     struct order *children[];       /* FANOUT of them, in a branch */
 };
@@ -63,11 +66,21 @@ static void node_put(struct order *node, unsigned at, const struct key *key, str
     node->count++;
 }
 
+static uint32_t cost_before(const struct order *node, unsigned end)
+{
+    uint32_t cost = 0;
+    for (unsigned at = 0; at < end; at++)
+        cost += node->leaf ? key_cost(node->keys[at]) : node->children[at]->cost;
+    return cost;
+}
+
 static void split_child(struct cow *cow, struct order *parent, unsigned at)
 {
     struct order *left = node_own(cow, &parent->children[at]), *right = node_new(cow, left->leaf);
     node_move(right, 0, left, FANOUT / 2);
     left->count = right->count = FANOUT / 2;
+    right->cost = cost_before(right, right->count);
+    left->cost -= right->cost;
     node_put(parent, at + 1, right->keys[0], right);
 }
 
@@ -78,11 +91,13 @@ void order_insert(struct cow *cow, struct order **root, const struct key *key)
         struct order *top = node_new(cow, !*root);
         if (*root)
             node_put(top, 0, (*root)->keys[0], *root);
+        top->cost = (uint32_t)order_cost(*root);
         *root = top;
     }
     /* Full nodes split on the way down, so a parent always has room. */
     struct order *node = node_own(cow, root);
     while (!node->leaf) {
+        node->cost += key_cost(key);
         unsigned at = node_search(node, text);
         if (node->children[at]->count == FANOUT) {
             split_child(cow, node, at);
@@ -92,6 +107,7 @@ void order_insert(struct cow *cow, struct order **root, const struct key *key)
             node->keys[0] = key;
         node = node_own(cow, &node->children[at]);
     }
+    node->cost += key_cost(key);
     node_put(node, node_search(node, text), key, NULL);
 }
 
@@ -100,6 +116,7 @@ void order_remove(struct cow *cow, struct order **root, const struct key *key)
 {
     struct order *node = node_own(cow, root);
     unsigned at = node_search(node, key_view(key));
+    node->cost -= key_cost(key);
     if (node->leaf) {
         assert(node->keys[at] == key);
     } else {
@@ -124,6 +141,30 @@ void order_clear(struct cow *cow, struct order **root)
         order_clear(cow, &(struct order *){node->children[i]});
     cow_retire(cow, node);
     *root = NULL;
+}
+
+size_t order_cost(const struct order *root)
+{
+    return root ? root->cost : 0;
+}
+
+static size_t cost_below(const struct order *node, struct text text)
+{
+    size_t cost = 0;
+    while (node) {
+        unsigned at = node_search(node, text);
+        cost += cost_before(node, at);
+        node = node->leaf ? NULL : node->children[at];
+    }
+    return cost;
+}
+
+size_t order_name_cost(const struct order *root, struct text name)
+{
+    char after[NAME_MAX_BYTES + 1];
+    memcpy(after, name.data, name.size);
+    after[name.size] = KEY_TAG_MARK + 1;
+    return cost_below(root, (struct text){after, name.size + 1}) - cost_below(root, name);
 }
 
 static void descend(struct order_cursor *cursor, const struct order *node, unsigned at)

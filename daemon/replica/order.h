@@ -23,6 +23,10 @@ void order_insert(struct cow *cow, struct order **root, const struct key *key);
 void order_remove(struct cow *cow, struct order **root, const struct key *key);
 void order_clear(struct cow *cow, struct order **root);
 
+/* The sum of key_cost over all keys, and over those of one name. */
+size_t order_cost(const struct order *root);
+size_t order_name_cost(const struct order *root, struct text name);
+
 /* Puts the cursor before the first key that is not below `from`. */
 void order_seek(struct order_cursor *cursor, const struct order *root, struct text from);
 

@@ -1,5 +1,7 @@
 #include "daemon/replica/packed.h"
 
+#include <stddef.h>
+
 #define FIELDS (sizeof(struct moments) / sizeof(double))
 
 struct layout {
@@ -8,6 +10,7 @@ struct layout {
 };
 
 struct packed {
+    double base_us;
     struct layout layout;
     char records[];
 };
@@ -18,11 +21,18 @@ union fields {
     uint64_t bits[FIELDS];
 };
 
+static union fields fields_of(const struct moments *moments, size_t place)
+{
+    union fields fields = {moments[place]};
+    fields.moments.last_us -= moments[0].last_us;
+    return fields;
+}
+
 static struct layout layout_of(const struct moments *moments, size_t count)
 {
     uint64_t set[FIELDS] = {0}, lost[FIELDS] = {0};
     for (size_t i = 0; i < count; i++) {
-        union fields wide = {moments[i]}, narrow;
+        union fields wide = fields_of(moments, i), narrow;
         for (size_t field = 0; field < FIELDS; field++) {
             narrow.values[field] = (float)wide.values[field];
             set[field] |= wide.bits[field];
@@ -40,11 +50,13 @@ static struct layout layout_of(const struct moments *moments, size_t count)
 const struct packed *packed_new(struct cow *cow, const struct moments *moments, size_t count)
 {
     struct layout layout = layout_of(moments, count);
-    struct packed *packed = cow_alloc(cow, sizeof layout + count * layout.record_bytes);
+    struct packed *packed =
+        cow_alloc(cow, offsetof(struct packed, records) + count * layout.record_bytes);
+    packed->base_us = moments[0].last_us;
     packed->layout = layout;
     char *at = packed->records;
     for (size_t i = 0; i < count; i++) {
-        union fields fields = {moments[i]};
+        union fields fields = fields_of(moments, i);
         for (size_t field = 0; field < FIELDS; at += layout.widths[field++]) {
             if (layout.widths[field] == sizeof(double))
                 memcpy(at, &fields.values[field], sizeof(double));
@@ -67,5 +79,6 @@ struct moments packed_read(const struct packed *packed, size_t place)
         if (packed->layout.widths[field] == sizeof(double))
             memcpy(&fields.values[field], at, sizeof(double));
     }
+    fields.moments.last_us += packed->base_us;
     return fields.moments;
 }

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "daemon/replica/cap.h"
+
 #define LOOKAHEAD 8
 
 static struct series *series_to_write(struct replica *replica, uint32_t id)
@@ -9,13 +11,17 @@ static struct series *series_to_write(struct replica *replica, uint32_t id)
     return cow_array_write(&replica->cow, &replica->working.series, id, sizeof(struct series));
 }
 
-static struct series *create(struct replica *replica, struct text text, uint32_t id)
+static const struct key *new_key(struct replica *replica, struct text text, uint32_t id)
 {
-    struct key *key = key_place(cow_alloc(&replica->cow, key_bytes(text)), text, id);
-    index_insert(&replica->index, key, index_hash(text));
+    return key_place(cow_alloc(&replica->cow, key_bytes(text)), text, id);
+}
+
+static struct series *create(struct replica *replica, const struct key *key, uint32_t hash)
+{
+    index_insert(&replica->index, key, hash);
     order_insert(&replica->cow, &replica->working.order, key);
     replica->working.series_count++;
-    struct series *series = series_to_write(replica, id);
+    struct series *series = series_to_write(replica, key->id);
     assert(!series->key);
     *series = (struct series){.key = key, .total = MOMENTS_EMPTY};
     return series;
@@ -31,56 +37,70 @@ static uint32_t free_id(struct replica *replica)
     }
 }
 
-static void add(struct replica *replica, uint32_t id, const struct moments *moments)
+/* The Parts of two buckets can bring the same new key. */
+static uint32_t find_or_create(struct replica *replica, struct text text)
 {
+    uint32_t hash = index_hash(text), id = index_find(&replica->index, text, hash);
+    if (id != NO_ID)
+        return id;
+    const struct key *key = new_key(replica, text, free_id(replica));
+    cap_count_new(&replica->working, key);
+    create(replica, key, hash);
+    return key->id;
+}
+
+/* A node's clock can run a little ahead, but no sample is later than the epoch that brings it. */
+static void add(struct replica *replica, uint32_t id, struct bucket *bucket, struct moments moments)
+{
+    double latest_us = (double)(replica->working.clock_ms * 1000 + 999);
+    moments.last_us = moments.last_us < latest_us ? moments.last_us : latest_us;
     struct series *series = series_to_write(replica, id);
     assert(series->key);
-    moments_combine(&series->total, moments);
+    moments_combine(&series->total, &moments);
     series->updated_ms = replica->working.clock_ms;
-    struct history *history = &replica->working.history;
-    if (history->tiers.count > 0 && series->updated_ms >= history->from_ms)
-        history_add(&replica->cow, history, id, moments);
+    if (bucket)
+        bucket_add(&replica->cow, bucket, id, &moments);
 }
 
 static void apply_part(struct replica *replica, const Piece__Part *part)
 {
+    int64_t clock_ms = replica->working.clock_ms;
+    struct time_span span = {int64_min(part->from_ms, clock_ms),
+                             int64_min(part->to_ms, clock_ms + 1)};
+    struct bucket *bucket = history_open(&replica->cow, &replica->working.history, span);
     const struct moments *moments = moments_column(part->moments);
     for (size_t i = 0; i < part->n_ids; i++) {
         if (i + LOOKAHEAD < part->n_ids) {
             const struct series *next =
                 snapshot_series(&replica->working, part->ids[i + LOOKAHEAD]);
             __builtin_prefetch(next);
-            __builtin_prefetch(&next->total.last);
+            __builtin_prefetch(&next->total.last_us);
         }
-        add(replica, part->ids[i], &moments[i]);
+        add(replica, part->ids[i], bucket, moments[i]);
     }
     const char *keys = (const char *)part->keys.data;
-    for (size_t i = part->n_ids; i < part->n_moments / MOMENTS_DOUBLES; i++) {
-        uint32_t id = free_id(replica);
-        create(replica, keys_next(&keys), id);
-        add(replica, id, &moments[i]);
-    }
+    for (size_t i = part->n_ids; i < part_series_count(part); i++)
+        add(replica, find_or_create(replica, keys_next(&keys)), bucket, moments[i]);
 }
 
 static void apply_saved(struct replica *replica, const Piece__Saved *saved)
 {
     const char *keys = (const char *)saved->keys.data;
     for (size_t i = 0; i < saved->n_ids; i++) {
-        struct series *series = create(replica, keys_next(&keys), saved->ids[i]);
+        struct text text = keys_next(&keys);
+        struct series *series =
+            create(replica, new_key(replica, text, saved->ids[i]), index_hash(text));
         series->total = moments_column(saved->moments)[i];
         series->updated_ms = saved->updated_ms[i];
     }
 }
 
-static void apply_bucket(struct replica *replica, const Piece__Bucket *bucket)
+static void apply_bucket(struct replica *replica, const Piece__Bucket *saved)
 {
-    struct history *history = &replica->working.history;
-    if (history->tiers.count == 0)
-        return;
-    history_restore(&replica->cow, history, (struct time_span){bucket->from_ms, bucket->to_ms},
-                    replica->working.clock_ms);
-    for (size_t i = 0; i < bucket->n_ids; i++)
-        history_add(&replica->cow, history, bucket->ids[i], &moments_column(bucket->moments)[i]);
+    struct bucket *bucket = history_restore(&replica->cow, &replica->working.history,
+                                            (struct time_span){saved->from_ms, saved->to_ms});
+    for (size_t i = 0; bucket && i < saved->n_ids; i++)
+        bucket_add(&replica->cow, bucket, saved->ids[i], &moments_column(saved->moments)[i]);
 }
 
 static void apply_removed(struct replica *replica, const Piece__Removed *removed)
@@ -107,9 +127,12 @@ void replica_begin_epoch(struct replica *replica, const Piece__Epoch *epoch)
     replica->working.unix_ms = epoch->unix_ms;
     replica->working.clock_ms = epoch->clock_ms;
     struct history *history = &replica->working.history;
-    if (epoch->history_from_ms > history->from_ms)
+    if (!history->started) {
         history->from_ms = epoch->history_from_ms;
-    history_advance(&replica->cow, history, epoch->clock_ms);
+        history->began_ms = epoch->began_ms;
+        replica->working.overshoot = epoch->overshoot;
+    }
+    history_advance(&replica->cow, history, epoch->clock_ms, epoch->unix_ms);
 }
 
 void replica_apply(struct replica *replica, struct piece *piece)

@@ -16,7 +16,8 @@ struct replica {
 /* Applies a piece of an epoch or of a checkpoint. */
 void replica_apply(struct replica *replica, struct piece *piece);
 
-/* The same, for an Epoch that is not yet encoded. */
+/* The same, for an Epoch that is not yet encoded. The first is a checkpoint's, or stands for one.
+ */
 void replica_begin_epoch(struct replica *replica, const Piece__Epoch *epoch);
 
 /* The caller holds the snapshot. */

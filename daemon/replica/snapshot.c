@@ -17,6 +17,8 @@ static struct piece *write_epoch(const struct snapshot *snapshot)
     epoch.unix_ms = snapshot->unix_ms;
     epoch.clock_ms = snapshot->clock_ms;
     epoch.history_from_ms = snapshot->history.from_ms;
+    epoch.began_ms = snapshot->history.began_ms;
+    epoch.overshoot = snapshot->overshoot;
     return piece_pack(PIECE_EPOCH, &epoch);
 }
 
@@ -51,24 +53,24 @@ static struct piece *write_series(struct snapshot_writer *writer)
     return piece;
 }
 
-/* An empty bucket is written too: the open one may be. */
+/* An empty bucket is written too: its span decides where later samples go. */
 static struct piece *write_bucket(struct snapshot_writer *writer)
 {
     const struct history *history = &writer->snapshot->history;
-    if (writer->bucket == history_bucket_count(history))
+    if (writer->bucket == history->bucket_count)
         return NULL;
     VEC(uint32_t) ids = {0};
     VEC(struct moments) moments = {0};
     uint32_t id_count = writer->snapshot->series.shelf_count * COW_SHELF_ITEMS;
     for (; writer->id < id_count && moments.count < PIECE_TARGET_BYTES / sizeof *moments.at;
          writer->id++) {
-        struct moments found = history_read(history, writer->bucket, writer->id);
+        struct moments found = bucket_read(&history->buckets[writer->bucket], writer->id);
         if (!moments_are_empty(&found)) {
             vec_push(&ids, writer->id);
             vec_push(&moments, found);
         }
     }
-    struct time_span span = history_span(history, writer->bucket);
+    struct time_span span = history->buckets[writer->bucket].span;
     Piece__Bucket bucket = PIECE__BUCKET__INIT;
     bucket.from_ms = span.from_ms;
     bucket.to_ms = span.to_ms;
@@ -100,7 +102,7 @@ struct piece *snapshot_write_next(struct snapshot_writer *writer)
 size_t snapshot_bytes(const struct snapshot *snapshot)
 {
     size_t bytes = snapshot->series_count * (sizeof(struct series) + USUAL_KEY_BYTES);
-    for (uint32_t i = 0; i < snapshot->history.closed_count; i++)
-        bytes += snapshot->history.closed[i].live_count * sizeof(struct moments);
+    for (uint32_t i = 0; i < snapshot->history.bucket_count; i++)
+        bytes += snapshot->history.buckets[i].live_count * sizeof(struct moments);
     return bytes;
 }

@@ -22,15 +22,18 @@ struct snapshot {
     int64_t interval_ms, expire_ms;
     size_t max_series;
     size_t series_count;
+    size_t overshoot; /* see cap.h */
     struct cow_array series;
     struct order *order;
     struct history history;
     struct piece *roster; /* encoded: most nodes never need to read it */
 
     /* This node's own. */
-    int64_t applied_us, round_us;
-    uint32_t removals;     /* changes whenever series are removed */
-    uint64_t fresh_ticket; /* answers the fresh queries up to this one */
+    int64_t as_of_us; /* by the monotonic clock; the epoch's age counts from then */
+    int64_t round_us;
+    int64_t clock_offset_us; /* added to the monotonic clock, it gives the cluster's */
+    uint32_t removals;       /* changes whenever series are removed */
+    uint64_t fresh_ticket;   /* answers the fresh queries up to this one */
 };
 
 static inline struct snapshot *snapshot_hold(struct snapshot *snapshot)

@@ -41,9 +41,11 @@ uint32_t chunks_remove_id(struct chunks *chunks, size_t place)
     return id;
 }
 
-Piece__Part chunk_part(const struct chunk *chunk)
+Piece__Part chunk_part(const struct chunk *chunk, struct time_span span)
 {
     Piece__Part part = PIECE__PART__INIT;
+    part.from_ms = span.from_ms;
+    part.to_ms = span.to_ms;
     part.n_ids = chunk->ids.count;
     part.ids = chunk->ids.at;
     part.keys = (ProtobufCBinaryData){chunk->keys.count, (uint8_t *)chunk->keys.at};

@@ -44,8 +44,8 @@ static inline struct moments *chunks_moments(const struct chunks *chunks, size_t
 /* Moves the last series by id to `place`, and returns its id. */
 uint32_t chunks_remove_id(struct chunks *chunks, size_t place);
 
-/* A Part that points into the chunk. */
-Piece__Part chunk_part(const struct chunk *chunk);
+/* A Part that points into the chunk, for samples of that span. */
+Piece__Part chunk_part(const struct chunk *chunk, struct time_span span);
 
 void chunk_free(struct chunk *chunk);
 void chunks_free(struct chunks *chunks);

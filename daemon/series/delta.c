@@ -24,12 +24,17 @@ static struct moments *moments_by_key(struct delta *delta, struct text text, uin
     return chunks_moments(&delta->by_key, at);
 }
 
+struct moments *delta_find_key(struct delta *delta, struct text key)
+{
+    return moments_by_key(delta, key, index_hash(key));
+}
+
 static void prefetch_id(const struct delta *delta, uint32_t id)
 {
     if (id < delta->positions.count && delta->positions.at[id]) {
         const struct moments *moments = chunks_moments(&delta->by_id, delta->positions.at[id] - 1);
         __builtin_prefetch(moments);
-        __builtin_prefetch(&moments->last);
+        __builtin_prefetch(&moments->last_us);
     }
 }
 
@@ -66,7 +71,21 @@ void delta_add(struct delta *delta, const Piece__Part *part, const struct index 
     }
     if (part->keys.len)
         add_keys(delta, (const char *)part->keys.data, moments + part->n_ids,
-                 part->n_moments / MOMENTS_DOUBLES - part->n_ids, replica);
+                 part_series_count(part) - part->n_ids, replica);
+}
+
+void delta_merge(struct delta *delta, struct delta *newer)
+{
+    delta->span = span_union(delta->span, newer->span);
+    for (size_t i = 0; i < newer->by_id.count; i++) {
+        Piece__Part part = chunk_part(&newer->by_id.at[i], newer->span);
+        delta_add(delta, &part, NULL);
+        chunk_free(&newer->by_id.at[i]);
+    }
+    for (size_t i = 0; i < newer->keys.count; i++)
+        moments_combine(delta_find_key(delta, key_view(newer->keys.at[i])),
+                        chunks_moments(&newer->by_key, i));
+    delta_free(newer);
 }
 
 void delta_resolve(struct delta *delta, const struct index *replica)
@@ -89,17 +108,15 @@ void delta_unresolve(struct delta *delta, const struct key *key)
     if (key->id >= delta->positions.count || delta->positions.at[key->id] == 0)
         return;
     uint32_t at = delta->positions.at[key->id] - 1;
-    struct text text = key_view(key);
-    moments_combine(moments_by_key(delta, text, index_hash(text)),
-                    chunks_moments(&delta->by_id, at));
+    moments_combine(delta_find_key(delta, key_view(key)), chunks_moments(&delta->by_id, at));
     delta->positions.at[chunks_remove_id(&delta->by_id, at)] = at + 1;
     delta->positions.at[key->id] = 0;
 }
 
-static void encode(struct chunks *chunks, struct pieces *out)
+static void encode(struct chunks *chunks, struct time_span span, struct pieces *out)
 {
     for (size_t i = 0; i < chunks->count; i++) {
-        Piece__Part part = chunk_part(&chunks->at[i]);
+        Piece__Part part = chunk_part(&chunks->at[i], span);
         vec_push(out, piece_pack(PIECE_PART, &part));
         chunk_free(&chunks->at[i]);
     }
@@ -130,9 +147,9 @@ void delta_encode(struct delta *delta, struct pieces *out)
     for (size_t i = 0; i < delta->by_id.count; i++)
         for (size_t place = 0; place < delta->by_id.at[i].ids.count; place++)
             delta->positions.at[delta->by_id.at[i].ids.at[place]] = 0;
-    encode(&delta->by_id, out);
+    encode(&delta->by_id, delta->span, out);
     struct chunks keyed = take_keys(delta);
-    encode(&keyed, out);
+    encode(&keyed, delta->span, out);
 }
 
 void delta_free(struct delta *delta)

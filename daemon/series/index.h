@@ -40,6 +40,14 @@ static inline size_t key_bytes(struct text text)
     return offsetof(struct key, data) + text.size + 1;
 }
 
+/* How many series a key counts as under --max-series, so that the cap also bounds memory. */
+#define KEY_COST_BYTES 256
+
+static inline uint32_t key_cost(const struct key *key)
+{
+    return (key->size + (uint32_t)KEY_COST_BYTES - 1) / KEY_COST_BYTES;
+}
+
 /* Makes a key in `memory`, which has key_bytes. */
 struct key *key_place(void *memory, struct text text, uint32_t id);
 

@@ -7,11 +7,12 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/moments/moments.h"
+#include "daemon/series/grid.h"
 #include "piece.pb-c.h"
 #include "proto/text.h"
 
 /* Raise it with any change that ranks of two builds could not both follow. */
-#define PIECE_VERSION 1
+#define PIECE_VERSION 2
 
 /* A piece with series ends once it has this many bytes. */
 #define PIECE_TARGET_BYTES (256u << 10)
@@ -26,6 +27,8 @@ enum piece_kind {
     PIECE_ROSTER = 4,
     PIECE_BUCKET = 5,
     PIECE_REMOVED = 6,
+    PIECE_MERGED = 7,
+    PIECE_READINGS = 8,
 
     PIECE_CONTRIBUTION = 32,
     PIECE_HURRY,
@@ -66,6 +69,16 @@ void pieces_release(struct pieces *pieces);
 static inline const struct moments *moments_column(const double *doubles)
 {
     return (const struct moments *)doubles;
+}
+
+static inline size_t part_series_count(const Piece__Part *part)
+{
+    return part->n_moments / MOMENTS_DOUBLES;
+}
+
+static inline struct time_span part_span(const Piece__Part *part)
+{
+    return (struct time_span){part->from_ms, part->to_ms};
 }
 
 /* Takes the first key off a `keys` field. */

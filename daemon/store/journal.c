@@ -19,18 +19,36 @@ size_t journal_add(struct db *db, const struct seal *seal, uint64_t number)
 {
     size_t bytes = 0;
     struct changes_cursor cursor = {.changes = &seal->changes};
-    for (uint64_t place = 0; cursor.done < seal->changes.count && !db->code; place++) {
-        struct piece *part = changes_pack(&cursor, PIECE_TARGET_BYTES);
-        bool is_last = cursor.done == seal->changes.count;
-        shelf_put(db, (struct position){SHELF_JOURNAL, number, place, is_last}, part);
+    struct piece *part = changes_pack(&cursor);
+    for (uint64_t place = 0; part; place++) {
+        struct piece *next = db->code ? NULL : changes_pack(&cursor);
+        shelf_put(db, (struct position){SHELF_JOURNAL, number, place, !next}, part);
         bytes += part->size;
         piece_release(part);
+        part = next;
     }
     if (number > db->state.last)
         db->state.last = number;
     for (size_t i = 0; i < seal->marks.count; i++)
         put_mark(db, &seal->marks.at[i]);
     return bytes;
+}
+
+static uint64_t merged_after(const struct piece *piece)
+{
+    Piece__Merged *merged = piece_unpack(piece);
+    uint64_t after = merged->after;
+    message_free(merged);
+    return after;
+}
+
+void journal_merge(struct db *db, uint64_t number, const struct pieces *pieces)
+{
+    uint64_t after = merged_after(pieces->at[0]);
+    if (after < db->state.trimmed)
+        return;
+    shelf_drop(db, (struct span){SHELF_JOURNAL, after + 1, number});
+    shelf_put_record(db, SHELF_JOURNAL, number, pieces);
 }
 
 void journal_trim(struct db *db, uint64_t number)
@@ -40,12 +58,31 @@ void journal_trim(struct db *db, uint64_t number)
     shelf_drop(db, (struct span){SHELF_JOURNAL, 0, db->state.trimmed});
 }
 
+struct replay {
+    uint64_t complete; /* no delta up to this one was missing */
+    shelf_reader *each;
+    void *context;
+};
+
+static void replay_piece(void *context, uint64_t number, struct piece *piece)
+{
+    struct replay *replay = context;
+    bool is_head = piece->kind == PIECE_MERGED;
+    if ((is_head ? merged_after(piece) : number - 1) <= replay->complete)
+        replay->complete = number;
+    if (replay->each && !is_head && replay->complete == number)
+        replay->each(replay->context, number, piece);
+    else
+        piece_release(piece);
+}
+
 void journal_read(struct db *db, uint64_t above, shelf_reader *each, void *context)
 {
     db_read_state(db);
     uint64_t last = db->state.last;
-    if (above < last &&
-        shelf_read(db, (struct span){SHELF_JOURNAL, above + 1, last}, each, context) < last - above)
+    struct replay replay = {above, each, context};
+    shelf_read(db, (struct span){SHELF_JOURNAL, above + 1, last}, replay_piece, &replay);
+    if (replay.complete < last)
         db_damaged(db, "its journal lacks some of the deltas %" PRIu64 " to %" PRIu64, above + 1,
                    last);
 }

@@ -292,6 +292,7 @@ struct db *store_file_open(const char *folder, struct owner owner, Piece__Report
     db_read_state(db);
     journal_read(db, db->state.trimmed, NULL, NULL);
     journal_read_streams(db, NULL, NULL);
+    shelf_read(db, WHOLE(SHELF_READINGS), NULL, NULL);
     kept_read(db, NULL, NULL);
     *report = read_report(db, owner);
     if (db->code) {

@@ -5,7 +5,7 @@
 #include "piece.pb-c.h"
 
 #define STORE_FILE "store.db"
-#define STORE_FORMAT 1
+#define STORE_FORMAT 2
 
 struct owner {
     const char *cluster, *host, *node;

@@ -5,7 +5,7 @@
 static const char *const record_names[] = {
     [SHELF_JOURNAL] = "delta",         [SHELF_LOG] = "epoch",
     [SHELF_CHECKPOINT] = "checkpoint", [SHELF_ROSTER] = "roster",
-    [SHELF_SETTLEMENT] = "settlement",
+    [SHELF_SETTLEMENT] = "settlement", [SHELF_READINGS] = "gauge record",
 };
 
 /* It covers the position too, so a piece counts only where it was put. */
@@ -25,6 +25,17 @@ void shelf_put(struct db *db, struct position at, const struct piece *piece)
     db_progress(db);
 }
 
+size_t shelf_put_record(struct db *db, enum shelf shelf, uint64_t number,
+                        const struct pieces *pieces)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < pieces->count; i++) {
+        shelf_put(db, (struct position){shelf, number, i, i + 1 == pieces->count}, pieces->at[i]);
+        bytes += pieces->at[i]->size;
+    }
+    return bytes;
+}
+
 void shelf_drop(struct db *db, struct span span)
 {
     db_run(db, "DELETE FROM pieces WHERE shelf = ? AND number BETWEEN ? AND ?",
@@ -39,6 +50,16 @@ uint64_t shelf_bytes(struct db *db, enum shelf shelf)
 static bool follows(struct position at, struct position before)
 {
     return before.ends ? at.place == 0 : at.number == before.number && at.place == before.place + 1;
+}
+
+static struct piece *column_piece(sqlite3_stmt *row, uint64_t kind, int column)
+{
+    const void *data = sqlite3_column_blob(row, column);
+    struct piece *piece =
+        piece_new((enum piece_kind)kind, (size_t)sqlite3_column_bytes(row, column));
+    if (piece->size > 0)
+        memcpy(piece->data, data, piece->size);
+    return piece;
 }
 
 uint64_t shelf_read(struct db *db, struct span span, shelf_reader *each, void *context)
@@ -61,10 +82,7 @@ uint64_t shelf_read(struct db *db, struct span span, shelf_reader *each, void *c
             db_damaged(db, "%s %" PRIu64 " lacks a piece", name,
                        before.ends ? at.number : before.number);
         } else if (each) {
-            struct piece *piece = piece_new((enum piece_kind)db_column(row, 3), size);
-            if (size > 0)
-                memcpy(piece->data, data, size);
-            each(context, at.number, piece);
+            each(context, at.number, column_piece(row, db_column(row, 3), 5));
         }
         records += at.ends;
         before = at;
@@ -73,6 +91,28 @@ uint64_t shelf_read(struct db *db, struct span span, shelf_reader *each, void *c
     if (!before.ends)
         db_damaged(db, "%s %" PRIu64 " lacks a piece", name, before.number);
     return records;
+}
+
+/* One query for each piece, since a query that is still open may or may not see a write. */
+void shelf_rewrite(struct db *db, enum shelf shelf,
+                   struct piece *(*change)(void *context, const struct piece *piece), void *context)
+{
+    for (struct position at = {.shelf = shelf};; at.place++) {
+        sqlite3_stmt *row = db_query(db,
+                                     "SELECT number, place, ends, kind, data FROM pieces"
+                                     " WHERE shelf = ? AND (number, place) >= (?, ?)"
+                                     " ORDER BY number, place LIMIT 1",
+                                     NUMBERS(shelf, at.number, at.place));
+        if (!db_next(db, row))
+            return;
+        at = (struct position){shelf, db_column(row, 0), db_column(row, 1), db_column(row, 2)};
+        struct piece *old = column_piece(row, db_column(row, 3), 4),
+                     *changed = change(context, old);
+        sqlite3_reset(row);
+        shelf_put(db, at, changed);
+        piece_release(old);
+        piece_release(changed);
+    }
 }
 
 static void keep_piece(void *context, uint64_t number, struct piece *piece)

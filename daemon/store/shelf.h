@@ -1,5 +1,5 @@
-/* The table `pieces`: numbered records, each a run of checksummed pieces, on a few shelves. The
- * store does not look inside a piece, so a new kind needs no new format. */
+/* The table `pieces`: numbered records, each a run of checksummed pieces, on a few shelves. Nothing
+ * here looks inside a piece. */
 #pragma once
 
 #include "daemon/series/piece.h"
@@ -12,6 +12,7 @@ enum shelf {
     SHELF_CHECKPOINT = 3, /* counted from 1 */
     SHELF_ROSTER = 4,     /* only the record 0 */
     SHELF_SETTLEMENT = 5, /* only the record 0 */
+    SHELF_READINGS = 6,   /* in the order of their commits */
 };
 
 /* The records numbered from `first` to `last`. */
@@ -31,6 +32,9 @@ struct position {
 
 /* Replaces any piece that is there. */
 void shelf_put(struct db *db, struct position at, const struct piece *piece);
+/* A whole record. Returns its bytes. */
+size_t shelf_put_record(struct db *db, enum shelf shelf, uint64_t number,
+                        const struct pieces *pieces);
 void shelf_drop(struct db *db, struct span span);
 uint64_t shelf_bytes(struct db *db, enum shelf shelf);
 
@@ -40,6 +44,12 @@ typedef void shelf_reader(void *context, uint64_t number, struct piece *piece);
 /* Checks the pieces in order, and gives them to `each` if that is set. Returns how many records
  * there were. */
 uint64_t shelf_read(struct db *db, struct span span, shelf_reader *each, void *context);
+
+/* In a transaction. Replaces each piece of the shelf, in order, with what `change` returns for it.
+ * It does not check them. */
+void shelf_rewrite(struct db *db, enum shelf shelf,
+                   struct piece *(*change)(void *context, const struct piece *piece),
+                   void *context);
 
 /* The piece of a shelf that has only one, or NULL. */
 struct piece *shelf_get_only(struct db *db, enum shelf shelf);

@@ -69,6 +69,15 @@ bool store_read_streams(struct store *store, void (*each)(void *, const struct s
     return db_finish(db, error);
 }
 
+bool store_open_readings(struct store *store, struct readings_hooks hooks, struct error *error)
+{
+    if (!store->status.path)
+        return true;
+    struct db *db = store->writer.stores.dbs.at[0];
+    readings_open(&store->writer.readings, db, hooks);
+    return db_finish(db, error);
+}
+
 /* Waits for something new until `due_us`, and gives it to the writer. Returns the barriers. */
 static unsigned take_inbox(struct store *store, int64_t due_us, bool *stopping)
 {

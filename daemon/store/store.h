@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/ingest/seal.h"
+#include "daemon/store/readings.h"
 #include "daemon/tree/work.h"
 #include "proto/error.h"
 
@@ -50,6 +51,10 @@ const Piece__Reports *store_reports(const struct store *store);
 /* Calls `each` for the streams of the node's own store, oldest first. Before store_start. */
 bool store_read_streams(struct store *store, void (*each)(void *, const struct stream_mark *),
                         void *context, struct error *error);
+
+/* Restores the gauges' readings from the node's own store, and keeps them from then on. Before
+ * store_start. */
+bool store_open_readings(struct store *store, struct readings_hooks hooks, struct error *error);
 
 void store_start(struct store *store, const struct store_hooks *hooks);
 

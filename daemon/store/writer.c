@@ -5,6 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
 #include "daemon/store/journal.h"
+#include "daemon/store/migrate.h"
 #include "daemon/store/room.h"
 
 #define ALIVE_US 100000
@@ -53,10 +54,14 @@ void writer_start(struct writer *writer)
 
 void writer_add_work(struct writer *writer, struct work work)
 {
-    if (work.kind != WORK_TRIM)
+    if (work.kind == WORK_MERGE) {
+        work_free(&writer->merge);
+        writer->merge = work;
+    } else if (work.kind != WORK_TRIM) {
         vec_push(&writer->work, work);
-    else if (!is_null(writer))
+    } else if (!is_null(writer)) {
         writer->trims.at[work.store] = work.number;
+    }
 }
 
 /* ---- Failures ---- */
@@ -118,7 +123,8 @@ static bool lane_report(struct writer *writer, struct lane *lane, bool written)
 static bool has_content(const struct writer *writer)
 {
     for (size_t i = 0; i < writer->seals.count; i++)
-        if (writer->seals.at[i]->changes.count > 0 || writer->seals.at[i]->marks.count > 0)
+        if (!changes_are_empty(&writer->seals.at[i]->changes) ||
+            writer->seals.at[i]->marks.count > 0)
             return true;
     return false;
 }
@@ -131,10 +137,12 @@ static bool write_seals(struct writer *writer, struct error *error)
     db_begin(own(writer));
     for (size_t i = 0; i < writer->seals.count; i++) {
         const struct seal *seal = writer->seals.at[i];
-        bytes += journal_add(own(writer), seal, seal->changes.count ? ++last : 0);
+        bytes += journal_add(own(writer), seal, changes_are_empty(&seal->changes) ? 0 : ++last);
     }
+    readings_write(&writer->readings, own(writer), writer->seals.count);
     if (!db_commit(own(writer), error))
         return false;
+    readings_committed(&writer->readings);
     writer->status.journal_bytes += bytes;
     return true;
 }
@@ -152,7 +160,7 @@ void writer_commit(struct writer *writer)
     for (size_t i = 0; i < writer->seals.count; i++) {
         struct seal *seal = writer->seals.at[i];
         writer->hooks.committed(writer->hooks.context, seal,
-                                seal->changes.count ? ++writer->last : 0);
+                                changes_are_empty(&seal->changes) ? 0 : ++writer->last);
     }
     writer->seals.count = 0;
 }
@@ -167,6 +175,7 @@ static bool record(struct writer *writer, uint64_t generation, struct error *err
          * it anew, before anything relies on it. */
         room_empty_wal(db);
         db_begin(db);
+        migrate(db);
         if (generation >= db->state.next_generation)
             db->state.next_generation = generation + 1;
         if (!db_commit(db, error))
@@ -315,6 +324,17 @@ static bool write_trims(struct writer *writer, struct error *error)
     return true;
 }
 
+/* It is tried once. The deltas are as good unmerged, and the tree asks again if they go on growing.
+ */
+static void write_merge(struct writer *writer)
+{
+    db_begin(own(writer));
+    journal_merge(own(writer), writer->merge.number, &writer->merge.pieces);
+    if (db_commit(own(writer), &(struct error){0}))
+        measure_journal(writer);
+    work_free(&writer->merge);
+}
+
 /* It is given up at the first failure, since it needs room that commits need more. */
 static void advance_compaction(struct writer *writer)
 {
@@ -333,6 +353,8 @@ int64_t writer_work(struct writer *writer)
     advance_work(writer);
     if (writer->compacting)
         advance_compaction(writer);
+    if (writer->merge.pieces.count > 0)
+        write_merge(writer);
     struct lane *trims = &writer->lanes[LANE_TRIMS];
     if (lane_is_open(trims))
         lane_report(writer, trims, write_trims(writer, &trims->error));
@@ -362,6 +384,8 @@ void writer_stop(struct writer *writer)
         work_free(&writer->work.at[i]);
     vec_free(&writer->work);
     vec_free(&writer->trims);
+    work_free(&writer->merge);
+    readings_free(&writer->readings);
     for (size_t i = 0; i < writer->stores.dbs.count; i++)
         writer->stores.dbs.at[i]->progress = NULL;
 }

@@ -26,7 +26,9 @@ struct writer {
     int64_t alive_us;
 
     VEC(struct seal *) seals;
+    struct readings readings;
     VEC(struct work) work;
+    struct work merge;            /* the newest WORK_MERGE, if it has pieces */
     VEC(uint64_t) trims;          /* by store: how far it is to be trimmed, or 0 */
     struct checkpoint checkpoint; /* of the first work item, if that is a WORK_CHECKPOINT */
     struct checkpoint compaction;

@@ -69,7 +69,7 @@ void node_free(struct node *node)
     recovery_free(&node->recovery);
     round_free(&node->round);
     roster_free(&node->root.roster);
-    delta_free(&node->pending);
+    backlog_free(&node->pending);
     replica_free(&node->replica);
     vec_free(&node->keeper.unstored);
     vec_free(&node->commands);
@@ -149,13 +149,24 @@ void node_receive(struct node *node, int from, struct piece *piece)
 
 void node_committed(struct node *node, uint64_t number, struct changes *changes)
 {
-    changes_move(changes, &node->pending, &node->replica);
+    node->journaled += changes_move(changes, &node->pending, &node->replica);
     node->journals.at[0].merged = number;
 }
 
-void node_replayed(struct node *node, size_t store, uint64_t number, const Piece__Part *part)
+/* The samples of a journal from format 1 came after the newest epoch of their job. */
+static void date_by_state(const struct node *node, Piece__Part *part)
 {
-    delta_add(&node->pending, part, &node->replica.index);
+    part->from_ms = node->replica.working.clock_ms;
+    part->to_ms = part->from_ms + 1;
+    for (size_t i = 0; i < part_series_count(part); i++)
+        ((struct moments *)part->moments)[i].last_us = (double)part->from_ms * 1000;
+}
+
+void node_replayed(struct node *node, size_t store, uint64_t number, Piece__Part *part)
+{
+    if (part->from_ms == part->to_ms)
+        date_by_state(node, part);
+    backlog_add(&node->pending, node_grid(node), part, &node->replica.index);
     node->journals.at[store].merged = number;
 }
 
@@ -257,6 +268,7 @@ int64_t node_advance(struct node *node, struct instant now)
     replica_collect(&node->replica);
     while (node->phase < PHASE_IDLE ? recovery_step(node) : round_step(node))
         continue;
+    merge_journal_if_due(node);
     int64_t next_us = watch_neighbours(node, was_paused);
     return node->phase == PHASE_IDLE && node->round.due_us < next_us ? node->round.due_us : next_us;
 }

@@ -13,7 +13,7 @@
 
 struct instant {
     int64_t us; /* monotonic */
-    int64_t unix_ms;
+    int64_t unix_us;
 };
 
 struct node_setup {
@@ -24,6 +24,9 @@ struct node_setup {
     const Piece__Settings *settings;
     /* A keeper compacts its log once it passes this, and twice the state. */
     size_t log_bytes;
+    /* A journal is merged once a round is this late, if that saves this many moments. */
+    int64_t merge_after_us;
+    size_t merge_savings;
 
     /* Only the root reads these. */
     struct tiers history;
@@ -52,7 +55,7 @@ void node_committed(struct node *node, uint64_t number, struct changes *changes)
 void node_sealed(struct node *node);
 
 /* One of the Parts of a delta in a store's journal. */
-void node_replayed(struct node *node, size_t store, uint64_t number, const Piece__Part *part);
+void node_replayed(struct node *node, size_t store, uint64_t number, Piece__Part *part);
 void node_loaded(struct node *node, struct piece *piece);
 void node_stored(struct node *node);
 void node_compacted(struct node *node);

@@ -24,7 +24,7 @@ static void send_plan(struct node *node, Piece__Report **reports, size_t count)
     struct planning planning = {&node->setup, reports, count, .roster = &node->root.roster};
     struct error error;
     if (plan_make(&planning, &error)) {
-        planning.plan.unix_ms = node->now.unix_ms;
+        planning.plan.unix_ms = node->now.unix_us / 1000;
         for (size_t i = 0; i < planning.losses.count; i++)
             node_emit(node,
                       (struct work){WORK_NOTE, .text = must_copy_string(planning.losses.at[i])});
@@ -81,8 +81,6 @@ static bool report(struct node *node)
 
 static void begin_rounds(struct node *node)
 {
-    if (node_is_root(node))
-        root_start_clock(node);
     recovery_free(&node->recovery);
     node->round.due_us = node->now.us;
     node->round.hurried = true;
@@ -111,11 +109,20 @@ static void take_settings(struct node *node, const Piece__Settings *settings)
     node->settings.stall_timeout_ms = settings->stall_timeout_ms;
     working->max_series = settings->max_series;
     working->expire_ms = settings->expire_ms;
-    struct tiers *tiers = &working->history.tiers;
+    struct tiers *tiers = &working->history.grid.tiers;
     for (; tiers->count < settings->n_history_counts; tiers->count++) {
         tiers->buckets[tiers->count] = settings->history_counts[tiers->count];
         tiers->width_ms[tiers->count] = settings->history_widths_ms[tiers->count];
     }
+}
+
+/* The cluster's clock starts at the wall clock's time. So journals that have outlived every keeper
+ * still fall into place. */
+static void begin_cluster(struct node *node, int64_t unix_ms)
+{
+    Piece__Epoch epoch = PIECE__EPOCH__INIT;
+    epoch.clock_ms = epoch.unix_ms = epoch.began_ms = unix_ms;
+    replica_begin_epoch(&node->replica, &epoch);
 }
 
 static void follow_plan(struct node *node, const Piece__Plan *plan)
@@ -123,7 +130,8 @@ static void follow_plan(struct node *node, const Piece__Plan *plan)
     struct snapshot *working = &node->replica.working;
     take_settings(node, plan->settings);
     node->epoch = plan->settlement->generation << EPOCH_SEQUENCE_BITS;
-    working->unix_ms = plan->unix_ms;
+    if (plan->source == 0)
+        begin_cluster(node, plan->unix_ms);
     working->nodes_reporting = (uint32_t)node->setup.size;
     replica_apply(&node->replica, node->recovery.roster);
     for (size_t i = 0; i < plan->n_keepers; i++)

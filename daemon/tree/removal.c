@@ -15,8 +15,9 @@ void removal_apply(struct node *node, struct piece *piece)
 {
     Piece__Removed *removed = piece_unpack(piece);
     for (size_t i = 0; i < removed->n_ids; i++)
-        delta_unresolve(&node->pending,
-                        snapshot_series(&node->replica.working, removed->ids[i])->key);
+        for (size_t delta = 0; delta < node->pending.deltas.count; delta++)
+            delta_unresolve(&node->pending.deltas.at[delta],
+                            snapshot_series(&node->replica.working, removed->ids[i])->key);
     message_free(removed);
     replica_apply(&node->replica, piece);
 }

@@ -17,15 +17,17 @@ struct draft {
 };
 
 /* The cluster's clock follows the monotonic clock in a run. Between runs only the wall clock can
- * tell how long the cluster was down, and it is believed only forwards. A new run always starts
- * later, so a history that was off until then has all of this run's samples. */
-void root_start_clock(struct node *node)
+ * tell how long the cluster was down, and it is believed only forwards. A new run starts later than
+ * the state, so a history that was off until then has all of this run's samples. It also starts
+ * after the samples of the journals, which the first round has gathered, so a new sample is always
+ * the newer. */
+static void start_clock(struct node *node)
 {
-    const struct snapshot *state = &node->replica.working;
-    int64_t down_ms = node->now.unix_ms - state->unix_ms;
-    int64_t clock_ms = state->clock_ms + (down_ms > 0 ? down_ms : 1);
-    node->root.clock_origin_us = node->now.us - clock_ms * 1000;
-    node->root.origin_unix_ms = state->unix_ms - state->clock_ms;
+    struct snapshot *state = &node->replica.working;
+    int64_t down_ms = node->now.unix_us / 1000 - state->unix_ms;
+    int64_t clock_ms =
+        int64_max(state->clock_ms + int64_max(down_ms, 1), backlog_end_ms(&node->round.backlog));
+    state->clock_offset_us = clock_ms * 1000 + node->now.unix_us % 1000 - node->now.us;
     removal_start(node, clock_ms);
 }
 
@@ -33,13 +35,17 @@ void root_start_clock(struct node *node)
  * step of the wall clock is logged, or the next start would take it for time down. */
 static void stamp_time(struct node *node, Piece__Epoch *epoch)
 {
-    struct root *root = &node->root;
-    epoch->clock_ms = (node->now.us - root->clock_origin_us) / 1000;
-    int64_t origin_ms = node->now.unix_ms - epoch->clock_ms;
-    epoch->logged = llabs(origin_ms - root->origin_unix_ms) >= WALL_STEP_MS;
-    if (epoch->logged)
-        root->origin_unix_ms = origin_ms;
-    epoch->unix_ms = root->origin_unix_ms + epoch->clock_ms;
+    if (!node_is_serving(node))
+        start_clock(node);
+    else /* After a stall, the epoch lacks what the other nodes took meanwhile. Its age says so. */
+        epoch->waited_us = node->now.us - node->round.taken_us;
+    epoch->clock_us = node->now.us + node->replica.working.clock_offset_us;
+    epoch->unix_us = node->now.unix_us;
+    epoch->clock_ms = epoch->clock_us / 1000;
+    int64_t origin_ms = epoch->unix_us / 1000 - epoch->clock_ms;
+    epoch->logged = llabs(origin_ms - node_grid(node)->origin_unix_ms) >= WALL_STEP_MS;
+    epoch->unix_ms =
+        epoch->clock_ms + (epoch->logged ? origin_ms : node_grid(node)->origin_unix_ms);
 }
 
 static void stamp(struct draft *draft)
@@ -121,7 +127,7 @@ void root_make_epoch(struct node *node)
     replica_begin_epoch(&node->replica, epoch);
 
     vec_push(&round->pieces, NULL); /* the head, once the rest is known */
-    delta_encode(&round->delta, &round->pieces);
+    backlog_encode(&round->backlog, &round->pieces);
     for (size_t i = 1; i < round->pieces.count; i++)
         replica_apply(&node->replica, round->pieces.at[i]);
 

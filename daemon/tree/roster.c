@@ -50,12 +50,9 @@ uint64_t roster_watermark(const struct roster *roster, uint64_t store)
 void roster_set_watermark(struct roster *roster, uint64_t store, uint64_t delta)
 {
     size_t place = watermark_place(roster, store);
-    if (!has_watermark_at(roster, place, store)) {
-        vec_push(&roster->watermarks, (struct watermark){0});
-        memmove(roster->watermarks.at + place + 1, roster->watermarks.at + place,
-                (roster->watermarks.count - 1 - place) * sizeof(struct watermark));
-    }
-    roster->watermarks.at[place] = (struct watermark){store, delta};
+    if (!has_watermark_at(roster, place, store))
+        vec_insert(&roster->watermarks, place, (struct watermark){.store = store});
+    roster->watermarks.at[place].delta = delta;
 }
 
 struct piece *roster_encode(const struct roster *roster)

@@ -63,10 +63,13 @@ static bool take_own(struct node *node)
     struct round *round = &node->round;
     if (!round->sealed)
         return false;
-    struct delta empty = round->delta;
-    round->delta = node->pending;
+    struct backlog empty = round->backlog;
+    round->backlog = node->pending;
     node->pending = empty;
-    delta_resolve(&round->delta, &node->replica.index);
+    node->journaled = 0;
+    round->taken_us = node->now.us;
+    for (size_t i = 0; i < round->backlog.deltas.count; i++)
+        delta_resolve(&round->backlog.deltas.at[i], &node->replica.index);
     add_own_watermarks(node);
     round->news.kept = node->keeper.is_keeper ? node->keeper.kept : UINT64_MAX;
     if (node->health_changed)
@@ -154,7 +157,8 @@ static struct piece *encode_news(const struct news *news, uint64_t epoch, size_t
 static void contribute(struct node *node)
 {
     struct pieces parts = {0};
-    delta_encode(&node->round.delta, &parts);
+    backlog_encode(&node->round.backlog, &parts);
+    node->round.sent_us = node->now.us;
     struct piece *head = encode_news(&node->round.news, node->epoch + 1, parts.count);
     node_send(node, node_parent(node), head);
     for (size_t i = 0; i < parts.count; i++)
@@ -181,7 +185,7 @@ static bool gather(struct node *node)
         void *message = piece_unpack(piece);
         assert(piece->kind == (round->reading ? PIECE_PART : PIECE_CONTRIBUTION));
         if (round->reading) {
-            delta_add(&round->delta, message, &node->replica.index);
+            backlog_add(&round->backlog, node_grid(node), message, &node->replica.index);
         } else {
             const Piece__Contribution *head = message;
             assert(head->epoch == node->epoch + 1);
@@ -228,7 +232,7 @@ static void finish_epoch(struct node *node)
 
     struct snapshot *working = &node->replica.working;
     working->nodes_expected = epoch->nodes_expected;
-    working->applied_us = node->now.us;
+    working->as_of_us = node->now.us - epoch->waited_us;
     working->round_us = node->now.us - round->started_us;
     working->fresh_ticket = round->ticket;
     struct snapshot *snapshot = replica_publish(&node->replica);
@@ -269,6 +273,8 @@ static bool receive(struct node *node)
         assert(piece->kind == PIECE_EPOCH);
         round->epoch = piece_unpack(piece);
         round->pieces_left = round->epoch->pieces;
+        node->replica.working.clock_offset_us =
+            clock_estimate_update(&node->clock, round->epoch, round->sent_us, node->now);
     }
     if (piece->kind == PIECE_REMOVED)
         removal_apply(node, piece);
@@ -312,7 +318,7 @@ bool round_step(struct node *node)
 
 void round_free(struct round *round)
 {
-    delta_free(&round->delta);
+    backlog_free(&round->backlog);
     free_news(&round->news);
     pieces_release(&round->pieces);
     message_free(round->epoch);

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "daemon/replica/replica.h"
-#include "daemon/series/delta.h"
+#include "daemon/series/backlog.h"
+#include "daemon/tree/clock.h"
 #include "daemon/tree/node.h"
 #include "daemon/tree/roster.h"
 #include "daemon/tree/topology.h"
@@ -51,7 +52,7 @@ struct command {
     ProtobufCBinaryData request; /* owned */
 };
 
-/* What rides up the tree beside the delta. */
+/* What rides up the tree beside the samples. */
 struct news {
     bool again, drain;
     uint64_t kept;
@@ -78,8 +79,9 @@ struct keeper {
 
 struct round {
     int64_t due_us, started_us;
+    int64_t taken_us, sent_us; /* when this node closed its own share, and passed all up */
     bool hurried, hurry_next, sealed;
-    struct delta delta;
+    struct backlog backlog;
     struct news news;
     uint32_t pieces_left;         /* of the contribution or the epoch being read */
     bool reading;                 /* its head has been read */
@@ -92,8 +94,6 @@ struct round {
 /* The root's alone. */
 struct root {
     struct roster roster;
-    int64_t clock_origin_us;
-    int64_t origin_unix_ms; /* the same moment by the wall clock */
     int64_t expiry_due_ms;
 };
 
@@ -115,10 +115,12 @@ struct node {
 
     struct replica replica;
     uint64_t epoch; /* the last one applied whole */
+    struct clock_estimate clock;
     VEC(struct journal) journals;
 
     /* For the next contribution. */
-    struct delta pending;
+    struct backlog pending;
+    size_t journaled; /* moments that its own journal holds for `pending` */
     VEC(struct command) commands;
     Piece__Health health;
     bool health_changed, drain;
@@ -133,6 +135,17 @@ struct node {
 static inline bool node_is_root(const struct node *node)
 {
     return node->setup.rank == 0;
+}
+
+/* Whether the job has had its first epoch. Until then, all samples are from journals. */
+static inline bool node_is_serving(const struct node *node)
+{
+    return node->epoch % (UINT64_C(1) << EPOCH_SEQUENCE_BITS) > 0;
+}
+
+static inline const struct grid *node_grid(const struct node *node)
+{
+    return &node->replica.working.history.grid;
 }
 
 static inline struct neighbour *node_parent(struct node *node)
@@ -157,7 +170,6 @@ void round_hurry(struct node *node, const struct neighbour *from, uint64_t epoch
 void round_free(struct round *round);
 
 /* root.c: turns the gathered round into the next epoch, and applies it to the working replica. */
-void root_start_clock(struct node *node);
 void root_make_epoch(struct node *node);
 
 /* removal.c. The root's calls add their pieces to the epoch that it is making. */
@@ -166,6 +178,9 @@ void removal_start(struct node *node, int64_t clock_ms);
 void removal_expire(struct node *node);
 bool removal_delete(struct node *node, const Welford__Delete *request, uint64_t *count,
                     struct error *error);
+
+/* merge.c. */
+void merge_journal_if_due(struct node *node);
 
 /* keeper.c. */
 void keeper_log(struct node *node);

@@ -23,7 +23,7 @@ enum work_kind {
     WORK_ABORT,
 
     /* The rest is for the stores, by their place among the node's reports; 0 is its own. All but
-     * WORK_TRIM and WORK_COMPACT are done in order, and each is answered by node_stored once it is
+     * the last three are done in order, and each is answered by node_stored once it is
      * on disk. While the disk fails they are tried again. */
 
     /* Every store records that it has seen the generation `number`. */
@@ -41,6 +41,9 @@ enum work_kind {
     WORK_LOG,
     /* `store` drops its journal up to the delta `number`. Not answered. */
     WORK_TRIM,
+    /* Store 0 replaces some deltas of its journal with one, the delta `number`: `pieces`, of which
+     * the first is a Merged. It may be given up. Not answered. */
+    WORK_MERGE,
     /* As WORK_CHECKPOINT, but begun after earlier WORK_LOGs and done beside later ones, whose
      * epochs and roster stay. It may be given up. Answered either way by node_compacted. */
     WORK_COMPACT,

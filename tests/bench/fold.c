@@ -58,10 +58,10 @@ static void run_columns_f32(size_t count, struct moments *into)
 static void run_scalar_fold(size_t count, struct moments *into)
 {
     struct scalar_fold scalar;
-    scalar_fold_start(&scalar, wide[0]);
+    scalar_fold_start(&scalar, wide[0], 0);
     for (size_t i = 1; i < count; i++)
-        scalar_fold_step(&scalar, wide[i]);
-    scalar_fold_finish(&scalar, into);
+        scalar_fold_step(&scalar, wide[i], 0);
+    scalar_fold_finish(&scalar, 0, into);
 }
 
 /* One combine a sample, over several series as in a round. */

@@ -10,7 +10,6 @@
 #include <unistd.h>
 #include <welford.h>
 
-#include "daemon/moments/scalar.h"
 #include "tests/bench/clocks.h"
 
 #define BLOCK 20000
@@ -60,16 +59,34 @@ static void push(size_t count, size_t turns, const char *server)
     free(series);
 }
 
+/* The reference's series: Welford's update in one cache line, with no time and no bound on steps.
+ */
+struct bare_fold {
+    double pivot, mean, m2, sum, min, max, last;
+    uint32_t steps;
+};
+
+static void bare_step(struct bare_fold *fold, double value)
+{
+    double shifted = value - fold->pivot, distance = shifted - fold->mean;
+    fold->mean += distance / ++fold->steps;
+    fold->m2 += distance * (shifted - fold->mean);
+    fold->sum += value;
+    fold->min = value < fold->min ? value : fold->min;
+    fold->max = value > fold->max ? value : fold->max;
+    fold->last = value;
+}
+
 static void fold(size_t count)
 {
-    struct scalar_fold *folds = aligned_alloc(64, count * sizeof *folds);
+    struct bare_fold *folds = aligned_alloc(64, count * sizeof *folds);
     memset(folds, 0, count * sizeof *folds);
     struct block *block = blocks;
     double start = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
     while (recv(STDIN_FILENO, block, sizeof *block, MSG_WAITALL) == sizeof *block) {
         for (size_t i = 0; i < BLOCK; i++) {
             __builtin_prefetch(&folds[block->ids[i + LOOKAHEAD]]);
-            scalar_fold_step(&folds[block->ids[i]], block->values[i]);
+            bare_step(&folds[block->ids[i]], block->values[i]);
         }
     }
     size_t samples = 0;

@@ -113,10 +113,12 @@ static void start(int rank)
         node_new(&(struct node_setup){rank, size, &reports, &settings, .job_id = 1}, now);
 }
 
-static void run_round(uint64_t number, const Piece__Part *part)
+static void run_round(uint64_t number, Piece__Part *part)
 {
     now.us += INT64_C(1000) * INTERVAL_MS;
-    now.unix_ms += INTERVAL_MS;
+    now.unix_us = now.us;
+    part->from_ms = now.us / 1000 - 1;
+    part->to_ms = part->from_ms + 1;
     for (int rank = 0; rank < size; rank++) {
         node_replayed(ranks[rank].node, 0, number, part);
         node_health(ranks[rank].node, number * series, 0, false);

@@ -16,7 +16,9 @@ static struct receiver *take(const struct statsd_scanner *scanner, struct text i
 {
     struct receiver *receiver = receiver_new(MAX_SERIES);
     receiver->statsd.scanner = scanner;
-    receiver->statsd.absolute_gauges = input.size % 2;
+    receiver->snapshot.history.grid.tiers = (struct tiers){2, {2, 3}, {1000, 10000}};
+    intake_set_time(&receiver->intake, 60000000); /* so that short timestamps meet every tier */
+    receiver->statsd.gauge_signs = (enum gauge_signs)(input.size % 3);
     for (size_t at = 0, step = input.size; at < input.size; at += step) {
         if (scanner == &receiver_no_scanner)
             step = size_min(1 + (uint8_t)input.data[at] % 16 + input.size / 256, input.size - at);
@@ -33,8 +35,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct receiver *pieces = take(&receiver_no_scanner, input);
     for (const struct statsd_scanner *const *scanner = receiver_scanners(); *scanner; scanner++) {
         struct receiver *whole = take(*scanner, input);
-        assert(receivers_agreed(whole, pieces) ||
-               (!whole->statsd.absolute_gauges && may_set_a_negative_gauge(input)));
+        assert(
+            receivers_agreed(whole, pieces) ||
+            (whole->statsd.gauge_signs != GAUGE_SIGNS_ABSOLUTE && may_set_a_negative_gauge(input)));
         struct changes_cursor cursor = {.changes = &whole->seal->changes};
         for (const struct moments *got; (got = changes_next(&cursor, &(struct text){0}));)
             assert(isfinite(got->m2.hi));

@@ -12,7 +12,8 @@
 struct life {
     unsigned step;      /* that counted the batch, or that last removed the series; or 0 */
     bool present;       /* the batch's receipt, or the series */
-    int64_t updated_ms; /* on the cluster's clock */
+    int64_t updated_ms; /* the time of that epoch, or of the last that added to the series */
+    int64_t time_us;    /* of a batch's samples */
 };
 
 struct chapter {
@@ -29,6 +30,8 @@ struct deletion {
 struct chronicle {
     VEC(struct chapter) kept; /* those that a store may have */
     struct chapter now;
+    struct grid first_grid;
+    bool has_grid, grid_changed; /* by a step of the wall clock or another --history */
 
     /* Of this job. */
     bool begun;
@@ -89,14 +92,46 @@ static uint32_t *find_ids(const struct snapshot *snapshot, const char *prefix, s
     return ids;
 }
 
-static void check_shared(const struct world *world, const struct window *window)
+static bool is_in_window(const struct window *window, const struct life *batch)
+{
+    return batch->step > 0 && (window->whole || batch->time_us >= window->from_ms * 1000);
+}
+
+/* Batches of the same microsecond have no order, so any of them may give `last`. */
+static void check_last(struct world *world, const struct window *window, uint32_t series,
+                       const struct moments *got)
+{
+    const struct chapter *now = &world->chronicle->now;
+    unsigned last_step = 0, newest_step = 0;
+    for (size_t entry = 0; entry < now->batches.count; entry++) {
+        const struct life *life = &now->batches.at[entry];
+        const struct batch *batch = ledger_batch(world, entry);
+        size_t end = is_in_window(window, life) && life->step > now->shared.at[series].step
+                         ? batch->count
+                         : 0;
+        while (end > 0 && batch->ids[end - 1] != series)
+            end--;
+        if (end == 0)
+            continue;
+        check((double)life->time_us <= got->last_us,
+              "the last of " SHARED_PREFIX "%u is older than " RECEIPT_PREFIX "%zu", series, entry);
+        if ((double)life->time_us == got->last_us && batch->values[end - 1] == got->last)
+            last_step = life->step;
+        newest_step = life->step > newest_step ? life->step : newest_step;
+    }
+    check(last_step > 0 || newest_step == 0, "the last of " SHARED_PREFIX "%u is no sample's",
+          series);
+    REACHED(world, LAST_CAME_EARLIER) += last_step < newest_step;
+}
+
+static void check_shared(struct world *world, const struct window *window)
 {
     const struct chapter *now = &world->chronicle->now;
     struct totals *totals = must_zalloc(now->shared.count * sizeof *totals);
     for (size_t entry = 0; entry < now->batches.count; entry++) {
         const struct life *life = &now->batches.at[entry];
         const struct batch *batch = ledger_batch(world, entry);
-        for (size_t i = 0; life->updated_ms >= window->from_ms && i < batch->count; i++)
+        for (size_t i = 0; is_in_window(window, life) && i < batch->count; i++)
             if (life->step > now->shared.at[batch->ids[i]].step)
                 totals_add(&totals[batch->ids[i]], batch->values[i]);
     }
@@ -111,19 +146,78 @@ static void check_shared(const struct world *world, const struct window *window)
               "%s has the wrong time for its last sample", series->key->data);
         struct moments got = window_read(window, ids[i]);
         totals_check(series->key->data, &got, &totals[i]);
+        check_last(world, window, (uint32_t)i, &got);
     }
     free(ids);
     free(totals);
+}
+
+/* The width of the finest tier that is sure to reach that far back, or 0 if none is. */
+static int64_t width_at_age(struct tiers tiers, int64_t age_ms)
+{
+    int64_t width_ms = 0;
+    for (; tiers.count > 0 && tiers_reach_ms(&tiers) >= age_ms; tiers.count--)
+        width_ms = tiers.width_ms[tiers.count - 1];
+    return width_ms;
+}
+
+static void check_bucket(struct world *world, const struct snapshot *snapshot, size_t entry,
+                         uint32_t id)
+{
+    const struct history *history = &snapshot->history;
+    const struct life *life = &world->chronicle->now.batches.at[entry];
+    int64_t time_ms = life->time_us / 1000, width_ms = 0;
+    for (const struct bucket *bucket = history->buckets;
+         bucket && bucket < history->buckets + history->bucket_count; bucket++) {
+        bool is_its_span = bucket->span.from_ms <= time_ms && time_ms < bucket->span.to_ms;
+        check(bucket_read(bucket, id).count.hi == is_its_span,
+              RECEIPT_PREFIX "%zu is in the wrong bucket", entry);
+        width_ms += is_its_span ? bucket->span.to_ms - bucket->span.from_ms : 0;
+    }
+    check((width_ms > 0) == (time_ms >= history->from_ms),
+          RECEIPT_PREFIX "%zu should%s be in a bucket", entry, width_ms ? " not" : "");
+    /* A node whose clock is ahead takes samples for older than they are. */
+    int64_t allowed_ms = world->chronicle->grid_changed || world->setup.wall_skew_us
+                             ? 0
+                             : width_at_age(history->grid.tiers, snapshot->clock_ms - time_ms);
+    check(allowed_ms == 0 || (width_ms > 0 && width_ms <= allowed_ms),
+          RECEIPT_PREFIX "%zu is in a bucket of %" PRId64 " ms, not %" PRId64, entry, width_ms,
+          allowed_ms);
+    if (life->step == world->chronicle->now.step) {
+        REACHED(world, TOO_OLD) += width_ms == 0;
+        REACHED(world, LATE_BUCKET) += width_ms > 0 && time_ms + width_ms < history->settled_ms;
+    }
+}
+
+static void check_buckets(struct world *world, const struct snapshot *snapshot)
+{
+    const struct chapter *now = &world->chronicle->now;
+    uint32_t *ids = find_ids(snapshot, RECEIPT_PREFIX, now->batches.count);
+    for (size_t entry = 0; entry < now->batches.count; entry++)
+        if (ids[entry] != NO_ID)
+            check_bucket(world, snapshot, entry, ids[entry]);
+    free(ids);
+}
+
+static void note_grid(struct chronicle *chronicle, const struct grid *grid)
+{
+    if (!chronicle->has_grid)
+        chronicle->first_grid = *grid;
+    chronicle->has_grid = true;
+    chronicle->grid_changed |= grid->origin_unix_ms != chronicle->first_grid.origin_unix_ms ||
+                               grid->tiers.count != chronicle->first_grid.tiers.count;
 }
 
 static void check_state(struct world *world, const struct snapshot *snapshot)
 {
     struct window window = window_open(snapshot, 0);
     check_shared(world, &window);
-    if (snapshot->history.tiers.count == 0)
+    note_grid(world->chronicle, &snapshot->history.grid);
+    if (!history_is_on(&snapshot->history))
         return;
+    check_buckets(world, snapshot);
     uint64_t seed = snapshot->epoch + (uint64_t)snapshot->clock_ms;
-    uint32_t reach_ms = (uint32_t)tiers_reach_ms(&snapshot->history.tiers);
+    uint32_t reach_ms = (uint32_t)tiers_reach_ms(&snapshot->history.grid.tiers);
     window = window_open(snapshot, 1 + random_below(&seed, 2 * reach_ms));
     check_shared(world, &window);
     REACH(world, WINDOW);
@@ -136,12 +230,13 @@ static void count_batch(struct world *world, size_t entry, int64_t clock_ms)
 {
     struct chapter *now = &world->chronicle->now;
     check(!now->batches.at[entry].step, RECEIPT_PREFIX "%zu is counted again", entry);
-    now->batches.at[entry] = (struct life){now->step, true, clock_ms};
     const struct batch *batch = ledger_batch(world, entry);
+    now->batches.at[entry] =
+        (struct life){now->step, true, clock_ms, int64_min(batch->time_us, clock_ms * 1000 + 999)};
     for (size_t i = 0; i < batch->count; i++) {
         struct life *series = &now->shared.at[batch->ids[i]];
         REACHED(world, SERIES_BACK) += !series->present && series->step > 0;
-        *series = (struct life){series->step, true, clock_ms};
+        *series = (struct life){series->step, true, .updated_ms = clock_ms};
     }
 }
 
@@ -268,7 +363,7 @@ void chronicle_recovered(struct world *world, const struct snapshot *snapshot)
               "the recovered state is wrong about " RECEIPT_PREFIX "%zu", entry);
     free(ids);
     check_state(world, snapshot);
-    REACHED(world, HISTORY_RECOVERED) += snapshot->history.closed_count > 0;
+    REACHED(world, HISTORY_RECOVERED) += snapshot->history.bucket_count > 1;
     vec_push(&chronicle->kept, chapter_copy(&chronicle->now));
 }
 

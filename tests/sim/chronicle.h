@@ -4,6 +4,8 @@
  *   - A receipt shows that an epoch counted its batch. No batch is counted twice.
  *   - A shared series is exactly the batches counted since it was last removed, and a window is
  *     exactly those of them in its stated span.
+ *   - Each batch is in the one bucket whose span has its time, however late it was counted. That
+ *     bucket is no wider than the batch's age allows. A series' `last` is its latest sample.
  *   - A series goes only by a delete, or when it has been idle for --expire; and then it does go.
  *   - A job's recovered state is that of the epoch that it loaded. */
 #pragma once

@@ -26,7 +26,9 @@ struct disk *disk_copy(const struct disk *disk)
     struct disk *copy = must_copy(disk, sizeof *disk);
     copy->plan = disk->plan ? piece_hold(disk->plan) : NULL;
     copy->roster = disk->roster ? piece_hold(disk->roster) : NULL;
-    copy->journal = copy_pieces(&disk->journal);
+    memset(&copy->journal, 0, sizeof copy->journal);
+    for (size_t i = 0; i < disk->journal.count; i++)
+        vec_push(&copy->journal, copy_pieces(&disk->journal.at[i]));
     copy->checkpoint = copy_pieces(&disk->checkpoint);
     copy->streams.at = must_copy(disk->streams.at, disk->streams.count * sizeof *disk->streams.at);
     copy->log.at = must_copy(disk->log.at, disk->log.count * sizeof *disk->log.at);
@@ -43,7 +45,8 @@ void disk_free(struct disk *disk)
         return;
     disk_drop_state(disk);
     piece_release(disk->plan);
-    pieces_release(&disk->journal);
+    disk_trim(disk, disk->trimmed + disk->journal.count);
+    vec_free(&disk->journal);
     vec_free(&disk->streams);
     free(disk);
 }
@@ -107,21 +110,44 @@ static void commit_mark(struct disk *disk, const struct stream_mark *mark)
 
 void disk_commit(struct disk *disk, const struct seal *seal)
 {
-    disk->last += seal->changes.count > 0;
+    disk->last += !changes_are_empty(&seal->changes);
     if (!disk->durable)
         return;
     struct changes_cursor cursor = {.changes = &seal->changes};
-    if (seal->changes.count > 0)
-        vec_push(&disk->journal, changes_pack(&cursor, SIZE_MAX));
+    struct pieces record = {0};
+    for (struct piece *part; (part = changes_pack(&cursor));)
+        vec_push(&record, part);
+    if (record.count > 0)
+        vec_push(&disk->journal, record);
     for (size_t i = 0; i < seal->marks.count; i++)
         commit_mark(disk, &seal->marks.at[i]);
+}
+
+uint64_t disk_record_after(const struct pieces *record, uint64_t delta)
+{
+    if (record->at[0]->kind != PIECE_MERGED)
+        return delta - 1;
+    Piece__Merged *merged = piece_unpack(record->at[0]);
+    uint64_t after = merged->after;
+    message_free(merged);
+    return after;
+}
+
+void disk_merge(struct disk *disk, uint64_t delta, const struct pieces *pieces)
+{
+    uint64_t after = disk_record_after(pieces, delta);
+    if (after < disk->trimmed)
+        return;
+    for (; after < delta; after++)
+        pieces_release(&disk->journal.at[after - disk->trimmed]);
+    disk->journal.at[delta - 1 - disk->trimmed] = copy_pieces(pieces);
 }
 
 void disk_trim(struct disk *disk, uint64_t delta)
 {
     assert(delta <= disk->last);
     for (; disk->trimmed < delta; disk->trimmed++) {
-        piece_release(disk->journal.at[0]);
+        pieces_release(&disk->journal.at[0]);
         vec_remove(&disk->journal, 0, 1);
     }
 }

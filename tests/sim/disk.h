@@ -21,7 +21,7 @@ struct disk {
     struct piece *plan; /* with the settlement */
 
     uint64_t trimmed, last;
-    struct pieces journal; /* a Part for each delta after `trimmed` */
+    VEC(struct pieces) journal; /* each delta after `trimmed`; empty if merged into a later one */
     VEC(struct stream_mark) streams;
 
     uint64_t kept;
@@ -41,11 +41,15 @@ void disk_free(struct disk *disk);
 
 Piece__Report *disk_report(const struct disk *disk, struct arena *arena);
 
+/* The delta after which a record of the journal begins. */
+uint64_t disk_record_after(const struct pieces *record, uint64_t delta);
+
 /* 0 until it has settled. */
 uint64_t disk_cluster(const struct disk *disk);
 size_t disk_log_bytes(const struct disk *disk);
 
 void disk_commit(struct disk *disk, const struct seal *seal);
+void disk_merge(struct disk *disk, uint64_t delta, const struct pieces *pieces);
 void disk_trim(struct disk *disk, uint64_t delta);
 void disk_log(struct disk *disk, uint64_t epoch, const struct pieces *pieces);
 

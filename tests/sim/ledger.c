@@ -48,6 +48,8 @@ size_t ledger_add_batch(struct world *world)
 {
     struct batch batch = {.count = 1 + pick(world, world->setup.batch_samples)};
     batch.is_run = batch.count < 100 && one_in(world, 2);
+    if (world->setup.longest_age_us && one_in(world, 5))
+        batch.age_us = world_delay(world, world->setup.longest_age_us);
     batch.ids = must_alloc(batch.count * sizeof *batch.ids);
     batch.values = must_alloc(batch.count * sizeof *batch.values);
     for (size_t i = 0; i < batch.count; i++) {
@@ -102,38 +104,56 @@ bool ledger_was_restored(const struct world *world, uint64_t store)
 
 /* ---- A batch's way ---- */
 
-/* NULL for a shared series. */
-static struct batch *batch_of_key(const struct ledger *ledger, const char *key)
+void ledger_read(struct world *world, size_t entry, int64_t time_us)
 {
-    return key[0] == RECEIPT_PREFIX[0] ? &ledger->batches.at[strtoul(key + 1, NULL, 10)] : NULL;
+    world->ledger->batches.at[entry].time_us = time_us;
+}
+
+typedef VEC(size_t) entries;
+
+/* The batches whose receipts the seal has. The caller frees the list. */
+static entries batches_in(const struct seal *seal)
+{
+    entries found = {0};
+    struct changes_cursor cursor = {.changes = &seal->changes};
+    for (struct piece *piece; (piece = changes_pack(&cursor)); piece_release(piece)) {
+        Piece__Part *part = piece_unpack(piece);
+        const char *keys = (const char *)part->keys.data;
+        for (size_t i = 0; i < part_series_count(part); i++) {
+            const char *key = keys_next(&keys).data;
+            if (key[0] == RECEIPT_PREFIX[0])
+                vec_push(&found, strtoul(key + 1, NULL, 10));
+        }
+        message_free(part);
+    }
+    return found;
 }
 
 void ledger_committed(struct world *world, const struct disk *disk, const struct seal *seal)
 {
-    struct changes_cursor cursor = {.changes = &seal->changes};
-    for (struct text text; changes_next(&cursor, &text);) {
-        const char *key = text.data;
-        struct batch *batch = batch_of_key(world->ledger, key);
-        if (!batch)
-            continue;
-        trace(world, "%s commits %s in delta %" PRIu64, disk->node, key, disk->last);
-        check(!batch->store, "%s commits %s a second time", disk->node, key);
+    entries found = batches_in(seal);
+    for (size_t i = 0; i < found.count; i++) {
+        struct batch *batch = &world->ledger->batches.at[found.at[i]];
+        trace(world, "%s commits " RECEIPT_PREFIX "%zu in delta %" PRIu64, disk->node, found.at[i],
+              disk->last);
+        check(!batch->store, "%s commits " RECEIPT_PREFIX "%zu a second time", disk->node,
+              found.at[i]);
         batch->store = disk->id;
         batch->delta = disk->last;
         batch->excused = !disk->durable;
     }
+    vec_free(&found);
 }
 
 void ledger_answered(struct world *world, const struct seal *seal)
 {
-    struct changes_cursor cursor = {.changes = &seal->changes};
-    for (struct text key; changes_next(&cursor, &key);) {
-        struct batch *batch = batch_of_key(world->ledger, key.data);
-        if (batch) {
-            batch->answered = ++world->ledger->acknowledgements;
-            batch->answered_job = world->job.number;
-        }
+    entries found = batches_in(seal);
+    for (size_t i = 0; i < found.count; i++) {
+        struct batch *batch = &world->ledger->batches.at[found.at[i]];
+        batch->answered = ++world->ledger->acknowledgements;
+        batch->answered_job = world->job.number;
     }
+    vec_free(&found);
 }
 
 void ledger_acknowledged(struct world *world, size_t entry)

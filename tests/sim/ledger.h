@@ -23,6 +23,8 @@ struct batch {
     uint32_t *ids;
     double *values;
     bool is_run;
+    int64_t age_us;  /* its sender dates it this long before its read */
+    int64_t time_us; /* of its samples, by its last read */
 
     uint64_t store, delta; /* where it is committed; 0 if it is not, or no longer */
     uint64_t answered;     /* its place among the acknowledgements that nodes sent, from 1 */
@@ -64,6 +66,7 @@ bool ledger_would_fork(const struct world *world);
 
 /* ---- Events ---- */
 
+void ledger_read(struct world *world, size_t entry, int64_t time_us);
 void ledger_committed(struct world *world, const struct disk *disk, const struct seal *seal);
 void ledger_answered(struct world *world, const struct seal *seal);
 void ledger_acknowledged(struct world *world, size_t entry);

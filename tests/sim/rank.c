@@ -10,12 +10,18 @@
 
 #define POLL_US 2000
 
-/* No two hosts agree on either clock. */
-static struct instant instant_of(const struct rank *rank)
+struct instant instant_of(const struct rank *rank)
 {
     int64_t us = now_us(rank->world);
     return (struct instant){us + rank->number * 77 * SECOND,
-                            rank->world->wall_offset_ms + us / MS + rank->number * 1000};
+                            rank->world->wall_offset_ms * MS + us +
+                                rank->number * rank->world->setup.wall_skew_us};
+}
+
+int64_t cluster_clock_us(struct world *world)
+{
+    const struct rank *root = rank_of(world, 0);
+    return instant_of(root).us + root->node->replica.working.clock_offset_us;
 }
 
 static void answer_questions(struct rank *rank)
@@ -35,6 +41,8 @@ static void publish(struct rank *rank, struct snapshot *snapshot)
               "rank %d skipped an epoch, or its clock went back", rank->number);
     rank->snapshot = snapshot_hold(snapshot);
     rank->most_state_bytes = size_max(rank->most_state_bytes, snapshot_bytes(snapshot));
+    rank->longest_round_us = int64_max(rank->longest_round_us, snapshot->round_us);
+    rank->world->job.wall_stepped |= rank->world->job.wall_offset_ms != rank->world->wall_offset_ms;
     rank->world->job.serving += !before;
     ledger_published(rank);
     workers_publish(rank);
@@ -156,6 +164,7 @@ void rank_start(struct rank *rank)
                                .reports = &reports,
                                .settings = &settings,
                                .log_bytes = world->setup.log_bytes,
+                               .merge_after_us = world->setup.merge_after_us,
                                .history = world->setup.history,
                                .take_over = world->job.flags != 0,
                                .accept_loss = world->job.flags == ACCEPT_LOSS,
@@ -163,6 +172,7 @@ void rank_start(struct rank *rank)
     rank->node = node_new(&setup, instant_of(rank));
     arena_free(&arena);
     rank->store.answered = rank->store.disks[0]->last;
+    world->job.wall_offset_ms = world->wall_offset_ms;
     rank->wake_us = INT64_MAX;
     workers_start(rank);
     rank_wake(rank);

@@ -31,6 +31,7 @@ struct model_store {
 
     VEC(struct work) work;
     size_t progress; /* within the first */
+    struct work merge;
     struct snapshot *compacting;
     unsigned given_up; /* compactions, in a row */
 };
@@ -55,6 +56,7 @@ struct rank {
     bool draining;
     uint64_t samples;
     size_t most_state_bytes;
+    int64_t longest_round_us;
 
     uint64_t tickets;        /* the last fresh query */
     VEC(uint64_t) questions; /* for each one unanswered, the acknowledgements before it */
@@ -91,6 +93,12 @@ static inline struct rank *rank_of(struct world *world, int number)
 /* Its world, number, host, place and disks are set. */
 void rank_start(struct rank *rank);
 void rank_free(struct rank *rank);
+
+/* No two ranks agree on the monotonic clock. */
+struct instant instant_of(const struct rank *rank);
+
+/* As only the root can read it, once the job serves. */
+int64_t cluster_clock_us(struct world *world);
 
 /* After an event for the node. It runs a little later, so that events come to it in bunches. */
 void rank_wake(struct rank *rank);

@@ -16,7 +16,8 @@ struct schedule {
     struct world *world;
     unsigned hosts;
     bool wipes, restores, forks, losses, diskless, failing_disks, broken_connections, deletes;
-    bool is_long; /* enough for logs to be compacted, and for keepers to fall behind */
+    bool moves_edges; /* by steps of the wall clock, and by another --history */
+    bool is_long;     /* enough for logs to be compacted, and for keepers to fall behind */
 
     char layout[MAX_RANKS + 1];
     bool was_in_a_job[MAX_HOSTS];
@@ -47,6 +48,11 @@ static struct schedule schedule_new(uint64_t seed)
     schedule.broken_connections = one_in(world, 2);
     schedule.deletes = one_in(world, 2);
     world->setup.expire_ms = one_in(world, 3) ? 20 + pick(world, 300) : 0;
+    schedule.moves_edges = one_in(world, 2);
+    static const int64_t skews_us[] = {0, 0, 0, 300, -300, 20 * MS, -SECOND, 3600 * SECOND};
+    world->setup.wall_skew_us = skews_us[pick(world, LENGTH(skews_us))];
+    world->setup.longest_age_us = one_in(world, 2) ? 2 * SECOND : 0;
+    world->setup.merge_after_us = 0;
     choose_history(world);
     schedule.is_long = one_in(world, 12);
     if (schedule.is_long) {
@@ -82,7 +88,7 @@ static void tick(struct world *world, const struct event *event)
     }
     if (!rank->snapshot || rank->state != RANK_RUNNING)
         return;
-    if (one_in(world, 200)) {
+    if (schedule->moves_edges && one_in(world, 100)) {
         world->wall_offset_ms += (int64_t)pick(world, 20000) - 10000;
         REACH(world, WALL_STEP);
     }
@@ -180,8 +186,8 @@ static void tamper(struct schedule *schedule)
     unsigned number = pick(world, schedule->hosts);
     struct host *host = world_host(world, number);
     int place = one_in(world, 4);
-    world->wall_offset_ms += (int64_t)pick(world, 2000) - 1000;
-    if (one_in(world, 4)) {
+    world->wall_offset_ms += (int64_t)pick(world, 2000) - (schedule->moves_edges ? 1000 : 0);
+    if (schedule->moves_edges && one_in(world, 2)) {
         unsigned before = world->setup.history.count;
         choose_history(world);
         REACHED(world, HISTORY_CHANGED) += world->setup.history.count != before;

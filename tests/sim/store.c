@@ -62,8 +62,10 @@ static void answer_seals(struct world *world, const struct event *event)
             continue;
         }
         ledger_answered(world, seal);
-        if (seal->changes.count > 0)
+        if (!changes_are_empty(&seal->changes)) {
             node_committed(rank->node, ++store->answered, &seal->changes);
+            rank_wake(rank);
+        }
         workers_committed(rank, seal);
     }
     vec_remove(&store->seals, 0, store->written);
@@ -170,9 +172,18 @@ static bool replay(struct rank *rank, const struct work *work, size_t step)
     uint64_t number = work->number + 1 + step;
     if (number > disk->last)
         return true;
-    Piece__Part *part = piece_unpack(disk->journal.at[number - disk->trimmed - 1]);
-    node_replayed(rank->node, work->store, number, part);
-    message_free(part);
+    const struct pieces *record = &disk->journal.at[number - disk->trimmed - 1];
+    for (size_t i = 0; i < record->count; i++) {
+        if (record->at[i]->kind == PIECE_MERGED) {
+            check(disk_record_after(record, number) >= work->number,
+                  "the watermark of %s lies within a merged delta", disk->node);
+            REACH(rank->world, MERGE_REPLAYED);
+            continue;
+        }
+        Piece__Part *part = piece_unpack(record->at[i]);
+        node_replayed(rank->node, work->store, number, part);
+        message_free(part);
+    }
     REACH(rank->world, REPLAYED);
     REACHED(rank->world, ADOPTED_JOURNAL) += work->store > 0;
     return false;
@@ -271,9 +282,27 @@ static void do_work(struct world *world, const struct event *event)
         after_write(rank, do_work);
 }
 
+static void write_merge(struct world *world, const struct event *event)
+{
+    struct model_store *store = &event->rank->store;
+    if (store->merge.pieces.count > 0 && !event->rank->host->disk_failing &&
+        begin_write(world, event)) {
+        trace(world, "%s merges up to delta %" PRIu64, store->disks[0]->node, store->merge.number);
+        disk_merge(store->disks[0], store->merge.number, &store->merge.pieces);
+        REACH(world, MERGED);
+    }
+    work_free(&store->merge);
+}
+
 void model_store_work(struct rank *rank, struct work work)
 {
     struct model_store *store = &rank->store;
+    if (work.kind == WORK_MERGE) {
+        work_free(&store->merge);
+        store->merge = work;
+        after_write(rank, write_merge);
+        return;
+    }
     if (work.kind == WORK_TRIM) {
         trace(rank->world, "%s may trim to delta %" PRIu64, store->disks[work.store]->node,
               work.number);
@@ -295,6 +324,7 @@ void model_store_free(struct rank *rank)
             seal_abandon(store->seals.at[i]);
     for (size_t i = 0; i < store->work.count; i++)
         work_free(&store->work.at[i]);
+    work_free(&store->merge);
     snapshot_release(store->compacting);
     vec_free(&store->seals);
     vec_free(&store->work);

@@ -1,4 +1,5 @@
 /* Drives sessions and intakes as net/ does. A connection lands on either worker. */
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "tests/sim/client.h"
@@ -99,6 +100,46 @@ static void close_session(struct connection *connection)
     connection->session = NULL;
 }
 
+/* As the daemon does, unless the store is too busy for a seal. The time that the worker gives a
+ * sample must be the root's own where the wall clocks agree, and otherwise within a round of it. */
+static void set_time(struct rank *rank, struct worker *worker)
+{
+    struct world *world = rank->world;
+    int64_t time_us = instant_of(rank).us + rank->snapshot->clock_offset_us;
+    if (intake_is_at_edge(&worker->intake, time_us) && one_in(world, 2))
+        seal(rank, worker);
+    REACHED(world, PASSED_AN_EDGE) += intake_is_at_edge(&worker->intake, time_us);
+    intake_set_time(&worker->intake, time_us);
+
+    bool is_exact = world->setup.wall_skew_us == 0 && !world->job.wall_stepped;
+    int64_t error_us = worker->intake.now_us - cluster_clock_us(world);
+    check(llabs(error_us) <= (is_exact ? 0 : rank->longest_round_us + 100),
+          "the clock of rank %d is off by %" PRId64 " us", rank->number, error_us);
+    REACHED(world, EXACT_TIME) += is_exact && rank->number > 0;
+    REACHED(world, ESTIMATED_TIME) += error_us != 0;
+}
+
+/* As from a sender that dates its samples, which the native protocol cannot. */
+static bool take_dated_batch(struct connection *connection, uint64_t number, size_t entry,
+                             struct error *error)
+{
+    struct world *world = connection->rank->world;
+    struct intake *intake = &connection->worker->intake;
+    Welford__Batch message = WELFORD__BATCH__INIT;
+    message.number = number;
+    define(connection, world->setup.series, RECEIPT_PREFIX, entry);
+    if (!session_batch(connection->session, intake, &message, error))
+        return false;
+    const struct batch *batch = ledger_batch(world, entry);
+    const uint32_t *slots = connection->session->slots.at;
+    int64_t time_us = intake->now_us - batch->age_us;
+    for (size_t i = 0; i < batch->count; i++)
+        intake_add_dated(intake, slots[batch->ids[i]], batch->values[i], 1, time_us);
+    intake_add_dated(intake, slots[world->setup.series], 1, 1, time_us);
+    REACH(world, DATED);
+    return true;
+}
+
 /* The receipt goes as a run of one. The rest is a run too if it is all for one series. */
 static bool take_batch(struct connection *connection, uint64_t number, size_t entry,
                        struct error *error)
@@ -156,10 +197,13 @@ void worker_on_batch(struct world *world, const struct event *event)
     if (!connection->session || event->rank->draining)
         return;
     struct error error;
-    if (!take_batch(connection, event->number, entry, &error)) {
+    int64_t age_us = ledger_batch(world, entry)->age_us;
+    set_time(event->rank, connection->worker);
+    if (!(age_us ? take_dated_batch : take_batch)(connection, event->number, entry, &error)) {
         end_if_fenced(connection, &error);
         return;
     }
+    ledger_read(world, entry, connection->worker->intake.now_us - age_us);
     event->rank->samples += ledger_batch(world, entry)->count;
     seal_soon(event->rank, connection->worker);
 }

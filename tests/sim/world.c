@@ -15,7 +15,9 @@ struct world *world_new(uint64_t seed)
                                         .stall_timeout_us = 4 * SECOND,
                                         .network_us = 10 * MS,
                                         .disk_us = 10 * MS,
+                                        .wall_skew_us = SECOND,
                                         .log_bytes = 1024,
+                                        .merge_after_us = 50 * MS,
                                         .series = 3,
                                         .batch_samples = 48,
                                         .receipts = true};

@@ -21,10 +21,13 @@ struct ledger;
 struct world_setup {
     int64_t interval_us, stall_timeout_us;
     int64_t network_us, disk_us; /* the longest delay of a message, and of a write */
+    int64_t wall_skew_us;        /* each rank's wall clock is this far ahead of the one before */
     size_t log_bytes;
+    int64_t merge_after_us;
     struct tiers history;
     int64_t expire_ms;
     unsigned series, batch_samples; /* series that all batches share; the most in one batch */
+    int64_t longest_age_us;         /* some batches are dated up to this far back; needs receipts */
     bool receipts;                  /* each batch also has a series of its own: see ledger.h */
 };
 
@@ -49,7 +52,9 @@ struct host {
     X(REFUSED_GAP) X(REFUSED_OLD_COPY) X(REFUSED_FOREIGN) X(FAILED_WRITE) X(REPLAYED) X(TRIMMED) \
     X(COMPACTED) X(COMPACTION_GIVEN_UP) X(CAUGHT_UP) X(RESUMED) X(RESUME_WAITED) X(SENT_AGAIN) \
     X(ACKED_BY_WELCOME) X(FENCED) X(IN_DOUBT) X(GOODBYE) X(DELETED) X(EXPIRED) X(SERIES_BACK) \
-    X(WINDOW) X(CLIPPED_WINDOW) X(HISTORY_RECOVERED) X(HISTORY_CHANGED) X(WALL_STEP)
+    X(WINDOW) X(CLIPPED_WINDOW) X(HISTORY_RECOVERED) X(HISTORY_CHANGED) X(WALL_STEP) \
+    X(EXACT_TIME) X(ESTIMATED_TIME) X(DATED) X(PASSED_AN_EDGE) X(LATE_BUCKET) X(TOO_OLD) \
+    X(LAST_CAME_EARLIER) X(MERGED) X(MERGE_REPLAYED)
 /* clang-format on */
 
 enum reached {
@@ -70,6 +75,8 @@ struct job {
     int size;
     enum start_flags flags;
     bool durable;
+    int64_t wall_offset_ms; /* the world's, at the launch */
+    bool wall_stepped;
 
     int recorded, checkpointed, settled; /* stores that have */
     int serving, finished;               /* ranks */

@@ -45,14 +45,16 @@ function showState(tone, word, warning) {
  * @param {Object} status
  * @returns {string}
  */
-function warningOf({stale, absent, tree, series, max_series: maxSeries}) {
+function warningOf({stale, absent, tree, series_cost: cost, max_series: maxSeries, top_names: topNames}) {
   const failing = tree.filter(node => node.disk_failing).map(node => node.name);
   const listed = names => `${names.slice(0, NAMED_ABSENT).join(', ')}${names.length > NAMED_ABSENT ? ' and more' : ''}`;
   return [
     stale && 'Rounds have stopped arriving, so these figures are stale.',
     absent.length > 0 && `${counted(absent.length, 'node')} absent: ${listed(absent)}.`,
     failing.length > 0 && `The disk is failing on ${listed(failing)}.`,
-    series >= maxSeries && `The cluster is at its limit of ${figure(maxSeries)} series, and refuses new ones.`,
+    cost >= maxSeries && `The cluster is at its limit of ${figure(maxSeries)} series, and refuses new ones.`,
+    cost < maxSeries && topNames.length > 0 &&
+      `The cluster is near its limit of ${figure(maxSeries)} series, and refuses new ones for names that hold many.`,
   ].filter(Boolean).join(' ');
 }
 

@@ -1,3 +1,3 @@
-foreach(module cow delta index intake order packed plan replica session)
+foreach(module backlog clock cow delta index intake order packed plan quota replica session)
   add_unit_test(${module}_test core)
 endforeach()

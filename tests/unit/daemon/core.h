@@ -24,10 +24,14 @@ static inline struct key *numbered_key(uint32_t number)
 }
 
 /* A Part with one sample, under `key` or, if that is NULL, under `id`. */
-static inline struct piece *sample_piece(const char *key, uint32_t id, double value)
+static inline struct piece *sample_piece(const char *key, uint32_t id, double value,
+                                         int64_t time_ms)
 {
     struct moments moments = moments_of_sample(value, 1);
+    moments.last_us = (double)time_ms * 1000;
     Piece__Part part = PIECE__PART__INIT;
+    part.from_ms = time_ms;
+    part.to_ms = time_ms + 1;
     part.n_ids = !key;
     part.ids = &id;
     part.keys = (ProtobufCBinaryData){key ? strlen(key) + 1 : 0, (uint8_t *)key};
@@ -36,9 +40,10 @@ static inline struct piece *sample_piece(const char *key, uint32_t id, double va
     return piece_pack(PIECE_PART, &part);
 }
 
+/* At the time of the replica's epoch. */
 static inline void apply_sample(struct replica *replica, const char *key, uint32_t id, double value)
 {
-    struct piece *piece = sample_piece(key, id, value);
+    struct piece *piece = sample_piece(key, id, value, replica->working.clock_ms);
     replica_apply(replica, piece);
     piece_release(piece);
 }

@@ -3,7 +3,7 @@
 
 static void add(struct delta *delta, const struct replica *replica, const char *key, double value)
 {
-    struct piece *piece = sample_piece(key, 0, value);
+    struct piece *piece = sample_piece(key, 0, value, 0);
     Piece__Part *part = piece_unpack(piece);
     delta_add(delta, part, &replica->index);
     message_free(part);

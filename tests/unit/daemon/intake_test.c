@@ -166,7 +166,7 @@ struct lone_node {
     struct replica replica;
     struct snapshot *snapshot;
     struct intake intake;
-    struct delta delta;
+    struct backlog backlog;
 };
 
 static void publish(struct lone_node *node, uint64_t sequence)
@@ -181,8 +181,8 @@ static void publish(struct lone_node *node, uint64_t sequence)
 static void apply_seal(struct lone_node *node, struct seal *seal)
 {
     struct pieces parts = {0};
-    changes_move(&seal->changes, &node->delta, &node->replica);
-    delta_encode(&node->delta, &parts);
+    changes_move(&seal->changes, &node->backlog, &node->replica);
+    backlog_encode(&node->backlog, &parts);
     for (size_t i = 0; i < parts.count; i++)
         replica_apply(&node->replica, parts.at[i]);
     pieces_release(&parts);
@@ -199,7 +199,7 @@ static double sum_of(const struct lone_node *node, const char *key)
 static void lone_node_free(struct lone_node *node)
 {
     intake_free(&node->intake);
-    delta_free(&node->delta);
+    backlog_free(&node->backlog);
     snapshot_release(node->snapshot);
     replica_free(&node->replica);
 }
@@ -220,8 +220,7 @@ TEST(a_known_series_goes_by_id_and_is_journalled_by_key)
     add_once(&node, "known", 4);
     struct seal *seal = intake_seal(&node.intake);
     assert_int_equal(chunks_count_ids(&seal->changes.by_id), 1);
-    struct piece *piece =
-        changes_pack(&(struct changes_cursor){.changes = &seal->changes}, SIZE_MAX);
+    struct piece *piece = changes_pack(&(struct changes_cursor){.changes = &seal->changes});
     Piece__Part *part = piece_unpack(piece);
     assert_int_equal(part->n_ids, 0);
     assert_int_equal(part->keys.len, sizeof "known\0new");

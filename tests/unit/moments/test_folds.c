@@ -37,11 +37,11 @@ static bool scalar_f64(const double *values, size_t count, struct moments *into)
 {
     struct scalar_fold fold = {0};
     for (size_t i = 0; i < count; i++) {
-        if (fold.steps == FOLD_MAX_STEPS)
-            scalar_fold_finish(&fold, into);
-        (fold.steps ? scalar_fold_step : scalar_fold_start)(&fold, values[i]);
+        if (scalar_fold_steps(&fold) == FOLD_MAX_STEPS)
+            scalar_fold_finish(&fold, 0, into);
+        (scalar_fold_steps(&fold) ? scalar_fold_step : scalar_fold_start)(&fold, values[i], 0);
     }
-    scalar_fold_finish(&fold, into);
+    scalar_fold_finish(&fold, 0, into);
     return true;
 }
 

@@ -46,12 +46,30 @@ TEST(finishing_a_scalar_fold_empties_it_and_keeps_the_spare)
 {
     struct scalar_fold fold = {.spare = 42};
     struct moments into = MOMENTS_EMPTY;
-    scalar_fold_start(&fold, 1);
-    scalar_fold_step(&fold, 3);
-    scalar_fold_finish(&fold, &into);
-    scalar_fold_finish(&fold, &into);
+    scalar_fold_start(&fold, 1, 5);
+    scalar_fold_step(&fold, 3, FOLD_MAX_TICK);
+    scalar_fold_finish(&fold, 1000, &into);
+    scalar_fold_finish(&fold, 0, &into);
     assert_double_is(into.count.hi, 2);
+    assert_double_is(into.last_us, 1000 + FOLD_MAX_TICK);
     assert_int_equal(fold.spare, 42);
+}
+
+TEST(last_is_the_later_sample_in_either_order_of_merging)
+{
+    struct moments early = moments_of_sample(1, 1), late = moments_of_sample(2, 1);
+    struct moments summary = moments_of_summary(3, 9, 0, 9, 9);
+    early.last_us = -20;
+    late.last_us = -19;
+    const struct moments *orders[][3] = {
+        {&early, &late, &summary}, {&late, &summary, &early}, {&summary, &late, &early}};
+    for (size_t i = 0; i < 3; i++) {
+        struct moments into = MOMENTS_EMPTY;
+        for (size_t at = 0; at < 3; at++)
+            moments_combine(&into, orders[i][at]);
+        assert_double_is(into.last, 2);
+        assert_double_is(into.last_us, -19);
+    }
 }
 
 TEST(folds_are_chosen_by_name)
@@ -97,6 +115,7 @@ int main(void)
         cmocka_unit_test(what_a_summary_lacks_stays_as_it_was),
         cmocka_unit_test(a_tiny_weight_beside_a_huge_one_still_counts),
         cmocka_unit_test(finishing_a_scalar_fold_empties_it_and_keeps_the_spare),
+        cmocka_unit_test(last_is_the_later_sample_in_either_order_of_merging),
         cmocka_unit_test(folds_are_chosen_by_name),
         cmocka_unit_test(the_self_check_catches_a_faulty_fold),
     };

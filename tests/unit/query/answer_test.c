@@ -25,7 +25,7 @@ static void set_clock(int64_t clock_ms)
 static int set_up(void **state)
 {
     (void)state;
-    replica = (struct replica){.working.history.tiers = {1, {10}, {1000}}};
+    replica = (struct replica){.working.history.grid.tiers = {1, {10}, {1000}}};
     set_clock(0);
     return 0;
 }
@@ -175,7 +175,7 @@ TEST(a_window_leaves_out_idle_series_and_a_groups_timeline_adds_up)
     assert_double_is(merged->buckets[0]->mean, 2);
     assert_double_is(merged->buckets[1]->m2, 8);
 
-    replica.working.history.tiers.count = 0;
+    replica.working.history.grid.tiers.count = 0;
     assert_false(ask(query));
     assert_contains(result.error.text, "--history off");
 }

@@ -14,6 +14,7 @@ struct sample {
 struct model {
     uint64_t seed;
     int64_t clock_ms, whole_since_ms; /* since then the history has had its present shape */
+    int64_t origin_ms;                /* the wall clock's time at 0 */
     VEC(struct sample) samples[SERIES];
 
     /* The second gets no heartbeats, as a log holds none. */
@@ -47,19 +48,24 @@ static void begin_epoch(struct model *model, int64_t clock_ms, bool logged)
 {
     Piece__Epoch epoch = PIECE__EPOCH__INIT;
     epoch.clock_ms = model->clock_ms = clock_ms;
-    epoch.unix_ms = UNIX_MS + clock_ms;
+    epoch.unix_ms = model->origin_ms + clock_ms;
     if (logged)
         log_piece(model, piece_pack(PIECE_EPOCH, &epoch));
     else
         replica_begin_epoch(&model->live, &epoch);
 }
 
-static void push(struct model *model, unsigned series, int64_t value)
+static void push_dated(struct model *model, unsigned series, int64_t value, int64_t time_ms)
 {
     const char key[] = {(char)('a' + series), '\0'};
     uint32_t id = id_of(&model->live, series);
-    log_piece(model, sample_piece(id == NO_ID ? key : NULL, id, (double)value));
-    vec_push(&model->samples[series], (struct sample){model->clock_ms, value});
+    log_piece(model, sample_piece(id == NO_ID ? key : NULL, id, (double)value, time_ms));
+    vec_push(&model->samples[series], (struct sample){time_ms, value});
+}
+
+static void push(struct model *model, unsigned series, int64_t value)
+{
+    push_dated(model, series, value, model->clock_ms);
 }
 
 static void delete_series(struct model *model, unsigned series)
@@ -84,11 +90,11 @@ static uint64_t digest_of(const struct snapshot *snapshot)
 {
     const struct history *history = &snapshot->history;
     uint64_t digest = (uint64_t)history->from_ms;
-    for (uint32_t bucket = 0; bucket < history_bucket_count(history); bucket++) {
-        struct time_span span = history_span(history, bucket);
+    for (uint32_t bucket = 0; bucket < history->bucket_count; bucket++) {
+        struct time_span span = history->buckets[bucket].span;
         digest = XXH3_64bits_withSeed(&span, sizeof span, digest);
         for (uint32_t id = 0; id < SERIES; id++) {
-            struct moments found = history_read(history, bucket, id);
+            struct moments found = bucket_read(&history->buckets[bucket], id);
             digest = XXH3_64bits_withSeed(&found, sizeof found, digest);
         }
     }
@@ -107,12 +113,13 @@ static void start(struct model *model, const char *spec)
 {
     let_go(model);
     struct tiers tiers = tiers_of(spec);
-    if (memcmp(tiers.buckets, model->live.working.history.tiers.buckets, sizeof tiers.buckets) != 0)
+    if (memcmp(tiers.buckets, model->live.working.history.grid.tiers.buckets,
+               sizeof tiers.buckets) != 0)
         model->whole_since_ms = model->clock_ms + 1;
     struct replica *replicas[] = {&model->live, &model->quiet};
     for (size_t i = 0; i < LENGTH(replicas); i++) {
         replica_free(replicas[i]);
-        *replicas[i] = (struct replica){.working.history.tiers = tiers};
+        *replicas[i] = (struct replica){.working.history.grid.tiers = tiers};
         for (size_t at = 0; at < model->disk.count; at++)
             replica_apply(replicas[i], model->disk.at[at]);
     }
@@ -173,17 +180,22 @@ static void check_series(const struct model *model, const struct window *window,
                                                  .m2 = got->m2,
                                                  .min = got->min,
                                                  .max = got->max});
+    struct sample newest = {.clock_ms = INT64_MIN};
+    for (size_t i = 0; i < model->samples[series].count; i++)
+        if (model->samples[series].at[i].clock_ms >= newest.clock_ms)
+            newest = model->samples[series].at[i];
+    assert_double_is(snapshot_series(window->snapshot, id)->total.last, (double)newest.value);
     if (left > 0)
-        assert_double_is(got->last,
-                         (double)model->samples[series].at[model->samples[series].count - 1].value);
+        assert_double_is(got->last, (double)newest.value);
     int64_t after_ms = window->from_ms;
     for (size_t i = 0; i < got->n_buckets; i++) {
-        int64_t from_ms = got->buckets[i]->from_unix_ms - UNIX_MS;
-        int64_t to_ms = got->buckets[i]->to_unix_ms - UNIX_MS;
+        int64_t from_ms = got->buckets[i]->from_unix_ms - model->origin_ms;
+        int64_t to_ms = got->buckets[i]->to_unix_ms - model->origin_ms;
         assert_true(after_ms <= from_ms && from_ms <= to_ms && to_ms <= model->clock_ms);
-        /* The open bucket ends with the epoch, and includes it. */
-        bool is_open = i + 1 == got->n_buckets &&
-                       history_read(&window->snapshot->history, window->end - 1, id).count.hi > 0;
+        /* The newest bucket may end with the epoch, and then includes it. */
+        const struct bucket *last = &window->snapshot->history.buckets[window->end - 1];
+        bool is_open = i + 1 == got->n_buckets && last->span.to_ms > model->clock_ms &&
+                       bucket_read(last, id).count.hi > 0;
         left -= check_span(model, series, from_ms, to_ms - !is_open, got->buckets[i]);
         after_ms = to_ms;
     }
@@ -197,7 +209,8 @@ static void check_window(const struct model *model, int64_t length_ms)
     struct window window = window_open(snapshot, length_ms);
     int64_t asked_ms = model->clock_ms - length_ms;
     assert_int_equal(window.clipped, window.from_ms > asked_ms);
-    if (length_ms <= tiers_reach_ms(&snapshot->history.tiers) && asked_ms >= model->whole_since_ms)
+    if (length_ms <= tiers_reach_ms(&snapshot->history.grid.tiers) &&
+        asked_ms >= model->whole_since_ms)
         assert_false(window.clipped);
     for (unsigned series = 0; series < SERIES; series++)
         check_series(model, &window, series);
@@ -214,11 +227,15 @@ static void run_epoch(struct model *model)
     uint32_t gap_ms =
         pick(model, 200) ? longest_gaps_ms[pick(model, LENGTH(longest_gaps_ms))] : 3000;
     bool logged = pick(model, 2);
+    if (logged && pick(model, 50) == 0)
+        model->origin_ms += pick(model, 1000);
     begin_epoch(model, model->clock_ms + pick(model, gap_ms), logged);
     if (!logged)
         return;
     for (uint32_t left = pick(model, 4); left > 0; left--)
-        push(model, pick(model, SERIES), 1 + pick(model, 1000));
+        push_dated(model, pick(model, SERIES), 1 + pick(model, 1000),
+                   model->clock_ms -
+                       (pick(model, 2) ? 0 : pick(model, pick(model, 2) ? 20 : 1500)));
     if (pick(model, 20) == 0)
         delete_series(model, pick(model, SERIES));
     assert_int_equal(digest_of(&model->live.working), digest_of(&model->quiet.working));
@@ -229,13 +246,13 @@ TEST(a_window_holds_exactly_the_samples_of_its_stated_span)
     static const char *const specs[] = {"3x10ms,4x30ms,5x120ms", "2x7ms", "1x500ms",
                                         "4x1ms,1x50ms,2x50ms", "off"};
     for (uint64_t seed = 1; seed <= 100; seed++) {
-        struct model model = {.seed = seed};
+        struct model model = {.seed = seed, .origin_ms = UNIX_MS + (int64_t)seed};
         const char *spec = specs[seed % LENGTH(specs)];
         start(&model, spec);
         begin_epoch(&model, 0, true);
         for (int epoch = 0; epoch < 600; epoch++) {
             run_epoch(&model);
-            if (model.live.working.history.tiers.count > 0)
+            if (model.live.working.history.grid.tiers.count > 0)
                 check_window(&model, 1 + pick(&model, pick(&model, 2) ? 50 : 1200));
             snapshot_release(replica_publish(&model.live));
             replica_collect(&model.live);
@@ -260,7 +277,7 @@ TEST(a_window_is_no_longer_than_its_oldest_bucket_makes_it)
     for (int64_t clock_ms = 0; clock_ms < 3 * 3600000; clock_ms += 7000) {
         begin_epoch(&model, clock_ms, true);
         push(&model, 0, 1);
-        assert_in_range(history_bucket_count(&model.live.working.history), 1, 6 + 10 + 12 + 1);
+        assert_in_range(model.live.working.history.bucket_count, 1, 6 + 10 + 12 + 1);
         static const int64_t lengths_ms[][2] = {{60000, 10000}, {600000, 60000}, {3600000, 300000}};
         for (size_t i = 0; i < LENGTH(lengths_ms) && clock_ms > 3600000; i++)
             assert_in_range(clock_ms - window_open(&model.live.working, lengths_ms[i][0]).from_ms,
@@ -268,6 +285,38 @@ TEST(a_window_is_no_longer_than_its_oldest_bucket_makes_it)
     }
     assert_true(window_open(&model.live.working, 2 * INT64_C(3600000)).clipped);
     check_window(&model, INT64_MAX);
+    model_free(&model);
+}
+
+TEST(buckets_begin_on_multiples_of_their_width_in_utc)
+{
+    struct model model = {.origin_ms = UNIX_MS + 123456};
+    start(&model, "6x10s,10x1m,12x5m");
+    for (int64_t clock_ms = 0; clock_ms < 2 * 3600000; clock_ms += 7000) {
+        begin_epoch(&model, clock_ms, true);
+        push(&model, 0, 1);
+    }
+    const struct history *history = &model.live.working.history;
+    for (uint32_t i = 0; i < history->bucket_count; i++) {
+        int64_t width_ms = i < 12 ? 300000 : i < 22 ? 60000 : 10000;
+        assert_int_equal((model.origin_ms + history->buckets[i].span.from_ms) % width_ms, 0);
+    }
+    assert_int_equal(history->bucket_count, 6 + 10 + 12 + 1);
+    model_free(&model);
+}
+
+TEST(a_part_across_the_start_of_the_history_moves_that_start)
+{
+    struct model model = {0};
+    start(&model, "5x1s");
+    begin_epoch(&model, 0, true);
+    begin_epoch(&model, 10000, true);
+    push_dated(&model, 0, 1, 6500);
+    push_dated(&model, 0, 2, 8500);
+    struct history *history = &model.live.working.history;
+    assert_null(history_open(&model.live.cow, history, (struct time_span){4900, 6100}));
+    assert_int_equal(window_open(&model.live.working, 5000).from_ms, 7000);
+    assert_int_equal(history->bucket_count, 1);
     model_free(&model);
 }
 
@@ -305,19 +354,20 @@ TEST(a_bucket_of_many_pieces_is_read_back_and_shrinks_with_its_series)
     begin_epoch(&model, 2000, true);
     checkpoint(&model);
     start(&model, "5x1s");
+    begin_epoch(&model, 2001, true);
 
     const struct history *history = &model.live.working.history;
-    assert_int_equal(history->closed_count, 2);
-    assert_int_equal(history->closed[1].stored_count, 1);
+    assert_int_equal(history->bucket_count, 2);
+    assert_int_equal(history->buckets[1].stored_count, 1);
     for (uint32_t id = 0; id < COUNT; id++)
-        assert_double_is(history_read(history, 0, id).last, id);
+        assert_double_is(bucket_read(&history->buckets[0], id).last, id);
     Piece__Removed removed = PIECE__REMOVED__INIT;
     removed.n_ids = COUNT - 2;
     removed.ids = ids;
     log_piece(&model, piece_pack(PIECE_REMOVED, &removed));
-    assert_int_equal(history->closed[0].stored_count, 2);
-    assert_double_is(history_read(history, 0, COUNT - 3).count.hi, 0);
-    assert_double_is(history_read(history, 0, COUNT - 2).last, COUNT - 2);
+    assert_int_equal(history->buckets[0].stored_count, 2);
+    assert_double_is(bucket_read(&history->buckets[0], COUNT - 3).count.hi, 0);
+    assert_double_is(bucket_read(&history->buckets[0], COUNT - 2).last, COUNT - 2);
     model_free(&model);
 }
 
@@ -362,6 +412,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_window_holds_exactly_the_samples_of_its_stated_span),
         cmocka_unit_test(a_window_is_no_longer_than_its_oldest_bucket_makes_it),
+        cmocka_unit_test(buckets_begin_on_multiples_of_their_width_in_utc),
+        cmocka_unit_test(a_part_across_the_start_of_the_history_moves_that_start),
         cmocka_unit_test(a_finer_history_takes_effect_at_the_restart),
         cmocka_unit_test(a_bucket_of_many_pieces_is_read_back_and_shrinks_with_its_series),
         cmocka_unit_test(tiers_are_read_as_people_write_them),

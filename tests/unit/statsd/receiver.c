@@ -6,7 +6,7 @@
 
 static void lend_gauges(struct statsd *statsd)
 {
-    statsd_add_gauges(statsd, &((struct receiver *)statsd)->gauges);
+    statsd_add_gauges(statsd, ((struct receiver *)statsd)->shared_gauges);
 }
 
 static void refused(struct statsd *statsd, struct text line, const struct error *error)
@@ -52,7 +52,7 @@ struct receiver *receiver_new(size_t max_series)
     receiver->snapshot.max_series = max_series;
     receiver->intake.snapshot = &receiver->snapshot;
     statsd_init(&receiver->statsd, &receiver->intake, *receiver_scanners(), &hooks);
-    statsd_gauges_init(&receiver->gauges);
+    statsd_gauges_init(receiver->shared_gauges = &receiver->gauges);
     return receiver;
 }
 

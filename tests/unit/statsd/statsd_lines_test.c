@@ -143,10 +143,124 @@ TEST(the_pair_is_found_however_many_gauges_came_before_it)
     vec_free(&text);
 }
 
+#define TAGGED_GAUGE "g{a=b,metric_type=gauge}"
+
+TEST(a_minus_from_datadog_is_a_value)
+{
+    expect("g:-5|g|#a:b\ng:-5|g|#a:b\ng:-5|g|#a:b\n", TAGGED_GAUGE, 3, -15, -5);
+    expect("g:7|g|#a:b\ng:-5|g|#a:b\ng:-5|g|#a:b\n", TAGGED_GAUGE, 3, -3, -5);
+    expect("g:7|g\ng:-5|g|c:f1ce\ng:-4|g|e:it\ng:-3|g|card:low\ng:-2|g|T9\n", GAUGE, 5, -7, -2);
+    expect("g:-5|g\ng:-6|g\ng:-5|g\n", GAUGE, 3, -16, -5);
+}
+
+TEST(a_minus_changes_a_gauge_that_has_shown_itself_relative)
+{
+    expect("g:+9|g|#a:b\ng:-5|g|#a:b\ng:7|g|#a:b\ng:-1|g|#a:b\n", TAGGED_GAUGE, 4, 26, 6);
+    expect("g:0|g|#a:b\ng:-5|g|#a:b\ng:-1|g|#a:b\n", TAGGED_GAUGE, 2, -11, -6);
+    expect("g:-5|g\ng:+1|g\ng:-1|g\n", GAUGE, 3, -14, -5);
+    expect("g,a=b:7|g\ng,a=b:-5|g|@1|new\n", TAGGED_GAUGE, 2, 9, 2);
+}
+
+TEST(with_delta_every_sign_is_a_change)
+{
+    struct receiver *receiver = receiver_new(ROOMY);
+    receiver->statsd.gauge_signs = GAUGE_SIGNS_DELTA;
+    receiver_read(receiver, text_of("g:-5|g|#a:b\ng:-5|g|#a:b\n"));
+    receiver_seal(receiver);
+    assert_series(receiver, TAGGED_GAUGE, 2, -15, -10);
+    receiver_free(receiver);
+}
+
+/* Only what has changed is saved again, and the newer piece wins. */
+TEST(saved_readings_go_on_with_what_their_signs_have_shown)
+{
+    struct receiver *before = take("g:+30|g|#a:b\ng:-2|g\nh:1|g\n"), *after = receiver_new(ROOMY);
+    struct pieces saved = {0};
+    statsd_gauges_save(&before->gauges, false, &saved);
+    receiver_read(before, text_of("h:8|g\n"));
+    statsd_gauges_save(&before->gauges, false, &saved);
+    statsd_gauges_save(&before->gauges, false, &saved);
+    assert_int_equal(saved.count, 2);
+    assert_true(saved.at[1]->size < saved.at[0]->size / 2);
+    for (size_t i = 0; i < saved.count; i++)
+        statsd_gauges_restore(&after->gauges, saved.at[i]);
+    pieces_release(&saved);
+
+    receiver_read(after, text_of("g:-1|g|#a:b\ng:-1|g\nh:-1|g\n"));
+    receiver_seal(after);
+    assert_series(after, TAGGED_GAUGE, 1, 29, 29);
+    assert_series(after, GAUGE, 1, -1, -1);
+    assert_series(after, "h{metric_type=gauge}", 1, 7, 7);
+    receiver_free(before);
+    receiver_free(after);
+}
+
+/* The second worker's read has the earlier time, and gets the lock later. */
+TEST(the_last_of_a_gauge_is_its_reading_whichever_worker_set_it)
+{
+    struct receiver *first = receiver_new(ROOMY), *second = receiver_new(ROOMY);
+    second->shared_gauges = &first->gauges;
+    intake_set_time(&first->intake, 500);
+    intake_set_time(&second->intake, 400);
+    receiver_read(first, text_of("g:+1|g\n"));
+    receiver_read(second, text_of("g:-1|g\n"));
+    receiver_seal(first);
+    receiver_seal(second);
+    struct moments merged = *series_of(second, GAUGE);
+    moments_combine(&merged, series_of(first, GAUGE));
+    assert_double_is(merged.last, 0);
+    receiver_free(first);
+    receiver_free(second);
+}
+
+/* The moments of the seal's one series from before its own span. */
+static struct moments earlier_moments(const struct receiver *receiver)
+{
+    assert_int_equal(receiver->seal->changes.earlier.count, 1);
+    Piece__Part *part = piece_unpack(receiver->seal->changes.earlier.at[0]);
+    assert_int_equal(part_series_count(part), 1);
+    struct moments moments = *moments_column(part->moments);
+    message_free(part);
+    return moments;
+}
+
+TEST(a_timestamp_dates_its_line_and_none_is_later_than_the_read)
+{
+    struct receiver *receiver = receiver_new(ROOMY);
+    receiver->snapshot.history.grid.origin_unix_ms = 1000000;
+    intake_set_time(&receiver->intake, 100000000);
+    receiver_read(receiver, text_of("t:1:2|ms|T1050.5\nt:4|ms|T1040\nt:8|ms|T1160\n"
+                                    "t:16:32|ms|T1161\nt:64|ms|T1100000\nt:128|ms|Type\n"));
+    receiver_seal(receiver);
+    assert_series(receiver, "t", 5, 248, 128);
+    assert_double_is(series_of(receiver, "t")->last_us, 100000000);
+    assert_int_equal(receiver->intake.counts.future_timestamps, 3);
+    assert_double_is(earlier_moments(receiver).sum.hi, 7);
+    assert_double_is(earlier_moments(receiver).last, 2);
+    assert_double_is(earlier_moments(receiver).last_us, 50500000);
+    receiver_free(receiver);
+
+    expect_refusal("t:1|ms|T", REASON(MALFORMED_LINE), "seconds since 1970");
+    expect_refusal("t:1|ms|T-5", REASON(MALFORMED_LINE), "seconds since 1970");
+    expect_refusal("t:1|ms|T2026-12-29", REASON(MALFORMED_LINE), "seconds since 1970");
+    expect_refusal("t:1|ms|T1|T2", REASON(MALFORMED_LINE), "two different timestamps");
+}
+
+TEST(an_older_gauge_line_is_a_sample_and_leaves_the_reading)
+{
+    struct receiver *receiver = receiver_new(ROOMY);
+    intake_set_time(&receiver->intake, 100000000);
+    receiver_read(receiver, text_of("g:30|g\ng:7|g|T50\ng:+1|g|T60\n"));
+    receiver_seal(receiver);
+    assert_series(receiver, GAUGE, 2, 61, 31);
+    assert_double_is(earlier_moments(receiver).sum.hi, 7);
+    receiver_free(receiver);
+}
+
 TEST(absolute_gauges_take_a_sign_as_part_of_the_value)
 {
     struct receiver *receiver = receiver_new(ROOMY);
-    receiver->statsd.absolute_gauges = true;
+    receiver->statsd.gauge_signs = GAUGE_SIGNS_ABSOLUTE;
     receiver_read(receiver, text_of("g:7|g\ng:+1|g\ng:0|g\ng:-5|g\n"));
     receiver_seal(receiver);
     assert_series(receiver, GAUGE, 4, 3, -5);
@@ -291,6 +405,13 @@ int main(void)
         cmocka_unit_test(zero_and_then_a_decrease_set_a_negative_gauge),
         cmocka_unit_test(across_two_reads_the_zero_counts_too),
         cmocka_unit_test(the_pair_is_found_however_many_gauges_came_before_it),
+        cmocka_unit_test(a_minus_from_datadog_is_a_value),
+        cmocka_unit_test(a_minus_changes_a_gauge_that_has_shown_itself_relative),
+        cmocka_unit_test(with_delta_every_sign_is_a_change),
+        cmocka_unit_test(saved_readings_go_on_with_what_their_signs_have_shown),
+        cmocka_unit_test(the_last_of_a_gauge_is_its_reading_whichever_worker_set_it),
+        cmocka_unit_test(a_timestamp_dates_its_line_and_none_is_later_than_the_read),
+        cmocka_unit_test(an_older_gauge_line_is_a_sample_and_leaves_the_reading),
         cmocka_unit_test(absolute_gauges_take_a_sign_as_part_of_the_value),
         cmocka_unit_test(a_change_past_the_limit_leaves_the_reading),
         cmocka_unit_test(packed_values_share_their_rate_and_tags),

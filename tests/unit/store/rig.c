@@ -192,6 +192,7 @@ struct store_status rig_status(void)
 struct seal *rig_seal(size_t series, double value, uint64_t stream, uint64_t batch)
 {
     struct seal *seal = must_zalloc(sizeof *seal);
+    seal->changes.span = span_of_us(0);
     for (size_t i = 0; i < series; i++) {
         char key[32];
         snprintf(key, sizeof key, "s%zu", i);
@@ -269,15 +270,15 @@ static void apply(struct piece *piece)
 struct snapshot *rig_snapshot(uint64_t epoch, size_t series)
 {
     struct seal *seal = rig_seal(series, (double)epoch, 0, 0);
-    struct delta delta = {0};
+    struct backlog backlog = {0};
     struct pieces parts = {0};
-    changes_move(&seal->changes, &delta, &rig.source);
-    delta_encode(&delta, &parts);
+    changes_move(&seal->changes, &backlog, &rig.source);
+    backlog_encode(&backlog, &parts);
     for (size_t i = 0; i < parts.count; i++)
         apply(parts.at[i]);
     apply(rig_piece(PIECE_ROSTER, "first roster"));
     vec_free(&parts);
-    delta_free(&delta);
+    backlog_free(&backlog);
     seal_free(seal);
     rig.source.working.epoch = epoch;
     return replica_publish(&rig.source);

@@ -1,4 +1,4 @@
-#include "daemon/replica/tiers.h"
+#include "daemon/series/tiers.h"
 
 #include <ctype.h>
 #include <strings.h>

@@ -1,0 +1,35 @@
+/* The readings of a node's StatsD gauges, on a shelf of its own store. Each commit of samples adds
+ * those that have changed, so a reading is never behind the samples on disk. Once the shelf has
+ * doubled, a commit replaces it with all of them. The store's thread asks for them as it commits,
+ * which keeps them in order however many workers set them. */
+#pragma once
+
+#include "daemon/store/shelf.h"
+
+struct readings_hooks {
+    void *context;
+    /* Takes over each stored piece, the oldest first. */
+    void (*restore)(void *context, uint64_t number, struct piece *piece);
+    /* Appends the readings that have changed since the last call, or all of them. */
+    void (*save)(void *context, bool all, struct pieces *out);
+};
+
+/* All zero keeps none. */
+struct readings {
+    struct readings_hooks hooks;
+    uint64_t last;             /* the number of the newest record */
+    size_t bytes, whole_bytes; /* on the shelf: now, and when it was last replaced */
+
+    /* For the commit under way. They stay until one succeeds. */
+    struct pieces taken;
+    size_t seal_count, taken_bytes;
+    bool replaces;
+};
+
+void readings_open(struct readings *readings, struct db *db, struct readings_hooks hooks);
+
+/* In the transaction of `seal_count` seals; and once that is committed. */
+void readings_write(struct readings *readings, struct db *db, size_t seal_count);
+void readings_committed(struct readings *readings);
+
+void readings_free(struct readings *readings);

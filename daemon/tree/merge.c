@@ -1,0 +1,50 @@
+/* Bounds the journal while rounds are stuck. Each commit journals its series anew, but the node's
+ * backlog holds the same samples merged and coarsened, so it can take their deltas' place.
+ *
+ * Only deltas that were never sent are merged. A watermark can name any delta that was, even in a
+ * log that no node of this job has seen, and a replay could not part a merged delta there. */
+#include "daemon/tree/state.h"
+
+/* A longer --interval is treated as a round that is stuck. */
+#define LONGEST_INTERVAL_US 1500000
+
+static void pack_by_key(const struct delta *delta, const struct snapshot *state, struct pieces *out)
+{
+    struct changes changes = {.span = delta->span};
+    for (size_t i = 0; i < delta->keys.count; i++)
+        *changes_add_key(&changes, key_view(delta->keys.at[i])) =
+            *chunks_moments(&delta->by_key, i);
+    for (const struct chunk *chunk = delta->by_id.at;
+         chunk && chunk < delta->by_id.at + delta->by_id.count; chunk++)
+        for (size_t i = 0; i < chunk->ids.count; i++)
+            *changes_add_key(&changes, key_view(snapshot_series(state, chunk->ids.at[i])->key)) =
+                chunk->moments.at[i];
+    struct changes_cursor cursor = {.changes = &changes};
+    for (struct piece *part; (part = changes_pack(&cursor));)
+        vec_push(out, part);
+    changes_free(&changes);
+}
+
+void merge_journal_if_due(struct node *node)
+{
+    const struct journal *journal = &node->journals.at[0];
+    int64_t interval_us = int64_min(node->settings.interval_ms * 1000, LONGEST_INTERVAL_US);
+    if (!journal->durable || !node_is_serving(node) ||
+        node->now.us < node->round.taken_us + interval_us + node->setup.merge_after_us)
+        return;
+    size_t count = 0;
+    for (size_t i = 0; i < node->pending.deltas.count; i++)
+        count += delta_count(&node->pending.deltas.at[i]);
+    /* So a merge writes no more than the commits since the last one did. */
+    if (node->journaled <= 2 * count + node->setup.merge_savings)
+        return;
+    node->journaled = count;
+
+    Piece__Merged head = PIECE__MERGED__INIT;
+    head.after = journal->contributed;
+    struct work work = {WORK_MERGE, .number = journal->merged};
+    vec_push(&work.pieces, piece_pack(PIECE_MERGED, &head));
+    for (size_t i = 0; i < node->pending.deltas.count; i++)
+        pack_by_key(&node->pending.deltas.at[i], &node->replica.working, &work.pieces);
+    node_emit(node, work);
+}

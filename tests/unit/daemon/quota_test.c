@@ -1,0 +1,173 @@
+/* Workers that admit series under one cap, with rounds between. */
+#include "daemon/ingest/quota.h"
+
+#include "proto/key.h"
+#include "tests/unit/daemon/core.h"
+
+#define CAP 10000
+#define NODES 4
+
+static struct replica replica;
+static struct quota quotas[NODES];
+static struct error error;
+static unsigned serial;
+
+static void start(uint32_t nodes)
+{
+    replica = (struct replica){.working = {.max_series = CAP, .nodes_reporting = nodes}};
+    memset(quotas, 0, sizeof quotas);
+}
+
+static void free_key(void *context, const struct key *key)
+{
+    (void)context;
+    free((void *)key);
+}
+
+static void run_round(void)
+{
+    for (struct quota *quota = quotas; quota < quotas + NODES; quota++)
+        for (size_t i = 0; i < quota->unconfirmed.count; i++)
+            apply_sample(&replica, quota->unconfirmed.at[i].key->data, 0, 1);
+    for (struct quota *quota = quotas; quota < quotas + NODES; quota++)
+        quota_confirm(quota, &replica.working, 1, free_key, NULL);
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    run_round();
+    for (size_t i = 0; i < NODES; i++)
+        quota_free(&quotas[i]);
+    replica_free(&replica);
+    return 0;
+}
+
+/* Each key is `prefix` and a number of its own, of that many digits. Returns how many got in. */
+static size_t offer_padded(size_t node, const char *prefix, size_t count, int digits)
+{
+    size_t admitted = 0;
+    for (size_t i = 0; i < count; i++) {
+        char text[KEY_MAX_BYTES + 1];
+        snprintf(text, sizeof text, "%s%0*u", prefix, digits, serial++);
+        struct key *key = key_place(must_alloc(key_bytes(text_of(text))), text_of(text), 0);
+        if (quota_admit(&quotas[node], &replica.working, (struct admission){key, 0}, &error))
+            admitted++;
+        else
+            free(key);
+    }
+    return admitted;
+}
+
+static size_t offer(size_t node, const char *prefix, size_t count)
+{
+    return offer_padded(node, prefix, count, 1);
+}
+
+#define TAGGED(name) name "\1id\2"
+
+TEST(a_name_with_an_id_in_a_tag_leaves_the_last_tenth)
+{
+    for (int rounds = 0; rounds < 2; rounds++) {
+        start(1);
+        size_t admitted = offer(0, TAGGED("flood"), CAP / 2);
+        if (rounds)
+            run_round();
+        assert_int_equal(admitted + offer(0, TAGGED("flood"), CAP), CAP * 9 / 10);
+        assert_contains(error.text, "kept for names that hold few");
+        assert_int_equal(offer(0, TAGGED("floo"), 100), 100);
+        assert_int_equal(offer(0, TAGGED("flood.x"), 100), 100);
+        tear_down(NULL);
+    }
+    start(1);
+}
+
+TEST(further_floods_each_leave_most_of_what_is_left)
+{
+    start(1);
+    offer(0, TAGGED("flood"), CAP);
+    assert_int_equal(offer(0, TAGGED("second"), CAP), 333);
+    run_round();
+    assert_int_equal(offer(0, TAGGED("second"), CAP), 0);
+    assert_int_equal(offer(0, TAGGED("third"), CAP), 222);
+    assert_int_equal(offer(0, "name", CAP), 445);
+    assert_contains(error.text, "at its --max-series of 10000");
+    run_round();
+    assert_int_equal(replica.working.series_count, CAP);
+}
+
+TEST(a_node_with_an_id_in_its_names_leaves_room_for_the_others)
+{
+    start(NODES);
+    assert_int_equal(offer(1, "request.", 2 * CAP), CAP * 9 / 10 + 333);
+    assert_contains(error.text, "kept for nodes that hold few");
+    run_round();
+    assert_int_equal(offer(1, "request.", 1), 0);
+    assert_int_equal(offer(2, TAGGED("step"), 200), 200);
+}
+
+TEST(a_node_that_holds_little_may_add_to_a_flooded_name)
+{
+    start(NODES);
+    assert_int_equal(offer(1, TAGGED("flood"), CAP), CAP * 9 / 10);
+    run_round();
+    assert_int_equal(offer(2, TAGGED("flood"), 50), 50);
+    for (size_t node = 0; node < NODES; node++) {
+        offer(node, TAGGED("flood"), CAP);
+        run_round();
+    }
+    assert_int_equal(replica.working.series_count, CAP * 95 / 100);
+}
+
+TEST(a_flood_through_every_node_at_once_leaves_half_the_reserve)
+{
+    start(NODES);
+    for (size_t node = 0; node < NODES; node++)
+        assert_int_equal(offer(node, TAGGED("flood"), CAP), CAP * 9 / 10);
+    run_round();
+    assert_int_equal(cap_used(&replica.working), CAP * 95 / 100);
+    assert_int_equal(offer(0, TAGGED("flood"), 1), 0);
+    assert_int_equal(offer(0, TAGGED("step"), 100), 100);
+    run_round();
+
+    struct replica restarted = {.working.max_series = CAP};
+    struct snapshot_writer writer = {.snapshot = &replica.working};
+    for (struct piece *piece; (piece = snapshot_write_next(&writer)); piece_release(piece))
+        replica_apply(&restarted, piece);
+    assert_int_equal(cap_used(&restarted.working), CAP * 95 / 100 + 100);
+    replica_free(&restarted);
+
+    for (uint32_t id = 0; id < NODES * CAP * 9 / 10 - 20; id++)
+        apply_removal(&replica, id);
+    assert_int_equal(cap_used(&replica.working), 120);
+    assert_int_equal(order_name_cost(replica.working.order, text_of("flood")), 20);
+    assert_int_equal(offer(0, "name", 1), 1);
+    run_round();
+    assert_int_equal(replica.working.overshoot, 0);
+}
+
+TEST(a_long_key_counts_as_several_series)
+{
+    start(1);
+    const int prefix = sizeof TAGGED("k") - 1;
+    assert_int_equal(offer_padded(0, TAGGED("k"), 1, 256 - prefix), 1);
+    assert_int_equal(offer_padded(0, TAGGED("k"), 1, 257 - prefix), 1);
+    run_round();
+    assert_int_equal(cap_used(&replica.working), 3);
+    assert_int_equal(offer_padded(0, TAGGED("k"), CAP, 4096 - prefix), (CAP * 9 / 10 - 3) / 16);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(a_name_with_an_id_in_a_tag_leaves_the_last_tenth, tear_down),
+        cmocka_unit_test_teardown(further_floods_each_leave_most_of_what_is_left, tear_down),
+        cmocka_unit_test_teardown(a_node_with_an_id_in_its_names_leaves_room_for_the_others,
+                                  tear_down),
+        cmocka_unit_test_teardown(a_node_that_holds_little_may_add_to_a_flooded_name, tear_down),
+        cmocka_unit_test_teardown(a_flood_through_every_node_at_once_leaves_half_the_reserve,
+                                  tear_down),
+        cmocka_unit_test_teardown(a_long_key_counts_as_several_series, tear_down),
+    };
+    return cmocka_run_group_tests(tests, set_index_secret, NULL);
+}
