@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Welford VERSION 0.1.0 LANGUAGES C)
+project(Welford VERSION 0.2.0 LANGUAGES C)
 
 option(WELFORD_CLIENT_ONLY "Build only libwelford" OFF)
 option(WELFORD_TESTS "Build the tests and benchmarks" ON)

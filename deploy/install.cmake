@@ -12,7 +12,7 @@ install(DIRECTORY deploy/prometheus deploy/slurm DESTINATION ${data} USE_SOURCE_
 install(FILES deploy/welford.nft DESTINATION ${data})
 install(DIRECTORY client/examples DESTINATION ${data} USE_SOURCE_PERMISSIONS
         PATTERN CMakeLists.txt EXCLUDE)
-install(FILES README.md DESTINATION ${manual})
+install(FILES README.md CHANGELOG.md DESTINATION ${manual})
 install(DIRECTORY docs DESTINATION ${manual})
 
 # The man pages, the completion and the sample config are made from the programs' --help.

@@ -142,6 +142,13 @@ class Node:
     def push(self, name: str, values: Sequence[float], *args: object) -> None:
         self.welford("push", name, *args, input="".join(f"{float(v)!r}\n" for v in values))
 
+    def statsd(self, lines: str | bytes) -> None:
+        """Sends them over TCP, and returns once the node has read them all."""
+        with socket.create_connection((self.host, self.statsd_port), TIMEOUT_SECONDS) as connection:
+            connection.sendall(lines.encode() if isinstance(lines, str) else lines)
+            connection.shutdown(socket.SHUT_WR)
+            assert connection.recv(1) == b""
+
     def query(self, *args: object, fresh: bool = True) -> dict[str, Any]:
         """The answer of `query --json`, also when nothing matched."""
         done = self.welford("query", "--json", *["--fresh"] * fresh, *args, status=None)

@@ -147,9 +147,9 @@ def test_a_damaged_or_newer_store_stops_the_job_and_its_advice_works(site):
     cluster.drain()
     file = site.state / "birch/store.db"
     with closing(sqlite3.connect(file)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     before = site.files("ash"), site.files("birch")
-    assert "birch: it has format 2" in site.refusal("ash birch")
+    assert "birch: it has format 3" in site.refusal("ash birch")
     assert (site.files("ash"), site.files("birch")) == before
 
     file.write_bytes(b"")

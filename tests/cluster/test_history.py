@@ -79,10 +79,7 @@ def test_tag_by_node_tells_nodes_apart_over_both_protocols(start):
     for node in cluster:
         node.push("step.s", [10 if node.rank == 1 else 1])
         node.push("other", [1])
-        with socket.create_connection((node.host, node.statsd_port)) as statsd:
-            statsd.sendall(b"load:2|g\nload:+1|g\nload:7|g|#node:relayed\n")
-            statsd.shutdown(socket.SHUT_WR)
-            assert statsd.recv(1) == b""
+        node.statsd("load:2|g\nload:+1|g\nload:7|g|#node:relayed\n")
     assert ask_all(cluster) == {"step.s n": 1, "step.s n-1": 10, "step.s n-2": 1, "other": 3,
                                 "load gauge n": 5, "load gauge n-1": 5, "load gauge n-2": 5,
                                 "load gauge relayed": 21}

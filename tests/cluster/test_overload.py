@@ -250,8 +250,10 @@ def test_a_flood_of_new_series(overload, rounds):
         wait_until(lambda: light.push() or all(flood.done() for flood in floods), "the floods")
     for flood in floods:
         flood.result()
-    assert [series["count"] for series in light.client.query("new*")] == [1] * (WIDTH - 1)
-    assert refused_count(node, "SERIES_LIMIT") == 2 * waves * len(ids) - (WIDTH - 1)
+    # One node gets a third of the cap's last tenth, and the light client has a series.
+    admitted = WIDTH * 9 // 10 + round(WIDTH / 30) - 1
+    assert [series["count"] for series in light.client.query("new*")] == [1] * admitted
+    assert refused_count(node, "SERIES_LIMIT") == 2 * waves * len(ids) - admitted
 
 
 def test_a_flood_of_bad_lines(overload):

@@ -4,18 +4,15 @@ import json
 import re
 import shutil
 import signal
-import tarfile
 
 import pytest
 
-from asking import ask, ask_all
+from asking import ask
 from durable import Pusher, push_into_journals, totals, wait_trimmed
 from exact import assert_accurate
 from harness import ROOT, run, wait_until, welford
 from launching import SANITIZED
 from wire import Client
-
-STORES = ROOT / "tests/cluster/stores"
 
 
 def test_a_drain_and_a_restart_keep_every_bit(site):
@@ -293,20 +290,3 @@ def test_a_restored_copy_that_ran_apart_is_refused(site):
     assert re.search("ash refuses to join.*have run apart", site.refusal("birch ash"))
     (site.state / "ash").rename(site.state.parent / "aside")
     assert totals(site.start("birch ash")[1]) == (1, 1)
-
-
-@pytest.mark.parametrize("version", [1])
-def test_a_stored_format_is_still_read(site, version):
-    with tarfile.open(STORES / f"format-{version}.tar.gz") as archive:
-        archive.extractall(site.state)
-    cluster = site.start("ash ash", "--history", "9x3650d")  # however old the files are by now
-    assert_accurate(cluster[0].series("x", "-t", "k=v"), [1, 2, 30, 40, 500])
-    assert ask_all(cluster) == {"early": 9, "x v": 573, "y": 0.25, "z": 7}
-    lately = ask(cluster[0], window_ms=2**60, timeline=True)
-    assert lately.coverage.from_unix_ms > ask(cluster[0]).coverage.from_unix_ms
-    assert {s.name: [b.count for b in s.buckets] for s in lately.series} == \
-        {b"x": [1, 1, 3], b"y": [1], b"z": [1]}
-    assert_accurate(cluster[0].series("y"), [0.25])
-    assert cluster[0].query()["absent"] == ["birch"]
-    with Client(cluster[1], **json.loads((site.state / "stream.json").read_text())) as client:
-        assert (client.welcome.resumed, client.last_batch) == (True, 2)

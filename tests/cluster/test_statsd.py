@@ -30,12 +30,6 @@ def finish(connection):
         assert connection.recv(1) == b""
 
 
-def send(node, data):
-    connection = connect(node)
-    connection.sendall(data.encode() if isinstance(data, str) else data)
-    finish(connection)
-
-
 def udp_to(node):
     sender = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     sender.connect((node.host, node.statsd_port))
@@ -52,7 +46,7 @@ def refused(node, reason):
 
 
 def test_tcp_udp_and_the_native_protocol_feed_one_series(cluster, name):
-    send(cluster[0], f"{name}:1|ms|#a:b\n{name},a=b:2|h")
+    cluster[0].statsd(f"{name}:1|ms|#a:b\n{name},a=b:2|h")
     with udp_to(cluster[1]) as sender:
         sender.send(f"{name};a=b:3|d|@0.5".encode())
         sender.send(b"")
@@ -64,7 +58,7 @@ def test_tcp_udp_and_the_native_protocol_feed_one_series(cluster, name):
 
 def test_a_long_stream_is_exact(cluster, name):
     values = [1.7e12 + i % 3 for i in range(3000)]
-    send(cluster[1], "".join(f"{name}:{value}|ms\n" for value in values) * 100)
+    cluster[1].statsd("".join(f"{name}:{value}|ms\n" for value in values) * 100)
     assert_accurate(cluster[0].series(name), Exact.of(values, weight=100))
 
 
@@ -76,14 +70,14 @@ def test_a_gauge_changes_the_reading_from_any_connection_of_its_node(cluster, na
         finish(connection)
     with udp_to(node) as sender:
         sender.send(f"{name}:+1|g".encode())
-    send(cluster[1], f"{name}:+2|g")
+    cluster[1].statsd(f"{name}:+2|g")
     wait_for_count(node, name, 6)
     assert_accurate(node.series(name), [7, 8, 5, 15, 16, 2])
 
 
 def test_signed_gauges_can_be_absolute(start):
     node = start(None, "--statsd-signed-gauges", "absolute", statsd=True)[0]
-    send(node, "g:7|g\ng:-5|g\n")
+    node.statsd("g:7|g\ng:-5|g\n")
     assert_accurate(node.series("g"), [7, -5])
 
 
@@ -172,7 +166,7 @@ def test_a_drain_keeps_all_that_had_reached_the_sockets(start, tmp_path):
 def test_samples_reach_the_disk_without_a_round(start, tmp_path):
     cluster = start(None, "--state-dir", tmp_path, statsd=True, interval="1h")
     before = cluster[0].status()["store"]["journal_bytes"]
-    send(cluster[0], "t:1|ms\nt:3|ms\n")
+    cluster[0].statsd("t:1|ms\nt:3|ms\n")
     wait_until(lambda: cluster[0].status()["store"]["journal_bytes"] > before)
     cluster.kill()
     assert_accurate(start(None, "--state-dir", tmp_path)[0].series("t"), [1, 3])
@@ -191,7 +185,7 @@ def test_a_sender_that_never_pauses_does_not_hold_up_a_drain(start):
 def test_statsd_is_off_unless_asked_for(start):
     node = start(None, "--statsd", "off")[0]
     assert node.status()["statsd"]["address"] is None
-    assert "neither delta nor absolute" in \
+    assert "is not auto, delta or absolute" in \
         run(WELFORDD, "--statsd-signed-gauges", "yes", status=2).stderr
 
 

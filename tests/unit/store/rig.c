@@ -113,6 +113,18 @@ static void on_stream(void *context, const struct stream_mark *mark)
     vec_push(&rig.streams, *mark);
 }
 
+static void restore_readings(void *context, uint64_t number, struct piece *piece)
+{
+    (void)number;
+    statsd_gauges_restore(context, piece);
+    piece_release(piece);
+}
+
+static void save_readings(void *context, bool all, struct pieces *out)
+{
+    statsd_gauges_save(context, all, out);
+}
+
 static void on_abandoned(struct seal *seal)
 {
     seal_free(seal);
@@ -125,6 +137,10 @@ bool rig_try_open(void)
         return false;
     rig.streams.count = 0;
     assert_true(store_read_streams(rig.store, on_stream, NULL, &rig.error));
+    statsd_gauges_init(&rig.gauges);
+    assert_true(store_open_readings(
+        rig.store, (struct readings_hooks){&rig.gauges, restore_readings, save_readings},
+        &rig.error));
     store_start(rig.store, &(struct store_hooks){NULL, on_committed, on_barrier, on_replayed,
                                                  on_loaded, on_stored, on_compacted, on_alive});
     return true;
@@ -140,6 +156,7 @@ void rig_close(void)
 {
     store_stop(rig.store, on_abandoned);
     store_close(rig.store);
+    statsd_gauges_free(&rig.gauges);
     rig.store = NULL;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/base/system.h"
+#include "daemon/ingest/statsd_gauges.h"
 #include "daemon/replica/replica.h"
 #include "daemon/store/store.h"
 #include "tests/unit/store/disk.h"
@@ -20,6 +21,7 @@ struct rig {
     atomic_uint_fast64_t last_number;
     atomic_uint hold; /* the barrier that the thread stays in, or 0 */
     VEC(struct stream_mark) streams;
+    struct statsd_gauges gauges; /* as the store had them; change them only between commits */
 
     /* Read these once the work is answered. */
     struct pieces loaded;

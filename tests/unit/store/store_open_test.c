@@ -121,8 +121,8 @@ TEST(a_newer_format_is_refused)
 {
     fill();
     rig_close();
-    edit("PRAGMA user_version = 2");
-    assert_refused_untouched("it has format 2, and this welfordd reads up to format 1");
+    edit("PRAGMA user_version = 3");
+    assert_refused_untouched("it has format 3, and this welfordd reads up to format 2");
 }
 
 TEST(another_clusters_or_nodes_store_is_refused)

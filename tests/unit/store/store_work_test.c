@@ -1,4 +1,7 @@
 /* What a sound store keeps, and what that costs. */
+#include <stdio.h>
+
+#include "daemon/ingest/session.h"
 #include "tests/unit/store/rig.h"
 
 #define MIB (1 << 20)
@@ -188,11 +191,81 @@ TEST(disk_use_is_bounded_under_load_and_shrinks_after_it)
     assert_int_equal(rig_replay(0, 199).series, 5000);
 }
 
+static struct work merge_of(uint64_t after, uint64_t last, size_t series, double value)
+{
+    Piece__Merged head = PIECE__MERGED__INIT;
+    head.after = after;
+    struct work work = {WORK_MERGE, .number = last};
+    vec_push(&work.pieces, piece_pack(PIECE_MERGED, &head));
+    struct seal *seal = rig_seal(series, value, 0, 0);
+    vec_push(&work.pieces, changes_pack(&(struct changes_cursor){.changes = &seal->changes}));
+    seal_free(seal);
+    return work;
+}
+
+TEST(a_merged_delta_stands_for_those_that_it_replaced)
+{
+    rig_open();
+    for (int i = 0; i < 6; i++)
+        rig_commit(rig_seal(100, 1, 0, 0));
+    for (uint64_t last = 3; last <= 5; last += 2) {
+        rig_barrier();
+        uint64_t bytes = rig_status().journal_bytes;
+        store_work(rig.store, merge_of(1, last, 100, (double)last - 1));
+        await(rig_status().journal_bytes < bytes);
+    }
+    rig_crash();
+    struct replayed all = rig_replay(0, 0);
+    assert_int_equal(all.series, 300);
+    assert_double_is(all.sum, 600);
+    assert_double_is(rig_replay(0, 1).sum, 500);
+    assert_double_is(rig_replay(0, 5).sum, 100);
+}
+
+static void set_gauges(size_t count, double value)
+{
+    for (size_t i = 0; i < count; i++) {
+        char key[32];
+        snprintf(key, sizeof key, "gauge.%zu", i);
+        struct gauge_reading *known = statsd_gauges_find(&rig.gauges, text_of(key));
+        if (known)
+            known->value = value;
+        else
+            statsd_gauges_add(&rig.gauges, text_of(key), (struct gauge_reading){.value = value},
+                              SIZE_MAX);
+    }
+}
+
+TEST(readings_are_committed_with_the_samples_in_bounded_room)
+{
+    rig_open();
+    set_gauges(10001, 1);
+    for (int i = 2; i <= 150; i++) {
+        set_gauges(10000, i);
+        rig_commit(rig_seal(1, 1, 0, 0));
+    }
+    assert_true(bytes_on_disk() < 12 * MIB); /* 8 of them are the write-ahead log's */
+
+    set_gauges(1, 151);
+    disk.full = true;
+    store_commit(rig.store, rig_seal(1, 1, 0, 0));
+    rig_barrier();
+    disk.full = false;
+    await(rig.committed == 150);
+    rig_crash();
+    assert_int_equal(rig.gauges.index.count, 10001);
+    assert_double_is(statsd_gauges_find(&rig.gauges, text_of("gauge.0"))->value, 151);
+    assert_double_is(statsd_gauges_find(&rig.gauges, text_of("gauge.9999"))->value, 150);
+    assert_double_is(statsd_gauges_find(&rig.gauges, text_of("gauge.10000"))->value, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(deltas_and_marks_survive_a_crash),
         RIG_TEST(numbers_go_on_after_the_whole_journal_is_trimmed),
+        RIG_TEST(a_merged_delta_stands_for_those_that_it_replaced),
+        RIG_TEST(readings_are_committed_with_the_samples_in_bounded_room),
         RIG_TEST(seals_that_wait_share_one_sync),
         RIG_TEST(an_idle_store_writes_nothing_and_shows_life),
         RIG_TEST(a_checkpoint_and_its_log_come_back_in_order),

@@ -1,0 +1,67 @@
+"""State folders that releases wrote, which stores/make describes."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from asking import ask, ask_all
+from exact import assert_accurate
+from wire import Client
+
+STORES = Path(__file__).with_name("stores")
+FORMAT = 2
+HISTORY = "--history", "9x3650d"  # however old the files are by now
+
+
+def unpack(site, version):
+    with tarfile.open(STORES / f"format-{version}.tar.gz") as archive:
+        archive.extractall(site.state)
+
+
+def format_of(site, node):
+    return int.from_bytes(site.files(node)["store.db"][60:64], "big")
+
+
+def assert_whole(cluster):
+    assert_accurate(cluster[0].series("x", "-t", "k=v"), [1, 2, 30, 40, 500])
+    assert ask_all(cluster) == {"early": 9, "x v": 573, "y": 0.25, "z": 7}
+    lately = ask(cluster[0], window_ms=2**60, timeline=True)
+    assert lately.coverage.from_unix_ms > ask(cluster[0]).coverage.from_unix_ms
+    assert {s.name: [b.count for b in s.buckets] for s in lately.series} == \
+        {b"x": [1, 1, 3], b"y": [1], b"z": [1]}
+    assert [s.last for s in lately.series] == [500, 0.25, 7]
+    assert [s.last for s in ask(cluster[0]).series] == [9, 500, 0.25, 7]
+    assert_accurate(cluster[0].series("y"), [0.25])
+    assert cluster[0].query()["absent"] == ["birch"]
+
+
+@pytest.mark.parametrize("hosts", ["ash ash", "ash"], ids=["as stored", "adopted"])
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_stored_format_opens_whole_and_goes_on(site, version, hosts):
+    unpack(site, version)
+    assert format_of(site, "ash") == version
+    site.start(hosts, *HISTORY).kill()
+    cluster = site.start("ash ash", *HISTORY)
+    assert_whole(cluster)
+    with Client(cluster[1], **json.loads((site.state / "stream.json").read_text())) as client:
+        assert (client.welcome.resumed, client.last_batch) == (True, 2)
+        client.push("x", [-1], {"k": "v"})
+    assert cluster[0].series("x")["last"] == -1
+    cluster.drain()
+    assert format_of(site, "ash") == format_of(site, "ash-1") == FORMAT
+
+
+def test_an_old_journal_does_not_count_as_new(site):
+    unpack(site, 1)
+    cluster = site.start("ash ash")
+    assert ask_all(cluster)["y"] == 0.25
+    assert ask_all(cluster, window_ms=10000) == {}
+
+
+def test_a_job_that_is_refused_migrates_nothing(site):
+    unpack(site, 1)
+    before = site.files("ash"), site.files("ash-1")
+    assert "needs --state-dir too" in site.refusal("cedar! ash ash")
+    assert (site.files("ash"), site.files("ash-1")) == before

@@ -1,0 +1,78 @@
+"""One sender cannot take the room of the others: series under the cap, or a node's disk."""
+
+from asking import ask, ask_all, status
+from durable import NO_LEAK_CHECK, totals
+from harness import wait_until
+from wire import Client
+
+CAP = 2000
+
+
+def flood(node, line, count=2 * CAP):
+    node.statsd("".join(line.format(node.rank * count + i) + "\n" for i in range(count)))
+
+
+def test_an_id_in_a_tag_leaves_room_for_other_names_and_nodes(start):
+    cluster = start(3, "--max-series", CAP, statsd=True)
+    flood(cluster[1], "request:1|ms|#id:{}")
+    assert len(ask(cluster[0]).series) == CAP * 9 // 10
+    for node in cluster:
+        node.push("step", [1], "-t", f"rank={node.rank}")
+    cluster[2].push("request", [1], "-t", "id=none")
+    refused = cluster[1].welford("push", "request", "-t", "id=next", 1, status=None)
+    assert "kept for names that hold few" in refused.stderr
+    assert len(ask(cluster[0]).series) == CAP * 9 // 10 + 4
+    assert cluster[0].status()["top_names"][0] == {"name": "request", "series": CAP * 9 // 10 + 1}
+
+
+def test_an_id_in_the_names_leaves_room_for_other_nodes(start):
+    cluster = start(2, "--max-series", CAP, statsd=True)
+    flood(cluster[1], "request.{}:1|ms")
+    assert len(ask(cluster[0]).series) < CAP * 95 // 100
+    cluster[0].push("step", [1])
+
+
+def test_a_flood_through_all_nodes_in_one_round_leaves_room_also_after_a_restart(site):
+    cluster = site.start("ash birch", "--max-series", CAP, statsd=True, interval="1h")
+    for node in cluster:
+        flood(node, "request:1|ms|#id:{}")
+    assert len(ask(cluster[0]).series) > CAP
+    for restarts in range(3):
+        cluster[1].push("step", [1], "-t", f"restarts={restarts}")
+        cluster[1].welford("push", "request", "-t", "id=next", 1, status=1)
+        cluster.kill()
+        cluster = site.start("ash birch", "--max-series", CAP)
+
+
+def test_long_keys_count_as_several_series(start):
+    node = start(None, "--max-series", CAP, statsd=True)[0]
+    flood(node, "trace:1|ms|#stack:{:04000}", CAP)
+    count = len(ask(node).series)
+    assert count == CAP * 9 // 10 // 16
+    assert (node.status()["series"], node.status()["series_cost"]) == (count, 16 * count)
+    assert f"make them count as {16 * count} of at most {CAP}" in node.welford("status").stdout
+    assert node.status()["top_names"] == [{"name": "trace", "series": count}]
+
+
+def test_the_journal_is_bounded_while_rounds_are_stuck_and_loses_nothing(site):
+    series, flags = 2000, ("--history", "500x1h")
+    cluster = site.start("ash birch", *flags, env=NO_LEAK_CHECK)
+    with Client(cluster[1]) as client:
+        ids = [client.define("x", {"i": str(i)}) for i in range(series)]
+
+        def push():
+            client.batch(ids=ids, values=[1.0] * series)
+            client.flush()
+            return status(cluster[1]).store.journal_bytes
+
+        with cluster[0].stopped():
+            wait_until(lambda: status(cluster[1]).coverage.stale, "the rounds to be stuck")
+            one_delta = push()
+            sizes = [push() for _ in range(100)]
+            cluster.kill()
+    assert one_delta > series * 88
+    assert max(sizes) < 12 * one_delta
+
+    cluster = site.start("ash birch", *flags, env=NO_LEAK_CHECK)
+    assert totals(cluster[0]) == (101 * series, 101 * series)
+    assert set(ask_all(cluster, window_ms=3600000).values()) == {101}
