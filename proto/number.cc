@@ -18,6 +18,17 @@ bool number_parse(const char *text, size_t size, double *value)
     return size > 0 && number_scan(text, text + size, value) == text + size;
 }
 
+bool number_parse_whole(const char *text, size_t size, uint64_t least, uint64_t most,
+                        uint64_t *value)
+{
+    double number;
+    if (!number_parse(text, size, &number) || number != std::floor(number) ||
+        number < static_cast<double>(least) || number > static_cast<double>(most))
+        return false;
+    *value = static_cast<uint64_t>(number);
+    return true;
+}
+
 const char *number_format(double value, char out[NUMBER_TEXT_SIZE])
 {
     char *end = out + NUMBER_TEXT_SIZE - 1;

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -16,6 +17,10 @@ const char *number_scan(const char *begin, const char *end, double *value);
 
 /* The same, where the number must be all of the text. */
 bool number_parse(const char *text, size_t size, double *value);
+
+/* The same, for a whole number from `least` to `most`, which is at most 2^53. */
+bool number_parse_whole(const char *text, size_t size, uint64_t least, uint64_t most,
+                        uint64_t *value);
 
 /* The shortest text that reads back as `value`; whole numbers below 2^53 have no exponent.
  * Returns `out`. */

@@ -104,14 +104,13 @@ static void explain_timeout(const struct waiting *waiting, const Welford__Query 
 
 static bool read_options(struct waiting *waiting, struct error *error)
 {
-    double least = 1;
+    uint64_t least = 1;
     if (!until)
         return error_set(error, REASON(BAD_REQUEST),
                          "say what to wait for, as in --until 'last < 1e-6'");
     if (timeout_ms == 0)
         return error_set(error, REASON(BAD_REQUEST), "--timeout must be above 0");
-    if (min_series && !(number_parse(min_series, strlen(min_series), &least) && least >= 1 &&
-                        least <= UINT32_MAX && least == floor(least)))
+    if (min_series && !number_parse_whole(min_series, strlen(min_series), 1, UINT32_MAX, &least))
         return error_set(error, REASON(BAD_REQUEST), "--min-series is a whole number from 1 up");
     waiting->min_series = (size_t)least;
     return condition_parse(until, &waiting->condition, error) || error_wrap(error, "--until");
