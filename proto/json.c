@@ -197,6 +197,22 @@ static void put_window(struct json_writer *json, const Welford__Coverage *covera
     json_close_object(json);
 }
 
+static void put_difference(struct json_writer *json, const Welford__Difference *difference)
+{
+    if (!difference) {
+        json_put_null(json, "difference");
+        return;
+    }
+    json_open_object(json, "difference");
+    json_put_number(json, "size", difference->size);
+    json_put_number(json, "standard_error", difference->standard_error);
+    if (isnan(difference->standard_error))
+        json_put_null(json, "beyond_noise");
+    else
+        json_put_bool(json, "beyond_noise", difference->beyond_noise);
+    json_close_object(json);
+}
+
 static void put_comparison(struct json_writer *json, const Welford__Comparison *comparison)
 {
     json_open_object(json, "comparison");
@@ -205,6 +221,12 @@ static void put_comparison(struct json_writer *json, const Welford__Comparison *
     json_put_bool(json, "too_few", comparison->too_few);
     json_put_number(json, "median", comparison->median);
     json_put_number(json, "scale", comparison->scale);
+    json_put_number(json, "min_effect", comparison->min_effect);
+    json_put_count(json, "odd_groups", comparison->odd_groups);
+    json_put_count(json, "slight_groups", comparison->slight_groups);
+    json_put_count(json, "apart_groups", comparison->apart_groups);
+    json_put_count(json, "populations", comparison->populations);
+    put_difference(json, comparison->difference);
     json_close_object(json);
     json_open_object(json, "anova");
     json_put_number(json, "between_ss", comparison->between_ss);
@@ -269,6 +291,8 @@ static void put_series(struct json_writer *json, const Welford__Statistics *seri
     if (json->in_comparison) {
         json_put_number(json, "score", series->score);
         json_put_bool(json, "odd", series->odd);
+        json_put_bool(json, "slight", series->slight);
+        json_put_bool(json, "apart", series->apart);
     }
     if (series->n_buckets > 0)
         put_buckets(json, series->buckets, series->n_buckets);

@@ -2,6 +2,7 @@
 
 #include "daemon/query/coverage.h"
 #include "daemon/query/statistics.h"
+#include "proto/effect.h"
 
 #define PAGE_MAX_SERIES 1024u
 #define PAGE_MAX_BYTES (512u << 10) /* in memory; far fewer on the wire */
@@ -28,6 +29,24 @@ static bool init_grouping(struct answer *answer, const Welford__Query *query, st
     return true;
 }
 
+static bool init_comparison(struct answer *answer, const Welford__Query *query, struct error *error)
+{
+    const Welford__Compare *compare = query->compare;
+    if (query->n_by == 0)
+        return error_set(error, REASON(BAD_REQUEST), "a comparison needs a tag to group by");
+    if ((unsigned)compare->direction > WELFORD__COMPARE__DIRECTION__LOW)
+        return error_set(error, REASON(BAD_REQUEST), "no direction has the number %d",
+                         (int)compare->direction);
+    if (compare->has_min_effect_case && !effect_is_valid(compare->min_effect))
+        return error_set(error, REASON(BAD_REQUEST),
+                         "the minimum effect must be finite and 0 or more, not %g",
+                         compare->min_effect);
+    answer->compare = *compare;
+    /* The fields that this build does not know are freed with the query. */
+    answer->compare.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&welford__compare__descriptor);
+    return true;
+}
+
 bool answer_init(struct answer *answer, const Welford__Query *query,
                  const struct snapshot *snapshot, struct error *error)
 {
@@ -37,14 +56,8 @@ bool answer_init(struct answer *answer, const Welford__Query *query,
     if ((query->window_ms > 0 || query->timeline) && snapshot->history.tiers.count == 0)
         return error_set(error, REASON(BAD_REQUEST),
                          "this cluster runs with --history off, so it has no windows");
-    if (query->compare) {
-        answer->direction = query->compare->direction;
-        if (query->n_by == 0)
-            return error_set(error, REASON(BAD_REQUEST), "a comparison needs a tag to group by");
-        if ((unsigned)answer->direction > WELFORD__COMPARE__DIRECTION__LOW)
-            return error_set(error, REASON(BAD_REQUEST), "no direction has the number %d",
-                             (int)answer->direction);
-    }
+    if (query->compare && !init_comparison(answer, query, error))
+        return false;
     return init_grouping(answer, query, error) &&
            selector_compile(&answer->selector, text_of_bytes(query->pattern), query->tags,
                             query->n_tags, &answer->arena, error);
@@ -55,7 +68,7 @@ void answer_begin(struct answer *answer, const struct snapshot *snapshot)
     answer_end(answer);
     answer->window = window_open(snapshot, answer->window_ms);
     selection_begin(&answer->selection, &answer->selector, snapshot);
-    welford__comparison__init(&answer->comparison);
+    answer->left_out = 0;
 }
 
 /* One step's work. */
@@ -115,7 +128,7 @@ static void gather(struct step *step)
     for (struct group series; !answer->gathered && next_series(step, &series);) {
         struct key_buffer key;
         if (!grouping_key(&answer->grouping, key_view(series.key), &key) && answer->compares) {
-            answer->comparison.left_out++;
+            answer->left_out++;
         } else if (answer->groups.list.count > 0 &&
                    !text_equal(key_name(key_text(&key)), gathered_name(answer))) {
             answer->held_back = series.key;
@@ -194,18 +207,23 @@ static bool list_standings(struct step *step, struct error *error)
             return true;
         }
         answer->standings = must_alloc(answer->groups.list.count * sizeof *answer->standings);
-        compare_groups(answer->groups.list.at, answer->groups.list.count, answer->direction,
-                       answer->standings, &answer->comparison);
-        step->page->comparison =
-            arena_copy(step->arena, &answer->comparison, sizeof answer->comparison);
+        step->page->comparison = arena_message(step->arena, &welford__comparison__descriptor);
+        step->page->comparison->left_out = answer->left_out;
+        compare_groups(answer->groups.list.at, answer->groups.list.count, &answer->compare,
+                       answer->standings, step->page->comparison, step->arena);
     }
-    while (answer->standings_sent < answer->groups.list.count && page_has_room(step)) {
+    size_t listed = answer->groups.list.count;
+    if (answer->compare.top > 0)
+        listed = size_min(listed, answer->compare.top);
+    while (answer->standings_sent < listed && page_has_room(step)) {
         const struct standing *standing = &answer->standings[answer->standings_sent++];
         Welford__Statistics *group = put(step, standing->group);
         group->score = standing->score;
-        group->odd = standing->odd;
+        group->odd = standing->verdict == VERDICT_ODD;
+        group->slight = standing->verdict == VERDICT_SLIGHT;
+        group->apart = standing->verdict == VERDICT_APART;
     }
-    step->page->more = answer->standings_sent < answer->groups.list.count;
+    step->page->more = answer->standings_sent < listed;
     return true;
 }
 

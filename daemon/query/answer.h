@@ -12,7 +12,7 @@ struct answer {
     int64_t window_ms;
     struct grouping grouping;
     bool merges, compares;
-    Welford__Compare__Direction direction;
+    Welford__Compare compare;
 
     /* The answer so far. Keys are sorted, so groups are gathered and sent one name at a time. */
     struct window window;
@@ -23,7 +23,7 @@ struct answer {
     struct order_cursor next_group;
     struct standing *standings;
     size_t standings_sent;
-    Welford__Comparison comparison;
+    uint64_t left_out; /* of a comparison: series that lack a tag */
 };
 
 /* Copies what it needs of `query`, and checks it against `snapshot`'s settings. Call answer_free

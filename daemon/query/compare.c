@@ -2,6 +2,8 @@
 
 #include <float.h>
 
+#include "proto/effect.h"
+
 /* For normal data, the standard deviation over the MAD and over the mean absolute deviation. */
 #define MAD_TO_STDDEV 1.482602218505602
 #define MEAN_DEVIATION_TO_STDDEV 1.2533141373155003
@@ -10,15 +12,9 @@
  * distance, that would make a MAD of 0 a tiny one, and every score absurd. */
 #define ROUNDING 1e-13
 
-#define MIN_GROUPS 3
-/* Iglewicz and Hoaglin's bound for such a score. */
-#define ODD_SCORE 3.5
-/* A few means can have a tiny MAD by chance, so an odd one must also be beyond its own noise. */
-#define ODD_STANDARD_ERRORS 4
-
 /* Sums of squares are the M2 of combined states, so they keep the two doubles. */
-static double analyse_variance(const struct group *groups, size_t count,
-                               Welford__Comparison *comparison)
+static void analyse_variance(const struct group *groups, size_t count,
+                             Welford__Comparison *comparison)
 {
     struct moments between = MOMENTS_EMPTY, within = MOMENTS_EMPTY;
     for (size_t i = 0; i < count; i++) {
@@ -34,7 +30,6 @@ static double analyse_variance(const struct group *groups, size_t count,
     comparison->f = count > 1 && within_variance > 0
                         ? between.m2.hi / (double)(count - 1) / within_variance
                         : NAN;
-    return within_variance;
 }
 
 static int by_value(const void *a, const void *b)
@@ -50,8 +45,8 @@ static double median(double *values, size_t count)
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-/* Leaves each mean's distance from the median in its score. Taken from a pivot near the median,
- * that is exact however large an offset the means share. */
+/* Sets each distance, and returns the median. Taken from a pivot near the median,
+ * a distance is exact however large an offset the means share. */
 static double measure_distances(struct standing *standings, size_t count, double *scratch)
 {
     for (size_t i = 0; i < count; i++)
@@ -59,56 +54,88 @@ static double measure_distances(struct standing *standings, size_t count, double
     double pivot = median(scratch, count);
     for (size_t i = 0; i < count; i++) {
         struct two_double mean = standings[i].group->moments.mean;
-        scratch[i] = standings[i].score = (mean.hi - pivot) + mean.lo;
+        scratch[i] = standings[i].distance = (mean.hi - pivot) + mean.lo;
     }
     double rest = median(scratch, count);
     for (size_t i = 0; i < count; i++) {
         const struct moments *moments = &standings[i].group->moments;
-        standings[i].score -= rest;
-        if (fabs(standings[i].score) < ROUNDING * sqrt(moments->m2.hi / moments->count.hi))
-            standings[i].score = 0;
+        standings[i].distance -= rest;
+        if (fabs(standings[i].distance) < ROUNDING * sqrt(moments->m2.hi / moments->count.hi))
+            standings[i].distance = 0;
     }
     return pivot + rest;
 }
 
-static int by_oddness(const void *a, const void *b)
+static int by_distance(const void *a, const void *b)
 {
     const struct standing *first = a, *second = b;
-    int order = by_value(&second->oddness, &first->oddness);
+    int order = by_value(&first->distance, &second->distance);
     return order ? order : text_compare(key_view(first->group->key), key_view(second->group->key));
 }
 
-void compare_groups(const struct group *groups, size_t count, Welford__Compare__Direction direction,
-                    struct standing *standings, Welford__Comparison *comparison)
+/* A noisy group can have the highest score, and must not push an odd one out of the top. */
+static int by_oddness(const void *a, const void *b)
 {
-    double within_variance = analyse_variance(groups, count, comparison);
+    const struct standing *first = a, *second = b;
+    int order = (second->verdict == VERDICT_ODD) - (first->verdict == VERDICT_ODD);
+    if (order == 0)
+        order = by_value(&second->oddness, &first->oddness);
+    return order ? order : text_compare(key_view(first->group->key), key_view(second->group->key));
+}
+
+static double measure_scale(const struct standing *standings, size_t count, double *scratch)
+{
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += scratch[i] = fabs(standings[i].distance);
+    double mad = median(scratch, count);
+    return mad > 0 ? MAD_TO_STDDEV * mad : MEAN_DEVIATION_TO_STDDEV * total / (double)count;
+}
+
+/* Scores a group that has been judged, clears it if it is on the other side, and counts it. */
+static void conclude(struct standing *standing, Welford__Compare__Direction direction,
+                     Welford__Comparison *comparison)
+{
+    double scale = comparison->scale;
+    standing->score = scale > 0 ? fmax(-DBL_MAX, fmin(standing->distance / scale, DBL_MAX)) : 0;
+    standing->oddness = direction == WELFORD__COMPARE__DIRECTION__HIGH  ? standing->score
+                        : direction == WELFORD__COMPARE__DIRECTION__LOW ? -standing->score
+                                                                        : fabs(standing->score);
+    if (standing->oddness <= 0 && standing->verdict != VERDICT_APART)
+        standing->verdict = VERDICT_USUAL;
+    comparison->odd_groups += standing->verdict == VERDICT_ODD;
+    comparison->slight_groups += standing->verdict == VERDICT_SLIGHT;
+    comparison->apart_groups += standing->verdict == VERDICT_APART;
+}
+
+void compare_groups(const struct group *groups, size_t count, const Welford__Compare *options,
+                    struct standing *standings, Welford__Comparison *comparison,
+                    struct arena *arena)
+{
+    analyse_variance(groups, count, comparison);
     comparison->groups = count;
-    comparison->too_few = count < MIN_GROUPS;
+    comparison->too_few = count < VERDICT_MIN_GROUPS;
+    comparison->min_effect = options->has_min_effect_case ? options->min_effect : EFFECT_DEFAULT;
+    comparison->populations = count > 0;
     comparison->median = NAN;
     if (count == 0)
         return;
     for (size_t i = 0; i < count; i++)
-        standings[i].group = &groups[i];
-    double *scratch = must_alloc(count * sizeof *scratch), total = 0;
+        standings[i] = (struct standing){.group = &groups[i]};
+    double *scratch = must_alloc(count * sizeof *scratch);
     comparison->median = measure_distances(standings, count, scratch);
-    for (size_t i = 0; i < count; i++)
-        total += scratch[i] = fabs(standings[i].score);
-    double mad = median(scratch, count);
+    comparison->scale = measure_scale(standings, count, scratch);
     free(scratch);
-    comparison->scale =
-        mad > 0 ? MAD_TO_STDDEV * mad : MEAN_DEVIATION_TO_STDDEV * total / (double)count;
 
-    for (struct standing *standing = standings; standing < standings + count; standing++) {
-        double distance = standing->score;
-        double noise = sqrt(within_variance / standing->group->moments.count.hi);
-        standing->score =
-            comparison->scale > 0 ? fmax(-DBL_MAX, fmin(distance / comparison->scale, DBL_MAX)) : 0;
-        standing->oddness = direction == WELFORD__COMPARE__DIRECTION__HIGH  ? standing->score
-                            : direction == WELFORD__COMPARE__DIRECTION__LOW ? -standing->score
-                                                                            : fabs(standing->score);
-        /* With a MAD of 0 most groups agree exactly, and any that does not stands out. */
-        standing->odd = !comparison->too_few && fabs(distance) > ODD_STANDARD_ERRORS * noise &&
-                        (mad > 0 ? standing->oddness >= ODD_SCORE : standing->oddness > 0);
+    qsort(standings, count, sizeof *standings, by_distance);
+    if (count == 2) {
+        comparison->difference = arena_message(arena, &welford__difference__descriptor);
+        verdict_judge_pair(standings, comparison->difference);
+    } else if (!comparison->too_few) {
+        comparison->populations =
+            verdict_judge(standings, count, comparison->median, comparison->min_effect);
     }
+    for (size_t i = 0; i < count; i++)
+        conclude(&standings[i], options->direction, comparison);
     qsort(standings, count, sizeof *standings, by_oddness);
 }

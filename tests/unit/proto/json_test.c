@@ -142,11 +142,15 @@ TEST(a_comparison_scores_every_page_and_a_window_says_what_was_asked)
     assert_contains(written.text,
                     "\"seconds\": 2, \"requested_seconds\": 300, \"clipped\": true}, "
                     "\"comparison\": {\"groups\": 2, \"left_out\": 1, \"too_few\": true, "
-                    "\"median\": 3, \"scale\": 0}, "
+                    "\"median\": 3, \"scale\": 0, \"min_effect\": 0, \"odd_groups\": 0, "
+                    "\"slight_groups\": 0, \"apart_groups\": 0, \"populations\": 0, "
+                    "\"difference\": null}, "
                     "\"anova\": {\"between_ss\": 4, \"within_ss\": 0, \"f\": null}");
-    assert_contains(written.text, "\"score\": 0, \"odd\": false}");
     assert_contains(written.text,
-                    "\"score\": -4.5, \"odd\": true, \"buckets\": [{"
+                    "\"score\": 0, \"odd\": false, \"slight\": false, \"apart\": false}");
+    assert_contains(written.text,
+                    "\"score\": -4.5, \"odd\": true, \"slight\": false, \"apart\": false, "
+                    "\"buckets\": [{"
                     "\"from\": \"1970-01-01T00:00:00.000Z\", \"to\": \"1970-01-01T00:00:01.000Z\", "
                     "\"count\": 2, \"mean\": 3, \"stddev\": 2, \"min\": 0, \"max\": null}]}]}");
 }

@@ -246,6 +246,27 @@ TEST(the_direction_says_which_side_is_unusual)
     assert_string_equal(listing(), "a g=5:-30!, a g=0:10, a g=1:11, a g=2:12, a g=3:13, a g=4:40");
 }
 
+TEST(top_cuts_the_list_and_not_the_verdict)
+{
+    for (int i = 0; i < 3000; i++)
+        push(i < 3 ? 10 + i : 1, "a g=%d", i);
+    Welford__Query *query = query_of("a", "g");
+    query->compare = arena_message(&arena, &welford__compare__descriptor);
+    query->compare->top = 2;
+    assert_true(ask(query));
+    assert_string_equal(listing(), "a g=2:12!, a g=1:11!");
+    assert_int_equal(result.comparison->groups, 3000);
+    assert_int_equal(result.comparison->odd_groups, 3);
+    query->compare->top = 2048;
+    assert_true(ask(query));
+    assert_int_equal(result.series.count, 2048);
+
+    query->compare->has_min_effect_case = WELFORD__COMPARE__HAS_MIN_EFFECT_MIN_EFFECT;
+    query->compare->min_effect = NAN;
+    assert_false(ask(query));
+    assert_contains(result.error.text, "minimum effect");
+}
+
 TEST(a_mad_of_zero_still_gives_scores)
 {
     push_means((double[]){5, 5, 5}, 3);
@@ -371,6 +392,7 @@ int main(void)
         ANSWER_TEST(nothing_is_lost_or_repeated_where_a_page_or_a_step_ends),
         ANSWER_TEST(many_names_and_long_keys_are_paged_too),
         ANSWER_TEST(the_direction_says_which_side_is_unusual),
+        ANSWER_TEST(top_cuts_the_list_and_not_the_verdict),
         ANSWER_TEST(a_mad_of_zero_still_gives_scores),
         ANSWER_TEST(a_mad_that_is_only_rounding_counts_as_zero),
         ANSWER_TEST(too_few_groups_and_differences_within_the_noise_are_not_odd),
