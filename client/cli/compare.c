@@ -5,17 +5,21 @@
 #include "client/cli/listing.h"
 #include "client/cli/output.h"
 #include "client/cli/selection.h"
+#include "proto/effect.h"
 
 #define BAR_CELLS 8 /* a side, each one unit of score */
 #define BAR_SIZE ((2 * BAR_CELLS + 1) * sizeof "█")
 #define MAX_ODD_NAMED 5
 
-static const char *direction;
+static const char *direction, *min_effect, *top;
 
 static const struct option options[] = {
     OPTION_BY,
     {"direction", 0, "SIDE", "which side is unusual: high, low or both (both)",
      .string = &direction},
+    {"min-effect", 0, "PERCENT", "a group nearer the median than this is not odd (1%)",
+     .string = &min_effect},
+    {"top", 0, "N", "list only the first N groups", .string = &top},
     OPTION_TAG,
     OPTION_FRESH,
     OPTION_WINDOW,
@@ -26,8 +30,11 @@ static const struct option options[] = {
 struct report {
     struct listing listing; /* first, so that its address is the report's */
     Welford__Comparison comparison;
-    size_t odd_count;
+    Welford__Difference difference; /* the comparison's, which does not outlive its page */
+    size_t named;
     char odd[MAX_ODD_NAMED][160];
+    char first[160]; /* the first group listed, and whether it is above the median */
+    bool first_is_high;
 };
 
 /* The values of the tags in --by, in that order. */
@@ -70,6 +77,11 @@ static const char *describe_distance(double mean, double median, char out[FIGURE
     return isfinite(percent) ? signed_figure(percent, "%", out) : "-";
 }
 
+static const char *mark(const Welford__Statistics *group)
+{
+    return group->odd ? "ODD" : group->slight ? "slight" : group->apart ? "apart" : "";
+}
+
 static void add_group(struct report *report, const Welford__Statistics *group)
 {
     char label[LABEL_SIZE], bar[BAR_SIZE];
@@ -81,10 +93,13 @@ static void add_group(struct report *report, const Welford__Statistics *group)
     TABLE_ROW(report->listing.table, label, field_figure(group, FIELD_COUNT, FIGURE), mean,
               figure_plain(stddev, FIGURE),
               describe_distance(group->mean, comparison->median, FIGURE),
-              signed_figure(group->score, "", FIGURE), group->odd ? "ODD" : "",
-              draw_bar(group->score, bar));
-    if (group->odd && report->odd_count++ < MAX_ODD_NAMED)
-        snprintf(report->odd[report->odd_count - 1], sizeof *report->odd, "%s (%s)",
+              signed_figure(group->score, "", FIGURE), mark(group), draw_bar(group->score, bar));
+    if (!*report->first) {
+        snprintf(report->first, sizeof report->first, "%s", TEXT_EXCERPT(text_of(label)));
+        report->first_is_high = group->score > 0;
+    }
+    if (group->odd && report->named < MAX_ODD_NAMED)
+        snprintf(report->odd[report->named++], sizeof *report->odd, "%s (%s)",
                  TEXT_EXCERPT(text_of(label)), group->score > 0 ? "high" : "low");
 }
 
@@ -93,6 +108,8 @@ static void print_page(struct listing *listing, const Welford__Answer *page)
     struct report *report = (struct report *)listing;
     if (page->comparison)
         report->comparison = *page->comparison;
+    if (page->comparison && page->comparison->difference)
+        report->difference = *page->comparison->difference;
     if (listing->series_count == 0 && page->n_series > 0) {
         table_start(listing->table, stdout, "lrrrrrll");
         TABLE_ROW(listing->table, "GROUP", "COUNT", "MEAN", "STDDEV", "VS MEDIAN", "SCORE", "",
@@ -115,26 +132,78 @@ static void print_analysis(const Welford__Comparison *comparison)
         printf("LEFT OUT: %" PRIu64 " series without a tag of --by.\n", comparison->left_out);
 }
 
+/* The difference as a share of the other group's mean, where that says anything. */
+static void print_difference(const struct report *report)
+{
+    const Welford__Difference *difference = &report->difference;
+    if (difference->size == 0) {
+        puts("The two groups have the same mean.");
+        return;
+    }
+    double other =
+        report->comparison.median + (report->first_is_high ? -0.5 : 0.5) * difference->size;
+    double percent = 100 * difference->size / fabs(other);
+    printf("%s is %s than the other group by %s", report->first,
+           report->first_is_high ? "higher" : "lower", figure_plain(difference->size, FIGURE));
+    if (percent < 1e6)
+        printf(percent < 100 ? " (%.2g%%)" : " (%.0f%%)", percent);
+    puts(isnan(difference->standard_error) ? ", with too few samples to tell noise."
+         : difference->beyond_noise        ? ", which is beyond noise."
+                                           : ", which is within noise.");
+}
+
+/* The differences for which no group is blamed. */
+static void print_excused(const Welford__Comparison *comparison)
+{
+    if (comparison->populations > 1)
+        printf("%s populations: %" PRIu64 " of %" PRIu64 " groups stand apart from the rest.\n",
+               comparison->populations == 2 ? "Two" : "Three", comparison->apart_groups,
+               comparison->groups);
+    if (comparison->slight_groups > 0)
+        printf("%" PRIu64 " of %" PRIu64
+               " groups differ%s by less than the minimum effect of %s%%.\n",
+               comparison->slight_groups, comparison->groups,
+               comparison->slight_groups == 1 ? "s" : "",
+               figure_plain(100 * comparison->min_effect, FIGURE));
+}
+
 /* It comes last, where it stays on the screen under any number of groups. */
 static void print_verdict(const struct report *report, Welford__Compare__Direction side)
 {
     static const char *const sides[] = {"", " as high", " as low"};
-    uint64_t groups = report->comparison.groups;
+    uint64_t groups = report->comparison.groups, odd = report->comparison.odd_groups;
     if (report->comparison.too_few) {
-        printf("Too few groups to judge: %" PRIu64 ", and it takes 3.\n", groups);
+        printf("Too few groups to call one odd: %" PRIu64 ", and it takes 3.\n", groups);
+        if (groups == 2)
+            print_difference(report);
         return;
     }
-    if (report->odd_count == 0) {
+    print_excused(&report->comparison);
+    if (odd == 0) {
         printf("None of the %" PRIu64 " groups stands out%s.\n", groups, sides[side]);
         return;
     }
-    printf("%zu of %" PRIu64 " groups stand%s out", report->odd_count, groups,
-           report->odd_count == 1 ? "s" : "");
-    for (size_t i = 0; i < report->odd_count && i < MAX_ODD_NAMED; i++)
+    printf("%" PRIu64 " of %" PRIu64 " groups stand%s out", odd, groups, odd == 1 ? "s" : "");
+    for (size_t i = 0; i < report->named; i++)
         printf("%s %s", i == 0 ? ":" : ",", report->odd[i]);
-    if (report->odd_count > MAX_ODD_NAMED)
-        printf(" and %zu more", report->odd_count - MAX_ODD_NAMED);
+    if (odd > report->named)
+        printf(" and %" PRIu64 " more", odd - report->named);
     puts(".");
+}
+
+static bool read_options(Welford__Compare *compare, struct error *error)
+{
+    if (direction && strcmp(direction, "high") == 0)
+        compare->direction = WELFORD__COMPARE__DIRECTION__HIGH;
+    else if (direction && strcmp(direction, "low") == 0)
+        compare->direction = WELFORD__COMPARE__DIRECTION__LOW;
+    else if (direction && strcmp(direction, "both") != 0)
+        return error_set(error, REASON(BAD_REQUEST), "--direction is high, low or both");
+    if (min_effect && !effect_parse(text_of(min_effect), compare, error))
+        return error_wrap(error, "--min-effect");
+    if (top && !number_parse_whole(top, strlen(top), 1, UINT32_MAX, &compare->top))
+        return error_set(error, REASON(BAD_REQUEST), "--top is a whole number from 1 up");
+    return true;
 }
 
 static enum exit_status run(const struct invocation *invocation, struct error *error)
@@ -146,12 +215,8 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
         return usage_error(error, "say which tag makes the groups, as in --by node");
     if (selection.timeline && !invocation->json)
         return usage_error(error, "compare gives a timeline only with --json; query prints one");
-    if (direction && strcmp(direction, "high") == 0)
-        compare.direction = WELFORD__COMPARE__DIRECTION__HIGH;
-    else if (direction && strcmp(direction, "low") == 0)
-        compare.direction = WELFORD__COMPARE__DIRECTION__LOW;
-    else if (direction && strcmp(direction, "both") != 0)
-        return usage_error(error, "--direction is high, low or both");
+    if (!read_options(&compare, error))
+        return EXIT_USAGE;
     Welford__Request *request = selection_query(invocation, error);
     if (!request)
         return EXIT_USAGE;
@@ -172,7 +237,8 @@ const struct command compare_command = {
     .usage = "Usage: welford compare NAME --by TAG,... [--direction high|low|both]\n\n"
              "Groups the series of NAME by tags, and lists the groups, the most unusual first.\n"
              "A score is a mean's distance from the median of the means, in robust standard\n"
-             "deviations. ODD marks a group that stands out.\n",
+             "deviations. ODD marks a group that stands out, \"slight\" one that differs by less\n"
+             "than --min-effect, and \"apart\" the groups of another population.\n",
     .examples = "  welford compare step.seconds --by node --window 5m --direction high\n"
                 "  welford compare loss --by rack --json | jq '.series[] | select(.odd).tags'\n",
     .options = options,

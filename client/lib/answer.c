@@ -5,6 +5,7 @@
 #include "client/lib/ask.h"
 #include "client/lib/handle.h"
 #include "client/lib/tags.h"
+#include "proto/effect.h"
 
 /* Each structure is one allocation, with its lists and strings behind it. */
 struct welford_answer {
@@ -92,6 +93,8 @@ static struct welford_statistics *statistics_new(const Welford__Statistics *from
         .last = from->last,
         .score = compares ? from->score : NAN,
         .odd = from->odd,
+        .slight = from->slight,
+        .apart = from->apart,
     };
     return statistics;
 }
@@ -107,6 +110,15 @@ static void add_comparison(welford_answer *answer, const Welford__Comparison *fr
         .between_ss = from->between_ss,
         .within_ss = from->within_ss,
         .f = from->f,
+        .min_effect = from->min_effect,
+        .groups = from->groups,
+        .odd_groups = from->odd_groups,
+        .slight_groups = from->slight_groups,
+        .apart_groups = from->apart_groups,
+        .populations = from->populations,
+        .difference = from->difference ? from->difference->size : NAN,
+        .standard_error = from->difference ? from->difference->standard_error : NAN,
+        .beyond_noise = from->difference && from->difference->beyond_noise,
     };
 }
 
@@ -183,6 +195,10 @@ static welford_status send_query(const struct welford_query *query, int timeout_
     Welford__Compare compare = WELFORD__COMPARE__INIT;
     if (query->compare != WELFORD_COMPARE_NONE) {
         compare.direction = (Welford__Compare__Direction)(query->compare - WELFORD_COMPARE_BOTH);
+        if (query->min_effect != 0)
+            compare.has_min_effect_case = WELFORD__COMPARE__HAS_MIN_EFFECT_MIN_EFFECT;
+        compare.min_effect = fmax(query->min_effect, 0);
+        compare.top = (uint64_t)query->top;
         body.compare = &compare;
     }
     Welford__Request request = WELFORD__REQUEST__INIT;
@@ -211,6 +227,13 @@ static bool query_read(const struct welford_query *query, struct welford_query *
         return error_set(error, REASON(BAD_REQUEST), "`compare` is not a welford_compare");
     if (whole->compare != WELFORD_COMPARE_NONE && !(whole->by && *whole->by))
         return error_set(error, REASON(BAD_REQUEST), "a comparison needs a tag to group by");
+    if (whole->min_effect != WELFORD_ANY_EFFECT && !effect_is_valid(whole->min_effect))
+        return error_set(error, REASON(BAD_REQUEST),
+                         "`min_effect` must be finite and 0 or more, or WELFORD_ANY_EFFECT");
+    if (whole->top < 0)
+        return error_set(error, REASON(BAD_REQUEST), "`top` cannot be negative");
+    if (whole->compare == WELFORD_COMPARE_NONE && (whole->min_effect != 0 || whole->top != 0))
+        return error_set(error, REASON(BAD_REQUEST), "`min_effect` and `top` need `compare`");
     return true;
 }
 

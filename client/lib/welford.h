@@ -183,10 +183,16 @@ struct welford_query {
     const char *const
         *by;         /* keys of tags that end in a NULL: combine the series that agree in them */
     int64_t compare; /* a welford_compare; it needs `by`, and a pattern that matches one name */
+    /* A group nearer the median than this share of it is not odd. 0 is the default of 0.01, and
+     * WELFORD_ANY_EFFECT is no minimum. */
+    double min_effect;
+    int64_t top; /* list only the first so many groups of a comparison; 0: all */
 };
 
+#define WELFORD_ANY_EFFECT (-1.0)
+
 /* clang-format off */
-#define WELFORD_QUERY_INIT {sizeof(struct welford_query), NULL, NULL, 0, 0, 0, NULL, 0}
+#define WELFORD_QUERY_INIT {sizeof(struct welford_query), NULL, NULL, 0, 0, 0, NULL, 0, 0, 0}
 /* clang-format on */
 
 struct welford_coverage {
@@ -210,6 +216,8 @@ struct welford_statistics {
     double min, max, last;
     double score; /* in a comparison: (mean - median) / scale */
     bool odd;     /* the group stands out */
+    bool slight;  /* it would be odd, but for the minimum effect */
+    bool apart;   /* it belongs to another population than most groups */
 };
 
 struct welford_comparison {
@@ -217,6 +225,13 @@ struct welford_comparison {
     bool too_few;                    /* under three groups, so none is odd */
     double median, scale;            /* of the group means */
     double between_ss, within_ss, f; /* the one-way analysis of variance */
+    double min_effect;
+    uint64_t groups, odd_groups, slight_groups, apart_groups; /* also those that `top` cuts off */
+    uint32_t populations; /* over 1 if some groups are `apart` */
+    /* With exactly two groups, the higher mean less the lower; else NaN. The error is also NaN if
+     * there are too few samples to tell. */
+    double difference, standard_error;
+    bool beyond_noise;
 };
 
 /* Asks the first server that answers. It does not flush. `*answer` is NULL after a failure. */
@@ -224,8 +239,8 @@ welford_status welford_ask(welford *handle, const struct welford_query *query, i
                            welford_answer **answer);
 
 /* An answer owns what these return, and may outlive its handle. Series are sorted by name and
- * tags, or in a comparison the most unusual first; past the last one is NULL. The comparison is
- * NULL unless one was asked for. */
+ * tags, or in a comparison the odd ones first and then by score; past the last one is NULL. The
+ * comparison is NULL unless one was asked for. */
 const struct welford_coverage *welford_answer_coverage(const welford_answer *answer);
 const struct welford_comparison *welford_answer_comparison(const welford_answer *answer);
 size_t welford_answer_size(const welford_answer *answer);

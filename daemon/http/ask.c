@@ -69,8 +69,8 @@ static bool check_comparison(const Welford__Query *query, struct error *error)
 static bool open_query(struct exchange *exchange, struct error *error)
 {
     static const char *const of_query[] = {QUERY_PARAMETERS, "timeline", "limit", NULL};
-    static const char *const of_compare[] = {"name",     "direction", QUERY_PARAMETERS,
-                                             "timeline", "limit",     NULL};
+    static const char *const of_compare[] = {
+        "name", COMPARE_PARAMETERS, QUERY_PARAMETERS, "timeline", "limit", NULL};
     bool compares = exchange->route == &compare_route;
     struct parameters parameters;
     if (!parameters_read(&parameters, exchange, compares ? of_compare : of_query, error) ||

@@ -1,10 +1,10 @@
 #include "daemon/http/parameters.h"
 
-#include <math.h>
 #include <stdio.h>
 
 #include "daemon/http/exposition.h"
 #include "proto/duration.h"
+#include "proto/effect.h"
 #include "proto/number.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
@@ -119,14 +119,25 @@ READER(read_timeout)
             refuse("is not from 1ms to %ds", MAX_TIMEOUT_MS / 1000));
 }
 
+static bool read_whole(uint64_t *whole, unsigned least, struct text value, struct error *error)
+{
+    return number_parse_whole(value.data, value.size, least, (uint64_t)MAX_LIMIT, whole) ||
+           refuse("is not a whole number from %u to %g", least, MAX_LIMIT);
+}
+
 READER(read_limit)
 {
-    double limit;
-    if (!number_parse(value.data, value.size, &limit) || !(limit >= 0 && limit <= MAX_LIMIT) ||
-        limit != floor(limit))
-        return refuse("is not a whole number from 0 to %g", MAX_LIMIT);
-    parameters->limit = (uint64_t)limit;
-    return true;
+    return read_whole(&parameters->limit, 0, value, error);
+}
+
+READER(read_top)
+{
+    return read_whole(&parameters->compare.top, 1, value, error);
+}
+
+READER(read_min_effect)
+{
+    return effect_parse(value, &parameters->compare, error);
 }
 
 static const struct parameter {
@@ -138,13 +149,21 @@ static const struct parameter {
         LIST /* repeats, and takes commas */
     } form;
 } known[] = {
-    {"pattern", read_pattern, ONCE},     {"name", read_pattern, ONCE},
-    {"tag", read_tag, REPEATS},          {"by", read_by, LIST},
-    {"stat", read_statistic, LIST},      {"fresh", read_fresh, ONCE},
-    {"merge", read_merge, ONCE},         {"timeline", read_timeline, ONCE},
-    {"compare", read_compare, ONCE},     {"window", read_window, ONCE},
-    {"direction", read_direction, ONCE}, {"timeout", read_timeout, ONCE},
+    {"pattern", read_pattern, ONCE},
+    {"name", read_pattern, ONCE},
+    {"tag", read_tag, REPEATS},
+    {"by", read_by, LIST},
+    {"stat", read_statistic, LIST},
+    {"fresh", read_fresh, ONCE},
+    {"merge", read_merge, ONCE},
+    {"timeline", read_timeline, ONCE},
+    {"compare", read_compare, ONCE},
+    {"window", read_window, ONCE},
+    {"direction", read_direction, ONCE},
+    {"timeout", read_timeout, ONCE},
     {"limit", read_limit, ONCE},
+    {"min_effect", read_min_effect, ONCE},
+    {"top", read_top, ONCE},
 };
 
 struct reading {

@@ -6,6 +6,8 @@
 
 /* Those of every route that selects series. */
 #define QUERY_PARAMETERS "pattern", "tag", "fresh", "timeout", "window", "merge", "by"
+/* Those of every route that compares groups. */
+#define COMPARE_PARAMETERS "direction", "min_effect", "top"
 
 /* It points into itself and into the request. */
 struct parameters {

@@ -14,16 +14,19 @@ struct scrape {
 
 static bool open_scrape(struct exchange *exchange, struct error *error)
 {
-    static const char *const allowed[] = {QUERY_PARAMETERS, "stat", "compare", "direction", NULL};
+    static const char *const allowed[] = {QUERY_PARAMETERS, "stat", "compare", COMPARE_PARAMETERS,
+                                          NULL};
     struct scrape *scrape = exchange->state;
     struct parameters parameters;
     if (!parameters_read(&parameters, exchange, allowed, error))
         return false;
     unsigned possible = parameters.query.compare ? OF_COMPARISON : OF_SERIES;
-    if ((parameters.statistics & ~possible) ||
-        (parameters.compare.direction && !parameters.query.compare))
+    const Welford__Compare *compare = &parameters.compare;
+    bool has_options = compare->direction || compare->has_min_effect_case || compare->top;
+    if ((parameters.statistics & ~possible) || (has_options && !parameters.query.compare))
         return error_set(error, REASON(BAD_REQUEST),
-                         "a direction, and the stats score and odd, need the parameter compare=1");
+                         "direction, min_effect, top, and the stats score and odd, need the "
+                         "parameter compare=1");
     scrape->remaining = parameters.statistics ? parameters.statistics : possible;
     Welford__Request request = WELFORD__REQUEST__INIT;
     request.body_case = WELFORD__REQUEST__BODY_QUERY;

@@ -98,6 +98,46 @@ def test_healthy_hosts_raise_no_alarm(cluster, name):
         "None of the 64 groups stands out.\n")
 
 
+def test_a_memory_total_that_is_4_kb_lower_on_60_of_200_hosts(cluster, name):
+    spread(cluster, name, {i: [263846100 - 4 * (i < 60)] * 3 for i in range(200)})
+    text = compare(cluster[0], name, "--by", "host").stdout
+    assert text.endswith("Two populations: 60 of 200 groups stand apart from the rest.\n"
+                         "None of the 200 groups stands out.\n")
+    assert len(re.findall(r"apart +█", text)) == 60 and "ODD" not in text
+
+
+def test_min_effect_and_top(cluster, name):
+    means = {**{f"h{i}": 1000 for i in range(17)}, "bit": 1005, "slow": 1030, "slower": 1100}
+    spread(cluster, name, {host: [mean] * 3 for host, mean in means.items()})
+
+    def ask(*args):
+        return compare(cluster[0], name, "--by", "host", *args).stdout
+
+    assert ask().endswith("1 of 20 groups differs by less than the minimum effect of 1%.\n"
+                          "2 of 20 groups stand out: slower (high), slow (high).\n")
+    assert re.search(r"(?m)^bit .* \+0\.5% .* slight ", ask())
+    assert ask("--min-effect", "5%").endswith("1 of 20 groups stands out: slower (high).\n")
+    assert ask("--min-effect", "0", "--top", 1).endswith("stand out: slower (high) and 2 more.\n")
+    answer = json.loads(ask("--top", 3, "--json"))
+    assert [(group["odd"], group["slight"]) for group in answer["series"]] == [
+        (True, False), (True, False), (False, True)]
+    assert answer["comparison"]["groups"] == 20
+
+
+@pytest.mark.parametrize("groups, verdict", [
+    ({"a": [9, 11] * 50, "b": [11, 13] * 50},
+     "a is lower than the other group by 2 (17%), which is beyond noise."),
+    ({"a": [10, 14], "b": [8, 12]},
+     "a is higher than the other group by 2 (20%), which is within noise."),
+    ({"a": [3], "b": [0]},
+     "a is higher than the other group by 3, with too few samples to tell noise."),
+    ({"a": [1, 3], "b": [2, 2]}, "The two groups have the same mean."),
+], ids=["beyond", "within", "unknown", "same"])
+def test_two_groups_get_their_difference(cluster, name, groups, verdict):
+    spread(cluster, name, groups)
+    assert compare(cluster[0], name, "--by", "host").stdout.splitlines()[-1] == verdict
+
+
 def test_too_few_groups_and_a_missing_tag(cluster, name):
     spread(cluster, name, {"a": [1, 1], "b": [9, 9]})
     cluster[0].push(name, [5])

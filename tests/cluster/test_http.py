@@ -54,6 +54,14 @@ def test_compare_finds_the_odd_group(cluster, name):
     low = get(cluster[1], "/v1/compare", pattern=name, by="host", direction="low", limit=1).json
     assert [s["tags"]["host"] for s in low["series"]] == ["fast"] and low["truncated"]
 
+    top = get(cluster[1], "/v1/compare", name=name, by="host", min_effect="900%", top=1).json
+    assert [(s["tags"]["host"], s["odd"], s["slight"]) for s in top["series"]] == [
+        ("slow", False, True)]
+    assert (top["comparison"]["min_effect"], top["comparison"]["groups"]) == (9, 6)
+    pair = get(cluster[1], "/v1/compare", name=name, by="host", tag="host=*s*").json
+    assert pair["comparison"]["difference"] == {
+        "size": 81, "standard_error": None, "beyond_noise": None}
+
 
 def test_a_long_answer_and_its_limit(cluster, name):
     assert push(cluster[0], "".join(f"{name}.{i:04}:{i}|g\n" for i in range(2500))).status == 200
@@ -85,6 +93,9 @@ def test_a_long_answer_and_its_limit(cluster, name):
     ("/v1/status?x", '"x"'),
     ("/metrics?pattern=a", '"pattern"'),
     ("/metrics/global?stat=median", "parameter stat"),
+    ("/v1/compare?name=a&by=a&min_effect=5", "parameter min_effect"),
+    ("/v1/compare?name=a&by=a&top=0", "parameter top"),
+    ("/metrics/global?min_effect=0.05", "compare=1"),
     ("/metrics/global?stat=odd", "compare=1"),
 ], ids=lambda value: value[:36])
 def test_a_bad_parameter_is_named(cluster, target, words):

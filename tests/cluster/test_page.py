@@ -123,6 +123,25 @@ def test_it_finds_the_slow_node(page, cluster):
     assert float(figures(page)["Mean"]) == pytest.approx(2, abs=0.02)
 
 
+def test_it_tells_of_populations_slight_differences_and_pairs(page, cluster, name):
+    values = [200] * 3 + [100.5] + [100] * 6
+    cluster[0].welford("push", input="".join(
+        f"{name} {value} host={i} kind={value // 100:.0f}\n" for i, value in enumerate(values)) * 9)
+    cluster[1].query()
+    page.open(cluster[1], f"#groups?name={name}&by=host")
+    page.expect(".verdict b", ["Two populations"])
+    page.expect(".verdict .muted",
+                ["3 of 10 groups stand apart from the rest. 1 group differs by less than 1%."])
+    assert page.texts("#groups td .state") == ["Apart"] * 3 + ["Slight"]
+
+    page.open(cluster[1], f"#groups?name={name}&by=host&min_effect=0")
+    page.expect(".verdict b", ["host=3 stands out"])
+    page.expect_part(".verdict .muted", "Two populations: 3 of 10")
+    page.click("kind")
+    page.expect(".verdict b", ["kind=2 is higher by 99.93 (99.9%)"])
+    page.expect(".verdict .muted", ["That is beyond noise."])
+
+
 def test_names_made_of_html_stay_text(page, cluster):
     name = '<img src=x onerror="alert(1)"><script>alert(2)</script>&amp;#?%20+'
     for value in "123":

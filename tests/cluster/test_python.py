@@ -103,7 +103,8 @@ def test_labels_tags_weights_and_summaries(cluster, name):
         assert list(client.query(name, {"rank": "T*"}, fresh=True)) == [answer[3]]
         assert not client.query("no such series")
     assert dataclasses.asdict(answer[0]) == {
-        **cluster[2].series(name, "-t", "of=x"), "score": None, "odd": False}
+        **cluster[2].series(name, "-t", "of=x"), "score": None, "odd": False,
+        "slight": False, "apart": False}
     coverage = answer.coverage
     assert (coverage.nodes_reporting, coverage.nodes_expected, coverage.absent) == (3, 3, ())
     assert coverage.start < coverage.end
@@ -277,10 +278,18 @@ def test_windows_groups_comparisons_and_deletes(client, cluster, name):
     assert answer[0].score == pytest.approx(28 / 1.4826, rel=1e-5)
     assert dataclasses.asdict(answer.comparison) == pytest.approx({
         "left_out": 1, "too_few": False, "median": 12, "scale": 1.4826022, "between_ss": 1309.6,
-        "within_ss": 10, "f": 163.7})
+        "within_ss": 10, "f": 163.7, "min_effect": 0.01, "groups": 5, "odd_groups": 1,
+        "slight_groups": 0, "apart_groups": 0, "populations": 1, "difference": None,
+        "standard_error": None, "beyond_noise": None})
+    top = client.compare(name, by="host", min_effect=3, top=1)
+    assert [(group.mean, group.odd, group.slight) for group in top] == [(40, False, True)]
+    pair = client.compare(name, by="rack", min_effect=0).comparison
+    assert (pair.min_effect, pair.beyond_noise) == (0, False)
+    assert pair.difference == pytest.approx(62 / 3 - 12) and pair.standard_error > 0
     assert [client.compare(name, by="host", direction=side)[0].mean
             for side in ("low", "high")] == [10, 40]
-    for mistake in {"by": ()}, {"by": "a", "direction": "up"}, {"by": "a", "window": 0}:
+    for mistake in ({"by": ()}, {"by": "a", "direction": "up"}, {"by": "a", "window": 0},
+                    {"by": "a", "min_effect": -1}, {"by": "a", "top": 0}):
         with pytest.raises(welford.InvalidError):
             client.compare(name, **mistake)
 

@@ -35,6 +35,8 @@ class Statistics:
     last: float | None
     score: float | None = None  # in a comparison
     odd: bool = False
+    slight: bool = False  # it would be odd, but for the minimum effect
+    apart: bool = False  # it belongs to another population than most groups
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Comparison:
-    """How groups differ. A score is `(mean - median) / scale`; the rest is the one-way ANOVA."""
+    """How groups differ. A score is `(mean - median) / scale`. The sums of squares and `f` are
+    the one-way ANOVA."""
 
     left_out: int
     too_few: bool
@@ -64,6 +67,15 @@ class Comparison:
     between_ss: float
     within_ss: float
     f: float | None
+    min_effect: float
+    groups: int  # this and the next three also count the groups that `top` cuts off
+    odd_groups: int
+    slight_groups: int
+    apart_groups: int
+    populations: int
+    difference: float | None  # with exactly two groups: the higher mean less the lower
+    standard_error: float | None  # None also if there are too few samples to tell
+    beyond_noise: bool | None
 
 
 @dataclass(frozen=True)
@@ -105,13 +117,17 @@ def _defined(figure: float) -> float | None:
 
 def _comparison(raw: _native.Comparison) -> Comparison:
     return Comparison(raw.left_out, raw.too_few, _defined(raw.median), raw.scale, raw.between_ss,
-                      raw.within_ss, _defined(raw.f))
+                      raw.within_ss, _defined(raw.f), raw.min_effect, raw.groups, raw.odd_groups,
+                      raw.slight_groups, raw.apart_groups, raw.populations,
+                      _defined(raw.difference), _defined(raw.standard_error),
+                      None if math.isnan(raw.standard_error) else raw.beyond_noise)
 
 
 def _statistics(raw: _native.Statistics) -> Statistics:
     figures: dict[str, Any] = {name: _defined(getattr(raw, name)) for name in _native.FIGURES}
     tags = dict(tag.split("=", 1) for tag in _strings(raw.tags))
-    return Statistics(decode(raw.name), tags, odd=raw.odd, **figures)
+    return Statistics(decode(raw.name), tags, odd=raw.odd, slight=raw.slight, apart=raw.apart,
+                      **figures)
 
 
 def _window_ms(window: Window) -> int:
@@ -125,12 +141,27 @@ def _window_ms(window: Window) -> int:
     return max(round(seconds * 1000), 1)
 
 
-def question(pattern: str, tags: Tags, fresh: bool, window: Window, by: Keys, merge: bool = False,
-             compare: int = 0) -> _native.Query:
+def question(pattern: str, tags: Tags, fresh: bool, window: Window, by: Keys,
+             merge: bool = False) -> _native.Query:
     keys = [encode(key, "a tag key") for key in ([by] if isinstance(by, str) else by)]
     return _native.Query(sizeof(_native.Query), encode(pattern, "the pattern"), encode_tags(tags),
                          bool(fresh), _window_ms(window), bool(merge),
-                         (c_char_p * (len(keys) + 1))(*keys), compare)
+                         (c_char_p * (len(keys) + 1))(*keys))
+
+
+def set_comparison(query: _native.Query, direction: str, min_effect: float,
+                   top: int | None) -> None:
+    if direction not in _native.DIRECTIONS:
+        raise InvalidError(f'direction must be "both", "high" or "low", not {direction!r}')
+    if isinstance(min_effect, str):
+        raise TypeError("min_effect is a share of the median, such as 0.05 for 5%")
+    if not 0 <= min_effect < math.inf:
+        raise InvalidError(f"min_effect must be finite and 0 or more, not {min_effect}")
+    if top is not None and not 1 <= top < 2**63:
+        raise InvalidError(f"top must be 1 or more, not {top}")
+    query.compare = _native.DIRECTIONS[direction]
+    query.min_effect = min_effect or _native.ANY_EFFECT
+    query.top = top or 0
 
 
 def ask(settings: Settings, query: _native.Query, timeout: float | None) -> Answer:

@@ -5,9 +5,9 @@ import warnings
 from collections import Counter
 from typing import Iterable, Literal, Mapping, Sequence, SupportsFloat
 
-from ._answers import Answer, Keys, Window, ask, delete, question
+from ._answers import Answer, Keys, Window, ask, delete, question, set_comparison
 from ._errors import ClosedError, Error, InvalidError, SamplesLostWarning
-from ._native import DIRECTIONS, Tags
+from ._native import Tags
 from ._settings import File, Settings, pinned
 from ._stream import Counters, Stream
 from ._timer import Timer
@@ -171,13 +171,14 @@ class Client:
         return ask(self._settings, query, self._settle(timeout) if fresh else timeout)
 
     def compare(self, name: str, tags: TagMap | None = None, *, by: Keys,
-                direction: Literal["both", "high", "low"] = "both", fresh: bool = False,
-                window: Window = None, timeout: float | None = DEFAULT_TIMEOUT) -> Answer:
+                direction: Literal["both", "high", "low"] = "both", min_effect: float = 0.01,
+                top: int | None = None, fresh: bool = False, window: Window = None,
+                timeout: float | None = DEFAULT_TIMEOUT) -> Answer:
         """The groups of one name, the most unusual first, each with a `score` and whether it is
-        `odd`. The answer's `comparison` has the analysis of variance."""
-        if direction not in DIRECTIONS:
-            raise InvalidError(f'direction must be "both", "high" or "low", not {direction!r}')
-        query = question(name, _pairs(tags), fresh, window, by, compare=DIRECTIONS[direction])
+        `odd`. A group nearer the median than `min_effect` times it is not odd. `top` lists only
+        the first so many. The answer's `comparison` sums up all groups."""
+        query = question(name, _pairs(tags), fresh, window, by)
+        set_comparison(query, direction, min_effect, top)
         return ask(self._settings, query, self._settle(timeout) if fresh else timeout)
 
     def delete(self, pattern: str, tags: TagMap | None = None, *,

@@ -13,6 +13,7 @@ OK, INVALID, FULL, TIMED_OUT, UNREACHABLE, REFUSED, IN_DOUBT, NO_MEMORY = range(
 (COUNT_ACCEPTED, COUNT_ACKNOWLEDGED, COUNT_REFUSED_BY_NODE, COUNT_IN_DOUBT, COUNT_IN_FLIGHT,
  COUNT_UNSENT, COUNT_REFUSED_BY_LIBRARY, COUNT_RECONNECTS) = range(8)
 FOREVER = -1
+ANY_EFFECT = -1.0
 
 _EXCEPTIONS: dict[int, type[Exception]] = {
     INVALID: InvalidError, FULL: FullError, TIMED_OUT: TimedOutError,
@@ -28,7 +29,8 @@ DIRECTIONS = {"both": 1, "high": 2, "low": 3}
 
 class Query(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("pattern", c_char_p), ("tags", Strings), ("fresh", c_int64),
-                ("window_ms", c_int64), ("merge", c_int64), ("by", Strings), ("compare", c_int64)]
+                ("window_ms", c_int64), ("merge", c_int64), ("by", Strings), ("compare", c_int64),
+                ("min_effect", c_double), ("top", c_int64)]
 
 
 class Coverage(ctypes.Structure):
@@ -40,12 +42,15 @@ class Coverage(ctypes.Structure):
 
 class Statistics(ctypes.Structure):
     _fields_ = [("name", c_char_p), ("tags", Strings), *((name, c_double) for name in FIGURES),
-                ("odd", c_bool)]
+                ("odd", c_bool), ("slight", c_bool), ("apart", c_bool)]
 
 
 class Comparison(ctypes.Structure):
     _fields_ = [("left_out", c_uint64), ("too_few", c_bool),
-                *((name, c_double) for name in ("median", "scale", "between_ss", "within_ss", "f"))]
+                *((name, c_double) for name in ("median", "scale", "between_ss", "within_ss", "f")),
+                ("min_effect", c_double), ("groups", c_uint64), ("odd_groups", c_uint64),
+                ("slight_groups", c_uint64), ("apart_groups", c_uint64), ("populations", c_uint32),
+                ("difference", c_double), ("standard_error", c_double), ("beyond_noise", c_bool)]
 
 
 class Refusal(ctypes.Structure):

@@ -5,6 +5,7 @@ const MAX_DIGITS = 17;
 const NONE = '–';
 const WHOLE = new Intl.NumberFormat('en', {maximumFractionDigits: 0});
 const COMPACT = new Intl.NumberFormat('en', {notation: 'compact', maximumSignificantDigits: 3});
+const PERCENT = new Intl.NumberFormat('en', {style: 'percent', maximumSignificantDigits: 3});
 const CLOCK = {hour: '2-digit', minute: '2-digit', hourCycle: 'h23'};
 
 /**
@@ -48,6 +49,14 @@ export function signed(score) {
   const size = Math.abs(score);
   if (size < 0.05) return '0.0';
   return `${score > 0 ? '+' : '-'}${size < 1e4 ? size.toFixed(1) : size.toExponential(1)}`;
+}
+
+/**
+ * @param {number} share
+ * @returns {string}
+ */
+export function percent(share) {
+  return PERCENT.format(share);
 }
 
 /**

@@ -2,7 +2,7 @@
 
 import {request} from './api.js';
 import {element, fill, showChoice, showNote, tagElements} from './dom.js';
-import {counted, coverage, figure, signed} from './format.js';
+import {counted, coverage, figure, percent, signed} from './format.js';
 import {literal, tagParameters, tagTexts} from './pattern.js';
 import {linkTo, setting} from './route.js';
 import {Table, statisticColumn} from './table.js';
@@ -10,6 +10,8 @@ import {Table, statisticColumn} from './table.js';
 // The tags to group by are those of this many series.
 const SAMPLED_SERIES = 500;
 const NAMED_IN_VERDICT = 3;
+// The settings of the URL that go to the node as they are.
+const SETTINGS = ['direction', 'min_effect', 'window'];
 const COLLATOR = new Intl.Collator('en', {numeric: true});
 const DIRECTIONS = [['', 'High or low'], ['high', 'High'], ['low', 'Low']];
 
@@ -37,10 +39,19 @@ function drawSpread({mean, stddev}) {
   return drawing;
 }
 
+/**
+ * @param {Object} group
+ * @returns {HTMLElement[]} Its verdict, unless it is a usual group.
+ */
+function mark({odd, slight, apart}) {
+  if (odd) return [element('span.state.warn', 'Odd')];
+  return slight || apart ? [element('span.state', slight ? 'Slight' : 'Apart')] : [];
+}
+
 const table = new Table(section.querySelector('.rows'), [
   {
     title: 'Group',
-    cell: group => [...group.odd ? [element('span.state.warn', 'Odd')] : [], ...tagElements(label(group))],
+    cell: group => [...mark(group), ...tagElements(label(group))],
     link: group => linkTo('timeline', {name: group.name, tag: tagTexts(group), only: setting('only'), merge: '1'}),
   },
   {title: 'Spread', kind: '.drawing', cell: drawSpread},
@@ -63,21 +74,51 @@ function rankKeys(series) {
 }
 
 /**
- * @param {Object} answer
- * @returns {HTMLElement[]}
+ * @param {Object} answer A comparison of two groups.
+ * @returns {string[]} The headline's kind, the headline and the detail.
  */
-function verdict({series: groups, comparison}) {
+function judgePair({series: groups, comparison: {difference: {size, beyond_noise: beyondNoise}}}) {
+  if (size === 0) return ['b', 'The two groups have the same mean', `It is ${figure(groups[0].mean)}.`];
+  const [low, high] = [...groups].sort((a, b) => a.score - b.score), share = size / Math.abs(low.mean);
+  const headline = `${label(high).join(' ')} is higher by ${figure(size)}${share < 1e4 ? ` (${percent(share)})` : ''}`;
+  if (beyondNoise === null) return ['b', headline, 'There are too few samples to tell noise.'];
+  return ['b', headline, `That is ${beyondNoise ? 'beyond' : 'within'} noise.`];
+}
+
+/**
+ * @param {Object} answer A comparison of three groups or more.
+ * @returns {string[]} The headline's kind, the headline and the details.
+ */
+function judgeMany({series: groups, comparison}) {
   const odd = groups.filter(group => group.odd), median = figure(comparison.median, scale.step);
-  const say = (kind, headline, detail) => [element(kind, headline), element('span.muted', detail)];
-  if (comparison.too_few) return say('b', 'Too few groups to tell', 'It takes three for one to stand out.');
-  if (odd.length === 0) return say('b.state.good', 'No group stands out', `The median of their means is ${median}.`);
+  const populations = comparison.populations > 1 && `${comparison.populations === 2 ? 'Two' : 'Three'} populations`;
+  const apart = `${figure(comparison.apart_groups)} of ${figure(comparison.groups)} groups stand apart from the rest.`;
+  const slight = comparison.slight_groups > 0 && `${counted(comparison.slight_groups, 'group')} ` +
+    `${comparison.slight_groups === 1 ? 'differs' : 'differ'} by less than ${percent(comparison.min_effect)}.`;
+  if (odd.length === 0 && populations) return ['b', populations, apart, slight];
+  if (odd.length === 0)
+    return ['b.state.good', 'No group stands out', `The median of their means is ${median}.`, slight];
+  const excused = [populations && `${populations}: ${apart}`, slight];
   const names = odd.slice(0, NAMED_IN_VERDICT).map(group => label(group).join(' ')).join(', ');
   if (odd.length > 1) {
     const more = odd.length > NAMED_IN_VERDICT ? ` and ${figure(odd.length - NAMED_IN_VERDICT)} more` : '';
-    return say('b.state.warn', `${names}${more} stand out`, `The median of the groups' means is ${median}.`);
+    return ['b.state.warn', `${names}${more} stand out`, `The median of the groups' means is ${median}.`, ...excused];
   }
-  return say('b.state.warn', `${names} stands out`,
-    `Its mean is ${figure(odd[0].mean, scale.step)}, ${odd[0].score > 0 ? 'above' : 'below'} the median of ${median}.`);
+  return ['b.state.warn', `${names} stands out`,
+    `Its mean is ${figure(odd[0].mean, scale.step)}, ${odd[0].score > 0 ? 'above' : 'below'} the median of ${median}.`,
+    ...excused];
+}
+
+/**
+ * @param {Object} answer
+ * @returns {HTMLElement[]}
+ */
+function verdict(answer) {
+  const say = (kind, headline, ...details) =>
+    [element(kind, headline), element('span.muted', details.filter(Boolean).join(' '))];
+  if (answer.comparison.difference) return say(...judgePair(answer));
+  if (answer.comparison.too_few) return say('b', 'Too few groups to tell', 'It takes three for one to stand out.');
+  return say(...judgeMany(answer));
 }
 
 /**
@@ -131,7 +172,7 @@ async function load(signal, isFirst) {
     if (series.length > 0 && !groupBy()) none = 'This name has no tags to group by.';
   }
   const answer = groupBy() && await request('compare',
-    [...selection, ['by', groupBy()], ['direction', setting('direction')], ['window', setting('window')]], signal);
+    [...selection, ['by', groupBy()], ...SETTINGS.map(key => [key, setting(key)])], signal);
   const hasGroups = answer && answer.series.length > 0;
   showNote(section, hasGroups ? '' : none);
   if (hasGroups) draw(answer);

@@ -99,6 +99,14 @@ TEST(a_query_is_read_only_as_far_as_its_size)
     query.compare = 9;
     assert_ok(welford_open(silent.address, &handle));
     assert_int_equal(welford_ask(handle, &query, 0, &answer), WELFORD_INVALID);
+    query.compare = WELFORD_COMPARE_BOTH;
+    query.by = (const char *[]){"node", NULL};
+    query.min_effect = -0.5;
+    assert_int_equal(welford_ask(handle, &query, 0, &answer), WELFORD_INVALID);
+    assert_contains(welford_error(handle), "min_effect");
+    query.size = offsetof(struct welford_query, min_effect);
+    assert_int_equal(welford_ask(handle, &query, 0, &answer), WELFORD_TIMED_OUT);
+    query.compare = 9;
     query.size = offsetof(struct welford_query, window_ms);
     assert_int_equal(welford_ask(handle, &query, 0, &answer), WELFORD_TIMED_OUT);
     welford_close(handle, 0);
