@@ -199,7 +199,7 @@ static void check_drain(struct life *life)
     store_status(life->server.service.store, &store);
     life->failing_drain_ms = store.failing ? life->failing_drain_ms + TICK_MS : 0;
     if (life->failing_drain_ms > FAILING_DRAIN_MS)
-        log_fatal("cannot drain: %s. What was acknowledged is safe", store.error.text);
+        log_fatal("cannot drain: %s", store.error.text);
 }
 
 /* A burst of series needs several times the memory that they then keep, and the allocator would

@@ -1,5 +1,5 @@
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 
 add_library(store STATIC
-  db.c folder.c journal.c kept.c open.c room.c shelf.c store.c writer.c)
+  db.c files.c folder.c journal.c kept.c mark.c open.c room.c shelf.c store.c writer.c)
 target_link_libraries(store PUBLIC core system PkgConfig::SQLITE)

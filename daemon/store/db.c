@@ -7,6 +7,9 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "daemon/store/files.h"
+#include "daemon/store/mark.h"
+
 #define PROGRESS_STEPS 64 /* of SQLite's virtual machine: a few rows */
 
 #define STATE_NUMBERS(state)                                                                       \
@@ -31,6 +34,7 @@ static int report_progress(void *db)
 
 void db_connect(struct db *db, const char *name, int flags)
 {
+    errno = 0;
     if (db_check(db, sqlite3_open_v2(name, &db->sqlite, flags | SQLITE_OPEN_NOMUTEX, NULL)))
         sqlite3_progress_handler(db->sqlite, PROGRESS_STEPS, report_progress, db);
 }
@@ -44,16 +48,40 @@ void db_disconnect(struct db *db)
     db->sqlite = NULL;
 }
 
+/* The errno of a system call that failed inside SQLite, which keeps none but leaves the thread's as
+ * it was. A file that does not exist and a lock that another process holds are not failures. */
+static int system_failure(int code)
+{
+    if (code == SQLITE_IOERR || code == SQLITE_CANTOPEN)
+        return errno;
+    bool is_held = errno == EAGAIN || errno == EACCES || errno == EINTR;
+    return is_held || errno == ENOENT || code == SQLITE_FULL ? 0 : errno;
+}
+
+static bool is_about_a_lock(const struct db *db, int code)
+{
+    int extended = sqlite3_extended_errcode(db->sqlite);
+    return code == SQLITE_BUSY || extended == SQLITE_IOERR_LOCK || extended == SQLITE_IOERR_RDLOCK;
+}
+
+/* SQLite's code alone would blame a sound store: it reports a read that failed as corruption, and a
+ * file system without locks as busy. */
 bool db_check(struct db *db, int code)
 {
     if (db->code || code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
         return !db->code;
-    /* SQLite keeps no errno for a failed commit, but leaves the thread's as it was. */
-    int cause = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? errno : 0;
-    db->code = code;
-    error_format(&db->error, REASON(FAILED), "%s%s%s",
-                 code == SQLITE_ERROR ? sqlite3_errmsg(db->sqlite) : sqlite3_errstr(code),
-                 cause ? ": " : "", cause ? strerror(cause) : "");
+    int cause = system_failure(code);
+    if (cause == 0)
+        db_fail(db, code, "%s",
+                code == SQLITE_ERROR ? sqlite3_errmsg(db->sqlite) : sqlite3_errstr(code));
+    else if (is_about_a_lock(db, code))
+        db_fail(db, SQLITE_IOERR,
+                "its file system gives no lock: %s. Mount it with locks, or use another "
+                "--state-dir",
+                strerror(cause));
+    else
+        db_fail(db, SQLITE_IOERR, "%s: %s",
+                sqlite3_errstr(code == SQLITE_CANTOPEN ? code : SQLITE_IOERR), strerror(cause));
     return false;
 }
 
@@ -71,6 +99,7 @@ void db_fail(struct db *db, int code, const char *format, ...)
 
 void db_script(struct db *db, const char *sql)
 {
+    errno = 0;
     if (!db->code)
         db_check(db, sqlite3_exec(db->sqlite, sql, NULL, NULL, NULL));
 }
@@ -81,6 +110,7 @@ static sqlite3_stmt *prepare(struct db *db, const char *sql)
         if (db->statements.at[i].sql == sql)
             return db->statements.at[i].prepared;
     sqlite3_stmt *prepared;
+    errno = 0;
     if (!db_check(db, sqlite3_prepare_v2(db->sqlite, sql, -1, &prepared, NULL)))
         return NULL;
     vec_push(&db->statements, (struct db_statement){sql, prepared});
@@ -145,20 +175,20 @@ void db_write_state(struct db *db)
 
 void db_begin(struct db *db)
 {
-    /* Writes to a deleted file would succeed, and be lost. */
-    int moved = 0;
-    sqlite3_file_control(db->sqlite, NULL, SQLITE_FCNTL_HAS_MOVED, &moved);
-    if (moved)
-        db_damaged(db, "its file was moved or deleted while in use");
-    db->leave_wal = false;
+    files_check(db);
+    files_expect_write(db, FILE_WAL);
+    db->has_begun = true;
     db_run(db, "BEGIN IMMEDIATE", NO_NUMBERS);
     db_read_state(db);
 }
 
 bool db_commit(struct db *db, struct error *error)
 {
+    db->state.marks++;
     db_write_state(db);
     db_run(db, "COMMIT", NO_NUMBERS);
+    mark_write(db);
+    files_check(db);
     return db_finish(db, error);
 }
 

@@ -21,7 +21,7 @@ struct db_state {
     uint64_t checkpoint;    /* the number of the one that counts; 0 for none */
     uint64_t kept;          /* the newest epoch in it and the log */
     uint64_t logged;        /* how many epochs the log has */
-    uint64_t marks;         /* ever written: it orders the streams */
+    uint64_t marks;         /* rises with each commit, and with each stream that it writes */
 };
 
 struct db_statement {
@@ -29,13 +29,27 @@ struct db_statement {
     sqlite3_stmt *prepared;
 };
 
+enum db_file_kind {
+    FILE_MAIN,
+    FILE_WAL,
+    FILE_MARK,
+    FILE_COUNT
+};
+
+struct db_file {
+    char *path;
+    int descriptor;  /* -1 if it does not exist */
+    uint64_t digest; /* of the file as the store left it; 0 until the next check has taken it */
+};
+
 struct db {
     sqlite3 *sqlite;
-    char *folder, *file;
+    char *folder;
+    struct db_file files[FILE_COUNT];
     uint64_t id;
-    /* Closing empties the write-ahead log into the main file and removes it, unless this is set. It
-     * is, from finding a log until the first write, so that a refused store stays as it was. */
-    bool leave_wal;
+    /* The cluster may still refuse a store that has begun no transaction, so until then nothing may
+     * change it: neither tidying, nor closing, which empties a write-ahead log that was found. */
+    bool has_begun, found_wal;
     struct db_state state; /* db_begin reads it, and db_commit writes it */
     VEC(struct db_statement) statements;
 
@@ -70,7 +84,8 @@ uint64_t db_checksum(struct numbers numbers, const void *data, size_t size);
 void db_connect(struct db *db, const char *name, int flags);
 void db_disconnect(struct db *db);
 
-/* Makes `code` stick, unless it means success. Returns whether nothing has failed. */
+/* Makes `code` stick, unless it means success. Returns whether nothing has failed. The cause is
+ * taken from errno, so clear that before a call of SQLite's that may touch a file. */
 bool db_check(struct db *db, int code);
 void db_fail(struct db *db, int code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -95,6 +110,7 @@ uint64_t db_run(struct db *db, const char *sql, struct numbers parameters);
 void db_read_state(struct db *db);
 void db_write_state(struct db *db);
 
+/* A commit succeeds only if it is synced, its mark is written and the files are still in place. */
 void db_begin(struct db *db);
 bool db_commit(struct db *db, struct error *error);
 

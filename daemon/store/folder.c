@@ -78,8 +78,10 @@ static bool adopt(struct stores *stores, const char *state_dir, const char *name
         return true;
     struct owner owner = {setup->cluster, setup->host, name};
     char *folder = path_join(state_dir, name);
-    bool done = !store_file_exists(folder) || store_file_is_anothers(folder, owner) ||
-                add(stores, folder, owner, error);
+    bool is_anothers;
+    bool done =
+        !store_file_exists(folder) || (store_file_is_anothers(folder, owner, &is_anothers, error) &&
+                                       (is_anothers || add(stores, folder, owner, error)));
     free(folder);
     return done;
 }

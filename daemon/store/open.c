@@ -8,13 +8,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "daemon/base/log.h"
 #include "daemon/base/system.h"
 #include "daemon/store/journal.h"
 #include "daemon/store/kept.h"
+#include "daemon/store/mark.h"
 #include "daemon/store/room.h"
 
 #define APPLICATION_ID 0x57454c46 /* "WELF" */
-#define WAL_FILE STORE_FILE "-wal"
 #define DRAFT_PREFIX "new-" STORE_FILE "-"
 #define LOCK_WAIT_MS 1000 /* for a killed daemon to be gone */
 
@@ -31,14 +32,6 @@ static const char schema[] =
     " kind INTEGER, checksum INTEGER, data BLOB, PRIMARY KEY (shelf, number, place));"
     "INSERT INTO identity VALUES (%lld, %Q, %Q, %Q, %lld);"
     "INSERT INTO state DEFAULT VALUES";
-
-char *path_join(const char *folder, const char *name)
-{
-    size_t length = strlen(folder), size = length + strlen(name) + 2;
-    char *path = must_alloc(size);
-    snprintf(path, size, "%s%s%s", folder, length && folder[length - 1] == '/' ? "" : "/", name);
-    return path;
-}
 
 static bool folder_has(const char *folder, const char *name)
 {
@@ -62,7 +55,8 @@ bool folder_sync(const char *folder, struct error *error)
 
 bool store_file_exists(const char *folder)
 {
-    return folder_has(folder, STORE_FILE) || folder_has(folder, WAL_FILE);
+    return folder_has(folder, STORE_FILE) || folder_has(folder, WAL_FILE) ||
+           folder_has(folder, MARK_FILE);
 }
 
 static uint64_t identity_checksum(uint64_t id, struct owner owner)
@@ -73,9 +67,8 @@ static uint64_t identity_checksum(uint64_t id, struct owner owner)
     return id;
 }
 
-static bool write_draft(const char *path, struct owner owner, struct error *error)
+static bool write_draft(const char *path, uint64_t id, struct owner owner, struct error *error)
 {
-    uint64_t id = random_id();
     struct db db = {0};
     char *sql =
         sqlite3_mprintf(schema, DB_PAGE_BYTES, APPLICATION_ID, STORE_FORMAT, (long long)id,
@@ -96,10 +89,12 @@ bool store_file_create(const char *folder, struct owner owner, struct error *err
     char name[64];
     snprintf(name, sizeof name, DRAFT_PREFIX "%016" PRIx64, random_id());
     char *draft = path_join(folder, name), *file = path_join(folder, STORE_FILE);
-    /* Unlike rename, link replaces nothing. */
-    bool made = write_draft(draft, owner, error) &&
-                (link(draft, file) == 0 || errno == EEXIST ||
-                 error_set(error, REASON(FAILED), "link: %s", strerror(errno)));
+    uint64_t id = random_id();
+    bool made = write_draft(draft, id, owner, error);
+    if (made && link(draft, file) == 0) /* unlike rename, it replaces nothing */
+        made = mark_create(folder, id, error);
+    else if (made && errno != EEXIST)
+        made = error_set(error, REASON(FAILED), "link: %s", strerror(errno));
     unlink(draft);
     free(draft);
     free(file);
@@ -140,7 +135,7 @@ static void check_header(struct db *db)
         char magic[60];
         uint32_t user_version, incremental_vacuum, application_id;
     } header;
-    int descriptor = open(db->file, O_RDWR | O_CLOEXEC);
+    int descriptor = open(db->files[FILE_MAIN].path, O_RDWR | O_CLOEXEC);
     ssize_t size = descriptor < 0 ? -1 : read(descriptor, &header, sizeof header);
     if (size < 0 && errno == ENOENT)
         db_damaged(db, STORE_FILE " is missing");
@@ -199,7 +194,8 @@ static char *unlocked_uri(const char *file)
 }
 
 /* The identity is in the main file from the start, and never changes. */
-bool store_file_is_anothers(const char *folder, struct owner owner)
+bool store_file_is_anothers(const char *folder, struct owner owner, bool *is_anothers,
+                            struct error *error)
 {
     char *file = path_join(folder, STORE_FILE), *uri = unlocked_uri(file);
     struct db db = {0};
@@ -209,12 +205,15 @@ bool store_file_is_anothers(const char *folder, struct owner owner)
     db_disconnect(&db);
     sqlite3_free(uri);
     free(file);
-    return db.code == SQLITE_PERM;
+    *is_anothers = db.code == SQLITE_PERM;
+    /* For a file that is missing or damaged, store_file_open has the better message. */
+    return db.code != SQLITE_IOERR ||
+           error_set(error, REASON(FAILED), "store %s: %s", folder, db.error.text);
 }
 
 static void lock(struct db *db)
 {
-    db_connect(db, db->file, SQLITE_OPEN_READWRITE);
+    db_connect(db, db->files[FILE_MAIN].path, SQLITE_OPEN_READWRITE);
     if (db->code)
         return;
     sqlite3_busy_timeout(db->sqlite, LOCK_WAIT_MS);
@@ -229,9 +228,11 @@ static void check_structure(struct db *db)
     /* The write-ahead log may hold a newer header than the main file. */
     check_format(db, db_run(db, "PRAGMA user_version", NO_NUMBERS));
     sqlite3_stmt *row = db_query(db, "PRAGMA integrity_check(1)", NO_NUMBERS);
-    while (db_next(db, row))
+    while (db_next(db, row)) {
+        /* The check lists a read that failed as one of its findings, which db_check tells apart. */
         if (strcmp(column_text(row, 0), "ok") != 0)
-            db_damaged(db, "it fails SQLite's integrity check");
+            db_check(db, SQLITE_CORRUPT);
+    }
 }
 
 static Piece__Report *read_report(struct db *db, struct owner owner)
@@ -282,14 +283,16 @@ struct db *store_file_open(const char *folder, struct owner owner, Piece__Report
 {
     struct db *db = must_zalloc(sizeof *db);
     db->folder = must_copy_string(folder);
-    db->file = path_join(folder, STORE_FILE);
-    db->leave_wal = folder_has(folder, WAL_FILE);
+    files_init(db);
+    db->found_wal = folder_has(folder, WAL_FILE);
     check_header(db);
     if (!db->code)
         lock(db);
+    files_open(db);
     check_structure(db);
     check_owner(db, owner);
     db_read_state(db);
+    bool has_mark = mark_check(db);
     journal_read(db, db->state.trimmed, NULL, NULL);
     journal_read_streams(db, NULL, NULL);
     kept_read(db, NULL, NULL);
@@ -300,6 +303,10 @@ struct db *store_file_open(const char *folder, struct owner owner, Piece__Report
         store_file_close(db);
         return NULL;
     }
+    if (!has_mark)
+        log_warning("store %s has no readable " MARK_FILE ", as is normal once after an upgrade "
+                    "from 0.1.0. This start cannot check that it has its newest commits",
+                    folder);
     room_init(db);
     remove_drafts(folder);
     return db;
@@ -307,10 +314,11 @@ struct db *store_file_open(const char *folder, struct owner owner, Piece__Report
 
 void store_file_close(struct db *db)
 {
+    bool leave_wal = (db->found_wal && !db->has_begun) || (!db->code && !files_check_contents(db));
     if (db->sqlite)
-        sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, (int)db->leave_wal, NULL);
+        sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, (int)leave_wal, NULL);
     db_disconnect(db);
+    files_close(db);
     free(db->folder);
-    free(db->file);
     free(db);
 }

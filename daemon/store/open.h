@@ -1,10 +1,9 @@
 /* Makes, locks and checks one store. One that is refused keeps every byte that it had. */
 #pragma once
 
-#include "daemon/store/db.h"
+#include "daemon/store/files.h"
 #include "piece.pb-c.h"
 
-#define STORE_FILE "store.db"
 #define STORE_FORMAT 1
 
 struct owner {
@@ -17,15 +16,14 @@ bool store_file_exists(const char *folder);
 /* Whole or not at all. If another process is first, its store stays. */
 bool store_file_create(const char *folder, struct owner owner, struct error *error);
 
-/* Whether the store can be read, and was made for another host or node. It takes no lock, so it
- * cannot keep that node from starting. */
-bool store_file_is_anothers(const char *folder, struct owner owner);
+/* Finds out whether the store was made for another host or node, and fails if the disk does. It
+ * takes no lock, so it cannot keep that node from starting. */
+bool store_file_is_anothers(const char *folder, struct owner owner, bool *is_anothers,
+                            struct error *error);
 
 /* Reads and checks all of it. The report is for message_free. */
 struct db *store_file_open(const char *folder, struct owner owner, Piece__Report **report,
                            struct error *error);
 void store_file_close(struct db *db);
 
-/* `folder`/`name`, for free. */
-char *path_join(const char *folder, const char *name);
 bool folder_sync(const char *folder, struct error *error);

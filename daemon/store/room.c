@@ -1,5 +1,9 @@
 #include "daemon/store/room.h"
 
+#include <errno.h>
+
+#include "daemon/store/files.h"
+
 #define PAGES(bytes) ((bytes) / DB_PAGE_BYTES)
 
 #define WAL_FULL_PAGES PAGES(4 << 20)
@@ -24,17 +28,25 @@ void room_init(struct db *db)
     db_script(db, "PRAGMA journal_size_limit = 8388608");
 }
 
-static void empty_wal(struct db *db, int mode)
+/* It goes ahead for a log that was deleted, whose commits it saves from the open file. */
+static bool empty_wal(struct db *db, int mode, struct error *error)
 {
     /* After a failure, wait for another commit. */
     db->wal_pages = 0;
-    sqlite3_wal_checkpoint_v2(db->sqlite, NULL, mode, NULL, NULL);
+    if (files_check_contents(db)) {
+        files_expect_write(db, FILE_MAIN);
+        files_expect_write(db, FILE_WAL);
+        errno = 0;
+        db_check(db, sqlite3_wal_checkpoint_v2(db->sqlite, NULL, mode, NULL, NULL));
+        files_check_contents(db);
+    }
     db_progress(db);
+    return db_finish(db, error);
 }
 
-void room_empty_wal(struct db *db)
+bool room_empty_wal(struct db *db, struct error *error)
 {
-    empty_wal(db, SQLITE_CHECKPOINT_RESTART);
+    return empty_wal(db, SQLITE_CHECKPOINT_RESTART, error);
 }
 
 static uint64_t free_pages(struct db *db)
@@ -48,8 +60,9 @@ static bool give_back(struct db *db, uint64_t pages)
 {
     char sql[64];
     sqlite3_snprintf(sizeof sql, sql, "PRAGMA incremental_vacuum(%d)", (int)pages);
+    db_begin(db);
     db_script(db, sql);
-    return db_finish(db, &(struct error){0});
+    return db_commit(db, &(struct error){0});
 }
 
 static void find_surplus(struct db *db, int64_t now_us)
@@ -73,8 +86,10 @@ void room_keep_free_pages(struct db *db, int64_t now_us)
 
 bool room_tidy(struct db *db, int64_t now_us)
 {
+    if (!db->has_begun)
+        return false;
     if (db->wal_pages >= WAL_FULL_PAGES)
-        room_empty_wal(db);
+        room_empty_wal(db, &(struct error){0});
     find_surplus(db, now_us);
     if (db->surplus_pages == 0)
         return false;
@@ -82,13 +97,15 @@ bool room_tidy(struct db *db, int64_t now_us)
     db->surplus_pages = give_back(db, pages) ? db->surplus_pages - pages : 0;
     /* The main file shrinks only when the log is emptied into it. */
     if (db->surplus_pages == 0)
-        empty_wal(db, SQLITE_CHECKPOINT_TRUNCATE);
+        empty_wal(db, SQLITE_CHECKPOINT_TRUNCATE, &(struct error){0});
     return db->surplus_pages > 0;
 }
 
 void room_make(struct db *db)
 {
-    room_empty_wal(db);
+    if (!db->has_begun)
+        return;
+    room_empty_wal(db, &(struct error){0});
     if (free_pages(db) > SPARE_PAGES && give_back(db, SLICE_PAGES))
-        room_empty_wal(db);
+        room_empty_wal(db, &(struct error){0});
 }

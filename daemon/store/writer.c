@@ -4,6 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
+#include "daemon/store/files.h"
 #include "daemon/store/journal.h"
 #include "daemon/store/room.h"
 
@@ -82,8 +83,7 @@ static void update_status(struct writer *writer)
             status->error = writer->lanes[i].error;
     int64_t now_us = clock_monotonic_us();
     if (status->failing && now_us >= writer->complain_us) {
-        log_error("%s. Acknowledgements wait until it can be written; nothing is lost",
-                  status->error.text);
+        log_error("%s. Acknowledgements wait until it can be written", status->error.text);
         writer->complain_us = now_us + COMPLAIN_US;
         writer->complained = true;
     } else if (!status->failing && writer->complained) {
@@ -165,7 +165,8 @@ static bool record(struct writer *writer, uint64_t generation, struct error *err
         struct db *db = writer->stores.dbs.at[i];
         /* A commit whose sync failed in the last run may be only in the kernel's cache. This writes
          * it anew, before anything relies on it. */
-        room_empty_wal(db);
+        if (!room_empty_wal(db, error))
+            return false;
         db_begin(db);
         if (generation >= db->state.next_generation)
             db->state.next_generation = generation + 1;
@@ -328,8 +329,20 @@ static void advance_compaction(struct writer *writer)
         end_compaction(writer);
 }
 
+/* Each commit checks the files too. This check is for a store that is idle. */
+static void watch_files(struct writer *writer)
+{
+    struct lane *lane = &writer->lanes[LANE_FILES];
+    if (is_null(writer) || clock_monotonic_us() < lane->retry_us)
+        return;
+    lane->retry_us = clock_monotonic_us() + RETRY_US;
+    files_check(own(writer));
+    lane_report(writer, lane, db_finish(own(writer), &lane->error));
+}
+
 int64_t writer_work(struct writer *writer)
 {
+    watch_files(writer);
     advance_work(writer);
     if (writer->compacting)
         advance_compaction(writer);

@@ -8,6 +8,7 @@
 /* Each kind of write fails and is tried again by itself. So a trim, which is small and frees room,
  * does not wait behind a commit that does not fit. */
 enum lane_name {
+    LANE_FILES, /* writes nothing: it fails while the files of the node's store are not in place */
     LANE_SEALS,
     LANE_WORK,
     LANE_TRIMS,

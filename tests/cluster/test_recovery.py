@@ -25,7 +25,7 @@ def test_a_drain_and_a_restart_keep_every_bit(site):
     before = cluster[0].query()
     cluster[1].push("y", [5])
     cluster.drain()
-    assert [list(site.files(node)) for node in ("ash", "birch")] == [["store.db"]] * 2
+    assert all(site.files(node).keys() == {"store.db", "commit-mark"} for node in ("ash", "birch"))
 
     # The drain's last round took y, so birch is not needed for it.
     after = site.start("ash")[0].query(fresh=False)

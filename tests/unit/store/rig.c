@@ -164,7 +164,7 @@ void rig_release(void)
     rig.hold = 0;
 }
 
-void rig_crash(void)
+void rig_kill(void)
 {
     rig_hold();
     shell("cp -r state crashed");
@@ -173,6 +173,11 @@ void rig_crash(void)
     shell("rm -r state && mv crashed state");
     disk.full = disk.sync_fails = false;
     disk.fault_in = 0;
+}
+
+void rig_crash(void)
+{
+    rig_kill();
     rig_open();
 }
 

@@ -55,7 +55,8 @@ void rig_reopen(void);
 void rig_hold(void);
 void rig_release(void);
 
-/* Reopens the files as they are now, as after a SIGKILL. */
+/* Leaves the files as they are now, as a SIGKILL would. rig_crash then opens them again. */
+void rig_kill(void);
 void rig_crash(void);
 
 const Piece__Report *rig_report(size_t place);

@@ -102,7 +102,7 @@ TEST(a_store_that_is_deleted_acknowledges_nothing)
     store_commit(rig.store, rig_seal(1, 1, 0, 0));
     rig_barrier();
     assert_int_equal(rig.committed, 0);
-    assert_contains(rig_status().error.text, "moved or deleted");
+    assert_contains(rig_status().error.text, "moved, deleted or replaced");
     shell("mv away state/ash");
     await(rig.committed == 1);
 }

@@ -35,12 +35,17 @@ static void assert_refused_untouched(const char *message)
     shell("diff -r state before && rm -r before");
 }
 
+static void assert_only_a_store_is_in(const char *folder)
+{
+    assert_int_equal(setenv("folder", folder, 1), 0);
+    shell("test \"$(ls -A $folder | xargs)\" = 'commit-mark store.db'");
+}
+
 /* Leaves `state` with a write-ahead log, as a crash does. */
 static void fill_and_crash(void)
 {
     fill();
-    rig_crash();
-    rig_close();
+    rig_kill();
     assert_true(rig_bytes(OWN_FILE "-wal") > 0);
 }
 
@@ -56,7 +61,8 @@ TEST(a_new_store_keeps_its_id_and_a_wiped_one_gets_another)
     rig_reopen();
     assert_int_equal(rig_report(0)->store, id);
     rig_close();
-    shell("test \"$(ls -A state/with/parents/ash)\" = store.db && rm state/with/parents/ash/*");
+    assert_only_a_store_is_in("state/with/parents/ash");
+    shell("rm state/with/parents/ash/*");
     rig_open();
     assert_int_not_equal(rig_report(0)->store, id);
 }
@@ -84,7 +90,8 @@ TEST(a_creation_that_fails_at_any_step_leaves_a_whole_store_or_none)
         disk.fault_in = 0;
         rig_open();
         rig_close();
-        shell("test \"$(ls -A state/ash)\" = store.db && rm -r state");
+        assert_only_a_store_is_in("state/ash");
+        shell("rm -r state");
     } while (disk.faults > 0);
     assert_true(step > 5);
 }
@@ -94,7 +101,7 @@ TEST(a_draft_left_by_a_kill_is_removed)
     shell("mkdir -p state/ash && echo half > state/ash/new-store.db-0123456789abcdef");
     rig_open();
     rig_close();
-    shell("test \"$(ls -A state/ash)\" = store.db");
+    assert_only_a_store_is_in("state/ash");
 }
 
 TEST(a_second_process_cannot_open_a_store)
