@@ -3,24 +3,19 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistr.h>
 
-/* The text travels in protobuf strings, so a cut must not leave half a character. */
-static void end_on_character(struct error *error)
-{
-    const uint8_t *bad = u8_check((const uint8_t *)error->text, strlen(error->text));
-    if (bad)
-        error->text[(const char *)bad - error->text] = '\0';
-}
+#include "proto/text.h"
 
+/* The text travels in protobuf strings, which must be UTF-8 whatever bytes a path has. */
 void error_format(struct error *error, reason_t reason, const char *format, ...)
 {
+    char raw[sizeof error->text];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->text, sizeof error->text, format, arguments);
+    vsnprintf(raw, sizeof raw, format, arguments);
     va_end(arguments);
     error->reason = reason;
-    end_on_character(error);
+    text_escape(text_of(raw), error->text, sizeof error->text);
 }
 
 void error_prefix(struct error *error, const char *format, ...)

@@ -55,6 +55,9 @@ const char *text_fault(struct text text);
  * small. Returns `out`. */
 const char *text_escape(struct text text, char *out, size_t out_size);
 
+/* The `out_size` that holds all of any text of `size` bytes. */
+#define TEXT_ESCAPED_SIZE(size) (4 * (size) + sizeof "\\xNN...")
+
 /* An excerpt for a message, valid to the end of the enclosing block. */
 #define TEXT_EXCERPT(text) text_escape(text, (char[96]){0}, 96)
 

@@ -5,6 +5,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
+#include "proto/text.h"
 
 /* For each reason: a burst of lines, then one in each period. */
 #define LOG_BURST 10
@@ -36,7 +37,9 @@ static void add(struct refusals *refusals, unsigned reason, uint64_t count, cons
     struct refusal_count *counted = &refusals->reasons[reason];
     refusals->total += count;
     counted->count += count;
-    snprintf(counted->latest, sizeof counted->latest, "%.680s (from %.64s)", message, sender);
+    char start[680];
+    snprintf(counted->latest, sizeof counted->latest, "%s (from %.64s)",
+             text_escape(text_of(message), start, sizeof start), sender);
     log_if_allowed(refusals, reason);
     pthread_mutex_unlock(&refusals->lock);
 }

@@ -22,7 +22,11 @@ static Welford__Store *describe_store(const struct service *service, struct aren
     Welford__Store *store = arena_message(arena, &welford__store__descriptor);
     store->id = status.id;
     store->durable = status.path != NULL;
-    store->path = arena_copy_string(arena, status.path ? status.path : "");
+    /* A protobuf string must be UTF-8, and a path need not be. */
+    struct text path = text_of(status.path ? status.path : "");
+    size_t room = TEXT_ESCAPED_SIZE(path.size);
+    store->path = arena_alloc(arena, room);
+    text_escape(path, store->path, room);
     store->journal_bytes = status.journal_bytes;
     store->commits = status.commits;
     store->error = arena_copy_string(arena, status.failing ? status.error.text : "");

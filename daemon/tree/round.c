@@ -85,8 +85,12 @@ static void add_news(struct news *news, const Piece__Contribution *child)
         vec_push(&news->stores, child->watermarks->stores[i]);
         vec_push(&news->deltas, child->watermarks->deltas[i]);
     }
-    for (size_t i = 0; i < child->n_health; i++)
-        vec_push(&news->health, *child->health[i]);
+    for (size_t i = 0; i < child->n_health; i++) {
+        Piece__Health health = *child->health[i];
+        /* Its unknown fields are freed with `child`, so the copy must not point to them. */
+        health.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&piece__health__descriptor);
+        vec_push(&news->health, health);
+    }
     for (size_t i = 0; i < child->n_commands; i++) {
         const Piece__Command *command = child->commands[i];
         ProtobufCBinaryData copy = {command->request.len,

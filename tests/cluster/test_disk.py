@@ -1,13 +1,16 @@
 """Disks that are full, stores that are damaged or in use, and what a store costs."""
 
+import os
 import signal
 import sqlite3
+import struct
 from contextlib import closing, contextmanager
 
 import pytest
 
 from durable import NO_LEAK_CHECK, Pusher, small_disk, totals, wait_trimmed
 from harness import wait_until
+from web import get
 from wire import Client
 
 WIDTH = 20_000  # series: a delta of 2 MB
@@ -153,10 +156,59 @@ def test_a_damaged_or_newer_store_stops_the_job_and_its_advice_works(site):
     assert (site.files("ash"), site.files("birch")) == before
 
     file.write_bytes(b"")
+    before = site.files("birch")
     assert "birch is damaged" in site.refusal("ash birch")
-    assert site.files("birch") == {"store.db": b""}
+    assert site.files("birch") == before
     file.parent.rename(site.state.parent / "damaged")
     assert totals(site.start("ash birch")[1]) == (1, 1)
+
+
+def test_a_flipped_bit_in_the_write_ahead_log_stops_the_start_and_its_advice_works(site):
+    cluster = site.start("ash", interval="1h")
+    log = site.state / "ash/store.db-wal"
+    cluster[0].push("x", [1])
+    cluster[0].push("x", [20])
+    cluster.kill()
+    damaged = bytearray(log.read_bytes())
+    damaged[damaged.rindex(struct.pack("<d", 20))] ^= 1
+    log.write_bytes(damaged)
+    before = site.files("ash")
+    assert "ash is damaged: it lacks its newest commits" in site.refusal("ash")
+    assert site.files("ash") == before
+
+    (site.state / "ash/commit-mark").unlink()
+    cluster = site.start("ash")
+    assert "cannot check that it has its newest commits" in cluster.log
+    assert totals(cluster[0]) == (1, 1)
+
+
+def test_a_write_ahead_log_that_is_deleted_shows_in_status_and_a_restart_loses_nothing(site):
+    cluster = site.start("ash birch", interval="1h")
+    cluster[1].push("x", [1, 2])
+    (site.state / "birch/store.db-wal").unlink()
+    assert "store.db-wal was moved, deleted" in wait_until(lambda: store_error(cluster[1]))
+    assert cluster[1].welford("push", "x", "--timeout", "300ms", "--retry", "0s", 30,
+                              status=None).returncode != 0
+    cluster.kill()
+    cluster = site.start("ash birch")
+    assert totals(cluster[0]) == (2, 3)
+    assert "commit-mark" not in cluster.log
+
+
+def test_a_state_path_that_is_not_utf8_is_spelled_out(start, tmp_path):
+    latin1 = tmp_path / os.fsdecode(b"caf\xe9")
+    latin1.mkdir()
+    (tmp_path / "link").symlink_to(latin1)
+    flags = "--node", "ash", "--state-dir", tmp_path / "link"
+    cluster = start(None, *flags, http=True)
+    shown = f"{tmp_path}/caf\\xe9/ash"
+    with Client(cluster[0], push=False) as client:
+        assert client.status().store.path == shown
+        (latin1 / "ash/store.db").rename(latin1 / "away")
+        assert f"{shown}: store.db was moved" in wait_until(lambda: client.status().store.error)
+    assert get(cluster[0], "/v1/status").json["store"]["path"] == shown
+    (latin1 / "away").rename(latin1 / "ash/store.db")
+    wait_until(lambda: not store_error(cluster[0]))
 
 
 def test_two_daemons_cannot_open_one_store(site, start):

@@ -54,7 +54,16 @@ TEST(an_error_is_cut_between_characters)
     assert_string_equal(error.text, "line 3: cause");
     assert_string_equal(reason_name(error.reason, (char[REASON_NAME_SIZE]){0}), "bad_key");
     error_format(&error, REASON(FAILED), "%*sé", (int)sizeof error.text - 2, "");
-    assert_int_equal(strlen(error.text), sizeof error.text - 2);
+    assert_null(text_fault(text_of(error.text)));
+    assert_string_equal(error.text + strspn(error.text, " "), "...");
+}
+
+TEST(an_error_keeps_its_cause_after_bytes_that_are_not_utf8)
+{
+    struct error error;
+    error_format(&error, REASON(FAILED), "open %s: no room", "caf\xe9");
+    error_prefix(&error, "store %s", "\xff");
+    assert_string_equal(error.text, "store \\xff: open caf\\xe9: no room");
 }
 
 int main(void)
@@ -65,6 +74,7 @@ int main(void)
         cmocka_unit_test(any_bytes_escape_to_clean_text_that_fits),
         cmocka_unit_test(texts_order_by_unsigned_bytes),
         cmocka_unit_test(an_error_is_cut_between_characters),
+        cmocka_unit_test(an_error_keeps_its_cause_after_bytes_that_are_not_utf8),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
