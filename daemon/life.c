@@ -147,7 +147,7 @@ static void begin_serving(struct life *life)
     malloc_trim(0); /* what recovery read is freed, but the allocator would hold on to it */
     server_start(&life->server, &life->loop);
     log_info("serving on %s as rank %d of %d, with the %s fold; %s",
-             life->server.listeners[0].address, service->seat->rank, service->seat->size,
+             life->server.listeners.at[0]->address, service->seat->rank, service->seat->size,
              life->config->fold->name,
              service->durable ? "acknowledged samples are on disk"
                               : "samples are in memory only, as there is no --state-dir");
@@ -286,13 +286,13 @@ int life_run(const struct config *config)
     block_signals();
     server_stop(&life->server);
     cluster_stop(life->cluster, seal_abandon);
+    loop_close(&life->loop);
     server_free(&life->server);
     int status = life->status;
     if (status == 0)
         log_info("drained");
     log_set_node(NULL);
     cluster_free(life->cluster);
-    loop_close(&life->loop);
     free(life);
     return status;
 }

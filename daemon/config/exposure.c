@@ -1,11 +1,11 @@
 #include "daemon/config/exposure.h"
 
-#include <netdb.h>
-
 bool exposure_allows(const struct config *config, const struct address *address,
-                     const struct sockaddr *resolved, struct error *error)
+                     const struct addrinfo *resolved, struct error *error)
 {
-    if (address_is_loopback(resolved))
+    while (resolved && address_is_loopback(resolved->ai_addr))
+        resolved = resolved->ai_next;
+    if (!resolved)
         return true;
     char text[ADDRESS_TEXT_SIZE];
     address_format(address, text);
@@ -36,7 +36,7 @@ static bool check_one(const struct config *config, const struct address *address
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
     if (address->port == 0 || getaddrinfo(address->host, NULL, &hints, &found) != 0)
         return true;
-    bool allowed = exposure_allows(config, address, found->ai_addr, error);
+    bool allowed = exposure_allows(config, address, found, error);
     freeaddrinfo(found);
     return allowed;
 }

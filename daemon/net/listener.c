@@ -1,68 +1,19 @@
 #include "daemon/net/listener.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
-
-#include "daemon/config/exposure.h"
 
 #define ACCEPTS_A_TURN 64
 #define RETRY_MS 100
 
-static int bind_to(const struct addrinfo *found)
+struct listener *listener_new(struct service *service, const struct protocol *protocol,
+                              int descriptor, const char address[ADDRESS_TEXT_SIZE])
 {
-    int descriptor = socket(found->ai_family, found->ai_socktype | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (descriptor < 0)
-        return -1;
-    /* For TCP this allows a quick restart. For UDP it would let two daemons share a port. */
-    int stream = found->ai_socktype == SOCK_STREAM;
-    setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &stream, sizeof stream);
-    if (bind(descriptor, found->ai_addr, found->ai_addrlen) == 0 &&
-        (!stream || listen(descriptor, SOMAXCONN) == 0))
-        return descriptor;
-    int code = errno;
-    close(descriptor);
-    errno = code;
-    return -1;
-}
-
-bool socket_bind(int *descriptor, int type, const struct address *address,
-                 const struct service *service, const char *flag, char bound[ADDRESS_TEXT_SIZE],
-                 struct error *error)
-{
-    unsigned port_offset = service->seat->port_offset;
-    if (address->port + port_offset > UINT16_MAX)
-        return error_set(error, REASON(FAILED), "%s: the port %u and this rank's %u pass 65535",
-                         flag, address->port, port_offset);
-    struct address own = *address;
-    own.port = (uint16_t)(own.port + port_offset);
-    address_format(&own, bound);
-    char port[8];
-    snprintf(port, sizeof port, "%u", own.port);
-    struct addrinfo *found;
-    int code = getaddrinfo(own.host, port, &(struct addrinfo){.ai_socktype = type}, &found);
-    if (code != 0)
-        return error_set(error, REASON(FAILED), "%s %s: %s", flag, bound, gai_strerror(code));
-    /* A name may resolve otherwise than when the settings were checked. */
-    if (!exposure_allows(service->config, address, found->ai_addr, error)) {
-        freeaddrinfo(found);
-        return false;
-    }
-    *descriptor = bind_to(found);
-    code = errno;
-    freeaddrinfo(found);
-    return *descriptor >= 0 ||
-           error_set(error, REASON(FAILED), "%s %s: %s", flag, bound, strerror(code));
-}
-
-bool listener_open(struct listener *listener, struct service *service,
-                   const struct protocol *protocol, const struct address *address, const char *flag,
-                   struct error *error)
-{
-    *listener = (struct listener){service, protocol, .descriptor = -1};
+    struct listener *listener = must_alloc(sizeof *listener);
+    *listener = (struct listener){service, protocol, .descriptor = descriptor};
     pthread_mutex_init(&listener->lock, NULL);
-    return socket_bind(&listener->descriptor, SOCK_STREAM, address, service, flag,
-                       listener->address, error);
+    memcpy(listener->address, address, sizeof listener->address);
+    return listener;
 }
 
 static void count_refusal(struct listener *listener, const char *why)

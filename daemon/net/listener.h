@@ -17,16 +17,9 @@ struct listener {
     uv_timer_t retry;
 };
 
-/* Binds a socket of `type` at `address`, with the rank's offset on the port, and writes where.
- * `flag` names the setting, for a message. */
-bool socket_bind(int *descriptor, int type, const struct address *address,
-                 const struct service *service, const char *flag, char bound[ADDRESS_TEXT_SIZE],
-                 struct error *error);
-
-/* Clients can connect from now on, and wait. Any thread may call it. */
-bool listener_open(struct listener *listener, struct service *service,
-                   const struct protocol *protocol, const struct address *address, const char *flag,
-                   struct error *error);
+/* Takes over a socket that listens. `address` is for messages. Free the listener with free. */
+struct listener *listener_new(struct service *service, const struct protocol *protocol,
+                              int descriptor, const char address[ADDRESS_TEXT_SIZE]);
 void listener_start(struct listener *listener, uv_loop_t *loop);
 
 /* On return, the workers have mail for each connection made so far. Any thread may call it. */

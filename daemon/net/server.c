@@ -5,6 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
 #include "daemon/http/http.h"
+#include "daemon/net/bind.h"
 #include "daemon/net/native.h"
 #include "daemon/net/statsd.h"
 #include "daemon/net/statsd_tcp.h"
@@ -39,8 +40,14 @@ static void restore_stream(void *context, const struct stream_mark *mark)
 static bool listen_on(struct server *server, const struct protocol *protocol,
                       const struct address *address, const char *flag, struct error *error)
 {
-    return listener_open(&server->listeners[server->listener_count++], &server->service, protocol,
-                         address, flag, error);
+    struct bound bound;
+    if (!bind_all(&bound, SOCK_STREAM, address, &server->service, flag, error))
+        return false;
+    for (size_t i = 0; i < bound.descriptors.count; i++)
+        vec_push(&server->listeners,
+                 listener_new(&server->service, protocol, bound.descriptors.at[i], bound.address));
+    vec_free(&bound.descriptors);
+    return true;
 }
 
 static bool listen_for_statsd(struct server *server, struct error *error)
@@ -96,9 +103,9 @@ void server_work(struct server *server, struct work work)
         return;
     }
     /* A StatsD client may have sent all and left before it was accepted. */
-    for (size_t i = 0; work.kind == WORK_DRAIN && i < server->listener_count; i++)
-        if (server->listeners[i].protocol == &statsd_protocol)
-            listener_accept_waiting(&server->listeners[i]);
+    for (size_t i = 0; work.kind == WORK_DRAIN && i < server->listeners.count; i++)
+        if (server->listeners.at[i]->protocol == &statsd_protocol)
+            listener_accept_waiting(server->listeners.at[i]);
     for (unsigned i = 0; i < worker_count(server); i++) {
         if (work.snapshot)
             snapshot_hold(work.snapshot);
@@ -114,14 +121,14 @@ void server_committed(struct server *server, struct seal *seal)
 
 void server_start(struct server *server, uv_loop_t *loop)
 {
-    for (size_t i = 0; i < server->listener_count; i++)
-        listener_start(&server->listeners[i], loop);
+    for (size_t i = 0; i < server->listeners.count; i++)
+        listener_start(server->listeners.at[i], loop);
 }
 
 void server_stop_listening(struct server *server)
 {
-    for (size_t i = 0; i < server->listener_count; i++)
-        listener_close(&server->listeners[i]);
+    for (size_t i = 0; i < server->listeners.count; i++)
+        listener_close(server->listeners.at[i]);
 }
 
 void server_stop(struct server *server)
@@ -138,6 +145,9 @@ void server_free(struct server *server)
     for (unsigned i = 0; i < worker_count(server); i++)
         worker_free(server->service.workers[i]);
     free(server->service.workers);
+    for (size_t i = 0; i < server->listeners.count; i++)
+        free(server->listeners.at[i]);
+    vec_free(&server->listeners);
     statsd_node_free(server->service.statsd);
     streams_free(&server->service.streams);
 }

@@ -3,13 +3,10 @@
 
 #include "daemon/net/listener.h"
 
-#define SERVER_MAX_LISTENERS 3
-
 /* All zero has nothing open, and may be stopped and freed. */
 struct server {
     struct service service;
-    struct listener listeners[SERVER_MAX_LISTENERS];
-    size_t listener_count;
+    VEC(struct listener *) listeners; /* one for each address, those of --listen first */
 };
 
 /* Binds the ports and starts the workers. Before store_start. */
@@ -25,5 +22,5 @@ void server_start(struct server *server, uv_loop_t *loop);
 void server_stop_listening(struct server *server);
 void server_stop(struct server *server);
 
-/* After the store's thread has ended. */
+/* After the store's thread has ended, and the loop is closed. */
 void server_free(struct server *server);

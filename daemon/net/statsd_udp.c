@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/base/system.h"
-#include "daemon/net/listener.h"
+#include "daemon/net/bind.h"
 #include "daemon/net/statsd.h"
 
 #define DATAGRAM_MAX_BYTES 65536
@@ -13,15 +13,21 @@
 #define COUNT_DROPS_MS 1000
 #define RECEIVE_BUFFER_BYTES (8 << 20) /* net.core.rmem_max may allow less */
 
-struct statsd_udp {
+struct udp_socket {
+    struct statsd_udp *udp;
     int descriptor;
+    uint32_t drops; /* the kernel's count as last seen, which wraps */
+    uv_poll_t poll;
+};
+
+struct statsd_udp {
+    VEC(struct udp_socket) sockets; /* one for each address */
     struct service *service;
     pthread_mutex_t drops_lock;
     uint64_t drops;
 
     /* The worker's own. */
     struct worker *worker;
-    uv_poll_t poll;
     uv_timer_t drops_timer;
     struct sockaddr_in6 last_sender;
     char last_sender_text[PEER_TEXT_SIZE];
@@ -30,24 +36,37 @@ struct statsd_udp {
 
 bool statsd_udp_open(struct statsd_udp **udp, struct service *service, struct error *error)
 {
-    int descriptor;
-    if (!socket_bind(&descriptor, SOCK_DGRAM, &service->config->statsd, service, "--statsd (UDP)",
-                     service->statsd->address, error))
+    struct bound bound;
+    if (!bind_all(&bound, SOCK_DGRAM, &service->config->statsd, service, "--statsd (UDP)", error))
         return false;
-    setsockopt(descriptor, SOL_SOCKET, SO_RCVBUF, &(int){RECEIVE_BUFFER_BYTES}, sizeof(int));
+    memcpy(service->statsd->address, bound.address, sizeof bound.address);
     *udp = must_zalloc(sizeof **udp);
-    (*udp)->descriptor = descriptor;
+    for (size_t i = 0; i < bound.descriptors.count; i++) {
+        int descriptor = bound.descriptors.at[i];
+        setsockopt(descriptor, SOL_SOCKET, SO_RCVBUF, &(int){RECEIVE_BUFFER_BYTES}, sizeof(int));
+        vec_push(&(*udp)->sockets, (struct udp_socket){*udp, .descriptor = descriptor});
+    }
+    vec_free(&bound.descriptors);
     (*udp)->service = service;
     pthread_mutex_init(&(*udp)->drops_lock, NULL);
     return true;
 }
 
+static uint32_t count_further_drops(struct udp_socket *socket)
+{
+    uint32_t memory[SK_MEMINFO_VARS] = {[SK_MEMINFO_DROPS] = socket->drops};
+    getsockopt(socket->descriptor, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof memory});
+    uint32_t further = memory[SK_MEMINFO_DROPS] - socket->drops;
+    socket->drops += further;
+    return further;
+}
+
 uint64_t statsd_udp_count_drops(struct statsd_udp *udp)
 {
     pthread_mutex_lock(&udp->drops_lock);
-    uint32_t memory[SK_MEMINFO_VARS] = {[SK_MEMINFO_DROPS] = (uint32_t)udp->drops};
-    getsockopt(udp->descriptor, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof memory});
-    uint32_t further = memory[SK_MEMINFO_DROPS] - (uint32_t)udp->drops; /* the kernel's wraps */
+    uint64_t further = 0;
+    for (size_t i = 0; i < udp->sockets.count; i++)
+        further += count_further_drops(&udp->sockets.at[i]);
     uint64_t drops = udp->drops += further;
     if (further > 0) {
         struct tally tally = {0};
@@ -71,8 +90,9 @@ static void take(struct statsd_udp *udp, struct text datagram, const struct msgh
 }
 
 /* Whether there may be more. */
-static bool read_some(struct statsd_udp *udp)
+static bool read_some(const struct udp_socket *socket)
 {
+    struct statsd_udp *udp = socket->udp;
     struct sockaddr_in6 senders[DATAGRAMS_A_READ];
     struct iovec spaces[DATAGRAMS_A_READ];
     struct mmsghdr messages[DATAGRAMS_A_READ];
@@ -83,16 +103,16 @@ static bool read_some(struct statsd_udp *udp)
                                               .msg_iov = &spaces[i],
                                               .msg_iovlen = 1};
     }
-    int count = recvmmsg(udp->descriptor, messages, DATAGRAMS_A_READ, 0, NULL);
+    int count = recvmmsg(socket->descriptor, messages, DATAGRAMS_A_READ, 0, NULL);
     for (int i = 0; i < count; i++)
         take(udp, (struct text){udp->datagrams[i], messages[i].msg_len}, &messages[i].msg_hdr);
     return count == DATAGRAMS_A_READ;
 }
 
 /* Whether it read all. */
-static bool read_until(struct statsd_udp *udp, int64_t deadline_us)
+static bool read_until(const struct udp_socket *socket, int64_t deadline_us)
 {
-    while (read_some(udp))
+    while (read_some(socket))
         if (clock_monotonic_us() >= deadline_us)
             return false;
     return true;
@@ -112,10 +132,14 @@ static void on_drops_timer(uv_timer_t *timer)
 void statsd_udp_start(struct statsd_udp *udp, struct worker *worker)
 {
     udp->worker = worker;
-    uv_poll_init(&worker->loop, &udp->poll, udp->descriptor);
+    for (size_t i = 0; i < udp->sockets.count; i++) {
+        struct udp_socket *socket = &udp->sockets.at[i];
+        uv_poll_init(&worker->loop, &socket->poll, socket->descriptor);
+        socket->poll.data = socket;
+        uv_poll_start(&socket->poll, UV_READABLE, on_readable);
+    }
     uv_timer_init(&worker->loop, &udp->drops_timer);
-    udp->poll.data = udp->drops_timer.data = udp;
-    uv_poll_start(&udp->poll, UV_READABLE, on_readable);
+    udp->drops_timer.data = udp;
     uv_timer_start(&udp->drops_timer, on_drops_timer, COUNT_DROPS_MS, COUNT_DROPS_MS);
 }
 
@@ -123,19 +147,26 @@ void statsd_udp_drain(struct statsd_udp *udp, int64_t deadline_us)
 {
     if (!udp->worker)
         return;
-    if (!read_until(udp, deadline_us)) {
+    bool read_all = true;
+    for (size_t i = 0; i < udp->sockets.count; i++) {
+        read_all &= read_until(&udp->sockets.at[i], deadline_us);
+        uv_poll_stop(&udp->sockets.at[i].poll);
+    }
+    if (!read_all) {
         struct error error;
         error_format(&error, REASON(DRAINING), "this node is stopping, with datagrams unread");
         refusals_add(&udp->service->refusals, &error, udp->last_sender_text);
     }
     statsd_udp_count_drops(udp);
-    uv_poll_stop(&udp->poll);
     uv_timer_stop(&udp->drops_timer);
 }
 
 void statsd_udp_free(struct statsd_udp *udp)
 {
-    if (udp)
-        close(udp->descriptor);
+    if (!udp)
+        return;
+    for (size_t i = 0; i < udp->sockets.count; i++)
+        close(udp->sockets.at[i].descriptor);
+    vec_free(&udp->sockets);
     free(udp);
 }

@@ -1,4 +1,4 @@
-/* StatsD over UDP. One worker reads the socket, so that a sender's gauges keep their order. */
+/* StatsD over UDP. One worker reads the sockets, so that a sender's gauges keep their order. */
 #pragma once
 
 #include "daemon/net/worker.h"

@@ -1,5 +1,6 @@
 """Looks at the host that it runs on. The head runs this on every host, through ssh."""
 
+import errno
 import os
 import select
 import shutil
@@ -42,11 +43,20 @@ def end_process(pid: int) -> bool:
 
 
 def try_port(address: str, kind: socket.SocketKind) -> None:
+    """As welfordd does, it needs every address of the name that this host has, and at least one."""
     host, _, port = address.rpartition(":")
-    family, _, _, _, place = socket.getaddrinfo(host.strip("[]"), port, type=kind)[0]
-    with socket.socket(family, kind) as trial:
-        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
-        trial.bind(place)
+    places = socket.getaddrinfo(host.strip("[]"), port, type=kind)
+    not_here = 0
+    for family, _, _, _, place in places:
+        try:
+            with socket.socket(family, kind) as trial:
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
+                trial.bind(place)
+        except OSError as error:
+            not_here += 1
+            if error.errno not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT) or \
+                    not_here == len(places):
+                raise
 
 
 def look_at_ports(own: Settings, findings: Findings) -> None:
