@@ -57,9 +57,11 @@ static bool bind_each(struct bound *bound, const struct addrinfo *found, const c
             vec_push(&bound->descriptors, descriptor);
             continue;
         }
-        char ip[NI_MAXHOST] = "";
+        char ip[NI_MAXHOST] = "", which[sizeof ip + 3] = "";
         getnameinfo(one->ai_addr, one->ai_addrlen, ip, sizeof ip, NULL, 0, NI_NUMERICHOST);
-        error_format(error, REASON(FAILED), "%s %s (%s): %s", flag, bound->address, ip,
+        if (found->ai_next)
+            snprintf(which, sizeof which, " (%s)", ip);
+        error_format(error, REASON(FAILED), "%s %s%s: %s", flag, bound->address, which,
                      strerror(code));
         if (code != EADDRNOTAVAIL && code != EAFNOSUPPORT)
             return false;
