@@ -14,6 +14,11 @@
 #define MAX_ANSWER_BYTES (128u << 20) /* a worker */
 #define CONNECTION_BYTES (64u << 10)  /* holds a request's head, and then a chunk of its answer */
 
+/* Without this flag, libmicrohttpd 1.0 takes a connection only in its next run, and may then close
+ * it without notice. 0.9.75 takes it at once and ignores the flag. It is given by its number, so
+ * that a build against 0.9.75 still works once the library is upgraded. */
+#define USE_NO_THREAD_SAFETY (1u << 19)
+
 /* ---- A client ---- */
 
 struct client *client_of(struct MHD_Connection *connection)
@@ -224,7 +229,8 @@ static struct http *start(struct worker *worker)
     };
     if (!identity->credentials)
         tls[0].option = MHD_OPTION_END;
-    unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME;
+    unsigned flags =
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | USE_NO_THREAD_SAFETY;
     /* clang-format off */
     http->daemon = MHD_start_daemon(
         identity->credentials ? flags | MHD_USE_TLS : flags, 0, NULL, NULL,

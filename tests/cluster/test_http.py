@@ -137,7 +137,7 @@ def test_head_and_errors_leave_the_connection_usable(cluster):
             assert bool(reply.read()) == (method == "GET")
     assert connection.sock is first
     connection.close()
-    with send(cluster[0], b"HEAD /metrics/global HTTP/1.1\r\n\r\n") as streamed:
+    with send(cluster[0], b"HEAD /metrics/global HTTP/1.1\r\nHost: localhost\r\n\r\n") as streamed:
         head, _, body = streamed.makefile("rb").read().partition(b"\r\n\r\n")
     assert head.startswith(b"HTTP/1.1 200") and body == b""
 

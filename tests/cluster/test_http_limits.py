@@ -20,7 +20,7 @@ WIDTH = 20_000
 
 
 def post_head(size):
-    return b"POST /v1/push HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % size
+    return b"POST /v1/push HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % size
 
 
 def has_input(connection):
@@ -45,7 +45,7 @@ def stalled_reader(node, target, version=b"1.1"):
     # Or the kernel would buffer megabytes for each.
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
     connection.connect((node.host, node.http_port))
-    connection.sendall(b"GET %s HTTP/%s\r\n\r\n" % (target, version))
+    connection.sendall(b"GET %s HTTP/%s\r\nHost: localhost\r\n\r\n" % (target, version))
     wait_until(lambda: has_input(connection))
     return connection
 
@@ -90,7 +90,7 @@ def test_what_is_not_a_request_is_counted(node):
 
 
 @pytest.mark.parametrize("data, resets, reason", [
-    (b"GET /healthz HTTP/1.1\r\n\r\n", True, "bad_request"),
+    (b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n", True, "bad_request"),
     (post_head(6) + b"x:1|h\n", True, "bad_request"),
     (b"x:1|h", False, "wrong_protocol"),
 ], ids=["get", "post", "statsd"])
@@ -132,7 +132,7 @@ def test_a_stale_node_is_unhealthy_and_still_answers(start):
         assert "stale" in get(cluster[1], "/healthz").message
         assert get(cluster[1], "/v1/query").json["stale"]
         assert b"\nwelford_stale 1\n" in get(cluster[1], "/metrics").body
-        send(cluster[1], b"GET /v1/query?fresh HTTP/1.1\r\n\r\n").close()
+        send(cluster[1], b"GET /v1/query?fresh HTTP/1.1\r\nHost: localhost\r\n\r\n").close()
     wait_until(lambda: get(cluster[1], "/healthz").status == 200)
     wait_connections(cluster[1], 0)
 

@@ -153,7 +153,7 @@ def test_clients_that_send_a_byte_a_second(overload):
     light = overload(48)
     node, line = light.node, b"slow:1|c\n"
     batch = frame(batch={"number": 1, "runs": [{"f64": [1] * 1000}]})
-    post = b"POST /v1/push HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(line)
+    post = b"POST /v1/push HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(line)
     with ExitStack() as stack:
         natives = [stack.enter_context(Client(node)) for _ in range(100)]
         statsds = [stack.enter_context(statsd_to(node)) for _ in range(100)]
@@ -210,7 +210,8 @@ def test_clients_that_never_read(overload):
             watcher = stack.enter_context(Client(node, push=False))
             watcher.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
             watcher.send(query={"watch": True})
-            stack.enter_context(web.send(node, b"GET /metrics/global HTTP/1.1\r\n\r\n"))
+            stack.enter_context(
+                web.send(node, b"GET /metrics/global HTTP/1.1\r\nHost: localhost\r\n\r\n"))
         asker = stack.enter_context(Client(node, push=False))
         send_until_blocked(asker.socket, frame(status={}) * 10_000)
         # Each epoch changes every series, so an answer that is still open keeps a whole copy.
@@ -326,7 +327,8 @@ def test_input_past_a_limit_is_refused_before_it_ends(overload):
     with Client(node) as client:
         client.socket.sendall((FRAME_MAX_BYTES + 1).to_bytes(4, "big"))
         assert "4 MiB" in client.expect_closing("FRAME_TOO_LARGE")
-    head = b"POST /v1/push HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % (16 * MIB + 1)
+    head = b"POST /v1/push HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % (
+        16 * MIB + 1)
     assert web.receive(web.send(node, head)).status == 413
     assert web.receive(web.send(node, b"GET / HTTP/1.1\r\nX: " + b"x" * 66_000)).status == 431
 
