@@ -96,12 +96,35 @@ static bool check_name(const struct greeting *all, const struct seat *seat, stru
     return true;
 }
 
+/* Under a launcher that it cannot talk to, Open MPI runs each process as a job of one, and reports
+ * no error. Only the environment shows how many were meant. The first of these that is set counts,
+ * because Open MPI's mpirun may itself run in another launcher's task. */
+static bool check_launcher(const struct seat *seat, struct error *error)
+{
+    static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MPI_LOCALNRANKS"};
+    for (size_t i = 0; i < LENGTH(sizes); i++) {
+        const char *value = getenv(sizes[i]);
+        if (!value)
+            continue;
+        long started = strtol(value, NULL, 10);
+        return seat->size > 1 || started <= 1 ||
+               error_set(error, REASON(FAILED),
+                         "the launcher started %ld processes, but they cannot join into one job: "
+                         "it is another MPI's. Use the mpirun of Open MPI %d, which welfordd was "
+                         "built with. To run a node alone on purpose, unset %s",
+                         started, OMPI_MAJOR_VERSION, sizes[i]);
+    }
+    return true;
+}
+
 bool job_join(const struct config *config, struct seat *seat, struct error *error)
 {
     int threading;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
     MPI_Comm_rank(MPI_COMM_WORLD, &seat->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &seat->size);
+    if (!check_launcher(seat, error))
+        return false;
     int oldest = lowest_of_all(PIECE_VERSION);
     if (oldest != -lowest_of_all(-PIECE_VERSION))
         return error_set(error, REASON(FAILED),
