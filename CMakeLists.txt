@@ -39,6 +39,9 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
+include(GNUInstallDirs)
+install(FILES NOTICES DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/welford)
+
 find_package(Threads REQUIRED)
 if(WELFORD_CLIENT_ONLY)
   add_subdirectory(proto)

@@ -15,6 +15,7 @@ from package import sanitizer
 pytestmark = [pytest.mark.xdist_group("install"),
               pytest.mark.skipif(sanitizer() != "", reason="a sanitized build is not installed")]
 
+INCLUDE = Path("/usr/include")
 PROGRAM = """
 #include <stdio.h>
 #include <welford.h>
@@ -143,6 +144,26 @@ def test_nothing_installed_needs_the_checkout_or_the_first_prefix(prefix):
 
 def test_the_installed_manual_has_what_it_links_to(prefix):
     assert_links_lead_somewhere(prefix / "share/doc/welford")
+
+
+def test_the_notices_name_all_that_is_compiled_in(prefix):
+    # By the debug information. The compiler's and the C library's headers need no notice, and nor
+    # do the few inline lines of libunistring, which is under the LGPL and loaded at run time.
+    exempt = {"c++", "unistr.h", "stdlib.h", "ctype.h"}
+    exempt |= {folder.name for folder in INCLUDE.glob("*-linux-*")}
+    notices = (prefix / "share/doc/welford/NOTICES").read_text()
+    compiled = set()
+    for binary in prefix / "bin/welfordd", prefix / "bin/welford", one(prefix, "libwelford.so.0"):
+        lines = run("readelf", "--debug-dump=decodedline", "-W", binary).stdout
+        compiled |= set(re.findall(rf"{INCLUDE}/([^/:]+)", lines)) - exempt
+    assert {"xxhash.h", "fast_float"} <= compiled
+    assert [name for name in compiled if name.removesuffix(".h") not in notices.lower()] == []
+
+    banners = re.findall(r"/\*!\n \* (\S+) v.*\n.*\n \* \(c\) \d+ (.*)",
+                         (prefix / "bin/welfordd").read_text("latin-1"))
+    assert len(banners) >= 2
+    for name, holder in banners:
+        assert re.search(rf"(?m)^{name}: +Copyright .* {holder}$", notices)
 
 
 def test_the_unit_names_the_launcher_where_it_was_installed(prefix):

@@ -141,3 +141,5 @@ def test_pip_installs_it(cluster, name, tmp_path, source):
         env={"WELFORD_SERVER": cluster[0].address})
     assert_accurate(cluster[1].series(name), [1, 3])
     assert list(tmp_path.glob("venv/lib/*/site-packages/welford/py.typed"))
+    (notices,) = tmp_path.glob("venv/lib/*/site-packages/welford-*.dist-info/**/NOTICES")
+    assert "Yann Collet" in notices.read_text()

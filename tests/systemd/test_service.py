@@ -35,6 +35,7 @@ def test_one_host_from_install_to_purge(servers):
     assert host.run(INSTALL).stderr.count("warning") == 0
     assert host.out("dpkg --verify welford; getent passwd welford").endswith(
         ":/var/lib/welford:/bin/sh")
+    assert "Chart.js Contributors" in host.out("cat /usr/share/doc/welford/copyright")
     assert (host.service("UnitFileState"), host.service("ActiveState")) == ("disabled", "inactive")
     assert host.run("systemd-analyze verify --man=no welford.service").stderr == ""
     print(host.out("systemd-analyze security --threshold=30 welford").splitlines()[-1])
