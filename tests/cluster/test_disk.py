@@ -195,6 +195,16 @@ def test_a_write_ahead_log_that_is_deleted_shows_in_status_and_a_restart_loses_n
     assert "commit-mark" not in cluster.log
 
 
+def test_a_drain_keeps_what_the_roots_deleted_write_ahead_log_held(site):
+    cluster = site.start("ash", interval="1h")
+    cluster[0].push("x", [1, 2])
+    (site.state / "ash/store.db-wal").unlink()
+    cluster[0].signal(signal.SIGUSR1)
+    assert cluster.wait_exit() == 1
+    assert "cannot drain" in cluster.log
+    assert totals(site.start("ash")[0]) == (2, 3)
+
+
 def test_a_state_path_that_is_not_utf8_is_spelled_out(start, tmp_path):
     latin1 = tmp_path / os.fsdecode(b"caf\xe9")
     latin1.mkdir()
