@@ -41,15 +41,22 @@ struct moments moments_of_summary(double count, double mean, double m2, double m
     };
 }
 
+static double excess_of(double weight)
+{
+    return weight > 1 ? weight * (weight - 1) : 0;
+}
+
 struct moments moments_of_sample(double value, double weight)
 {
     struct moments moments = moments_of_summary(weight, value, 0, value, value);
     moments.last = value;
+    moments.weight_excess = excess_of(weight);
     return moments;
 }
 
 void moments_weigh(struct moments *moments, double weight)
 {
+    moments->weight_excess = moments->count.hi * excess_of(weight);
     moments->count = two_double_scale(moments->count, weight);
     moments->m2 = two_double_scale(moments->m2, weight);
     moments->sum = two_double_scale(moments->sum, weight);
@@ -79,6 +86,7 @@ void moments_combine(struct moments *into, const struct moments *newer)
                                        (struct two_double){light->m2.hi + between, light->m2.lo});
     into->count = two_double_add_positive(into->count, newer->count);
     into->sum = two_double_add(into->sum, newer->sum);
+    into->weight_excess += newer->weight_excess;
     into->min = newer->min < into->min ? newer->min : into->min;
     into->max = newer->max > into->max ? newer->max : into->max;
     if (!isnan(newer->last) && (newer->last_us >= into->last_us || isnan(into->last))) {

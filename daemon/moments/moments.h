@@ -16,13 +16,14 @@ static inline struct two_double two_double_of_sum(double a, double b)
     return (struct two_double){hi, (a - (hi - b_part)) + (b - b_part)};
 }
 
-/* These twelve doubles, in this order, are also the form between ranks and on disk. */
+/* These thirteen doubles, in this order, are also the form between ranks and on disk. */
 struct moments {
     struct two_double count, mean, m2, sum;
-    double min;     /* +infinity if never set */
-    double max;     /* -infinity if never set */
-    double last;    /* NaN if never set */
-    double last_us; /* the time of `last`: whole microseconds on the cluster's clock */
+    double min;           /* +infinity if never set */
+    double max;           /* -infinity if never set */
+    double last;          /* NaN if never set */
+    double last_us;       /* the time of `last`: whole microseconds on the cluster's clock */
+    double weight_excess; /* the sum of w (w - 1) over the weights above 1 */
 };
 
 #define MOMENTS_EMPTY ((struct moments){.min = INFINITY, .max = -INFINITY, .last = NAN})
@@ -30,6 +31,13 @@ struct moments {
 static inline bool moments_are_empty(const struct moments *moments)
 {
     return moments->count.hi == 0;
+}
+
+/* Kish's design effect. A sample of weight 100 adds 100 to the count and is still one observation,
+ * so a mean is as uncertain as one of this many times fewer samples. It is 1 without weights. */
+static inline double moments_design_effect(const struct moments *moments)
+{
+    return 1 + moments->weight_excess / moments->count.hi;
 }
 
 /* With the time 0. */

@@ -45,17 +45,28 @@ struct peers {
 
 /* ---- Noise ---- */
 
+/* The group's count and M2, scaled to the observations that it has in effect. */
+static double effective_count(const struct standing *standing)
+{
+    return standing->group->moments.count.hi / moments_design_effect(&standing->group->moments);
+}
+
+static double effective_m2(const struct standing *standing)
+{
+    return standing->group->moments.m2.hi / moments_design_effect(&standing->group->moments);
+}
+
 /* Weights can add up to less than 1, but there was at least one sample. */
 static double sample_count(const struct standing *standing)
 {
-    return fmax(standing->group->moments.count.hi, 1);
+    return fmax(effective_count(standing), 1);
 }
 
 /* The second bound is for samples of small weight, which have a variance with a count under 1. */
 static double sample_freedom(const struct standing *standing)
 {
-    const struct moments *moments = &standing->group->moments;
-    return fmax(moments->count.hi - 1, moments->m2.hi > 0 ? moments->count.hi / 2 : 0);
+    double count = effective_count(standing);
+    return fmax(count - 1, effective_m2(standing) > 0 ? count / 2 : 0);
 }
 
 static double deviation(double m2, double freedom)
@@ -89,7 +100,7 @@ static double measure_reach(const struct standing *standings, size_t count)
 static double standard_error(const struct standing *standing, double pooled, double distance,
                              double reach)
 {
-    double own = deviation(standing->group->moments.m2.hi, sample_freedom(standing));
+    double own = deviation(effective_m2(standing), sample_freedom(standing));
     return fmax(fmax(own, pooled), fmin(fabs(distance), reach)) / sqrt(sample_count(standing));
 }
 
@@ -122,7 +133,7 @@ static void peers_add(struct peers *peers, const struct trial *trial, bool below
     double size = peers_size(peers), step = standing->distance - peers->centre;
     peers->centre += step / size;
     peers->root_ss = hypot(peers->root_ss, step * sqrt((size - 1) / size));
-    peers->m2 += standing->group->moments.m2.hi;
+    peers->m2 += effective_m2(standing);
     peers->freedom += sample_freedom(standing);
     peers->inverse_counts += 1 / sample_count(standing);
 }
@@ -294,7 +305,7 @@ unsigned verdict_judge(struct standing *standings, size_t count, double median, 
 void verdict_judge_pair(const struct standing pair[2], Welford__Difference *difference)
 {
     double freedom = sample_freedom(&pair[0]) + sample_freedom(&pair[1]);
-    double pooled = deviation(pair[0].group->moments.m2.hi + pair[1].group->moments.m2.hi, freedom);
+    double pooled = deviation(effective_m2(&pair[0]) + effective_m2(&pair[1]), freedom);
     double size = pair[1].distance - pair[0].distance, reach = measure_reach(pair, 2);
     double low = standard_error(&pair[0], pooled, size, reach);
     double high = standard_error(&pair[1], pooled, size, reach);

@@ -74,7 +74,7 @@ static void apply_part(struct replica *replica, const Piece__Part *part)
             const struct series *next =
                 snapshot_series(&replica->working, part->ids[i + LOOKAHEAD]);
             __builtin_prefetch(next);
-            __builtin_prefetch(&next->total.last_us);
+            __builtin_prefetch(&next->total.weight_excess);
         }
         add(replica, part->ids[i], bucket, moments[i]);
     }

@@ -34,7 +34,7 @@ static void prefetch_id(const struct delta *delta, uint32_t id)
     if (id < delta->positions.count && delta->positions.at[id]) {
         const struct moments *moments = chunks_moments(&delta->by_id, delta->positions.at[id] - 1);
         __builtin_prefetch(moments);
-        __builtin_prefetch(&moments->last_us);
+        __builtin_prefetch(&moments->weight_excess);
     }
 }
 

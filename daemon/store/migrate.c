@@ -1,6 +1,6 @@
-/* Format 1 lacked the time of `last`, and the span of a Part: a sample's time was its epoch's.
- * Those times are filled in from the epochs. A journal's samples had no epoch yet, so they stay
- * undated until they are replayed. */
+/* Format 1 lacked the time of `last`, and the span of a Part: a sample's time was its epoch's. So
+ * those times are filled in from the epochs. A journal's samples had no epoch yet, and stay undated
+ * until they are replayed. Nor did it record weights, so its `weight_excess` is 0. */
 #include "daemon/store/migrate.h"
 
 #include "daemon/store/kept.h"
@@ -13,7 +13,7 @@ struct dating {
     VEC(int64_t) updated_ms; /* by id, in a checkpoint */
 };
 
-/* Gives a message's `moments` field room for the times. */
+/* Gives a message's `moments` field room for the new fields. */
 static struct moments *widen(double **doubles, size_t *double_count)
 {
     size_t count = *double_count / FORMAT_1_DOUBLES;

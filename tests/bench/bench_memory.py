@@ -11,9 +11,9 @@ SERIES = 500_000
 REST_SECONDS = 4
 # As many buckets as the default has, which would take over an hour to fill. Each must outlast a
 # push of every series, also to disk.
-FULL_HISTORY, FULL_BUCKETS = "6x1s,10x2s,12x4s", 28
+FULL_HISTORY, FULL_BUCKETS = "6x2s,10x4s,12x8s", 28
 # A label, --history, the seconds to push for, and the target.
-CASES = [("off", "off", 12, 600), ("full", FULL_HISTORY, 84, 3200)]
+CASES = [("off", "off", 12, 600), ("full", FULL_HISTORY, 168, 3200)]
 
 
 def buckets_held(pusher: Pusher) -> int:

@@ -87,6 +87,15 @@ def test_tag_by_node_tells_nodes_apart_over_both_protocols(start):
     assert (odd.tags[0].value, odd.odd) == (b"n-1", True)
 
 
+def test_one_error_at_a_low_sample_rate_is_not_odd_and_many_are(start):
+    node = start(None, statsd=True)[0]
+    for name, errors in ("few", 1), ("many", 40):
+        node.statsd("".join(f"{name}:{int(host == 3 and i < errors)}|h|@0.01|#host:{host}\n"
+                            for host in range(16) for i in range(100)))
+        groups = ask(node, name, by=[b"host"], compare={}).series
+        assert [group.tags[0].value for group in groups if group.odd] == [b"3"] * (errors > 1)
+
+
 def test_a_watch_gets_new_epochs_and_is_told_when_they_stop(start):
     cluster = start(2)
     with Client(cluster[1], push=False) as watcher:

@@ -22,7 +22,8 @@ TEST(every_bit_is_read_back)
         int64_t from_us = round % 3 ? INT64_C(1800000000000000) : -5;
         uint64_t spread_us = UINT64_C(1) << random_below(&seed, 48);
         for (size_t i = 0; i < count; i++)
-            rows[i][FIELDS - 1] = (double)(from_us + (int64_t)(random_next(&seed) % spread_us));
+            rows[i][offsetof(struct moments, last_us) / sizeof(double)] =
+                (double)(from_us + (int64_t)(random_next(&seed) % spread_us));
         struct moments moments[LENGTH(rows)];
         memcpy(moments, rows, count * sizeof *moments);
         const struct packed *packed = packed_new(&cow, moments, count);

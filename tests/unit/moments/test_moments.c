@@ -55,6 +55,18 @@ TEST(finishing_a_scalar_fold_empties_it_and_keeps_the_spare)
     assert_int_equal(fold.spare, 42);
 }
 
+TEST(a_weighted_sample_is_one_observation)
+{
+    struct moments run = moments_of_summary(4, 1, 0, 1, 1), light = moments_of_sample(1, 0.5);
+    assert_double_is(moments_design_effect(&run), 1);
+    assert_double_is(moments_design_effect(&light), 1);
+    moments_weigh(&run, 10);
+    assert_double_is(moments_design_effect(&run), 10);
+    struct moments heavy = moments_of_sample(1, 60);
+    moments_combine(&run, &heavy);
+    assert_double_is(moments_design_effect(&run), (4 * 10 * 10 + 60 * 60) / 100.0);
+}
+
 TEST(last_is_the_later_sample_in_either_order_of_merging)
 {
     struct moments early = moments_of_sample(1, 1), late = moments_of_sample(2, 1);
@@ -115,6 +127,7 @@ int main(void)
         cmocka_unit_test(what_a_summary_lacks_stays_as_it_was),
         cmocka_unit_test(a_tiny_weight_beside_a_huge_one_still_counts),
         cmocka_unit_test(finishing_a_scalar_fold_empties_it_and_keeps_the_spare),
+        cmocka_unit_test(a_weighted_sample_is_one_observation),
         cmocka_unit_test(last_is_the_later_sample_in_either_order_of_merging),
         cmocka_unit_test(folds_are_chosen_by_name),
         cmocka_unit_test(the_self_check_catches_a_faulty_fold),

@@ -57,6 +57,7 @@ struct kind {
     bool unequal;     /* counts run from 1 to twice the setting's, evenly in their logarithm */
     double drift;     /* the autocorrelation */
     double spread;    /* of the hosts' true means */
+    double weight;    /* of each sample, as from a StatsD sample rate; 0 for none */
     size_t from_size; /* smaller clusters cannot tell this kind from a slow host */
 };
 
@@ -80,7 +81,10 @@ static struct moments make_host(const struct kind *kind, double level, unsigned 
         min = value < min ? value : min, max = value > max ? value : max;
     }
     double mean = sum / count;
-    return moments_of_summary(count, mean, fmax(squares - sum * mean, 0), min, max);
+    struct moments host = moments_of_summary(count, mean, fmax(squares - sum * mean, 0), min, max);
+    if (kind->weight > 0)
+        moments_weigh(&host, kind->weight);
+    return host;
 }
 
 static void make_hosts(const struct kind *kind, double level, unsigned count)
@@ -208,6 +212,7 @@ int main(int argc, char **argv)
         HEALTHY("normal noise", NORMAL, .levels = {0.01, 0.1, 1}),
         HEALTHY("rare stalls", STALLS, .levels = {3, 20, 1000}),
         HEALTHY("rare flags", FLAGS, .levels = {0.0002, 0.002, 0.02}),
+        HEALTHY("sampled flags", FLAGS, {0.0002, 0.002, 0.02}, .weight = 100),
         HEALTHY("lognormal tails", LOGNORMAL, .levels = {0.25, 1, 2}),
         HEALTHY("unequal counts", NORMAL, {0.01, 0.1, 1}, .unequal = true),
         HEALTHY("unequal counts with stalls", STALLS, {3, 20, 1000}, .unequal = true),

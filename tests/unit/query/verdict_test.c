@@ -15,8 +15,8 @@ static struct moments summary(double count, double mean, double stddev)
 static struct moments flags(double count, double raised)
 {
     struct moments moments = MOMENTS_EMPTY;
-    struct moments zeros = moments_of_sample(0, count - raised),
-                   ones = moments_of_sample(1, raised);
+    struct moments zeros = moments_of_summary(count - raised, 0, 0, 0, 0),
+                   ones = moments_of_summary(raised, 1, 0, 1, 1);
     moments_combine(&moments, &zeros);
     moments_combine(&moments, &ones);
     return moments;
