@@ -87,6 +87,47 @@ TEST(after_a_long_time_down_senders_have_a_minute_to_come_back)
     world_free(world);
 }
 
+static size_t journal_records(const struct disk *disk)
+{
+    size_t records = 0;
+    for (size_t i = 0; i < disk->journal.count; i++)
+        records += disk->journal.at[i].count > 0;
+    return records;
+}
+
+/* The chronicle checks the bucket of each batch, and each series' last, at every epoch. */
+TEST(samples_keep_their_time_through_stuck_rounds_a_crash_and_an_absence)
+{
+    FOR_SEEDS (seed, 20) {
+        struct world *world = world_new(seed);
+        world->setup.history = (struct tiers){3, {5, 4, 6}, {200, 1000, 4000}};
+        world->setup.wall_skew_us = 0;
+        world->setup.series = 40;
+        world->setup.batch_samples = 400;
+        assert_true(job_start(world, "abc", 0));
+        HOST(world, 'a')->disk_failing = true;
+        size_t most_records = 0;
+        for (int step = 0; step < 300; step++) {
+            push(world, 1 + step % 2);
+            run_for(world, 50 * MS);
+            most_records = size_max(most_records, journal_records(HOST(world, 'c')->disks[0]));
+        }
+        run_until(world, clients_are_done(world));
+        assert_in_range(most_records, 2, 30); /* of 150 commits */
+        job_kill(world);
+        HOST(world, 'a')->disk_failing = false;
+
+        assert_true(job_start(world, "ab", 0));
+        push(world, 1);
+        run_for(world, 2 * SECOND);
+        assert_true(job_start(world, "abc", 0));
+        check_everywhere(world);
+        assert_int_equal(REACHED(world, MERGE_REPLAYED), 2);
+        assert_true(REACHED(world, LATE_BUCKET) > 100); /* of the 150 that were away */
+        world_free(world);
+    }
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
@@ -94,6 +135,7 @@ int main(int argc, char **argv)
         SIM_TEST(a_step_of_the_wall_clock_moves_the_stated_times_and_no_sample),
         SIM_TEST(time_down_ages_the_history_and_a_wall_clock_set_back_does_not),
         SIM_TEST(after_a_long_time_down_senders_have_a_minute_to_come_back),
+        SIM_TEST(samples_keep_their_time_through_stuck_rounds_a_crash_and_an_absence),
     };
     return SIM_RUN(tests, argv);
 }
