@@ -180,7 +180,9 @@ static void print_verdict(const struct report *report, Welford__Compare__Directi
     }
     print_excused(&report->comparison);
     if (odd == 0) {
-        printf("None of the %" PRIu64 " groups stands out%s.\n", groups, sides[side]);
+        printf("%s of the %" PRIu64 " groups stands out%s.\n",
+               report->comparison.populations > 1 ? "Beyond that, none" : "None", groups,
+               sides[side]);
         return;
     }
     printf("%" PRIu64 " of %" PRIu64 " groups stand%s out", odd, groups, odd == 1 ? "s" : "");

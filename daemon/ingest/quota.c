@@ -1,15 +1,50 @@
 #include "daemon/ingest/quota.h"
 
+#include <ctype.h>
+
 #include "proto/key.h"
 
 #define RESERVE_REFUSAL                                                                            \
     "a new series, and the last tenth of --max-series %zu is kept for %s that hold few"
 
-static size_t name_cost(struct quota *quota, const struct snapshot *snapshot, struct text name)
+#define ID_MIN_DIGITS 4
+#define AFTER_ANY_TAG (KEY_TAG_MARK + 1)
+#define AFTER_ANY_TEXT '\xff' /* UTF-8 has no such byte */
+
+static size_t prefix_cost(struct quota *quota, const struct snapshot *snapshot, struct text prefix,
+                          char next_below)
 {
     for (; quota->ordered < quota->unconfirmed.count; quota->ordered++)
         order_insert(&quota->cow, &quota->order, quota->unconfirmed.at[quota->ordered].key);
-    return order_name_cost(snapshot->order, name) + order_name_cost(quota->order, name);
+    return order_prefix_cost(snapshot->order, prefix, next_below) +
+           order_prefix_cost(quota->order, prefix, next_below);
+}
+
+/* Cuts the name before its first id: a run of hexadecimal digits, not all of them letters. */
+static bool cut_at_id(struct text *name)
+{
+    size_t run = 0;
+    bool has_decimal = false;
+    for (size_t at = 0; at < name->size; at++) {
+        unsigned char byte = (unsigned char)name->data[at];
+        run = isxdigit(byte) ? run + 1 : 0;
+        has_decimal = run > 0 && (has_decimal || isdigit(byte));
+        if (run >= ID_MIN_DIGITS && has_decimal) {
+            name->size = at + 1 - run;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Names such as request.12345.time hold one series each. Where there are more of them than the
+ * whole reserve, they count as one name. */
+static size_t name_cost(struct quota *quota, const struct snapshot *snapshot, struct text name)
+{
+    struct text stem = name;
+    size_t family = cut_at_id(&stem) ? prefix_cost(quota, snapshot, stem, AFTER_ANY_TEXT) : 0;
+    return family > cap_reserve(snapshot) ? family
+                                          : prefix_cost(quota, snapshot, name, AFTER_ANY_TAG);
 }
 
 /* The first series is always little, so that the reserve can be used to its end. */
@@ -24,7 +59,8 @@ static bool node_holds_little(const struct quota *quota, const struct snapshot *
                               size_t used)
 {
     size_t workers = (size_t)snapshot->nodes_reporting * (quota->other_workers + 1);
-    return snapshot->nodes_reporting > 1 && used <= cap_reserve_middle(snapshot) &&
+    return snapshot->nodes_reporting > 1 &&
+           used <= snapshot->max_series - cap_reserve(snapshot) / 2 &&
            quota->admitted_cost * workers <= snapshot->max_series / 2;
 }
 

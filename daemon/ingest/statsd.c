@@ -39,7 +39,7 @@ static bool add_gauge(struct statsd *statsd, const struct waiting_gauge *gauge,
     int64_t time_us = gauge->time_us;
     if (reading_is_changed_by(reading, gauge->update, statsd->gauge_signs)) {
         value += reading->value;
-        time_us = int64_max(time_us, reading->time_us);
+        time_us = int64_max(time_us, reading->time_us + 1);
     }
     uint64_t before = intake->counts.scalar_samples;
     intake_add_dated(intake, gauge->slot, value, gauge->weight, time_us);

@@ -14,7 +14,7 @@ static const struct key *key_of(const struct gauge *gauge)
 
 void statsd_gauges_init(struct statsd_gauges *gauges)
 {
-    gauges->index = (struct index){0};
+    *gauges = (struct statsd_gauges){0};
     TAILQ_INIT(&gauges->by_use);
 }
 
@@ -30,25 +30,27 @@ struct gauge_reading *statsd_gauges_find(struct statsd_gauges *gauges, struct te
     return &gauge->reading;
 }
 
-static void keep_at_most(struct statsd_gauges *gauges, size_t max_count)
+static void keep_at_most(struct statsd_gauges *gauges, size_t max_cost)
 {
-    for (struct gauge *oldest = TAILQ_FIRST(&gauges->by_use), *next;
-         gauges->index.count > max_count; oldest = next) {
+    for (struct gauge *oldest = TAILQ_FIRST(&gauges->by_use), *next; gauges->cost > max_cost;
+         oldest = next) {
         next = TAILQ_NEXT(oldest, link);
         TAILQ_REMOVE(&gauges->by_use, oldest, link);
+        gauges->cost -= key_cost(key_of(oldest));
         index_remove(&gauges->index, key_of(oldest));
         free(oldest);
     }
 }
 
 void statsd_gauges_add(struct statsd_gauges *gauges, struct text key, struct gauge_reading reading,
-                       size_t max_count)
+                       size_t max_cost)
 {
     struct gauge *gauge = must_alloc(sizeof *gauge + key_bytes(key));
     *gauge = (struct gauge){.reading = reading};
     index_insert(&gauges->index, key_place(gauge + 1, key, 0), index_hash(key));
     TAILQ_INSERT_TAIL(&gauges->by_use, gauge, link);
-    keep_at_most(gauges, max_count);
+    gauges->cost += key_cost(key_of(gauge));
+    keep_at_most(gauges, max_cost);
 }
 
 void statsd_gauges_free(struct statsd_gauges *gauges)

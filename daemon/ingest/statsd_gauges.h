@@ -9,6 +9,7 @@
 
 struct statsd_gauges {
     struct index index;
+    size_t cost;                          /* of their keys */
     TAILQ_HEAD(gauge_list, gauge) by_use; /* the one unused for longest first */
 };
 
@@ -17,9 +18,9 @@ void statsd_gauges_init(struct statsd_gauges *gauges);
 /* The gauge's reading, which the caller may change; or NULL. */
 struct gauge_reading *statsd_gauges_find(struct statsd_gauges *gauges, struct text key);
 
-/* For a gauge that was not found. Past `max_count`, those unused for longest are forgotten. */
+/* For a gauge that was not found. Past `max_cost`, those unused for longest are forgotten. */
 void statsd_gauges_add(struct statsd_gauges *gauges, struct text key, struct gauge_reading reading,
-                       size_t max_count);
+                       size_t max_cost);
 
 /* Appends as Readings those that were used since the last call, or all of them. */
 void statsd_gauges_save(struct statsd_gauges *gauges, bool all, struct pieces *out);

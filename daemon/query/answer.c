@@ -68,6 +68,7 @@ void answer_begin(struct answer *answer, const struct snapshot *snapshot)
     answer_end(answer);
     answer->window = window_open(snapshot, answer->window_ms);
     selection_begin(&answer->selection, &answer->selector, snapshot);
+    answer->dating = answer->selection;
     answer->left_out = 0;
 }
 
@@ -227,13 +228,27 @@ static bool list_standings(struct step *step, struct error *error)
     return true;
 }
 
+/* False if the budget ended first. */
+static bool find_window_start(struct step *step)
+{
+    struct answer *answer = step->answer;
+    while (!answer->dating.ended && window_has_earlier(&answer->window)) {
+        const struct key *key = selection_next(&answer->dating, &step->budget);
+        if (!key)
+            return answer->dating.ended;
+        window_reach_back(&answer->window, key->id);
+        step->budget -= size_min(step->budget, step->bucket_count);
+    }
+    return true;
+}
+
 static Welford__Coverage *describe_coverage(const struct answer *answer, int64_t now_us,
                                             struct arena *arena)
 {
     Welford__Coverage *coverage = coverage_describe(answer->window.snapshot, now_us, arena);
     coverage->from_unix_ms = window_unix_ms(&answer->window, answer->window.from_ms);
     coverage->window_ms = answer->window_ms;
-    coverage->clipped = answer->window.clipped;
+    coverage->clipped = window_is_clipped(&answer->window);
     return coverage;
 }
 
@@ -247,7 +262,9 @@ bool answer_step(struct answer *answer, int64_t now_us, struct arena *arena, Wel
         step.buckets = ARENA_ARRAY(arena, struct moments, step.bucket_count);
     step.bytes_before = arena->total;
 
-    if (!answer->merges)
+    if (!find_window_start(&step))
+        step.page = NULL;
+    else if (!answer->merges)
         list_series(&step);
     else if (!answer->compares)
         list_groups(&step);

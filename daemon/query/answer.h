@@ -17,6 +17,7 @@ struct answer {
     /* The answer so far. Keys are sorted, so groups are gathered and sent one name at a time. */
     struct window window;
     struct selection selection;
+    struct selection dating;     /* a pass before it, which finds where the window begins */
     const struct key *held_back; /* the first series of the next name */
     struct groups groups;
     bool begun, gathered;
@@ -34,7 +35,7 @@ bool answer_init(struct answer *answer, const Welford__Query *query,
 /* Starts the answer, also anew. The caller holds `snapshot` until the last page. */
 void answer_begin(struct answer *answer, const struct snapshot *snapshot);
 
-/* `*page` lives in `arena`. It is NULL while a comparison has more to gather. */
+/* `*page` lives in `arena`. It is NULL while there is more to read before the first page. */
 bool answer_step(struct answer *answer, int64_t now_us, struct arena *arena, Welford__Answer **page,
                  struct error *error);
 

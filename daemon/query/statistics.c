@@ -31,7 +31,7 @@ static void describe_buckets(Welford__Statistics *series, const struct moments *
         struct time_span span = snapshot->history.buckets[at].span;
         Welford__Bucket *bucket = arena_message(arena, &welford__bucket__descriptor);
         bucket->from_unix_ms =
-            window_unix_ms(window, int64_max(span.from_ms, history_start_ms(&snapshot->history)));
+            window_unix_ms(window, int64_max(span.from_ms, snapshot->history.grid.from_ms));
         bucket->to_unix_ms = window_unix_ms(window, int64_min(span.to_ms, snapshot->clock_ms));
         bucket->count = moments->count.hi;
         bucket->mean = moments->mean.hi;

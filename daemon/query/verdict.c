@@ -30,7 +30,9 @@ struct trial {
     size_t count;
     double median;
     double min_distance;
-    double reach; /* how far any sample lies from the mean of its own group */
+    double reach;    /* how far any sample lies from the mean of its own group */
+    double unit;     /* that the samples are rounded to, or 0 */
+    double rounding; /* how far apart that alone can put two means */
 };
 
 /* Groups whose means lie together: standings[begin] up to, but not, standings[end]. */
@@ -90,6 +92,23 @@ static double measure_reach(const struct standing *standings, size_t count)
                      known ? fmax(of->max - of->mean.hi, of->mean.hi - of->min) : sqrt(of->m2.hi));
     }
     return reach;
+}
+
+/* Equal hosts whose readings are rounded, as temperatures are to whole degrees, can read 45 and 46
+ * for ever, unless noise of half a unit averages that out. Where a unit is a plain gap, as between
+ * 7 GPUs and 8, the numbers are more likely counts than rounded. */
+static void measure_rounding(struct trial *trial)
+{
+    double m2 = 0, freedom = 0;
+    for (const struct standing *at = trial->standings; at < trial->standings + trial->count; at++) {
+        const struct moments *of = &at->group->moments;
+        if (!isfinite(of->max - of->min) || of->min != trunc(of->min) || of->max != trunc(of->max))
+            return;
+        m2 += effective_m2(at);
+        freedom += sample_freedom(at);
+    }
+    trial->unit = PLAIN_SPREADS * NATURAL_SPREAD * fabs(trial->median) > 1 ? 1 : 0;
+    trial->rounding = deviation(m2, freedom) < 0.5 ? trial->unit : 0;
 }
 
 /* The standard error of a group's mean, which lies `distance` from where it is expected.
@@ -154,11 +173,15 @@ static struct gap measure_gap(const struct trial *trial, const struct peers *pee
     double drift = peers_deviation(peers) * sqrt(DRIFT_OF_MEAN / fmin(count, typical));
     /* As far as drift can be the cause of the spread, a mean of fewer samples strays further. */
     spread = fmax(spread, fmin(spread * sqrt(typical / count), drift));
+    /* Two means of rounded samples tie too often for that to show an even cluster. */
+    if (size == 2)
+        spread = fmax(spread, fmax(trial->rounding, trial->unit / typical) / sqrt(12));
     /* The peers were picked for lying together, which understates their spread. So the more other
      * groups they leave out on this side, the rarer a gap must be. The power is from simulation. */
     double left_out = (double)(distance < peers->centre ? peers->below : peers->above);
     double share = pow(size / (size + fmax(left_out - 1, 0)), 8) / (double)trial->count;
-    return (struct gap){fabs(distance - peers->centre) / sqrt(1 + 1 / size), spread, drift, share};
+    double beyond_rounding = fmax(fabs(distance - peers->centre) - trial->rounding, 0);
+    return (struct gap){beyond_rounding / sqrt(1 + 1 / size), spread, drift, share};
 }
 
 /* Student's bound for three peers is 45 times their spread, and would miss most slow hosts. So
@@ -264,7 +287,7 @@ static bool excuse_population(const struct trial *trial, size_t begin, size_t en
 }
 
 /* If over a fifth are odd in different ways, then differing is usual here, and the spread that
- * counts is that of all groups. One example is a temperature in whole degrees, where most hosts
+ * counts is that of all groups. One example is a count of small numbers, where most hosts
  * agree exactly and the peers have no spread. */
 static void excuse_scatter(const struct trial *trial)
 {
@@ -287,7 +310,8 @@ static void excuse_scatter(const struct trial *trial)
 unsigned verdict_judge(struct standing *standings, size_t count, double median, double min_effect)
 {
     struct trial trial = {standings, count, median, min_effect * fabs(median),
-                          measure_reach(standings, count)};
+                          .reach = measure_reach(standings, count)};
+    measure_rounding(&trial);
     struct peers peers = find_peers(&trial, 0, count);
     for (size_t i = 0; i < count; i++) {
         standings[i].verdict = judge_against(&trial, &peers, i);

@@ -7,13 +7,35 @@ struct window window_open(const struct snapshot *snapshot, int64_t length_ms)
                             .from_ms = history->began_ms};
     if (window.whole)
         return window;
-    int64_t asked_ms = snapshot->clock_ms - length_ms, from_ms = asked_ms;
-    window.first = history_bucket_after(history, asked_ms);
+    window.asked_ms = snapshot->clock_ms - length_ms;
+    window.first = history_bucket_after(history, window.asked_ms);
+    window.from_ms = window.asked_ms;
     if (window.first < window.end)
-        from_ms = int64_min(from_ms, history->buckets[window.first].span.from_ms);
-    window.from_ms = int64_max(from_ms, history_start_ms(history));
-    window.clipped = window.from_ms > asked_ms;
+        window.from_ms = int64_min(window.from_ms, history->buckets[window.first].span.from_ms);
+    window.from_ms = int64_max(window.from_ms, int64_max(history->grid.from_ms, history->began_ms));
     return window;
+}
+
+static int64_t bucket_start_ms(const struct window *window, uint32_t bucket)
+{
+    const struct history *history = &window->snapshot->history;
+    return int64_max(history->buckets[bucket].span.from_ms, history->grid.from_ms);
+}
+
+bool window_has_earlier(const struct window *window)
+{
+    return !window->whole && window->first < window->end &&
+           bucket_start_ms(window, window->first) < window->from_ms;
+}
+
+void window_reach_back(struct window *window, uint32_t id)
+{
+    for (uint32_t bucket = window->first;
+         bucket < window->end && bucket_start_ms(window, bucket) < window->from_ms; bucket++) {
+        struct moments found = bucket_read(&window->snapshot->history.buckets[bucket], id);
+        if (!moments_are_empty(&found))
+            window->from_ms = bucket_start_ms(window, bucket);
+    }
 }
 
 struct moments window_read(const struct window *window, uint32_t id)

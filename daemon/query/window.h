@@ -5,14 +5,24 @@
 
 struct window {
     const struct snapshot *snapshot;
-    bool whole;          /* since the cluster began: it reads the totals */
-    uint32_t first, end; /* its buckets; for the whole, all that the history has */
-    int64_t from_ms;     /* where it really begins, on the cluster's clock */
-    bool clipped;        /* that is later than was asked */
+    bool whole;                /* since the cluster began: it reads the totals */
+    uint32_t first, end;       /* its buckets; for the whole, all that the history has */
+    int64_t asked_ms, from_ms; /* where it was asked to begin, and where it really does */
 };
 
 /* Takes every bucket that reaches into the last `length_ms`; 0 is the whole. */
 struct window window_open(const struct snapshot *snapshot, int64_t length_ms);
+
+/* A window begins no earlier than the cluster did, or every rate over it would be too low. But
+ * senders can date samples before that. While the window has such buckets, let each series of the
+ * answer move its start back to the first in which that series has samples. */
+bool window_has_earlier(const struct window *window);
+void window_reach_back(struct window *window, uint32_t id);
+
+static inline bool window_is_clipped(const struct window *window)
+{
+    return !window->whole && window->from_ms > window->asked_ms;
+}
 
 /* Empty if the series had no samples in it. */
 struct moments window_read(const struct window *window, uint32_t id);

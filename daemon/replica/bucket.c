@@ -95,13 +95,12 @@ static void read_word(const struct bucket *bucket, uint32_t at, struct moments m
 void bucket_pack(struct cow *cow, struct bucket *bucket)
 {
     uint32_t count = bucket->open.shelf_count * (COW_SHELF_ITEMS / WORD_IDS);
-    struct bucket_word *words = count ? own_words(cow, bucket, count) : NULL;
     for (uint32_t at = 0; at < count; at++) {
         if (!is_word_open(bucket, at))
             continue;
         struct moments moments[WORD_IDS];
         read_word(bucket, at, moments);
-        store(cow, bucket, &words[at], moments);
+        store(cow, bucket, &own_words(cow, bucket, count)[at], moments);
     }
     cow_array_clear(cow, &bucket->open);
 }
@@ -111,8 +110,7 @@ void bucket_merge(struct cow *cow, struct bucket *bucket, struct bucket *newer)
     bucket_pack(cow, bucket);
     bucket_pack(cow, newer);
     bucket->span = span_union(bucket->span, newer->span);
-    struct bucket_word *words = newer->words ? own_words(cow, bucket, newer->word_count) : NULL;
-    for (uint32_t at = 0; words && at < newer->word_count; at++) {
+    for (uint32_t at = 0; at < newer->word_count; at++) {
         if (live_bits(newer, at) == 0)
             continue;
         struct moments moments[WORD_IDS];
@@ -121,7 +119,7 @@ void bucket_merge(struct cow *cow, struct bucket *bucket, struct bucket *newer)
             struct moments second = read_packed(newer, at * WORD_IDS + i);
             moments_combine(&moments[i], &second);
         }
-        store(cow, bucket, &words[at], moments);
+        store(cow, bucket, &own_words(cow, bucket, newer->word_count)[at], moments);
     }
     bucket_retire(cow, newer);
 }

@@ -1,10 +1,10 @@
 /* How much of --max-series a state uses. The last tenth of the cap is a reserve, which
  * ingest/quota.h shares out.
  *
- * Workers admit series at the same time, each by a snapshot that is a round old. So a name that
- * floods several of them passes the cap before any can see it. What such a name takes beyond the
- * middle of the reserve is the state's overshoot. It is not held against the other names, so half
- * the reserve stays theirs. */
+ * Workers admit series at the same time, each by a snapshot that is a round old. So a flood through
+ * several of them can pass the cap before any of them sees it. The epoch that does so uses up only
+ * half of what was left of the reserve. The rest is the state's overshoot, which is not held
+ * against new series. Removals pay off the overshoot first, so it cannot build up. */
 #pragma once
 
 #include "daemon/replica/snapshot.h"
@@ -19,13 +19,11 @@ static inline size_t cap_reserve_start(const struct snapshot *snapshot)
     return snapshot->max_series - cap_reserve(snapshot);
 }
 
-static inline size_t cap_reserve_middle(const struct snapshot *snapshot)
+static inline size_t cap_used(const struct snapshot *snapshot)
 {
-    return snapshot->max_series - cap_reserve(snapshot) / 2;
+    return order_cost(snapshot->order) - snapshot->overshoot;
 }
 
-/* The cost of its series, less the overshoot. */
-size_t cap_used(const struct snapshot *snapshot);
-
-/* Before an epoch adds `key` to the state. */
-void cap_count_new(struct snapshot *working, const struct key *key);
+/* The root's part. An epoch has taken the cost of the series from `before` up to `peak`, and its
+ * removals down to what it is now. Sets the overshoot. */
+void cap_settle(struct snapshot *working, size_t before, size_t peak);

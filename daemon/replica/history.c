@@ -71,7 +71,7 @@ static void drop_before(struct cow *cow, struct history *history, struct bucket 
     unlist(history, buckets, 0, count);
     if (history->bucket_count > 0)
         edge_ms = int64_min(edge_ms, buckets[0].span.from_ms);
-    history->from_ms = int64_max(history->from_ms, edge_ms);
+    history->grid.from_ms = int64_max(history->grid.from_ms, edge_ms);
 }
 
 static void age(struct cow *cow, struct history *history, int64_t clock_ms)
@@ -97,7 +97,7 @@ static void age(struct cow *cow, struct history *history, int64_t clock_ms)
 void history_advance(struct cow *cow, struct history *history, int64_t clock_ms, int64_t unix_ms)
 {
     if (!history_is_on(history))
-        history->from_ms = clock_ms + 1;
+        history->grid.from_ms = clock_ms + 1;
     else if (history->started)
         age(cow, history, clock_ms);
     history->started = true;
@@ -107,14 +107,17 @@ void history_advance(struct cow *cow, struct history *history, int64_t clock_ms,
 
 /* ---- Adding ---- */
 
-/* The span out to the edges of the finest tier, or to the buckets on either side of `place`. */
+/* The span out to the edges of the finest tier, or to the cluster's first start, or to the buckets
+ * on either side. */
 static struct time_span round_outwards(const struct history *history, struct time_span span,
                                        uint32_t place, uint32_t next)
 {
     const struct bucket *buckets = history->buckets;
+    int64_t from_ms = grid_step(&history->grid, 0, span.from_ms).from_ms;
+    if (span.from_ms >= history->began_ms)
+        from_ms = int64_max(from_ms, history->began_ms);
     return (struct time_span){
-        int64_max(grid_step(&history->grid, 0, span.from_ms).from_ms,
-                  place > 0 ? buckets[place - 1].span.to_ms : history->from_ms),
+        int64_max(from_ms, place > 0 ? buckets[place - 1].span.to_ms : history->grid.from_ms),
         int64_min(grid_step(&history->grid, 0, span.to_ms - 1).to_ms,
                   next < history->bucket_count ? buckets[next].span.from_ms : INT64_MAX),
     };
@@ -122,7 +125,7 @@ static struct time_span round_outwards(const struct history *history, struct tim
 
 struct bucket *history_open(struct cow *cow, struct history *history, struct time_span span)
 {
-    if (!history_is_on(history) || span.to_ms <= history->from_ms)
+    if (!history_is_on(history) || span.to_ms <= history->grid.from_ms)
         return NULL;
     struct bucket *buckets = own_buckets(cow, history);
     uint32_t first = history_bucket_after(history, span.from_ms), end = first;
@@ -130,12 +133,11 @@ struct bucket *history_open(struct cow *cow, struct history *history, struct tim
         end++;
 
     /* Samples from both sides of the history's start cannot be parted, so it now starts later. */
-    if (span.from_ms < history->from_ms) {
+    if (span.from_ms < history->grid.from_ms) {
         drop_before(cow, history, buckets,
                     int64_max(span.to_ms, end > 0 ? buckets[end - 1].span.to_ms : INT64_MIN));
         return NULL;
     }
-    history->began_ms = int64_min(history->began_ms, span.from_ms);
     struct time_span rounded = round_outwards(history, span, first, end);
     struct bucket *bucket =
         first < end ? &buckets[first] : insert(history, buckets, end++, rounded);

@@ -10,8 +10,7 @@
 
 struct history {
     struct grid grid; /* as of the newest epoch */
-    int64_t from_ms;  /* it holds every sample from then on, and no earlier one */
-    int64_t began_ms; /* the cluster's first start, or an earlier sample that a bucket took */
+    int64_t began_ms; /* the cluster's first start; only a dated sample is earlier */
 
     const struct bucket *buckets; /* the oldest first */
     uint32_t bucket_count;
@@ -22,12 +21,6 @@ struct history {
 static inline bool history_is_on(const struct history *history)
 {
     return history->grid.tiers.count > 0;
-}
-
-/* No bucket holds a sample from before then. */
-static inline int64_t history_start_ms(const struct history *history)
-{
-    return int64_max(history->from_ms, history->began_ms);
 }
 
 /* The first bucket that ends after `time_ms`. */

@@ -159,12 +159,12 @@ static size_t cost_below(const struct order *node, struct text text)
     return cost;
 }
 
-size_t order_name_cost(const struct order *root, struct text name)
+size_t order_prefix_cost(const struct order *root, struct text prefix, char next_below)
 {
-    char after[NAME_MAX_BYTES + 1];
-    memcpy(after, name.data, name.size);
-    after[name.size] = KEY_TAG_MARK + 1;
-    return cost_below(root, (struct text){after, name.size + 1}) - cost_below(root, name);
+    char end[NAME_MAX_BYTES + 1];
+    memcpy(end, prefix.data, prefix.size);
+    end[prefix.size] = next_below;
+    return cost_below(root, (struct text){end, prefix.size + 1}) - cost_below(root, prefix);
 }
 
 static void descend(struct order_cursor *cursor, const struct order *node, unsigned at)

@@ -23,9 +23,12 @@ void order_insert(struct cow *cow, struct order **root, const struct key *key);
 void order_remove(struct cow *cow, struct order **root, const struct key *key);
 void order_clear(struct cow *cow, struct order **root);
 
-/* The sum of key_cost over all keys, and over those of one name. */
+/* The sum of key_cost over all keys. */
 size_t order_cost(const struct order *root);
-size_t order_name_cost(const struct order *root, struct text name);
+
+/* The same over the keys that start with `prefix`, a name or the start of one, and that end there
+ * or go on with a byte below `next_below`. */
+size_t order_prefix_cost(const struct order *root, struct text prefix, char next_below);
 
 /* Puts the cursor before the first key that is not below `from`. */
 void order_seek(struct order_cursor *cursor, const struct order *root, struct text from);

@@ -2,8 +2,6 @@
 
 #include <assert.h>
 
-#include "daemon/replica/cap.h"
-
 #define LOOKAHEAD 8
 
 static struct series *series_to_write(struct replica *replica, uint32_t id)
@@ -11,17 +9,13 @@ static struct series *series_to_write(struct replica *replica, uint32_t id)
     return cow_array_write(&replica->cow, &replica->working.series, id, sizeof(struct series));
 }
 
-static const struct key *new_key(struct replica *replica, struct text text, uint32_t id)
+static struct series *create(struct replica *replica, struct text text, uint32_t hash, uint32_t id)
 {
-    return key_place(cow_alloc(&replica->cow, key_bytes(text)), text, id);
-}
-
-static struct series *create(struct replica *replica, const struct key *key, uint32_t hash)
-{
+    struct key *key = key_place(cow_alloc(&replica->cow, key_bytes(text)), text, id);
     index_insert(&replica->index, key, hash);
     order_insert(&replica->cow, &replica->working.order, key);
     replica->working.series_count++;
-    struct series *series = series_to_write(replica, key->id);
+    struct series *series = series_to_write(replica, id);
     assert(!series->key);
     *series = (struct series){.key = key, .total = MOMENTS_EMPTY};
     return series;
@@ -41,12 +35,7 @@ static uint32_t free_id(struct replica *replica)
 static uint32_t find_or_create(struct replica *replica, struct text text)
 {
     uint32_t hash = index_hash(text), id = index_find(&replica->index, text, hash);
-    if (id != NO_ID)
-        return id;
-    const struct key *key = new_key(replica, text, free_id(replica));
-    cap_count_new(&replica->working, key);
-    create(replica, key, hash);
-    return key->id;
+    return id != NO_ID ? id : create(replica, text, hash, free_id(replica))->key->id;
 }
 
 /* A node's clock can run a little ahead, but no sample is later than the epoch that brings it. */
@@ -88,8 +77,7 @@ static void apply_saved(struct replica *replica, const Piece__Saved *saved)
     const char *keys = (const char *)saved->keys.data;
     for (size_t i = 0; i < saved->n_ids; i++) {
         struct text text = keys_next(&keys);
-        struct series *series =
-            create(replica, new_key(replica, text, saved->ids[i]), index_hash(text));
+        struct series *series = create(replica, text, index_hash(text), saved->ids[i]);
         series->total = moments_column(saved->moments)[i];
         series->updated_ms = saved->updated_ms[i];
     }
@@ -126,11 +114,11 @@ void replica_begin_epoch(struct replica *replica, const Piece__Epoch *epoch)
     replica->working.epoch = epoch->number;
     replica->working.unix_ms = epoch->unix_ms;
     replica->working.clock_ms = epoch->clock_ms;
+    replica->working.overshoot = epoch->overshoot;
     struct history *history = &replica->working.history;
     if (!history->started) {
-        history->from_ms = epoch->history_from_ms;
+        history->grid.from_ms = epoch->history_from_ms;
         history->began_ms = epoch->began_ms;
-        replica->working.overshoot = epoch->overshoot;
     }
     history_advance(&replica->cow, history, epoch->clock_ms, epoch->unix_ms);
 }

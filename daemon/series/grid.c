@@ -23,7 +23,7 @@ int64_t grid_edge(const struct grid *grid, unsigned tier)
     return edge_ms;
 }
 
-struct time_span grid_cell(const struct grid *grid, int64_t time_ms)
+static struct time_span cell_by_age(const struct grid *grid, int64_t time_ms)
 {
     int64_t end_ms = INT64_MAX;
     for (unsigned tier = 0; tier < grid->tiers.count; tier++) {
@@ -35,4 +35,15 @@ struct time_span grid_cell(const struct grid *grid, int64_t time_ms)
         end_ms = start_ms;
     }
     return (struct time_span){INT64_MIN, end_ms};
+}
+
+/* A history that began lately starts within a cell, which that start then cuts in two. */
+struct time_span grid_cell(const struct grid *grid, int64_t time_ms)
+{
+    if (grid->tiers.count == 0)
+        return (struct time_span){INT64_MIN, INT64_MAX};
+    if (time_ms < grid->from_ms)
+        return (struct time_span){INT64_MIN, grid->from_ms};
+    struct time_span cell = cell_by_age(grid, time_ms);
+    return (struct time_span){int64_max(cell.from_ms, grid->from_ms), cell.to_ms};
 }

@@ -26,6 +26,7 @@ static inline struct time_span span_union(struct time_span a, struct time_span b
 struct grid {
     struct tiers tiers;
     int64_t origin_unix_ms; /* the wall clock's time when the cluster's clock reads 0 */
+    int64_t from_ms;        /* the history holds every sample from then on, and no earlier one */
     int64_t clock_ms;       /* the present, from which ages count */
 };
 
@@ -36,6 +37,7 @@ struct time_span grid_step(const struct grid *grid, unsigned tier, int64_t time_
  * the edge of the tier after the last is the start of the history. */
 int64_t grid_edge(const struct grid *grid, unsigned tier);
 
-/* The span in which the history no longer tells `time_ms` from other times. All that is older than
- * the history is one such cell, and with no history so is all time. */
+/* The span in which the history no longer tells `time_ms` from other times. All that is before
+ * `from_ms` is one such cell, as is all that has aged out since. With no history, so is all time.
+ */
 struct time_span grid_cell(const struct grid *grid, int64_t time_ms);

@@ -48,9 +48,12 @@ struct node *node_new(const struct node_setup *setup, struct instant now)
         Piece__Report *report = reports->reports[i];
         report->rank = (uint32_t)setup->rank;
         report->place = i;
-        vec_push(&node->journals, (struct journal){.store = report->store,
-                                                   .durable = report->path[0] != '\0',
-                                                   .trimmed = report->trimmed});
+        vec_push(
+            &node->journals,
+            (struct journal){.store = report->store,
+                             .durable = report->path[0] != '\0',
+                             .generation = report->settlement ? report->settlement->generation : 0,
+                             .trimmed = report->trimmed});
     }
     return node;
 }
@@ -153,10 +156,12 @@ void node_committed(struct node *node, uint64_t number, struct changes *changes)
     node->journals.at[0].merged = number;
 }
 
-/* The samples of a journal from format 1 came after the newest epoch of their job. */
-static void date_by_state(const struct node *node, Piece__Part *part)
+/* A journal from format 1 has no times. If the state is from the store's own last job, the samples
+ * came just after it. Otherwise they are older than it by any amount, and count in totals only. */
+static void date_by_state(const struct node *node, size_t store, Piece__Part *part)
 {
-    part->from_ms = node->replica.working.clock_ms;
+    bool is_recent = node->journals.at[store].generation >= node->recovery.state_generation;
+    part->from_ms = is_recent ? node->replica.working.clock_ms : -1;
     part->to_ms = part->from_ms + 1;
     for (size_t i = 0; i < part_series_count(part); i++)
         ((struct moments *)part->moments)[i].last_us = (double)part->from_ms * 1000;
@@ -165,7 +170,7 @@ static void date_by_state(const struct node *node, Piece__Part *part)
 void node_replayed(struct node *node, size_t store, uint64_t number, Piece__Part *part)
 {
     if (part->from_ms == part->to_ms)
-        date_by_state(node, part);
+        date_by_state(node, store, part);
     backlog_add(&node->pending, node_grid(node), part, &node->replica.index);
     node->journals.at[store].merged = number;
 }

@@ -228,6 +228,7 @@ static bool load(struct node *node)
     }
     if (!node->recovery.state_loaded || !barrier(node))
         return false;
+    node->recovery.state_generation = node->replica.working.epoch >> EPOCH_SEQUENCE_BITS;
     node->replica.working.epoch = node->keeper.kept = node->epoch;
     if (node->keeper.is_keeper)
         ask_store(node,

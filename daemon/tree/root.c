@@ -4,6 +4,7 @@
 #include <assert.h>
 
 #include "daemon/base/arena.h"
+#include "daemon/replica/cap.h"
 #include "proto/error.h"
 
 #define LAST_SEQUENCE ((UINT64_C(1) << EPOCH_SEQUENCE_BITS) - 1)
@@ -124,18 +125,24 @@ void root_make_epoch(struct node *node)
     Piece__Epoch *epoch = &draft.epoch;
     stamp(&draft);
     record_news(&draft);
+    struct snapshot *working = &node->replica.working;
+    size_t cost_before = order_cost(working->order);
+    epoch->overshoot = working->overshoot;
     replica_begin_epoch(&node->replica, epoch);
 
     vec_push(&round->pieces, NULL); /* the head, once the rest is known */
     backlog_encode(&round->backlog, &round->pieces);
     for (size_t i = 1; i < round->pieces.count; i++)
         replica_apply(&node->replica, round->pieces.at[i]);
+    size_t peak_cost = order_cost(working->order);
 
     epoch->results = ARENA_ARRAY(&draft.arena, Piece__Result *, round->news.commands.count);
     for (size_t i = 0; i < round->news.commands.count; i++)
         epoch->results[epoch->n_results++] = run_command(&draft, &round->news.commands.at[i]);
 
     removal_expire(node);
+    cap_settle(working, cost_before, peak_cost);
+    epoch->overshoot = working->overshoot;
     epoch->logged |= round->pieces.count > 1;
     if (draft.roster_changed) {
         struct piece *roster = roster_encode(&node->root.roster);

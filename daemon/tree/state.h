@@ -37,6 +37,7 @@ struct neighbour {
 struct journal {
     uint64_t store;
     bool durable;
+    uint64_t generation;  /* of the last job before this one that it was in */
     uint64_t merged;      /* the last delta given to the node */
     uint64_t contributed; /* the last one sent up */
     uint64_t trimmed;
@@ -66,6 +67,7 @@ struct recovery {
     struct piece *plan, *roster;
     bool state_loaded, ready_sent;
     bool is_source;
+    uint64_t state_generation; /* of the job that left the state */
 };
 
 struct keeper {

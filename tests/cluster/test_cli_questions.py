@@ -102,7 +102,7 @@ def test_a_memory_total_that_is_4_kb_lower_on_60_of_200_hosts(cluster, name):
     spread(cluster, name, {i: [263846100 - 4 * (i < 60)] * 3 for i in range(200)})
     text = compare(cluster[0], name, "--by", "host").stdout
     assert text.endswith("Two populations: 60 of 200 groups stand apart from the rest.\n"
-                         "None of the 200 groups stands out.\n")
+                         "Beyond that, none of the 200 groups stands out.\n")
     assert len(re.findall(r"apart +█", text)) == 60 and "ODD" not in text
 
 

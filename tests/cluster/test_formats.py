@@ -60,6 +60,17 @@ def test_an_old_journal_does_not_count_as_new(site):
     assert ask_all(cluster, window_ms=10000) == {}
 
 
+def test_an_old_journal_that_was_away_at_the_upgrade_replaces_no_newer_last(site, tmp_path):
+    unpack(site, 1)
+    (site.state / "ash-1").rename(tmp_path / "away")
+    cluster = site.start("ash", *HISTORY)
+    cluster[0].push("y", [2])
+    cluster.drain()
+    (tmp_path / "away").rename(site.state / "ash-1")
+    series = site.start("ash ash", *HISTORY)[0].series("y")
+    assert (series["sum"], series["last"]) == (2.25, 2)
+
+
 def test_a_job_that_is_refused_migrates_nothing(site):
     unpack(site, 1)
     before = site.files("ash"), site.files("ash-1")

@@ -1,5 +1,7 @@
 """One sender cannot take the room of the others: series under the cap, or a node's disk."""
 
+import pytest
+
 from asking import ask, ask_all, status
 from durable import NO_LEAK_CHECK, totals
 from harness import wait_until
@@ -25,23 +27,33 @@ def test_an_id_in_a_tag_leaves_room_for_other_names_and_nodes(start):
     assert cluster[0].status()["top_names"][0] == {"name": "request", "series": CAP * 9 // 10 + 1}
 
 
-def test_an_id_in_the_names_leaves_room_for_other_nodes(start):
+def test_an_id_in_the_names_leaves_room_for_other_names_of_a_lone_node(start):
+    node = start(None, "--max-series", CAP, statsd=True)[0]
+    flood(node, "app.request.{:06}.time:1|ms")
+    node.push("app.step.time", [1])
+    assert len(ask(node).series) == CAP * 9 // 10 + 1
+
+
+def test_names_with_no_end_leave_room_for_other_nodes(start):
     cluster = start(2, "--max-series", CAP, statsd=True)
-    flood(cluster[1], "request.{}:1|ms")
+    flood(cluster[1], "request.{:_}:1|ms")
     assert len(ask(cluster[0]).series) < CAP * 95 // 100
     cluster[0].push("step", [1])
 
 
-def test_a_flood_through_all_nodes_in_one_round_leaves_room_also_after_a_restart(site):
+@pytest.mark.parametrize("line", ["request:1|ms|#id:{}", "request.{:06}:1|ms"])
+def test_a_flood_through_all_nodes_in_one_round_leaves_room_also_after_a_restart(site, line):
     cluster = site.start("ash birch", "--max-series", CAP, statsd=True, interval="1h")
     for node in cluster:
-        flood(node, "request:1|ms|#id:{}")
-    assert len(ask(cluster[0]).series) > CAP
+        flood(node, line)
+    count = len(ask(cluster[0]).series)
+    assert count > CAP
     for restarts in range(3):
         cluster[1].push("step", [1], "-t", f"restarts={restarts}")
-        cluster[1].welford("push", "request", "-t", "id=next", 1, status=1)
+        cluster[1].statsd(line.format(10 * CAP + restarts))
+        assert len(ask(cluster[0]).series) == count + restarts + 1
         cluster.kill()
-        cluster = site.start("ash birch", "--max-series", CAP)
+        cluster = site.start("ash birch", "--max-series", CAP, statsd=True)
 
 
 def test_long_keys_count_as_several_series(start):

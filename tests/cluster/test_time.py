@@ -153,3 +153,18 @@ def test_a_timestamp_over_a_minute_ahead_is_taken_as_now_and_counted(start):
     assert (series["count"], series["last"]) == (3, 3)
     assert node.status()["future_timestamps"] == 2
     assert "2 dated over a minute ahead" in node.welford("status").stdout
+
+
+def test_a_sample_from_before_the_first_start_widens_only_answers_that_have_it(start):
+    node = start(None, statsd=True)[0]
+    dated = int(time.time()) - 1500
+    node.statsd(f"live:1|ms\nold:1|ms|T{dated}\n" +
+                "".join(f"many:1|ms|#i:{i}\n" for i in range(10000)))
+    began_ms = ask(node, "old").coverage.from_unix_ms
+    assert began_ms > dated * 1000 + MINUTE_MS
+    for pattern in "live", "many":
+        window = ask(node, pattern, window_ms=30 * MINUTE_MS, merge=True).coverage
+        assert (window.from_unix_ms, window.clipped) == (began_ms, True)
+    for pattern in "old", "*":
+        window = ask(node, pattern, window_ms=30 * MINUTE_MS, merge=True).coverage
+        assert (dated - 300) * 1000 < window.from_unix_ms <= dated * 1000

@@ -174,7 +174,7 @@ static void check_bucket(struct world *world, const struct snapshot *snapshot, s
               RECEIPT_PREFIX "%zu is in the wrong bucket", entry);
         width_ms += is_its_span ? bucket->span.to_ms - bucket->span.from_ms : 0;
     }
-    check((width_ms > 0) == (time_ms >= history->from_ms),
+    check((width_ms > 0) == (time_ms >= history->grid.from_ms),
           RECEIPT_PREFIX "%zu should%s be in a bucket", entry, width_ms ? " not" : "");
     /* A node whose clock is ahead takes samples for older than they are. */
     int64_t allowed_ms = world->chronicle->grid_changed || world->setup.wall_skew_us
@@ -219,9 +219,11 @@ static void check_state(struct world *world, const struct snapshot *snapshot)
     uint64_t seed = snapshot->epoch + (uint64_t)snapshot->clock_ms;
     uint32_t reach_ms = (uint32_t)tiers_reach_ms(&snapshot->history.grid.tiers);
     window = window_open(snapshot, 1 + random_below(&seed, 2 * reach_ms));
+    for (uint32_t id = 0; id < ledger_batch_count(world) + world->setup.series; id++)
+        window_reach_back(&window, id);
     check_shared(world, &window);
     REACH(world, WINDOW);
-    REACHED(world, CLIPPED_WINDOW) += window.clipped;
+    REACHED(world, CLIPPED_WINDOW) += window_is_clipped(&window);
 }
 
 /* ---- What an epoch did ---- */

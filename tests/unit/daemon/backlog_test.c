@@ -28,12 +28,11 @@ static double check_spans(const struct backlog *backlog)
 TEST(a_day_of_waiting_takes_no_more_deltas_than_the_history_has_buckets)
 {
     struct backlog backlog = {0};
-    double count = 0;
-    for (int64_t time_ms = 0; time_ms < 24 * 3600000; time_ms += 3000, count++) {
+    for (int64_t time_ms = 0; time_ms < 24 * 3600000; time_ms += 3000) {
         add(&backlog, &usual, span_of_us(time_ms * 1000));
         assert_in_range(backlog.deltas.count, 1, 1 + 6 + 10 + 12 + 1);
     }
-    assert_double_is(check_spans(&backlog), count);
+    assert_double_is(check_spans(&backlog), 24 * 1200);
     for (size_t i = 1; i < backlog.deltas.count; i++) {
         struct time_span span = backlog.deltas.at[i].span;
         int64_t age_ms = backlog_end_ms(&backlog) - span.from_ms;
@@ -56,6 +55,19 @@ TEST(samples_of_any_time_and_span_stay_within_their_deltas)
         }
         backlog_free(&backlog);
     }
+}
+
+TEST(samples_from_before_a_young_history_stay_apart_from_those_in_it)
+{
+    struct grid young = usual;
+    young.from_ms = 1000500;
+    young.clock_ms = 2000000;
+    struct backlog backlog = {0};
+    for (int64_t time_ms = 999000; time_ms < 1002000; time_ms += 100)
+        add(&backlog, &young, span_of_us(time_ms * 1000));
+    assert_int_equal(backlog.deltas.count, 2);
+    assert_int_equal(backlog.deltas.at[1].span.from_ms, young.from_ms);
+    backlog_free(&backlog);
 }
 
 TEST(with_no_history_all_times_share_one_delta)
@@ -94,6 +106,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_day_of_waiting_takes_no_more_deltas_than_the_history_has_buckets),
         cmocka_unit_test(samples_of_any_time_and_span_stay_within_their_deltas),
+        cmocka_unit_test(samples_from_before_a_young_history_stay_apart_from_those_in_it),
         cmocka_unit_test(with_no_history_all_times_share_one_delta),
         cmocka_unit_test(two_parts_that_bring_one_new_key_make_one_series),
     };

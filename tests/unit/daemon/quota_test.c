@@ -26,9 +26,11 @@ static void free_key(void *context, const struct key *key)
 
 static void run_round(void)
 {
+    size_t before = order_cost(replica.working.order);
     for (struct quota *quota = quotas; quota < quotas + NODES; quota++)
         for (size_t i = 0; i < quota->unconfirmed.count; i++)
             apply_sample(&replica, quota->unconfirmed.at[i].key->data, 0, 1);
+    cap_settle(&replica.working, before, order_cost(replica.working.order));
     for (struct quota *quota = quotas; quota < quotas + NODES; quota++)
         quota_confirm(quota, &replica.working, 1, free_key, NULL);
 }
@@ -64,6 +66,18 @@ static size_t offer(size_t node, const char *prefix, size_t count)
     return offer_padded(node, prefix, count, 1);
 }
 
+/* Names of their own that look like no id. */
+static size_t offer_words(size_t node, size_t count)
+{
+    size_t admitted = 0;
+    for (size_t i = 0; i < count; i++) {
+        char word[32];
+        snprintf(word, sizeof word, "w%u_%u_\1n\2", serial / 1000, serial % 1000);
+        admitted += offer(node, word, 1);
+    }
+    return admitted;
+}
+
 #define TAGGED(name) name "\1id\2"
 
 TEST(a_name_with_an_id_in_a_tag_leaves_the_last_tenth)
@@ -90,20 +104,46 @@ TEST(further_floods_each_leave_most_of_what_is_left)
     run_round();
     assert_int_equal(offer(0, TAGGED("second"), CAP), 0);
     assert_int_equal(offer(0, TAGGED("third"), CAP), 222);
-    assert_int_equal(offer(0, "name", CAP), 445);
+    assert_int_equal(offer_words(0, CAP), 445);
     assert_contains(error.text, "at its --max-series of 10000");
     run_round();
     assert_int_equal(replica.working.series_count, CAP);
 }
 
-TEST(a_node_with_an_id_in_its_names_leaves_room_for_the_others)
+TEST(names_that_differ_by_an_id_count_as_one)
+{
+    start(1);
+    assert_int_equal(offer_padded(0, "app.request.", CAP, 8), CAP * 9 / 10);
+    static const char *const flood[] = {"app.request.4711.time", "app.request.fe3a",
+                                        "app.request.cafeb0"};
+    for (size_t i = 0; i < LENGTH(flood); i++)
+        assert_int_equal(offer(0, flood[i], 1), 0);
+    static const char *const others[] = {TAGGED("app.request.5xx"), TAGGED("app.db1"),
+                                         TAGGED("app.request.face"), TAGGED("app.port.8080")};
+    for (size_t i = 0; i < LENGTH(others); i++)
+        assert_int_equal(offer(0, others[i], 1), 1);
+}
+
+TEST(a_node_with_endless_names_leaves_room_for_the_others)
 {
     start(NODES);
-    assert_int_equal(offer(1, "request.", 2 * CAP), CAP * 9 / 10 + 333);
+    assert_int_equal(offer_words(1, 2 * CAP), CAP * 9 / 10 + 333);
     assert_contains(error.text, "kept for nodes that hold few");
     run_round();
-    assert_int_equal(offer(1, "request.", 1), 0);
+    assert_int_equal(offer_words(1, 1), 0);
     assert_int_equal(offer(2, TAGGED("step"), 200), 200);
+}
+
+TEST(endless_names_through_all_other_nodes_at_once_leave_half_the_reserve)
+{
+    start(NODES);
+    for (int round = 0; round < 3; round++) {
+        for (size_t node = 1; node < NODES; node++)
+            offer_words(node, CAP);
+        run_round();
+    }
+    assert_int_equal(cap_used(&replica.working), CAP * 95 / 100);
+    assert_int_equal(offer(0, TAGGED("step"), 100), 100);
 }
 
 TEST(a_node_that_holds_little_may_add_to_a_flooded_name)
@@ -137,13 +177,17 @@ TEST(a_flood_through_every_node_at_once_leaves_half_the_reserve)
     assert_int_equal(cap_used(&restarted.working), CAP * 95 / 100 + 100);
     replica_free(&restarted);
 
-    for (uint32_t id = 0; id < NODES * CAP * 9 / 10 - 20; id++)
-        apply_removal(&replica, id);
-    assert_int_equal(cap_used(&replica.working), 120);
-    assert_int_equal(order_name_cost(replica.working.order, text_of("flood")), 20);
-    assert_int_equal(offer(0, "name", 1), 1);
-    run_round();
-    assert_int_equal(replica.working.overshoot, 0);
+    /* Removals make room only once the overshoot is gone. */
+    static const size_t steps[][2] = {{1000, CAP * 95 / 100 + 100},
+                                      {NODES * CAP * 9 / 10 - 20, 120}};
+    for (uint32_t id = 0, step = 0; step < LENGTH(steps); step++) {
+        size_t before = order_cost(replica.working.order);
+        for (; id < steps[step][0]; id++)
+            apply_removal(&replica, id);
+        cap_settle(&replica.working, before, before);
+        assert_int_equal(cap_used(&replica.working), steps[step][1]);
+    }
+    assert_int_equal(order_prefix_cost(replica.working.order, text_of("flood"), 2), 20);
 }
 
 TEST(a_long_key_counts_as_several_series)
@@ -162,8 +206,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_name_with_an_id_in_a_tag_leaves_the_last_tenth, tear_down),
         cmocka_unit_test_teardown(further_floods_each_leave_most_of_what_is_left, tear_down),
-        cmocka_unit_test_teardown(a_node_with_an_id_in_its_names_leaves_room_for_the_others,
-                                  tear_down),
+        cmocka_unit_test_teardown(names_that_differ_by_an_id_count_as_one, tear_down),
+        cmocka_unit_test_teardown(a_node_with_endless_names_leaves_room_for_the_others, tear_down),
+        cmocka_unit_test_teardown(
+            endless_names_through_all_other_nodes_at_once_leave_half_the_reserve, tear_down),
         cmocka_unit_test_teardown(a_node_that_holds_little_may_add_to_a_flooded_name, tear_down),
         cmocka_unit_test_teardown(a_flood_through_every_node_at_once_leaves_half_the_reserve,
                                   tear_down),

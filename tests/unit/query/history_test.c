@@ -89,7 +89,7 @@ static void checkpoint(struct model *model)
 static uint64_t digest_of(const struct snapshot *snapshot)
 {
     const struct history *history = &snapshot->history;
-    uint64_t digest = (uint64_t)history->from_ms;
+    uint64_t digest = (uint64_t)history->grid.from_ms;
     for (uint32_t bucket = 0; bucket < history->bucket_count; bucket++) {
         struct time_span span = history->buckets[bucket].span;
         digest = XXH3_64bits_withSeed(&span, sizeof span, digest);
@@ -208,10 +208,10 @@ static void check_window(const struct model *model, int64_t length_ms)
     const struct snapshot *snapshot = &model->live.working;
     struct window window = window_open(snapshot, length_ms);
     int64_t asked_ms = model->clock_ms - length_ms;
-    assert_int_equal(window.clipped, window.from_ms > asked_ms);
+    assert_int_equal(window_is_clipped(&window), window.from_ms > asked_ms);
     if (length_ms <= tiers_reach_ms(&snapshot->history.grid.tiers) &&
         asked_ms >= model->whole_since_ms)
-        assert_false(window.clipped);
+        assert_false(window_is_clipped(&window));
     for (unsigned series = 0; series < SERIES; series++)
         check_series(model, &window, series);
 }
@@ -283,7 +283,8 @@ TEST(a_window_is_no_longer_than_its_oldest_bucket_makes_it)
             assert_in_range(clock_ms - window_open(&model.live.working, lengths_ms[i][0]).from_ms,
                             lengths_ms[i][0], lengths_ms[i][0] + lengths_ms[i][1] - 1);
     }
-    assert_true(window_open(&model.live.working, 2 * INT64_C(3600000)).clipped);
+    struct window longer = window_open(&model.live.working, 2 * INT64_C(3600000));
+    assert_true(window_is_clipped(&longer));
     check_window(&model, INT64_MAX);
     model_free(&model);
 }

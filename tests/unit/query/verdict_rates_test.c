@@ -47,6 +47,7 @@ static void fill_normals(void)
 enum shape {
     NORMAL,   /* `level` is the coefficient of variation */
     STALLS,   /* 2% of noise, and 1 step in 500 takes `level` times as long */
+    ROUNDED,  /* whole numbers near 45, with noise of `level` before the rounding */
     FLAGS,    /* 1 with the probability `level`, else 0 */
     LOGNORMAL /* `level` is the standard deviation of the logarithm */
 };
@@ -76,7 +77,7 @@ static struct moments make_host(const struct kind *kind, double level, unsigned 
                        : kind->shape == STALLS ? (chance < 0.002 ? level : 1) + 0.02 * noise
                        : kind->shape == FLAGS  ? chance < level
                                                : lognormals[bits % TABLE_SIZE];
-        value *= speed;
+        value = kind->shape == ROUNDED ? round(45 * speed + level * noise) : value * speed;
         sum += value, squares += value * value;
         min = value < min ? value : min, max = value > max ? value : max;
     }
@@ -218,6 +219,7 @@ int main(int argc, char **argv)
         HEALTHY("unequal counts with stalls", STALLS, {3, 20, 1000}, .unequal = true),
         HEALTHY("drift", NORMAL, {0.02, 0.05, 0.2}, .drift = 0.9),
         HEALTHY("a natural spread", NORMAL, {0.01, 0.05, 0.2}, .spread = NATURAL_SPREAD),
+        HEALTHY("rounded readings", ROUNDED, {0, 0.2, 1}, .spread = NATURAL_SPREAD),
         HEALTHY("drift and a natural spread", NORMAL, {0.02, 0.05, 0.2}, .drift = 0.9,
                 .spread = NATURAL_SPREAD, .from_size = 64),
         HEALTHY("a spread of 5%", NORMAL, {0.01, 0.05, 0.2}, .spread = 0.05, .from_size = 64),

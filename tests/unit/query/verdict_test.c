@@ -191,6 +191,17 @@ TEST(one_huge_stall_neither_blames_its_host_nor_hides_a_slow_one)
     assert_odd(9);
 }
 
+TEST(a_steady_reading_that_is_one_unit_off_is_odd_only_where_a_unit_is_large)
+{
+    static const double cases[][3] = {{45, 46, 0}, {45, 44, 0}, {45, 47, 1}, {8, 7, 1}, {0, 1, 1}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        fill(0, 8, moments_of_summary(60, cases[i][0], 0, cases[i][0], cases[i][0]));
+        hosts[5] = moments_of_summary(60, cases[i][1], 0, cases[i][1], cases[i][1]);
+        compare(8);
+        assert_counts((uint64_t)cases[i][2], 0, 0);
+    }
+}
+
 TEST(small_weights_do_not_hide_the_noise)
 {
     fill(0, 64, flags(0.5, 0));
@@ -272,6 +283,7 @@ int main(void)
         cmocka_unit_test(an_error_each_on_a_third_of_the_hosts_is_no_population),
         cmocka_unit_test(a_lone_sample_like_those_of_other_hosts_is_not_odd_nor_listed_first),
         cmocka_unit_test(one_huge_stall_neither_blames_its_host_nor_hides_a_slow_one),
+        cmocka_unit_test(a_steady_reading_that_is_one_unit_off_is_odd_only_where_a_unit_is_large),
         cmocka_unit_test(small_weights_do_not_hide_the_noise),
         cmocka_unit_test(the_unit_and_the_sign_do_not_matter),
         cmocka_unit_test(two_groups_get_their_difference),

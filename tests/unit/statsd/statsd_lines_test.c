@@ -257,6 +257,33 @@ TEST(an_older_gauge_line_is_a_sample_and_leaves_the_reading)
     receiver_free(receiver);
 }
 
+TEST(a_dated_change_is_later_than_the_reading_that_it_changes)
+{
+    struct receiver *receiver = receiver_new(ROOMY);
+    intake_set_time(&receiver->intake, 100500000);
+    receiver_read(receiver, text_of("g:10|g\n"));
+    intake_set_time(&receiver->intake, 100600000);
+    receiver_read(receiver, text_of("g:+1|g|T100\n"));
+    receiver_seal(receiver);
+    struct moments merged = earlier_moments(receiver);
+    moments_combine(&merged, series_of(receiver, GAUGE));
+    assert_double_is(merged.last, 11);
+    receiver_free(receiver);
+}
+
+TEST(long_keys_count_as_several_readings)
+{
+    struct receiver *receiver = receiver_new(80);
+    for (int i = 0; i < 100; i++) {
+        char line[KEY_MAX_BYTES];
+        snprintf(line, sizeof line, "g:1|g|#k:%04000d\n", i);
+        receiver_read(receiver, text_of(line));
+        receiver_seal(receiver);
+    }
+    assert_int_equal(receiver->gauges.index.count, 2 * 80 / 16);
+    receiver_free(receiver);
+}
+
 TEST(absolute_gauges_take_a_sign_as_part_of_the_value)
 {
     struct receiver *receiver = receiver_new(ROOMY);
@@ -412,6 +439,8 @@ int main(void)
         cmocka_unit_test(the_last_of_a_gauge_is_its_reading_whichever_worker_set_it),
         cmocka_unit_test(a_timestamp_dates_its_line_and_none_is_later_than_the_read),
         cmocka_unit_test(an_older_gauge_line_is_a_sample_and_leaves_the_reading),
+        cmocka_unit_test(a_dated_change_is_later_than_the_reading_that_it_changes),
+        cmocka_unit_test(long_keys_count_as_several_readings),
         cmocka_unit_test(absolute_gauges_take_a_sign_as_part_of_the_value),
         cmocka_unit_test(a_change_past_the_limit_leaves_the_reading),
         cmocka_unit_test(packed_values_share_their_rate_and_tags),
