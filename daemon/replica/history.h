@@ -15,7 +15,7 @@ struct history {
     const struct bucket *buckets; /* the oldest first */
     uint32_t bucket_count;
     int64_t settled_ms; /* buckets that end by then expect no more samples, and are packed */
-    bool started;
+    bool started;       /* it has had its first epoch */
 };
 
 static inline bool history_is_on(const struct history *history)

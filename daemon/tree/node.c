@@ -48,12 +48,11 @@ struct node *node_new(const struct node_setup *setup, struct instant now)
         Piece__Report *report = reports->reports[i];
         report->rank = (uint32_t)setup->rank;
         report->place = i;
-        vec_push(
-            &node->journals,
-            (struct journal){.store = report->store,
-                             .durable = report->path[0] != '\0',
-                             .generation = report->settlement ? report->settlement->generation : 0,
-                             .trimmed = report->trimmed});
+        uint64_t generation = report->settlement ? report->settlement->generation : 0;
+        vec_push(&node->journals, (struct journal){.store = report->store,
+                                                   .durable = report->path[0] != '\0',
+                                                   .generation = generation,
+                                                   .trimmed = report->trimmed});
     }
     return node;
 }
