@@ -366,7 +366,7 @@ static void move_folds_to_backlog(struct intake *intake)
         take_samples(intake, slot, &moments);
         moments_combine(waiting, &moments);
     }
-    intake->changed.count = 0;
+    vec_free(&intake->changed);
     vec_free(&intake->spilled);
 }
 
@@ -421,7 +421,7 @@ struct seal *intake_seal(struct intake *intake)
                      has_id(held) ? changes_add_id(&seal->changes, intake->snapshot, held->id)
                                   : changes_add_key(&seal->changes, key_view(held->key)));
     }
-    intake->changed.count = 0;
+    vec_free(&intake->changed);
     vec_free(&intake->spilled);
     return seal;
 }

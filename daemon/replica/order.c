@@ -5,6 +5,7 @@
 #include "proto/key.h"
 
 #define FANOUT 32u
+#define MAX_CUT 24u /* 8 inserts or more between splits keep any order within ORDER_MAX_DEPTH */
 
 /* A node goes only when it is empty. Sparse ones cost at most a leaf for each live series. */
 struct order {
@@ -74,11 +75,15 @@ static uint32_t cost_before(const struct order *node, unsigned end)
     return cost;
 }
 
-static void split_child(struct cow *cow, struct order *parent, unsigned at)
+/* Keys often come in ascending runs, and from a checkpoint always. A cut in the middle would leave
+ * every node of a run half empty, so it follows `text`, the key that needs the room. */
+static void split_child(struct cow *cow, struct order *parent, unsigned at, struct text text)
 {
     struct order *left = node_own(cow, &parent->children[at]), *right = node_new(cow, left->leaf);
-    node_move(right, 0, left, FANOUT / 2);
-    left->count = right->count = FANOUT / 2;
+    unsigned cut = (unsigned)size_min(size_max(node_search(left, text), FANOUT / 2), MAX_CUT);
+    node_move(right, 0, left, cut);
+    left->count = (uint16_t)cut;
+    right->count = (uint16_t)(FANOUT - cut);
     right->cost = cost_before(right, right->count);
     left->cost -= right->cost;
     node_put(parent, at + 1, right->keys[0], right);
@@ -100,7 +105,7 @@ void order_insert(struct cow *cow, struct order **root, const struct key *key)
         node->cost += key_cost(key);
         unsigned at = node_search(node, text);
         if (node->children[at]->count == FANOUT) {
-            split_child(cow, node, at);
+            split_child(cow, node, at, text);
             at += text_compare(text, key_view(node->keys[at + 1])) > 0;
         }
         if (at == 0 && text_compare(text, key_view(node->keys[0])) < 0)
