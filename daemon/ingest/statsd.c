@@ -35,20 +35,21 @@ static bool add_gauge(struct statsd *statsd, const struct waiting_gauge *gauge,
     /* The lock decides which of two workers' lines is the later, whatever their reads' times. */
     if (reading->writer && reading->writer != intake)
         intake_set_time(intake, reading->time_us + 1);
-    double value = gauge->update.value;
-    int64_t time_us = gauge->time_us;
-    if (reading_is_changed_by(reading, gauge->update, statsd->gauge_signs)) {
-        value += reading->value;
-        time_us = int64_max(time_us, reading->time_us + 1);
-    }
+    bool changes = reading_is_changed_by(reading, gauge->update, statsd->gauge_signs);
+    bool is_latest = changes || gauge->time_us >= reading->dated_us;
+    double value = changes ? reading->value + gauge->update.value : gauge->update.value;
+    int64_t time_us = is_latest ? int64_max(gauge->time_us, reading->time_us + 1) : gauge->time_us;
     uint64_t before = intake->counts.scalar_samples;
     intake_add_dated(intake, gauge->slot, value, gauge->weight, time_us);
     if (intake->counts.scalar_samples == before)
         return false;
     reading_learn(reading, gauge->update);
-    if (time_us >= reading->time_us)
-        *reading = (struct gauge_reading){value, int64_min(time_us, intake->now_us), reading->signs,
-                                          intake};
+    if (is_latest) {
+        reading->value = value;
+        reading->time_us = int64_min(time_us, intake->now_us);
+        reading->dated_us = int64_min(int64_max(reading->dated_us, gauge->time_us), intake->now_us);
+        reading->writer = intake;
+    }
     return true;
 }
 
@@ -58,7 +59,7 @@ void statsd_add_gauges(struct statsd *statsd, struct statsd_gauges *gauges)
     for (size_t i = 0; i < statsd->gauge_count; i++) {
         const struct waiting_gauge *gauge = &statsd->gauges[i];
         struct gauge_reading *known = statsd_gauges_find(gauges, intake_key(intake, gauge->slot));
-        struct gauge_reading first = {.time_us = INT64_MIN};
+        struct gauge_reading first = {.time_us = INT64_MIN, .dated_us = INT64_MIN};
         if (add_gauge(statsd, gauge, known ? known : &first) && !known)
             statsd_gauges_add(gauges, intake_key(intake, gauge->slot), first,
                               READINGS_A_SERIES * intake->snapshot->max_series);

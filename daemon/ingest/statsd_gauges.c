@@ -66,25 +66,28 @@ static struct gauge *save_some(struct gauge *gauge, struct pieces *out)
 {
     VEC(char) keys = {0};
     VEC(double) values = {0};
-    VEC(int64_t) times_us = {0};
+    VEC(int64_t) times_us = {0}, dates_us = {0};
     VEC(Piece__Readings__Signs) signs = {0};
     for (; gauge && keys.count < PIECE_TARGET_BYTES / 2; gauge = TAILQ_NEXT(gauge, link)) {
         vec_append(&keys, key_of(gauge)->data, key_of(gauge)->size + (size_t)1);
         vec_push(&values, gauge->reading.value);
         vec_push(&times_us, gauge->reading.time_us);
+        vec_push(&dates_us, gauge->reading.dated_us);
         vec_push(&signs, gauge->reading.signs);
         gauge->is_saved = true;
     }
     Piece__Readings readings = PIECE__READINGS__INIT;
     readings.keys = (ProtobufCBinaryData){keys.count, (uint8_t *)keys.at};
-    readings.n_values = readings.n_times_us = readings.n_signs = values.count;
+    readings.n_values = readings.n_times_us = readings.n_dates_us = readings.n_signs = values.count;
     readings.values = values.at;
     readings.times_us = times_us.at;
+    readings.dates_us = dates_us.at;
     readings.signs = signs.at;
     vec_push(out, piece_pack(PIECE_READINGS, &readings));
     vec_free(&keys);
     vec_free(&values);
     vec_free(&times_us);
+    vec_free(&dates_us);
     vec_free(&signs);
     return gauge;
 }
@@ -112,7 +115,7 @@ void statsd_gauges_restore(struct statsd_gauges *gauges, const struct piece *pie
     for (size_t i = 0; i < readings->n_values; i++) {
         struct text key = keys_next(&keys);
         struct gauge_reading saved = {readings->values[i], readings->times_us[i],
-                                      .signs = readings->signs[i]};
+                                      readings->dates_us[i], .signs = readings->signs[i]};
         struct gauge_reading *reading = statsd_gauges_find(gauges, key);
         if (reading)
             *reading = saved;

@@ -20,7 +20,8 @@ struct gauge_update {
 
 struct gauge_reading {
     double value;
-    int64_t time_us;
+    int64_t time_us;  /* of its sample, which is later than that of the reading before */
+    int64_t dated_us; /* the latest time that a line has given */
     Piece__Readings__Signs signs;
     const void *writer; /* the worker that set it in this run, or NULL */
 };

@@ -271,6 +271,27 @@ TEST(a_dated_change_is_later_than_the_reading_that_it_changes)
     receiver_free(receiver);
 }
 
+TEST(gauge_lines_of_one_timestamp_count_in_their_order)
+{
+    static const struct {
+        const char *text;
+        double last;
+    } cases[] = {
+        {"g:5|g|T50\ng:3|g|T50\n", 3},
+        {"g:5|g|T50\ng:+1|g|T50\ng:2|g|T50\n", 2},
+        {"g:5|g|T50\ng:+1|g|T50\ng:9|g|T50\ng:+1|g|T50\n", 10},
+        {"g:5|g|T50\ng:+1|g|T40\ng:9|g|T45\n", 6},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        struct receiver *receiver = receiver_new(ROOMY);
+        intake_set_time(&receiver->intake, 100000000);
+        receiver_read(receiver, text_of(cases[i].text));
+        receiver_seal(receiver);
+        assert_double_is(earlier_moments(receiver).last, cases[i].last);
+        receiver_free(receiver);
+    }
+}
+
 TEST(long_keys_count_as_several_readings)
 {
     struct receiver *receiver = receiver_new(80);
@@ -440,6 +461,7 @@ int main(void)
         cmocka_unit_test(a_timestamp_dates_its_line_and_none_is_later_than_the_read),
         cmocka_unit_test(an_older_gauge_line_is_a_sample_and_leaves_the_reading),
         cmocka_unit_test(a_dated_change_is_later_than_the_reading_that_it_changes),
+        cmocka_unit_test(gauge_lines_of_one_timestamp_count_in_their_order),
         cmocka_unit_test(long_keys_count_as_several_readings),
         cmocka_unit_test(absolute_gauges_take_a_sign_as_part_of_the_value),
         cmocka_unit_test(a_change_past_the_limit_leaves_the_reading),
