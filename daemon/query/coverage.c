@@ -23,7 +23,8 @@ Welford__Coverage *coverage_describe(const struct snapshot *snapshot, int64_t no
     coverage->stale = coverage_is_stale(snapshot, now_us);
     coverage->nodes_reporting = snapshot->nodes_reporting;
     coverage->nodes_expected = snapshot->nodes_expected;
-    coverage->from_unix_ms = snapshot->unix_ms - (snapshot->clock_ms - snapshot->history.began_ms);
+    coverage->from_unix_ms =
+        snapshot->unix_ms - (snapshot->clock_ms - snapshot->history.grid.began_ms);
     coverage->to_unix_ms = snapshot->unix_ms;
     if (snapshot->nodes_expected == snapshot->nodes_reporting)
         return coverage;

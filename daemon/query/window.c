@@ -4,7 +4,7 @@ struct window window_open(const struct snapshot *snapshot, int64_t length_ms)
 {
     const struct history *history = &snapshot->history;
     struct window window = {snapshot, length_ms == 0, .end = history->bucket_count,
-                            .from_ms = history->began_ms};
+                            .from_ms = history->grid.began_ms};
     if (window.whole)
         return window;
     window.asked_ms = snapshot->clock_ms - length_ms;
@@ -12,7 +12,8 @@ struct window window_open(const struct snapshot *snapshot, int64_t length_ms)
     window.from_ms = window.asked_ms;
     if (window.first < window.end)
         window.from_ms = int64_min(window.from_ms, history->buckets[window.first].span.from_ms);
-    window.from_ms = int64_max(window.from_ms, int64_max(history->grid.from_ms, history->began_ms));
+    window.from_ms =
+        int64_max(window.from_ms, int64_max(history->grid.from_ms, history->grid.began_ms));
     return window;
 }
 

@@ -107,17 +107,14 @@ void history_advance(struct cow *cow, struct history *history, int64_t clock_ms,
 
 /* ---- Adding ---- */
 
-/* The span out to the edges of the finest tier, or to the cluster's first start, or to the buckets
- * on either side. */
+/* The span out to the edges of the finest tier, or to the buckets on either side. */
 static struct time_span round_outwards(const struct history *history, struct time_span span,
                                        uint32_t place, uint32_t next)
 {
     const struct bucket *buckets = history->buckets;
-    int64_t from_ms = grid_step(&history->grid, 0, span.from_ms).from_ms;
-    if (span.from_ms >= history->began_ms)
-        from_ms = int64_max(from_ms, history->began_ms);
     return (struct time_span){
-        int64_max(from_ms, place > 0 ? buckets[place - 1].span.to_ms : history->grid.from_ms),
+        int64_max(grid_step(&history->grid, 0, span.from_ms).from_ms,
+                  place > 0 ? buckets[place - 1].span.to_ms : history->grid.from_ms),
         int64_min(grid_step(&history->grid, 0, span.to_ms - 1).to_ms,
                   next < history->bucket_count ? buckets[next].span.from_ms : INT64_MAX),
     };

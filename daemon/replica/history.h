@@ -10,7 +10,6 @@
 
 struct history {
     struct grid grid; /* as of the newest epoch */
-    int64_t began_ms; /* the cluster's first start; only a dated sample is earlier */
 
     const struct bucket *buckets; /* the oldest first */
     uint32_t bucket_count;

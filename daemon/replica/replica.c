@@ -118,7 +118,7 @@ void replica_begin_epoch(struct replica *replica, const Piece__Epoch *epoch)
     struct history *history = &replica->working.history;
     if (!history->started) {
         history->grid.from_ms = epoch->history_from_ms;
-        history->began_ms = epoch->began_ms;
+        history->grid.began_ms = epoch->began_ms;
     }
     history_advance(&replica->cow, history, epoch->clock_ms, epoch->unix_ms);
 }

@@ -1,6 +1,6 @@
 #include "daemon/series/grid.h"
 
-struct time_span grid_step(const struct grid *grid, unsigned tier, int64_t time_ms)
+static struct time_span whole_step(const struct grid *grid, unsigned tier, int64_t time_ms)
 {
     int64_t width_ms = grid->tiers.width_ms[tier];
     int64_t past_ms = (time_ms + grid->origin_unix_ms) % width_ms;
@@ -8,16 +8,26 @@ struct time_span grid_step(const struct grid *grid, unsigned tier, int64_t time_
     return (struct time_span){from_ms, from_ms + width_ms};
 }
 
+struct time_span grid_step(const struct grid *grid, unsigned tier, int64_t time_ms)
+{
+    struct time_span step = whole_step(grid, tier, time_ms);
+    if (time_ms < grid->began_ms)
+        step.to_ms = int64_min(step.to_ms, grid->began_ms);
+    else
+        step.from_ms = int64_max(step.from_ms, grid->began_ms);
+    return step;
+}
+
 /* A tier's newest bucket may have only just begun, and counts as one all the same. */
 static int64_t tier_start(const struct grid *grid, unsigned tier, int64_t end_ms)
 {
-    return grid_step(grid, tier, end_ms - 1).to_ms -
+    return whole_step(grid, tier, end_ms - 1).to_ms -
            grid->tiers.buckets[tier] * grid->tiers.width_ms[tier];
 }
 
 int64_t grid_edge(const struct grid *grid, unsigned tier)
 {
-    int64_t edge_ms = grid_step(grid, 0, grid->clock_ms).from_ms;
+    int64_t edge_ms = whole_step(grid, 0, grid->clock_ms).from_ms;
     for (unsigned finer = 0; finer < tier; finer++)
         edge_ms = tier_start(grid, finer, edge_ms);
     return edge_ms;

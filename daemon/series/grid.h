@@ -27,10 +27,12 @@ struct grid {
     struct tiers tiers;
     int64_t origin_unix_ms; /* the wall clock's time when the cluster's clock reads 0 */
     int64_t from_ms;        /* the history holds every sample from then on, and no earlier one */
+    int64_t began_ms;       /* the cluster's first start; only a dated sample is earlier */
     int64_t clock_ms;       /* the present, from which ages count */
 };
 
-/* The bucket of that tier's width that holds `time_ms`. */
+/* The bucket of that tier's width that holds `time_ms`. The cluster's first start cuts one in two,
+ * so that a sample from before it stretches no window of another series. */
 struct time_span grid_step(const struct grid *grid, unsigned tier, int64_t time_ms);
 
 /* Where a tier ends and the finer one begins. Tier 0 ends where the present's bucket begins, and

@@ -306,6 +306,25 @@ TEST(buckets_begin_on_multiples_of_their_width_in_utc)
     model_free(&model);
 }
 
+TEST(a_sample_from_before_the_first_start_never_widens_another_series)
+{
+    struct model model = {.origin_ms = UNIX_MS + 123456};
+    start(&model, "6x10s,10x1m,12x5m");
+    Piece__Epoch first = PIECE__EPOCH__INIT;
+    first.unix_ms = model.origin_ms;
+    first.history_from_ms = -3600000;
+    log_piece(&model, piece_pack(PIECE_EPOCH, &first));
+    push(&model, 0, 1);
+    for (int64_t clock_ms = 7000; clock_ms < 1800000; clock_ms += 7000) {
+        begin_epoch(&model, clock_ms, true);
+        push_dated(&model, 1, 1, -1 - clock_ms % 100000);
+        struct window window = window_open(&model.live.working, 3600000);
+        window_reach_back(&window, id_of(&model.live, 0));
+        assert_int_equal(window.from_ms, 0);
+    }
+    model_free(&model);
+}
+
 TEST(a_part_across_the_start_of_the_history_moves_that_start)
 {
     struct model model = {0};
@@ -414,6 +433,7 @@ int main(void)
         cmocka_unit_test(a_window_holds_exactly_the_samples_of_its_stated_span),
         cmocka_unit_test(a_window_is_no_longer_than_its_oldest_bucket_makes_it),
         cmocka_unit_test(buckets_begin_on_multiples_of_their_width_in_utc),
+        cmocka_unit_test(a_sample_from_before_the_first_start_never_widens_another_series),
         cmocka_unit_test(a_part_across_the_start_of_the_history_moves_that_start),
         cmocka_unit_test(a_finer_history_takes_effect_at_the_restart),
         cmocka_unit_test(a_bucket_of_many_pieces_is_read_back_and_shrinks_with_its_series),
