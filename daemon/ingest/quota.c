@@ -7,50 +7,78 @@
 #define RESERVE_REFUSAL                                                                            \
     "a new series, and the last tenth of --max-series %zu is kept for %s that hold few"
 
-#define ID_MIN_DIGITS 4
 #define AFTER_ANY_TAG (KEY_TAG_MARK + 1)
 #define AFTER_ANY_TEXT '\xff' /* UTF-8 has no such byte */
+#define CROWD_PARTS 16
 
-static size_t prefix_cost(struct quota *quota, const struct snapshot *snapshot, struct text prefix,
-                          char next_below)
+/* The series under one prefix. */
+struct holding {
+    size_t cost;
+    struct order_range most; /* the counted ones or the unconfirmed, whichever are more */
+};
+
+static struct holding find_holding(struct quota *quota, const struct snapshot *snapshot,
+                                   struct text prefix, char next_below)
 {
     for (; quota->ordered < quota->unconfirmed.count; quota->ordered++)
         order_insert(&quota->cow, &quota->order, quota->unconfirmed.at[quota->ordered].key);
-    return order_prefix_cost(snapshot->order, prefix, next_below) +
-           order_prefix_cost(quota->order, prefix, next_below);
-}
-
-/* Cuts the name before its first id: a run of hexadecimal digits, not all of them letters. */
-static bool cut_at_id(struct text *name)
-{
-    size_t run = 0;
-    bool has_decimal = false;
-    for (size_t at = 0; at < name->size; at++) {
-        unsigned char byte = (unsigned char)name->data[at];
-        run = isxdigit(byte) ? run + 1 : 0;
-        has_decimal = run > 0 && (has_decimal || isdigit(byte));
-        if (run >= ID_MIN_DIGITS && has_decimal) {
-            name->size = at + 1 - run;
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Names such as request.12345.time hold one series each. Where there are more of them than the
- * whole reserve, they count as one name. */
-static size_t name_cost(struct quota *quota, const struct snapshot *snapshot, struct text name)
-{
-    struct text stem = name;
-    size_t family = cut_at_id(&stem) ? prefix_cost(quota, snapshot, stem, AFTER_ANY_TEXT) : 0;
-    return family > cap_reserve(snapshot) ? family
-                                          : prefix_cost(quota, snapshot, name, AFTER_ANY_TAG);
+    struct order_range counted = order_prefix(snapshot->order, prefix, next_below);
+    struct order_range unconfirmed = order_prefix(quota->order, prefix, next_below);
+    return (struct holding){counted.cost + unconfirmed.cost,
+                            counted.cost > unconfirmed.cost ? counted : unconfirmed};
 }
 
 /* The first series is always little, so that the reserve can be used to its end. */
 static bool is_little(size_t held, size_t cost, size_t left)
 {
     return held == 0 || held + cost <= left / 2;
+}
+
+/* The word from `from` on. It ends with a separator, or where a digit follows a letter. */
+static struct text word_at(struct text name, size_t from)
+{
+    const unsigned char *bytes = (const unsigned char *)name.data;
+    size_t end = from;
+    while (end < name.size) {
+        unsigned char byte = bytes[end++];
+        if ((isascii(byte) && !isalnum(byte)) ||
+            (!isdigit(byte) && end < name.size && isdigit(bytes[end])))
+            break;
+    }
+    return (struct text){name.data + from, end - from};
+}
+
+/* Whether an id follows the range's prefix: then no next word is common enough to span one of the
+ * range's equal parts. That holds whatever an id looks like. */
+static bool is_crowd(struct order_range range, size_t prefix_size)
+{
+    struct text before = {0};
+    for (size_t part = 0; part <= CROWD_PARTS; part++) {
+        const struct key *key = order_range_key(range, (range.cost - 1) * part / CROWD_PARTS);
+        struct text word = word_at(key_name(key_view(key)), prefix_size);
+        if (part > 0 && text_equal(word, before))
+            return false;
+        before = word;
+    }
+    return true;
+}
+
+/* Names such as request.4711.time hold one series each, so a crowd of them counts as one name.
+ * The shortest prefix is one byte, for names that begin with their id. */
+static bool name_holds_little(struct quota *quota, const struct snapshot *snapshot,
+                              struct text name, size_t cost, size_t left)
+{
+    if (!is_little(find_holding(quota, snapshot, name, AFTER_ANY_TAG).cost, cost, left))
+        return false;
+    for (size_t size = 1; size < name.size; size += word_at(name, size).size) {
+        struct holding family =
+            find_holding(quota, snapshot, (struct text){name.data, size}, AFTER_ANY_TEXT);
+        if (is_little(family.cost, cost, left))
+            break;
+        if (is_crowd(family.most, size))
+            return false;
+    }
+    return true;
 }
 
 /* A node that has added under half of its even share may add to any name, up to the middle of the
@@ -73,7 +101,7 @@ static bool take_from_reserve(struct quota *quota, const struct snapshot *snapsh
         return error_set(error, REASON(SERIES_LIMIT), RESERVE_REFUSAL, snapshot->max_series,
                          "nodes");
     if (!node_holds_little(quota, snapshot, used + cost) &&
-        !is_little(name_cost(quota, snapshot, key_name(key_view(key))), cost, left))
+        !name_holds_little(quota, snapshot, key_name(key_view(key)), cost, left))
         return error_set(error, REASON(SERIES_LIMIT), RESERVE_REFUSAL, snapshot->max_series,
                          "names");
     quota->reserve_cost += cost;

@@ -67,11 +67,16 @@ static void node_put(struct order *node, unsigned at, const struct key *key, str
     node->count++;
 }
 
+static uint32_t entry_cost(const struct order *node, unsigned at)
+{
+    return node->leaf ? key_cost(node->keys[at]) : node->children[at]->cost;
+}
+
 static uint32_t cost_before(const struct order *node, unsigned end)
 {
     uint32_t cost = 0;
     for (unsigned at = 0; at < end; at++)
-        cost += node->leaf ? key_cost(node->keys[at]) : node->children[at]->cost;
+        cost += entry_cost(node, at);
     return cost;
 }
 
@@ -164,12 +169,28 @@ static size_t cost_below(const struct order *node, struct text text)
     return cost;
 }
 
-size_t order_prefix_cost(const struct order *root, struct text prefix, char next_below)
+struct order_range order_prefix(const struct order *root, struct text prefix, char next_below)
 {
     char end[NAME_MAX_BYTES + 1];
     memcpy(end, prefix.data, prefix.size);
     end[prefix.size] = next_below;
-    return cost_below(root, (struct text){end, prefix.size + 1}) - cost_below(root, prefix);
+    size_t start = cost_below(root, prefix);
+    return (struct order_range){root, start,
+                                cost_below(root, (struct text){end, prefix.size + 1}) - start};
+}
+
+const struct key *order_range_key(struct order_range range, size_t offset)
+{
+    assert(offset < range.cost);
+    offset += range.start;
+    for (const struct order *node = range.root;;) {
+        unsigned at = 0;
+        for (; offset >= entry_cost(node, at); at++)
+            offset -= entry_cost(node, at);
+        if (node->leaf)
+            return node->keys[at];
+        node = node->children[at];
+    }
 }
 
 static void descend(struct order_cursor *cursor, const struct order *node, unsigned at)

@@ -26,9 +26,18 @@ void order_clear(struct cow *cow, struct order **root);
 /* The sum of key_cost over all keys. */
 size_t order_cost(const struct order *root);
 
-/* The same over the keys that start with `prefix`, a name or the start of one, and that end there
- * or go on with a byte below `next_below`. */
-size_t order_prefix_cost(const struct order *root, struct text prefix, char next_below);
+/* Keys that are next to each other, by the sums of key_cost before them and over them. */
+struct order_range {
+    const struct order *root;
+    size_t start, cost;
+};
+
+/* The keys that start with `prefix`, a name or the start of one, and that end there or go on with
+ * a byte below `next_below`. */
+struct order_range order_prefix(const struct order *root, struct text prefix, char next_below);
+
+/* The key that lies `offset` into the range, which must be below its cost. */
+const struct key *order_range_key(struct order_range range, size_t offset);
 
 /* Puts the cursor before the first key that is not below `from`. */
 void order_seek(struct order_cursor *cursor, const struct order *root, struct text from);

@@ -1,5 +1,7 @@
 """One sender cannot take the room of the others: series under the cap, or a node's disk."""
 
+import itertools
+
 import pytest
 
 from asking import ask, ask_all, status
@@ -27,17 +29,19 @@ def test_an_id_in_a_tag_leaves_room_for_other_names_and_nodes(start):
     assert cluster[0].status()["top_names"][0] == {"name": "request", "series": CAP * 9 // 10 + 1}
 
 
-def test_an_id_in_the_names_leaves_room_for_other_names_of_a_lone_node(start):
+@pytest.mark.parametrize("name", ["app.request.{:06}.time", "app.pod.web-{:x}.cpu", "app.job{}"])
+def test_an_id_in_the_names_leaves_room_for_other_names_of_a_lone_node(start, name):
     node = start(None, "--max-series", CAP, statsd=True)[0]
-    flood(node, "app.request.{:06}.time:1|ms")
+    flood(node, name + ":1|ms")
     node.push("app.step.time", [1])
     assert len(ask(node).series) == CAP * 9 // 10 + 1
 
 
 def test_names_with_no_end_leave_room_for_other_nodes(start):
     cluster = start(2, "--max-series", CAP, statsd=True)
-    flood(cluster[1], "request.{:_}:1|ms")
-    assert len(ask(cluster[0]).series) < CAP * 95 // 100
+    names = itertools.product("wxyz", repeat=6)
+    cluster[1].statsd("".join(".".join(words) + ":1|ms\n" for words in names))
+    assert CAP * 9 // 10 < len(ask(cluster[0]).series) < CAP * 95 // 100
     cluster[0].push("step", [1])
 
 

@@ -45,6 +45,16 @@ static int tear_down(void **state)
     return 0;
 }
 
+static bool offer_key(size_t node, const char *text)
+{
+    struct key *key = key_place(must_alloc(key_bytes(text_of(text))), text_of(text), 0);
+    bool admitted =
+        quota_admit(&quotas[node], &replica.working, (struct admission){key, 0}, &error);
+    if (!admitted)
+        free(key);
+    return admitted;
+}
+
 /* Each key is `prefix` and a number of its own, of that many digits. Returns how many got in. */
 static size_t offer_padded(size_t node, const char *prefix, size_t count, int digits)
 {
@@ -52,11 +62,7 @@ static size_t offer_padded(size_t node, const char *prefix, size_t count, int di
     for (size_t i = 0; i < count; i++) {
         char text[KEY_MAX_BYTES + 1];
         snprintf(text, sizeof text, "%s%0*u", prefix, digits, serial++);
-        struct key *key = key_place(must_alloc(key_bytes(text_of(text))), text_of(text), 0);
-        if (quota_admit(&quotas[node], &replica.working, (struct admission){key, 0}, &error))
-            admitted++;
-        else
-            free(key);
+        admitted += offer_key(node, text);
     }
     return admitted;
 }
@@ -66,14 +72,33 @@ static size_t offer(size_t node, const char *prefix, size_t count)
     return offer_padded(node, prefix, count, 1);
 }
 
-/* Names of their own that look like no id. */
+/* Names of their own that are no crowd: each word is one of four. */
 static size_t offer_words(size_t node, size_t count)
 {
     size_t admitted = 0;
+    for (size_t i = 0; i < count; i++, serial++) {
+        char name[] = "a.a.a.a.a.a.a.a.a.a.a.a";
+        for (unsigned word = 0; word < sizeof name / 2; word++)
+            name[2 * word] = "wxyz"[serial >> 2 * word & 3];
+        admitted += offer_key(node, name);
+    }
+    return admitted;
+}
+
+/* Each # of the pattern becomes a random one of `letters`, and each % a number under 256. */
+static size_t offer_ids(const char *pattern, const char *letters, size_t count)
+{
+    uint64_t seed = ++serial;
+    size_t admitted = 0;
     for (size_t i = 0; i < count; i++) {
-        char word[32];
-        snprintf(word, sizeof word, "w%u_%u_\1n\2", serial / 1000, serial % 1000);
-        admitted += offer(node, word, 1);
+        char name[128], *end = name;
+        for (const char *at = pattern; *at; at++)
+            if (*at == '%')
+                end += snprintf(end, 4, "%u", (unsigned)random_below(&seed, 256));
+            else
+                *end++ = *at == '#' ? letters[random_next(&seed) % strlen(letters)] : *at;
+        *end = '\0';
+        admitted += offer_key(0, name);
     }
     return admitted;
 }
@@ -112,16 +137,40 @@ TEST(further_floods_each_leave_most_of_what_is_left)
 
 TEST(names_that_differ_by_an_id_count_as_one)
 {
+    static const char hex[] = "0123456789abcdef", letters[] = "bcdfghjklmnpqrstvwxz";
+    static const char base62[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    static const char *const floods[][2] = {
+        {"app.request.############.time", "0123456789"},
+        {"app.request############", "0123456789"},
+        {"app.request.########-####-4###-####-############", hex},
+        {"app.client.10.%.%.%.%.%.time", ""},
+        {"app.pod.web-##########-#####.cpu", letters},
+        {"app.user.############", base62},
+        {"########-####-4###-####-############.time", hex},
+    };
+    for (size_t i = 0; i < 2 * LENGTH(floods); i++) {
+        start(1);
+        size_t admitted = offer_ids(floods[i / 2][0], floods[i / 2][1], CAP * 9 / 10);
+        if (i % 2)
+            run_round();
+        admitted += offer_ids(floods[i / 2][0], floods[i / 2][1], CAP);
+        assert_int_equal(admitted, CAP * 9 / 10);
+        assert_int_equal(offer(0, TAGGED("step"), 100), 100);
+        if (floods[i / 2][0][0] != '#')
+            assert_true(offer_key(0, "app.db1") && offer_key(0, "app.port.8080"));
+        tear_down(NULL);
+    }
     start(1);
-    assert_int_equal(offer_padded(0, "app.request.", CAP, 8), CAP * 9 / 10);
-    static const char *const flood[] = {"app.request.4711.time", "app.request.fe3a",
-                                        "app.request.cafeb0"};
-    for (size_t i = 0; i < LENGTH(flood); i++)
-        assert_int_equal(offer(0, flood[i], 1), 0);
-    static const char *const others[] = {TAGGED("app.request.5xx"), TAGGED("app.db1"),
-                                         TAGGED("app.request.face"), TAGGED("app.port.8080")};
+}
+
+TEST(a_flood_of_tags_leaves_room_for_names_that_are_alike)
+{
+    start(1);
+    offer(0, TAGGED("gpu.util"), CAP);
+    static const char *const others[] = {"gpu.a100.temp", "2024.total", "gpu.util2",
+                                         "gpu.util.max"};
     for (size_t i = 0; i < LENGTH(others); i++)
-        assert_int_equal(offer(0, others[i], 1), 1);
+        assert_true(offer_key(0, others[i]));
 }
 
 TEST(a_node_with_endless_names_leaves_room_for_the_others)
@@ -187,7 +236,7 @@ TEST(a_flood_through_every_node_at_once_leaves_half_the_reserve)
         cap_settle(&replica.working, before, before);
         assert_int_equal(cap_used(&replica.working), steps[step][1]);
     }
-    assert_int_equal(order_prefix_cost(replica.working.order, text_of("flood"), 2), 20);
+    assert_int_equal(order_prefix(replica.working.order, text_of("flood"), 2).cost, 20);
 }
 
 TEST(a_long_key_counts_as_several_series)
@@ -207,6 +256,7 @@ int main(void)
         cmocka_unit_test_teardown(a_name_with_an_id_in_a_tag_leaves_the_last_tenth, tear_down),
         cmocka_unit_test_teardown(further_floods_each_leave_most_of_what_is_left, tear_down),
         cmocka_unit_test_teardown(names_that_differ_by_an_id_count_as_one, tear_down),
+        cmocka_unit_test_teardown(a_flood_of_tags_leaves_room_for_names_that_are_alike, tear_down),
         cmocka_unit_test_teardown(a_node_with_endless_names_leaves_room_for_the_others, tear_down),
         cmocka_unit_test_teardown(
             endless_names_through_all_other_nodes_at_once_leave_half_the_reserve, tear_down),
