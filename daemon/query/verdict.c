@@ -21,6 +21,11 @@
 /* That allowance for drift weighs as much as this many peers do. */
 #define DRIFT_WEIGHT 6
 
+/* A gap of up to this many units may be rounding. It is over 1 as the peers are rounded too. */
+#define ROUNDING_UNITS 1.25
+/* How far from a multiple of its unit a reading can be once it has been a float32. */
+#define FLOAT32_SLACK 1e-4
+
 /* Of this many groups or more, over a fifth are a population and not a fault. */
 #define MANY_GROUPS 10
 #define POPULATION_SHARE 5
@@ -94,21 +99,27 @@ static double measure_reach(const struct standing *standings, size_t count)
     return reach;
 }
 
+static bool is_multiple(double value, double unit)
+{
+    return fabs(remainder(value / unit, 1)) < FLOAT32_SLACK;
+}
+
 /* Equal hosts whose readings are rounded, as temperatures are to whole degrees, can read 45 and 46
- * for ever, unless noise of half a unit averages that out. Where a unit is a plain gap, as between
- * 7 GPUs and 8, the numbers are more likely counts than rounded. */
+ * for ever, unless noise of half a unit averages that out. The unit is the largest power of ten
+ * under a plain gap: numbers as far apart as 7 GPUs and 8 are more likely counts than rounded. */
 static void measure_rounding(struct trial *trial)
 {
+    double unit = pow(10, floor(log10(PLAIN_SPREADS * NATURAL_SPREAD * fabs(trial->median))));
     double m2 = 0, freedom = 0;
     for (const struct standing *at = trial->standings; at < trial->standings + trial->count; at++) {
-        const struct moments *of = &at->group->moments;
-        if (!isfinite(of->max - of->min) || of->min != trunc(of->min) || of->max != trunc(of->max))
+        if (!is_multiple(at->group->moments.min, unit) ||
+            !is_multiple(at->group->moments.max, unit))
             return;
         m2 += effective_m2(at);
         freedom += sample_freedom(at);
     }
-    trial->unit = PLAIN_SPREADS * NATURAL_SPREAD * fabs(trial->median) > 1 ? 1 : 0;
-    trial->rounding = deviation(m2, freedom) < 0.5 ? trial->unit : 0;
+    trial->unit = unit;
+    trial->rounding = deviation(m2, freedom) < unit / 2 ? unit : 0;
 }
 
 /* The standard error of a group's mean, which lies `distance` from where it is expected.
@@ -173,15 +184,13 @@ static struct gap measure_gap(const struct trial *trial, const struct peers *pee
     double drift = peers_deviation(peers) * sqrt(DRIFT_OF_MEAN / fmin(count, typical));
     /* As far as drift can be the cause of the spread, a mean of fewer samples strays further. */
     spread = fmax(spread, fmin(spread * sqrt(typical / count), drift));
-    /* Two means of rounded samples tie too often for that to show an even cluster. */
-    if (size == 2)
-        spread = fmax(spread, fmax(trial->rounding, trial->unit / typical) / sqrt(12));
+    /* Means of rounded samples tie too often for that to show an even cluster. */
+    spread = fmax(spread, fmax(trial->rounding, trial->unit / typical) / sqrt(12));
     /* The peers were picked for lying together, which understates their spread. So the more other
      * groups they leave out on this side, the rarer a gap must be. The power is from simulation. */
     double left_out = (double)(distance < peers->centre ? peers->below : peers->above);
     double share = pow(size / (size + fmax(left_out - 1, 0)), 8) / (double)trial->count;
-    double beyond_rounding = fmax(fabs(distance - peers->centre) - trial->rounding, 0);
-    return (struct gap){beyond_rounding / sqrt(1 + 1 / size), spread, drift, share};
+    return (struct gap){fabs(distance - peers->centre) / sqrt(1 + 1 / size), spread, drift, share};
 }
 
 /* Student's bound for three peers is 45 times their spread, and would miss most slow hosts. So
@@ -213,6 +222,8 @@ static bool is_plain_gap(const struct trial *trial, const struct peers *peers, s
 static bool is_beyond_spread(const struct trial *trial, const struct peers *peers, double distance,
                              double count)
 {
+    if (fabs(distance - peers->centre) < ROUNDING_UNITS * trial->rounding)
+        return false;
     struct gap gap = measure_gap(trial, peers, distance, count);
     return student_is_rare(gap.size / gap.spread, peers_size(peers) - 1,
                            SPREAD_CHANCE * gap.share) ||

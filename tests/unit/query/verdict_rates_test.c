@@ -47,7 +47,7 @@ static void fill_normals(void)
 enum shape {
     NORMAL,   /* `level` is the coefficient of variation */
     STALLS,   /* 2% of noise, and 1 step in 500 takes `level` times as long */
-    ROUNDED,  /* whole numbers near 45, with noise of `level` before the rounding */
+    ROUNDED,  /* whole numbers near `near`, with noise of `level` before the rounding */
     FLAGS,    /* 1 with the probability `level`, else 0 */
     LOGNORMAL /* `level` is the standard deviation of the logarithm */
 };
@@ -59,6 +59,7 @@ struct kind {
     double drift;     /* the autocorrelation */
     double spread;    /* of the hosts' true means */
     double weight;    /* of each sample, as from a StatsD sample rate; 0 for none */
+    double near;      /* the mean of rounded readings */
     size_t from_size; /* smaller clusters cannot tell this kind from a slow host */
 };
 
@@ -77,7 +78,7 @@ static struct moments make_host(const struct kind *kind, double level, unsigned 
                        : kind->shape == STALLS ? (chance < 0.002 ? level : 1) + 0.02 * noise
                        : kind->shape == FLAGS  ? chance < level
                                                : lognormals[bits % TABLE_SIZE];
-        value = kind->shape == ROUNDED ? round(45 * speed + level * noise) : value * speed;
+        value = kind->shape == ROUNDED ? round(kind->near * speed + level * noise) : value * speed;
         sum += value, squares += value * value;
         min = value < min ? value : min, max = value > max ? value : max;
     }
@@ -134,10 +135,9 @@ static void a_healthy_cluster_is_seldom_accused(void **state)
 
 /* ---- Slow hosts ---- */
 
-static const struct kind spread = {NORMAL, .spread = NATURAL_SPREAD};
-
 /* The share of clusters in which all the slow hosts are named. */
-static double found_rate(double level, unsigned count, size_t size, size_t slow)
+static double found_rate(const struct kind *kind, double level, unsigned count, size_t size,
+                         size_t slow)
 {
     static struct moments cluster[MAX_GROUPS];
     /* Large clusters overlap in their healthy hosts, and each has slow ones of its own. */
@@ -145,7 +145,7 @@ static double found_rate(double level, unsigned count, size_t size, size_t slow)
     for (size_t trial = 0; trial < trials; trial++) {
         const struct moments *healthy = &hosts[trial * (host_count - size) / (trials - 1)];
         for (size_t i = 0; i < size; i++)
-            cluster[i] = i < slow ? make_host(&spread, level, count, SLOW) : healthy[i];
+            cluster[i] = i < slow ? make_host(kind, level, count, SLOW) : healthy[i];
         const struct outcome *outcome = compare_moments(cluster, size, NULL);
         size_t named = 0;
         for (size_t i = 0; i < slow; i++)
@@ -160,12 +160,11 @@ TEST(a_host_that_is_8_percent_slow_is_named)
     static const struct {
         double level;
         unsigned count;
-        bool noisy; /* drift could explain much of the 8%, so the targets do not hold */
-    } settings[] = {{0.01, 30, false},
-                    {0.02, 100, false},
-                    {0.05, 500, false},
-                    {0.05, 200, true},
-                    {0.1, 100, true}};
+        double near;  /* unless 0, the samples are whole numbers near this, with `level` of noise */
+        bool blurred; /* drift or rounding could explain much of the 8%, so no target holds */
+    } settings[] = {{0.01, 30, 0, false},    {0.02, 100, 0, false}, {0.05, 500, 0, false},
+                    {0.05, 200, 0, true},    {0.1, 100, 0, true},   {0.2, 100, 45, false},
+                    {0.2, 100, 30.3, false}, {0.2, 100, 25, true}};
     static const struct {
         size_t size, slow;
         double least;
@@ -173,13 +172,16 @@ TEST(a_host_that_is_8_percent_slow_is_named)
                    {64, 1, 0.99}, {1000, 1, 0.99}, {64, 2, 0.98}};
     bool missed = false;
     for (size_t s = 0; s < LENGTH(settings); s++) {
-        make_hosts(&spread, settings[s].level, settings[s].count);
-        print_message("%u samples that vary by %g%%:", settings[s].count, 100 * settings[s].level);
+        double level = settings[s].level, near = settings[s].near;
+        struct kind kind = {near > 0 ? ROUNDED : NORMAL, .spread = NATURAL_SPREAD, .near = near};
+        make_hosts(&kind, level, settings[s].count);
+        print_message("%u samples near %g that vary by %g:", settings[s].count, fmax(near, 1),
+                      level);
         for (size_t t = 0; t < LENGTH(targets); t++) {
             double rate =
-                found_rate(settings[s].level, settings[s].count, targets[t].size, targets[t].slow);
+                found_rate(&kind, level, settings[s].count, targets[t].size, targets[t].slow);
             print_message(" %zu of %zu %.1f%%", targets[t].slow, targets[t].size, 100 * rate);
-            missed |= !settings[s].noisy && rate < targets[t].least;
+            missed |= !settings[s].blurred && rate < targets[t].least;
         }
         print_message("\n");
     }
@@ -219,7 +221,14 @@ int main(int argc, char **argv)
         HEALTHY("unequal counts with stalls", STALLS, {3, 20, 1000}, .unequal = true),
         HEALTHY("drift", NORMAL, {0.02, 0.05, 0.2}, .drift = 0.9),
         HEALTHY("a natural spread", NORMAL, {0.01, 0.05, 0.2}, .spread = NATURAL_SPREAD),
-        HEALTHY("rounded readings", ROUNDED, {0, 0.2, 1}, .spread = NATURAL_SPREAD),
+        HEALTHY("readings rounded to 45", ROUNDED, {0, 0.2, 1}, .spread = NATURAL_SPREAD,
+                .near = 45),
+        HEALTHY("readings rounded to 30", ROUNDED, {0, 0.2, 1}, .spread = NATURAL_SPREAD,
+                .near = 30.3),
+        HEALTHY("readings rounded to 70", ROUNDED, {0, 0.2, 1}, .spread = NATURAL_SPREAD,
+                .near = 70),
+        HEALTHY("readings rounded to 150", ROUNDED, {0, 0.2, 1}, .spread = NATURAL_SPREAD,
+                .near = 150),
         HEALTHY("drift and a natural spread", NORMAL, {0.02, 0.05, 0.2}, .drift = 0.9,
                 .spread = NATURAL_SPREAD, .from_size = 64),
         HEALTHY("a spread of 5%", NORMAL, {0.01, 0.05, 0.2}, .spread = 0.05, .from_size = 64),

@@ -193,7 +193,10 @@ TEST(one_huge_stall_neither_blames_its_host_nor_hides_a_slow_one)
 
 TEST(a_steady_reading_that_is_one_unit_off_is_odd_only_where_a_unit_is_large)
 {
-    static const double cases[][3] = {{45, 46, 0}, {45, 44, 0}, {45, 47, 1}, {8, 7, 1}, {0, 1, 1}};
+    /* The usual reading, that of one host, and whether it is odd. */
+    static const double cases[][3] = {
+        {45, 46, 0},       {45, 44, 0},         {45, 48, 1},       {25, 27, 1}, {45000, 46000, 0},
+        {45000, 48000, 1}, {0.045f, 0.046f, 0}, {0.045, 0.048, 1}, {8, 7, 1},   {0, 1, 1}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
         fill(0, 8, moments_of_summary(60, cases[i][0], 0, cases[i][0], cases[i][0]));
         hosts[5] = moments_of_summary(60, cases[i][1], 0, cases[i][1], cases[i][1]);
