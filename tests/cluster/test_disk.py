@@ -10,6 +10,7 @@ import pytest
 
 from durable import NO_LEAK_CHECK, Pusher, small_disk, totals, wait_trimmed
 from harness import wait_until
+from launching import UNDER_TSAN
 from web import get
 from wire import Client
 
@@ -43,9 +44,9 @@ def test_a_store_is_closed_to_other_users(site):
 
 @pytest.mark.parametrize("full", [0, 1, 2], ids=["root", "journal", "keeper"])
 def test_a_full_disk_stops_acknowledgements_until_there_is_room(site, full):
-    name = ["ash", "ash-1", "birch"][full]
+    name, stall_seconds = ["ash", "ash-1", "birch"][full], 15 if UNDER_TSAN else 2
     with mounted(site, name, "32m") as disk:
-        cluster = site.start("ash ash birch", "--stall-timeout", "2s")
+        cluster = site.start("ash ash birch", "--stall-timeout", f"{stall_seconds}s")
         node, other = cluster[full], cluster[full - 1]
         with Client(node) as client:
             client.push("x", [1])
@@ -67,7 +68,8 @@ def test_a_full_disk_stops_acknowledgements_until_there_is_room(site, full):
                 assert other.status()["tree"][full]["disk_failing"]
             else:  # once an epoch does not fit in its log, and that is no stall
                 other.welford("push", input=WIDE.replace(b"x", b"y"))
-                wait_until(lambda: other.query("x", fresh=False)["age_seconds"] > 2.5)
+                wait_until(
+                    lambda: other.query("x", fresh=False)["age_seconds"] > stall_seconds + 0.5)
             client.status()  # reads any Ack
             assert client.acknowledged == 1
 
@@ -120,7 +122,8 @@ def test_a_drain_gives_up_on_the_roots_full_disk(site):
 
 def test_steady_load_writes_many_times_what_the_disk_holds(site):
     with mounted(site, "ash", "64m"):
-        cluster = site.start("ash")
+        # Wide buckets keep the state's size the same, however long this takes.
+        cluster = site.start("ash", "--history", "2x1h")
         with Client(cluster[0]) as client:
             client.send(define={"series": [{"id": i, "name": b"x.%d" % i} for i in range(WIDTH)]})
             ids, values = list(range(WIDTH)), [1] * WIDTH

@@ -203,6 +203,7 @@ def stall_until(stack, node, words, *targets):
     assert words in str(node.status()["refused_messages"])
 
 
+@pytest.mark.skipif(UNDER_TSAN, reason="answers expire before 256 MiB of groups are made")
 def test_groups_have_a_bound_of_their_own_which_cuts_nobody(still_node):
     target = b"/v1/query?by=i,pad"  # over 10 MB of groups
     with ExitStack() as stack:
