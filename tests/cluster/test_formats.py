@@ -53,6 +53,14 @@ def test_a_stored_format_opens_whole_and_goes_on(site, version, hosts):
     assert format_of(site, "ash") == format_of(site, "ash-1") == FORMAT
 
 
+@pytest.mark.parametrize("version", range(2, FORMAT + 1))  # format 1 holds no readings
+def test_a_stored_gauge_goes_on_from_its_reading(site, version):
+    unpack(site, version)
+    node = site.start("ash ash", *HISTORY, statsd=True)[0]
+    node.statsd("gone:-2|g|#k:v\n")
+    assert node.series("gone")["last"] == 7
+
+
 def test_an_old_journal_does_not_count_as_new(site):
     unpack(site, 1)
     cluster = site.start("ash ash")
