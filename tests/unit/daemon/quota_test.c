@@ -96,7 +96,7 @@ static size_t offer_ids(const char *pattern, const char *letters, size_t count)
             if (*at == '%')
                 end += snprintf(end, 4, "%u", (unsigned)random_below(&seed, 256));
             else
-                *end++ = *at == '#' ? letters[random_next(&seed) % strlen(letters)] : *at;
+                *end++ = *at == '#' ? letters[random_below(&seed, (uint32_t)strlen(letters))] : *at;
         *end = '\0';
         admitted += offer_key(0, name);
     }
