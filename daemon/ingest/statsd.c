@@ -1,5 +1,8 @@
 /* A line with one value is looked up by its spelling, and only its value is parsed: the scanner
- * does both. Any other line, and one whose spelling is new, goes through the whole grammar. */
+ * does both. Any other line, and one whose spelling is new, goes through the whole grammar.
+ *
+ * The scanner takes a value only from between a line's first colon and a bar. Such a line has no
+ * other colon before its type, so the grammar finds the same value, whatever the type. */
 #include "daemon/ingest/statsd.h"
 
 #include "daemon/ingest/statsd_run.h"
@@ -40,7 +43,8 @@ static bool add_gauge(struct statsd *statsd, const struct waiting_gauge *gauge,
     double value = changes ? reading->value + gauge->update.value : gauge->update.value;
     int64_t time_us = is_latest ? int64_max(gauge->time_us, reading->time_us + 1) : gauge->time_us;
     uint64_t before = intake->counts.scalar_samples;
-    intake_add_dated(intake, gauge->slot, value, gauge->weight, time_us);
+    /* A rate is no weight here: a reading does not stand for those that were not sent. */
+    intake_add_dated(intake, gauge->slot, value, 1, time_us);
     if (intake->counts.scalar_samples == before)
         return false;
     reading_learn(reading, gauge->update);
@@ -78,12 +82,12 @@ static uint64_t count_others(const struct statsd *statsd)
 /* Clients set a gauge to a negative value by setting it to 0 and, in the next line, lowering it. */
 static bool follows_its_zero(const struct statsd *statsd, const struct waiting_gauge *gauge)
 {
-    if (statsd->gauge_count == 0 || statsd->gauge_signs == GAUGE_SIGNS_ABSOLUTE ||
-        !signbit(gauge->update.value))
+    if (statsd->gauge_count == 0 || !gauge->update.has_sign)
         return false;
     const struct waiting_gauge *last = &statsd->gauges[statsd->gauge_count - 1];
-    return last->slot == gauge->slot && last->update.value == 0 && !last->update.has_sign &&
-           last->time_us == gauge->time_us && statsd->others_at_last_gauge == count_others(statsd);
+    return last->slot == gauge->slot && last->time_us == gauge->time_us &&
+           statsd->others_at_last_gauge == count_others(statsd) &&
+           gauge_updates_are_pair(last->update, gauge->update, statsd->gauge_signs);
 }
 
 static void queue_gauge(struct statsd *statsd, struct waiting_gauge gauge)
@@ -103,11 +107,12 @@ static void queue_gauge(struct statsd *statsd, struct waiting_gauge gauge)
 static inline void add_sample(struct statsd *statsd, uint32_t slot, struct statsd_sample sample,
                               bool is_dogstatsd, int64_t time_us)
 {
-    struct gauge_update update = {sample.value, sample.has_sign, .is_dogstatsd = is_dogstatsd};
-    if (sample.type == STATSD_GAUGE)
-        queue_gauge(statsd, (struct waiting_gauge){update, sample.weight, time_us, slot});
-    else
+    if (sample.type == STATSD_GAUGE) {
+        struct gauge_update update = gauge_update_of(sample.value, sample.written, is_dogstatsd);
+        queue_gauge(statsd, (struct waiting_gauge){update, time_us, slot});
+    } else {
         intake_add_dated(statsd->intake, slot, sample.value, sample.weight, time_us);
+    }
 }
 
 /* ---- The whole grammar ---- */
@@ -120,7 +125,7 @@ static bool hold_slots(struct statsd *statsd, uint32_t slots[STATSD_TYPE_COUNT],
         enum statsd_type type = statsd->line.samples.at[i].type;
         struct key_buffer key;
         if (slots[type] != NO_ID ||
-            (statsd_line_key(&statsd->line, type, &key, error) &&
+            (statsd_series_key(&statsd->line.series, type, &key, error) &&
              intake_hold(statsd->intake, key_text(&key), &slots[type], error)))
             continue;
         for (size_t other = 0; other < STATSD_TYPE_COUNT; other++)
@@ -190,9 +195,9 @@ static void add_scanned(struct statsd *statsd, struct statsd_group *group, size_
     const struct spelling *known = group->known[i];
     struct text line = statsd_group_line(group, i);
     if (known) {
+        struct text written = {line.data + group->name_sizes[i], line.size - group->sizes[i]};
         add_sample(statsd, known->slot,
-                   (struct statsd_sample){group->values[i], known->weight, known->type,
-                                          statsd_is_sign(line.data[group->name_sizes[i]])},
+                   (struct statsd_sample){group->values[i], known->weight, known->type, written},
                    known->is_dogstatsd, INTAKE_NOW);
     } else {
         struct text spelling = {statsd_group_spelling(group, i), group->sizes[i]};

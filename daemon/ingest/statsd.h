@@ -30,7 +30,6 @@ struct statsd {
     /* Gauges wait here, each with a hold on its slot, so that many share one turn at the lock. */
     struct waiting_gauge {
         struct gauge_update update;
-        double weight;
         int64_t time_us;
         uint32_t slot;
     } gauges[STATSD_WAITING_GAUGES];

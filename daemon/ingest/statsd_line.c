@@ -2,31 +2,12 @@
 
 #include <ctype.h>
 
+#include "daemon/ingest/statsd_text.h"
 #include "proto/number.h"
 #include "proto/sample.h"
 
 #define MIN_RATE 1e-9
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-static bool starts_with(struct text text, const char *start)
-{
-    return text.size >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
-}
-
-static struct text after(struct text text, size_t size)
-{
-    return (struct text){text.data + size, text.size - size};
-}
-
-/* Takes from `rest` the text before `mark`, and the mark. With no mark, rest's data becomes NULL.
- */
-static struct text cut(struct text *rest, char mark)
-{
-    const char *found = memchr(rest->data, mark, rest->size);
-    struct text part = {rest->data, found ? (size_t)(found - rest->data) : rest->size};
-    *rest = found ? after(*rest, part.size + 1) : (struct text){0};
-    return part;
-}
 
 static bool is_blank(char c)
 {
@@ -44,86 +25,7 @@ static struct text trim(struct text text)
     return text;
 }
 
-/* ---- Tags ---- */
-
-static bool too_many_tags(struct error *error)
-{
-    return error_set(error, REASON(TOO_MANY_TAGS), "more than the limit of %d tags", KEY_MAX_TAGS);
-}
-
-static bool add_tags(struct statsd_line *line, struct text list, char separator,
-                     struct error *error)
-{
-    while (list.data) {
-        struct text value = cut(&list, separator);
-        if (value.size == 0)
-            continue;
-        if (line->tag_count == STATSD_LINE_MAX_TAGS)
-            return too_many_tags(error);
-        struct text key = cut(&value, memchr(value.data, ':', value.size) ? ':' : '=');
-        line->tags[line->tag_count++] = (struct tag){key, value.data ? value : text_of("")};
-    }
-    return true;
-}
-
-static int compare_keys_and_values(const void *left, const void *right)
-{
-    const struct tag *a = left, *b = right;
-    int order = text_compare(a->key, b->key);
-    return order ? order : text_compare(a->value, b->value);
-}
-
-/* Appends ",value" to the tag's value, which moves to the end of the joined values. */
-static bool join_value(struct statsd_line *line, size_t *used, struct tag *tag, struct text value)
-{
-    char *end = line->joined_values + *used;
-    size_t moved = *used > 0 && tag->value.data + tag->value.size == end ? 0 : tag->value.size;
-    *used += moved + 1 + value.size;
-    if (*used > sizeof line->joined_values)
-        return false;
-    if (moved)
-        tag->value.data = memcpy(end, tag->value.data, moved);
-    end[moved] = ',';
-    memcpy(end + moved + 1, value.data, value.size);
-    tag->value.size += 1 + value.size;
-    return true;
-}
-
-/* A key that is given several values gets them all, in order. */
-static bool join_tags(struct statsd_line *line, struct error *error)
-{
-    if (line->tag_count < 2)
-        return true;
-    qsort(line->tags, line->tag_count, sizeof *line->tags, compare_keys_and_values);
-    struct tag *kept = line->tags, previous = *kept;
-    size_t used = 0;
-    for (size_t i = 1; i < line->tag_count; i++) {
-        struct tag tag = line->tags[i];
-        if (!text_equal(tag.key, previous.key))
-            *++kept = tag;
-        else if (previous.value.size == 0)
-            *kept = tag;
-        else if (!text_equal(tag.value, previous.value) &&
-                 !join_value(line, &used, kept, tag.value))
-            return error_set(error, REASON(KEY_TOO_LONG),
-                             "the tags are longer than the limit of %d bytes", KEY_MAX_BYTES);
-        previous = tag;
-    }
-    line->tag_count = (size_t)(kept - line->tags) + 1;
-    return line->tag_count <= KEY_MAX_TAGS || too_many_tags(error);
-}
-
-/* InfluxDB's tags follow the name after commas, and Graphite's after semicolons. */
-static bool parse_name(struct statsd_line *line, struct text text, struct error *error)
-{
-    size_t size = 0;
-    while (size < text.size && text.data[size] != ',' && text.data[size] != ';')
-        size++;
-    line->name = (struct text){text.data, size};
-    return size == text.size || add_tags(line, after(text, size + 1), text.data[size], error);
-}
-
-/* ---- Metrics ---- */
+/* ---- Types and values ---- */
 
 static bool parse_type(struct text text, enum statsd_type *type, struct error *error)
 {
@@ -145,22 +47,66 @@ static bool parse_type(struct text text, enum statsd_type *type, struct error *e
                      TEXT_EXCERPT(text));
 }
 
+static bool is_number_or_empty(const char *begin, const char *end)
+{
+    return begin == end || number_parse(begin, (size_t)(end - begin), &(double){0});
+}
+
+/* Takes the name off NAME:VALUES, which has a colon. A name may have colons too, so the values are
+ * found from the end: the last part, and for a timing all the numbers before it. */
+static bool take_name(struct statsd_line *line, struct text *text, enum statsd_type type,
+                      struct error *error)
+{
+    const char *start = text->data, *colon = memrchr(start, ':', text->size);
+    while (type == STATSD_TIMING) {
+        const char *earlier = memrchr(start, ':', (size_t)(colon - start));
+        if (!earlier || !is_number_or_empty(earlier + 1, colon))
+            break;
+        colon = earlier;
+    }
+    struct text name = before(*text, (size_t)(colon - start));
+    *text = after(*text, name.size + 1);
+    return statsd_series_begin(&line->series, name, error);
+}
+
 static bool parse_values(struct statsd_line *line, struct text values, enum statsd_type type,
                          struct error *error)
 {
+    size_t first = line->samples.count;
+    if (type != STATSD_TIMING && has_byte(values, ':'))
+        return error_set(error, REASON(MALFORMED_LINE),
+                         "only the types ms, h and d take several values");
     while (values.data) {
         struct text text = cut(&values, ':');
         double value;
+        if (text.size == 0)
+            continue;
         if (!number_parse(text.data, text.size, &value))
             return error_set(error, REASON(MALFORMED_LINE), "the value \"%s\" is not a number",
                              TEXT_EXCERPT(text));
         if (!value_check(value, error))
             return false;
-        vec_push(&line->samples,
-                 (struct statsd_sample){value, 1, type, statsd_is_sign(*text.data)});
+        vec_push(&line->samples, (struct statsd_sample){value, 1, type, text});
     }
-    return true;
+    return line->samples.count > first ||
+           error_set(error, REASON(MALFORMED_LINE), "the value is empty");
 }
+
+/* In "t,peer=h:9001:12|ms", nothing tells whether 9001 is a port or a sample. `values` are the
+ * line's first, which have been parsed. */
+static bool check_end_of_tag(const struct statsd_line *line, struct text values,
+                             struct error *error)
+{
+    const struct text last = line->samples.at[line->samples.count - 1].written;
+    if (!line->series.name_ends_in_tag || last.data == values.data)
+        return true;
+    return error_set(error, REASON(MALFORMED_LINE),
+                     "\":%s\" is ambiguous after a tag in the name, since it may start with a port "
+                     "or a sample: write the tags after the type, as |#KEY:VALUE",
+                     TEXT_EXCERPT(values));
+}
+
+/* ---- Fields ---- */
 
 static bool parse_rate(struct text text, double *rate, struct error *error)
 {
@@ -199,10 +145,57 @@ static bool is_dogstatsd_field(struct text field)
            starts_with(field, "card:") || is_timestamp(field);
 }
 
-/* Takes a type and its fields from `rest`, for `values`. A colon after the type or the rate starts
- * the values of another metric, which are left in `values`. */
-static bool parse_metric(struct statsd_line *line, struct text *values, struct text *rest,
-                         struct error *error)
+/* A field such as "info" is a word, though "inf" is a number. */
+static bool starts_with_number(struct text field)
+{
+    return field.size > 0 && !isalpha((unsigned char)*field.data) &&
+           number_scan(field.data, field.data + field.size, &(double){0});
+}
+
+/* Any field but a rate. An unknown one is passed over, since Datadog keeps adding fields. */
+static bool parse_field(struct statsd_line *line, struct text field, struct error *error)
+{
+    line->is_dogstatsd |= is_dogstatsd_field(field);
+    if (starts_with(field, "#"))
+        return statsd_series_add_field(&line->series, field, error);
+    if (is_timestamp(field))
+        return parse_timestamp(line, after(field, 1), error);
+    if (starts_with_number(field))
+        return error_set(error, REASON(BAD_WEIGHT),
+                         "the field \"%s\" lacks the @ of a sample rate, or the T of a timestamp",
+                         TEXT_EXCERPT(field));
+    return true;
+}
+
+/* Takes fields from `rest`, until it ends or a colon after the rate starts the `next` values. */
+static bool take_fields(struct statsd_line *line, struct text *rest, struct text *next,
+                        double *rate, struct error *error)
+{
+    for (bool after_tags = false; !next->data && rest->data;) {
+        struct text field = cut(rest, '|');
+        if (after_tags && field.size <= 2 && parse_type(field, &(enum statsd_type){0}, error))
+            return error_set(
+                error, REASON(MALFORMED_LINE),
+                "a type follows the tags: two lines may lack the newline between them");
+        after_tags = starts_with(field, "#");
+        if (starts_with(field, "@")) {
+            *next = after(field, 1);
+            if (!parse_rate(cut(next, ':'), rate, error))
+                return false;
+        } else if (!parse_field(line, field, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* ---- Lines ---- */
+
+/* Takes a type and its fields from `rest`, for `values`, of which the line's first begin with the
+ * name. A colon after the type or the rate starts the values of another metric, which are left in
+ * `values`. */
+static bool take_metric(struct statsd_line *line, struct text *values, struct text *rest,
+                        struct error *error)
 {
     if (!rest->data)
         return error_set(error, REASON(MALFORMED_LINE), "the value has no |TYPE after it");
@@ -211,28 +204,12 @@ static bool parse_metric(struct statsd_line *line, struct text *values, struct t
     enum statsd_type type;
     if (!parse_type(cut(&next, ':'), &type, error))
         return next.data ? error_wrap(error, "two lines may lack the newline between them") : false;
-    if (!parse_values(line, *values, type, error))
-        return false;
-
     double rate = 0;
-    for (bool after_tags = false; !next.data && rest->data;) {
-        struct text field = cut(rest, '|');
-        if (after_tags && field.size <= 2 && parse_type(field, &type, error))
-            return error_set(
-                error, REASON(MALFORMED_LINE),
-                "a type follows the tags: two lines may lack the newline between them");
-        after_tags = starts_with(field, "#");
-        if (starts_with(field, "@")) {
-            next = after(field, 1);
-            if (!parse_rate(cut(&next, ':'), &rate, error))
-                return false;
-        } else if (after_tags
-                       ? !add_tags(line, after(field, 1), ',', error)
-                       : is_timestamp(field) && !parse_timestamp(line, after(field, 1), error)) {
-            return false;
-        }
-        line->is_dogstatsd |= is_dogstatsd_field(field);
-    }
+    if ((first == 0 && !take_name(line, values, type, error)) ||
+        !parse_values(line, *values, type, error) ||
+        (first == 0 && !check_end_of_tag(line, *values, error)) ||
+        !take_fields(line, rest, &next, &rate, error))
+        return false;
     for (size_t i = first; rate > 0 && i < line->samples.count; i++)
         line->samples.at[i].weight = 1 / rate;
     *values = next;
@@ -241,7 +218,7 @@ static bool parse_metric(struct statsd_line *line, struct text *values, struct t
 
 bool statsd_line_parse(struct statsd_line *line, struct text text, struct error *error)
 {
-    line->samples.count = line->tag_count = 0;
+    line->samples.count = 0;
     line->is_dogstatsd = line->has_timestamp = false;
     if (text.size > STATSD_LINE_MAX_BYTES + (text.size > 0 && text.data[text.size - 1] == '\r'))
         return error_set(error, REASON(LINE_TOO_LONG), "a line is longer than the limit of 64 KiB");
@@ -255,27 +232,13 @@ bool statsd_line_parse(struct statsd_line *line, struct text text, struct error 
                          "a sample rate runs into the next name, and either could own its last "
                          "digit: end each message with a newline, or use UDP");
 
-    struct text values = cut(&text, '|'), name = cut(&values, ':');
-    if (!values.data)
+    struct text values = cut(&text, '|');
+    if (!has_byte(values, ':'))
         return error_set(error, REASON(MALFORMED_LINE), "a line must be NAME:VALUE|TYPE");
-    if (!parse_name(line, name, error))
-        return false;
     while (values.data)
-        if (!parse_metric(line, &values, &text, error))
+        if (!take_metric(line, &values, &text, error))
             return false;
-    return join_tags(line, error);
-}
-
-bool statsd_line_key(const struct statsd_line *line, enum statsd_type type, struct key_buffer *key,
-                     struct error *error)
-{
-    struct tag tags[KEY_MAX_TAGS + 1];
-    size_t count = line->tag_count;
-    memcpy(tags, line->tags, count * sizeof *tags);
-    if (type != STATSD_TIMING)
-        tags[count++] = (struct tag){text_of("metric_type"),
-                                     text_of(type == STATSD_COUNTER ? "counter" : "gauge")};
-    return key_build(key, line->name, tags, count, error);
+    return statsd_series_end(&line->series, error);
 }
 
 void statsd_line_free(struct statsd_line *line)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/series/piece.h"
+#include "proto/text.h"
 
 /* --statsd-signed-gauges. */
 enum gauge_signs {
@@ -14,9 +15,24 @@ enum gauge_signs {
 struct gauge_update {
     double value;
     bool has_sign;
-    bool is_pair;      /* a 0 with this minus right behind it, which sets a negative value */
-    bool is_dogstatsd; /* Datadog's clients have no relative gauges */
+    bool is_pair;    /* a 0 with this minus right behind it, which sets a negative value */
+    bool is_datadog; /* it looks like one of Datadog's clients, which have no relative gauges */
 };
+
+/* Datadog's Go client of version 2 writes every gauge so, and without tags has no other mark. */
+static inline bool has_six_decimals(struct text number)
+{
+    return number.size > 7 && number.data[number.size - 7] == '.' &&
+           !memchr(number.data, 'e', number.size) && !memchr(number.data, 'E', number.size);
+}
+
+/* `is_dogstatsd` tells whether the line has that dialect's tags or fields. */
+static inline struct gauge_update gauge_update_of(double value, struct text written,
+                                                  bool is_dogstatsd)
+{
+    return (struct gauge_update){value, *written.data == '+' || *written.data == '-',
+                                 .is_datadog = is_dogstatsd || has_six_decimals(written)};
+}
 
 struct gauge_reading {
     double value;
@@ -25,6 +41,11 @@ struct gauge_reading {
     Piece__Readings__Signs signs;
     const void *writer; /* the worker that set it in this run, or NULL */
 };
+
+/* Whether two updates of a gauge, one right behind the other, are a 0 and a minus that set it to a
+ * negative value. */
+bool gauge_updates_are_pair(struct gauge_update first, struct gauge_update second,
+                            enum gauge_signs signs);
 
 /* Whether the update adds to the reading, and does not replace it. */
 bool reading_is_changed_by(const struct gauge_reading *reading, struct gauge_update update,

@@ -55,9 +55,9 @@ static void keep(struct statsd_stream *stream, const char *at, const char *end)
  * newline yet: the two are one sample only if they are fed together. */
 static const char *before_gauge_pair(const char *at, struct text last)
 {
-    const char *colon = memchr(last.data, ':', last.size), *end = last.data + last.size;
-    if (last.data == at || !colon || !memmem(colon, (size_t)(end - colon), "|g", 2) ||
-        colon[1] != '-')
+    const char *bar = memmem(last.data, last.size, "|g", 2), *end = last.data + last.size;
+    const char *colon = bar ? memrchr(last.data, ':', (size_t)(bar - last.data)) : NULL;
+    if (last.data == at || !colon || colon[1] != '-')
         return last.data;
     const char *newline = memrchr(at, '\n', (size_t)(last.data - 1 - at));
     const char *zero = newline ? newline + 1 : at;

@@ -1,5 +1,8 @@
 add_library(statsd_receiver STATIC receiver.c)
 target_link_libraries(statsd_receiver PUBLIC core)
 add_unit_test(statsd_lines_test statsd_receiver)
+add_unit_test(statsd_series_test statsd_receiver)
+add_unit_test(statsd_gauges_test statsd_receiver)
+add_unit_test(statsd_grammar_test statsd_receiver)
 add_unit_test(statsd_stream_test statsd_receiver)
 add_unit_test(statsd_scan_test statsd_receiver)

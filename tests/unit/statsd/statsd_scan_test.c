@@ -79,11 +79,12 @@ static size_t random_size(uint64_t *seed)
 
 static void add_random_line(bytes_t *bytes, uint64_t *seed)
 {
-    static const char *const values[] = {"",    ".",     "-",   "-7.5", "+2", "1e3", "1e200",
-                                         "nan", "1.2.3", "1:2", "0",    "/",  "4 "};
+    static const char *const values[] = {"",      ".",   "-",     "-7.5",     "+2", "1e3",
+                                         "1e200", "nan", "1.2.3", "1:2",      "0",  "/",
+                                         "4 ",    ":3",  "3:",    "-2.500000"};
     static const char *const tails[] = {"|ms",     "|ms",   "|ms", "|c", "|g",
                                         "|h|@0.5", "|ms\r", "|",   ""};
-    static const char strays[] = "\n:|.9-\0\xff";
+    static const char strays[] = "\n:|.9-\0\xff,#[=";
     size_t start = bytes->count;
     add_many(bytes, 'n', random_size(seed));
     add(bytes, ":");
