@@ -1,4 +1,5 @@
-"""Usage: seeds.py FOLDER. Writes the inputs that the fuzzers start from, a subfolder each."""
+"""Usage: seeds.py FOLDER. Writes the inputs that the fuzzers start from, a subfolder each,
+and the words that they insert, in NAME.dict."""
 
 import struct
 import subprocess
@@ -19,7 +20,15 @@ STATSD = [
     "t:1|ms|" + "x" * 65600 + "\nt:1|ms\n",
     "a:1|cb:2|ms|@0.5c:3|g|@0.25d:4|s5xx:1|c|@0.01e:1|ms\nf:1|cg:2|c",
     "GET / HTTP/1.1\r\n\r\n",
+    "A::B.c:1|ms\ndb:80:1|c\ndb:80:0|g\ndb:80:-2|g\nt:1::2:|d\nt,u=http://h:3|h\nt,p=h:80:4|ms\n",
+    "t#a=1,b=2:1|ms\nt[b=2,a=[::1]:80].u[c=3],d=4:1:2|ms\nC#m:1|c\nq[3]:1|c\nt[a=1:1|c\n",
+    "t:1|ms|#a:1,#b=2,dd.internal.entity_id:7\nn:1|c|0.1\ng:1|g|@0.5\nA::b:1|c[a=1]t:2|msd:8:1|g",
+    "g:7.000000|g\ng:-5.000000|g\ng:-1|g\ng:0.000000|g\ng:-2.500000|g\ng:0|g|#a\ng:-1|g|#a\n",
 ]
+STATSD_WORDS = ["|c", "|g", "|ms", "|h", "|d", "|s", "|@0.5", "|@0.25", "|0.1", "|#", ",#", "|T5",
+                "|c:", "|e:", "|card:", "::", ":80", ":-", ":+", ":0|g", ".000000", "1e9", "nan",
+                ",k=", ";k=", "#k=", "[k=v]", "[", "]", "dd.internal.", "metric_type", "_e{",
+                "_sc|"]
 
 DEFINE = 'define { series { name: "a" } series { id: 1 name: "b" tags { key: "k" value: "v" } } }'
 NATIVE = [
@@ -47,4 +56,5 @@ def write(folder: Path, seeds: list[bytes]) -> None:
 
 if __name__ == "__main__":
     write(Path(sys.argv[1], "statsd"), [text.encode() for text in STATSD])
+    Path(sys.argv[1], "statsd.dict").write_text("".join(f'"{word}"\n' for word in STATSD_WORDS))
     write(Path(sys.argv[1], "native"), [b"".join(map(frame, requests)) for requests in NATIVE])
