@@ -66,23 +66,22 @@ bool tokens_read(const char *path, tokens_t *tokens, struct error *error)
             error_set(error, REASON(BAD_REQUEST), "%s: the file has no token", path));
 }
 
-bool tokens_identify(const tokens_t *tokens, struct text token, unsigned *roles,
+bool tokens_identify(const tokens_t *tokens, struct text token, struct grant *grant,
                      struct error *error)
 {
-    *roles = tokens->count == 0 ? ALL_ROLES : 0;
-    if (*roles)
+    *grant = (struct grant){.roles = tokens->count == 0 ? ALL_ROLES : 0};
+    if (grant->roles)
         return true;
     if (token.size == 0)
         return error_set(error, REASON(UNAUTHENTICATED),
                          "this node needs a token, and none was given");
-    struct grant given;
-    if (!digest_token(token, &given, error))
+    if (!digest_token(token, grant, error))
         return false;
     for (const struct grant *known = tokens->at; known < tokens->at + tokens->count; known++) {
-        unsigned same = gnutls_memcmp(known->digest, given.digest, sizeof given.digest) == 0;
-        *roles |= known->roles & -same;
+        unsigned same = gnutls_memcmp(known->digest, grant->digest, sizeof grant->digest) == 0;
+        grant->roles |= known->roles & -same;
     }
-    return *roles ||
+    return grant->roles ||
            error_set(error, REASON(UNAUTHENTICATED), "the token is not one that this node knows");
 }
 

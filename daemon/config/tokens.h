@@ -24,8 +24,8 @@ typedef VEC(struct grant) tokens_t;
 bool tokens_read(const char *path, tokens_t *tokens, struct error *error);
 
 /* Fails if the token is empty or unknown. Its time does not depend on which token matches, or on
- * how nearly. */
-bool tokens_identify(const tokens_t *tokens, struct text token, unsigned *roles,
+ * how nearly. Where no token is asked for, the grant has every role and a digest of zeros. */
+bool tokens_identify(const tokens_t *tokens, struct text token, struct grant *grant,
                      struct error *error);
 
 bool roles_allow(unsigned roles, enum role needed, struct error *error);

@@ -13,7 +13,7 @@ static struct text after_scheme(const char *header, const char *scheme)
 }
 
 /* The token is the password, with any user name. */
-static bool identify_basic(const tokens_t *tokens, struct text encoded, unsigned *roles,
+static bool identify_basic(const tokens_t *tokens, struct text encoded, struct grant *grant,
                            struct error *error)
 {
     gnutls_datum_t input = {(unsigned char *)encoded.data, (unsigned)encoded.size}, pair;
@@ -22,12 +22,12 @@ static bool identify_basic(const tokens_t *tokens, struct text encoded, unsigned
     const char *start = (const char *)pair.data, *end = start + pair.size;
     const char *colon = memchr(start, ':', pair.size), *password = colon ? colon + 1 : end;
     bool known =
-        tokens_identify(tokens, (struct text){password, (size_t)(end - password)}, roles, error);
+        tokens_identify(tokens, (struct text){password, (size_t)(end - password)}, grant, error);
     gnutls_free(pair.data);
     return known;
 }
 
-bool authorize(const struct exchange *exchange, struct error *error)
+bool authorize(struct exchange *exchange, struct error *error)
 {
     const tokens_t *tokens = &exchange->worker->service->config->tokens;
     enum access access = exchange->route->access;
@@ -35,9 +35,9 @@ bool authorize(const struct exchange *exchange, struct error *error)
         return true;
     const char *header = exchange_header(exchange, "Authorization");
     struct text basic = after_scheme(header, "Basic ");
-    unsigned roles;
+    struct grant *grant = &exchange->grant;
     bool known = basic.size > 0
-                     ? identify_basic(tokens, basic, &roles, error)
-                     : tokens_identify(tokens, after_scheme(header, "Bearer "), &roles, error);
-    return known && roles_allow(roles, access == ACCESS_PUSH ? ROLE_PUSH : ROLE_READ, error);
+                     ? identify_basic(tokens, basic, grant, error)
+                     : tokens_identify(tokens, after_scheme(header, "Bearer "), grant, error);
+    return known && roles_allow(grant->roles, access == ACCESS_PUSH ? ROLE_PUSH : ROLE_READ, error);
 }

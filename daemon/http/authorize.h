@@ -3,4 +3,5 @@
 
 #include "daemon/http/exchange.h"
 
-bool authorize(const struct exchange *exchange, struct error *error);
+/* Sets the exchange's grant. */
+bool authorize(struct exchange *exchange, struct error *error);

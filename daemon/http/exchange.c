@@ -1,5 +1,7 @@
 #include "daemon/http/exchange.h"
 
+#include <strings.h>
+
 #include "daemon/http/authorize.h"
 #include "daemon/http/guard.h"
 #include "daemon/net/lease.h"
@@ -22,6 +24,27 @@ static const char *const common_headers[][2] = {
 const char *exchange_header(const struct exchange *exchange, const char *name)
 {
     return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
+}
+
+struct header_count {
+    const char *name;
+    unsigned count;
+};
+
+static enum MHD_Result count_header(void *context, enum MHD_ValueKind kind, const char *name,
+                                    const char *value)
+{
+    (void)kind, (void)value;
+    struct header_count *counted = context;
+    counted->count += strcasecmp(name, counted->name) == 0;
+    return MHD_YES;
+}
+
+unsigned exchange_count_headers(const struct exchange *exchange, const char *name)
+{
+    struct header_count counted = {name, 0};
+    MHD_get_connection_values(exchange->connection, MHD_HEADER_KIND, count_header, &counted);
+    return counted.count;
 }
 
 void exchange_allow(struct exchange *exchange, int64_t ms, const char *if_late)
@@ -136,8 +159,8 @@ static void break_off(struct exchange *exchange, const struct error *error)
 
 void exchange_fail(struct exchange *exchange, unsigned status, const struct error *error)
 {
-    /* Browsers ask for paths of their own accord. */
-    if (error->reason != REASON(NOT_FOUND))
+    /* Browsers get paths of their own accord. Any other method is a sender that was misdirected. */
+    if (error->reason != REASON(NOT_FOUND) || !exchange->only_reads)
         count_refusal(exchange, error);
     if (exchange->stage == EXCHANGE_ANSWERING) {
         break_off(exchange, error);
@@ -196,6 +219,8 @@ static void add_headers(const struct exchange *exchange, struct MHD_Response *re
         MHD_add_response_header(response, "WWW-Authenticate", "Bearer realm=\"welford\"");
     if (exchange->status == MHD_HTTP_SERVICE_UNAVAILABLE)
         MHD_add_response_header(response, "Retry-After", "1");
+    if (exchange->is_replayed)
+        MHD_add_response_header(response, "Idempotent-Replayed", "true");
     if (exchange->client->refusal || exchange->worker->draining)
         MHD_add_response_header(response, "Connection", "close");
 }
@@ -243,13 +268,25 @@ static void open_route(struct exchange *exchange, const char *path, const char *
 {
     struct error error;
     const struct route *route = exchange->route = route_find(path, &exchange->file);
+    const char *coding = exchange_header(exchange, "Transfer-Encoding");
     if (exchange->client->refusal) {
         exchange_fail(exchange, 0, exchange->client->refusal);
+    } else if (coding && strcasecmp(coding, "chunked") != 0) {
+        /* libmicrohttpd 0.9.75 would wait for the client to close, and 1.0 answers 501 itself. */
+        error_format(&error, REASON(BAD_REQUEST),
+                     "the Transfer-Encoding \"%s\" is not understood: send chunked alone, or only "
+                     "a Content-Length",
+                     TEXT_EXCERPT(text_of(coding)));
+        exchange_fail(exchange, MHD_HTTP_NOT_IMPLEMENTED, &error);
+    } else if (exchange_count_headers(exchange, "Transfer-Encoding") > 1) {
+        error_format(&error, REASON(BAD_REQUEST), "the Transfer-Encoding is given twice");
+        exchange_fail(exchange, 0, &error);
     } else if (!guard_admits(exchange, method, &error)) {
         exchange_fail(exchange, MHD_HTTP_FORBIDDEN, &error);
     } else if (!route) {
-        error_format(&error, REASON(NOT_FOUND), "there is nothing at %s; see /openapi.json",
-                     TEXT_EXCERPT(text_of(path)));
+        error_format(&error, REASON(NOT_FOUND), "there is nothing at %s; %ssee /openapi.json",
+                     TEXT_EXCERPT(text_of(path)),
+                     exchange->only_reads ? "" : "POST StatsD lines to /v1/push, or ");
         exchange_fail(exchange, 0, &error);
     } else if (!route_takes(route, method)) {
         error_format(&error, REASON(BAD_REQUEST), "%s takes %s, not %s",
@@ -283,6 +320,7 @@ enum MHD_Result exchange_on_request(void *unused, struct MHD_Connection *connect
     if (exchange->stage == EXCHANGE_READING_HEAD) {
         exchange->stage = EXCHANGE_READING_BODY;
         exchange->is_head = strcmp(method, "HEAD") == 0;
+        exchange->only_reads = exchange->is_head || strcmp(method, "GET") == 0;
         open_route(exchange, path, method);
         /* An answer now closes the connection, which only a body is worth. */
         exchange->client->may_be_sending = exchange->status && has_body(exchange);

@@ -24,9 +24,11 @@ struct exchange {
     struct task step;          /* runs the route's */
     struct question *question; /* the route's, if it asks one; closed with it */
     const char *if_late;
+    struct grant grant; /* of its token; all zero if none was needed */
 
     enum exchange_stage stage;
-    bool is_head, suspended, refused, broken;
+    bool is_head, only_reads, suspended, refused, broken;
+    bool is_replayed; /* the answer repeats an earlier one */
     unsigned status;
     const char *content_type;
     VEC(char) output;
@@ -54,6 +56,7 @@ void exchange_allow(struct exchange *exchange, int64_t ms, const char *if_late);
 
 /* NULL if there is none. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
+unsigned exchange_count_headers(const struct exchange *exchange, const char *name);
 
 /* ---- For http.c ---- */
 

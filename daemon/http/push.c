@@ -1,7 +1,9 @@
 /* /v1/push. The body is read whole before any of it counts, so an upload that breaks off can be
- * sent again. */
+ * sent again. It is then fed in slices. With an Idempotency-Key, each slice moves the key's receipt
+ * on, and a later try begins where the receipt ends. */
 #include <strings.h>
 
+#include "daemon/http/idempotency.h"
 #include "daemon/http/parameters.h"
 #include "daemon/net/statsd.h"
 
@@ -11,15 +13,33 @@
 #define SLICE_AFTER_REFUSAL_BYTES (8u << 10) /* a refusal costs many times what a sample does */
 #define COMMIT_MS 30000
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define SEND_AGAIN "send the push again with the same Idempotency-Key"
+
+enum push_stage {
+    PUSH_ARRIVING,
+    PUSH_WAITING, /* for an earlier try with its key */
+    PUSH_FEEDING,
+    PUSH_COMMITTING,
+};
 
 struct push {
+    enum push_stage stage;
     VEC(char) body;
-    size_t fed;
-    bool slice_was_refused, is_fed;
-    uint64_t accepted;
-    struct tally *refusals;
+    struct idempotency idempotency;
+    struct receipt receipt; /* of all its tries */
+    bool slice_was_refused;
     uint64_t seals; /* it is committed once that many of the worker's are */
 };
+
+/* For a push that cannot go on. With a key, some of it may count, and it is safe to repeat. */
+static void turn_away(struct exchange *exchange, const struct error *cause)
+{
+    const struct push *push = exchange->state;
+    struct error error;
+    error_format(&error, cause->reason, "%s; %s", cause->text,
+                 push->idempotency.has_key ? SEND_AGAIN : "nothing was counted");
+    exchange_fail(exchange, 0, &error);
+}
 
 static void refuse_size(struct exchange *exchange)
 {
@@ -33,6 +53,8 @@ static void open_push(struct exchange *exchange)
 {
     static const struct error not_plain = {
         REASON(UNSUPPORTED), "send StatsD lines as they are: not compressed, and not as a form"};
+    struct push *push = exchange->state;
+    struct error error;
     const char *length = exchange_header(exchange, "Content-Length");
     const char *encoding = exchange_header(exchange, "Content-Encoding");
     const char *type = exchange_header(exchange, "Content-Type");
@@ -41,6 +63,8 @@ static void open_push(struct exchange *exchange)
     else if ((encoding && strcasecmp(encoding, "identity") != 0) ||
              (type && strcasestr(type, "multipart/") == type))
         exchange_fail(exchange, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, &not_plain);
+    else if (!idempotency_read(&push->idempotency, exchange, &push->receipt, &error))
+        exchange_fail(exchange, 0, &error);
     else
         parameters_refuse_all(exchange);
 }
@@ -54,9 +78,8 @@ static void receive(struct exchange *exchange, struct text part)
     } else if (http->body_bytes + part.size > MAX_WORKER_BYTES) {
         struct error error;
         error_format(&error, REASON(OVERLOADED),
-                     "bodies fill the %u MiB that a worker keeps for them; nothing was counted",
-                     MAX_WORKER_BYTES >> 20);
-        exchange_fail(exchange, 0, &error);
+                     "bodies fill the %u MiB that a worker keeps for them", MAX_WORKER_BYTES >> 20);
+        turn_away(exchange, &error);
     } else {
         vec_append(&push->body, part.data, part.size);
         http->body_bytes += part.size;
@@ -76,7 +99,7 @@ static void take_refusals(struct exchange *exchange)
 {
     struct worker *worker = exchange->worker;
     if (worker->intake.refusals)
-        tally_merge(&((struct push *)exchange->state)->refusals, worker->intake.refusals);
+        tally_merge(&((struct push *)exchange->state)->receipt.refusals, worker->intake.refusals);
     worker_took_samples(worker, exchange->client->peer);
 }
 
@@ -84,10 +107,10 @@ static void feed_slice(struct exchange *exchange)
 {
     struct push *push = exchange->state;
     vec_reserve(&push->body, push->body.count + STATSD_PADDING);
-    if (push->fed == 0 && push->body.count >= strlen(BYTE_ORDER_MARK) &&
+    if (push->receipt.fed == 0 && push->body.count >= strlen(BYTE_ORDER_MARK) &&
         memcmp(push->body.at, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        push->fed = strlen(BYTE_ORDER_MARK);
-    struct text slice = {push->body.at + push->fed, push->body.count - push->fed};
+        push->receipt.fed = strlen(BYTE_ORDER_MARK);
+    struct text slice = {push->body.at + push->receipt.fed, push->body.count - push->receipt.fed};
     size_t least =
         size_min(slice.size, push->slice_was_refused ? SLICE_AFTER_REFUSAL_BYTES : SLICE_BYTES);
     const char *newline = memchr(slice.data + least, '\n', slice.size - least);
@@ -95,10 +118,11 @@ static void feed_slice(struct exchange *exchange)
         slice.size = (size_t)(newline + 1 - slice.data);
     struct statsd_counts counts =
         statsd_feed(statsd_parser(exchange->worker, exchange->client->peer), slice);
-    push->fed += slice.size;
-    push->accepted += counts.accepted;
+    push->receipt.fed += slice.size;
+    push->receipt.accepted += counts.accepted;
     push->slice_was_refused = counts.refused > 0;
     take_refusals(exchange);
+    idempotency_mark(&push->idempotency, exchange->worker, &push->receipt);
 }
 
 /* The lines that a drain left no time for. */
@@ -106,11 +130,11 @@ static void refuse_rest(struct exchange *exchange, const struct error *cause)
 {
     struct push *push = exchange->state;
     uint64_t lines = 1;
-    for (size_t i = push->fed; i + 1 < push->body.count; i++)
+    for (size_t i = push->receipt.fed; i + 1 < push->body.count; i++)
         lines += push->body.at[i] == '\n';
     struct error error;
     error_format(&error, cause->reason, "%s: only the first %zu bytes of the body were read",
-                 cause->text, push->fed);
+                 cause->text, (size_t)push->receipt.fed);
     tally_add(&exchange->worker->intake.refusals, &error, lines);
     take_refusals(exchange);
 }
@@ -120,13 +144,22 @@ static void await_commit(struct exchange *exchange)
     struct push *push = exchange->state;
     struct worker *worker = exchange->worker;
     drop_body(exchange);
-    push->is_fed = true;
-    push->seals = push->accepted ? worker->intake.sequence + !intake_is_empty(&worker->intake) : 0;
+    push->stage = PUSH_COMMITTING;
+    if (push->receipt.accepted > 0 || push->idempotency.has_key)
+        push->seals = worker->intake.sequence + !intake_is_empty(&worker->intake);
     worker_flush(worker);
-    exchange_allow(exchange, COMMIT_MS,
-                   "the samples are not committed yet, and may still be: sending them again could "
-                   "count them twice");
+    exchange_allow(exchange, COMMIT_MS, "the samples are not committed yet, and may still be");
     worker_schedule(worker, &exchange->step, SOON);
+}
+
+static void feed(struct exchange *exchange)
+{
+    struct push *push = exchange->state;
+    feed_slice(exchange);
+    if (push->receipt.fed == push->body.count)
+        await_commit(exchange);
+    else
+        worker_schedule(exchange->worker, &exchange->step, SOON);
 }
 
 /* ---- Answering ---- */
@@ -137,11 +170,11 @@ static void answer(struct exchange *exchange)
     const struct push *push = exchange->state;
     struct arena *arena = &exchange->worker->reply_arena;
     Welford__Refusal **refusals;
-    size_t count = tally_encode(push->refusals, arena, &refusals);
+    size_t count = tally_encode(push->receipt.refusals, arena, &refusals);
     struct json_writer json;
     exchange_start_json(exchange, &json);
-    json_put_count(&json, "accepted", push->accepted);
-    json_put_count(&json, "refused", push->refusals ? push->refusals->total : 0);
+    json_put_count(&json, "accepted", push->receipt.accepted);
+    json_put_count(&json, "refused", push->receipt.refusals ? push->receipt.refusals->total : 0);
     json_open_list(&json, "refusals");
     for (size_t i = 0; i < count; i++) {
         json_open_object(&json, NULL);
@@ -153,7 +186,7 @@ static void answer(struct exchange *exchange)
     }
     json_close_list(&json);
     unsigned status = MHD_HTTP_OK;
-    if (push->accepted == 0 && count > 0) {
+    if (push->receipt.accepted == 0 && count > 0) {
         struct error error;
         error_format(&error, refusals[0]->reason, "%s", refusals[0]->message);
         json_put_error(&json, &error);
@@ -164,53 +197,91 @@ static void answer(struct exchange *exchange)
     exchange_finish(exchange, status);
 }
 
+/* ---- Its stages ---- */
+
 static bool check_can_commit(const struct worker *worker, struct error *error)
 {
     struct store_status store;
     store_status(worker->service->store, &store);
     if (worker->draining)
-        return error_set(error, REASON(DRAINING), "this node is stopping; nothing was counted");
+        return error_set(error, REASON(DRAINING), "this node is stopping");
     return !store.failing ||
-           error_set(error, REASON(FAILED), "this node cannot commit, so nothing was counted: %s",
-                     store.error.text);
+           error_set(error, REASON(FAILED), "this node cannot commit: %s", store.error.text);
+}
+
+static void begin(struct exchange *exchange)
+{
+    static const struct error other_body = {
+        REASON(BAD_REQUEST), "this Idempotency-Key was used for another body, so nothing of this "
+                             "one was counted: give each push a key of its own"};
+    struct push *push = exchange->state;
+    struct worker *worker = exchange->worker;
+    struct error error;
+    bool can_commit = check_can_commit(worker, &error);
+    enum receipt_outcome outcome =
+        push->idempotency.has_key
+            ? idempotency_take(&push->idempotency, worker, &push->receipt, can_commit)
+            : RECEIPT_NEW;
+    if (outcome == RECEIPT_OTHER_BODY) {
+        exchange_fail(exchange, MHD_HTTP_UNPROCESSABLE_CONTENT, &other_body);
+    } else if (outcome == RECEIPT_KNOWN && push->receipt.fed == push->body.count) {
+        exchange->is_replayed = true;
+        answer(exchange);
+    } else if (!can_commit) {
+        turn_away(exchange, &error);
+    } else if (outcome == RECEIPT_BUSY) {
+        worker_schedule(worker, &exchange->step, SHORTLY); /* that try may be another worker's */
+    } else {
+        push->stage = PUSH_FEEDING;
+        feed(exchange);
+    }
 }
 
 static void step(struct exchange *exchange)
 {
     struct push *push = exchange->state;
-    struct worker *worker = exchange->worker;
-    struct error error;
-    if (push->is_fed && worker->committed >= push->seals) {
-        answer(exchange);
-    } else if (push->is_fed) {
-        worker_schedule(worker, &exchange->step, NEXT_COMMIT);
-    } else if (push->fed == 0 && !check_can_commit(worker, &error)) {
-        exchange_fail(exchange, 0, &error);
-    } else {
-        feed_slice(exchange);
-        if (push->fed == push->body.count)
-            await_commit(exchange);
-        else
-            worker_schedule(worker, &exchange->step, SOON);
+    if (push->stage == PUSH_ARRIVING) {
+        if (push->idempotency.has_key)
+            idempotency_digest_body(&push->receipt, (struct text){push->body.at, push->body.count});
+        push->stage = PUSH_WAITING;
     }
+    if (push->stage == PUSH_WAITING)
+        begin(exchange);
+    else if (push->stage == PUSH_FEEDING)
+        feed(exchange);
+    else if (exchange->worker->committed >= push->seals)
+        answer(exchange);
+    else
+        worker_schedule(exchange->worker, &exchange->step, NEXT_COMMIT);
 }
 
-/* What was fed is in the worker's last seal, so a drain still answers for it. */
-static void interrupt(struct exchange *exchange, const struct error *error)
+/* What was fed is in the worker's last seal, so a drain still answers for it. A push with a key
+ * refuses no line for lack of time, as its next try can count the rest. */
+static void interrupt(struct exchange *exchange, const struct error *cause)
 {
     const struct push *push = exchange->state;
-    if (!push->is_fed && push->fed > 0) {
-        refuse_rest(exchange, error);
+    if (push->stage == PUSH_COMMITTING && cause->reason == REASON(DRAINING))
+        return;
+    if (push->idempotency.has_key || push->stage < PUSH_FEEDING) {
+        turn_away(exchange, cause);
+    } else if (push->stage == PUSH_FEEDING) {
+        refuse_rest(exchange, cause);
         await_commit(exchange);
-    } else if (!push->is_fed || error->reason != REASON(DRAINING)) {
-        exchange_fail(exchange, 0, error);
+    } else {
+        struct error error;
+        error_format(&error, cause->reason,
+                     "%s: with no Idempotency-Key, sending them again could count them twice",
+                     cause->text);
+        exchange_fail(exchange, 0, &error);
     }
 }
 
 static void close_push(struct exchange *exchange)
 {
+    struct push *push = exchange->state;
     drop_body(exchange);
-    tally_free(((struct push *)exchange->state)->refusals);
+    idempotency_release(&push->idempotency, exchange->worker);
+    tally_free(push->receipt.refusals);
 }
 
 const struct route push_route = {

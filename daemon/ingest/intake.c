@@ -400,7 +400,10 @@ struct seal *intake_seal_marks(struct intake *intake)
     seal->sequence = intake->sequence++;
     if (intake->marks.count > 0)
         vec_append(&seal->marks, intake->marks.at, intake->marks.count);
+    if (intake->receipts.count > 0)
+        vec_append(&seal->receipts, intake->receipts.at, intake->receipts.count);
     intake->marks.count = 0;
+    vec_free(&intake->receipts);
     return seal;
 }
 
@@ -461,7 +464,7 @@ void intake_set_snapshot(struct intake *intake, struct snapshot *snapshot, uint6
 
 void intake_free(struct intake *intake)
 {
-    assert(intake->marks.count == 0);
+    assert(intake->marks.count == 0 && intake->receipts.count == 0);
     for (size_t i = 0; i < intake->slots.count; i++)
         if (!has_id(&intake->slots.at[i]))
             free((void *)intake->slots.at[i].key);

@@ -60,6 +60,7 @@ struct intake {
     VEC(struct moments) spilled;
     struct backlog backlog;
     VEC(struct stream_mark) marks;
+    VEC(struct receipt_mark) receipts;
 
     struct intake_counts counts;
     struct tally *refusals; /* since the caller last took them */
@@ -134,7 +135,7 @@ static inline void intake_add(struct intake *intake, uint32_t slot, double value
 static inline bool intake_is_empty(const struct intake *intake)
 {
     return intake->changed.count == 0 && intake->backlog.deltas.count == 0 &&
-           intake->marks.count == 0;
+           intake->marks.count == 0 && intake->receipts.count == 0;
 }
 
 /* Takes all that was added since the last seal. */

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "daemon/ingest/changes.h"
+#include "daemon/ingest/receipt.h"
 
+struct receipt_entry;
 struct session;
 
 /* How far a stream has got. It is committed in the same transaction as the samples. */
@@ -16,9 +18,17 @@ struct stream_mark {
     struct tally *refusals;
 };
 
+/* The same for an HTTP push that can be sent again. */
+struct receipt_mark {
+    struct receipt receipt;
+    bool forget;
+    struct receipt_entry *entry; /* the worker's own */
+};
+
 struct seal {
     unsigned worker;
     uint64_t sequence; /* among this worker's seals */
     struct changes changes;
     VEC(struct stream_mark) marks;
+    VEC(struct receipt_mark) receipts;
 };

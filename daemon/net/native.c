@@ -17,7 +17,7 @@ struct native {
     struct connection connection;
     struct framer framer;
     bool greeted, welcomed;
-    unsigned roles;
+    struct grant grant;
     struct session *session; /* NULL unless it pushes */
     struct task check_ready;
     uint64_t acknowledged; /* the last batch */
@@ -167,7 +167,7 @@ static bool ask(struct native *native, const Welford__Request *request, struct e
         return error_set(error, REASON(BAD_REQUEST), "a question while another is still open");
     bool reads = request->body_case == WELFORD__REQUEST__BODY_QUERY ||
                  request->body_case == WELFORD__REQUEST__BODY_STATUS;
-    if (!roles_allow(native->roles, reads ? ROLE_READ : ROLE_ADMIN, error))
+    if (!roles_allow(native->grant.roles, reads ? ROLE_READ : ROLE_ADMIN, error))
         return false;
     native->answer.run = answer;
     native->question = question_open(native->connection.worker, request, &native->answer);
@@ -245,8 +245,8 @@ static bool greet(struct native *native, const Welford__Hello *hello, struct err
                          "protocol version %u; this node speaks version %d", hello->version,
                          PROTOCOL_VERSION);
     if (!tokens_identify(&service_of(native)->config->tokens, text_of_bytes(hello->token),
-                         &native->roles, error) ||
-        (hello->push && !roles_allow(native->roles, ROLE_PUSH, error)))
+                         &native->grant, error) ||
+        (hello->push && !roles_allow(native->grant.roles, ROLE_PUSH, error)))
         return false;
     if (wanted.size > 0 && !text_equal(wanted, text_of(cluster)))
         return error_set(error, REASON(WRONG_CLUSTER),

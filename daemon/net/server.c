@@ -37,6 +37,11 @@ static void restore_stream(void *context, const struct stream_mark *mark)
     streams_restore(context, mark, clock_monotonic_us() / 1000);
 }
 
+static void restore_receipt(void *context, const struct receipt *receipt)
+{
+    receipts_restore(context, receipt, clock_monotonic_us() / 1000);
+}
+
 static bool listen_on(struct server *server, const struct protocol *protocol,
                       const struct address *address, const char *flag, struct error *error)
 {
@@ -78,11 +83,14 @@ bool server_open(struct server *server, const struct config *config, const struc
     refusals_init(&service->refusals);
     pthread_mutex_init(&service->streams_lock, NULL);
     streams_init(&service->streams);
+    pthread_mutex_init(&service->receipts_lock, NULL);
+    receipts_init(&service->receipts);
     if (!listen_on(server, &native_protocol, &config->listen, "--listen", error) ||
         (config->http.port && !listen_on(server, &http_protocol, &config->http, "--http", error)) ||
         !listen_for_statsd(server, error) ||
         !statsd_node_store_gauges(service->statsd, store, error) ||
-        !store_read_streams(store, restore_stream, &service->streams, error))
+        !store_read_streams(store, restore_stream, &service->streams, error) ||
+        !store_read_receipts(store, restore_receipt, &service->receipts, error))
         return false;
     service->workers = must_alloc(config->threads * sizeof(struct worker *));
     for (unsigned i = 0; i < config->threads; i++)
@@ -151,4 +159,5 @@ void server_free(struct server *server)
     vec_free(&server->listeners);
     statsd_node_free(server->service.statsd);
     streams_free(&server->service.streams);
+    receipts_free(&server->service.receipts);
 }

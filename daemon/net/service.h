@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/cluster/cluster.h"
+#include "daemon/ingest/receipts.h"
 #include "daemon/ingest/streams.h"
 #include "daemon/net/refusals.h"
 
@@ -21,4 +22,7 @@ struct service {
     struct statsd_node *statsd;
     pthread_mutex_t streams_lock;
     struct streams streams;
+    pthread_mutex_t receipts_lock;
+    struct receipts receipts;
+    int64_t receipts_warn_ms; /* no warning about them is logged before then; under their lock */
 };

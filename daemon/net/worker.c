@@ -164,6 +164,11 @@ static void acknowledge(struct worker *worker, struct seal *sealed)
         if (owner)
             owner->protocol->committed(owner, mark);
     }
+    for (size_t i = 0; i < sealed->receipts.count; i++) {
+        pthread_mutex_lock(&service->receipts_lock);
+        receipts_committed(&service->receipts, &sealed->receipts.at[i], worker_now_ms(worker));
+        pthread_mutex_unlock(&service->receipts_lock);
+    }
     seal_free(sealed);
     wake_tasks(worker, NEXT_COMMIT);
     if (worker->seal_wanted)

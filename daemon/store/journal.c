@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "daemon/store/receipt_rows.h"
+
 static void put_mark(struct db *db, const struct stream_mark *mark)
 {
     if (mark->forget) {
@@ -31,6 +33,8 @@ size_t journal_add(struct db *db, const struct seal *seal, uint64_t number)
         db->state.last = number;
     for (size_t i = 0; i < seal->marks.count; i++)
         put_mark(db, &seal->marks.at[i]);
+    for (size_t i = 0; i < seal->receipts.count; i++)
+        receipt_rows_put(db, &seal->receipts.at[i]);
     return bytes;
 }
 

@@ -4,6 +4,7 @@
 #include "daemon/store/migrate.h"
 
 #include "daemon/store/kept.h"
+#include "daemon/store/receipt_rows.h"
 
 #define FORMAT_1_DOUBLES 11
 
@@ -81,5 +82,6 @@ void migrate(struct db *db)
         shelf_rewrite(db, shelves[i], date_piece, &dating);
         vec_free(&dating.updated_ms);
     }
+    receipt_rows_create(db);
     db_script(db, "PRAGMA user_version = 2");
 }

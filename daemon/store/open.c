@@ -13,6 +13,7 @@
 #include "daemon/store/journal.h"
 #include "daemon/store/kept.h"
 #include "daemon/store/mark.h"
+#include "daemon/store/receipt_rows.h"
 #include "daemon/store/room.h"
 
 #define APPLICATION_ID 0x57454c46 /* "WELF" */
@@ -76,6 +77,7 @@ static bool write_draft(const char *path, uint64_t id, struct owner owner, struc
     db_connect(&db, path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
     db_check(&db, sql ? SQLITE_OK : SQLITE_NOMEM);
     db_script(&db, sql);
+    receipt_rows_create(&db);
     db_write_state(&db);
     db_script(&db, "COMMIT; PRAGMA journal_mode = WAL");
     db_disconnect(&db);
@@ -295,6 +297,7 @@ struct db *store_file_open(const char *folder, struct owner owner, Piece__Report
     bool has_mark = mark_check(db);
     journal_read(db, db->state.trimmed, NULL, NULL);
     journal_read_streams(db, NULL, NULL);
+    receipt_rows_read(db, NULL, NULL);
     shelf_read(db, WHOLE(SHELF_READINGS), NULL, NULL);
     kept_read(db, NULL, NULL);
     *report = read_report(db, owner);

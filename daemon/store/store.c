@@ -3,6 +3,7 @@
 
 #include "daemon/base/system.h"
 #include "daemon/store/journal.h"
+#include "daemon/store/receipt_rows.h"
 #include "daemon/store/writer.h"
 
 struct inbox {
@@ -66,6 +67,16 @@ bool store_read_streams(struct store *store, void (*each)(void *, const struct s
         return true;
     struct db *db = store->writer.stores.dbs.at[0];
     journal_read_streams(db, each, context);
+    return db_finish(db, error);
+}
+
+bool store_read_receipts(struct store *store, void (*each)(void *, const struct receipt *),
+                         void *context, struct error *error)
+{
+    if (!store->status.path)
+        return true;
+    struct db *db = store->writer.stores.dbs.at[0];
+    receipt_rows_read(db, each, context);
     return db_finish(db, error);
 }
 

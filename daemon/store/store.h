@@ -52,6 +52,10 @@ const Piece__Reports *store_reports(const struct store *store);
 bool store_read_streams(struct store *store, void (*each)(void *, const struct stream_mark *),
                         void *context, struct error *error);
 
+/* The same for its receipts. */
+bool store_read_receipts(struct store *store, void (*each)(void *, const struct receipt *),
+                         void *context, struct error *error);
+
 /* Restores the gauges' readings from the node's own store, and keeps them from then on. Before
  * store_start. */
 bool store_open_readings(struct store *store, struct readings_hooks hooks, struct error *error);

@@ -124,7 +124,7 @@ static bool has_content(const struct writer *writer)
 {
     for (size_t i = 0; i < writer->seals.count; i++)
         if (!changes_are_empty(&writer->seals.at[i]->changes) ||
-            writer->seals.at[i]->marks.count > 0)
+            writer->seals.at[i]->marks.count > 0 || writer->seals.at[i]->receipts.count > 0)
             return true;
     return false;
 }

@@ -8,6 +8,7 @@ import pytest
 
 from asking import ask, ask_all
 from exact import assert_accurate
+from web import push_once
 from wire import Client
 
 STORES = Path(__file__).with_name("stores")
@@ -59,6 +60,17 @@ def test_a_stored_gauge_goes_on_from_its_reading(site, version):
     node = site.start("ash ash", *HISTORY, statsd=True)[0]
     node.statsd("gone:-2|g|#k:v\n")
     assert node.series("gone")["last"] == 7
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_stored_format_remembers_pushes(site, version):
+    unpack(site, version)
+    for _ in range(2):
+        cluster = site.start("ash ash", *HISTORY, http=True)
+        answer = push_once(cluster[0], "stored", "z:7|h\nbad\n").json
+        assert (answer["accepted"], answer["refusals"][0]["reason"]) == (1, "malformed_line")
+        assert ask_all(cluster)["z"] == (14 if version == 1 else 7)  # format 1 holds no receipts
+        cluster.kill()
 
 
 def test_an_old_journal_does_not_count_as_new(site):

@@ -89,6 +89,32 @@ def test_what_is_not_a_request_is_counted(node):
     wait_connections(node, 0)
 
 
+@pytest.mark.parametrize("headers, status", [
+    (b"gzip", 501), (b"gzip, chunked", 501), (b"identity\r\nContent-Length: 16", 501),
+    (b"chunked\r\nTransfer-Encoding: gzip", 400),
+], ids=["gzip", "a list", "identity", "two headers"])
+def test_a_transfer_encoding_that_is_not_understood_gets_an_answer(node, headers, status):
+    head = b"POST /v1/push HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: %s\r\n\r\n"
+    chunks = b"6\r\nx:1|h\n\r\n0\r\n\r\n"
+    assert receive(send(node, head % headers + chunks)).status == status
+    assert wait_until(lambda: node.status()["refused"]) == {"bad_request": 1}
+    assert receive(send(node, head % b"Chunked" + chunks)).status == 200
+    assert node.series("x")["count"] == 1
+    wait_connections(node, 0)
+
+
+def test_status_shows_a_sender_with_the_wrong_path_and_no_browser(node):
+    for method in "GET", "HEAD":
+        assert request(node, method, "/favicon.ico").status == 404
+    assert node.status()["refused"] == {}
+    assert request(node, "PUT", "/metrics/job/a", b"x 1\n").status == 404
+    assert "/v1/push" in request(node, "POST", "/v1/psuh", b"x:1|h").message
+    status = node.status()
+    assert status["refused"] == {"not_found": 2}
+    assert "/v1/psuh" in status["refused_messages"]["not_found"]
+    assert "from 127.0.0.1" in status["refused_messages"]["not_found"]
+
+
 @pytest.mark.parametrize("data, resets, reason", [
     (b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n", True, "bad_request"),
     (post_head(6) + b"x:1|h\n", True, "bad_request"),

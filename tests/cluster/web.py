@@ -73,6 +73,10 @@ def push(node: Node, lines: str | bytes, **headers: str) -> Response:
                    headers)
 
 
+def push_once(node: Node, key: str, lines: str | bytes, **headers: str) -> Response:
+    return push(node, lines, **{"Idempotency-Key": key}, **headers)
+
+
 def send(node: Node, data: bytes) -> socket.socket:
     """A connection that has sent `data`, and takes in little until it is read."""
     connection = socket.socket()

@@ -1,4 +1,5 @@
-foreach(module backlog clock cow delta index intake order packed plan quota replica session)
+foreach(module backlog clock cow delta index intake order packed plan quota receipts replica
+               session)
   add_unit_test(${module}_test core)
 endforeach()
 

@@ -40,6 +40,13 @@ int rig_set_up(void **state)
     return mkdtemp(folder) ? chdir(folder) : -1;
 }
 
+static void free_receipts(void)
+{
+    for (size_t i = 0; i < rig.receipts.count; i++)
+        tally_free(rig.receipts.at[i].refusals);
+    vec_free(&rig.receipts);
+}
+
 int rig_tear_down(void **state)
 {
     (void)state;
@@ -48,6 +55,7 @@ int rig_tear_down(void **state)
         rig_close();
     pieces_release(&rig.loaded);
     vec_free(&rig.streams);
+    free_receipts();
     replica_free(&rig.source);
     shell("find . -mindepth 1 -delete");
     return rmdir(folder);
@@ -113,6 +121,12 @@ static void on_stream(void *context, const struct stream_mark *mark)
     vec_push(&rig.streams, *mark);
 }
 
+static void on_receipt(void *context, const struct receipt *receipt)
+{
+    (void)context;
+    vec_push(&rig.receipts, receipt_copy(receipt));
+}
+
 static void restore_readings(void *context, uint64_t number, struct piece *piece)
 {
     (void)number;
@@ -137,6 +151,8 @@ bool rig_try_open(void)
         return false;
     rig.streams.count = 0;
     assert_true(store_read_streams(rig.store, on_stream, NULL, &rig.error));
+    free_receipts();
+    assert_true(store_read_receipts(rig.store, on_receipt, NULL, &rig.error));
     statsd_gauges_init(&rig.gauges);
     assert_true(store_open_readings(
         rig.store, (struct readings_hooks){&rig.gauges, restore_readings, save_readings},
@@ -222,6 +238,14 @@ struct seal *rig_seal(size_t series, double value, uint64_t stream, uint64_t bat
     }
     if (stream)
         vec_push(&seal->marks, (struct stream_mark){stream, batch, .refused = 10 * batch});
+    return seal;
+}
+
+struct seal *rig_add_receipt(struct seal *seal, uint64_t key, uint64_t fed, uint64_t refused)
+{
+    struct receipt receipt = {{key, ~key}, .body = UINT64_MAX - key, fed, .accepted = fed / 2};
+    tally_add(&receipt.refusals, &(struct error){REASON(MALFORMED_LINE), "no colon"}, refused);
+    vec_push(&seal->receipts, (struct receipt_mark){.receipt = receipt});
     return seal;
 }
 

@@ -21,6 +21,7 @@ struct rig {
     atomic_uint_fast64_t last_number;
     atomic_uint hold; /* the barrier that the thread stays in, or 0 */
     VEC(struct stream_mark) streams;
+    VEC(struct receipt) receipts;
     struct statsd_gauges gauges; /* as the store had them; change them only between commits */
 
     /* Read these once the work is answered. */
@@ -66,6 +67,7 @@ struct store_status rig_status(void);
 
 /* The series s0, s1 and so on, each with one sample. A `stream` of 0 has no mark. */
 struct seal *rig_seal(size_t series, double value, uint64_t stream, uint64_t batch);
+struct seal *rig_add_receipt(struct seal *seal, uint64_t key, uint64_t fed, uint64_t refused);
 
 /* These wait for the answer. */
 void rig_commit(struct seal *seal);

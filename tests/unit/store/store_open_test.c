@@ -14,7 +14,7 @@ static void fill(void)
     rig_do(rig_settle(0, true));
     for (uint64_t i = 1; i <= 3; i++) {
         rig_do(rig_log(5 + i, "second roster"));
-        rig_commit(rig_seal(i == 2 ? 6000 : 1, 1, i, i));
+        rig_commit(rig_add_receipt(rig_seal(i == 2 ? 6000 : 1, 1, i, i), i, 10, i - 1));
     }
 }
 
@@ -170,6 +170,8 @@ TEST(any_changed_or_missing_row_is_refused)
         {"UPDATE identity SET id = 5", "its identity fails"},
         {"UPDATE state SET last = 2", "its state fails"},
         {"UPDATE streams SET batch = 9", "a stream fails"},
+        {"UPDATE receipts SET fed = 9", "a receipt fails"},
+        {"UPDATE receipts SET refusals = x''", "a receipt fails"},
         {"UPDATE pieces SET data = zeroblob(length(data)) WHERE shelf = 1", "delta 1 fails"},
         {"UPDATE pieces SET kind = 2 WHERE shelf = 2", "epoch 6 fails"},
         {"UPDATE pieces SET data = x'00' WHERE shelf = 5", "settlement 0 fails"},
@@ -181,6 +183,7 @@ TEST(any_changed_or_missing_row_is_refused)
         {"DELETE FROM pieces WHERE shelf = 3", "its checkpoint is missing"},
         {"DELETE FROM pieces WHERE shelf = 4", "its roster is missing"},
         {"DROP TABLE streams", "is damaged: no such table"},
+        {"DROP TABLE receipts", "is damaged: no such table"},
     };
     fill();
     rig_close();
@@ -211,6 +214,7 @@ TEST(a_flipped_bit_is_refused_or_changes_nothing)
         if (rig_try_open()) {
             assert_double_is(rig_replay(0, 0).sum, 6002);
             assert_int_equal(rig.streams.count, 3);
+            assert_int_equal(rig.receipts.count, 3);
             assert_int_equal(rig_load(0, NULL), 2 + 6);
             rig_close();
         } else {

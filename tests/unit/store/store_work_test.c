@@ -34,6 +34,29 @@ TEST(deltas_and_marks_survive_a_crash)
     assert_int_equal(rig_replay(0, 3).series, 0);
 }
 
+TEST(receipts_come_back_whole_and_oldest_first)
+{
+    rig_open();
+    rig_commit(rig_add_receipt(rig_add_receipt(rig_seal(1, 1, 0, 0), 1, 10, 0), 2, 20, 0));
+    rig_commit(rig_add_receipt(rig_seal(0, 0, 0, 0), 3, 30, 0));
+    rig_commit(rig_add_receipt(rig_seal(0, 0, 0, 0), 1, 40, 7));
+    struct seal *expiry = rig_add_receipt(rig_seal(0, 0, 0, 0), 2, 0, 0);
+    expiry->receipts.at[0].forget = true;
+    rig_commit(expiry);
+    rig_crash();
+
+    assert_int_equal(rig.receipts.count, 2);
+    assert_int_equal(rig.receipts.at[0].key[0], 3);
+    assert_null(rig.receipts.at[0].refusals);
+    const struct receipt *newest = &rig.receipts.at[1];
+    assert_int_equal(newest->key[1], ~UINT64_C(1));
+    assert_int_equal(newest->body, UINT64_MAX - 1);
+    assert_int_equal(newest->fed, 40);
+    assert_int_equal(newest->accepted, 20);
+    assert_int_equal(newest->refusals->total, 7);
+    assert_string_equal(newest->refusals->reasons[REASON(MALFORMED_LINE)].message, "no colon");
+}
+
 TEST(numbers_go_on_after_the_whole_journal_is_trimmed)
 {
     rig_open();
@@ -263,6 +286,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(deltas_and_marks_survive_a_crash),
+        RIG_TEST(receipts_come_back_whole_and_oldest_first),
         RIG_TEST(numbers_go_on_after_the_whole_journal_is_trimmed),
         RIG_TEST(a_merged_delta_stands_for_those_that_it_replaced),
         RIG_TEST(readings_are_committed_with_the_samples_in_bounded_room),

@@ -1,0 +1,96 @@
+#include "daemon/http/idempotency.h"
+
+#include <endian.h>
+#include <gnutls/crypto.h>
+
+#include "daemon/base/log.h"
+
+#define HEADER "Idempotency-Key"
+#define WARN_EVERY_MS (INT64_C(3600) * 1000)
+
+/* The hash is cryptographic, so that no sender can choose a key that equals another token's. */
+static bool digest_key(const struct exchange *exchange, struct text key, struct receipt *receipt,
+                       struct error *error)
+{
+    uint8_t input[sizeof exchange->grant.digest + IDEMPOTENCY_KEY_MAX_BYTES];
+    memcpy(input, exchange->grant.digest, sizeof exchange->grant.digest);
+    memcpy(input + sizeof exchange->grant.digest, key.data, key.size);
+    uint64_t digest[4];
+    int code = gnutls_hash_fast(GNUTLS_DIG_SHA256, input, sizeof exchange->grant.digest + key.size,
+                                digest);
+    if (code != 0)
+        return error_set(error, REASON(FAILED), "hash the " HEADER ": %s", gnutls_strerror(code));
+    receipt->key[0] = le64toh(digest[0]);
+    receipt->key[1] = le64toh(digest[1]);
+    return true;
+}
+
+bool idempotency_read(struct idempotency *idempotency, const struct exchange *exchange,
+                      struct receipt *receipt, struct error *error)
+{
+    const char *header = exchange_header(exchange, HEADER);
+    if (!header)
+        return true;
+    struct text key = text_of(header);
+    if (exchange_count_headers(exchange, HEADER) > 1)
+        return error_set(error, REASON(BAD_REQUEST), "the " HEADER " is given twice");
+    if (key.size == 0 || key.size > IDEMPOTENCY_KEY_MAX_BYTES)
+        return error_set(error, REASON(BAD_REQUEST), "an " HEADER " has 1 to %d bytes, not %zu",
+                         IDEMPOTENCY_KEY_MAX_BYTES, key.size);
+    idempotency->has_key = true;
+    return digest_key(exchange, key, receipt, error);
+}
+
+void idempotency_digest_body(struct receipt *receipt, struct text body)
+{
+    receipt->body = XXH3_64bits(body.data, body.size);
+}
+
+/* A push does this, and no timer, so that an idle node writes nothing. Needs the receipts. */
+static void expire(struct worker *worker)
+{
+    struct service *service = worker->service;
+    int64_t now_ms = worker_now_ms(worker);
+    size_t marks = worker->intake.receipts.count;
+    if (receipts_expire(&service->receipts, &worker->intake, now_ms) &&
+        now_ms >= service->receipts_warn_ms) {
+        log_warning("so many pushes have an " HEADER " that keys are forgotten within %d minutes, "
+                    "and a push that is sent again later counts twice. Send fewer, larger pushes",
+                    (int)(RECEIPT_RECENT_MS / 60000));
+        service->receipts_warn_ms = now_ms + WARN_EVERY_MS;
+    }
+    if (worker->intake.receipts.count > marks)
+        worker_flush(worker); /* a push with one of those keys waits for it */
+}
+
+enum receipt_outcome idempotency_take(struct idempotency *idempotency, struct worker *worker,
+                                      struct receipt *receipt, bool can_commit)
+{
+    struct service *service = worker->service;
+    pthread_mutex_lock(&service->receipts_lock);
+    if (can_commit)
+        expire(worker);
+    enum receipt_outcome outcome = receipts_take(&service->receipts, receipt, &idempotency->entry);
+    pthread_mutex_unlock(&service->receipts_lock);
+    return outcome;
+}
+
+void idempotency_mark(struct idempotency *idempotency, struct worker *worker,
+                      const struct receipt *receipt)
+{
+    if (!idempotency->entry)
+        return;
+    pthread_mutex_lock(&worker->service->receipts_lock);
+    receipt_mark(idempotency->entry, receipt, &worker->intake);
+    pthread_mutex_unlock(&worker->service->receipts_lock);
+}
+
+void idempotency_release(struct idempotency *idempotency, struct worker *worker)
+{
+    if (!idempotency->entry)
+        return;
+    pthread_mutex_lock(&worker->service->receipts_lock);
+    receipts_release(&worker->service->receipts, idempotency->entry, worker_now_ms(worker));
+    pthread_mutex_unlock(&worker->service->receipts_lock);
+    idempotency->entry = NULL;
+}

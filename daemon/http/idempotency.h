@@ -1,0 +1,29 @@
+/* A push's Idempotency-Key: reads the header, and holds the key's receipt for one try. */
+#pragma once
+
+#include "daemon/http/exchange.h"
+#include "daemon/ingest/receipts.h"
+
+#define IDEMPOTENCY_KEY_MAX_BYTES 255
+
+/* All zero for a push with no key, for which the last two calls do nothing. */
+struct idempotency {
+    bool has_key;
+    struct receipt_entry *entry; /* NULL until it is held */
+};
+
+/* Sets the receipt's key, if the request has one. Fails for a header that is not a key. */
+bool idempotency_read(struct idempotency *idempotency, const struct exchange *exchange,
+                      struct receipt *receipt, struct error *error);
+
+void idempotency_digest_body(struct receipt *receipt, struct text body);
+
+/* As receipts_take. With `can_commit`, it first forgets the keys that are due. */
+enum receipt_outcome idempotency_take(struct idempotency *idempotency, struct worker *worker,
+                                      struct receipt *receipt, bool can_commit);
+
+/* After each slice that is fed, so that one seal has both the samples and the receipt. */
+void idempotency_mark(struct idempotency *idempotency, struct worker *worker,
+                      const struct receipt *receipt);
+
+void idempotency_release(struct idempotency *idempotency, struct worker *worker);
