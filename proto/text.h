@@ -32,6 +32,11 @@ static inline bool text_equal(struct text a, struct text b)
     return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
 }
 
+static inline bool text_opens_with(struct text text, const char *prefix)
+{
+    return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
 static inline int text_compare(struct text a, struct text b)
 {
     int order = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);

@@ -174,10 +174,10 @@ bool cell_is_one_of(struct text text, const char *const *words)
  * it. */
 static bool is_broken(struct text text)
 {
-    static const char *const errors[] = {"#N/A", "#NV", "#NAME?", "[Unknown Error]", "ERR!", NULL};
     char first = text.data[0], last = text.data[text.size - 1];
     struct cell inner;
-    if (number_parse(text.data, text.size, &(double){0}) || cell_is_one_of(text, errors))
+    if (number_parse(text.data, text.size, &(double){0}) ||
+        cell_is_one_of(text, CELL_WORDS("#N/A", "#NV", "#NAME?", "ERR!")))
         return true;
     if (first == '#')
         return last == '!' || (last == '#' && text.size > 1 && !memchr(text.data, ' ', text.size));
@@ -187,17 +187,71 @@ static bool is_broken(struct text text)
            read_number((struct text){text.data + before, text.size - before - after}, &inner);
 }
 
+/* Takes a field of a duration, and the mark after it, off `text`. Returns -1 if there is none. */
+static double take_field(struct text *text, char mark)
+{
+    size_t digits = count_digits(*text);
+    double value;
+    if (digits == text->size || text->data[digits] != mark ||
+        !number_parse(text->data, digits, &value))
+        return -1;
+    *text = (struct text){text->data + digits + 1, text->size - digits - 1};
+    return value;
+}
+
+/* Slurm's [[DAYS-]HOURS:]MINUTES:SECONDS. With days and two fields, Slurm writes minutes and
+ * seconds but reads hours and minutes, so that form is no duration here. */
+static bool read_duration(struct text text, struct cell *cell)
+{
+    double days = take_field(&text, '-'), hours = take_field(&text, ':'), seconds;
+    double minutes = take_field(&text, ':');
+    if (hours < 0 || minutes >= 60 || (days >= 0 && (minutes < 0 || hours >= 24)) ||
+        count_digits(text) != 2 || (text.size > 2 && text.data[2] != '.') ||
+        !number_parse(text.data, text.size, &seconds) || seconds >= 60)
+        return false;
+    seconds += 60 * (minutes < 0 ? hours : (fmax(days, 0) * 24 + hours) * 60 + minutes);
+    *cell = (struct cell){CELL_DURATION, seconds, seconds, .unit = "s"};
+    return true;
+}
+
+/* nvidia-smi and perf give the reason for a missing value in brackets, in words that vary. */
+static bool is_missing(struct text text)
+{
+    static const char *const markers[] = {"NA",   "N/A",          "[N/A]",        "<NA>", "null",
+                                          "None", "<none>",       "<unknown>",    "\\N",  "-",
+                                          "--",   "\xe2\x80\x93", "\xe2\x80\x94", NULL};
+    static const char *const reasons[] = {"[Not ", "[Unknown ", "[Insufficient ",
+                                          "[GPU ", "<not ",     NULL};
+    char last = text.data[text.size - 1];
+    for (const char *const *reason = reasons; *reason && (last == ']' || last == '>'); reason++)
+        if (strlen(*reason) < text.size && strncasecmp(text.data, *reason, strlen(*reason)) == 0)
+            return true;
+    return cell_is_one_of(text, markers);
+}
+
 struct cell cell_read(struct text text)
 {
-    static const char *const missing[] = {
-        "NA",  "N/A", "[N/A]", "<NA>",         "[Not Supported]", "null", "None",
-        "\\N", "-",   "--",    "\xe2\x80\x93", "\xe2\x80\x94",    NULL};
     struct cell cell;
     if (text.size == 0)
         return (struct cell){.kind = CELL_EMPTY};
-    if (read_plain(text, &cell) || read_number(text, &cell))
+    if (read_plain(text, &cell) || read_number(text, &cell) || read_duration(text, &cell))
         return cell;
-    return (struct cell){.kind = cell_is_one_of(text, missing) ? CELL_MISSING
-                                 : is_broken(text)             ? CELL_BROKEN
-                                                               : CELL_TEXT};
+    return (struct cell){.kind = is_missing(text)  ? CELL_MISSING
+                                 : is_broken(text) ? CELL_BROKEN
+                                                   : CELL_TEXT};
+}
+
+static const char *without_scale(const char *unit)
+{
+    if (text_opens_with(text_of(unit), "\xc2\xb5") || text_opens_with(text_of(unit), "\xce\xbc"))
+        return unit + 2;
+    return *unit && strchr("numkKMGTP", *unit) ? unit + 1 + (unit[1] == 'i') : unit;
+}
+
+bool cell_units_are_scales(const char *first, const char *second)
+{
+    const char *const *times = CELL_WORDS("ns", "us", "ms", "s", "sec", "m", "min", "h", "d");
+    return strcmp(without_scale(first), without_scale(second)) == 0 ||
+           strcmp(without_scale(first), second) == 0 || strcmp(first, without_scale(second)) == 0 ||
+           (cell_is_one_of(text_of(first), times) && cell_is_one_of(text_of(second), times));
 }

@@ -16,7 +16,8 @@ struct cell {
         CELL_EMPTY,
         CELL_MISSING, /* a word for "no value", such as NA */
         CELL_NUMBER,
-        CELL_BROKEN, /* stands for a number and is none, such as #DIV/0! or NaN */
+        CELL_DURATION, /* such as 1-02:03:04; it reads as a number of seconds */
+        CELL_BROKEN,   /* stands for a number and is none, such as #DIV/0! or NaN */
         CELL_TEXT
     } kind;
     /* The rest is a number's. */
@@ -28,6 +29,11 @@ struct cell {
 
 /* `text` is trimmed. */
 struct cell cell_read(struct text text);
+
+/* Whether two units measure one thing, as K and M or s and min do. */
+bool cell_units_are_scales(const char *first, const char *second);
+
+#define CELL_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* Whether it is one of `words`, which end in a NULL, in any ASCII case. */
 bool cell_is_one_of(struct text text, const char *const *words);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "client/cli/csv_header.h"
 #include "client/cli/csv_numbers.h"
 #include "client/cli/reader.h"
 
@@ -28,91 +29,164 @@ static const char *list_headers(const struct csv_columns *columns, char *out, si
 
 #define HEADERS_OF(columns) list_headers(columns, (char[400]){0}, 400)
 
-/* The exact header, else one like it, else the column's place. */
-static struct csv_column *find(const struct csv_columns *columns, const char *wanted,
-                               struct error *error)
+static bool is_asked_for(const struct csv_columns *columns, const char *wanted)
 {
-    for (int exactly = 1; exactly >= 0; exactly--) {
-        struct csv_column *found = NULL;
-        for (struct csv_column *each = columns->at; each < columns->at + columns->count; each++) {
+    for (size_t i = 0; i < columns->count; i++)
+        if (columns->at[i].wanted == wanted)
+            return true;
+    return false;
+}
+
+/* In the current table: the exact header, else one like it, else in the first table the column's
+ * place. `*found` is NULL if there is none. */
+static bool find(const struct csv_columns *columns, const char *wanted, struct csv_column **found,
+                 struct error *error)
+{
+    *found = NULL;
+    for (int exactly = 1; exactly >= 0 && !*found; exactly--) {
+        for (size_t i = 0; i < columns->width; i++) {
+            struct csv_column *each = columns->table[i];
             if (exactly ? !*wanted || strcmp(each->header, wanted) != 0
                         : !csv_header_matches(text_of(each->header), wanted))
                 continue;
-            if (found) {
-                error_format(error, REASON(BAD_REQUEST),
-                             "\"%s\" fits columns %td and %td: give one's number instead",
-                             TEXT_EXCERPT(text_of(wanted)), found - columns->at + 1,
-                             each - columns->at + 1);
-                return NULL;
-            }
-            found = each;
-        }
-        if (found) {
-            found->label = wanted;
-            return found;
+            if (*found)
+                return error_set(error, REASON(BAD_REQUEST),
+                                 "\"%s\" fits columns %zu and %zu: give one's number instead",
+                                 TEXT_EXCERPT(text_of(wanted)), (*found)->place, each->place);
+            *found = each;
+            each->label = wanted;
         }
     }
     char *end;
     unsigned long place = strtoul(wanted, &end, 10);
-    if (isdigit((uint8_t)*wanted) && !*end && place >= 1 && place <= columns->count) {
-        struct csv_column *column = &columns->at[place - 1];
-        column->label = *column->header ? column->header : wanted;
-        return column;
+    if (!*found && isdigit((uint8_t)*wanted) && !*end && place >= 1 && place <= columns->width &&
+        columns->line == columns->at[0].first_line) {
+        *found = columns->table[place - 1];
+        (*found)->label = *(*found)->header ? (*found)->header : wanted;
     }
-    error_format(error, REASON(BAD_REQUEST),
-                 "there is no column \"%s\" among %s. If that is not the header, give "
-                 "--header-line or --delimiter",
-                 TEXT_EXCERPT(text_of(wanted)), HEADERS_OF(columns));
-    return NULL;
+    return true;
 }
 
 static bool assign(struct csv_columns *columns, struct string_list wanted, bool as_tags,
                    struct error *error)
 {
     for (size_t i = 0; i < wanted.count; i++) {
-        struct csv_column *column = find(columns, wanted.items[i], error);
-        if (!column)
+        struct csv_column *column = NULL;
+        if (!is_asked_for(columns, wanted.items[i]) &&
+            !find(columns, wanted.items[i], &column, error))
             return false;
-        if (column->role != COLUMN_LEFT)
+        if (!column)
+            continue;
+        if (column->wanted)
             return error_set(error, REASON(BAD_REQUEST), "the column \"%s\" is named twice",
                              NAME_OF(column));
+        column->wanted = wanted.items[i];
         column->role = as_tags ? COLUMN_TAG : COLUMN_VALUES;
     }
     return true;
 }
 
-bool csv_columns_open(struct csv_columns *columns, const struct csv_row *row, bool is_header,
-                      const struct csv_options *options, struct error *error)
+static bool check_found(const struct csv_columns *columns, struct string_list wanted,
+                        struct error *error)
 {
-    size_t count = is_header ? row->extent : row->count;
-    *columns = (struct csv_columns){options, calloc(count, sizeof *columns->at), .line = row->line};
-    if (!columns->at)
-        return lack_memory(error);
-    columns->count = count;
-    for (size_t i = 0; i < count; i++) {
-        /* With a byte more than a name may have, so that one too long is refused and not cut. */
-        char header[NAME_MAX_BYTES + 2];
-        if (is_header)
-            csv_header_tidy(row->cells[i], header, sizeof header);
-        else
-            snprintf(header, sizeof header, "%zu", i + 1);
-        columns->at[i].label = columns->at[i].header = strdup(header);
-        if (!columns->at[i].header)
-            return lack_memory(error);
-    }
-    return (assign(columns, options->columns, false, error) &&
-            assign(columns, options->tag_columns, true, error)) ||
-           error_wrap(error, "line %" PRIu64, row->line);
+    for (size_t i = 0; i < wanted.count; i++)
+        if (!is_asked_for(columns, wanted.items[i]))
+            return error_set(error, REASON(BAD_REQUEST),
+                             "line %" PRIu64 ": there is no column \"%s\" among %s. If that is "
+                             "not the header, give --header-line or --delimiter",
+                             columns->at[0].first_line, TEXT_EXCERPT(text_of(wanted.items[i])),
+                             HEADERS_OF(columns));
+    return true;
 }
 
-void csv_columns_free(struct csv_columns *columns)
+bool csv_columns_check_named(const struct csv_columns *columns, struct error *error)
+{
+    return columns->count == 0 || (check_found(columns, columns->options->columns, error) &&
+                                   check_found(columns, columns->options->tag_columns, error));
+}
+
+static char *write_header(const struct csv_columns *columns, const struct csv_row *names,
+                          size_t index, char out[CSV_HEADER_SIZE])
+{
+    if (csv_options_expect_header(columns->options))
+        return csv_header_tidy(names->cells[index], out);
+    snprintf(out, CSV_HEADER_SIZE, "%zu", index + 1);
+    return out;
+}
+
+/* A column of an earlier table that this one lacks so far. The user's own name for a column finds
+ * it `loosely` too, as it did in the first table. */
+static struct csv_column *find_earlier(struct csv_columns *columns, const char *header,
+                                       bool loosely)
+{
+    for (struct csv_column *each = columns->at; each < columns->at + columns->count; each++)
+        if (each->place == 0 &&
+            (loosely ? each->wanted && csv_header_matches(text_of(header), each->wanted)
+                     : strcmp(each->header, header) == 0))
+            return each;
+    return NULL;
+}
+
+static bool add_column(struct csv_columns *columns, const char *header, size_t index,
+                       struct error *error)
+{
+    struct csv_column **column = &columns->table[index];
+    if ((*column = find_earlier(columns, header, true)))
+        return strcmp(csv_header_unit(header), csv_header_unit((*column)->header)) == 0 ||
+               error_set(error, REASON(BAD_REQUEST),
+                         "\"%s\" has another unit than \"%s\" above, and units are not converted",
+                         TEXT_EXCERPT(text_of(header)), NAME_OF(*column));
+    if (columns->count == CSV_MAX_COLUMNS)
+        return error_set(error, REASON(BAD_REQUEST),
+                         "the tables are past the limit of %d different columns", CSV_MAX_COLUMNS);
+    char *copy = strdup(header);
+    if (!copy)
+        return lack_memory(error);
+    *column = &columns->at[columns->count++];
+    **column = (struct csv_column){
+        .header = copy, .label = copy, .first_place = index + 1, .first_line = columns->line};
+    return true;
+}
+
+/* Exact headers find their columns first, so that a header like one of them cannot take it. */
+static bool find_columns(struct csv_columns *columns, const struct csv_row *names,
+                         struct error *error)
+{
+    char header[CSV_HEADER_SIZE];
+    for (size_t i = 0; i < columns->count; i++)
+        columns->at[i].place = 0;
+    for (int adding = 0; adding <= 1; adding++) {
+        for (size_t i = 0; i < names->count; i++) {
+            struct csv_column **column = &columns->table[i];
+            write_header(columns, names, i, header);
+            if (!adding)
+                *column = find_earlier(columns, header, false);
+            else if (!*column && !add_column(columns, header, i, error))
+                return false;
+            if (*column)
+                (*column)->place = i + 1;
+        }
+    }
+    columns->width = names->count;
+    return true;
+}
+
+bool csv_columns_open(struct csv_columns *columns, const struct csv_row *names, struct error *error)
+{
+    columns->line = names->line;
+    return (find_columns(columns, names, error) &&
+            assign(columns, columns->options->columns, false, error) &&
+            assign(columns, columns->options->tag_columns, true, error)) ||
+           error_wrap(error, "line %" PRIu64, names->line);
+}
+
+void csv_columns_clear(struct csv_columns *columns)
 {
     for (size_t i = 0; i < columns->count; i++) {
         free(columns->at[i].header);
         free(columns->at[i].series);
     }
-    free(columns->at);
-    *columns = (struct csv_columns){0};
+    columns->count = columns->settled = columns->width = 0;
 }
 
 bool csv_column_is_numeric(const struct csv_column *column)
@@ -135,10 +209,10 @@ static bool check_label(const struct csv_columns *columns, struct csv_column *co
     for (const struct csv_column *other = columns->at; other < column; other++)
         if (other->role == COLUMN_VALUES && strcmp(other->label, column->label) == 0)
             return error_set(error, REASON(BAD_REQUEST),
-                             "columns %td and %td are both \"%s\": rename one, or choose by "
-                             "number, as in --column %td",
-                             other - columns->at + 1, column - columns->at + 1, NAME_OF(column),
-                             other - columns->at + 1);
+                             "columns %zu and %zu are both \"%s\": rename one, or choose by "
+                             "number, as in --column %zu",
+                             other->first_place, column->first_place, NAME_OF(column),
+                             other->first_place);
     if (asprintf(&column->series, "%s.%s", columns->options->name, column->label) < 0) {
         column->series = NULL;
         return lack_memory(error);
@@ -148,30 +222,34 @@ static bool check_label(const struct csv_columns *columns, struct csv_column *co
 
 static bool choose(struct csv_columns *columns, bool saw_all, struct error *error)
 {
-    bool has_cells = false;
+    bool has_cells = false, has_values = false;
     for (struct csv_column *each = columns->at; each < columns->at + columns->count; each++) {
+        bool is_new = each >= columns->at + columns->settled;
         bool may_fill = !saw_all && each->texts == 0;
-        if (columns->options->columns.count == 0 && each->role == COLUMN_LEFT && *each->header &&
-            (csv_column_is_numeric(each) || may_fill))
+        if (is_new && columns->options->columns.count == 0 && each->role == COLUMN_LEFT &&
+            *each->header && (csv_column_is_numeric(each) || may_fill))
             each->role = COLUMN_VALUES;
-        if (each->role != COLUMN_LEFT && !check_label(columns, each, error))
-            return false;
-        columns->value_count += each->role == COLUMN_VALUES;
+        if (is_new && each->role != COLUMN_LEFT && !check_label(columns, each, error))
+            return error_wrap(error, "line %" PRIu64, each->first_line);
+        has_values |= each->role == COLUMN_VALUES;
         has_cells |= each->numbers + each->broken + each->texts > 0;
     }
-    return columns->value_count > 0 || !has_cells ||
+    return has_values || !has_cells ||
            error_set(error, REASON(BAD_REQUEST),
-                     "no column has a header and mostly numbers, among %s. --column takes one "
-                     "anyway; if that is not the header, give --header-line or --delimiter",
-                     HEADERS_OF(columns));
+                     "line %" PRIu64 ": no column has a header and mostly numbers, among %s. "
+                     "--column takes one anyway; if that is not the header, give --header-line or "
+                     "--delimiter",
+                     columns->at[0].first_line, HEADERS_OF(columns));
 }
 
 bool csv_columns_settle(struct csv_columns *columns, const struct csv_dialect *dialect,
                         bool saw_all, struct error *error)
 {
-    if (!choose(columns, saw_all, error))
-        return error_wrap(error, "line %" PRIu64, columns->line);
-    return csv_numbers_settle(columns, dialect, error);
+    if (!csv_columns_check_named(columns, error) || !choose(columns, saw_all, error) ||
+        !csv_numbers_settle(columns, dialect, error))
+        return false;
+    columns->settled = columns->count;
+    return true;
 }
 
 static void describe_taken(const struct csv_column *column, FILE *out)
@@ -184,11 +262,11 @@ static void describe_taken(const struct csv_column *column, FILE *out)
         fputs(" with decimal commas", out);
 }
 
-static void describe_left(const struct csv_column *column, size_t place, FILE *out)
+static void describe_left(const struct csv_column *column, FILE *out)
 {
     uint64_t cells = column->numbers + column->broken + column->texts;
     if (!*column->header)
-        fprintf(out, "column %zu (no header)", place);
+        fprintf(out, "column %zu (no header)", column->first_place);
     else if (column->numbers == 0)
         fprintf(out, "\"%s\" (%s)", NAME_OF(column), column->texts ? "text" : "no values");
     else
@@ -196,10 +274,11 @@ static void describe_left(const struct csv_column *column, size_t place, FILE *o
                 column->texts, cells);
 }
 
-static void describe_role(const struct csv_columns *columns, bool taken, FILE *out)
+/* Returns how many columns have the role. */
+static size_t describe_role(const struct csv_columns *columns, size_t first, bool taken, FILE *out)
 {
     size_t count = 0;
-    for (size_t i = 0; i < columns->count; i++) {
+    for (size_t i = first; i < columns->count; i++) {
         const struct csv_column *column = &columns->at[i];
         if (column->role != (taken ? COLUMN_VALUES : COLUMN_LEFT) || ++count > MAX_COLUMNS_SHOWN)
             continue;
@@ -207,22 +286,24 @@ static void describe_role(const struct csv_columns *columns, bool taken, FILE *o
         if (taken)
             describe_taken(column, out);
         else
-            describe_left(column, i + 1, out);
+            describe_left(column, out);
     }
     if (count > MAX_COLUMNS_SHOWN)
         fprintf(out, " and %zu more", count - MAX_COLUMNS_SHOWN);
+    return count;
 }
 
-char *csv_columns_describe(const struct csv_columns *columns)
+char *csv_columns_describe(const struct csv_columns *columns, size_t first)
 {
     char *text = NULL;
     size_t size;
-    FILE *out = columns->value_count ? open_memstream(&text, &size) : NULL;
+    FILE *out = first < columns->count ? open_memstream(&text, &size) : NULL;
     if (!out)
         return NULL;
-    fprintf(out, "line %" PRIu64 ": ", columns->line);
-    describe_role(columns, true, out);
-    describe_role(columns, false, out);
+    fprintf(out, "line %" PRIu64 ": ", columns->at[first].first_line);
+    if (describe_role(columns, first, true, out) == 0)
+        fputs("taking no column", out);
+    describe_role(columns, first, false, out);
     fclose(out);
     return text;
 }

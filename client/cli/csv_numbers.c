@@ -17,6 +17,7 @@ static void keep_example(struct csv_example *example, struct text text, uint64_t
 /* Boyer and Moore's majority vote, so that one slip such as "12x" does not set the unit. */
 static void vote_for_unit(struct csv_column *column, const char unit[CELL_UNIT_SIZE])
 {
+    column->has_unit = true;
     if (column->unit_lead == 0)
         memcpy(column->unit, unit, CELL_UNIT_SIZE);
     if (memcmp(column->unit, unit, CELL_UNIT_SIZE) == 0)
@@ -25,15 +26,30 @@ static void vote_for_unit(struct csv_column *column, const char unit[CELL_UNIT_S
         column->unit_lead--;
 }
 
-void csv_numbers_survey(struct csv_column *column, struct text text, uint64_t line)
+/* A duration is read only where the user asked for it, since a time of day looks the same. */
+static struct cell read_cell(const struct csv_column *column, struct text text)
 {
     struct cell cell = cell_read(text);
+    if (cell.kind == CELL_DURATION)
+        cell.kind = column->wanted ? CELL_NUMBER : CELL_TEXT;
+    return cell;
+}
+
+static bool is_bare_zero(const struct cell *cell)
+{
+    return !*cell->unit && (cell->with_point == 0 || cell->with_comma == 0);
+}
+
+void csv_numbers_survey(struct csv_column *column, struct text text, uint64_t line)
+{
+    struct cell cell = read_cell(column, text);
     column->broken += cell.kind == CELL_BROKEN;
     column->texts += cell.kind == CELL_TEXT;
     if (cell.kind != CELL_NUMBER)
         return;
     column->numbers++;
-    vote_for_unit(column, cell.unit);
+    if (!is_bare_zero(&cell))
+        vote_for_unit(column, cell.unit);
     if (cell.needs)
         keep_example(cell.needs == DECIMAL_POINT ? &column->needs_point : &column->needs_comma,
                      text, line);
@@ -71,7 +87,8 @@ static enum decimal usual_mark(const struct csv_columns *columns, const struct c
     }
     if (commas)
         return points ? DECIMAL_UNKNOWN : DECIMAL_COMMA;
-    return points || dialect->delimiter == ',' || dialect->single ? DECIMAL_POINT : DECIMAL_UNKNOWN;
+    bool is_from_program = dialect->delimiter == ',' || dialect->delimiter == CSV_BLANKS;
+    return points || is_from_program || dialect->single ? DECIMAL_POINT : DECIMAL_UNKNOWN;
 }
 
 /* Other columns can show that a mark is decimal, but only the column's own cells can show that it
@@ -108,12 +125,26 @@ bool csv_numbers_settle(struct csv_columns *columns, const struct csv_dialect *d
                         struct error *error)
 {
     enum decimal usual = usual_mark(columns, dialect);
-    for (struct csv_column *each = columns->at; each < columns->at + columns->count; each++) {
+    for (struct csv_column *each = columns->at + columns->settled;
+         each < columns->at + columns->count; each++) {
         each->decimal = columns->options->decimal;
         if (each->role == COLUMN_VALUES && !each->decimal && !settle(each, usual, error))
             return false;
     }
     return true;
+}
+
+static bool has_other_unit(const struct csv_column *column, const struct cell *cell)
+{
+    return memcmp(cell->unit, column->unit, CELL_UNIT_SIZE) != 0 && !is_bare_zero(cell);
+}
+
+static void explain_unit(const struct csv_column *column, struct text text, const char *advice,
+                         struct error *error)
+{
+    error_format(error, REASON(BAD_REQUEST), "\"%s\" is unlike the other numbers, which %s%s%s",
+                 TEXT_EXCERPT(text), *column->unit ? "are in " : "have no unit",
+                 TEXT_EXCERPT(text_of(column->unit)), advice);
 }
 
 static bool check_number(const struct csv_column *column, struct text text, const struct cell *cell,
@@ -123,11 +154,10 @@ static bool check_number(const struct csv_column *column, struct text text, cons
         return error_set(error, REASON(BAD_REQUEST),
                          "\"%s\" is not a number with a decimal %s; see --decimal",
                          TEXT_EXCERPT(text), column->decimal == DECIMAL_COMMA ? "comma" : "point");
-    if (memcmp(cell->unit, column->unit, CELL_UNIT_SIZE) != 0)
-        return error_set(error, REASON(BAD_REQUEST),
-                         "\"%s\" is unlike the other numbers, which %s%s", TEXT_EXCERPT(text),
-                         *column->unit ? "are in " : "have no unit",
-                         TEXT_EXCERPT(text_of(column->unit)));
+    if (has_other_unit(column, cell)) {
+        explain_unit(column, text, "", error);
+        return false;
+    }
     return value_is_valid(value) ||
            error_set(error, REASON(VALUE_TOO_LARGE), "%s is past the limit of 1e100 on a value",
                      TEXT_EXCERPT(text));
@@ -136,7 +166,7 @@ static bool check_number(const struct csv_column *column, struct text text, cons
 enum csv_reading csv_numbers_read(struct csv_column *column, struct text text, double *value,
                                   struct error *error)
 {
-    struct cell cell = cell_read(text);
+    struct cell cell = read_cell(column, text);
     if (cell.kind == CELL_EMPTY || cell.kind == CELL_MISSING)
         return cell.kind == CELL_EMPTY ? READING_EMPTY : READING_MISSING;
     if (cell.kind != CELL_NUMBER) {
@@ -150,8 +180,15 @@ enum csv_reading csv_numbers_read(struct csv_column *column, struct text text, d
                          : "number");
         return READING_INVALID;
     }
-    if (column->numbers == 0)
+    if (!column->has_unit)
         csv_numbers_survey(column, text, 0);
+    if (has_other_unit(column, &cell) && cell_units_are_scales(cell.unit, column->unit)) {
+        explain_unit(column, text,
+                     ". Units are not converted: have the column written in one unit, as sacct "
+                     "--units=K does",
+                     error);
+        return READING_AMBIGUOUS;
+    }
     if (!column->decimal && cell.ambiguous && cell.ambiguous != column->usual) {
         explain_ambiguity(TEXT_EXCERPT(text), error);
         return READING_AMBIGUOUS;

@@ -13,7 +13,7 @@ enum csv_reading {
 
 void csv_numbers_survey(struct csv_column *column, struct text text, uint64_t line);
 
-/* Gives each column of values the mark that the survey shows. Fails if that leaves doubt. */
+/* Gives each new column of values the mark that the survey shows. Fails if that leaves doubt. */
 bool csv_numbers_settle(struct csv_columns *columns, const struct csv_dialect *dialect,
                         struct error *error);
 

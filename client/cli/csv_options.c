@@ -3,8 +3,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 bool csv_flags_are_given(const struct csv_flags *flags)
 {
     return flags->columns.count > 0 || flags->tag_columns.count > 0 || flags->delimiter ||
@@ -18,12 +16,12 @@ static bool is(const char *value, const char *const *words)
 
 bool csv_is_table_path(const char *path)
 {
-    return path && is(strrchr(path, '.'), WORDS(".csv", ".tsv"));
+    return path && is(strrchr(path, '.'), CELL_WORDS(".csv", ".tsv"));
 }
 
 static char delimiter_of(const char *value)
 {
-    if (is(value, WORDS("tab", "\\t", "\t")))
+    if (is(value, CELL_WORDS("tab", "\\t", "\t")))
         return '\t';
     if (value && strlen(value) == 1 && *value != '"' && (ispunct((uint8_t)*value) || *value == ' '))
         return *value;
@@ -39,18 +37,18 @@ static bool refuse(struct error *error, const char *rule, const char *value)
 bool csv_options_parse(const struct csv_flags *flags, struct csv_options *options,
                        struct error *error)
 {
-    *options =
-        (struct csv_options){.columns = flags->columns,
-                             .tag_columns = flags->tag_columns,
-                             .delimiter = delimiter_of(flags->delimiter),
-                             .decimal = is(flags->decimal, WORDS("point", "."))   ? DECIMAL_POINT
-                                        : is(flags->decimal, WORDS("comma", ",")) ? DECIMAL_COMMA
-                                                                                  : DECIMAL_UNKNOWN,
-                             .has_header_line = flags->header_line != NULL,
-                             .totals = is(flags->totals, WORDS("skip"))   ? TOTALS_SKIP
-                                       : is(flags->totals, WORDS("keep")) ? TOTALS_KEEP
-                                                                          : TOTALS_INVALID,
-                             .pad_rows = flags->pad_rows};
+    *options = (struct csv_options){
+        .columns = flags->columns,
+        .tag_columns = flags->tag_columns,
+        .delimiter = delimiter_of(flags->delimiter),
+        .decimal = is(flags->decimal, CELL_WORDS("point", "."))   ? DECIMAL_POINT
+                   : is(flags->decimal, CELL_WORDS("comma", ",")) ? DECIMAL_COMMA
+                                                                  : DECIMAL_UNKNOWN,
+        .has_header_line = flags->header_line != NULL,
+        .totals = is(flags->totals, CELL_WORDS("skip"))   ? TOTALS_SKIP
+                  : is(flags->totals, CELL_WORDS("keep")) ? TOTALS_KEEP
+                                                          : TOTALS_INVALID,
+        .pad_rows = flags->pad_rows};
     if (flags->delimiter && !options->delimiter)
         return refuse(error, "--delimiter is tab, a space or one punctuation mark",
                       flags->delimiter);

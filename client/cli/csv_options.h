@@ -24,14 +24,19 @@ struct csv_options {
         TOTALS_SKIP,
         TOTALS_KEEP
     } totals;
-    bool pad_rows;
+    bool pad_rows, skip_invalid;
 };
+
+static inline bool csv_options_expect_header(const struct csv_options *options)
+{
+    return !options->has_header_line || options->header_line > 0;
+}
 
 bool csv_flags_are_given(const struct csv_flags *flags);
 
 /* Whether a file's ending says that it is a table. */
 bool csv_is_table_path(const char *path);
 
-/* Fills all but the name and the tags. */
+/* Fills all but the name, the tags and `skip_invalid`. */
 bool csv_options_parse(const struct csv_flags *flags, struct csv_options *options,
                        struct error *error);

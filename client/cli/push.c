@@ -33,7 +33,7 @@ static const struct option options[] = {
     {"column", 0, "HEADER", "CSV: push only this column; repeatable", .list = &csv_flags.columns},
     {"tag-column", 0, "HEADER", "CSV: tag each row with this cell; repeatable",
      .list = &csv_flags.tag_columns},
-    {"delimiter", 0, "CHAR", "CSV: between cells, such as ';' or tab",
+    {"delimiter", 0, "CHAR", "CSV: between cells, such as ';', tab, or ' ' for runs of blanks",
      .string = &csv_flags.delimiter},
     {"decimal", 0, "MARK", "CSV: the decimal mark, point or comma", .string = &csv_flags.decimal},
     {"header-line", 0, "N", "CSV: the line of the header, or 0 for none",
@@ -258,7 +258,8 @@ static bool find_no_fault(const struct push *push, struct sender_counts counts, 
     if (push->invalid > 0 && (!skip_invalid || push->valid == 0))
         return error_set(error, push->first_invalid.reason, "%" PRIu64 " invalid value%s skipped",
                          push->invalid, push->invalid == 1 ? " was" : "s were");
-    return true;
+    return push->valid > 0 || error_set(error, REASON(BAD_REQUEST), "%s has no values",
+                                        TEXT_EXCERPT(text_of(push->input.name)));
 }
 
 static enum exit_status judge(const struct push *push, struct error *error)
@@ -290,7 +291,7 @@ static void print_counts(const struct push *push)
     json_put_count(json, "acknowledged", counts.acknowledged);
     json_put_count(json, "invalid", push->invalid);
     if (push->csv)
-        json_put_count(json, "missing", reader_csv_count_missing(push->csv));
+        json_put_count(json, "missing", reader_csv_tally(push->csv).missing);
     json_put_count(json, "in_doubt", counts.in_doubt);
     json_put_count(json, "unsent",
                    push->valid - counts.acknowledged - counts.refused - counts.in_doubt);
@@ -309,17 +310,19 @@ static void print_notes(const struct push *push, bool done)
     size_t index = 0;
     for (const struct welford_refusal *each; (each = sender_next_refusal(&push->sender, &index));)
         output_warn("%" PRIu64 " refused (%s): %s", each->count, each->reason, each->message);
+    struct csv_tally tally = push->csv ? reader_csv_tally(push->csv) : (struct csv_tally){0};
+    if (tally.missing > 0 && (done || push->valid == 0))
+        output_warn("passed over %" PRIu64 " cell%s with a word for no value, such as NA",
+                    tally.missing, plural(tally.missing));
+    if (tally.passed_lines > 0)
+        output_warn("passed over %" PRIu64 " line%s of text or of other tables; the first is line "
+                    "%" PRIu64,
+                    tally.passed_lines, plural(tally.passed_lines), tally.first_passed_line);
     if (!done)
         return;
     if (push->name && number_parse(push->name, strlen(push->name), &(double){0}))
         output_warn("\"%s\" was taken as the name of the series, not as a value", push->name);
-    uint64_t missing = push->csv ? reader_csv_count_missing(push->csv) : 0;
-    if (missing > 0)
-        output_warn("passed over %" PRIu64 " cell%s with a word for no value, such as NA", missing,
-                    plural(missing));
-    if (push->valid == 0)
-        output_warn("%s has no values, so nothing was pushed", push->input.name);
-    else if (push->invalid > 0)
+    if (push->invalid > 0)
         output_warn("pushed %" PRIu64 " sample%s, and skipped %" PRIu64 " invalid", push->valid,
                     plural(push->valid), push->invalid);
     else if (isatty(STDERR_FILENO))
@@ -381,6 +384,7 @@ static enum exit_status plan(struct push *push, struct string_list operands, str
         return EXIT_USAGE;
     push->csv_options.name = push->name;
     push->csv_options.tags = tags;
+    push->csv_options.skip_invalid = skip_invalid;
     if (!push->name)
         push->format = reader_lines;
     struct tag tag;

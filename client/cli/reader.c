@@ -2,6 +2,7 @@
 #include "client/cli/reader.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <unictype.h>
 #include <unistr.h>
 
@@ -125,4 +126,21 @@ bool reader_check_key(const char *name, const char *const *tags, struct error *e
             return false;
     struct key_buffer key;
     return key_build(&key, text_of(name), parsed, count, error);
+}
+
+bool reader_check_not_prometheus(struct text text, struct error *error)
+{
+    char line[READER_PROMETHEUS_BYTES + 1];
+    size_t size = text.size < READER_PROMETHEUS_BYTES ? text.size : READER_PROMETHEUS_BYTES;
+    if (!text_opens_with(text, "# TYPE ") && !memchr(text.data, '{', size))
+        return true;
+    *(char *)mempcpy(line, text.data, size) = '\0';
+    line[strcspn(line, "\r\n")] = '\0';
+    const char *pattern =
+        *line == '#' ? "# TYPE +([! ]) @(counter|gauge|histogram|summary|untyped|unknown|info)"
+                     : "+([[:alnum:]_:]){+([[:alnum:]_])=\"*";
+    return fnmatch(pattern, line, FNM_EXTMATCH) != 0 ||
+           error_set(error, REASON(BAD_REQUEST),
+                     "this is Prometheus' text format, which push does not read: its labels are "
+                     "no tags, and its counters no samples. Write lines of NAME VALUE [K=V]...");
 }

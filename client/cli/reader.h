@@ -71,5 +71,10 @@ bool reader_parse_tag(const char *word, struct tag *tag, struct error *error);
 /* Checks a name and "key=value" strings, which are NULL or end in a NULL, against the limits. */
 bool reader_check_key(const char *name, const char *const *tags, struct error *error);
 
+/* Fails if `text` opens with a line that only Prometheus' text format has: a type, or a name with
+ * labels. So many of its first bytes are looked at. */
+#define READER_PROMETHEUS_BYTES 1024
+bool reader_check_not_prometheus(struct text text, struct error *error);
+
 /* `text` without the blanks around it, Unicode's and byte order marks included. */
 struct text reader_trim(struct text text);

@@ -6,8 +6,11 @@
 
 #include "client/cli/csv_block.h"
 #include "client/cli/csv_numbers.h"
+#include "client/cli/csv_tables.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+/* A slow pipe's opening that does not suit the options is judged again so often, as it grows. */
+#define HEAD_RETRIES 3
 
 struct csv {
     const struct csv_options *options;
@@ -20,14 +23,18 @@ struct csv {
     } stage;
     struct reader *reader;
     struct csv_dialect dialect;
-    struct csv_columns columns;
-    uint64_t missing;
-    size_t mark_size, head_size;
+    struct csv_tally tally;
+    bool is_new_table;  /* the block has not been given its columns */
+    size_t value_count; /* of the current table's columns */
+    size_t mark_size, head_size, judged_size;
+    int retries;
     char head[CSV_HEAD_BYTES];
     const char *names[CSV_MAX_COLUMNS];
     const char *longest_name;
     double values[CSV_MAX_COLUMNS];
     struct csv_rows rows;
+    struct csv_tables tables;
+    struct csv_columns columns;
     struct csv_block block;
 };
 
@@ -36,17 +43,13 @@ struct row_tags {
     char bytes[KEY_MAX_BYTES];
 };
 
-enum row_kind {
-    ROW_VALUES,
-    ROW_IGNORED,
-    ROW_INVALID
-};
-
 struct csv *reader_csv_open(const struct csv_options *options, bool is_file)
 {
     struct csv *csv = calloc(1, sizeof *csv);
     if (csv) {
-        csv->options = options;
+        csv->options = csv->columns.options = csv->tables.options = options;
+        csv->tables.dialect = &csv->dialect;
+        csv->tables.context = csv;
         csv->is_file = is_file;
     }
     return csv;
@@ -57,7 +60,8 @@ void reader_csv_close(struct csv *csv)
     if (!csv)
         return;
     csv_rows_free(&csv->rows);
-    csv_columns_free(&csv->columns);
+    csv_tables_reset(&csv->tables);
+    csv_columns_clear(&csv->columns);
     free(csv);
 }
 
@@ -66,9 +70,9 @@ void reader_csv_hurry(struct csv *csv)
     csv->is_hurried = true;
 }
 
-uint64_t reader_csv_count_missing(const struct csv *csv)
+struct csv_tally reader_csv_tally(const struct csv *csv)
 {
-    return csv->missing;
+    return csv->tally;
 }
 
 /* Returns whether to go on. */
@@ -79,92 +83,66 @@ static bool report(struct csv *csv, const struct error *error, bool fatal)
     return !csv->reader->stopped;
 }
 
-static struct text cell_at(const struct csv_row *row, size_t index)
+static bool open_table(struct csv *csv, const struct csv_row *names)
 {
-    return index < row->count ? row->cells[index] : text_of("");
+    struct error error;
+    csv->is_new_table = true;
+    return csv_columns_open(&csv->columns, names, &error) || report(csv, &error, true);
 }
 
-/* Files that were joined have their header again, and a log may after a restart. */
-static bool repeats_header(const struct csv *csv, const struct csv_row *row)
+static void survey_row(struct csv *csv, const struct csv_row *row)
 {
-    if (!csv->dialect.has_header || row->fault || row->extent != csv->columns.count)
-        return false;
-    char tidy[NAME_MAX_BYTES + 2];
     for (size_t i = 0; i < row->extent; i++)
-        if (strcmp(csv_header_tidy(row->cells[i], tidy, sizeof tidy), csv->columns.at[i].header) !=
-            0)
-            return false;
-    return true;
+        if (csv->columns.table[i] >= csv->columns.at + csv->columns.settled)
+            csv_numbers_survey(csv->columns.table[i], row->cells[i], row->line);
 }
 
-static bool is_comment(const struct csv_row *row)
-{
-    return !row->fault && row->cells[0].size > 1 && memcmp(row->cells[0].data, "# ", 2) == 0;
-}
-
-static struct text label_of(const struct csv_row *row)
-{
-    const struct text *cell = row->cells;
-    while (cell->size == 0)
-        cell++;
-    return (struct text){cell->data, cell->size - (cell->data[cell->size - 1] == ':')};
-}
-
-static bool is_totals(const struct csv_row *row)
-{
-    static const char *const labels[] = {"total",   "totals", "subtotal", "grand total", "sum",
-                                         "average", "avg",    "mean",     "summe",       "gesamt",
-                                         "totaal",  "totale", NULL};
-    struct text label = label_of(row);
-    return label.size > 0 && label.data[0] > '9' && cell_is_one_of(label, labels);
-}
-
-static enum row_kind classify(const struct csv *csv, const struct csv_row *row, struct error *error)
-{
-    const struct csv_options *options = csv->options;
-    size_t width = csv->columns.count;
-    if (row->line < csv->dialect.first_line || is_comment(row) || repeats_header(csv, row))
-        return ROW_IGNORED;
-    if (row->fault) {
-        error_format(error, REASON(BAD_REQUEST), "%s", row->fault);
-    } else if (options->totals != TOTALS_KEEP && is_totals(row)) {
-        if (options->totals == TOTALS_SKIP)
-            return ROW_IGNORED;
-        error_format(error, REASON(BAD_REQUEST),
-                     "\"%s\" looks like a row of totals: give --totals skip or --totals keep",
-                     TEXT_EXCERPT(label_of(row)));
-    } else if (row->extent > width) {
-        error_format(error, REASON(BAD_REQUEST),
-                     "the row has %zu cells and line %" PRIu64
-                     " has %zu: a cell with the delimiter "
-                     "in it needs quotes, or else give --header-line or --delimiter",
-                     row->extent, csv->columns.line, width);
-    } else if (row->count < width && !options->pad_rows) {
-        error_format(error, REASON(BAD_REQUEST),
-                     "the row has only %zu of %zu cells: if the missing ones are empty and at its "
-                     "end, give --pad-rows",
-                     row->count, width);
-    } else {
-        return ROW_VALUES;
-    }
-    if (row->last_line > row->line)
-        error_prefix(error, "line %" PRIu64 " to %" PRIu64, row->line, row->last_line);
-    else
-        error_prefix(error, "line %" PRIu64, row->line);
-    return ROW_INVALID;
-}
-
-static bool survey_row(void *context, const struct csv_row *row)
+static bool survey_event(void *context, const struct csv_event *event)
 {
     struct csv *csv = context;
+    if (event->kind == EVENT_ROW)
+        survey_row(csv, event->row);
+    if (event->kind == EVENT_AMBIGUOUS && csv->is_file)
+        return report(csv, event->error, true);
+    return event->kind != EVENT_TABLE || open_table(csv, event->row);
+}
+
+static bool settle_columns(struct csv *csv, bool saw_all)
+{
     struct error error;
-    if (row->line == csv->dialect.first_line &&
-        !csv_columns_open(&csv->columns, row, csv->dialect.has_header, csv->options, &error))
+    size_t first = csv->columns.settled;
+    if (!csv_columns_settle(&csv->columns, &csv->dialect, saw_all, &error))
         return report(csv, &error, true);
-    if (classify(csv, row, &error) == ROW_VALUES)
-        for (size_t i = 0; i < row->extent; i++)
-            csv_numbers_survey(&csv->columns.at[i], row->cells[i], row->line);
+    char *note = csv->options->columns.count ? NULL : csv_columns_describe(&csv->columns, first);
+    if (note)
+        csv->reader->sink->note(csv->reader->sink->context, note);
+    free(note);
     return true;
+}
+
+/* Gives the block the series of the current table. Rows of other series are sent first. */
+static bool aim_block(struct csv *csv)
+{
+    struct csv_block *block = &csv->block;
+    const char *names[CSV_MAX_COLUMNS];
+    size_t count = 0;
+    csv->longest_name = "";
+    for (size_t i = 0; i < csv->columns.width; i++) {
+        const char *name = csv->columns.table[i]->series;
+        if (name)
+            names[count++] = name;
+        if (name && strlen(name) > strlen(csv->longest_name))
+            csv->longest_name = name;
+    }
+    csv->is_new_table = false;
+    csv->value_count = count;
+    if (count == 0 ||
+        (count == block->columns && !memcmp(names, csv->names, count * sizeof *names)))
+        return true;
+    csv->reader->stopped = !csv_block_send(block);
+    block->names = memcpy(csv->names, names, count * sizeof *names);
+    block->columns = count;
+    return !csv->reader->stopped;
 }
 
 /* An empty cell leaves its tag out. */
@@ -178,7 +156,7 @@ static bool gather_tags(const struct csv *csv, const struct csv_row *row, struct
     if (!csv->block.has_tag_columns)
         return true;
     for (size_t i = 0; i < row->extent; i++) {
-        const struct csv_column *column = &csv->columns.at[i];
+        const struct csv_column *column = csv->columns.table[i];
         struct text cell = row->cells[i];
         if (column->role != COLUMN_TAG || cell.size == 0)
             continue;
@@ -206,14 +184,14 @@ static size_t read_cells(struct csv *csv, const struct csv_row *row)
 {
     size_t found = 0;
     double *value = csv->values;
-    for (size_t i = 0; i < csv->columns.count && !csv->reader->stopped; i++) {
-        struct csv_column *column = &csv->columns.at[i];
+    for (size_t i = 0; i < csv->columns.width && !csv->reader->stopped; i++) {
+        struct csv_column *column = csv->columns.table[i];
         if (column->role == COLUMN_LEFT && !csv->is_file)
-            csv_numbers_survey(column, cell_at(row, i), row->line);
+            csv_numbers_survey(column, csv_row_cell(row, i), row->line);
         if (column->role != COLUMN_VALUES)
             continue;
         struct error error;
-        enum csv_reading reading = csv_numbers_read(column, cell_at(row, i), value, &error);
+        enum csv_reading reading = csv_numbers_read(column, csv_row_cell(row, i), value, &error);
         if (reading == READING_INVALID || reading == READING_AMBIGUOUS) {
             csv_numbers_locate(column, row->line, &error);
             report(csv, &error, reading == READING_AMBIGUOUS);
@@ -222,21 +200,15 @@ static size_t read_cells(struct csv *csv, const struct csv_row *row)
             *value = NAN;
         value++;
         found += reading == READING_VALUE;
-        csv->missing += reading == READING_MISSING;
+        csv->tally.missing += reading == READING_MISSING;
     }
     return found;
 }
 
-static bool read_row(void *context, const struct csv_row *row)
+static bool read_row(struct csv *csv, const struct csv_row *row)
 {
-    struct csv *csv = context;
     struct error error;
     struct row_tags tags;
-    enum row_kind kind = classify(csv, row, &error);
-    if (kind != ROW_VALUES)
-        return kind == ROW_IGNORED || report(csv, &error, false);
-    if (csv->columns.value_count == 0)
-        return true;
     if (!gather_tags(csv, row, &tags, &error)) {
         error_prefix(&error, "line %" PRIu64, row->line);
         return report(csv, &error, false);
@@ -246,39 +218,40 @@ static bool read_row(void *context, const struct csv_row *row)
     return !csv->reader->stopped;
 }
 
-static void end_survey(struct csv *csv, bool saw_all)
+static bool read_event(void *context, const struct csv_event *event)
 {
-    struct error error;
-    csv->stage = BETWEEN_PASSES;
-    if (csv->reader->stopped || csv->columns.count == 0)
-        return;
-    if (!csv_columns_settle(&csv->columns, &csv->dialect, saw_all, &error)) {
-        report(csv, &error, true);
-        return;
+    struct csv *csv = context;
+    if (event->kind == EVENT_TABLE)
+        return open_table(csv, event->row);
+    if (event->kind == EVENT_AMBIGUOUS)
+        return report(csv, event->error, true);
+    /* Columns that a pipe brings after its opening are judged by their first row. */
+    if (event->kind == EVENT_ROW && csv->columns.settled < csv->columns.count) {
+        survey_row(csv, event->row);
+        if (!settle_columns(csv, false))
+            return false;
+        csv->is_new_table = true;
     }
-    csv->longest_name = "";
-    for (size_t i = 0, count = 0; i < csv->columns.count; i++) {
-        const char *name = csv->columns.at[i].series;
-        if (name)
-            csv->names[count++] = name;
-        if (name && strlen(name) > strlen(csv->longest_name))
-            csv->longest_name = name;
+    if (csv->is_new_table && !aim_block(csv))
+        return false;
+    bool is_wanted = csv->value_count > 0 || csv->options->columns.count == 0 || event->row->fault;
+    if (event->kind == EVENT_TEXT || !is_wanted) {
+        if (csv->tally.passed_lines++ == 0)
+            csv->tally.first_passed_line = event->row->line;
+        return true;
     }
-    csv->block.names = csv->names;
-    csv->block.columns = csv->columns.value_count;
-    csv->block.has_tag_columns = csv->options->tag_columns.count > 0;
-    char *note = csv->options->columns.count ? NULL : csv_columns_describe(&csv->columns);
-    if (note)
-        csv->reader->sink->note(csv->reader->sink->context, note);
-    free(note);
+    return event->kind == EVENT_ROW ? read_row(csv, event->row) : report(csv, event->error, false);
 }
 
-static void begin_reading(struct csv *csv)
+static void begin_pass(struct csv *csv, bool surveys)
 {
-    csv->stage = READING;
-    csv->missing = 0;
+    csv->stage = surveys ? SURVEYING : READING;
+    csv->tally = (struct csv_tally){0};
     csv->block.sink = csv->reader->sink;
-    csv_rows_begin(&csv->rows, csv->dialect.delimiter, read_row, csv);
+    csv->block.has_tag_columns = csv->options->tag_columns.count > 0;
+    csv_tables_reset(&csv->tables);
+    csv->tables.take = surveys ? survey_event : read_event;
+    csv_rows_begin(&csv->rows, csv->dialect.delimiter, csv_tables_take, &csv->tables);
 }
 
 /* A stream's opening can be unlike the rest of it. */
@@ -301,44 +274,54 @@ static void check_left_columns(struct csv *csv)
 static void feed(struct csv *csv, struct text data, bool at_end)
 {
     csv_rows_feed(&csv->rows, data, at_end);
-    if (csv->stage == SURVEYING) {
-        if (at_end)
-            end_survey(csv, true);
-        return;
-    }
-    if ((at_end || csv->is_hurried) && !csv->reader->stopped)
-        csv->reader->stopped = !csv_block_send(&csv->block);
-    if (at_end && !csv->reader->stopped)
-        check_left_columns(csv);
     if (at_end)
-        csv->stage = BETWEEN_PASSES;
+        csv_tables_end(&csv->tables);
+    if (csv->stage == READING && (at_end || csv->is_hurried) && !csv->reader->stopped)
+        csv->reader->stopped = !csv_block_send(&csv->block);
+    if (!at_end || csv->reader->stopped)
+        return;
+    if (csv->stage == SURVEYING)
+        settle_columns(csv, true);
+    else
+        check_left_columns(csv);
+    csv->stage = BETWEEN_PASSES;
+}
+
+/* A slow pipe may have sent only titles, or only the first of its tables. It is waited for until
+ * its values have kept coming for a while. */
+static bool may_wait(struct csv *csv, bool at_end)
+{
+    if (at_end || csv->head_size == CSV_HEAD_BYTES)
+        return false;
+    return !csv->dialect.ends_in_values || csv->retries++ < HEAD_RETRIES;
 }
 
 /* Leaves the stage as it is if the head is too short to tell, and more may come. */
 static void read_head(struct csv *csv, bool at_end)
 {
-    const size_t mark = strlen(BYTE_ORDER_MARK);
-    csv->mark_size = csv->head_size >= mark && !memcmp(csv->head, BYTE_ORDER_MARK, mark) ? mark : 0;
-    struct text head = {csv->head + csv->mark_size, csv->head_size - csv->mark_size};
+    struct text head = {csv->head, csv->head_size};
+    csv->judged_size = csv->head_size;
+    csv->mark_size = text_opens_with(head, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    head = (struct text){head.data + csv->mark_size, head.size - csv->mark_size};
     struct error error;
-    bool found = csv_dialect_find(&csv->dialect, head, at_end, csv->options, &csv->rows, &error);
-    if (!at_end && csv->head_size < CSV_HEAD_BYTES && !(found && csv->dialect.has_values))
+    bool found = csv_dialect_find(&csv->dialect, head, at_end, csv->options, &error);
+    if (!(found && csv->dialect.has_rows) && may_wait(csv, at_end))
         return;
     if (!found) {
         report(csv, &error, true);
         return;
     }
-    csv->stage = SURVEYING;
-    csv_rows_begin(&csv->rows, csv->dialect.delimiter, survey_row, csv);
+    begin_pass(csv, true);
     feed(csv, head, at_end);
     if (csv->is_file || csv->reader->stopped)
         return;
-    if (!at_end)
-        end_survey(csv, false);
-    if (csv->reader->stopped)
-        return;
-    begin_reading(csv);
-    feed(csv, head, at_end);
+    if (!csv_columns_check_named(&csv->columns, &error) && may_wait(csv, at_end)) {
+        csv_columns_clear(&csv->columns);
+        csv->stage = GATHERING_HEAD;
+    } else if (at_end || settle_columns(csv, false)) {
+        begin_pass(csv, false);
+        feed(csv, head, at_end);
+    }
 }
 
 size_t reader_csv(struct reader *reader, struct text data, bool at_end)
@@ -351,13 +334,13 @@ size_t reader_csv(struct reader *reader, struct text data, bool at_end)
         used = data.size < room ? data.size : room;
         memcpy(csv->head + csv->head_size, data.data, used);
         csv->head_size += used;
-        if (at_end || used == room || csv->is_hurried)
+        if (at_end || used == room || (csv->is_hurried && csv->head_size > csv->judged_size))
             read_head(csv, at_end && used == data.size);
     } else if (csv->stage == BETWEEN_PASSES) {
         if (data.size < csv->mark_size && !at_end)
             return 0;
         used = data.size < csv->mark_size ? data.size : csv->mark_size;
-        begin_reading(csv);
+        begin_pass(csv, false);
     }
     if ((csv->stage == SURVEYING || csv->stage == READING) && !reader->stopped)
         feed(csv, (struct text){data.data + used, data.size - used}, at_end);

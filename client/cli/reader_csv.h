@@ -15,5 +15,11 @@ reader_format_fn reader_csv;
 /* For a slow stream: the next call of reader_csv makes do with the rows that have come. */
 void reader_csv_hurry(struct csv *csv);
 
-/* Cells of the last pass with a word such as NA. */
-uint64_t reader_csv_count_missing(const struct csv *csv);
+/* What the last pass left out, though it was not bad. */
+struct csv_tally {
+    uint64_t missing;      /* cells with a word such as NA */
+    uint64_t passed_lines; /* of text, or of tables without the user's columns */
+    uint64_t first_passed_line;
+};
+
+struct csv_tally reader_csv_tally(const struct csv *csv);

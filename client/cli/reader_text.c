@@ -31,16 +31,30 @@ static void send_batch(struct reader *reader)
     reader->batch_count = 0;
 }
 
-static bool opens_with(struct text text, const char *prefix)
+static void give_error(struct reader *reader, struct error *error, bool fatal)
 {
-    return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+    error_prefix(error, "line %" PRIu64, reader->position + 1);
+    send_batch(reader);
+    if (!reader->stopped)
+        reader->stopped = !reader->sink->invalid(reader->sink->context, error, fatal) || fatal;
+}
+
+/* Stops the reader if `text` opens with a line of Prometheus. */
+static bool refuses_prometheus(struct reader *reader, struct text text)
+{
+    struct error error;
+    if (!reader_check_not_prometheus(text, &error))
+        give_error(reader, &error, true);
+    return reader->stopped;
 }
 
 static void report(struct reader *reader, struct text bad, struct error *error)
 {
+    if (refuses_prometheus(reader, bad))
+        return;
     /* Reading on through what is not text would push the stray digits in it. */
     bool fatal = !reader->has_sample;
-    if (fatal && (opens_with(bad, "\xff\xfe") || opens_with(bad, "\xfe\xff")))
+    if (fatal && (text_opens_with(bad, "\xff\xfe") || text_opens_with(bad, "\xfe\xff")))
         error_format(error, REASON(BAD_REQUEST),
                      "the text is UTF-16: save it as UTF-8, or pipe it through iconv -f UTF-16");
     else if (fatal && memchr(bad.data, '\0', bad.size))
@@ -49,10 +63,7 @@ static void report(struct reader *reader, struct text bad, struct error *error)
                      "and raw values need --format f64 or f32");
     else
         fatal = false;
-    error_prefix(error, "line %" PRIu64, reader->position + 1);
-    send_batch(reader);
-    if (!reader->stopped)
-        reader->stopped = !reader->sink->invalid(reader->sink->context, error, fatal) || fatal;
+    give_error(reader, error, fatal);
 }
 
 static void report_too_long(struct reader *reader, struct text bad)
@@ -91,27 +102,34 @@ static void add_value(struct reader *reader, double value)
         send_batch(reader);
 }
 
-/* A spreadsheet's error cell, such as #DIV/0!, is a lost value that looks like a comment. Returns
- * false if it takes more of the input to tell. */
+/* Passes a comment, unless it is one of Prometheus. Returns false if it takes more of the input to
+ * tell. */
 static bool open_comment(struct reader *reader, struct text rest, bool at_end)
+{
+    size_t size = 0;
+    while (size < rest.size && size < READER_PROMETHEUS_BYTES && !is_line_end(rest.data[size]))
+        size++;
+    if (size == rest.size && size < READER_PROMETHEUS_BYTES && !at_end)
+        return false;
+    if (!refuses_prometheus(reader, rest))
+        reader->skipping = SKIP_LINE;
+    return true;
+}
+
+/* A spreadsheet's error cell, such as #DIV/0!, is a lost value that looks like a comment. */
+static void report_error_cell(struct reader *reader, struct text rest)
 {
     static const char *const cells[] = {"#N/A",   "#DIV/0!", "#VALUE!", "#REF!",
                                         "#NAME?", "#NUM!",   "#NULL!",  "#SPILL!"};
     for (size_t i = 0; i < sizeof cells / sizeof *cells; i++) {
-        struct text cell = text_of(cells[i]);
-        if (!at_end && rest.size < cell.size && memcmp(rest.data, cell.data, rest.size) == 0)
-            return false;
-        if (opens_with(rest, cells[i])) {
+        if (text_opens_with(rest, cells[i])) {
             struct error error;
             error_format(&error, REASON(BAD_REQUEST), "%s is a spreadsheet's error, not a number",
                          cells[i]);
-            report(reader, cell, &error);
+            report(reader, text_of(cells[i]), &error);
             reader->skipping = SKIP_WORD;
-            return true;
         }
     }
-    reader->skipping = SKIP_LINE;
-    return true;
 }
 
 size_t reader_values(struct reader *reader, struct text data, bool at_end)
@@ -119,8 +137,10 @@ size_t reader_values(struct reader *reader, struct text data, bool at_end)
     const char *at = data.data, *end = at + data.size;
     while (!reader->stopped && (at = skip_to_word(reader, at, end)) < end) {
         if (*at == '#') {
-            if (!open_comment(reader, (struct text){at, (size_t)(end - at)}, at_end))
+            struct text rest = {at, (size_t)(end - at)};
+            if (!open_comment(reader, rest, at_end))
                 break;
+            report_error_cell(reader, rest);
             continue;
         }
         double value;
@@ -209,7 +229,8 @@ size_t reader_lines(struct reader *reader, struct text data, bool at_end)
     const char *at = data.data, *end = at + data.size;
     while (!reader->stopped && (at = skip_to_word(reader, at, end)) < end) {
         if (*at == '#') {
-            reader->skipping = SKIP_LINE;
+            if (!open_comment(reader, (struct text){at, (size_t)(end - at)}, at_end))
+                break;
             continue;
         }
         const char *stop = at;
@@ -222,7 +243,7 @@ size_t reader_lines(struct reader *reader, struct text data, bool at_end)
             reader->skipping = SKIP_LINE;
         } else if (stop == end && !at_end) {
             break;
-        } else if (!read_line(reader, line, &error)) {
+        } else if (!refuses_prometheus(reader, line) && !read_line(reader, line, &error)) {
             report(reader, line, &error);
         }
         at = stop;

@@ -1,107 +1,5 @@
-/* Every table is read as a file and as a stream, whole and in small chunks, with one result. */
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "client/cli/reader_csv.h"
-#include "proto/number.h"
-#include "tests/unit/unit.h"
-
-#define LIST(...)                                                                                  \
-    {                                                                                              \
-        (const char *[]){__VA_ARGS__, NULL}, sizeof(const char *[]){__VA_ARGS__} / sizeof(char *)  \
-    }
-#define FLAGS(...) (&(struct csv_flags){__VA_ARGS__})
-#define PLAIN FLAGS(.pad_rows = false)
-
-static char note[1024];
-
-static bool log_table(void *log, const struct reader_table *table)
-{
-    for (size_t column = 0; column < table->columns; column++) {
-        fputs(table->names[column], log);
-        for (const char *const *tag = table->tags; *tag; tag++)
-            fprintf(log, ",%s", *tag);
-        for (size_t row = 0; row < table->rows; row++)
-            fprintf(log, " %s",
-                    number_format(table->values[row * table->columns + column],
-                                  (char[NUMBER_TEXT_SIZE]){0}));
-        fputs(";", log);
-    }
-    return true;
-}
-
-static bool log_invalid(void *log, const struct error *error, bool fatal)
-{
-    fprintf(log, "[%s%s]", fatal ? "fatal " : "", error->text);
-    return true;
-}
-
-static void keep_note(void *log, const char *text)
-{
-    (void)log;
-    snprintf(note, sizeof note, "%s", text);
-}
-
-static void read_pass(struct reader *reader, struct text input, size_t chunk, bool hurry)
-{
-    size_t given = 0, taken = 0;
-    for (bool at_end = false; !at_end && !reader->stopped;) {
-        at_end = given == input.size;
-        given += chunk < input.size - given ? chunk : input.size - given;
-        if (hurry)
-            reader_csv_hurry(reader->csv);
-        taken += reader_csv(reader, (struct text){input.data + taken, given - taken}, at_end);
-    }
-}
-
-enum source {
-    A_FILE,
-    A_STREAM,
-    A_SLOW_STREAM
-};
-
-static char *read_as(enum source source, struct text input, const struct csv_flags *flags,
-                     size_t chunk)
-{
-    struct csv_options options;
-    assert_true(csv_options_parse(flags, &options, &(struct error){0}));
-    options.name = "x";
-    char *text;
-    size_t size;
-    FILE *log = open_memstream(&text, &size);
-    struct reader_sink sink = {
-        .invalid = log_invalid, .context = log, .table = log_table, .note = keep_note};
-    struct reader reader = {.sink = &sink, .csv = reader_csv_open(&options, source == A_FILE)};
-    note[0] = '\0';
-    read_pass(&reader, input, chunk, source == A_SLOW_STREAM);
-    if (source == A_FILE)
-        read_pass(&reader, input, chunk, false);
-    reader_csv_close(reader.csv);
-    fclose(log);
-    return text;
-}
-
-/* The result is valid until the next call. */
-static const char *read_text(struct text input, const struct csv_flags *flags)
-{
-    static char *result;
-    free(result);
-    result = read_as(A_FILE, input, flags, SIZE_MAX);
-    for (enum source source = A_FILE; source <= A_STREAM; source++) {
-        char *other = read_as(source, input, flags, source == A_FILE ? 1 : 7);
-        assert_string_equal(other, result);
-        free(other);
-    }
-    return result;
-}
-
-#define assert_reads(input, flags, expected)                                                       \
-    assert_string_equal(read_text(text_of(input), flags), expected)
-#define assert_says(input, flags, part)                                                            \
-    do {                                                                                           \
-        const char *said = read_text(text_of(input), flags);                                       \
-        assert_contains(said, part);                                                               \
-    } while (0)
+/* Tables with delimiters: their forms, numbers, columns and limits. */
+#include "tests/unit/client/csv_reading.h"
 
 TEST(a_table_reads_alike_however_it_was_saved)
 {
@@ -178,8 +76,61 @@ TEST(a_bad_cell_does_not_turn_a_column_into_text)
         assert_says(table, PLAIN, "[line 3, column \"v\": ");
         assert_says(table, PLAIN, "]x.v 1 3;");
     }
-    assert_says("h,v\na,1 MiB\nb,2 MiB\nc,1 GiB\n", PLAIN,
-                "line 4, column \"v\": \"1 GiB\" is unlike the other numbers, which are in MiB");
+}
+
+TEST(units_of_another_scale_end_the_push_since_skipping_them_would_bias_it)
+{
+    static const char *const columns[][3] = {{"1 MiB", "2 MiB", "1 GiB"}, {"8K", "9K", "1M"},
+                                             {"512", "700", "1K"},        {"5 ms", "9 ms", "1 s"},
+                                             {"5s", "9s", "1min"},        {"2 W", "3 W", "1 mW"}};
+    for (size_t i = 0; i < sizeof columns / sizeof *columns; i++) {
+        char table[64];
+        snprintf(table, sizeof table, "h,v\na,%s\nb,%s\nc,%s\n", columns[i][0], columns[i][1],
+                 columns[i][2]);
+        assert_says(table, PLAIN, "[fatal line 4, column \"v\": \"1");
+        assert_says(table, PLAIN, "Units are not converted");
+    }
+}
+
+TEST(a_bare_zero_fits_any_unit)
+{
+    assert_reads("h,v\na,0\nb,0.0\nc,0\nd,8K\n", PLAIN, "x.v 0 0 0 8;");
+    assert_contains(note, "\"v\" in K");
+    char *slow = read_as(A_SLOW_STREAM, text_of("h,v\na,0\nb,8K\n"), PLAIN, 1);
+    assert_string_equal(slow, "x.v 0;x.v 8;");
+    free(slow);
+}
+
+TEST(a_reason_for_no_value_is_a_missing_cell)
+{
+    assert_reads("h,v\na,1\nb,[Unknown Error]\nc,<not counted>\nd,<not supported>\n"
+                 "e,[GPU is lost]\nf,[Insufficient Permissions]\ng,[Not Supported]\n",
+                 PLAIN, "x.v 1;");
+    assert_int_equal(tally.missing, 6);
+}
+
+TEST(durations_are_seconds_where_a_column_was_asked_for)
+{
+    const char *jobs =
+        "job|took|n\na|2-01:00:01|1\nb|10:02.250|2\nc|100:00:00|3\nd|0|4\ne|7:05|5\n";
+    assert_reads(jobs, FLAGS(.columns = LIST("took")), "x.took 176401 602.25 360000 0 425;");
+    assert_reads(jobs, PLAIN, "x.n 1 2 3 4 5;");
+    assert_reads("took\n00:01:00\n00:02:00\n", FLAGS(.columns = LIST("took")), "x.took 60 120;");
+    assert_reads("took|job\n01:00|a\n02:00|b\n", FLAGS(.columns = LIST("took")), "x.took 60 120;");
+    static const char *const others[] = {"1-02:03",    "1:60",       "1:60:00", "1:2",
+                                         "1-24:00:00", "1:00:00:00", "1:00e1",  "UNLIMITED"};
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
+        char table[64];
+        snprintf(table, sizeof table, "h,v\na,0:01\nb,%s\n", others[i]);
+        assert_says(table, FLAGS(.columns = LIST("v")), "is not a number]x.v 1;");
+    }
+}
+
+TEST(totals_are_known_by_a_label_in_any_column)
+{
+    const char *table = "verb,path,v\nGET,/a,1\n,Aggregated,9\n7,TOTAL,9\n";
+    assert_says(table, PLAIN, "[line 3: \"Aggregated\" looks like a row of totals");
+    assert_reads(table, FLAGS(.totals = "skip"), "x.v 1;");
 }
 
 TEST(the_choice_of_columns_is_told)
@@ -187,8 +138,7 @@ TEST(the_choice_of_columns_is_told)
     assert_reads(";h;v;e\n0;a;1,5 W;\n1;7;2 W;\n2;c;3 W;\n", PLAIN, "x.v 1.5 2 3;");
     assert_string_equal(note, "line 1: taking \"v\" in W with decimal commas; leaving column 1 (no "
                               "header), \"h\" (text in 2 of 3 cells), \"e\" (no values)");
-    assert_says("a b\n1 2\n", PLAIN, "--delimiter");
-    assert_reads("a b\n1 2\n", FLAGS(.delimiter = " "), "x.a 1;x.b 2;");
+    assert_says("a:b\nc:d\n", PLAIN, "--delimiter");
 }
 
 TEST(a_column_is_found_by_a_header_like_it_or_by_its_place)
@@ -266,12 +216,13 @@ TEST(a_stream_that_belies_its_opening_is_reported)
 
 TEST(any_bytes_read_alike_in_any_chunks)
 {
-    static const char *const pieces[] = {",",  ",",  ";", "\n",           "\n",   "\r", "\"",
-                                         " ",  "\t", "1", "234",          ".",    "-",  "a",
-                                         "NA", "# ", "%", "\xef\xbb\xbf", "\xff", ":"};
+    static const char *const pieces[] = {
+        ",", ",",  ";",  "\n", "\n",           "\r",   "\"", " ",  "\t", "1", "234", ".",  "-",
+        "a", "NA", "# ", "%",  "\xef\xbb\xbf", "\xff", ":",  "  ", "b",  "<", ">",   "---"};
     uint64_t seed = 1;
-    for (int round = 0; round < 150; round++) {
-        char table[256], *end = stpcpy(table, round % 3 ? "a,b\n1,2\n" : "");
+    for (int round = 0; round < 400; round++) {
+        char table[256],
+            *end = stpcpy(table, (const char *[]){"", "a,b\n1,2\n", "a  b\n1  2\n"}[round % 3]);
         for (uint32_t left = random_below(&seed, 40); left > 0; left--)
             end = stpcpy(end, pieces[random_below(&seed, sizeof pieces / sizeof *pieces)]);
         read_text(text_of(table),
@@ -287,6 +238,11 @@ int main(void)
         cmocka_unit_test(one_column_may_have_bare_decimal_commas),
         cmocka_unit_test(an_ambiguous_number_is_refused_until_something_settles_it),
         cmocka_unit_test(a_bad_cell_does_not_turn_a_column_into_text),
+        cmocka_unit_test(units_of_another_scale_end_the_push_since_skipping_them_would_bias_it),
+        cmocka_unit_test(a_bare_zero_fits_any_unit),
+        cmocka_unit_test(a_reason_for_no_value_is_a_missing_cell),
+        cmocka_unit_test(durations_are_seconds_where_a_column_was_asked_for),
+        cmocka_unit_test(totals_are_known_by_a_label_in_any_column),
         cmocka_unit_test(the_choice_of_columns_is_told),
         cmocka_unit_test(a_column_is_found_by_a_header_like_it_or_by_its_place),
         cmocka_unit_test(a_doubtful_header_is_not_guessed),
