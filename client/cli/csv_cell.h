@@ -30,6 +30,11 @@ struct cell {
 /* `text` is trimmed. */
 struct cell cell_read(struct text text);
 
+static inline bool cell_is_text(struct text text)
+{
+    return cell_read(text).kind == CELL_TEXT;
+}
+
 /* Whether two units measure one thing, as K and M or s and min do. */
 bool cell_units_are_scales(const char *first, const char *second);
 

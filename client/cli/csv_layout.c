@@ -73,7 +73,7 @@ static bool ends_in_text(struct csv_layout *layout, const struct csv_row *row)
     size_t last = layout->count - 1;
     if (row->count <= layout->count || last == 0 || !layout->is_padded || row->is_prose ||
         row->spans[last].begin <= layout->spans[last - 1].end || !follows_closely(row, last + 1) ||
-        cell_read(row->cells[last]).kind != CELL_TEXT)
+        !cell_is_text(row->cells[last]))
         return false;
     memcpy(layout->cells, row->cells, last * sizeof *row->cells);
     layout->cells[last] = join(row->cells[last], row->cells[row->count - 1]);

@@ -34,6 +34,13 @@ struct csv_shape csv_shape_of(const struct csv_row *row)
     return shape;
 }
 
+bool csv_shape_opens_with_time(const struct csv_row *header)
+{
+    struct text first = header->cells[0];
+    return header->spans && first.size > 0 && isdigit((uint8_t)*first.data) &&
+           cell_read(first).kind != CELL_NUMBER;
+}
+
 bool csv_shape_is_aside(const struct csv_row *row)
 {
     if (row->spans && cell_is_one_of(row->cells[0], CELL_WORDS("@", "@type", "@target", "&")))

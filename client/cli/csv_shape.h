@@ -12,6 +12,9 @@ struct csv_shape {
 
 struct csv_shape csv_shape_of(const struct csv_row *row);
 
+/* sar has the time of day in the place of its first header, which is then no name. */
+bool csv_shape_opens_with_time(const struct csv_row *header);
+
 /* Whether it says nothing about any table: sysstat's restart lines, and Grace's directives. */
 bool csv_shape_is_aside(const struct csv_row *row);
 

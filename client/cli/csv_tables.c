@@ -44,11 +44,6 @@ static struct csv_row *copy_row(struct csv_tables *tables, const struct csv_row 
     return copy;
 }
 
-static bool is_word(struct text cell)
-{
-    return cell_read(cell).kind == CELL_TEXT;
-}
-
 static int compare_names(const void *first, const void *second)
 {
     return strcmp(first, second);
@@ -68,22 +63,12 @@ static size_t count_known(const struct csv_tables *tables, const struct csv_row 
     return known;
 }
 
-/* sar has the time of day in the place of its first header, which would be a new name each time. */
-static bool is_time_for_name(const struct csv_row *header)
-{
-    struct text first = header->cells[0];
-    return header->spans && first.size > 0 && isdigit((uint8_t)*first.data) &&
-           cell_read(first).kind != CELL_NUMBER;
-}
-
 /* Takes over `header`. */
 static void begin_table(struct csv_tables *tables, struct csv_row *header)
 {
-    free(tables->header);
-    tables->header = header;
-    tables->is_open = tables->has_rows = tables->is_interrupted = false;
-    for (size_t i = is_time_for_name(header); i < header->extent; i++) {
-        if (!tables->dialect->has_header || !is_word(header->cells[i]) ||
+    csv_body_begin(&tables->body, header);
+    for (size_t i = csv_shape_opens_with_time(header); i < header->extent; i++) {
+        if (!tables->dialect->has_header || !cell_is_text(header->cells[i]) ||
             is_known(tables, header->cells[i]))
             continue;
         char *name = strdup(csv_header_tidy(header->cells[i], (char[CSV_HEADER_SIZE]){0}));
@@ -94,137 +79,60 @@ static void begin_table(struct csv_tables *tables, struct csv_row *header)
 
 static void open_table(struct csv_tables *tables, const struct csv_row *below)
 {
-    struct csv_layout *layout = &tables->layout;
-    const struct csv_row *header = tables->header;
-    tables->is_open = true;
-    csv_layout_find(layout, header, tables->dialect->has_header ? below : header);
-    if (is_time_for_name(header))
-        layout->names[0] = text_of("");
-    struct csv_row names = {.line = header->line, .cells = layout->names, .count = layout->count};
+    struct csv_body *body = &tables->body;
+    if (body->is_open)
+        return;
+    csv_body_open(body, below);
+    struct csv_row names = {
+        .line = body->header->line, .cells = body->layout.names, .count = body->layout.count};
     give(tables, (struct csv_event){EVENT_TABLE, &names, NULL});
 }
 
-static void note_first_row(struct csv_tables *tables, const struct csv_row *placed)
-{
-    tables->has_rows = true;
-    tables->witness = SIZE_MAX;
-    for (size_t i = tables->layout.count; i-- > 0;) {
-        tables->is_number[i] = cell_read(csv_row_cell(placed, i)).kind == CELL_NUMBER;
-        if (tables->is_number[i] &&
-            (!tables->dialect->has_header || is_word(tables->layout.names[i])))
-            tables->witness = i;
-    }
-}
-
-/* How a row compares with the table's first one, in the columns where that has numbers. */
-struct likeness {
-    size_t numbers, words;
-};
-
-static struct likeness compare_with_first(const struct csv_tables *tables,
-                                          const struct csv_row *placed)
-{
-    struct likeness likeness = {0};
-    for (size_t i = 0; i < tables->layout.count; i++) {
-        likeness.numbers += tables->is_number[i];
-        likeness.words += tables->is_number[i] && is_word(csv_row_cell(placed, i));
-    }
-    return likeness;
-}
-
-/* A program's log has messages between rows that open with a number. From a message until the next
- * proper row, no line with words is a row, even if it has as many as the table has columns. */
-static bool is_message(const struct csv_tables *tables, const struct csv_row *row,
-                       const struct csv_row *placed, bool fits)
-{
-    if (!row->spans || !tables->has_rows || !tables->is_number[0] ||
-        !(tables->is_interrupted || is_word(row->cells[0])))
-        return false;
-    struct csv_shape shape = csv_shape_of(row);
-    if (!fits)
-        return shape.values < shape.filled;
-    struct likeness likeness = compare_with_first(tables, placed);
-    return likeness.words > (tables->is_interrupted ? 0 : likeness.numbers / 2);
-}
-
-static void explain_misfit(const struct csv_tables *tables, const struct csv_row *row,
-                           struct error *error)
-{
-    size_t width = tables->layout.count;
-    uint64_t line = tables->header->line;
-    if (row->spans)
-        error_format(error, REASON(BAD_REQUEST),
-                     "the row has %zu words, which do not line up with the %zu columns of line "
-                     "%" PRIu64 ": put quotes around a cell with blanks, and - in an empty one",
-                     row->count, width, line);
-    else if (row->extent > width)
-        error_format(error, REASON(BAD_REQUEST),
-                     "the row has %zu cells and line %" PRIu64 " has %zu: a cell with the "
-                     "delimiter in it needs quotes, or else give --header-line or --delimiter",
-                     row->extent, line, width);
-    else
-        error_format(error, REASON(BAD_REQUEST),
-                     "the row has only %zu of %zu cells: if the missing ones are empty and at its "
-                     "end, give --pad-rows",
-                     row->count, width);
-}
-
-/* Gives a row of the current table, which `placed` and `fits` tell of. */
 static void give_placed(struct csv_tables *tables, const struct csv_row *row,
                         const struct csv_row *placed, bool fits)
 {
-    const struct csv_options *options = tables->options;
-    struct text totals =
-        options->totals == TOTALS_KEEP ? text_of("") : csv_shape_find_totals(placed);
     struct error error;
-    tables->is_interrupted = is_message(tables, row, placed, fits);
-    if (tables->is_interrupted) {
-        give(tables, (struct csv_event){EVENT_TEXT, row, NULL});
-    } else if (totals.size > 0) {
-        error_format(&error, REASON(BAD_REQUEST),
-                     "\"%s\" looks like a row of totals: give --totals skip or --totals keep",
-                     TEXT_EXCERPT(totals));
-        if (options->totals != TOTALS_SKIP)
-            refuse(tables, row, &error, false);
-    } else if (fits || (options->pad_rows && row->extent <= tables->layout.count)) {
-        if (!tables->has_rows && csv_shape_of(placed).values > 0)
-            note_first_row(tables, placed);
-        give(tables, (struct csv_event){EVENT_ROW, placed, NULL});
-    } else {
-        explain_misfit(tables, row, &error);
+    enum csv_verdict verdict = csv_body_judge(&tables->body, row, placed, fits, &error);
+    if (verdict == VERDICT_BAD)
         refuse(tables, row, &error, false);
-    }
+    else if (verdict != VERDICT_SKIPPED)
+        give(tables,
+             (struct csv_event){verdict == VERDICT_ROW ? EVENT_ROW : EVENT_TEXT, placed, NULL});
 }
 
 static void give_row(struct csv_tables *tables, const struct csv_row *row)
 {
     struct csv_row placed;
-    if (!tables->is_open)
-        open_table(tables, row);
-    bool fits = csv_layout_place(&tables->layout, row, &placed);
+    open_table(tables, row);
+    bool fits = csv_layout_place(&tables->body.layout, row, &placed);
     give_placed(tables, row, &placed, fits);
 }
 
 static bool fits_table(struct csv_tables *tables, const struct csv_row *row)
 {
-    if (!tables->is_open)
-        return csv_layout_fits(&tables->trial, tables->header, row);
-    return csv_layout_place(&tables->layout, row, &(struct csv_row){0});
+    if (!tables->body.is_open)
+        return csv_layout_fits(&tables->trial, tables->body.header, row);
+    return csv_layout_place(&tables->body.layout, row, &(struct csv_row){0});
 }
 
-/* The first `count` held lines are no headers. Above a header, those that are no rows are titles.
- */
+static struct csv_row *pop_held(struct csv_tables *tables)
+{
+    struct csv_row *first = tables->held[0];
+    tables->held_count--;
+    for (size_t i = 0; i < tables->held_count; i++)
+        tables->held[i] = tables->held[i + 1];
+    return first;
+}
+
+/* The first `count` held lines are no headers. Above one, those that do not fit are its titles. */
 static void release(struct csv_tables *tables, size_t count, bool above_header)
 {
-    for (size_t i = 0; i < count; i++) {
-        struct csv_row *line = tables->held[i];
+    for (; count > 0; count--) {
+        struct csv_row *line = pop_held(tables);
         if (!line->is_comment && (!above_header || fits_table(tables, line)))
             give_row(tables, line);
         free(line);
     }
-    tables->held_count -= count;
-    for (size_t i = 0; i < tables->held_count; i++)
-        tables->held[i] = tables->held[i + count];
 }
 
 static void hold(struct csv_tables *tables, const struct csv_row *row)
@@ -242,11 +150,11 @@ static void hold(struct csv_tables *tables, const struct csv_row *row)
 /* Headers differ from each other, and a label such as n3 belongs to a row. */
 static bool looks_like_row(const struct csv_tables *tables, const struct csv_row *placed)
 {
-    for (size_t i = is_time_for_name(tables->header); i < placed->extent; i++) {
+    for (size_t i = csv_shape_opens_with_time(tables->body.header); i < placed->extent; i++) {
         struct text cell = placed->cells[i];
         if (i > 0 && text_equal(cell, placed->cells[i - 1]))
             return true;
-        for (size_t k = 0; k < cell.size && !tables->is_number[i]; k++)
+        for (size_t k = 0; k < cell.size && !tables->body.is_number[i]; k++)
             if (isdigit((uint8_t)cell.data[k]))
                 return true;
     }
@@ -256,42 +164,42 @@ static bool looks_like_row(const struct csv_tables *tables, const struct csv_row
 /* A line of new words, above a row that would also fit the current table. It could be a header, a
  * remark, or a row with words for its numbers. */
 static enum claim weigh_same_width(struct csv_tables *tables, const struct csv_row *line,
-                                   const struct csv_row *below)
+                                   const struct csv_row *below, bool is_sentence)
 {
-    const struct csv_row *header = tables->header;
-    bool is_prose = line->is_prose && (line->spans || !below->is_prose);
-    if (is_prose && !(header->is_prose && header->is_comment == line->is_comment))
-        return CLAIM_NONE;
     if (line->is_comment)
-        return tables->has_rows ? CLAIM_FITS : CLAIM_NONE;
+        return tables->body.has_rows ? CLAIM_FITS : CLAIM_NONE;
     if (line->after_gap && !below->after_gap)
         return CLAIM_FITS;
     struct csv_row placed;
-    if (!tables->has_rows || !csv_layout_place(&tables->layout, line, &placed))
+    if (!tables->body.has_rows || !csv_layout_place(&tables->body.layout, line, &placed))
         return CLAIM_NONE;
-    struct likeness likeness = compare_with_first(tables, &placed);
+    struct csv_likeness likeness = csv_body_compare(&tables->body, &placed);
     if (likeness.words < 2 || likeness.words < likeness.numbers || looks_like_row(tables, &placed))
         return CLAIM_NONE;
-    return likeness.numbers == tables->layout.count && !is_prose ? CLAIM_FITS : CLAIM_DOUBTFUL;
+    return likeness.numbers == tables->body.layout.count && !is_sentence ? CLAIM_FITS
+                                                                         : CLAIM_DOUBTFUL;
 }
 
+/* A sentence may have the width of a table, and a name of one, by chance. So it is seldom a header,
+ * unless the current header is written in the same way. */
 static enum claim weigh(struct csv_tables *tables, const struct csv_row *line,
                         const struct csv_row *below)
 {
+    const struct csv_body *body = &tables->body;
     if (!csv_layout_fits(&tables->trial, line, below))
         return CLAIM_NONE;
-    bool is_sentence = line->spans && line->is_prose;
-    if (count_known(tables, line) > 0 && !is_sentence)
+    size_t known = count_known(tables, line), width = tables->trial.count;
+    bool is_sentence = line->is_prose && (line->spans || !below->is_prose);
+    bool is_remark =
+        is_sentence && !(body->header->is_prose && body->header->is_comment == line->is_comment);
+    if (known > (is_remark ? line->extent / 2 : 0))
         return CLAIM_NAMED;
     struct csv_shape shape = csv_shape_of(below);
-    if (tables->trial.count < 2 || (is_sentence && 2 * shape.values < shape.filled))
-        return count_known(tables, line) == line->extent ? CLAIM_NAMED : CLAIM_NONE;
-    if (is_sentence && is_known(tables, line->cells[0]))
-        return CLAIM_NAMED;
-    size_t width = tables->trial.count;
-    bool may_go_on = fits_table(tables, below) &&
-                     (!tables->is_open || is_sentence || width == tables->layout.count);
-    enum claim claim = may_go_on ? weigh_same_width(tables, line, below) : CLAIM_FITS;
+    if (width < 2 || (is_sentence && 2 * shape.values < shape.filled))
+        return CLAIM_NONE;
+    enum claim claim = CLAIM_FITS;
+    if (fits_table(tables, below) && (!body->is_open || is_sentence || width == body->layout.count))
+        claim = is_remark ? CLAIM_NONE : weigh_same_width(tables, line, below, is_sentence);
     return claim == CLAIM_FITS && csv_shape_is_units(line) ? CLAIM_UNITS : claim;
 }
 
@@ -307,7 +215,7 @@ static void settle_held(struct csv_tables *tables, const struct csv_row *below)
             header = i;
         }
     }
-    if (best == CLAIM_DOUBTFUL && !tables->options->skip_invalid) {
+    if (best == CLAIM_DOUBTFUL && !tables->body.options->skip_invalid) {
         struct error error;
         error_format(&error, REASON(BAD_REQUEST),
                      "the line could be a new header or a bad row: put an empty line above a "
@@ -315,17 +223,14 @@ static void settle_held(struct csv_tables *tables, const struct csv_row *below)
         refuse(tables, tables->held[header], &error, true);
     } else if (best > CLAIM_DOUBTFUL) {
         release(tables, header, true);
-        struct csv_row *copy = copy_row(tables, tables->held[0]);
-        tables->held[0]->is_comment = true; /* so that it is not given as a row */
-        if (copy)
-            begin_table(tables, copy);
+        begin_table(tables, pop_held(tables));
     }
     release(tables, tables->held_count, false);
 }
 
 static bool repeats_header(const struct csv_tables *tables, const struct csv_row *row)
 {
-    const struct csv_row *header = tables->header;
+    const struct csv_row *header = tables->body.header;
     char name[CSV_HEADER_SIZE], other[CSV_HEADER_SIZE];
     for (size_t i = 0; i < row->extent && row->extent == header->extent; i++)
         if (strcmp(csv_header_tidy(row->cells[i], name), csv_header_tidy(header->cells[i], other)))
@@ -351,18 +256,6 @@ static void take_header(struct csv_tables *tables, const struct csv_row *row)
         begin_table(tables, copy);
 }
 
-/* Most rows have a number where the first one had, and need no closer look. */
-static bool take_plain_row(struct csv_tables *tables, const struct csv_row *row)
-{
-    struct csv_row placed;
-    if (!tables->has_rows || tables->held_count > 0 || row->is_comment ||
-        !csv_layout_place(&tables->layout, row, &placed) ||
-        cell_read(csv_row_cell(&placed, tables->witness)).kind != CELL_NUMBER)
-        return false;
-    give_placed(tables, row, &placed, true);
-    return true;
-}
-
 static void take_other_row(struct csv_tables *tables, const struct csv_row *row)
 {
     struct csv_shape shape = csv_shape_of(row);
@@ -375,16 +268,16 @@ static void take_other_row(struct csv_tables *tables, const struct csv_row *row)
         hold(tables, row);
     } else if (!row->is_comment) {
         settle_held(tables, row);
+        open_table(tables, row);
         if (!is_rule)
             give_row(tables, row);
-        else if (!tables->is_open)
-            open_table(tables, row);
     }
 }
 
 bool csv_tables_take(void *context, const struct csv_row *row)
 {
     struct csv_tables *tables = context;
+    struct csv_row placed;
     if (row->line < tables->dialect->first_line)
         return true;
     if (row->fault) {
@@ -395,7 +288,9 @@ bool csv_tables_take(void *context, const struct csv_row *row)
         take_header(tables, row);
         if (!tables->dialect->has_header && !tables->stopped)
             give_row(tables, row);
-    } else if (tables->header && !take_plain_row(tables, row) && !csv_shape_is_aside(row)) {
+    } else if (tables->held_count == 0 && csv_body_is_plain(&tables->body, row, &placed)) {
+        give_placed(tables, row, &placed, true);
+    } else if (tables->body.header && !csv_shape_is_aside(row)) {
         take_other_row(tables, row);
     }
     return !tables->stopped;
@@ -410,8 +305,8 @@ void csv_tables_end(struct csv_tables *tables)
         release(tables, tables->held_count, true);
     }
     release(tables, tables->held_count, false);
-    if (tables->header && !tables->is_open)
-        open_table(tables, tables->header);
+    if (tables->body.header)
+        open_table(tables, tables->body.header);
 }
 
 void csv_tables_reset(struct csv_tables *tables)
@@ -419,7 +314,7 @@ void csv_tables_reset(struct csv_tables *tables)
     while (tables->held_count > 0)
         free(tables->held[--tables->held_count]);
     tdestroy(tables->known_names, free);
-    free(tables->header);
-    tables->known_names = tables->header = NULL;
-    tables->stopped = tables->has_rows = false;
+    csv_body_begin(&tables->body, NULL);
+    tables->known_names = NULL;
+    tables->stopped = false;
 }

@@ -3,8 +3,8 @@
  * A line of words is held back until the row below it shows what it is. */
 #pragma once
 
+#include "client/cli/csv_body.h"
 #include "client/cli/csv_dialect.h"
-#include "client/cli/csv_layout.h"
 
 #define CSV_HELD_LINES 4
 
@@ -23,24 +23,18 @@ struct csv_event {
 /* The event is valid during the call. Returns false to stop. */
 typedef bool csv_event_fn(void *context, const struct csv_event *event);
 
-/* Set the first four fields, and zero the rest. */
+/* Set the first three fields and the body's options, and zero the rest. */
 struct csv_tables {
-    const struct csv_options *options;
     const struct csv_dialect *dialect;
     csv_event_fn *take;
     void *context;
 
     bool stopped;
-    void *known_names;      /* of every header so far, in a tree of tsearch */
-    struct csv_row *header; /* of the current table; without one, its first row */
-    bool is_open;           /* its layout is found, and EVENT_TABLE was given */
-    bool has_rows;
-    bool is_interrupted;             /* by text, since its last row */
-    size_t witness;                  /* a column with a name above numbers, or SIZE_MAX */
-    bool is_number[CSV_MAX_COLUMNS]; /* in its first row */
+    void *known_names; /* of every header so far, in a tree of tsearch */
     size_t held_count;
     struct csv_row *held[CSV_HELD_LINES];
-    struct csv_layout layout, trial;
+    struct csv_body body;    /* of the current table */
+    struct csv_layout trial; /* of a line that may be a header */
 };
 
 csv_row_fn csv_tables_take;

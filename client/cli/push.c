@@ -258,8 +258,11 @@ static bool find_no_fault(const struct push *push, struct sender_counts counts, 
     if (push->invalid > 0 && (!skip_invalid || push->valid == 0))
         return error_set(error, push->first_invalid.reason, "%" PRIu64 " invalid value%s skipped",
                          push->invalid, push->invalid == 1 ? " was" : "s were");
-    return push->valid > 0 || error_set(error, REASON(BAD_REQUEST), "%s has no values",
-                                        TEXT_EXCERPT(text_of(push->input.name)));
+    /* A filter that matches nothing gives an empty pipe, which is no fault. */
+    bool is_empty_pipe = !push->input.is_file && push->input.position == 0;
+    return push->valid > 0 || is_empty_pipe ||
+           error_set(error, REASON(BAD_REQUEST), "%s has no values",
+                     TEXT_EXCERPT(text_of(push->input.name)));
 }
 
 static enum exit_status judge(const struct push *push, struct error *error)
@@ -322,7 +325,9 @@ static void print_notes(const struct push *push, bool done)
         return;
     if (push->name && number_parse(push->name, strlen(push->name), &(double){0}))
         output_warn("\"%s\" was taken as the name of the series, not as a value", push->name);
-    if (push->invalid > 0)
+    if (push->valid == 0)
+        output_warn("%s is empty, so nothing was pushed", push->input.name);
+    else if (push->invalid > 0)
         output_warn("pushed %" PRIu64 " sample%s, and skipped %" PRIu64 " invalid", push->valid,
                     plural(push->valid), push->invalid);
     else if (isatty(STDERR_FILENO))

@@ -6,6 +6,7 @@
 
 #include "client/cli/csv_block.h"
 #include "client/cli/csv_numbers.h"
+#include "client/cli/csv_shape.h"
 #include "client/cli/csv_tables.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -47,7 +48,7 @@ struct csv *reader_csv_open(const struct csv_options *options, bool is_file)
 {
     struct csv *csv = calloc(1, sizeof *csv);
     if (csv) {
-        csv->options = csv->columns.options = csv->tables.options = options;
+        csv->options = csv->columns.options = csv->tables.body.options = options;
         csv->tables.dialect = &csv->dialect;
         csv->tables.context = csv;
         csv->is_file = is_file;
@@ -179,6 +180,17 @@ static bool gather_tags(const struct csv *csv, const struct csv_row *row, struct
     return reader_check_key(csv->longest_name, tags->items, error);
 }
 
+/* A header with new names and one column of numbers looks just like a row with a bad value. */
+static void suggest_header(const struct csv *csv, const struct csv_row *row, struct error *error)
+{
+    struct csv_shape shape = csv_shape_of(row);
+    if (!csv->dialect.has_header || shape.values > 0 || shape.has_digits || shape.filled < 2)
+        return;
+    struct error cause = *error;
+    error_format(error, cause.reason, "%s. If the line is a new header, put an empty line above it",
+                 cause.text);
+}
+
 /* Fills `values`, and returns how many are there. */
 static size_t read_cells(struct csv *csv, const struct csv_row *row)
 {
@@ -194,6 +206,7 @@ static size_t read_cells(struct csv *csv, const struct csv_row *row)
         enum csv_reading reading = csv_numbers_read(column, csv_row_cell(row, i), value, &error);
         if (reading == READING_INVALID || reading == READING_AMBIGUOUS) {
             csv_numbers_locate(column, row->line, &error);
+            suggest_header(csv, row, &error);
             report(csv, &error, reading == READING_AMBIGUOUS);
         }
         if (reading != READING_VALUE)

@@ -257,3 +257,24 @@ def test_what_is_in_doubt_is_counted(start, begin):
     # The first acknowledgement may have been stopped on its way too.
     assert counts["in_doubt"] >= 2 and counts["in_doubt"] + counts["acknowledged"] == 3
     assert f"{counts['in_doubt']} in doubt".encode() in push.errors
+
+
+@pytest.mark.parametrize("text, options", [("", []), ("# none\n", []), ("", ["--format", "f64"]),
+                                           ("a,b\n", ["--column", "a"]),
+                                           ("a,b\nNA,1\n", ["--column", "a"])])
+def test_input_with_no_values_is_refused(cluster, name, tmp_path, text, options):
+    path = tmp_path / "empty"
+    path.write_text(text)
+    for source in (["--file", path], [])[:2 if text else 1]:
+        done = cluster[0].welford("push", name, *source, *options, input=text, status=1)
+        assert "has no values" in done.stderr
+
+
+@pytest.mark.parametrize("args", [[], ["NAME"], ["NAME", "--format", "csv"]], ids=str)
+def test_prometheus_text_is_refused_by_name(cluster, name, args):
+    samples = f'{name}_total{{code="200",path="/a b"}} 7\n{name}_up 1\n'
+    for text in (samples, f"# HELP {name}_up Up.\n# TYPE {name}_up gauge\n{name}_up 1\n"):
+        done = cluster[0].welford("push", *(name if arg == "NAME" else arg for arg in args),
+                                  "--skip-invalid", input=text, status=1)
+        assert "Prometheus" in done.stderr
+    assert cluster[0].query(f"{name}*")["series"] == []

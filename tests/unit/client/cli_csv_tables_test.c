@@ -36,8 +36,8 @@ TEST(a_row_of_words_is_not_taken_for_a_header)
     assert_says("h,a,b\nn1,1,2\nn2,down,gone\nn3,3,4\n", PLAIN, "]x.a 1 3;x.b 2 4;");
     assert_says("a,b\n1,2\nerr,err\n3,4\n", PLAIN, "]x.a 1 3;x.b 2 4;");
     assert_says("a,b\n1,2\nlost it, retrying\n3,4\n", PLAIN, "]x.a 1 3;x.b 2 4;");
-    assert_says("h,v\n\na,1\n\nb,oops\n\nc,3\n", PLAIN, "is not a number]x.v 1 3;");
-    assert_says("h,v\na,1\nb,oops\nh,v\nc,3\n", PLAIN, "is not a number]x.v 1 3;");
+    assert_says("h,v\n\na,1\n\nb,oops\n\nc,3\n", PLAIN, "put an empty line above it]x.v 1 3;");
+    assert_says("h,v\na,1\nb,oops\nh,v\nc,3\n", PLAIN, "put an empty line above it]x.v 1 3;");
     assert_says("a,b\n1,2\n3\nb,a\n4,5\n", PLAIN, "[line 3: the row has only 1 of 2");
 
     const char *doubtful = "h,a,b\nash,1,2\nelm,down,gone\nfir,3,4\n";
@@ -53,8 +53,9 @@ TEST(a_comment_is_a_header_only_where_it_fits)
     assert_reads("# h;a;b\nn;1;2\n# h;c;d\nn;3;4\n", COLUMNS("b"), "x.b 2;");
     assert_reads("# h;a\nn;1\n# h;c;d\nn;3;4\n", PLAIN, "x.a 1;x.c 3;x.d 4;");
     assert_reads("a,b\n1,2\n# c,d\n3,4\n", COLUMNS("b"), "x.b 2;");
-    static const char *const remarks[] = {"# paused, then resumed", "# a,b,c", "# b",           "#",
-                                          "# it said \"so",         "# 5,6",   "# say \"a\", b"};
+    static const char *const remarks[] = {
+        "# paused, then resumed", "# a,b,c",      "# b", "#", "# it said \"so", "# 5,6",
+        "# say \"a\", b",         "# b, smoothed"};
     for (size_t i = 0; i < sizeof remarks / sizeof *remarks; i++) {
         char table[128];
         snprintf(table, sizeof table, "%s\na,b\n1,2\n%s\n3,4\n%s\n", remarks[i], remarks[i],

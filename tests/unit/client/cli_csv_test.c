@@ -122,7 +122,7 @@ TEST(durations_are_seconds_where_a_column_was_asked_for)
     for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
         char table[64];
         snprintf(table, sizeof table, "h,v\na,0:01\nb,%s\n", others[i]);
-        assert_says(table, FLAGS(.columns = LIST("v")), "is not a number]x.v 1;");
+        assert_says(table, FLAGS(.columns = LIST("v")), "is not a number");
     }
 }
 

@@ -146,6 +146,19 @@ TEST(what_is_not_text_stops_the_reader)
                         "1 <line 2: \"\\x00\" is not a number> 2 ");
 }
 
+TEST(prometheus_text_stops_the_reader_and_its_look_alikes_do_not)
+{
+    reader_format_fn *formats[] = {reader_values, reader_lines};
+    for (size_t i = 0; i < 2; i++) {
+        const char *said = transcript(formats[i], text_of("# HELP a A.\n# TYPE a counter\na 1\n"));
+        assert_contains(said, "<fatal line 2: this is Prometheus'");
+        said = transcript(formats[i], text_of("a:b{c=\"d e\"} 1\n"));
+        assert_contains(said, "<fatal line 1: this is Prometheus'");
+    }
+    assert_string_equal(transcript(reader_lines, text_of("# TYPE of run\n/a/{id} 1\nb{c=d} 2\n")),
+                        "/a/{id}:1 b{c=d}:2 ");
+}
+
 TEST(lines_name_their_series)
 {
     assert_string_equal(
@@ -204,6 +217,7 @@ int main(void)
         cmocka_unit_test(a_spreadsheets_error_is_no_comment),
         cmocka_unit_test(a_message_says_why),
         cmocka_unit_test(what_is_not_text_stops_the_reader),
+        cmocka_unit_test(prometheus_text_stops_the_reader_and_its_look_alikes_do_not),
         cmocka_unit_test(lines_name_their_series),
         cmocka_unit_test(only_a_word_or_a_named_line_has_a_limit),
         cmocka_unit_test(a_bad_raw_value_is_found_at_every_position),

@@ -1,0 +1,45 @@
+/* One table under its header: what its rows look like, and whether a line is one of them. Pure. */
+#pragma once
+
+#include "client/cli/csv_layout.h"
+#include "client/cli/csv_options.h"
+
+/* Set `options`, and zero the rest. */
+struct csv_body {
+    const struct csv_options *options;
+    struct csv_row *header;          /* without one, the first row */
+    bool is_open;                    /* `layout` is found */
+    bool has_rows;                   /* one with values has come */
+    bool is_interrupted;             /* the last line was a message */
+    size_t witness;                  /* a column with a name above numbers, or SIZE_MAX */
+    bool is_number[CSV_MAX_COLUMNS]; /* in the first row with values */
+    struct csv_layout layout;
+};
+
+enum csv_verdict {
+    VERDICT_ROW,
+    VERDICT_SKIPPED, /* totals, as the user asked */
+    VERDICT_MESSAGE,
+    VERDICT_BAD
+};
+
+/* Begins another table, and takes over its header. With NULL, it only frees the last one. */
+void csv_body_begin(struct csv_body *body, struct csv_row *header);
+
+/* Finds the layout from the first line below the header. */
+void csv_body_open(struct csv_body *body, const struct csv_row *below);
+
+/* Whether the row fits, with a number where the first row had one. Most rows do, and need no closer
+ * look. Fills `placed` as csv_layout_place does. */
+bool csv_body_is_plain(struct csv_body *body, const struct csv_row *row, struct csv_row *placed);
+
+/* `placed` and `fits` are what csv_layout_place made of the row. */
+enum csv_verdict csv_body_judge(struct csv_body *body, const struct csv_row *row,
+                                const struct csv_row *placed, bool fits, struct error *error);
+
+/* How many columns had numbers in the first row, and in how many of those `placed` has words. */
+struct csv_likeness {
+    size_t numbers, words;
+};
+
+struct csv_likeness csv_body_compare(const struct csv_body *body, const struct csv_row *placed);
