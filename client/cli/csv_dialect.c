@@ -88,6 +88,12 @@ static bool check_header(const struct csv_opening *best, const struct csv_option
                          "line %" PRIu64 " and line %" PRIu64 " could each be the header: say "
                          "which with --header-line, or name a --column",
                          best->header_line, best->rival_line);
+    if (best->misfit_line && !best->header_line)
+        return error_set(error, REASON(BAD_REQUEST),
+                         "the words of line %" PRIu64 " do not line up with line %" PRIu64 ": put "
+                         "quotes around a header of several words, or give --header-line 0 if "
+                         "there is none",
+                         best->misfit_line, best->first_line);
     if (best->first_line && !best->header_line)
         return error_set(error, REASON(BAD_REQUEST),
                          "line %" PRIu64 " has a number, and no header above it fits. If it is "

@@ -233,6 +233,8 @@ static void judge(struct trial *trial, struct csv_opening *opening)
     opening->first_line = first ? first->row->line : 0;
     opening->header_line = trial->header ? trial->header->row->line : 0;
     opening->rival_line = trial->rival ? trial->rival->row->line : 0;
+    if (first && first > trial->lines && first->row->spans && !first[-1].row->is_comment)
+        opening->misfit_line = first[-1].row->line;
     opening->ends_in_values = has_values(end - 1);
     const struct line *top = trial->header ? trial->header : first;
     if (!top)

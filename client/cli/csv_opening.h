@@ -11,6 +11,7 @@ struct csv_opening {
     uint64_t first_line;  /* of the first row that is no comment */
     uint64_t header_line; /* without a header, of the row that sets the width */
     uint64_t rival_line;  /* of another row that could be the header */
+    uint64_t misfit_line; /* of words right above the first row, which are no header for it */
     size_t width;
     size_t fitting_rows;  /* they have values, and fit the header */
     size_t divided_rows;  /* they have several cells, and so does the header */

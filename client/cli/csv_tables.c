@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "client/cli/csv_header.h"
 #include "client/cli/csv_shape.h"
@@ -46,7 +47,7 @@ static struct csv_row *copy_row(struct csv_tables *tables, const struct csv_row 
 
 static int compare_names(const void *first, const void *second)
 {
-    return strcmp(first, second);
+    return strcasecmp(first, second);
 }
 
 static bool is_known(const struct csv_tables *tables, struct text cell)

@@ -6,6 +6,7 @@
 #include "client/cli/reader.h"
 
 #define TAB_STOP 8
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 static bool is_blank(char c)
 {
@@ -64,10 +65,25 @@ static struct text take_word(char **at, const char *end, uint32_t *width)
     return is_ascii && !quoted ? word : reader_trim(word);
 }
 
+/* Text from a web page is aligned with no-break spaces. Between digits, one separates thousands. */
+static char *copy_with_plain_spaces(struct text line, char *out)
+{
+    for (size_t i = 0; i < line.size; i++) {
+        bool is_space =
+            line.data[i] == *NO_BREAK_SPACE &&
+            text_opens_with((struct text){line.data + i, line.size - i}, NO_BREAK_SPACE) &&
+            !(i > 0 && isdigit((uint8_t)line.data[i - 1]) && i + 2 < line.size &&
+              isdigit((uint8_t)line.data[i + 2]));
+        *out++ = is_space ? (char)' ' : line.data[i];
+        i += is_space;
+    }
+    return out;
+}
+
 bool csv_words_split(struct text line, struct csv_rows *rows)
 {
     struct csv_row *row = &rows->row;
-    char *at = memcpy(rows->bytes, line.data, line.size), *end = at + line.size;
+    char *at = rows->bytes, *end = copy_with_plain_spaces(line, at);
     uint32_t column = 0, width;
     bool has_number = false;
     row->spans = rows->spans;

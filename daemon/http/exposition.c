@@ -100,11 +100,6 @@ static bool stands_as_is(struct text key, size_t i)
            !(i > 0 && isupper(byte) && islower((unsigned char)key.data[i - 1]));
 }
 
-static bool starts_with(struct text text, const char *prefix)
-{
-    return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
-}
-
 static bool is_plain_label(struct text key)
 {
     static const char *const reserved[] = {"name", "job", "instance", "le", "quantile"};
@@ -115,8 +110,8 @@ static bool is_plain_label(struct text key)
         if (key.data[i] != '_' && !stands_as_is(key, i))
             return false;
     /* Prometheus renames a label that its target also has to exported_NAME. */
-    return isalpha((unsigned char)key.data[0]) && !starts_with(key, ESCAPED_PREFIX) &&
-           !starts_with(key, "exported_");
+    return isalpha((unsigned char)key.data[0]) && !text_opens_with(key, ESCAPED_PREFIX) &&
+           !text_opens_with(key, "exported_");
 }
 
 static void put_escaped_key(struct exchange *out, struct text key)

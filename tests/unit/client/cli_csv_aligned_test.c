@@ -11,8 +11,8 @@ TEST(runs_of_blanks_are_found_as_the_delimiter)
         "h   a        b  \nn1  1.5      -2 \nn2  1234.25  4  \n",
         "h\t\ta\tb\nn1 1.5\t-2\nn2    1234.25 4",
         "\"h\" \"a\" \"b\"\n\"n \"\"1\" 1,5 -2\n\"\" 1234,25 4\n",
-        "Load by host\n\nh     a        b\n----  -------  --\nn1        1.5  -2\nn2    1234.25   "
-        "4\n",
+        "Load by host\n\nh  a       b\n-- ------- --\nn1 1.5     -2\nn2 1234.25 4\n",
+        "h\u00a0a\u00a0\u00a0b\nn1 1,5\u00a0-2\nn2 1\u00a0234,25 4\n",
         "# a b\n1.5 -2\n#7 7\n1234.25 4 # late\n",
         "#a          b\n 1.5       -2\n 1234.25    4\n",
         "          a   b\nn1      1.5  -2\nn2  1234.25   4\n",
@@ -65,7 +65,7 @@ TEST(a_row_that_does_not_line_up_is_refused)
     assert_reads("a b c\n1 2 3\n4 5\n", FLAGS(.pad_rows = true), "x.a 1 4;x.b 2 5;x.c 3;");
     assert_says("h   count\na       1\nb  12 345\n", PLAIN, "[line 3: the row has 3 words");
     assert_says("h   a   b\nn   1   2\nlonger   3\n", PLAIN, "[line 3: the row has 2 words");
-    assert_says("x y g\n1 5 6 a\n", PLAIN, "[fatal");
+    assert_says("x y g\n1 5 6 a\n", PLAIN, "the words of line 1 do not line up with line 2");
 }
 
 TEST(blanks_between_thousands_are_not_guessed)

@@ -11,6 +11,7 @@ TEST(columns_follow_their_names)
     assert_reads("h,a\nash,2\nh,b,a\nelm,5,6\n", PLAIN, "x.a 2;x.b 5;x.a 6;");
     assert_reads("a,b\n1,2\nb,a\n3,4\n", COLUMNS("1"), "x.a 1 4;");
     assert_reads("n,Loss\n1,2\nLOSS,n\n3,4\n", COLUMNS("loss"), "x.loss 2 3;");
+    assert_reads("H,V\na,1\nv,h\n2,b\n", COLUMNS("v"), "x.v 1 2;");
     assert_reads("V,v\n1,2\nV,w\n3,4\n", COLUMNS("v"), "x.v 2;");
     assert_reads("n,a,50%\n1,2,3\nn,50%,a\n4,5,6\n", COLUMNS("a"), "x.a 2 6;");
     assert_reads("h,v\na,1\nv,h\n2,b\nv,n\n3,4\n",
