@@ -25,7 +25,7 @@ static void start_batch(struct buffer *buffer, struct batch *batch)
 {
     buffer->batch = batch;
     batch->size = BATCH_HEADER_BYTES;
-    batch->samples = buffer->table_samples = 0;
+    batch->samples = batch->invalid = buffer->table_samples = 0;
     buffer->last_run_start = NULL;
     count_free_bytes(buffer);
 }
@@ -117,11 +117,15 @@ static size_t group_staged(struct buffer *buffer, uint32_t min_samples)
     return left;
 }
 
+size_t buffer_run_overhead(const struct buffer *buffer)
+{
+    return RUN_HEADER_MAX_BYTES + buffer->staged * LONE_RUN_EXTRA_BYTES;
+}
+
 size_t buffer_run_room(const struct buffer *buffer, const struct run *run)
 {
-    size_t overhead = RUN_HEADER_MAX_BYTES;
-    if (buffer->registry->slots[run->id].staged > 0)
-        overhead += buffer->staged * LONE_RUN_EXTRA_BYTES;
+    size_t overhead = buffer->registry->slots[run->id].staged > 0 ? buffer_run_overhead(buffer)
+                                                                  : RUN_HEADER_MAX_BYTES;
     return buffer->free_bytes > overhead ? (buffer->free_bytes - overhead) / run->width : 0;
 }
 
@@ -203,7 +207,7 @@ static void write_column(struct buffer *buffer, int field, const void *column, s
     set_frame_end(buffer, mempcpy(wire_length(frame_end(buffer), field, size), column, size));
 }
 
-void buffer_seal(struct buffer *buffer)
+static void finish_frame(struct buffer *buffer)
 {
     size_t left = group_staged(buffer, RUN_MIN_SAMPLES);
     if (left > 0) {
@@ -211,6 +215,19 @@ void buffer_seal(struct buffer *buffer)
         write_column(buffer, BATCH_VALUES, buffer->values, left * sizeof *buffer->values);
     }
     wire_request(buffer->batch->frame, REQUEST_BATCH, buffer->batch->size);
+}
+
+void buffer_seal(struct buffer *buffer)
+{
+    finish_frame(buffer);
+    start_batch(buffer, window_add(buffer->window, buffer->batch));
+}
+
+void buffer_seal_reports(struct buffer *buffer, uint64_t invalid)
+{
+    finish_frame(buffer);
+    buffer->batch->samples = 0;
+    buffer->batch->invalid = invalid;
     start_batch(buffer, window_add(buffer->window, buffer->batch));
 }
 

@@ -73,6 +73,9 @@ static inline void buffer_stage(struct buffer *buffer, uint32_t id, double value
 void buffer_stage_many(struct buffer *buffer, const welford_series *series, const double *values,
                        size_t count);
 
+/* The most bytes that a run needs free, beside those of its values. */
+size_t buffer_run_overhead(const struct buffer *buffer);
+
 /* In samples. */
 size_t buffer_run_room(const struct buffer *buffer, const struct run *run);
 void buffer_add_run(struct buffer *buffer, const struct run *run, const void *values, size_t count);
@@ -85,6 +88,9 @@ void buffer_add_summary(struct buffer *buffer, const Welford__Summary *summary);
 
 /* Moves the batch to the window, which must have one reserved, and starts the next. */
 void buffer_seal(struct buffer *buffer);
+
+/* The same, for a batch that only reports so many `invalid` values, and so counts no sample. */
+void buffer_seal_reports(struct buffer *buffer, uint64_t invalid);
 
 /* A sealed batch is numbered each time that it is sent. */
 void batch_set_number(struct batch *batch, uint64_t number);

@@ -8,22 +8,12 @@
 /* A table this small is staged, so that it can share a batch with any other push. */
 #define STAGED_MAX_SAMPLES 256
 
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-static size_t parts(size_t whole, size_t most)
-{
-    return (whole + most - 1) / most;
-}
-
 static const uint8_t *row_at(const struct grid *grid, size_t row)
 {
     return grid->values + row * grid->stride * grid->width;
 }
 
-static bool shape_check(welford *handle, const struct grid *grid)
+bool push_grid_check(welford *handle, const struct grid *grid)
 {
     size_t span;
     if (grid->stride < grid->columns)
@@ -34,7 +24,8 @@ static bool shape_check(welford *handle, const struct grid *grid)
         return error_set(&handle->error, REASON(BAD_REQUEST),
                          "%zu rows with a stride of %zu are more than memory holds", grid->rows,
                          grid->stride);
-    return push_array_check(handle, grid->values, grid->rows * grid->columns);
+    return push_array_check(handle, grid->values, grid->rows * grid->columns) &&
+           push_series_check(handle, grid->series, grid->columns);
 }
 
 static bool cells_check(welford *handle, const struct grid *grid)
@@ -92,23 +83,18 @@ static struct grid tile_at(const struct grid *grid, const struct tiling *tiling,
 static welford_status push_tiles(welford *handle, const struct grid *grid)
 {
     struct tiling tiling = tiling_of(grid);
-    size_t piece = handle->block_ms == 0 ? tiling.count : push_piece_batches(handle);
-    size_t left = grid->rows * grid->columns;
-    for (size_t i = 0; i < tiling.count; i++) {
-        if (i % piece == 0) {
-            welford_status status = push_reserve(handle, least(piece, tiling.count - i), left);
-            if (status != WELFORD_OK)
-                return push_refuse(handle, status, left);
-        }
+    struct plan plan = {.samples = grid->rows * grid->columns};
+    welford_status status = push_plan_batches(handle, &plan, tiling.count);
+    for (size_t i = 0; i < tiling.count && status == WELFORD_OK; i++) {
         struct grid tile = tile_at(grid, &tiling, i);
-        if (!buffer_takes_table(&handle->buffer, &tile)) {
-            buffer_seal(&handle->buffer);
-            stream_step(&handle->stream);
+        if (!buffer_takes_table(&handle->buffer, &tile))
+            status = push_next_batch(handle, &plan);
+        if (status == WELFORD_OK) {
+            buffer_add_table(&handle->buffer, &tile);
+            plan.samples -= tile.rows * tile.columns;
         }
-        buffer_add_table(&handle->buffer, &tile);
-        left -= tile.rows * tile.columns;
     }
-    return push_finish(handle);
+    return status == WELFORD_OK ? push_finish(handle) : push_refuse(handle, status, plan.samples);
 }
 
 static welford_status push_columns(welford *handle, const struct grid *grid)
@@ -116,11 +102,14 @@ static welford_status push_columns(welford *handle, const struct grid *grid)
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
     size_t count = grid->rows * grid->columns;
-    if (!shape_check(handle, grid) || !push_series_check(handle, grid->series, grid->columns) ||
-        (count > 0 && !cells_check(handle, grid)))
+    if (!push_grid_check(handle, grid))
         return push_refuse(handle, WELFORD_INVALID, count);
     if (count == 0)
         return push_finish(handle);
+    if (!cells_check(handle, grid)) {
+        invalid_report_grid(handle, grid);
+        return push_refuse_values(handle, count);
+    }
     if (count <= STAGED_MAX_SAMPLES && count <= buffer_stage_room(&handle->buffer))
         stage(handle, grid);
     else if (buffer_takes_table(&handle->buffer, grid))

@@ -111,6 +111,7 @@ welford_status welford_close(welford *handle, int timeout_ms)
     connection_close(&handle->stream.connection);
     connection_close(&handle->questions);
     buffer_free(&handle->buffer);
+    free(handle->invalid.reports);
     window_free(&handle->window);
     registry_free(&handle->registry);
     servers_free(&handle->servers);
@@ -187,6 +188,7 @@ welford_status welford_set_window_bytes(welford *handle, size_t window_bytes)
         return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST),
                            "a window of %zu bytes is below the least, 1 MiB", window_bytes);
     handle->window.max_bytes = window_bytes;
+    handle->window_is_set = true;
     return WELFORD_OK;
 }
 
@@ -218,6 +220,12 @@ uint64_t welford_count(const welford *handle, welford_counter counter)
         return tally->refused_by_library;
     case WELFORD_COUNT_RECONNECTS:
         return tally->reconnects;
+    case WELFORD_COUNT_INVALID:
+        return tally->invalid;
+    case WELFORD_COUNT_INVALID_PENDING:
+        return handle->invalid.values + handle->window.invalid;
+    case WELFORD_COUNT_INVALID_IN_DOUBT:
+        return tally->invalid_in_doubt;
     }
     return 0;
 }
@@ -228,15 +236,23 @@ const struct welford_refusal *welford_refusal_at(const welford *handle, size_t i
                                                         : NULL;
 }
 
+static bool has_unsealed(const welford *handle)
+{
+    return buffer_samples(&handle->buffer) > 0 || handle->invalid.size > 0;
+}
+
 welford_status handle_seal(welford *handle)
 {
-    if (buffer_samples(&handle->buffer) == 0)
-        return WELFORD_OK;
-    if (!window_has_room(&handle->window, 1))
-        return WELFORD_FULL;
-    if (!window_reserve(&handle->window, 1))
-        return WELFORD_NO_MEMORY;
-    buffer_seal(&handle->buffer);
+    while (has_unsealed(handle)) {
+        if (!window_has_room(&handle->window, 1))
+            return WELFORD_FULL;
+        if (!window_reserve(&handle->window, 1))
+            return WELFORD_NO_MEMORY;
+        if (buffer_samples(&handle->buffer) > 0)
+            buffer_seal(&handle->buffer);
+        else
+            invalid_seal(handle);
+    }
     return WELFORD_OK;
 }
 
@@ -322,7 +338,7 @@ welford_status welford_poll(welford *handle)
 {
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
-    if (buffer_samples(&handle->buffer) > 0 && clock_coarse_ms() >= handle->due_ms)
+    if (has_unsealed(handle) && clock_coarse_ms() >= handle->due_ms)
         handle_send(handle);
     else if (handle->window.oldest)
         stream_step(&handle->stream);
@@ -369,8 +385,12 @@ welford_status welford_flush(welford *handle, int timeout_ms)
     if (status == WELFORD_TIMED_OUT) {
         char text[80];
         uint64_t count = handle->window.samples + buffer_samples(&handle->buffer);
-        snprintf(text, sizeof text, "%" PRIu64 " %s not acknowledged in %d ms", count,
-                 samples_were(count), timeout_ms);
+        if (count > 0)
+            snprintf(text, sizeof text, "%" PRIu64 " %s not acknowledged in %d ms", count,
+                     samples_were(count), timeout_ms);
+        else
+            snprintf(text, sizeof text, "a report of invalid values was not acknowledged in %d ms",
+                     timeout_ms);
         handle_explain(handle, REASON(TIMED_OUT), text);
     }
     return status == WELFORD_OK ? report_losses(handle) : status;

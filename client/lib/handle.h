@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/lib/buffer.h"
+#include "client/lib/invalid.h"
 #include "client/lib/stream.h"
 
 struct welford {
@@ -11,6 +12,8 @@ struct welford {
     struct registry registry;
     struct buffer buffer;
     struct window window;
+    struct invalid invalid;
+    bool window_is_set; /* by the caller, so it does not grow */
     int block_ms;
     int64_t full_ms; /* when a push last found no room */
     uint64_t reported_in_doubt, reported_refused;
@@ -42,7 +45,8 @@ static inline bool handle_is_usable(const welford *handle)
 /* Why a handle is not usable. */
 welford_status handle_unusable(welford *handle);
 
-/* Seals what the buffer holds. WELFORD_FULL if the window has no room for it. */
+/* Seals what the buffer holds, and then the reports of invalid values. WELFORD_FULL if the window
+ * has no room for them. */
 welford_status handle_seal(welford *handle);
 
 /* Seals the buffer if it can, takes a step, and starts the next 100 ms. */

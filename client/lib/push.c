@@ -7,6 +7,12 @@
 #include "client/lib/tags.h"
 #include "proto/sample.h"
 
+#define WINDOW_GROWN_MAX_BYTES ((size_t)1 << 30)
+
+/* What runs or summaries take of a batch at least: the last may not fit, and the first may repeat
+ * the header of a run. */
+#define BATCH_USABLE_BYTES (BUFFER_BYTES - 2 * SUMMARY_MAX_BYTES)
+
 __attribute__((cold)) welford_status push_refuse(welford *handle, welford_status status,
                                                  size_t count)
 {
@@ -19,7 +25,13 @@ __attribute__((cold)) welford_status push_refuse(welford *handle, welford_status
     return status;
 }
 
-static bool series_check(welford *handle, welford_series series)
+__attribute__((cold)) welford_status push_refuse_values(welford *handle, size_t count)
+{
+    push_finish(handle);
+    return push_refuse(handle, WELFORD_INVALID, count);
+}
+
+bool push_one_series_check(welford *handle, welford_series series)
 {
     return registry_has(&handle->registry, series) ||
            error_set(&handle->error, REASON(BAD_REQUEST), "the series %u is not open", series);
@@ -62,14 +74,55 @@ static welford_status has_batches(welford *handle, void *context)
     return window_reserve(&handle->window, count) ? WELFORD_OK : WELFORD_NO_MEMORY;
 }
 
-welford_status push_reserve(welford *handle, size_t batches, size_t samples)
+/* Finds room to seal the buffer `batches` times, for a push of `samples`. The default window grows
+ * to four such pushes, so that the next one has room while this one is on its way. */
+static welford_status reserve(welford *handle, size_t batches, size_t samples)
 {
-    if ((batches + 2) * BATCH_MAX_BYTES > handle->window.max_bytes)
+    struct window *window = &handle->window;
+    size_t most_bytes = handle->window_is_set ? window->max_bytes : WINDOW_GROWN_MAX_BYTES;
+    if ((batches + 2) * BATCH_MAX_BYTES > most_bytes)
         return handle_fail(handle, WELFORD_FULL, REASON(OVERLOADED),
                            "%zu samples are more than the window of %zu bytes holds: push "
                            "fewer at once, widen it, or let pushes block",
-                           samples, handle->window.max_bytes);
+                           samples, most_bytes);
+    size_t wanted_bytes = least(4 * batches * BATCH_MAX_BYTES, most_bytes);
+    if (window->max_bytes < wanted_bytes)
+        window->max_bytes = wanted_bytes;
     return make_room(handle, has_batches, &batches);
+}
+
+/* The most batches that a push reserves at once, if it may block. */
+static size_t piece_batches(const welford *handle)
+{
+    return handle->window.max_bytes / 4 / BATCH_MAX_BYTES;
+}
+
+welford_status push_plan_batches(welford *handle, struct plan *plan, size_t batches)
+{
+    plan->batches = batches;
+    plan->reserved = handle->block_ms == 0 ? batches : least(batches, piece_batches(handle));
+    return reserve(handle, plan->reserved, plan->samples);
+}
+
+welford_status push_plan(welford *handle, struct plan *plan, size_t bytes, size_t overhead)
+{
+    if (bytes == 0 || bytes + overhead <= handle->buffer.free_bytes)
+        return WELFORD_OK;
+    return push_plan_batches(handle, plan, parts(bytes, BATCH_USABLE_BYTES));
+}
+
+welford_status push_next_batch(welford *handle, struct plan *plan)
+{
+    if (plan->reserved == 0) {
+        welford_status status = push_plan_batches(handle, plan, plan->batches);
+        if (status != WELFORD_OK)
+            return status;
+    }
+    plan->batches--;
+    plan->reserved--;
+    buffer_seal(&handle->buffer);
+    stream_step(&handle->stream);
+    return WELFORD_OK;
 }
 
 welford_status push_finish(welford *handle)
@@ -105,11 +158,11 @@ welford_status welford_series_open(welford *handle, const char *name, const char
     if (!series)
         return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST), "`series` is NULL");
     *series = 0;
-    struct tag parts[KEY_MAX_TAGS + 1];
+    struct tag split[KEY_MAX_TAGS + 1];
     struct key_buffer key;
     size_t count;
-    if (!tags_split(tags, parts, &count, &handle->error) ||
-        !key_build(&key, text_of(name ? name : ""), parts, count, &handle->error))
+    if (!tags_split(tags, split, &count, &handle->error) ||
+        !key_build(&key, text_of(name ? name : ""), split, count, &handle->error))
         return WELFORD_INVALID;
 
     struct opening opening = {key_text(&key), series};
@@ -124,7 +177,7 @@ welford_status welford_series_release(welford *handle, welford_series series)
 {
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
-    if (!series_check(handle, series))
+    if (!push_one_series_check(handle, series))
         return WELFORD_INVALID;
     registry_release(&handle->registry, series);
     return WELFORD_OK;
@@ -169,7 +222,7 @@ static welford_status push_piece(welford *handle, struct samples *samples, size_
     size_t room = room_for(handle, samples);
     if (count > room) {
         size_t batches = (count - room + per_batch - 1) / per_batch;
-        welford_status status = push_reserve(handle, batches, count);
+        welford_status status = reserve(handle, batches, count);
         if (status != WELFORD_OK)
             return status;
     }
@@ -184,7 +237,7 @@ static welford_status push_samples(welford *handle, struct samples samples)
 {
     size_t per_batch = samples.series ? BUFFER_MAX_STAGED
                                       : (BUFFER_BYTES - RUN_HEADER_MAX_BYTES) / samples.run.width;
-    size_t piece = handle->block_ms == 0 ? SIZE_MAX : push_piece_batches(handle) * per_batch;
+    size_t piece = handle->block_ms == 0 ? SIZE_MAX : piece_batches(handle) * per_batch;
     while (samples.count > 0) {
         welford_status status =
             push_piece(handle, &samples, samples.count < piece ? samples.count : piece, per_batch);
@@ -236,8 +289,6 @@ bool push_values_are_valid(const void *values, size_t width, size_t count)
 
 static bool values_check(welford *handle, const void *values, size_t width, size_t count)
 {
-    if (!push_array_check(handle, values, count))
-        return false;
     if (push_values_are_valid(values, width, count))
         return true;
     for (size_t i = 0; i < count; i++)
@@ -252,7 +303,7 @@ welford_status welford_push(welford *handle, welford_series series, double value
         return handle_unusable(handle);
     if (!registry_has(&handle->registry, series) || !value_is_valid(value) ||
         handle->buffer.free_bytes < STAGED_SAMPLE_BYTES) {
-        if (!series_check(handle, series) || !value_check(value, &handle->error))
+        if (!push_one_series_check(handle, series))
             return push_refuse(handle, WELFORD_INVALID, 1);
         return welford_push_interleaved(handle, &(welford_series){series}, &(double){value}, 1);
     }
@@ -265,9 +316,12 @@ welford_status welford_push_weighted(welford *handle, welford_series series, dou
 {
     if (weight == 1 || !handle_is_usable(handle))
         return welford_push(handle, series, value);
-    if (!series_check(handle, series) || !value_check(value, &handle->error) ||
-        !weight_check(weight, &handle->error))
+    if (!push_one_series_check(handle, series))
         return push_refuse(handle, WELFORD_INVALID, 1);
+    if (!value_check(value, &handle->error) || !weight_check(weight, &handle->error)) {
+        invalid_report(handle, series, !value_is_valid(value) || !isfinite(weight));
+        return push_refuse_values(handle, 1);
+    }
     return push_run(handle, series, &value, sizeof value, 1, weight);
 }
 
@@ -276,8 +330,13 @@ static welford_status push_array(welford *handle, welford_series series, const v
 {
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
-    if (!series_check(handle, series) || !values_check(handle, values, width, count))
+    if (!push_one_series_check(handle, series) || !push_array_check(handle, values, count))
         return push_refuse(handle, WELFORD_INVALID, count);
+    if (!values_check(handle, values, width, count)) {
+        invalid_report_grid(handle,
+                            &(struct grid){&(welford_series){series}, values, width, count, 1, 1});
+        return push_refuse_values(handle, count);
+    }
     if (count >= RUN_MIN_SAMPLES || count > buffer_stage_room(&handle->buffer))
         return push_run(handle, series, values, width, count, 1);
     /* Staged, short arrays of one series join into a run that is worth folding. */
@@ -303,7 +362,7 @@ bool push_series_check(welford *handle, const welford_series *series, size_t cou
     if (!push_array_check(handle, series, count))
         return false;
     for (size_t i = 0; i < count; i++)
-        if (!series_check(handle, series[i]))
+        if (!push_one_series_check(handle, series[i]))
             return error_wrap(&handle->error, "series[%zu]", i);
     return true;
 }
@@ -313,41 +372,15 @@ welford_status welford_push_interleaved(welford *handle, const welford_series *s
 {
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
-    if (!push_series_check(handle, series, count) ||
-        !values_check(handle, values, sizeof *values, count))
+    if (!push_series_check(handle, series, count) || !push_array_check(handle, values, count))
         return push_refuse(handle, WELFORD_INVALID, count);
+    if (!values_check(handle, values, sizeof *values, count)) {
+        for (size_t i = 0; i < count; i++)
+            invalid_report(handle, series[i], !value_is_valid(values[i]));
+        return push_refuse_values(handle, count);
+    }
     struct run run = {.width = sizeof *values};
     return push_samples(handle, (struct samples){run, series, (const uint8_t *)values, count});
-}
-
-welford_status welford_push_summary(welford *handle, welford_series series, double count,
-                                    double mean, double m2, const double *min, const double *max)
-{
-    if (!handle_is_usable(handle))
-        return handle_unusable(handle);
-    Welford__Summary summary = WELFORD__SUMMARY__INIT;
-    summary.id = series_id(series);
-    summary.count = count;
-    summary.mean = mean;
-    summary.m2 = m2;
-    if (min) {
-        summary.has_min_case = WELFORD__SUMMARY__HAS_MIN_MIN;
-        summary.min = *min;
-    }
-    if (max) {
-        summary.has_max_case = WELFORD__SUMMARY__HAS_MAX_MAX;
-        summary.max = *max;
-    }
-    if (!series_check(handle, series) || !summary_check(&summary, &handle->error))
-        return push_refuse(handle, WELFORD_INVALID, 1);
-    if (handle->buffer.free_bytes < SUMMARY_MAX_BYTES) {
-        welford_status status = make_room(handle, has_batches, &(size_t){1});
-        if (status != WELFORD_OK)
-            return push_refuse(handle, status, 1);
-        handle_send(handle);
-    }
-    buffer_add_summary(&handle->buffer, &summary);
-    return push_finish(handle);
 }
 
 welford_status welford_push_named(welford *handle, const char *name, const char *const *tags,

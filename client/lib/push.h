@@ -6,11 +6,29 @@
 /* Counts `count` samples under the refusal that the handle's error describes, and is `status`. */
 welford_status push_refuse(welford *handle, welford_status status, size_t count);
 
+/* The same for a push whose invalid values were reported, which it sends if that is due. */
+welford_status push_refuse_values(welford *handle, size_t count);
+
+bool push_one_series_check(welford *handle, welford_series series);
 bool push_array_check(welford *handle, const void *array, size_t count);
 bool push_series_check(welford *handle, const welford_series *series, size_t count);
 
+/* Checks a table's shape and series, and not its values. */
+bool push_grid_check(welford *handle, const struct grid *grid);
+
 /* `width` is the size of a value: 4 or 8. */
 bool push_values_are_valid(const void *values, size_t width, size_t count);
+
+static inline size_t least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* How many parts of at most `most` make up `whole`. */
+static inline size_t parts(size_t whole, size_t most)
+{
+    return (whole + most - 1) / most;
+}
 
 static inline double value_at(const void *values, size_t width, size_t index)
 {
@@ -18,14 +36,21 @@ static inline double value_at(const void *values, size_t width, size_t index)
                                    : ((const float *)values)[index];
 }
 
-/* Finds room to seal the buffer `batches` times, for a push of `samples`. */
-welford_status push_reserve(welford *handle, size_t batches, size_t samples);
+/* A push that seals the buffer as it goes. It reserves all its batches before it adds anything, so
+ * that it is taken whole; if it may block, it reserves them a piece at a time. */
+struct plan {
+    size_t samples;           /* not yet in the buffer */
+    size_t batches, reserved; /* seals still to come at most, and those that have room */
+};
 
-/* The most batches that a push reserves at once, if it may block. */
-static inline size_t push_piece_batches(const welford *handle)
-{
-    return handle->window.max_bytes / 4 / BATCH_MAX_BYTES;
-}
+/* Begins a plan for `batches` seals. */
+welford_status push_plan_batches(welford *handle, struct plan *plan, size_t batches);
+
+/* Begins one for `bytes` of runs or summaries, which need `overhead` more to be free. */
+welford_status push_plan(welford *handle, struct plan *plan, size_t bytes, size_t overhead);
+
+/* Seals the buffer and sends what it can. */
+welford_status push_next_batch(welford *handle, struct plan *plan);
 
 /* Ends a push that was accepted. */
 welford_status push_finish(welford *handle);

@@ -16,6 +16,7 @@ struct slot {
     welford_series series; /* the id, under a generation that tells a released series */
     uint32_t staged;       /* its samples in the buffer's columns */
     uint32_t cursor;       /* the buffer's own, while it groups them */
+    uint32_t report;       /* where it last stood in the list of invalid values' counters */
     uint64_t last_serial;  /* of the last batch that uses it */
 };
 

@@ -11,12 +11,15 @@
 /* So that no server can keep a push from returning. */
 #define STEP_MAX_REPLIES 1024
 
-static uint64_t settle_up_to(struct stream *stream, uint64_t number)
+/* Returns the number of samples. Unless `all_counted`, the reports among them are in doubt. */
+static uint64_t settle_up_to(struct stream *stream, uint64_t number, bool all_counted)
 {
-    uint64_t samples = 0;
+    uint64_t samples = 0, invalid = stream->window->invalid;
     for (; stream->acknowledged < number; stream->acknowledged++)
         samples += window_settle(stream->window);
     stream->samples_in_flight -= samples;
+    if (!all_counted)
+        stream->tally->invalid_in_doubt += invalid - stream->window->invalid;
     if (stream->acknowledged == stream->written) {
         stream->last_written = NULL;
         stream->unflushed_bytes = 0;
@@ -40,8 +43,9 @@ static enum io take_ack(struct stream *stream, const Welford__Ack *ack)
                                "the node acknowledged a batch that it was never sent");
     if (ack->batch <= stream->acknowledged)
         return IO_DONE;
-    uint64_t samples = settle_up_to(stream, ack->batch);
     uint64_t refused = ack->refused > stream->refused ? ack->refused - stream->refused : 0;
+    /* An Ack does not say whether a sample or a report was refused, so neither is trusted. */
+    uint64_t samples = settle_up_to(stream, ack->batch, refused == 0);
     tally_settled(stream->tally, samples, refused < samples ? refused : samples, ack->refusals,
                   ack->n_refusals);
     stream->refused = ack->refused;
@@ -62,7 +66,7 @@ static enum io take_welcome(struct stream *stream, const Welford__Welcome *welco
         if (take_ack(stream, &ack) == IO_FAILED)
             return IO_FAILED;
     } else {
-        stream->tally->in_doubt += settle_up_to(stream, stream->written);
+        stream->tally->in_doubt += settle_up_to(stream, stream->written, false);
     }
     rewind_to(stream, welcome->resumed ? welcome->last_batch : 0);
     stream->refused = welcome->resumed ? welcome->refused : 0;

@@ -8,6 +8,7 @@
 
 struct tally {
     uint64_t acknowledged, refused_by_node, refused_by_library, in_doubt, reconnects;
+    uint64_t invalid, invalid_in_doubt;
     struct error node_refusal; /* the latest */
     size_t reason_count;
     struct tally_reason {

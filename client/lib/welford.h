@@ -73,7 +73,8 @@ welford_status welford_set_block_ms(welford *handle, int block_ms);
 /* How long the calls that wait keep trying to reach a server. Default: 60,000. */
 welford_status welford_set_retry_ms(welford *handle, int retry_ms);
 
-/* The bound on what is held until it is acknowledged. Default: 32 MiB; at least 1 MiB. */
+/* The bound on what is held until it is acknowledged; at least 1 MiB. Default: 32 MiB, which grows
+ * to four times the largest push that may not block, up to 1 GiB. */
 welford_status welford_set_window_bytes(welford *handle, size_t window_bytes);
 
 /* Optional: opens the stream now, and fails as soon as each server has failed once. */
@@ -96,7 +97,10 @@ welford_status welford_series_release(welford *handle, welford_series series);
  *
  * A push is accepted whole or refused whole: one NaN refuses its array, and the error names the
  * index. The one exception is a blocking push of more than a quarter of the window. It goes in
- * pieces, and if a wait fails, WELFORD_COUNT_ACCEPTED shows how far it came. */
+ * pieces, and if a wait fails, WELFORD_COUNT_ACCEPTED shows how far it came.
+ *
+ * The NaNs, infinities and magnitudes above 1e100 of a refused push are counted in the cluster, in
+ * the series NAME.invalid with the same tags and metric_type=counter. */
 
 welford_status welford_push(welford *handle, welford_series series, double value);
 welford_status welford_push_weighted(welford *handle, welford_series series, double value,
@@ -119,10 +123,21 @@ welford_status welford_push_columns_f32(welford *handle, const welford_series *s
                                         const float *values, size_t rows, size_t columns,
                                         size_t stride);
 
+/* A table with no gap between its rows, and a weight at the same index as each value. One series is
+ * a table of one column. A value of weight 0 is left out, whatever it is. */
+welford_status welford_push_columns_weighted(welford *handle, const welford_series *series,
+                                             const double *values, const double *weights,
+                                             size_t rows, size_t columns);
+
 /* Moments that the caller computed: `m2` is the sum of squared distances from the mean. `min` and
  * `max` may each be NULL. In the counters a summary is one sample. */
 welford_status welford_push_summary(welford *handle, welford_series series, double count,
                                     double mean, double m2, const double *min, const double *max);
+
+/* `size` summaries: the figures at index i belong to series[i]. `mins` and `maxes` may be NULL. */
+welford_status welford_push_summaries(welford *handle, const welford_series *series,
+                                      const double *counts, const double *means, const double *m2s,
+                                      const double *mins, const double *maxes, size_t size);
 
 /* Opens the series, pushes and releases it. */
 welford_status welford_push_named(welford *handle, const char *name, const char *const *tags,
@@ -147,7 +162,11 @@ typedef enum welford_counter {
     WELFORD_COUNT_IN_FLIGHT = 4, /* sent and not yet acknowledged: in doubt if the handle closes */
     WELFORD_COUNT_UNSENT = 5,    /* certainly not counted yet */
     WELFORD_COUNT_REFUSED_BY_LIBRARY = 6, /* never accepted */
-    WELFORD_COUNT_RECONNECTS = 7          /* in connections */
+    WELFORD_COUNT_RECONNECTS = 7,         /* in connections */
+    /* The values counted for NAME.invalid. Their reports are not among the samples above. */
+    WELFORD_COUNT_INVALID = 8,
+    WELFORD_COUNT_INVALID_PENDING = 9,  /* of those: the report awaits its acknowledgement */
+    WELFORD_COUNT_INVALID_IN_DOUBT = 10 /* of those: the report was lost, or may have been */
 } welford_counter;
 
 uint64_t welford_count(const welford *handle, welford_counter counter);

@@ -54,6 +54,7 @@ struct batch *window_add(struct window *window, struct batch *batch)
     struct batch *queued = batch->size < BATCH_MAX_BYTES / 2 ? batch_new(batch->size) : NULL;
     if (queued) {
         queued->samples = batch->samples;
+        queued->invalid = batch->invalid;
         queued->size = batch->size;
         memcpy(queued->frame, batch->frame, batch->size);
         if (window->spare_count > window->reserved)
@@ -67,6 +68,7 @@ struct batch *window_add(struct window *window, struct batch *batch)
     window->newest = queued;
     window->bytes += batch_bytes(queued);
     window->samples += queued->samples;
+    window->invalid += queued->invalid;
     window->sealed++;
     return batch;
 }
@@ -78,6 +80,7 @@ uint64_t window_settle(struct window *window)
     window->oldest = batch->next;
     window->bytes -= batch_bytes(batch);
     window->samples -= samples;
+    window->invalid -= batch->invalid;
     window->settled++;
     if (batch->capacity == BATCH_MAX_BYTES)
         put_spare(window, batch);

@@ -11,6 +11,7 @@
 struct batch {
     struct batch *next;
     uint64_t samples;
+    uint64_t invalid; /* the values that it reports, if it has no samples */
     size_t size, capacity;
     uint8_t frame[];
 };
@@ -20,7 +21,7 @@ struct window {
     struct batch *spares; /* of full capacity, kept because fresh pages cost more than a copy */
     size_t spare_count, reserved;
     size_t bytes, max_bytes;
-    uint64_t samples;
+    uint64_t samples, invalid;
     uint64_t sealed, settled; /* serials: batches count from 1 over the handle's life */
 };
 

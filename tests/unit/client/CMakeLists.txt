@@ -1,6 +1,7 @@
 add_unit_test(cli_reader_test cli_pure)
 add_unit_test(cli_table_test cli_pure)
 add_unit_test(lib_ask welford_core)
+add_unit_test(lib_invalid welford_core)
 add_unit_test(lib_stream welford_core)
 add_unit_test(lib_quiet welford_core)
 target_link_options(lib_quiet PRIVATE

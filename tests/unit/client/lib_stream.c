@@ -123,6 +123,18 @@ TEST(a_full_window_refuses_whole_pushes)
     assert_int_equal(welford_refusal_at(handle, 0)->count, 100000);
 }
 
+TEST(the_default_window_grows_to_four_large_pushes_and_no_further)
+{
+    const size_t count = 5 << 20;
+    double *large = calloc(count, sizeof *large);
+    int taken = 0;
+    while (welford_push_f64(handle, x, large, count) == WELFORD_OK)
+        assert_true(++taken <= 4);
+    assert_true(taken >= 3);
+    assert_contains(welford_error(handle), "the window is full");
+    free(large);
+}
+
 TEST(a_bad_value_is_found_at_any_index)
 {
     for (size_t i = 0; i < 37; i++) {
@@ -192,6 +204,7 @@ int main(void)
         CASE(after_the_retry_time_a_tied_stream_moves_on),
         CASE(garbage_and_false_acknowledgements_settle_nothing),
         CASE(a_full_window_refuses_whole_pushes),
+        CASE(the_default_window_grows_to_four_large_pushes_and_no_further),
         CASE(a_bad_value_is_found_at_any_index),
         CASE(every_kind_of_push_keeps_the_order_of_a_series),
         CASE(released_series_give_their_ids_away),
