@@ -170,6 +170,45 @@ TEST(every_kind_of_push_keeps_the_order_of_a_series)
     }
 }
 
+/* Sizes around a batch's, after some staged samples, try each edge of the room that is reserved. */
+TEST(arrays_of_weights_and_of_summaries_arrive_whole_and_in_order)
+{
+    static double values[40000], weights[40000];
+    static welford_series series[40000];
+    uint64_t seed = 1, number = 1;
+    for (int round = 0; round < 60; round++) {
+        uint32_t staged = random_below(&seed, 22000), count = 1 + random_below(&seed, 40000);
+        uint32_t kinds = 1 + random_below(&seed, 3), heard = 0, summaries = 0;
+        for (uint32_t i = 0; i < count; i++) {
+            values[i] = staged + i;
+            weights[i] = 2 + random_below(&seed, kinds);
+            series[i] = x;
+        }
+        for (uint32_t i = 0; i < staged; i++)
+            assert_ok(welford_push(handle, x, i));
+        assert_ok(welford_push_columns_weighted(handle, &x, values, weights, count, 1));
+        assert_ok(
+            welford_push_summaries(handle, series, weights, values, zeros, values, values, count));
+        welford_flush(handle, 0);
+        while (summaries < count) {
+            Welford__Batch *batch = mock_hear(&node, BATCH)->batch;
+            for (size_t r = 0; r < batch->n_runs; r++)
+                for (size_t k = 0; k < batch->runs[r]->n_f64; k++, heard++) {
+                    assert_double_is(batch->runs[r]->f64[k], heard);
+                    assert_double_is(batch->runs[r]->weight,
+                                     heard < staged ? 0 : weights[heard - staged]);
+                }
+            heard += (uint32_t)batch->n_values;
+            for (size_t k = 0; k < batch->n_summaries; k++)
+                assert_double_is(batch->summaries[k]->max, values[summaries++]);
+            number = batch->number;
+        }
+        assert_int_equal(heard, staged + count);
+        mock_ack(&node, number, 0);
+        assert_ok(welford_flush(handle, 5000));
+    }
+}
+
 TEST(released_series_give_their_ids_away)
 {
     for (int i = 0; i < 100000; i++) {
@@ -207,6 +246,7 @@ int main(void)
         CASE(the_default_window_grows_to_four_large_pushes_and_no_further),
         CASE(a_bad_value_is_found_at_any_index),
         CASE(every_kind_of_push_keeps_the_order_of_a_series),
+        CASE(arrays_of_weights_and_of_summaries_arrive_whole_and_in_order),
         CASE(released_series_give_their_ids_away),
         CASE(a_forked_child_leaves_the_stream_alone),
     };
