@@ -4,7 +4,6 @@ import asyncio
 import dataclasses
 import itertools
 import math
-import sys
 import threading
 from array import array
 from concurrent.futures import ThreadPoolExecutor
@@ -15,27 +14,11 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-import package
 from exact import assert_accurate
 from harness import wait_until
+from python_client import NOWHERE, ask, client_fixture, welford  # noqa: F401
 
-if package.sanitizer():
-    pytest.skip("Python cannot load a library built with ASan", allow_module_level=True)
-sys.path.insert(0, str(package.PATH))
-import welford  # noqa: E402
-
-NOWHERE = "127.0.0.1:1"
 GRID = np.random.default_rng(1).uniform(0, 100, (40, 6, 5))
-
-
-@pytest.fixture
-def client(cluster):
-    with welford.Client(cluster[1].address) as client:
-        yield client
-
-
-def ask(client, name):
-    return [dataclasses.asdict(series) for series in client.query(name, fresh=True)]
 
 
 class ArrayLike:
@@ -80,7 +63,7 @@ def test_every_kind_of_value(client):
 ], ids=itertools.count())
 def test_an_axis_gives_the_series_that_numpy_would_reduce(client, name, values, axis):
     client.push(name, values, axis=axis)
-    got = sorted(ask(client, name), key=lambda series: int(series["tags"]["column"]))
+    got = ask(client, name)
     values = np.asarray(values, float)
     for key in "min", "max", "mean", "var":
         expected = np.ravel(getattr(values, key)(axis)).tolist()
@@ -135,7 +118,6 @@ def test_bad_pushes_name_their_cause_and_count_nothing(client):
         (("bad\udce9", 1), {}, invalid, "UTF-8"),
         (("bad", 1, {"a=b": 1}), {}, invalid, "'='"),
         (("bad", 1, ["a=b"]), {}, TypeError, "mapping"),
-        (("bad", [1, 2]), {"weight": 2}, TypeError, "single number"),
         ((1, "bad"), {}, TypeError, "str"),
         (("bad", b"12345678"), {}, TypeError, "bytes"),
         (("bad", [1, "2"]), {}, TypeError, "str"),
@@ -148,7 +130,7 @@ def test_bad_pushes_name_their_cause_and_count_nothing(client):
         with pytest.raises(error, match=words):
             client.push(*args, **options)
     assert client.counters().accepted == 0
-    assert not client.query("bad*", fresh=True)
+    assert {series.name for series in client.query("bad*", fresh=True)} == {"bad.invalid"}
 
 
 def test_timers(client, name):
@@ -230,7 +212,7 @@ def test_closing_ends_another_thread_s_flush():
 
 
 def test_failures_name_their_cause(start):
-    node = start(None, "--max-series", 1)[0]
+    node = start(None, "--max-series", 2)[0]
     with pytest.raises(welford.InvalidError, match="port"):
         welford.Client("127.0.0.1:99999")
     with pytest.raises(welford.UnreachableError, match="Connection refused"):
@@ -243,8 +225,9 @@ def test_failures_name_their_cause(start):
             client.push("x", math.nan)
             client.push("x", math.inf)
         assert (len(warned), client.counters().refused_by_library) == (1, 2)
+        client.flush()
         client.push("x", np.ones((200, 2)), axis=0)
-        assert len(client.query(fresh=True)) == 1
+        assert [series.name for series in client.query(fresh=True)] == ["x", "x.invalid"]
         with pytest.raises(welford.RefusedError, match="200 samples were refused.*max-series"):
             client.flush()
         client.flush()

@@ -1,5 +1,6 @@
 """Asking a cluster, and what it answers."""
 
+import functools
 import itertools
 import math
 from ctypes import byref, c_char_p, c_uint64, c_void_p, sizeof
@@ -10,6 +11,7 @@ from typing import Any, Iterable, Iterator, Mapping
 from . import _native
 from ._errors import InvalidError
 from ._native import Tags, check, decode, encode, encode_tags, milliseconds, quick, slow
+from ._order import by_value
 from ._settings import Settings
 
 Window = float | timedelta | None
@@ -80,8 +82,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Answer:
-    """The series that matched, sorted by name and tags, or in a comparison the most unusual
-    first. Index it, or iterate, for them."""
+    """The series that matched, sorted by name and tags with the numbers in tag values by value,
+    or in a comparison the most unusual first. Index it, or iterate, for them."""
 
     coverage: Coverage
     series: tuple[Statistics, ...]
@@ -171,9 +173,12 @@ def ask(settings: Settings, query: _native.Query, timeout: float | None) -> Answ
         timeout_ms = milliseconds(timeout, "timeout")
         check(handle, slow.welford_ask(handle, byref(query), timeout_ms, byref(answer)))
         comparison = quick.welford_answer_comparison(answer)
-        return Answer(_coverage(quick.welford_answer_coverage(answer).contents),
-                      tuple(_statistics(quick.welford_answer_at(answer, index).contents)
-                            for index in range(quick.welford_answer_size(answer))),
+        series = [_statistics(quick.welford_answer_at(answer, index).contents)
+                  for index in range(quick.welford_answer_size(answer))]
+        if not comparison:
+            order = functools.cache(by_value)  # most tag values recur
+            series.sort(key=lambda one: (one.name, [(k, order(v)) for k, v in one.tags.items()]))
+        return Answer(_coverage(quick.welford_answer_coverage(answer).contents), tuple(series),
                       _comparison(comparison.contents) if comparison else None)
     finally:
         quick.welford_answer_free(answer)

@@ -3,20 +3,22 @@
 import time
 import warnings
 from collections import Counter
-from typing import Iterable, Literal, Mapping, Sequence, SupportsFloat
+from typing import Iterable, Literal, Mapping, Sequence
 
 from ._answers import Answer, Keys, Window, ask, delete, question, set_comparison
-from ._errors import ClosedError, Error, InvalidError, SamplesLostWarning
+from ._arrays import Axis
+from ._blocks import arrange, arrange_summaries, arrange_weights
+from ._errors import Error, InvalidError, SamplesLostWarning
 from ._native import Tags
 from ._settings import File, Settings, pinned
-from ._stream import Counters, Stream
+from ._stream import Counters, Key, Stream
 from ._timer import Timer
-from ._values import Axis, Block, Values, convert, number
+from ._values import Values, is_plain, number, read
+from ._warnings import Warner
 
 TagMap = Mapping[str, object]
 
 DEFAULT_TIMEOUT = 10.0
-WARNING_SECONDS = 60.0
 
 
 def _pairs(tags: TagMap | None) -> Tags:
@@ -26,14 +28,14 @@ def _pairs(tags: TagMap | None) -> Tags:
         raise TypeError(f"tags must be a mapping, not {type(tags).__name__}") from None
 
 
-def _labels(columns: Iterable[object] | None, block: Block) -> tuple[str, ...] | range:
+def _labels(columns: Iterable[object] | None, count: int) -> tuple[str, ...] | range:
     if columns is None:
-        return range(block.columns)
+        return range(count)
     if isinstance(columns, str):
         raise TypeError("columns must be a list of labels, not a str")
     labels = tuple(map(str, columns))
-    if len(labels) != block.columns and (block.rows or block.columns):
-        raise InvalidError(f"there are {len(labels)} labels for {block.columns} columns")
+    if len(labels) != count and count:
+        raise InvalidError(f"there are {len(labels)} labels for {count} columns")
     if len(set(labels)) < len(labels):
         raise InvalidError(f"two columns have the label {Counter(labels).most_common(1)[0][0]!r}")
     return labels
@@ -46,10 +48,11 @@ class Client:
     servers       HOST:PORT, or several; by default $WELFORD_SERVER, else 127.0.0.1:7620
     cluster       a node of another cluster refuses the client; by default $WELFORD_CLUSTER
     tags          for every series that it pushes
-    errors        "warn" turns a refused push into a SamplesLostWarning, at most one a minute
-                  for each kind of error
+    errors        with "warn" no push raises: a refused one gives a SamplesLostWarning, at most
+                  one a minute for each series and kind of error
     block         how long a push waits for room in the window; None for no limit
-    window_bytes  the bound on what is held until it is acknowledged; by default 32 MiB
+    window_bytes  the bound on what is held until it is acknowledged; by default 32 MiB, or
+                  four times the largest push, up to 1 GiB
     exit_timeout  how long the flush at exit may take
     tls           use TLS, and trust the system's authorities; also on if $WELFORD_TLS is 1
     tls_ca        use TLS, and trust only the authorities in this file; by default $WELFORD_TLS_CA
@@ -69,6 +72,7 @@ class Client:
         settings = Settings(joined, cluster, block, window_bytes, exit_timeout, tls,
                             pinned(tls_ca), pinned(token_file))
         self.__setstate__((settings, _pairs(tags), errors))
+        self._stream.open()  # a copy waits for its first push, so that unpickling cannot fail
 
     def __getstate__(self) -> tuple[Settings, Tags, str]:
         return self._settings, self._tags, self._errors
@@ -76,7 +80,7 @@ class Client:
     def __setstate__(self, state: tuple[Settings, Tags, str]) -> None:
         self._settings, self._tags, self._errors = state
         self._stream = Stream(self._settings)
-        self._next_warning: dict[type, float] = {}
+        self._warner = Warner()
 
     def __enter__(self) -> "Client":
         return self
@@ -94,54 +98,97 @@ class Client:
             return self._tags
         return tuple(dict(self._tags + _pairs(tags)).items()) if self._tags else _pairs(tags)
 
-    def _refused(self, error: Error) -> None:
-        if self._errors == "raise" or isinstance(error, ClosedError):
+    def _refused(self, name: str, tags: Tags, refusal: Exception) -> None:
+        if self._errors == "raise":
+            raise type(refusal)(f"{name}: {refusal}")
+        self._warner.refused(name, tags, refusal)
+
+    def _failed(self, name: str, tags: Tags, error: Exception) -> None:
+        self._stream.count_bad_push(error)
+        if self._errors == "raise":
             raise error
-        if time.monotonic() >= self._next_warning.get(type(error), 0):
-            self._next_warning[type(error)] = time.monotonic() + WARNING_SECONDS
-            warnings.warn(f"welford: {error}", SamplesLostWarning, stacklevel=3)
+        self._warner.refused(name, tags, error)
 
-    def push(self, name: str, values: Values, tags: TagMap | None = None, *,
-             weight: SupportsFloat = 1.0, axis: Axis | None = None,
-             columns: Iterable[object] | None = None, column_tag: str = "column") -> None:
-        """Pushes a number, or all the numbers of a sequence or an array. One NaN refuses them all.
+    def push(self, name: str, values: Values, tags: TagMap | None = None, *, weight: Values = 1.0,
+             axis: Axis | None = None, columns: Iterable[object] | None = None,
+             column_tag: str = "column") -> None:
+        """Pushes a number, or all the numbers of a sequence, an array or a tensor. One NaN refuses
+        them all, and the cluster counts it in the series NAME.invalid.
 
-        A `weight` makes a single number stand for that many samples. With `axis`, there is a series
-        for each result that `values.mean(axis)` would have. The tag `column_tag` tells them apart,
-        with the labels in `columns` or else 0, 1, 2 and so on.
+        A `weight` makes each number stand for that many samples. It may be an array, of the shape
+        of the values or of their axis. With `axis`, there is a series for each result that
+        `values.mean(axis)` would have. The tag `column_tag` tells them apart, with the labels in
+        `columns` or else 0, 1, 2 and so on.
         """
-        own = self._tags_with(tags)
+        own: Tags = ()
         try:
-            data = values if type(values) is float and axis is None else convert(values, axis)
-            if axis is None and columns is not None:
-                raise TypeError("columns needs an axis")
-            if isinstance(data, float):
-                self._stream.push_number((name, own, None, ()), data,
-                                         weight if type(weight) is float else number(weight))
-            elif weight != 1:
-                raise TypeError("a weight goes with a single number")
-            elif axis is None:
-                self._stream.push_block((name, own, None, ()), data)
-            elif (labels := _labels(columns, data)) and data.columns:
-                self._stream.push_block((name, own, column_tag, labels), data)
-        except Error as error:
-            self._refused(error)
+            own = self._tags_with(tags)
+            if (axis is None and columns is None and isinstance(values, (float, int))
+                    and isinstance(weight, (float, int))):
+                refusal = self._stream.push_number(
+                    (name, own, None, ()), values if type(values) is float else number(values),
+                    weight if type(weight) is float else number(weight))
+            else:
+                refusal = self._push_numbers(name, own, values, weight, axis, columns, column_tag)
+        except Exception as error:
+            return self._failed(name, own, error)
+        if refusal:
+            self._refused(name, own, refusal)
 
-    def push_summary(self, name: str, tags: TagMap | None = None, *, count: SupportsFloat,
-                     mean: SupportsFloat, m2: SupportsFloat | None = None,
-                     variance: SupportsFloat | None = None, min: SupportsFloat | None = None,
-                     max: SupportsFloat | None = None) -> None:
+    def _push_numbers(self, name: str, tags: Tags, values: Values, weight: Values,
+                      axis: Axis | None, columns: Iterable[object] | None,
+                      column_tag: str) -> Exception | None:
+        if axis is None and columns is not None:
+            raise TypeError("columns needs an axis")
+        key: Key = name, tags, None, ()
+        numbers = read(values)
+        weights = None if isinstance(weight, (float, int)) and weight == 1 else read(weight)
+        if axis is None and not numbers.shape and not (weights and weights.shape):
+            return self._stream.push_number(key, numbers.doubles()[0],
+                                            weights.doubles()[0] if weights else 1.0)
+        block = arrange(numbers, axis, doubles=weights is not None)
+        if axis is not None:
+            key = name, tags, column_tag, _labels(columns, block.columns)
+            if not block.columns:
+                return None
+        if weights is None:
+            return self._stream.push_block(key, block)
+        return self._stream.push_weighted(key, block,
+                                          arrange_weights(weights, numbers, block, axis))
+
+    def push_summary(self, name: str, tags: TagMap | None = None, *, count: Values, mean: Values,
+                     m2: Values | None = None, variance: Values | None = None,
+                     min: Values | None = None, max: Values | None = None,
+                     columns: Iterable[object] | None = None, column_tag: str = "column") -> None:
         """Pushes moments that you computed. Give `m2`, the sum of squared distances from the mean,
-        or `variance`, which is `m2 / count`."""
-        if (m2 is None) == (variance is None):
-            raise TypeError("a summary needs m2 or variance, and not both")
+        or `variance`, which is `m2 / count`.
+
+        With arrays of one shape there is a series for each element, labelled as in `push`. A
+        figure that is a single number holds for them all.
+        """
+        own: Tags = ()
         try:
-            squares = number(variance) * number(count) if m2 is None else number(m2)
-            low, high = (None if value is None else number(value) for value in (min, max))
-            self._stream.push_summary((name, self._tags_with(tags), None, ()),
-                                      (number(count), number(mean), squares), low, high)
-        except Error as error:
-            self._refused(error)
+            own = self._tags_with(tags)
+            if (m2 is None) == (variance is None):
+                raise TypeError("a summary needs m2 or variance, and not both")
+            spread = variance if m2 is None else m2
+            kinds: set[type] = {type(count), type(mean), type(spread), type(min), type(max)}
+            if columns is None and all(map(is_plain, kinds - {type(None)})):
+                refusal = self._stream.push_summary(
+                    (name, own, None, ()), number(count), number(mean),
+                    number(spread) * number(count) if m2 is None else number(m2),
+                    None if min is None else number(min), None if max is None else number(max))
+            else:
+                figures = arrange_summaries({"count": count, "mean": mean, "m2": m2,
+                                             "variance": variance, "min": min, "max": max})
+                size = len(figures[0] or ())
+                key: Key = ((name, own, None, ()) if size == 1 and columns is None
+                            else (name, own, column_tag, _labels(columns, size)))
+                refusal = self._stream.push_summaries(key, figures, size) if size else None
+        except Exception as error:
+            return self._failed(name, own, error)
+        if refusal:
+            self._refused(name, own, refusal)
 
     def timer(self, name: str, tags: TagMap | None = None) -> Timer:
         """A context manager and decorator that pushes the seconds taken."""

@@ -1,6 +1,7 @@
 """The module's shortcuts, which use one client for the whole process."""
 
 import functools
+import multiprocessing
 from typing import Any, Callable, Concatenate, ParamSpec, TypeVar
 
 from ._client import Client, TagMap
@@ -11,6 +12,7 @@ Result = TypeVar("Result")
 
 # A dict, whose setdefault settles a race between threads with no lock for a fork to inherit.
 _clients: dict[str, Client] = {}
+_choices = 0  # calls of set_default_client
 
 
 def default_client() -> Client:
@@ -19,8 +21,30 @@ def default_client() -> Client:
 
 
 def set_default_client(client: Client) -> None:
-    """The client that it replaces still sends what it holds."""
+    """Worker processes that are created from now on inherit its settings. The client that it
+    replaces still sends what it holds."""
+    global _choices
     _clients["default"] = client
+    _choices += 1
+    # Each new Process copies this dict, and takes it along under every start method. The
+    # environment would not do: a fork server keeps the one that it started with.
+    getattr(multiprocessing.current_process(), "_config")["welford"] = _Inheritance()
+
+
+class _Inheritance:
+    """Unpickled in a worker that was not forked from its parent, it sets the default there."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _inherit, (_clients["default"], _choices)
+
+
+def _inherit(client: Client, choices: int) -> _Inheritance:
+    """The worker has already imported the main module, and so repeated any choice made at its top.
+    Its own client then stands, unless the parent went on to choose another."""
+    global _choices
+    if choices > _choices:
+        _clients["default"], _choices = client, choices
+    return _Inheritance()
 
 
 def _shortcut(method: Callable[Concatenate[Client, Parameters], Result]

@@ -6,7 +6,10 @@ import os
 import signal
 import threading
 import weakref
+from contextlib import suppress
 from typing import Protocol
+
+from ._helper import Helper
 
 
 class Stream(Protocol):
@@ -19,7 +22,8 @@ has_begun = False
 
 _streams: "weakref.WeakSet[Stream]" = weakref.WeakSet()
 _lock = threading.RLock()
-_guarded = False
+_signals: tuple[int, int] | None = None  # in a pool's worker, the two ends of a pipe
+_terminator: threading.Thread | None = None
 
 
 def register(stream: Stream) -> None:
@@ -30,19 +34,17 @@ def register(stream: Stream) -> None:
 def _finish() -> None:
     global has_begun
     has_begun = True
-    with _lock:
-        streams = list(_streams)
-    for stream in streams:
-        stream.finish()
+    with _lock:  # a worker may get SIGTERM while it ends by itself
+        for stream in list(_streams):
+            stream.finish()
 
 
 def _after_fork() -> None:
-    global has_begun, _lock, _guarded
-    has_begun, _lock = False, threading.RLock()
-    if _guarded and signal.getsignal(signal.SIGTERM) is _terminate:
+    global has_begun, _lock, _signals, _terminator
+    if _signals and signal.getsignal(signal.SIGTERM) is _pass_on:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.set_wakeup_fd(-1)
-    _guarded = False
+    has_begun, _lock, _signals, _terminator = False, threading.RLock(), None, None
     for stream in _streams:
         stream.after_fork()
 
@@ -52,36 +54,51 @@ def _add_finalizer(_: object = None) -> None:
     multiprocessing.util.Finalize(None, _finish, exitpriority=-100)
 
 
-def _terminate(*_: object) -> None:
-    try:
-        _finish()
-    finally:
-        os._exit(128 + signal.SIGTERM)
+def _pass_on(number: int = 0, _: object = None) -> None:
+    """The handler does not flush: it may have interrupted a push, which holds its stream."""
+    if _signals:
+        with suppress(BlockingIOError):
+            os.write(_signals[1], bytes([number]))
 
 
-def _await_sigterm(pipe: int) -> None:
-    while signals := os.read(pipe, 64):
-        if signal.SIGTERM in signals and signal.getsignal(signal.SIGTERM) is _terminate:
-            _terminate()
+def _await_sigterm(_: threading.Event) -> None:
+    global _terminator
+    assert _signals
+    if signal.SIGTERM in os.read(_signals[0], 64) and signal.getsignal(signal.SIGTERM) is _pass_on:
+        try:
+            with _lock:
+                _terminator = threading.current_thread()
+                _finish()
+        finally:
+            os._exit(128 + signal.SIGTERM)
+
+
+_listener = Helper(lambda: _signals is not None, _await_sigterm, _pass_on)
+
+
+def yield_to_sigterm() -> None:
+    """Stops a thread that still pushes after SIGTERM, so that the last flush has the streams."""
+    if _terminator and _terminator is not threading.current_thread():
+        _terminator.join()
 
 
 def guard_pool_worker() -> None:
     """`with Pool()` ends its workers by SIGTERM, a moment after their last task. Python runs a
-    handler only between the main thread's steps, so a thread listens too: a worker that waits on
-    a lock or is deep in C must still end."""
-    global _guarded
-    if (_guarded or "PoolWorker-" not in multiprocessing.current_process().name
+    handler only between the main thread's steps, so a thread listens for it: a worker that waits
+    on a lock or is deep in C must still end."""
+    global _signals
+    if (_signals or "PoolWorker-" not in multiprocessing.current_process().name
             or threading.current_thread() is not threading.main_thread()
             or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL):
         return
-    _guarded = True
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    threading.Thread(target=_await_sigterm, args=(reader,), name="welford", daemon=True).start()
-    if (previous := signal.set_wakeup_fd(writer)) != -1:
+    _signals = os.pipe()
+    os.set_blocking(_signals[1], False)
+    if not _listener.start():
+        return
+    if (previous := signal.set_wakeup_fd(_signals[1])) != -1:
         signal.set_wakeup_fd(previous)
     else:
-        signal.signal(signal.SIGTERM, _terminate)
+        signal.signal(signal.SIGTERM, _pass_on)
 
 
 atexit.register(_finish)

@@ -11,7 +11,8 @@ from ._errors import (FullError, InDoubtError, InvalidError, RefusedError, Timed
 
 OK, INVALID, FULL, TIMED_OUT, UNREACHABLE, REFUSED, IN_DOUBT, NO_MEMORY = range(8)
 (COUNT_ACCEPTED, COUNT_ACKNOWLEDGED, COUNT_REFUSED_BY_NODE, COUNT_IN_DOUBT, COUNT_IN_FLIGHT,
- COUNT_UNSENT, COUNT_REFUSED_BY_LIBRARY, COUNT_RECONNECTS) = range(8)
+ COUNT_UNSENT, COUNT_REFUSED_BY_LIBRARY, COUNT_RECONNECTS, COUNT_INVALID, COUNT_INVALID_PENDING,
+ COUNT_INVALID_IN_DOUBT) = COUNTERS = range(11)
 FOREVER = -1
 ANY_EFFECT = -1.0
 
@@ -78,8 +79,10 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "push_f32": _ARRAY,
     "push_columns_f64": _TABLE,
     "push_columns_f32": _TABLE,
+    "push_columns_weighted": (c_int, *[c_void_p] * 4, c_size_t, c_size_t),
     "push_summary": (c_int, c_void_p, c_uint32, c_double, c_double, c_double, POINTER(c_double),
                      POINTER(c_double)),
+    "push_summaries": (c_int, *[c_void_p] * 7, c_size_t),
     "poll": (c_int, c_void_p),
     "flush": (c_int, c_void_p, c_int),
     "count": (c_uint64, c_void_p, c_int),

@@ -1,5 +1,5 @@
 """A client's pushing handle in this process, behind a lock. Only a blocking push waits while it
-holds the lock. A thread polls the handle for as long as some sample is unsettled."""
+holds the lock. The pump polls the handle for as long as something is unsettled."""
 
 import math
 import threading
@@ -7,17 +7,16 @@ import time
 import warnings
 from array import array
 from ctypes import byref, c_double, c_uint32, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Callable
 
-from . import _exit, _native
+from . import _exit, _native, _pump
+from ._blocks import Block
 from ._errors import (ClosedError, Error, InDoubtError, RefusedError, SamplesLostWarning,
                       TimedOutError)
 from ._native import OK, Tags, check, decode, encode, encode_tags, failure, quick, slow
 from ._settings import Settings
-from ._values import Block
 
-POLL_SECONDS = 0.02
 MAX_CACHED_SERIES = 250_000
 
 # A name, its tags, and for a table the tag that tells its columns apart with their labels.
@@ -46,6 +45,9 @@ class Counters:
     refused_by_library: int
     reconnects: int
     refusals: tuple[Refusal, ...]
+    invalid: int = 0
+    invalid_pending: int = 0
+    invalid_in_doubt: int = 0
 
 
 class Stream:
@@ -54,8 +56,11 @@ class Stream:
         self._library = quick if settings.block == 0 else slow
         self._closed = False
         self._start_afresh()
-        self._handle = settings.open()
         _exit.register(self)
+
+    def open(self) -> None:
+        """The first push does this, if nothing has."""
+        self._handle = self._settings.open()
 
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()  # a signal handler or a finalizer may push
@@ -66,6 +71,7 @@ class Stream:
         self._reported_in_doubt = self._reported_refused = 0
         self._exit_seconds = self._settings.exit_timeout
         self._final: Counters | None = None
+        self._bad_pushes = Refusal("bad_push", 0, "")
 
     def __del__(self, close: Callable[[c_void_p, int], int] = quick.welford_close) -> None:
         close(self._handle, 0)
@@ -77,40 +83,61 @@ class Stream:
         self._start_afresh()
 
     # ---- Pushing ----
+    # These return the library's refusal, which it has counted, and raise for any other.
 
-    def push_number(self, key: Key, value: float, weight: float) -> None:
+    def push_number(self, key: Key, value: float, weight: float) -> Exception | None:
         with self._lock:
             series = (self._series.get(key) or self._open_series(key))[0]
-            self._pushed(self._library.welford_push_weighted(self._handle, series, value, weight),
-                         key)
+            refusal = self._pushed(
+                self._library.welford_push_weighted(self._handle, series, value, weight))
+        if _exit.has_begun:
+            self._pushed_late()
+        return refusal
 
-    def push_block(self, key: Key, block: Block) -> None:
-        library: Any = self._library
+    def push_block(self, key: Key, block: Block) -> Exception | None:
+        library = self._library
+        if block.columns == block.stride == 1:
+            push = library.welford_push_f32 if block.f32 else library.welford_push_f64
+            return self._push(key, push, False, block.address, block.rows)
+        push = library.welford_push_columns_f32 if block.f32 else library.welford_push_columns_f64
+        return self._push(key, push, True, block.address, block.rows, block.columns, block.stride)
+
+    def push_weighted(self, key: Key, block: Block, weights: Block) -> Exception | None:
+        return self._push(key, self._library.welford_push_columns_weighted, True, block.address,
+                          weights.address, block.rows, block.columns)
+
+    def push_summary(self, key: Key, count: float, mean: float, m2: float, low: float | None,
+                     high: float | None) -> Exception | None:
+        return self._push(key, self._library.welford_push_summary, False, count, mean, m2,
+                          None if low is None else c_double(low),
+                          None if high is None else c_double(high))
+
+    def push_summaries(self, key: Key, figures: "list[array[float] | None]",
+                       size: int) -> Exception | None:
+        return self._push(key, self._library.welford_push_summaries, True,
+                          *[column and column.buffer_info()[0] for column in figures], size)
+
+    def _push(self, key: Key, push: Callable[..., int], takes_list: bool,
+              *arguments: object) -> Exception | None:
         with self._lock:
             series = self._series.get(key) or self._open_series(key)
-            if block.columns == block.stride == 1:
-                push = library.welford_push_f32 if block.f32 else library.welford_push_f64
-                status = push(self._handle, series[0], block.address, block.rows)
-            else:
-                push = (library.welford_push_columns_f32 if block.f32
-                        else library.welford_push_columns_f64)
-                status = push(self._handle, series.buffer_info()[0], block.address, block.rows,
-                              block.columns, block.stride)
-            self._pushed(status, key)
+            refusal = self._pushed(
+                push(self._handle, series.buffer_info()[0] if takes_list else series[0],
+                     *arguments))
+        if _exit.has_begun:
+            self._pushed_late()
+        return refusal
 
-    def push_summary(self, key: Key, moments: tuple[float, float, float], low: float | None,
-                     high: float | None) -> None:
-        extremes = (None if value is None else byref(c_double(value)) for value in (low, high))
+    def count_bad_push(self, error: Exception) -> None:
+        """For a push that never reached the library, and whose size may be unknown."""
         with self._lock:
-            series = (self._series.get(key) or self._open_series(key))[0]
-            self._pushed(
-                self._library.welford_push_summary(self._handle, series, *moments, *extremes), key)
+            self._bad_pushes = Refusal("bad_push", self._bad_pushes.count + 1, str(error))
 
     def _open_series(self, key: Key) -> "array[int]":
         if self._closed:
             raise ClosedError("the client is closed")
         if not self._handle:
-            self._handle = self._settings.open()
+            self.open()
         name, tags, column_tag, labels = key
         encoded = encode(name, "the name")
         if self._series_count + len(labels) > MAX_CACHED_SERIES:
@@ -135,53 +162,68 @@ class Stream:
             quick.welford_series_release(self._handle, series)
         self._series_count -= len(opened)
 
-    def _pushed(self, status: int, key: Key) -> None:
-        error = None if status == OK else failure(self._handle, status)
-        if _exit.has_begun:
-            self.flush_at_exit()
-        elif not self._pumping:
-            self._start_pump()
-        if error:
-            raise type(error)(f"{key[0]}: {error}")
-
-    def _start_pump(self) -> None:
-        try:
+    def _pushed(self, status: int) -> Exception | None:
+        refusal = None if status == OK else failure(self._handle, status)
+        if not self._pumping and not _exit.has_begun:
             _exit.guard_pool_worker()
-            threading.Thread(target=self._pump, name="welford", daemon=True).start()
-            self._pumping = True
-        except RuntimeError:
-            pass  # Python is shutting down, or is out of threads: the flush at exit sends them
+            self._pumping = _pump.add(self)  # without a thread, the flush at exit sends them
+        return refusal
 
-    def _pump(self) -> None:
-        while True:
-            time.sleep(POLL_SECONDS)
-            with self._lock:
-                quick.welford_poll(self._handle)
-                if self._unsettled() == 0:
-                    self._pumping = False
-                    return
+    def _pushed_late(self) -> None:
+        _exit.yield_to_sigterm()
+        self.flush_at_exit()
+
+    def poll(self) -> bool:
+        if not self._lock.acquire(blocking=False):
+            return False  # whoever holds it drives the handle
+        try:
+            unsent = self._count(_native.COUNT_UNSENT)
+            quick.welford_poll(self._handle)
+            if self._is_settled():
+                self._pumping = False
+                _pump.remove(self)
+            return 0 < self._count(_native.COUNT_UNSENT) < unsent
+        finally:
+            self._lock.release()
 
     # ---- Waiting ----
 
     def _count(self, counter: int) -> int:
         return int(quick.welford_count(self._handle, counter))
 
-    def _unsettled(self) -> int:
-        return self._count(_native.COUNT_IN_FLIGHT) + self._count(_native.COUNT_UNSENT)
+    def _taken(self) -> tuple[int, int]:
+        """The samples, and the invalid values to report."""
+        return self._count(_native.COUNT_ACCEPTED), self._count(_native.COUNT_INVALID)
+
+    def _unsettled(self, goal: tuple[int, int]) -> str:
+        """Says what is still awaited of all that had been taken at `goal`, if anything is."""
+        samples, invalid = (then - now for then, now in zip(goal, self._taken()))
+        samples += self._count(_native.COUNT_IN_FLIGHT) + self._count(_native.COUNT_UNSENT)
+        if samples > 0:
+            return f"{_samples_were(samples)} not acknowledged"
+        if invalid + self._count(_native.COUNT_INVALID_PENDING) > 0:
+            return "a report of invalid values was not acknowledged"
+        return ""
+
+    def _is_settled(self) -> bool:
+        return not any(map(self._count, (_native.COUNT_IN_FLIGHT, _native.COUNT_UNSENT,
+                                         _native.COUNT_INVALID_PENDING)))
 
     def settle(self, timeout: float | None) -> None:
         """Waits for what was pushed before the call, however much other threads push meanwhile."""
         _native.milliseconds(timeout, "timeout")
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        goal, handle, pause, lock = 0, None, 0.0002, self._lock
+        goal, handle, pause, lock = (0, 0), None, 0.0002, self._lock
         while True:
             if not lock.acquire(timeout=min(max(deadline - time.monotonic(), 0.1), 3600)):
                 if time.monotonic() < deadline:
                     continue
-                raise TimedOutError(f"a blocking push held the client for all of {timeout:g} s")
+                holder = ("another thread" if self._settings.block == 0 else
+                          "a blocking push, waiting for a node to acknowledge,")
+                raise TimedOutError(f"{holder} held the client for all of {timeout:.3g} s")
             try:
                 if handle is None and self._final is None:
-                    goal, handle = self._count(_native.COUNT_ACCEPTED), self._handle
+                    goal, handle = self._taken(), self._handle
                 elif handle is not self._handle:
                     return self._check_closed_without_loss()
                 if self._settle_briefly(goal, timeout if time.monotonic() >= deadline else None):
@@ -189,29 +231,25 @@ class Stream:
             finally:
                 lock.release()
             time.sleep(pause)
-            pause = min(2 * pause, POLL_SECONDS)
+            pause = min(2 * pause, _pump.POLL_SECONDS)
 
     def _check_closed_without_loss(self) -> None:
         if self._final and (lost := self._final.in_flight + self._final.unsent):
             raise ClosedError(f"{_samples_were(lost)} not acknowledged when the client was closed")
 
-    def _settle_briefly(self, goal: int, spent_seconds: float | None) -> bool:
-        def missing() -> int:
-            return goal - self._count(_native.COUNT_ACCEPTED) + self._unsettled()
-
-        if missing() <= 0:
+    def _settle_briefly(self, goal: tuple[int, int], spent_seconds: float | None) -> bool:
+        if not self._unsettled(goal):
             return True
         # With no time at all, the library would not look a host's name up again.
         status = slow.welford_flush(self._handle, 1)
-        if missing() <= 0:
+        if not (unsettled := self._unsettled(goal)):
             return True
         if status != _native.TIMED_OUT:
             error = failure(self._handle, status)
-            raise type(error)(f"{_samples_were(missing())} not acknowledged: {error}")
+            raise type(error)(f"{unsettled}: {error}")
         if spent_seconds is not None:
             cause = decode(quick.welford_error(self._handle)).partition(": ")[2]
-            raise TimedOutError(
-                f"{_samples_were(missing())} not acknowledged in {spent_seconds:.3g} s: {cause}")
+            raise TimedOutError(f"{unsettled} in {spent_seconds:.3g} s: {cause}")
         return False
 
     def flush(self, timeout: float | None) -> None:
@@ -260,7 +298,7 @@ class Stream:
 
     def _free(self) -> None:
         with self._lock:
-            self._final = self.counters()
+            self._final = self._read_counters()
             self._reported_in_doubt = self._final.in_doubt
             self._reported_refused = self._final.refused_by_node
             handle, self._handle = self._handle, c_void_p()
@@ -270,7 +308,7 @@ class Stream:
         """At exit. A stream that ends cleanly is one less for its node to remember."""
         self.flush_at_exit()
         if self._lock.acquire(blocking=False):
-            if self._unsettled() == 0:
+            if self._is_settled():
                 handle, self._handle = self._handle, c_void_p()
                 self._series.clear()
                 self._series_count = self._reported_in_doubt = self._reported_refused = 0
@@ -279,15 +317,19 @@ class Stream:
 
     def counters(self) -> Counters:
         with self._lock:
-            if self._final:
-                return self._final
-            refusals: list[Refusal] = []
-            while pointer := quick.welford_refusal_at(self._handle, len(refusals)):
-                raw = pointer.contents
-                refusals.append(Refusal(decode(raw.reason), raw.count, decode(raw.message)))
-            counts: list[Any] = [self._count(i) for i in range(_native.COUNT_RECONNECTS + 1)]
-            counts.append(tuple(refusals))
-            return Counters(*counts)
+            counters = self._final or self._read_counters()
+            if not self._bad_pushes.count:
+                return counters
+            return replace(counters, refusals=(*counters.refusals, self._bad_pushes))
+
+    def _read_counters(self) -> Counters:
+        refusals: list[Refusal] = []
+        while pointer := quick.welford_refusal_at(self._handle, len(refusals)):
+            raw = pointer.contents
+            refusals.append(Refusal(decode(raw.reason), raw.count, decode(raw.message)))
+        counts: list[Any] = list(map(self._count, _native.COUNTERS))
+        counts.insert(_native.COUNT_INVALID, tuple(refusals))
+        return Counters(*counts)
 
 
 def _samples_were(count: int) -> str:

@@ -1,0 +1,37 @@
+"""One thread polls the streams that have something unsettled, so that a quiet program is heard."""
+
+import os
+import threading
+from typing import Protocol
+
+from ._helper import Helper
+
+POLL_SECONDS = 0.02
+BACKLOG_POLL_SECONDS = 0.001  # a poll sends no more than the socket takes
+
+
+class Stream(Protocol):
+    def poll(self) -> bool:
+        """Never waits. Returns whether a backlog is moving."""
+
+
+_streams: set[Stream] = set()
+
+
+def _step(stop: threading.Event) -> None:
+    moving = [stream.poll() for stream in _streams.copy()]
+    stop.wait(BACKLOG_POLL_SECONDS if any(moving) else POLL_SECONDS)
+
+
+_helper = Helper(lambda: bool(_streams), _step)
+os.register_at_fork(after_in_child=_streams.clear)
+
+
+def add(stream: Stream) -> bool:
+    """False if there is no thread to poll it."""
+    _streams.add(stream)
+    return _helper.start()
+
+
+def remove(stream: Stream) -> None:
+    _streams.discard(stream)
