@@ -116,8 +116,9 @@ static void feed_slice(struct exchange *exchange)
     const char *newline = memchr(slice.data + least, '\n', slice.size - least);
     if (newline)
         slice.size = (size_t)(newline + 1 - slice.data);
-    struct statsd_counts counts =
-        statsd_feed(statsd_parser(exchange->worker, exchange->client->peer), slice);
+    struct statsd *parser = statsd_parser(exchange->worker, exchange->client->peer);
+    parser->is_repeatable = push->idempotency.has_key;
+    struct statsd_counts counts = statsd_feed(parser, slice);
     push->receipt.fed += slice.size;
     push->receipt.accepted += counts.accepted;
     push->slice_was_refused = counts.refused > 0;

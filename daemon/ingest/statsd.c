@@ -5,6 +5,8 @@
  * other colon before its type, so the grammar finds the same value, whatever the type. */
 #include "daemon/ingest/statsd.h"
 
+#include <math.h>
+
 #include "daemon/ingest/statsd_run.h"
 
 /* More than the cluster can have series, so a gauge that exists keeps its reading. */
@@ -57,6 +59,18 @@ static bool add_gauge(struct statsd *statsd, const struct waiting_gauge *gauge,
     return true;
 }
 
+static void note_move(const struct statsd *statsd, struct statsd_gauges *gauges,
+                      const struct waiting_gauge *gauge, struct gauge_reading before)
+{
+    bool changes = reading_is_changed_by(&before, gauge->update, statsd->gauge_signs);
+    struct gauge_move move = {statsd->worker, statsd->intake->sequence, statsd->is_repeatable,
+                              before,
+                              changes                             ? gauge->update.value
+                              : gauge->time_us >= before.dated_us ? NAN
+                                                                  : 0};
+    statsd_gauges_note_move(gauges, intake_key(statsd->intake, gauge->slot), &move);
+}
+
 void statsd_add_gauges(struct statsd *statsd, struct statsd_gauges *gauges)
 {
     struct intake *intake = statsd->intake;
@@ -64,9 +78,13 @@ void statsd_add_gauges(struct statsd *statsd, struct statsd_gauges *gauges)
         const struct waiting_gauge *gauge = &statsd->gauges[i];
         struct gauge_reading *known = statsd_gauges_find(gauges, intake_key(intake, gauge->slot));
         struct gauge_reading first = {.time_us = INT64_MIN, .dated_us = INT64_MIN};
-        if (add_gauge(statsd, gauge, known ? known : &first) && !known)
+        struct gauge_reading before = known ? *known : first;
+        bool is_added = add_gauge(statsd, gauge, known ? known : &first);
+        if (is_added && !known)
             statsd_gauges_add(gauges, intake_key(intake, gauge->slot), first,
                               READINGS_A_SERIES * intake->snapshot->max_series);
+        if (is_added && (statsd->is_repeatable || gauges->fallback_count > 0))
+            note_move(statsd, gauges, gauge, before);
         intake_release(intake, gauge->slot);
     }
     statsd->gauge_count = 0;

@@ -22,6 +22,8 @@ struct statsd {
     const struct statsd_scanner *scanner;
     const struct statsd_hooks *hooks;
     enum gauge_signs gauge_signs;
+    unsigned worker;
+    bool is_repeatable; /* the sender of these lines sends them again after a crash */
 
     struct statsd_secret secret;
     struct statsd_cache cache;

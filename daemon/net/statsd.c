@@ -73,16 +73,22 @@ static void restore_gauges(void *context, uint64_t number, struct piece *piece)
     piece_release(piece);
 }
 
-static void save_gauges(void *context, bool all, struct pieces *out)
+static void save_gauges(void *context, struct seal *const *seals, size_t count, bool all,
+                        struct pieces *out)
 {
     struct statsd_node *node = context;
     pthread_mutex_lock(&node->gauges_lock);
+    for (size_t i = 0; i < count; i++)
+        statsd_gauges_note_seal(&node->gauges, seals[i]);
     statsd_gauges_save(&node->gauges, all, out);
     pthread_mutex_unlock(&node->gauges_lock);
 }
 
 bool statsd_node_store_gauges(struct statsd_node *node, struct store *store, struct error *error)
 {
+    struct store_status status;
+    store_status(store, &status);
+    node->gauges.is_stored = status.path != NULL;
     return store_open_readings(store, (struct readings_hooks){node, restore_gauges, save_gauges},
                                error);
 }
@@ -109,8 +115,10 @@ struct statsd *statsd_parser(struct worker *worker, const char *sender)
         statsd_init(&worker->statsd->parser, &worker->intake, statsd_scanner_choose(config->fold),
                     &hooks);
         worker->statsd->parser.gauge_signs = config->statsd_signed_gauges;
+        worker->statsd->parser.worker = worker->number;
     }
     worker->statsd->sender = sender;
+    worker->statsd->parser.is_repeatable = false;
     worker_set_time(worker);
     return &worker->statsd->parser;
 }

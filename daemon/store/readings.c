@@ -12,13 +12,14 @@ void readings_open(struct readings *readings, struct db *db, struct readings_hoo
         db_run(db, "SELECT max(number) FROM pieces WHERE shelf = ?", NUMBERS(SHELF_READINGS));
 }
 
-void readings_write(struct readings *readings, struct db *db, size_t seal_count)
+void readings_write(struct readings *readings, struct db *db, struct seal *const *seals,
+                    size_t seal_count)
 {
     /* A commit that is tried again takes more only for further seals, which are few. */
     if (readings->hooks.save && seal_count > readings->seal_count) {
         bool all =
             readings->seal_count == 0 && readings->bytes > 2 * readings->whole_bytes + SLACK_BYTES;
-        readings->hooks.save(readings->hooks.context, all, &readings->taken);
+        readings->hooks.save(readings->hooks.context, seals, seal_count, all, &readings->taken);
         readings->replaces |= all;
         readings->seal_count = seal_count;
     }

@@ -4,14 +4,17 @@
  * which keeps them in order however many workers set them. */
 #pragma once
 
+#include "daemon/ingest/seal.h"
 #include "daemon/store/shelf.h"
 
 struct readings_hooks {
     void *context;
     /* Takes over each stored piece, the oldest first. */
     void (*restore)(void *context, uint64_t number, struct piece *piece);
-    /* Appends the readings that have changed since the last call, or all of them. */
-    void (*save)(void *context, bool all, struct pieces *out);
+    /* Appends the readings that have changed since the last call, or all of them, for a
+     * transaction with these seals. */
+    void (*save)(void *context, struct seal *const *seals, size_t count, bool all,
+                 struct pieces *out);
 };
 
 /* All zero keeps none. */
@@ -28,8 +31,9 @@ struct readings {
 
 void readings_open(struct readings *readings, struct db *db, struct readings_hooks hooks);
 
-/* In the transaction of `seal_count` seals; and once that is committed. */
-void readings_write(struct readings *readings, struct db *db, size_t seal_count);
+/* In the transaction of these seals; and once that is committed. */
+void readings_write(struct readings *readings, struct db *db, struct seal *const *seals,
+                    size_t seal_count);
 void readings_committed(struct readings *readings);
 
 void readings_free(struct readings *readings);

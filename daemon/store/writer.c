@@ -139,7 +139,7 @@ static bool write_seals(struct writer *writer, struct error *error)
         const struct seal *seal = writer->seals.at[i];
         bytes += journal_add(own(writer), seal, changes_are_empty(&seal->changes) ? 0 : ++last);
     }
-    readings_write(&writer->readings, own(writer), writer->seals.count);
+    readings_write(&writer->readings, own(writer), writer->seals.at, writer->seals.count);
     if (!db_commit(own(writer), error))
         return false;
     readings_committed(&writer->readings);

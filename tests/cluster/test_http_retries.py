@@ -169,8 +169,8 @@ def test_senders_that_ride_through_kills_count_once(site):
         chance, sent = random.Random(seed), []
         while not finishing.is_set():
             value, count = chance.randrange(1000), chance.choice([1, 10, 30_000])
-            key, lines = f"{seed}-{len(sent)}", f"x:{value}|h\n" * count
-            assert wait_until(lambda: deliver(key, lines)) == count
+            key, lines = f"{seed}-{len(sent)}", f"x:{value}|h\ng:+1|g\n" * count
+            assert wait_until(lambda: deliver(key, lines)) == 2 * count
             sent.append((count, value * count))
             done.append(key)
         return sent
@@ -186,7 +186,10 @@ def test_senders_that_ride_through_kills_count_once(site):
         finally:
             finishing.set()
         sent = [push for future in senders for push in future.result()]
-    assert totals(cluster[0]) == tuple(map(sum, zip(*sent)))
+    count, total = map(sum, zip(*sent))
+    assert totals(cluster[0]) == (count, total)
+    gauge = cluster[0].series("g")
+    assert (gauge["count"], gauge["last"]) == (count, count)
 
 
 def test_a_full_disk_repeats_only_what_it_has_committed(site):

@@ -107,6 +107,47 @@ TEST(saved_readings_go_on_with_what_their_signs_have_shown)
     receiver_free(after);
 }
 
+static double saved_value(struct statsd_gauges *gauges)
+{
+    struct pieces saved = {0};
+    statsd_gauges_save(gauges, false, &saved);
+    assert_int_equal(saved.count, 1);
+    Piece__Readings *readings = piece_unpack(saved.at[0]);
+    double value = readings->values[0];
+    message_free(readings);
+    pieces_release(&saved);
+    return value;
+}
+
+TEST(a_line_that_will_be_repeated_is_saved_in_the_reading_only_with_its_seal)
+{
+    struct receiver *first = receiver_new(ROOMY), *second = receiver_new(ROOMY);
+    struct statsd_gauges *gauges = second->shared_gauges = &first->gauges;
+    gauges->is_stored = first->statsd.is_repeatable = true;
+    second->statsd.worker = 1;
+    receiver_read(first, text_of("g:+1|g\ng:+2|g\n"));
+    receiver_seal(first);
+    receiver_read(first, text_of("g:+10|g\n"));
+    receiver_read(second, text_of("g:+100|g\n"));
+    second->statsd.is_repeatable = true;
+    receiver_read(second, text_of("g:+1000|g\n"));
+    assert_true(saved_value(gauges) == 100);
+    statsd_gauges_note_seal(gauges, &(struct seal){.worker = 0, .sequence = 0});
+    assert_true(saved_value(gauges) == 103);
+    statsd_gauges_note_seal(gauges, &(struct seal){.worker = 1, .sequence = 0});
+    assert_true(saved_value(gauges) == 1103);
+    receiver_seal(second);
+    second->statsd.is_repeatable = false;
+    receiver_read(second, text_of("g:7|g\n"));
+    receiver_read(first, text_of("g:+10|g\n"));
+    assert_true(saved_value(gauges) == 7);
+    statsd_gauges_note_seal(gauges, &(struct seal){.worker = 0, .sequence = 1});
+    assert_true(saved_value(gauges) == 17);
+    assert_int_equal(gauges->fallback_count, 0);
+    receiver_free(second);
+    receiver_free(first);
+}
+
 /* The second worker's read has the earlier time, and gets the lock later. */
 TEST(the_last_of_a_gauge_is_its_reading_whichever_worker_set_it)
 {
@@ -221,6 +262,7 @@ int main(void)
         cmocka_unit_test(six_decimals_mark_a_gauge_as_datadogs),
         cmocka_unit_test(with_delta_every_sign_is_a_change),
         cmocka_unit_test(saved_readings_go_on_with_what_their_signs_have_shown),
+        cmocka_unit_test(a_line_that_will_be_repeated_is_saved_in_the_reading_only_with_its_seal),
         cmocka_unit_test(the_last_of_a_gauge_is_its_reading_whichever_worker_set_it),
         cmocka_unit_test(an_older_gauge_line_is_a_sample_and_leaves_the_reading),
         cmocka_unit_test(a_dated_change_is_later_than_the_reading_that_it_changes),

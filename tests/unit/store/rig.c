@@ -134,8 +134,11 @@ static void restore_readings(void *context, uint64_t number, struct piece *piece
     piece_release(piece);
 }
 
-static void save_readings(void *context, bool all, struct pieces *out)
+static void save_readings(void *context, struct seal *const *seals, size_t count, bool all,
+                          struct pieces *out)
 {
+    for (size_t i = 0; i < count; i++)
+        statsd_gauges_note_seal(context, seals[i]);
     statsd_gauges_save(context, all, out);
 }
 
