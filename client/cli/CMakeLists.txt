@@ -9,8 +9,8 @@ set_target_properties(cli PROPERTIES OUTPUT_NAME welford)
 target_link_libraries(cli PRIVATE cli_pure proto_json welford_core)
 
 require(library LIBCSV csv libcsv-dev)
-add_library(cli_csv STATIC csv_block.c csv_body.c csv_cell.c csv_columns.c csv_dialect.c
-  csv_header.c csv_layout.c csv_numbers.c csv_opening.c csv_options.c csv_rows.c csv_shape.c
-  csv_tables.c csv_words.c reader_csv.c)
+add_library(cli_csv STATIC csv_block.c csv_body.c csv_cell.c csv_claim.c csv_columns.c
+  csv_dialect.c csv_header.c csv_layout.c csv_numbers.c csv_opening.c csv_options.c csv_rows.c
+  csv_shape.c csv_tables.c csv_words.c reader_csv.c)
 target_link_libraries(cli_csv PUBLIC cli_pure ${LIBCSV})
 target_link_libraries(cli PRIVATE cli_csv)

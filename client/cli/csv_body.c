@@ -1,5 +1,6 @@
 #include "client/cli/csv_body.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -20,6 +21,18 @@ void csv_body_open(struct csv_body *body, const struct csv_row *below)
                     csv_options_expect_header(body->options) ? below : header);
     if (csv_shape_opens_with_time(header))
         body->layout.names[0] = text_of("");
+}
+
+bool csv_body_fits(struct csv_body *body, const struct csv_row *row, struct csv_layout *scratch)
+{
+    return body->is_open ? csv_layout_place(&body->layout, row, &(struct csv_row){0})
+                         : csv_layout_fits(scratch, body->header, row);
+}
+
+bool csv_body_names_labels(const struct csv_body *body, const struct csv_row *row)
+{
+    return !body->is_open && row->spans && cell_is_text(row->cells[0]) &&
+           row->spans[row->count - 1].end < body->header->spans[0].begin;
 }
 
 bool csv_body_is_plain(struct csv_body *body, const struct csv_row *row, struct csv_row *placed)
@@ -50,19 +63,27 @@ struct csv_likeness csv_body_compare(const struct csv_body *body, const struct c
     return likeness;
 }
 
-/* A program's log has messages between rows that open with a number. From a message until the next
- * proper row, no line with words is a row, even if it has as many as the table has columns. */
+static bool opens_unlike_rows(const struct csv_body *body, const struct csv_row *row)
+{
+    return row->spans && body->has_rows && body->is_number[0] &&
+           body->options->tables != TABLES_ONE && cell_is_text(row->cells[0]) &&
+           !isdigit((uint8_t)row->cells[0].data[0]);
+}
+
+/* A program's log has messages between rows that open with a number. One message makes it likely
+ * that the next line is another, even if it has as many words as the table has columns. */
 static bool is_message(const struct csv_body *body, const struct csv_row *row,
                        const struct csv_row *placed, bool fits)
 {
-    if (!row->spans || !body->has_rows || !body->is_number[0] ||
-        !(body->is_interrupted || cell_is_text(row->cells[0])))
+    bool opens_with_word = opens_unlike_rows(body, row);
+    if (!opens_with_word && !body->is_interrupted)
         return false;
     struct csv_shape shape = csv_shape_of(row);
     if (!fits)
         return shape.values < shape.filled;
     struct csv_likeness likeness = csv_body_compare(body, placed);
-    return likeness.words > (body->is_interrupted ? 0 : likeness.numbers / 2);
+    return likeness.words > likeness.numbers / 2 ||
+           (opens_with_word && (body->is_interrupted || (row->is_prose && body->layout.is_padded)));
 }
 
 static void explain_misfit(const struct csv_body *body, const struct csv_row *row,
@@ -72,9 +93,9 @@ static void explain_misfit(const struct csv_body *body, const struct csv_row *ro
     uint64_t line = body->header->line;
     if (row->spans)
         error_format(error, REASON(BAD_REQUEST),
-                     "the row has %zu words, which do not line up with the %zu columns of line "
-                     "%" PRIu64 ": put quotes around a cell with blanks, and - in an empty one",
-                     row->count, width, line);
+                     "the row does not line up with the %zu columns of line %" PRIu64 ": put "
+                     "quotes around a cell with blanks, and - in an empty one",
+                     width, line);
     else if (row->extent > width)
         error_format(error, REASON(BAD_REQUEST),
                      "the row has %zu cells and line %" PRIu64 " has %zu: a cell with the "
@@ -99,9 +120,17 @@ enum csv_verdict csv_body_judge(struct csv_body *body, const struct csv_row *row
         error_format(error, REASON(BAD_REQUEST),
                      "\"%s\" looks like a row of totals: give --totals skip or --totals keep",
                      TEXT_EXCERPT(totals));
-        return options->totals == TOTALS_SKIP ? VERDICT_SKIPPED : VERDICT_BAD;
+        return options->totals == TOTALS_SKIP ? VERDICT_TOTALS : VERDICT_BAD;
     }
-    if (!fits && !(options->pad_rows && row->extent <= body->layout.count)) {
+    if (fits && row->is_prose && opens_unlike_rows(body, row)) {
+        error_format(error, REASON(BAD_REQUEST),
+                     "the line opens with a word and the first row with a number, so it may be a "
+                     "message: give --tables one if it is a row");
+        return VERDICT_BAD;
+    }
+    /* A run of blanks may be an empty cell, so then it is not known which cells are missing. */
+    bool may_pad = options->pad_rows && (!row->spans || row->is_prose);
+    if (!fits && !(may_pad && row->extent <= body->layout.count)) {
         explain_misfit(body, row, error);
         return VERDICT_BAD;
     }

@@ -18,7 +18,7 @@ struct csv_body {
 
 enum csv_verdict {
     VERDICT_ROW,
-    VERDICT_SKIPPED, /* totals, as the user asked */
+    VERDICT_TOTALS, /* which the user asked to skip */
     VERDICT_MESSAGE,
     VERDICT_BAD
 };
@@ -28,6 +28,12 @@ void csv_body_begin(struct csv_body *body, struct csv_row *header);
 
 /* Finds the layout from the first line below the header. */
 void csv_body_open(struct csv_body *body, const struct csv_row *below);
+
+/* Before the table is open, the answer is worked out in `scratch`. */
+bool csv_body_fits(struct csv_body *body, const struct csv_row *row, struct csv_layout *scratch);
+
+/* pandas writes the name of its rows' labels on a line below the header, and to the left of it. */
+bool csv_body_names_labels(const struct csv_body *body, const struct csv_row *row);
 
 /* Whether the row fits, with a number where the first row had one. Most rows do, and need no closer
  * look. Fills `placed` as csv_layout_place does. */

@@ -245,7 +245,7 @@ static const char *without_scale(const char *unit)
 {
     if (text_opens_with(text_of(unit), "\xc2\xb5") || text_opens_with(text_of(unit), "\xce\xbc"))
         return unit + 2;
-    return *unit && strchr("numkKMGTP", *unit) ? unit + 1 + (unit[1] == 'i') : unit;
+    return *unit && strchr("numkKMgGtTP", *unit) ? unit + 1 + (unit[1] == 'i') : unit;
 }
 
 bool cell_units_are_scales(const char *first, const char *second)

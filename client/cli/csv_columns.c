@@ -121,7 +121,8 @@ static struct csv_column *find_earlier(struct csv_columns *columns, const char *
 {
     for (struct csv_column *each = columns->at; each < columns->at + columns->count; each++)
         if (each->place == 0 &&
-            (loosely ? each->wanted && csv_header_matches(text_of(header), each->wanted)
+            (loosely ? each->wanted && (csv_header_matches(text_of(header), each->wanted) ||
+                                        csv_header_has_same_quantity(header, each->header))
                      : strcmp(each->header, header) == 0))
             return each;
     return NULL;

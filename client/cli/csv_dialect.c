@@ -56,6 +56,8 @@ static bool is_better(const struct csv_opening *opening, const struct csv_openin
         return score(opening) > score(best);
     if (opening->width < 2 || fits_names(opening) != fits_names(best))
         return opening->width > 1 && fits_names(opening);
+    if (opening->has_names && !best->has_names && best->fitting_rows == 0)
+        return true;
     if (best->width < 2 && opening->is_padded && opening->fitting_rows > 0)
         return opening->fitting_rows >= best->fitting_rows;
     /* A header that a mark divides is seldom meant to be divided at its blanks. */

@@ -33,6 +33,14 @@ static bool is_alike(struct text a, struct text b)
            order == 0;
 }
 
+bool csv_header_has_same_quantity(const char *header, const char *other)
+{
+    const char *unit = csv_header_unit(header), *other_unit = csv_header_unit(other);
+    return *unit && *other_unit &&
+           is_alike((struct text){header, (size_t)(unit - header)},
+                    (struct text){other, (size_t)(other_unit - other)});
+}
+
 bool csv_header_matches(struct text header, const char *wanted)
 {
     char tidy[CSV_HEADER_SIZE], tidy_wanted[CSV_HEADER_SIZE];

@@ -197,6 +197,13 @@ static bool find_by_position(struct csv_layout *layout, const struct csv_row *he
            (!has_labels || layout->cells[layout->count - 1].size > 0);
 }
 
+/* R's write.table aligns nothing, and has no header above its labels, which are in quotes. */
+static bool has_quoted_label(const struct csv_row *header, const struct csv_row *below)
+{
+    return below->count == header->count + 1 &&
+           below->spans[0].end - below->spans[0].begin == below->cells[0].size + strlen("\"\"");
+}
+
 void csv_layout_find(struct csv_layout *layout, const struct csv_row *header,
                      const struct csv_row *below)
 {
@@ -209,6 +216,8 @@ void csv_layout_find(struct csv_layout *layout, const struct csv_row *header,
             memcpy(layout->spans, header->spans, layout->count * sizeof *header->spans);
     } else if (!find_by_position(layout, header, below)) {
         layout->count = 0;
+        if (has_quoted_label(header, below))
+            add_column(layout, text_of(""), (struct csv_span){0});
         add_words(layout, header, NULL);
     }
 }

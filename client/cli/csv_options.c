@@ -6,7 +6,8 @@
 bool csv_flags_are_given(const struct csv_flags *flags)
 {
     return flags->columns.count > 0 || flags->tag_columns.count > 0 || flags->delimiter ||
-           flags->decimal || flags->header_line || flags->totals || flags->pad_rows;
+           flags->decimal || flags->header_line || flags->totals || flags->tables ||
+           flags->pad_rows;
 }
 
 static bool is(const char *value, const char *const *words)
@@ -48,6 +49,9 @@ bool csv_options_parse(const struct csv_flags *flags, struct csv_options *option
         .totals = is(flags->totals, CELL_WORDS("skip"))   ? TOTALS_SKIP
                   : is(flags->totals, CELL_WORDS("keep")) ? TOTALS_KEEP
                                                           : TOTALS_INVALID,
+        .tables = is(flags->tables, CELL_WORDS("one"))       ? TABLES_ONE
+                  : is(flags->tables, CELL_WORDS("several")) ? TABLES_SEVERAL
+                                                             : TABLES_UNKNOWN,
         .pad_rows = flags->pad_rows};
     if (flags->delimiter && !options->delimiter)
         return refuse(error, "--delimiter is tab, a space or one punctuation mark",
@@ -56,6 +60,8 @@ bool csv_options_parse(const struct csv_flags *flags, struct csv_options *option
         return refuse(error, "--decimal is point or comma", flags->decimal);
     if (flags->totals && !options->totals)
         return refuse(error, "--totals is skip or keep", flags->totals);
+    if (flags->tables && !options->tables)
+        return refuse(error, "--tables is one or several", flags->tables);
     if (!flags->header_line)
         return true;
     char *end;

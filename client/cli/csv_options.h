@@ -7,7 +7,7 @@
 /* As typed. */
 struct csv_flags {
     struct string_list columns, tag_columns;
-    const char *delimiter, *decimal, *header_line, *totals;
+    const char *delimiter, *decimal, *header_line, *totals, *tables;
     bool pad_rows;
 };
 
@@ -24,6 +24,11 @@ struct csv_options {
         TOTALS_SKIP,
         TOTALS_KEEP
     } totals;
+    enum {
+        TABLES_UNKNOWN,
+        TABLES_ONE,
+        TABLES_SEVERAL
+    } tables;
     bool pad_rows, skip_invalid;
 };
 

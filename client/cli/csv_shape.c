@@ -88,8 +88,9 @@ bool csv_shape_is_units(const struct csv_row *row)
 struct text csv_shape_find_totals(const struct csv_row *row)
 {
     static const char *const labels[] = {
-        "total", "totals", "subtotal", "grand total", "sum",        "aggregated", "average", "avg",
-        "mean",  "summe",  "gesamt",   "totaal",      "durchschn.", "totale",     "moyenne", NULL};
+        "total",      "totals", "subtotal", "grand total", "sum",    "aggregated",
+        "average",    "avg",    "mean",     "summe",       "gesamt", "totaal",
+        "durchschn.", "totale", "moyenne",  "summary",     NULL};
     for (const struct text *cell = row->cells; cell < row->cells + row->extent; cell++) {
         if (cell->size == 0 || !isalpha((uint8_t)cell->data[0]))
             continue;

@@ -3,18 +3,19 @@
  * A line of words is held back until the row below it shows what it is. */
 #pragma once
 
-#include "client/cli/csv_body.h"
+#include "client/cli/csv_claim.h"
 #include "client/cli/csv_dialect.h"
 
 #define CSV_HELD_LINES 4
 
 struct csv_event {
     enum {
-        EVENT_TABLE,    /* the row's cells are the headers of the rows that follow */
-        EVENT_ROW,      /* its cells are in the order of the headers; those at the end may lack */
-        EVENT_TEXT,     /* a line that belongs to no table, and may have had numbers */
-        EVENT_BAD_ROW,  /* see the error */
-        EVENT_AMBIGUOUS /* see the error; nothing after it can be trusted */
+        EVENT_TABLE,   /* the row's cells are the headers of the rows that follow */
+        EVENT_ROW,     /* its cells are in the order of the headers; those at the end may lack */
+        EVENT_TEXT,    /* a line that belongs to no table, and may have had numbers */
+        EVENT_TOTALS,  /* a row of them, which the user asked to skip */
+        EVENT_BAD_ROW, /* see the error */
+        EVENT_FATAL    /* see the error; nothing after it can be trusted */
     } kind;
     const struct csv_row *row;
     const struct error *error;
@@ -30,11 +31,10 @@ struct csv_tables {
     void *context;
 
     bool stopped;
-    void *known_names; /* of every header so far, in a tree of tsearch */
     size_t held_count;
     struct csv_row *held[CSV_HELD_LINES];
-    struct csv_body body;    /* of the current table */
-    struct csv_layout trial; /* of a line that may be a header */
+    struct csv_body body; /* of the current table */
+    struct csv_claims claims;
 };
 
 csv_row_fn csv_tables_take;

@@ -39,6 +39,8 @@ static const struct option options[] = {
     {"header-line", 0, "N", "CSV: the line of the header, or 0 for none",
      .string = &csv_flags.header_line},
     {"totals", 0, "WHAT", "CSV: skip or keep rows labelled as totals", .string = &csv_flags.totals},
+    {"tables", 0, "HOW_MANY", "CSV: one or several, where a line may be a new header",
+     .string = &csv_flags.tables},
     {"pad-rows", 0, NULL, "CSV: a short row ends in empty cells", .flag = &csv_flags.pad_rows},
     {0},
 };
@@ -293,8 +295,11 @@ static void print_counts(const struct push *push)
     struct sender_counts counts = sender_count(&push->sender);
     json_put_count(json, "acknowledged", counts.acknowledged);
     json_put_count(json, "invalid", push->invalid);
-    if (push->csv)
-        json_put_count(json, "missing", reader_csv_tally(push->csv).missing);
+    if (push->csv) {
+        struct csv_tally tally = reader_csv_tally(push->csv);
+        json_put_count(json, "missing", tally.missing);
+        json_put_count(json, "passed_over", tally.passed_lines + tally.totals);
+    }
     json_put_count(json, "in_doubt", counts.in_doubt);
     json_put_count(json, "unsent",
                    push->valid - counts.acknowledged - counts.refused - counts.in_doubt);
@@ -317,6 +322,9 @@ static void print_notes(const struct push *push, bool done)
     if (tally.missing > 0 && (done || push->valid == 0))
         output_warn("passed over %" PRIu64 " cell%s with a word for no value, such as NA",
                     tally.missing, plural(tally.missing));
+    if (tally.totals > 0)
+        output_warn("skipped %" PRIu64 " row%s of totals; the first is line %" PRIu64, tally.totals,
+                    plural(tally.totals), tally.first_totals_line);
     if (tally.passed_lines > 0)
         output_warn("passed over %" PRIu64 " line%s of text or of other tables; the first is line "
                     "%" PRIu64,

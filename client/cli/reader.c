@@ -140,7 +140,8 @@ bool reader_check_not_prometheus(struct text text, struct error *error)
         *line == '#' ? "# TYPE +([! ]) @(counter|gauge|histogram|summary|untyped|unknown|info)"
                      : "+([[:alnum:]_:]){+([[:alnum:]_])=\"*";
     return fnmatch(pattern, line, FNM_EXTMATCH) != 0 ||
-           error_set(error, REASON(BAD_REQUEST),
-                     "this is Prometheus' text format, which push does not read: its labels are "
-                     "no tags, and its counters no samples. Write lines of NAME VALUE [K=V]...");
+           error_set(
+               error, REASON(BAD_REQUEST),
+               "this is Prometheus' text format, which push does not read: its labels are "
+               "no tags, and its counters no samples. Write lines such as NAME VALUE KEY=TAG");
 }

@@ -103,7 +103,7 @@ static bool survey_event(void *context, const struct csv_event *event)
     struct csv *csv = context;
     if (event->kind == EVENT_ROW)
         survey_row(csv, event->row);
-    if (event->kind == EVENT_AMBIGUOUS && csv->is_file)
+    if (event->kind == EVENT_FATAL)
         return report(csv, event->error, true);
     return event->kind != EVENT_TABLE || open_table(csv, event->row);
 }
@@ -184,10 +184,11 @@ static bool gather_tags(const struct csv *csv, const struct csv_row *row, struct
 static void suggest_header(const struct csv *csv, const struct csv_row *row, struct error *error)
 {
     struct csv_shape shape = csv_shape_of(row);
-    if (!csv->dialect.has_header || shape.values > 0 || shape.has_digits || shape.filled < 2)
+    if (!csv->dialect.has_header || csv->options->tables || shape.values > 0 || shape.has_digits ||
+        shape.filled < 2)
         return;
     struct error cause = *error;
-    error_format(error, cause.reason, "%s. If the line is a new header, put an empty line above it",
+    error_format(error, cause.reason, "%s. If the line is a new header, give --tables several",
                  cause.text);
 }
 
@@ -236,7 +237,7 @@ static bool read_event(void *context, const struct csv_event *event)
     struct csv *csv = context;
     if (event->kind == EVENT_TABLE)
         return open_table(csv, event->row);
-    if (event->kind == EVENT_AMBIGUOUS)
+    if (event->kind == EVENT_FATAL)
         return report(csv, event->error, true);
     /* Columns that a pipe brings after its opening are judged by their first row. */
     if (event->kind == EVENT_ROW && csv->columns.settled < csv->columns.count) {
@@ -251,6 +252,11 @@ static bool read_event(void *context, const struct csv_event *event)
     if (event->kind == EVENT_TEXT || !is_wanted) {
         if (csv->tally.passed_lines++ == 0)
             csv->tally.first_passed_line = event->row->line;
+        return true;
+    }
+    if (event->kind == EVENT_TOTALS) {
+        if (csv->tally.totals++ == 0)
+            csv->tally.first_totals_line = event->row->line;
         return true;
     }
     return event->kind == EVENT_ROW ? read_row(csv, event->row) : report(csv, event->error, false);

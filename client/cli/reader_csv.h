@@ -19,7 +19,8 @@ void reader_csv_hurry(struct csv *csv);
 struct csv_tally {
     uint64_t missing;      /* cells with a word such as NA */
     uint64_t passed_lines; /* of text, or of tables without the user's columns */
-    uint64_t first_passed_line;
+    uint64_t totals;       /* rows */
+    uint64_t first_passed_line, first_totals_line;
 };
 
 struct csv_tally reader_csv_tally(const struct csv *csv);

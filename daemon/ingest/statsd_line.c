@@ -16,7 +16,7 @@ static bool is_blank(char c)
 
 static struct text trim(struct text text)
 {
-    if (starts_with(text, BYTE_ORDER_MARK))
+    if (text_opens_with(text, BYTE_ORDER_MARK))
         text = after(text, strlen(BYTE_ORDER_MARK));
     while (text.size > 0 && is_blank(text.data[0]))
         text = after(text, 1);
@@ -122,7 +122,8 @@ static bool parse_rate(struct text text, double *rate, struct error *error)
 /* A T before a letter is some other field. */
 static bool is_timestamp(struct text field)
 {
-    return starts_with(field, "T") && (field.size == 1 || !isalpha((unsigned char)field.data[1]));
+    return text_opens_with(field, "T") &&
+           (field.size == 1 || !isalpha((unsigned char)field.data[1]));
 }
 
 static bool parse_timestamp(struct statsd_line *line, struct text text, struct error *error)
@@ -141,8 +142,8 @@ static bool parse_timestamp(struct statsd_line *line, struct text text, struct e
 
 static bool is_dogstatsd_field(struct text field)
 {
-    return starts_with(field, "#") || starts_with(field, "c:") || starts_with(field, "e:") ||
-           starts_with(field, "card:") || is_timestamp(field);
+    return text_opens_with(field, "#") || text_opens_with(field, "c:") ||
+           text_opens_with(field, "e:") || text_opens_with(field, "card:") || is_timestamp(field);
 }
 
 /* A field such as "info" is a word, though "inf" is a number. */
@@ -156,7 +157,7 @@ static bool starts_with_number(struct text field)
 static bool parse_field(struct statsd_line *line, struct text field, struct error *error)
 {
     line->is_dogstatsd |= is_dogstatsd_field(field);
-    if (starts_with(field, "#"))
+    if (text_opens_with(field, "#"))
         return statsd_series_add_field(&line->series, field, error);
     if (is_timestamp(field))
         return parse_timestamp(line, after(field, 1), error);
@@ -177,8 +178,8 @@ static bool take_fields(struct statsd_line *line, struct text *rest, struct text
             return error_set(
                 error, REASON(MALFORMED_LINE),
                 "a type follows the tags: two lines may lack the newline between them");
-        after_tags = starts_with(field, "#");
-        if (starts_with(field, "@")) {
+        after_tags = text_opens_with(field, "#");
+        if (text_opens_with(field, "@")) {
             *next = after(field, 1);
             if (!parse_rate(cut(next, ':'), rate, error))
                 return false;
@@ -225,9 +226,9 @@ bool statsd_line_parse(struct statsd_line *line, struct text text, struct error 
     text = trim(text);
     if (text.size == 0)
         return true;
-    if (starts_with(text, "_e{") || starts_with(text, "_sc|"))
+    if (text_opens_with(text, "_e{") || text_opens_with(text, "_sc|"))
         return error_set(error, REASON(UNSUPPORTED), "events and service checks are not supported");
-    if (starts_with(text, "|@")) /* as statsd_run_cut leaves it */
+    if (text_opens_with(text, "|@")) /* as statsd_run_cut leaves it */
         return error_set(error, REASON(MALFORMED_LINE),
                          "a sample rate runs into the next name, and either could own its last "
                          "digit: end each message with a newline, or use UDP");

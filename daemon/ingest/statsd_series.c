@@ -31,9 +31,9 @@ static bool add_tags(struct statsd_series *series, struct text list, char separa
 {
     while (list.data) {
         struct text text = cut(&list, separator);
-        if (starts_with(text, "#")) /* some clients write it before every tag */
+        if (text_opens_with(text, "#")) /* some clients write it before every tag */
             text = after(text, 1);
-        if (text.size == 0 || starts_with(text, DATADOG_INTERNAL_PREFIX))
+        if (text.size == 0 || text_opens_with(text, DATADOG_INTERNAL_PREFIX))
             continue;
         if (series->tag_count == STATSD_LINE_MAX_TAGS)
             return too_many_tags(error);
@@ -113,7 +113,7 @@ bool statsd_series_begin(struct statsd_series *series, struct text text, struct 
     series->tag_count = 0;
     series->name = before(text, find_tags(text));
     text = after(text, series->name.size);
-    while (starts_with(text, "[")) {
+    while (text_opens_with(text, "[")) {
         size_t size = bracketed_size(text);
         if (size == 0)
             return error_set(error, REASON(MALFORMED_LINE),

@@ -3,11 +3,6 @@
 
 #include "proto/text.h"
 
-static inline bool starts_with(struct text text, const char *start)
-{
-    return text.size >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
-}
-
 static inline bool has_byte(struct text text, char byte)
 {
     return memchr(text.data, byte, text.size) != NULL;

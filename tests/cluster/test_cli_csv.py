@@ -122,6 +122,7 @@ def test_a_slow_pipe_is_pushed_as_it_comes(cluster, name):
 
 
 @pytest.mark.parametrize("args", [["--decimal", "dot"], ["--delimiter", ";;"], ["--totals", "no"],
+                                  ["--tables", "2"],
                                   ["--header-line", "-1"], ["--column", "v", "--format", "f64"]],
                          ids=lambda args: args[0].lstrip("-"))
 def test_wrong_usage_names_the_option(push, args):

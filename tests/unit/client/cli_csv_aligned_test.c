@@ -13,6 +13,8 @@ TEST(runs_of_blanks_are_found_as_the_delimiter)
         "\"h\" \"a\" \"b\"\n\"n \"\"1\" 1,5 -2\n\"\" 1234,25 4\n",
         "Load by host\n\nh  a       b\n-- ------- --\nn1 1.5     -2\nn2 1234.25 4\n",
         "h\u00a0a\u00a0\u00a0b\nn1 1,5\u00a0-2\nn2 1\u00a0234,25 4\n",
+        "         a   b\nhost\nn1     1.5  -2\nn2 1234.25   4\n",
+        "\"a\" \"b\"\n\"1\" 1.5 -2\n\"2\" 1234.25 4\n",
         "# a b\n1.5 -2\n#7 7\n1234.25 4 # late\n",
         "#a          b\n 1.5       -2\n 1234.25    4\n",
         "          a   b\nn1      1.5  -2\nn2  1234.25   4\n",
@@ -47,6 +49,7 @@ TEST(headers_and_cells_may_have_several_words)
     assert_reads("Name  Request Count  Mean Wait Time\nlist            100\nsave              3"
                  "             2.5\n",
                  PLAIN, "x.Request Count 100 3;x.Mean Wait Time 2.5;");
+    assert_reads("   Took  State\n01:00:00  DONE\n", COLUMNS("Took"), "x.Took 3600;");
     assert_reads("t [s] p [W]\n1 2\n", COLUMNS("p"), "x.p 2;");
     assert_reads("  Job MaxRSS MaxNode  Elapsed\n----- ------ ------- --------\n"
                  "    7                00:01:00\n  7.0   512K     elm 00:00:30\n",
@@ -61,10 +64,11 @@ TEST(headers_and_cells_may_have_several_words)
 
 TEST(a_row_that_does_not_line_up_is_refused)
 {
-    assert_says("a b c\n1 2 3\n4 5\n", PLAIN, "[line 3: the row has 2 words, which do not line up");
+    assert_says("a b c\n1 2 3\n4 5\n", PLAIN, "[line 3: the row does not line up");
     assert_reads("a b c\n1 2 3\n4 5\n", FLAGS(.pad_rows = true), "x.a 1 4;x.b 2 5;x.c 3;");
-    assert_says("h   count\na       1\nb  12 345\n", PLAIN, "[line 3: the row has 3 words");
-    assert_says("h   a   b\nn   1   2\nlonger   3\n", PLAIN, "[line 3: the row has 2 words");
+    assert_says("h   count\na       1\nb  12 345\n", PLAIN, "[line 3: the row does not line up");
+    assert_says("h   a   b\nn   1   2\nlonger   3\n", PLAIN, "[line 3: the row does not line up");
+    assert_says("a b c\n4 5 6\n1  3\n", FLAGS(.pad_rows = true), "does not line up");
     assert_says("x y g\n1 5 6 a\n", PLAIN, "the words of line 1 do not line up with line 2");
 }
 
@@ -128,6 +132,12 @@ TEST(the_messages_of_a_log_are_no_rows)
                       "Total wall time: 0:00:02\n";
     assert_reads(log, COLUMNS("Temp"), "x.Temp 300 310 320;");
     assert_int_equal(tally.first_passed_line, 6);
+
+    assert_reads("n v w\n1 5 1\nthe disk is slow\n2 6 lost\n", COLUMNS("v"), "x.v 5 6;");
+    assert_reads("n     v\n1     5\nEpoch 12\nall   6\n",
+                 FLAGS(.columns = LIST("v"), .tables = "one"), "x.v 5 12 6;");
+    assert_reads("n       v\n1       5\nall     6\nEpoch 12\n", COLUMNS("v"), "x.v 5 6;");
+    assert_says("n v\n1 5\nEpoch 12\n2 6\n", COLUMNS("v"), "it may be a message");
 }
 
 TEST(a_table_without_a_header_may_have_comments_and_directives)

@@ -12,6 +12,7 @@ TEST(columns_follow_their_names)
     assert_reads("a,b\n1,2\nb,a\n3,4\n", COLUMNS("1"), "x.a 1 4;");
     assert_reads("n,Loss\n1,2\nLOSS,n\n3,4\n", COLUMNS("loss"), "x.loss 2 3;");
     assert_reads("H,V\na,1\nv,h\n2,b\n", COLUMNS("v"), "x.v 1 2;");
+    assert_says("n,p [W]\n1,2\nn,p [kW]\n3,4\n", COLUMNS("2"), "has another unit");
     assert_reads("V,v\n1,2\nV,w\n3,4\n", COLUMNS("v"), "x.v 2;");
     assert_reads("n,a,50%\n1,2,3\nn,50%,a\n4,5,6\n", COLUMNS("a"), "x.a 2 6;");
     assert_reads("h,v\na,1\nv,h\n2,b\nv,n\n3,4\n",
@@ -19,7 +20,7 @@ TEST(columns_follow_their_names)
                  "x.v 3;x.v,h=a 1;x.v,h=b 2;");
     assert_says("n,p [W]\n1,2\nn,p [mW]\n3,4\n", COLUMNS("p"),
                 "[fatal line 3: \"p [mW]\" has another");
-    assert_says("a,b\n1,2\nb,c\n3,4\n", COLUMNS("d"), "no column \"d\" among \"a\", \"b\", \"c\"");
+    assert_says("a,b\n1,2\na,c\n3,4\n", COLUMNS("d"), "no column \"d\" among \"a\", \"b\", \"c\"");
 }
 
 TEST(a_header_of_new_names_starts_a_table)
@@ -37,8 +38,8 @@ TEST(a_row_of_words_is_not_taken_for_a_header)
     assert_says("h,a,b\nn1,1,2\nn2,down,gone\nn3,3,4\n", PLAIN, "]x.a 1 3;x.b 2 4;");
     assert_says("a,b\n1,2\nerr,err\n3,4\n", PLAIN, "]x.a 1 3;x.b 2 4;");
     assert_says("a,b\n1,2\nlost it, retrying\n3,4\n", PLAIN, "]x.a 1 3;x.b 2 4;");
-    assert_says("h,v\n\na,1\n\nb,oops\n\nc,3\n", PLAIN, "put an empty line above it]x.v 1 3;");
-    assert_says("h,v\na,1\nb,oops\nh,v\nc,3\n", PLAIN, "put an empty line above it]x.v 1 3;");
+    assert_says("h,v\n\na,1\n\nb,oops\n\nc,3\n", PLAIN, "give --tables several]x.v 1 3;");
+    assert_says("h,v\na,1\nb,oops\nh,v\nc,3\n", PLAIN, "give --tables several]x.v 1 3;");
     assert_says("a,b\n1,2\n3\nb,a\n4,5\n", PLAIN, "[line 3: the row has only 1 of 2");
 
     const char *doubtful = "h,a,b\nash,1,2\nelm,down,gone\nfir,3,4\n";
@@ -48,12 +49,41 @@ TEST(a_row_of_words_is_not_taken_for_a_header)
     skips_invalid = false;
 }
 
+TEST(a_row_with_an_empty_cell_or_a_number_is_no_header)
+{
+    assert_reads("t,state,v,error\na,ok,5,\nb,error,,timeout\nc,ok,7,\n", COLUMNS("v"), "x.v 5 7;");
+    assert_reads("user,role,v,on\na,x,5,y\nuser,role,,on\nc,x,7,y\n", COLUMNS("v"), "x.v 5 7;");
+    assert_reads("h,v,state\nash,5,ok\n\nelm,,resting\nfir,7,ok\n", COLUMNS("v"), "x.v 5 7;");
+    assert_reads("x,y,k,v\nx,y,a,5\nx,y,a,7\n", COLUMNS("v"), "x.v 5 7;");
+    assert_says("h,v\nash,5\nh,failed\n", COLUMNS("v"), "\"failed\" is not a number");
+    assert_reads("n,v\n1,5\nKilled\nn,v\n2,7\n", COLUMNS("v"), "x.v 5 7;");
+    assert_int_equal(tally.passed_lines, 1);
+}
+
+TEST(the_user_settles_a_line_that_could_be_a_header)
+{
+    static const char *const doubtful[] = {
+        "n,v\n1,5\nv,lost\n2,7\n",       "n,v\n1,5\ntimeout,error\n2,7\n",
+        "n,v\n1,5\n# c,d\n2,7\n",        "h,v\nash,5\n\nelm,offline\nfir,7\n",
+        "n v\n1 5\n\nSaving now\n2 7\n", "# n v\n1 5\n# restarted here\n2 7\n"};
+    for (size_t i = 0; i < sizeof doubtful / sizeof *doubtful; i++) {
+        assert_says(doubtful[i], COLUMNS("v"), "give --tables several or --tables one]");
+        assert_says(doubtful[i], FLAGS(.columns = LIST("v"), .tables = "one"), "x.v 5 7;");
+        assert_reads(doubtful[i], FLAGS(.columns = LIST("v"), .tables = "several"),
+                     i == 0 ? "x.v 5 2;" : "x.v 5;");
+    }
+    assert_reads("h,v\nash,5\ndisk,io\nsda,7\n", FLAGS(.tables = "several"), "x.v 5;x.io 7;");
+    assert_says("a,b\n1,2\nb,a\n3,4\n", FLAGS(.tables = "one"), "]x.a 1 3;x.b 2 4;");
+}
+
 TEST(a_comment_is_a_header_only_where_it_fits)
 {
     assert_reads("# h;a;b\nn;1;2\n# h;c;d\nn;3;4\n", COLUMNS("d"), "x.d 4;");
     assert_reads("# h;a;b\nn;1;2\n# h;c;d\nn;3;4\n", COLUMNS("b"), "x.b 2;");
     assert_reads("# h;a\nn;1\n# h;c;d\nn;3;4\n", PLAIN, "x.a 1;x.c 3;x.d 4;");
-    assert_reads("a,b\n1,2\n# c,d\n3,4\n", COLUMNS("b"), "x.b 2;");
+    assert_reads("# a;b\n1;2\n# c;d\n3;4\n", COLUMNS("b"), "x.b 2;");
+    assert_reads("a,b\n1,2\n# a,d\n3,4\n", COLUMNS("b"), "x.b 2;");
+    assert_reads("h,v\nelm,1\n# ash,broken\nfir,2\n", COLUMNS("v"), "x.v 1 2;");
     static const char *const remarks[] = {
         "# paused, then resumed", "# a,b,c",      "# b", "#", "# it said \"so", "# 5,6",
         "# say \"a\", b",         "# b, smoothed"};
@@ -117,9 +147,9 @@ TEST(a_table_far_down_a_file_is_found)
 TEST(a_slow_pipe_may_bring_tables_after_its_opening)
 {
     static const char *const cases[][3] = {
-        {"a,b\n1,2\nb,c\n3,4\n", NULL, "x.a 1;x.b 2;x.b 3;x.c 4;"},
-        {"a,b\n1,2\nb,c\n3,4\n", "c", "x.c 4;"},
-        {"a,b\n1,2\n1,2\n1,2\n1,2\n1,2\nb,c\n3,4\n", "c", "no column \"c\""}};
+        {"a,b\n1,2\na,c\n3,4\n", NULL, "x.a 1;x.b 2;x.a 3;x.c 4;"},
+        {"a,b\n1,2\na,c\n3,4\n", "c", "x.c 4;"},
+        {"a,b\n1,2\n1,2\n1,2\n1,2\n1,2\na,c\n3,4\n", "c", "no column \"c\""}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         char *said = read_as(A_SLOW_STREAM, text_of(cases[i][0]),
                              cases[i][1] ? COLUMNS(cases[i][1]) : PLAIN, 4);
@@ -145,6 +175,8 @@ int main(void)
         cmocka_unit_test(columns_follow_their_names),
         cmocka_unit_test(a_header_of_new_names_starts_a_table),
         cmocka_unit_test(a_row_of_words_is_not_taken_for_a_header),
+        cmocka_unit_test(a_row_with_an_empty_cell_or_a_number_is_no_header),
+        cmocka_unit_test(the_user_settles_a_line_that_could_be_a_header),
         cmocka_unit_test(a_comment_is_a_header_only_where_it_fits),
         cmocka_unit_test(a_comment_never_sets_the_width),
         cmocka_unit_test(a_header_with_a_hash_is_named_as_it_is_written),

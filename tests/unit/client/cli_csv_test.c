@@ -81,8 +81,9 @@ TEST(a_bad_cell_does_not_turn_a_column_into_text)
 TEST(units_of_another_scale_end_the_push_since_skipping_them_would_bias_it)
 {
     static const char *const columns[][3] = {{"1 MiB", "2 MiB", "1 GiB"}, {"8K", "9K", "1M"},
-                                             {"512", "700", "1K"},        {"5 ms", "9 ms", "1 s"},
-                                             {"5s", "9s", "1min"},        {"2 W", "3 W", "1 mW"}};
+                                             {"5m", "7m", "1g"},          {"512", "700", "1K"},
+                                             {"5 ms", "9 ms", "1 s"},     {"5s", "9s", "1min"},
+                                             {"2 W", "3 W", "1 mW"}};
     for (size_t i = 0; i < sizeof columns / sizeof *columns; i++) {
         char table[64];
         snprintf(table, sizeof table, "h,v\na,%s\nb,%s\nc,%s\n", columns[i][0], columns[i][1],
@@ -131,6 +132,7 @@ TEST(totals_are_known_by_a_label_in_any_column)
     const char *table = "verb,path,v\nGET,/a,1\n,Aggregated,9\n7,TOTAL,9\n";
     assert_says(table, PLAIN, "[line 3: \"Aggregated\" looks like a row of totals");
     assert_reads(table, FLAGS(.totals = "skip"), "x.v 1;");
+    assert_int_equal(tally.totals, 2);
 }
 
 TEST(the_choice_of_columns_is_told)
