@@ -145,7 +145,7 @@ def test_summaries_take_labels_and_are_refused_whole(client, name):
                         column_tag="of")
     client.push_summary(name, count=1, mean=np.array([7]), m2=0)
     client.push_summary(name, count=1, mean=[], m2=0)
-    for figures, words in [({"count": [1, 0]}, "summary 1: .*count"),
+    for figures, words in [({"count": [1, -1]}, "summary 1: .*count"),
                            ({"count": [1, 2, 3]}, r"mean has the shape \(2,\), and count \(3,\)"),
                            ({"count": 1, "columns": ["a"]}, "1 labels for 2")]:
         with pytest.raises(welford.InvalidError, match=words):
@@ -188,3 +188,14 @@ def test_blocking_pushes_of_weights_and_summaries_go_in_pieces(cluster, name):
         assert [(s.count, s.sum) for s in client.query(name + "*", merge=True, fresh=True)] == [
             (150_000, sum(range(100_000)) + sum(range(1, 100_000, 2))),
             (50_000, pytest.approx(2 * sum(range(25_000)), 1e-13))]
+
+
+def test_empty_elements_of_a_summary_are_left_out(client, name):
+    client.push_summary(name, count=[0, 2, 0], mean=[float("nan"), 5, 1], variance=0)
+    assert [(s.tags["column"], s.count, s.mean) for s in client.query(f"{name}*", fresh=True)] == [
+        ("1", 2, 5)]
+
+
+def test_one_weight_of_zero_for_many_values_is_refused(client, name):
+    with pytest.raises(welford.InvalidError, match="above 0"):
+        client.push(name, [1, 2, 3], weight=[0])

@@ -95,3 +95,22 @@ if __name__ == "__main__":
                                      multiprocessing_context="{method}"))
 """, cluster[0], tmp_path, timeout=180)
     assert_accurate(cluster[0].series(name, "-t", "job=a"), list(range(40)))
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_data_loader_s_workers_flush_when_the_program_ends_them(cluster, name, tmp_path, method):
+    done = run_script(f"""
+import signal, torch, welford
+
+def collate(items):
+    welford.push("{name}", items)
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, print)
+    loader = torch.utils.data.DataLoader(range(40), 4, num_workers=2, collate_fn=collate,
+                                         persistent_workers=True,
+                                         multiprocessing_context="{method}")
+    list(loader), list(loader)
+""", cluster[0], tmp_path, timeout=180)
+    assert done.stderr == ""
+    assert_accurate(cluster[0].series(name), 2 * list(range(40)))

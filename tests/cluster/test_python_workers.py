@@ -133,3 +133,47 @@ def test_a_worker_that_cannot_flush_names_the_cause(tmp_path, method):
     causes = re.findall("welford, at exit: (.*?(?:refused|held))", done.stderr)
     assert len(causes) == 4
     assert all(re.search("not acknowledged.*127.0.0.1:1.*refused", cause) for cause in causes)
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_a_daemonic_process_flushes_and_still_ends_by_the_signal(cluster, name, tmp_path, method):
+    run_script(f"""
+import multiprocessing, signal, threading, welford
+
+def work(pushed):
+    first = threading.Thread(target=welford.push, args=("{name}", 1))
+    first.start()
+    first.join()
+    welford.push("{name}", [1] * 9)
+    pushed.send(True)
+    threading.Event().wait()
+
+def main():
+    class Local(welford.Client):
+        pass
+
+    welford.set_default_client(Local(tags=dict(job="a")))
+    context = multiprocessing.get_context("{method}")
+    ours, theirs = context.Pipe()
+    worker = context.Process(target=work, args=(theirs,), daemon=True)
+    worker.start()
+    ours.recv()
+    worker.terminate()
+    worker.join()
+    assert worker.exitcode == -signal.SIGTERM, worker.exitcode
+
+if __name__ == "__main__":
+    main()
+""", cluster[0], tmp_path)
+    assert cluster[0].series(name, "-t", "job=a")["count"] == 10
+
+
+def test_a_fork_leaves_no_thread_to_start_again(cluster, name, tmp_path):
+    run_script(f"""
+import os, welford
+welford.push("{name}", 1)
+if os.fork() == 0:
+    os._exit(0)
+os.wait()
+assert (welford.counters().acknowledged, len(os.listdir("/proc/self/task"))) == (1, 1)
+""", cluster[0], tmp_path)

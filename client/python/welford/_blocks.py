@@ -3,6 +3,7 @@
 import math
 import operator
 from array import array
+from itertools import compress
 from typing import NamedTuple
 
 from . import _arrays
@@ -67,14 +68,15 @@ def _arrange_sequence(data: "array[float]", shape: tuple[int, ...], axis: Axis |
 def arrange_weights(weights: Numbers, values: Numbers, block: Block, axis: Axis | None) -> Block:
     """A weight for each value of `block`. The shapes are those that numpy.average takes, or one
     weight for all."""
-    if not weights.shape and weights.doubles()[0] == 0:
-        raise InvalidError("a weight for all the values must be above 0")
     if math.prod(weights.shape) == 1 and not weights.irregular:
+        is_for_all = not weights.shape or weights.shape not in (values.shape, block.along)
+        if is_for_all and weights.doubles()[0] == 0:
+            raise InvalidError("a weight for all the values must be above 0")
         return _block(weights.doubles() * (block.rows * block.columns), block.along, block.columns)
     if irregular := values.irregular or weights.irregular:
         raise InvalidError(f"cannot match weights to values: {irregular}")
     if weights.shape == values.shape:
-        if not isinstance(values.data, array):  # whose axes a sequence may lack
+        if not isinstance(values.data, array):  # only an array can be cut along all of its axes
             weights = read(_arrays.numpy().asarray(weights.data).reshape(weights.shape))
         return arrange(weights, axis, doubles=True)
     if weights.shape != block.along:
@@ -109,3 +111,13 @@ def arrange_summaries(figures: dict[str, Values | None]) -> "list[array[float] |
     if "variance" in columns:
         columns["m2"] = array("d", map(operator.mul, columns["variance"], columns["count"]))
     return [columns.get(name) for name in ("count", "mean", "m2", "min", "max")]
+
+
+def drop_empty_summaries(figures: "list[array[float] | None]", labels: tuple[str, ...] | range
+                         ) -> "tuple[list[array[float] | None], tuple[str, ...] | range]":
+    """Leaves out the elements with a count of 0, such as classes that a batch did not have."""
+    counts = figures[0] or array("d")
+    if 0 not in counts:
+        return figures, labels
+    return ([column and array("d", compress(column, counts)) for column in figures],
+            tuple(map(str, compress(labels, counts))))

@@ -7,7 +7,7 @@ from typing import Iterable, Literal, Mapping, Sequence
 
 from ._answers import Answer, Keys, Window, ask, delete, question, set_comparison
 from ._arrays import Axis
-from ._blocks import arrange, arrange_summaries, arrange_weights
+from ._blocks import arrange, arrange_summaries, arrange_weights, drop_empty_summaries
 from ._errors import Error, InvalidError, SamplesLostWarning
 from ._native import Tags
 from ._settings import File, Settings, pinned
@@ -182,8 +182,10 @@ class Client:
                 figures = arrange_summaries({"count": count, "mean": mean, "m2": m2,
                                              "variance": variance, "min": min, "max": max})
                 size = len(figures[0] or ())
-                key: Key = ((name, own, None, ()) if size == 1 and columns is None
-                            else (name, own, column_tag, _labels(columns, size)))
+                key: Key = name, own, None, ()
+                if size != 1 or columns is not None:
+                    figures, labels = drop_empty_summaries(figures, _labels(columns, size))
+                    key, size = (name, own, column_tag, labels), len(figures[0] or ())
                 refusal = self._stream.push_summaries(key, figures, size) if size else None
         except Exception as error:
             return self._failed(name, own, error)

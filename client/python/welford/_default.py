@@ -35,14 +35,16 @@ class _Inheritance:
     """Unpickled in a worker that was not forked from its parent, it sets the default there."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _inherit, (_clients["default"], _choices)
+        return _inherit, (Client.__getstate__(_clients["default"]), _choices)
 
 
-def _inherit(client: Client, choices: int) -> _Inheritance:
+def _inherit(state: Any, choices: int) -> _Inheritance:
     """The worker has already imported the main module, and so repeated any choice made at its top.
     Its own client then stands, unless the parent went on to choose another."""
     global _choices
     if choices > _choices:
+        client = Client.__new__(Client)  # not its own class, which a worker may be unable to import
+        client.__setstate__(state)
         _clients["default"], _choices = client, choices
     return _Inheritance()
 

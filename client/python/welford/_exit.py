@@ -1,9 +1,11 @@
 """Carries every stream through a fork, and flushes it in each of the ways that a process ends."""
 
 import atexit
+import ctypes
 import multiprocessing.util
 import os
 import signal
+import sys
 import threading
 import weakref
 from contextlib import suppress
@@ -19,10 +21,13 @@ class Stream(Protocol):
 
 # From then on no thread can be relied on, so each push flushes.
 has_begun = False
+# No push has yet come at a time when guard_worker could decide.
+guard_is_due = True
 
 _streams: "weakref.WeakSet[Stream]" = weakref.WeakSet()
 _lock = threading.RLock()
-_signals: tuple[int, int] | None = None  # in a pool's worker, the two ends of a pipe
+_signals: tuple[int, int] | None = None  # in a guarded worker, the two ends of a pipe
+_inherited_handler: object = signal.SIG_DFL  # for SIGTERM, at the fork
 _terminator: threading.Thread | None = None
 
 
@@ -40,11 +45,12 @@ def _finish() -> None:
 
 
 def _after_fork() -> None:
-    global has_begun, _lock, _signals, _terminator
+    global has_begun, guard_is_due, _lock, _signals, _terminator, _inherited_handler
     if _signals and signal.getsignal(signal.SIGTERM) is _pass_on:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.set_wakeup_fd(-1)
     has_begun, _lock, _signals, _terminator = False, threading.RLock(), None, None
+    guard_is_due, _inherited_handler = True, signal.getsignal(signal.SIGTERM)
     for stream in _streams:
         stream.after_fork()
 
@@ -61,6 +67,19 @@ def _pass_on(number: int = 0, _: object = None) -> None:
             os.write(_signals[1], bytes([number]))
 
 
+def _is_data_loader_worker() -> bool:
+    loaders = sys.modules.get("torch.utils.data")
+    return loaders is not None and loaders.get_worker_info() is not None
+
+
+def _end_as_if_unguarded() -> None:
+    """PyTorch's own handler exits with 0, and its loader reports any other end as a crash."""
+    if not _is_data_loader_worker():
+        ctypes.CDLL(None).signal(int(signal.SIGTERM), None)  # Python's call needs the main thread
+        signal.raise_signal(signal.SIGTERM)
+    os._exit(0)
+
+
 def _await_sigterm(_: threading.Event) -> None:
     global _terminator
     assert _signals
@@ -70,7 +89,7 @@ def _await_sigterm(_: threading.Event) -> None:
                 _terminator = threading.current_thread()
                 _finish()
         finally:
-            os._exit(128 + signal.SIGTERM)
+            _end_as_if_unguarded()
 
 
 _listener = Helper(lambda: _signals is not None, _await_sigterm, _pass_on)
@@ -82,14 +101,20 @@ def yield_to_sigterm() -> None:
         _terminator.join()
 
 
-def guard_pool_worker() -> None:
-    """`with Pool()` ends its workers by SIGTERM, a moment after their last task. Python runs a
-    handler only between the main thread's steps, so a thread listens for it: a worker that waits
-    on a lock or is deep in C must still end."""
-    global _signals
-    if (_signals or "PoolWorker-" not in multiprocessing.current_process().name
-            or threading.current_thread() is not threading.main_thread()
-            or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL):
+def guard_worker() -> None:
+    """multiprocessing ends a daemonic worker by SIGTERM, when its pool or its parent ends. Python
+    runs a handler only between the main thread's steps, so a thread listens for it: a worker that
+    waits on a lock or is deep in C must still end."""
+    global _signals, guard_is_due
+    process = multiprocessing.current_process()
+    is_starting = getattr(process, "_inheriting", False)  # it is importing the main module
+    guard_is_due = is_starting or (process.daemon
+                                   and threading.current_thread() is not threading.main_thread())
+    if guard_is_due or _signals or not process.daemon:
+        return
+    # A data loader's worker has replaced the inherited handler in C, where Python does not see it.
+    unused = _inherited_handler if _is_data_loader_worker() else signal.SIG_DFL
+    if signal.getsignal(signal.SIGTERM) not in (signal.SIG_DFL, unused):
         return
     _signals = os.pipe()
     os.set_blocking(_signals[1], False)

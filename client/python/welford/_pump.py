@@ -14,6 +14,8 @@ class Stream(Protocol):
     def poll(self) -> bool:
         """Never waits. Returns whether a backlog is moving."""
 
+    def settle_for_fork(self) -> None: ...
+
 
 _streams: set[Stream] = set()
 
@@ -23,8 +25,15 @@ def _step(stop: threading.Event) -> None:
     stop.wait(BACKLOG_POLL_SECONDS if any(moving) else POLL_SECONDS)
 
 
+def _before_fork() -> None:
+    """Some versions of Python count threads once the parent has started its own again, and warn.
+    With nothing unsettled, there is none to start."""
+    for stream in _streams.copy():
+        stream.settle_for_fork()
+
+
 _helper = Helper(lambda: bool(_streams), _step)
-os.register_at_fork(after_in_child=_streams.clear)
+os.register_at_fork(before=_before_fork, after_in_child=_streams.clear)
 
 
 def add(stream: Stream) -> bool:

@@ -6,8 +6,9 @@ import threading
 import time
 import warnings
 from array import array
+from contextlib import suppress
 from ctypes import byref, c_double, c_uint32, c_void_p
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Callable
 
 from . import _exit, _native, _pump
@@ -18,6 +19,7 @@ from ._native import OK, Tags, check, decode, encode, encode_tags, failure, quic
 from ._settings import Settings
 
 MAX_CACHED_SERIES = 250_000
+FORK_SECONDS = 0.25
 
 # A name, its tags, and for a table the tag that tells its columns apart with their labels.
 Key = tuple[str, Tags, str | None, tuple[str, ...] | range]
@@ -67,7 +69,7 @@ class Stream:
         self._handle = c_void_p()
         self._series: dict[Key, "array[int]"] = {}
         self._series_count = 0
-        self._pumping = False
+        self._pumping = self._has_delayed_a_fork = False
         self._reported_in_doubt = self._reported_refused = 0
         self._exit_seconds = self._settings.exit_timeout
         self._final: Counters | None = None
@@ -164,8 +166,9 @@ class Stream:
 
     def _pushed(self, status: int) -> Exception | None:
         refusal = None if status == OK else failure(self._handle, status)
+        if _exit.guard_is_due and not _exit.has_begun:
+            _exit.guard_worker()
         if not self._pumping and not _exit.has_begun:
-            _exit.guard_pool_worker()
             self._pumping = _pump.add(self)  # without a thread, the flush at exit sends them
         return refusal
 
@@ -180,11 +183,19 @@ class Stream:
             unsent = self._count(_native.COUNT_UNSENT)
             quick.welford_poll(self._handle)
             if self._is_settled():
-                self._pumping = False
+                self._pumping = self._has_delayed_a_fork = False
                 _pump.remove(self)
             return 0 < self._count(_native.COUNT_UNSENT) < unsent
         finally:
             self._lock.release()
+
+    def settle_for_fork(self) -> None:
+        """While a node is away, only the first fork waits for it."""
+        if not self._has_delayed_a_fork:
+            self._has_delayed_a_fork = True
+            with suppress(Error):
+                self.settle(FORK_SECONDS)
+        self.poll()
 
     # ---- Waiting ----
 
@@ -328,8 +339,8 @@ class Stream:
             raw = pointer.contents
             refusals.append(Refusal(decode(raw.reason), raw.count, decode(raw.message)))
         counts: list[Any] = list(map(self._count, _native.COUNTERS))
-        counts.insert(_native.COUNT_INVALID, tuple(refusals))
-        return Counters(*counts)
+        names = [field.name for field in fields(Counters) if field.name != "refusals"]
+        return Counters(**dict(zip(names, counts)), refusals=tuple(refusals))
 
 
 def _samples_were(count: int) -> str:

@@ -48,8 +48,8 @@ class Warner:
             _warn(f"{label}: {cause}{error}")
         elif kind.overflowed <= since:
             kind.overflowed = now
-            _warn(f"over {MAX_SERIES} series had a {type(error).__name__} in {QUIET_SECONDS:g} s, "
-                  "and the rest are not named: counters() counts them all")
+            _warn(f"over {MAX_SERIES} series had the error {type(error).__name__} in "
+                  f"{QUIET_SECONDS:g} s, and the rest are not named: counters() counts them all")
 
 
 def _warn(text: str) -> None:
