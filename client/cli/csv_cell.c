@@ -165,7 +165,8 @@ static bool read_plain(struct text text, struct cell *cell)
 bool cell_is_one_of(struct text text, const char *const *words)
 {
     for (; *words && text.size > 0; words++)
-        if (strlen(*words) == text.size && strncasecmp(*words, text.data, text.size) == 0)
+        if (tolower((uint8_t) * *words) == tolower((uint8_t)*text.data) &&
+            strlen(*words) == text.size && strncasecmp(*words, text.data, text.size) == 0)
             return true;
     return false;
 }
