@@ -108,33 +108,33 @@ static void explain_misfit(const struct csv_body *body, const struct csv_row *ro
                      row->count, width);
 }
 
-enum csv_verdict csv_body_judge(struct csv_body *body, const struct csv_row *row,
-                                const struct csv_row *placed, bool fits, struct error *error)
+enum csv_event_kind csv_body_judge(struct csv_body *body, const struct csv_row *row,
+                                   const struct csv_row *placed, bool fits, struct error *error)
 {
     const struct csv_options *options = body->options;
     body->is_interrupted = is_message(body, row, placed, fits);
     if (body->is_interrupted)
-        return VERDICT_MESSAGE;
+        return EVENT_TEXT;
     struct text totals = csv_shape_find_totals(placed);
     if (totals.size > 0 && options->totals != TOTALS_KEEP) {
         error_format(error, REASON(BAD_REQUEST),
                      "\"%s\" looks like a row of totals: give --totals skip or --totals keep",
                      TEXT_EXCERPT(totals));
-        return options->totals == TOTALS_SKIP ? VERDICT_TOTALS : VERDICT_BAD;
+        return options->totals == TOTALS_SKIP ? EVENT_TOTALS : EVENT_BAD_ROW;
     }
     if (fits && row->is_prose && opens_unlike_rows(body, row)) {
         error_format(error, REASON(BAD_REQUEST),
                      "the line opens with a word and the first row with a number, so it may be a "
                      "message: give --tables one if it is a row");
-        return VERDICT_BAD;
+        return EVENT_BAD_ROW;
     }
     /* A run of blanks may be an empty cell, so then it is not known which cells are missing. */
     bool may_pad = options->pad_rows && (!row->spans || row->is_prose);
     if (!fits && !(may_pad && row->extent <= body->layout.count)) {
         explain_misfit(body, row, error);
-        return VERDICT_BAD;
+        return EVENT_BAD_ROW;
     }
     if (!body->has_rows && csv_shape_of(placed).values > 0)
         note_first_row(body, placed);
-    return VERDICT_ROW;
+    return EVENT_ROW;
 }

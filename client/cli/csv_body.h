@@ -16,11 +16,14 @@ struct csv_body {
     struct csv_layout layout;
 };
 
-enum csv_verdict {
-    VERDICT_ROW,
-    VERDICT_TOTALS, /* which the user asked to skip */
-    VERDICT_MESSAGE,
-    VERDICT_BAD
+/* What a line of the input turns out to be. */
+enum csv_event_kind {
+    EVENT_TABLE,   /* its cells are the headers of the rows that follow */
+    EVENT_ROW,     /* its cells are in the order of the headers; those at the end may lack */
+    EVENT_TEXT,    /* it belongs to no table, and may have had numbers */
+    EVENT_TOTALS,  /* a row of them, which the user asked to skip */
+    EVENT_BAD_ROW, /* see the error */
+    EVENT_FATAL    /* see the error; nothing after it can be trusted */
 };
 
 /* Begins another table, and takes over its header. With NULL, it only frees the last one. */
@@ -40,8 +43,8 @@ bool csv_body_names_labels(const struct csv_body *body, const struct csv_row *ro
 bool csv_body_is_plain(struct csv_body *body, const struct csv_row *row, struct csv_row *placed);
 
 /* `placed` and `fits` are what csv_layout_place made of the row. */
-enum csv_verdict csv_body_judge(struct csv_body *body, const struct csv_row *row,
-                                const struct csv_row *placed, bool fits, struct error *error);
+enum csv_event_kind csv_body_judge(struct csv_body *body, const struct csv_row *row,
+                                   const struct csv_row *placed, bool fits, struct error *error);
 
 /* How many columns had numbers in the first row, and in how many of those `placed` has words. */
 struct csv_likeness {

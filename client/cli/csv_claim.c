@@ -154,8 +154,8 @@ enum csv_claim csv_claims_weigh(struct csv_claims *claims, struct csv_body *body
         is_sentence && !(body->header->is_prose && body->header->is_comment == line->is_comment);
     goes_on &= !body->is_open || is_sentence || !line->spans || width == body->layout.count;
     bool is_named = known > (is_remark ? line->extent / 2 : 0);
-    struct csv_shape shape = csv_shape_of(below);
-    if (!is_named && (width < 2 || (is_sentence && 2 * shape.values < shape.filled)))
+    if (!is_named &&
+        (width < 2 || (is_sentence && !csv_shape_is_mostly_values(csv_shape_of(below)))))
         return CLAIM_NONE;
     enum csv_claim claim = is_named ? CLAIM_NAMED : CLAIM_FITS;
     if (goes_on && (has_gaps(line) || (is_remark && !is_named)))

@@ -83,11 +83,6 @@ static bool has_values(const struct line *line)
     return line->shape.values > 0 && !line->row->is_comment;
 }
 
-static bool is_mostly_values(const struct line *line)
-{
-    return 2 * line->shape.values >= line->shape.filled;
-}
-
 /* Lays out the columns as the reader will: by the header's rule, or else its first row of values.
  */
 static void lay_out(struct trial *trial, const struct line *header)
@@ -155,7 +150,7 @@ static void guess_header(struct trial *trial)
         size_t filled = line->shape.filled, header_filled = header ? header->shape.filled : 0;
         if (has_values(line) ||
             (line->shape.has_digits && !line->row->is_comment && filled <= header_filled)) {
-            bool is_row = !line->row->spans || is_mostly_values(line);
+            bool is_row = !line->row->spans || csv_shape_is_mostly_values(line->shape);
             if (header && header->below == line && line->shape.values > 1 && is_row)
                 return;
             values_since = true;
@@ -188,7 +183,8 @@ static const struct line *find_named_header(struct trial *trial)
         lay_out(trial, line);
         size_t named = count_named(trial->layout.names, trial->layout.count, wanted);
         if (named > 0 && line->below &&
-            !(line->row->spans && line->row->is_prose && !is_mostly_values(line->below)))
+            !(line->row->spans && line->row->is_prose &&
+              !csv_shape_is_mostly_values(line->below->shape)))
             return line;
         if (named == wanted.count && !line->row->is_comment &&
             (!fullest || line->shape.filled > fullest->shape.filled))

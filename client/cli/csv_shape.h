@@ -12,6 +12,11 @@ struct csv_shape {
 
 struct csv_shape csv_shape_of(const struct csv_row *row);
 
+static inline bool csv_shape_is_mostly_values(struct csv_shape shape)
+{
+    return 2 * shape.values >= shape.filled;
+}
+
 /* sar has the time of day in the place of its first header, which is then no name. */
 bool csv_shape_opens_with_time(const struct csv_row *header);
 

@@ -55,14 +55,11 @@ static void give_placed(struct csv_tables *tables, const struct csv_row *row,
                         const struct csv_row *placed, bool fits)
 {
     struct error error;
-    enum csv_verdict verdict = csv_body_judge(&tables->body, row, placed, fits, &error);
-    if (verdict == VERDICT_BAD)
+    enum csv_event_kind kind = csv_body_judge(&tables->body, row, placed, fits, &error);
+    if (kind == EVENT_BAD_ROW)
         refuse(tables, row, &error, false);
     else
-        give(tables, (struct csv_event){verdict == VERDICT_ROW      ? EVENT_ROW
-                                        : verdict == VERDICT_TOTALS ? EVENT_TOTALS
-                                                                    : EVENT_TEXT,
-                                        placed, NULL});
+        give(tables, (struct csv_event){kind, placed, NULL});
 }
 
 static void give_row(struct csv_tables *tables, const struct csv_row *row)

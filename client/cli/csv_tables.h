@@ -9,14 +9,7 @@
 #define CSV_HELD_LINES 4
 
 struct csv_event {
-    enum {
-        EVENT_TABLE,   /* the row's cells are the headers of the rows that follow */
-        EVENT_ROW,     /* its cells are in the order of the headers; those at the end may lack */
-        EVENT_TEXT,    /* a line that belongs to no table, and may have had numbers */
-        EVENT_TOTALS,  /* a row of them, which the user asked to skip */
-        EVENT_BAD_ROW, /* see the error */
-        EVENT_FATAL    /* see the error; nothing after it can be trusted */
-    } kind;
+    enum csv_event_kind kind;
     const struct csv_row *row;
     const struct error *error;
 };

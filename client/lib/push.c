@@ -221,7 +221,7 @@ static welford_status push_piece(welford *handle, struct samples *samples, size_
 {
     size_t room = room_for(handle, samples);
     if (count > room) {
-        size_t batches = (count - room + per_batch - 1) / per_batch;
+        size_t batches = parts(count - room, per_batch);
         welford_status status = reserve(handle, batches, count);
         if (status != WELFORD_OK)
             return status;
@@ -240,7 +240,7 @@ static welford_status push_samples(welford *handle, struct samples samples)
     size_t piece = handle->block_ms == 0 ? SIZE_MAX : piece_batches(handle) * per_batch;
     while (samples.count > 0) {
         welford_status status =
-            push_piece(handle, &samples, samples.count < piece ? samples.count : piece, per_batch);
+            push_piece(handle, &samples, least(samples.count, piece), per_batch);
         if (status != WELFORD_OK)
             return push_refuse(handle, status, samples.count);
     }

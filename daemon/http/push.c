@@ -107,8 +107,8 @@ static void feed_slice(struct exchange *exchange)
 {
     struct push *push = exchange->state;
     vec_reserve(&push->body, push->body.count + STATSD_PADDING);
-    if (push->receipt.fed == 0 && push->body.count >= strlen(BYTE_ORDER_MARK) &&
-        memcmp(push->body.at, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+    if (push->receipt.fed == 0 &&
+        text_opens_with((struct text){push->body.at, push->body.count}, BYTE_ORDER_MARK))
         push->receipt.fed = strlen(BYTE_ORDER_MARK);
     struct text slice = {push->body.at + push->receipt.fed, push->body.count - push->receipt.fed};
     size_t least =

@@ -32,9 +32,9 @@ void statsd_refuse(struct statsd *statsd, struct text line, const struct error *
 
 /* ---- Gauges ---- */
 
-/* Updates the reading, and returns true, unless the sample is refused. */
+/* Updates the reading, and returns true, unless the sample is refused. Sets the move's change. */
 static bool add_gauge(struct statsd *statsd, const struct waiting_gauge *gauge,
-                      struct gauge_reading *reading)
+                      struct gauge_reading *reading, struct gauge_move *move)
 {
     struct intake *intake = statsd->intake;
     /* The lock decides which of two workers' lines is the later, whatever their reads' times. */
@@ -51,24 +51,13 @@ static bool add_gauge(struct statsd *statsd, const struct waiting_gauge *gauge,
         return false;
     reading_learn(reading, gauge->update);
     if (is_latest) {
+        move->change = changes ? gauge->update.value : NAN;
         reading->value = value;
         reading->time_us = int64_min(time_us, intake->now_us);
         reading->dated_us = int64_min(int64_max(reading->dated_us, gauge->time_us), intake->now_us);
         reading->writer = intake;
     }
     return true;
-}
-
-static void note_move(const struct statsd *statsd, struct statsd_gauges *gauges,
-                      const struct waiting_gauge *gauge, struct gauge_reading before)
-{
-    bool changes = reading_is_changed_by(&before, gauge->update, statsd->gauge_signs);
-    struct gauge_move move = {statsd->worker, statsd->intake->sequence, statsd->is_repeatable,
-                              before,
-                              changes                             ? gauge->update.value
-                              : gauge->time_us >= before.dated_us ? NAN
-                                                                  : 0};
-    statsd_gauges_note_move(gauges, intake_key(statsd->intake, gauge->slot), &move);
 }
 
 void statsd_add_gauges(struct statsd *statsd, struct statsd_gauges *gauges)
@@ -78,13 +67,14 @@ void statsd_add_gauges(struct statsd *statsd, struct statsd_gauges *gauges)
         const struct waiting_gauge *gauge = &statsd->gauges[i];
         struct gauge_reading *known = statsd_gauges_find(gauges, intake_key(intake, gauge->slot));
         struct gauge_reading first = {.time_us = INT64_MIN, .dated_us = INT64_MIN};
-        struct gauge_reading before = known ? *known : first;
-        bool is_added = add_gauge(statsd, gauge, known ? known : &first);
+        struct gauge_move move = {statsd->worker, intake->sequence, statsd->is_repeatable,
+                                  .before = known ? *known : first};
+        bool is_added = add_gauge(statsd, gauge, known ? known : &first, &move);
         if (is_added && !known)
             statsd_gauges_add(gauges, intake_key(intake, gauge->slot), first,
                               READINGS_A_SERIES * intake->snapshot->max_series);
         if (is_added && (statsd->is_repeatable || gauges->fallback_count > 0))
-            note_move(statsd, gauges, gauge, before);
+            statsd_gauges_note_move(gauges, intake_key(intake, gauge->slot), &move);
         intake_release(intake, gauge->slot);
     }
     statsd->gauge_count = 0;

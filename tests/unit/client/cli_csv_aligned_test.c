@@ -1,8 +1,6 @@
 /* Tables whose columns are aligned with blanks, in the shapes that tools print. */
 #include "tests/unit/client/csv_reading.h"
 
-#define COLUMNS(...) FLAGS(.columns = LIST(__VA_ARGS__))
-
 TEST(runs_of_blanks_are_found_as_the_delimiter)
 {
     static const char *const forms[] = {

@@ -1,8 +1,6 @@
 /* Input with several tables, and the comments, titles and messages around them. */
 #include "tests/unit/client/csv_reading.h"
 
-#define COLUMNS(...) FLAGS(.columns = LIST(__VA_ARGS__))
-
 TEST(columns_follow_their_names)
 {
     assert_reads("n,a,b\n1,2,3\nn,b,a\n4,5,6\n", COLUMNS("a"), "x.a 2 6;");

@@ -13,6 +13,7 @@
         (const char *[]){__VA_ARGS__, NULL}, sizeof(const char *[]){__VA_ARGS__} / sizeof(char *)  \
     }
 #define FLAGS(...) (&(struct csv_flags){__VA_ARGS__})
+#define COLUMNS(...) FLAGS(.columns = LIST(__VA_ARGS__))
 #define PLAIN FLAGS(.pad_rows = false)
 
 static char note[1024];
