@@ -123,19 +123,24 @@ static enum csv_claim weigh_same_width(const struct csv_claims *claims, const st
     size_t known = csv_claims_count_known(claims, line);
     if (keeps_name || (is_most(known, line) && !is_failure))
         return CLAIM_NAMED;
-    if (!body->has_rows)
-        return after_gap && !line->is_comment ? CLAIM_FITS : CLAIM_NONE;
+    bool is_sar_header = after_gap && csv_shape_opens_with_time(body->header) &&
+                         (csv_shape_opens_with_time(line) ||
+                          csv_shape_find_totals(line).data == line->cells[0].data);
+    if (!body->has_rows) {
+        if (!after_gap || line->is_comment)
+            return CLAIM_NONE;
+        return is_sar_header || line->extent != body->header->extent ? CLAIM_FITS : CLAIM_DOUBTFUL;
+    }
     if (looks_like_row(body, line))
         return CLAIM_NONE;
     size_t numbers = csv_body_compare(body, line).numbers;
-    bool is_all_numbers = numbers == body->layout.count;
     if (line->is_comment && !body->header->is_comment)
-        return is_all_numbers && !is_failure ? CLAIM_DOUBTFUL : CLAIM_NONE;
-    bool is_set_off = line->is_comment || after_gap;
-    if (numbers < 2 && !is_set_off)
+        return numbers == body->layout.count && !is_failure ? CLAIM_DOUBTFUL : CLAIM_NONE;
+    if (numbers < 2 && !line->is_comment && !after_gap)
         return CLAIM_FAINT;
-    bool is_clear = (is_set_off || is_all_numbers) && !is_sentence && !is_failure && known == 0;
-    return is_clear ? CLAIM_FITS : CLAIM_DOUBTFUL;
+    /* New words alone prove nothing. They must have the marks of the current header too. */
+    bool is_marked = line->is_comment || is_sar_header;
+    return is_marked && !is_sentence && !is_failure && known == 0 ? CLAIM_FITS : CLAIM_DOUBTFUL;
 }
 
 /* A sentence may have the width of a table, and a name of one, by chance. So it is a mere remark,

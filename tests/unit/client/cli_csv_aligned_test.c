@@ -97,6 +97,9 @@ TEST(sar_has_times_in_its_headers_and_averages_below)
                       "Average:        CPU     %user\nAverage:        all      2.00\n";
     assert_reads(sar, FLAGS(.columns = LIST("%user"), .totals = "skip"), "x.%user 1 3;");
     assert_reads(sar, FLAGS(.columns = LIST("%user"), .totals = "keep"), "x.%user 1 3 2;");
+    assert_reads("10:00:00   in/s  out/s\n10:00:01   1.00   2.00\n\n"
+                 "Average:   up/s  low/s\nAverage:   3.00   4.00\n",
+                 FLAGS(.columns = LIST("in/s"), .totals = "skip"), "x.in/s 1;");
     assert_reads(sar, FLAGS(.columns = LIST("cswch/s")), "x.cswch/s 6;");
     assert_reads(sar, FLAGS(.totals = "skip"), "x.%user 1;x.proc/s 5;x.cswch/s 6;x.%user 3;");
 }

@@ -23,9 +23,10 @@ TEST(columns_follow_their_names)
 
 TEST(a_header_of_new_names_starts_a_table)
 {
-    assert_reads("a,b\n1,2\nc,d\n3,4\n", PLAIN, "x.a 1;x.b 2;x.c 3;x.d 4;");
+    assert_reads("a,b\n1,2\nc,d\n3,4\n", FLAGS(.tables = "several"), "x.a 1;x.b 2;x.c 3;x.d 4;");
     assert_reads("a,b\n1,2\nTitle\nc,d,e\n3,4,5\n", COLUMNS("e", "a"), "x.a 1;x.e 5;");
-    assert_reads("h,a\nash,1\n\ndisk,b\nsda,2\n", COLUMNS("a"), "x.a 1;");
+    assert_reads("h,a\nash,1\n\ndisk,b\nsda,2\n", FLAGS(.columns = LIST("a"), .tables = "several"),
+                 "x.a 1;");
     assert_int_equal(tally.passed_lines, 1);
     assert_int_equal(tally.first_passed_line, 5);
     assert_reads("a,b\n1,2\na,c,d\n", PLAIN, "x.a 1;x.b 2;");
@@ -60,16 +61,23 @@ TEST(a_row_with_an_empty_cell_or_a_number_is_no_header)
 
 TEST(the_user_settles_a_line_that_could_be_a_header)
 {
-    static const char *const doubtful[] = {
-        "n,v\n1,5\nv,lost\n2,7\n",       "n,v\n1,5\ntimeout,error\n2,7\n",
-        "n,v\n1,5\n# c,d\n2,7\n",        "h,v\nash,5\n\nelm,offline\nfir,7\n",
-        "n v\n1 5\n\nSaving now\n2 7\n", "# n v\n1 5\n# restarted here\n2 7\n"};
+    static const char *const doubtful[] = {"n,v\n1,5\nv,lost\n2,7\n",
+                                           "n,v\n1,5\ntimeout,error\n2,7\n",
+                                           "n,v\n1,5\n# c,d\n2,7\n",
+                                           "n,v\n1,5\nno,luck\n2,7\n",
+                                           "h,v\nash,5\n\nelm,asleep\nfir,7\n",
+                                           "h    v\nash  5\n\nelm  asleep\nfir  7\n",
+                                           "h,v\nash,5\n\nelm,offline\nfir,7\n",
+                                           "n v\n1 5\n\nSaving now\n2 7\n",
+                                           "# n v\n1 5\n# restarted here\n2 7\n"};
     for (size_t i = 0; i < sizeof doubtful / sizeof *doubtful; i++) {
         assert_says(doubtful[i], COLUMNS("v"), "give --tables several or --tables one]");
         assert_says(doubtful[i], FLAGS(.columns = LIST("v"), .tables = "one"), "x.v 5 7;");
         assert_reads(doubtful[i], FLAGS(.columns = LIST("v"), .tables = "several"),
                      i == 0 ? "x.v 5 2;" : "x.v 5;");
     }
+    assert_says("h,v\n\nelm,asleep\nfir,7\n", FLAGS(.header_line = "1"),
+                "give --tables several or");
     assert_reads("h,v\nash,5\ndisk,io\nsda,7\n", FLAGS(.tables = "several"), "x.v 5;x.io 7;");
     assert_says("a,b\n1,2\nb,a\n3,4\n", FLAGS(.tables = "one"), "]x.a 1 3;x.b 2 4;");
 }
