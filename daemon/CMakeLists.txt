@@ -1,30 +1,37 @@
-add_subdirectory(moments)
+# Every source file in a folder of daemon/ is built, so a new file or folder needs no line here.
+add_subdirectory(stats)
 add_subdirectory(series)
-
-# The pure modules: no socket, file, thread, clock or MPI call.
-file(GLOB pure CONFIGURE_DEPENDS series/*.c ingest/*.c replica/*.c query/*.c tree/*.c)
-list(FILTER pure EXCLUDE REGEX "statsd_scan_avx[0-9]+\\.c$")
-add_library(core STATIC base/alloc.c base/arena.c ${pure})
-target_link_libraries(core PUBLIC moments piece_pb proto_text)
-
-# Only these files may use the wider instructions: the rest must run on any CPU.
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  target_sources(core PRIVATE ingest/statsd_scan_avx2.c ingest/statsd_scan_avx512.c)
-  set(avx2 -mavx2 -mbmi -mbmi2)
-  set(avx512 ${avx2} -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi2 -mavx512bitalg)
-  set_source_files_properties(ingest/statsd_scan_avx2.c PROPERTIES COMPILE_OPTIONS "${avx2}")
-  set_source_files_properties(ingest/statsd_scan_avx512.c PROPERTIES COMPILE_OPTIONS "${avx512}")
-endif()
-
-add_library(system STATIC base/log.c base/system.c)
-target_link_libraries(system PUBLIC proto Threads::Threads)
-
 add_subdirectory(store)
 add_subdirectory(config)
 add_subdirectory(http)
 
+# The pure code: it makes no call to a socket, a file, a thread, a clock or MPI.
+file(GLOB pure CONFIGURE_DEPENDS series/*.c replica/*.c query/*.c intake/*.c tree/*.c */parser/*.c)
+list(FILTER pure EXCLUDE REGEX "statsd/parser/scan_avx[0-9]+\\.c$")
+add_library(core STATIC base/alloc.c base/arena.c ${pure})
+target_link_libraries(core PUBLIC stats piece_pb proto_text)
+
+# Only these files may use the wider instructions: the rest must run on any CPU.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set(scan statsd/parser/scan)
+  target_sources(core PRIVATE ${scan}_avx2.c ${scan}_avx512.c)
+  set(avx2 -mavx2 -mbmi -mbmi2)
+  set(avx512 ${avx2} -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi2 -mavx512bitalg)
+  set_source_files_properties(${scan}_avx2.c PROPERTIES COMPILE_OPTIONS "${avx2}")
+  set_source_files_properties(${scan}_avx512.c PROPERTIES COMPILE_OPTIONS "${avx512}")
+endif()
+
+add_library(system STATIC base/log.c base/system.c)
+target_link_libraries(system PUBLIC core Threads::Threads)
+
+# The folders that remain, from transport/ to app/. The unit tests link them too, without main.
 pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET GLOBAL libuv)
-file(GLOB wiring CONFIGURE_DEPENDS *.c cluster/*.c http/*.c net/*.c)
-add_executable(welfordd ${wiring})
-target_link_libraries(welfordd PRIVATE core config store system MPI::MPI_C PkgConfig::LIBUV)
-target_link_libraries(welfordd PRIVATE http_files proto_json PkgConfig::MICROHTTPD)
+file(GLOB rest CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c)
+list(FILTER rest EXCLUDE REGEX "^(base|stats|series|replica|query|intake|tree|config|store)/")
+list(REMOVE_ITEM rest app/main.c)
+add_library(node STATIC ${rest})
+target_link_libraries(node PUBLIC config store MPI::MPI_C PkgConfig::LIBUV)
+target_link_libraries(node PRIVATE http_files proto_json PkgConfig::MICROHTTPD)
+
+add_executable(welfordd app/main.c)
+target_link_libraries(welfordd PRIVATE node)

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "client/cli/reader.h"
+#include "client/cli/readers/reader.h"
 
 struct input {
     const char *name; /* for messages */

@@ -6,7 +6,7 @@
 #include "client/cli/figure.h"
 #include "client/cli/input.h"
 #include "client/cli/output.h"
-#include "client/cli/reader_csv.h"
+#include "client/cli/readers/reader_csv.h"
 #include "client/cli/sender.h"
 #include "proto/number.h"
 

@@ -1,6 +1,6 @@
 #include "client/cli/selection.h"
 
-#include "client/cli/reader.h"
+#include "client/cli/readers/reader.h"
 
 struct selection selection = {.window_ms = -1};
 

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <signal.h>
 
-#include "client/cli/csv_rows.h"
+#include "client/cli/readers/csv_rows.h"
 #include "proto/duration.h"
 
 /* The library waits in slices, so that signals and progress are seen to in between. */

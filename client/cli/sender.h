@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/cli/command.h"
-#include "client/cli/reader.h"
+#include "client/cli/readers/reader.h"
 
 /* Called several times a second while the sender waits. */
 typedef void sender_wait_fn(void *context);

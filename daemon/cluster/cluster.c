@@ -5,8 +5,8 @@
 
 #include "daemon/base/log.h"
 #include "daemon/cluster/inbox.h"
-#include "daemon/cluster/job.h"
-#include "daemon/cluster/link.h"
+#include "daemon/transport/job.h"
+#include "daemon/transport/link.h"
 
 /* MPI has no descriptor to wait on. The thread sleeps for a quarter of the time that nothing has
  * happened, so polling delays a message by at most that share, and an idle rank rarely wakes. */

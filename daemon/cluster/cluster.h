@@ -3,8 +3,8 @@
 #pragma once
 
 #include "daemon/base/pulse.h"
-#include "daemon/cluster/seat.h"
 #include "daemon/store/store.h"
+#include "daemon/transport/seat.h"
 
 /* Commands that one node has on their way at once. */
 #define CLUSTER_MAX_COMMANDS 64

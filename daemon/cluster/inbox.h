@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/base/system.h"
-#include "daemon/ingest/changes.h"
+#include "daemon/intake/changes.h"
 
 enum letter_kind {
     LETTER_DELTA,    /* `changes` are the delta `number` */

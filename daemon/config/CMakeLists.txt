@@ -1,4 +1,4 @@
 pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
-add_library(config STATIC config.c exposure.c file.c flags.c hostfile.c identity.c lines.c
-                          options.c tokens.c values.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(config STATIC ${sources})
 target_link_libraries(config PUBLIC core ${GNUTLS} PRIVATE PkgConfig::INIH)

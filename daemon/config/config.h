@@ -4,10 +4,10 @@
 #include "daemon/base/alloc.h"
 #include "daemon/config/identity.h"
 #include "daemon/config/tokens.h"
-#include "daemon/ingest/statsd_signs.h"
-#include "daemon/moments/fold.h"
-#include "daemon/query/pattern.h"
+#include "daemon/series/pattern.h"
 #include "daemon/series/tiers.h"
+#include "daemon/stats/fold.h"
+#include "daemon/statsd/parser/signs.h"
 #include "proto/address.h"
 
 #define CONFIG_NAME_MAX_BYTES 200 /* of a node or a cluster */

@@ -1,6 +1,6 @@
 /* /v1/query, /v1/compare and /v1/status: a question, and its replies as JSON. */
 #include "daemon/http/parameters.h"
-#include "daemon/net/question.h"
+#include "daemon/server/question.h"
 
 struct asking {
     struct json_writer json;

@@ -3,7 +3,7 @@
 
 #include <microhttpd.h>
 
-#include "daemon/net/connection.h"
+#include "daemon/server/connection.h"
 
 #define REFUSED_REQUEST_MS 2000 /* for a client that can only be told no */
 

@@ -4,7 +4,7 @@
 
 #include "daemon/http/authorize.h"
 #include "daemon/http/guard.h"
-#include "daemon/net/lease.h"
+#include "daemon/server/lease.h"
 
 #define HEAD_MS 10000
 #define BODY_MS 60000

@@ -4,7 +4,7 @@
 
 #include "daemon/http/client.h"
 #include "daemon/http/routes.h"
-#include "daemon/net/question.h"
+#include "daemon/server/question.h"
 #include "proto/json.h"
 
 enum exchange_stage {

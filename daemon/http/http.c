@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/http/doorstep.h"
 #include "daemon/http/exchange.h"
-#include "daemon/http/heard.h"
+#include "daemon/http/sniff.h"
+#include "daemon/http/tcp_info.h"
 
 #define FIRST_REQUEST_MS 10000
 #define RUNS_BETWEEN_RESTS 32

@@ -2,7 +2,7 @@
  * all of these on its own thread. */
 #pragma once
 
-#include "daemon/net/connection.h"
+#include "daemon/server/connection.h"
 
 /* For the listener. */
 extern const struct protocol http_protocol;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/http/exchange.h"
-#include "daemon/ingest/receipts.h"
+#include "daemon/intake/receipts.h"
 
 #define IDEMPOTENCY_KEY_MAX_BYTES 255
 

@@ -1,7 +1,7 @@
 /* /metrics: the node's own health. */
 #include "daemon/http/exposition.h"
 #include "daemon/http/parameters.h"
-#include "daemon/net/status.h"
+#include "daemon/server/status.h"
 
 #define LABELS(...) ((const char *[]){__VA_ARGS__, NULL})
 

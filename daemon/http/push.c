@@ -5,7 +5,7 @@
 
 #include "daemon/http/idempotency.h"
 #include "daemon/http/parameters.h"
-#include "daemon/net/statsd.h"
+#include "daemon/statsd/statsd.h"
 
 #define MAX_BODY_BYTES (16u << 20)
 #define MAX_WORKER_BYTES (64u << 20)

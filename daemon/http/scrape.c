@@ -2,7 +2,7 @@
  * for each statistic, all from one snapshot. That holds a page, where sorting would hold it all. */
 #include "daemon/http/exposition.h"
 #include "daemon/http/parameters.h"
-#include "daemon/net/question.h"
+#include "daemon/server/question.h"
 
 #define OF_SERIES ((1u << STATISTIC_SCORE) - 1)
 #define OF_COMPARISON ((1u << STATISTIC_COUNT) - 1)

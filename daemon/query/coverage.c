@@ -1,6 +1,6 @@
 #include "daemon/query/coverage.h"
 
-#include "daemon/tree/topology.h"
+#include "daemon/series/topology.h"
 
 bool coverage_is_stale(const struct snapshot *snapshot, int64_t now_us)
 {

@@ -1,8 +1,8 @@
 /* The series of a snapshot that a name pattern and tag patterns match, in key order. */
 #pragma once
 
-#include "daemon/query/pattern.h"
 #include "daemon/replica/snapshot.h"
+#include "daemon/series/pattern.h"
 
 struct tag_filter {
     struct text key;

@@ -4,8 +4,8 @@
  * first of them, so a float holds those within 16 s of it. */
 #pragma once
 
-#include "daemon/moments/moments.h"
 #include "daemon/replica/cow.h"
+#include "daemon/stats/moments.h"
 
 struct packed;
 

@@ -6,8 +6,8 @@
 #include <stdbool.h>
 
 #include "daemon/base/alloc.h"
-#include "daemon/moments/moments.h"
 #include "daemon/series/grid.h"
+#include "daemon/stats/moments.h"
 #include "piece.pb-c.h"
 #include "proto/text.h"
 

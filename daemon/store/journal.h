@@ -1,7 +1,7 @@
 /* What every store holds: its own numbered deltas, and how far each client stream has got. */
 #pragma once
 
-#include "daemon/ingest/seal.h"
+#include "daemon/intake/seal.h"
 #include "daemon/store/shelf.h"
 
 /* In a transaction. `number` is the seal's delta, or 0 if it has no series. Returns the bytes that

@@ -3,7 +3,7 @@
  * until they are replayed. Nor did it record weights, so its `weight_excess` is 0. */
 #include "daemon/store/migrate.h"
 
-#include "daemon/store/kept.h"
+#include "daemon/store/checkpoint.h"
 #include "daemon/store/receipt_rows.h"
 
 #define FORMAT_1_DOUBLES 11

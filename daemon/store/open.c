@@ -10,11 +10,11 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
+#include "daemon/store/checkpoint.h"
 #include "daemon/store/journal.h"
-#include "daemon/store/kept.h"
 #include "daemon/store/mark.h"
 #include "daemon/store/receipt_rows.h"
-#include "daemon/store/room.h"
+#include "daemon/store/space.h"
 
 #define APPLICATION_ID 0x57454c46 /* "WELF" */
 #define DRAFT_PREFIX "new-" STORE_FILE "-"

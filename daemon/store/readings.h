@@ -4,7 +4,7 @@
  * which keeps them in order however many workers set them. */
 #pragma once
 
-#include "daemon/ingest/seal.h"
+#include "daemon/intake/seal.h"
 #include "daemon/store/shelf.h"
 
 struct readings_hooks {

@@ -1,7 +1,7 @@
 /* The table `receipts`: how far each HTTP push with an Idempotency-Key has got. */
 #pragma once
 
-#include "daemon/ingest/seal.h"
+#include "daemon/intake/seal.h"
 #include "daemon/store/db.h"
 
 /* Both in a transaction. */

@@ -2,7 +2,7 @@
  * takes the same path and keeps nothing. */
 #pragma once
 
-#include "daemon/ingest/seal.h"
+#include "daemon/intake/seal.h"
 #include "daemon/store/readings.h"
 #include "daemon/tree/work.h"
 #include "proto/error.h"

@@ -7,7 +7,7 @@
 #include "daemon/store/files.h"
 #include "daemon/store/journal.h"
 #include "daemon/store/migrate.h"
-#include "daemon/store/room.h"
+#include "daemon/store/space.h"
 
 #define ALIVE_US 100000
 #define IDLE_US 400000

@@ -2,8 +2,8 @@
  * what happens when the disk fails. Only that thread calls it. */
 #pragma once
 
+#include "daemon/store/checkpoint.h"
 #include "daemon/store/folder.h"
-#include "daemon/store/kept.h"
 
 /* Each kind of write fails and is tried again by itself. So a trim, which is small and frees room,
  * does not wait behind a commit that does not fit. */

@@ -5,7 +5,7 @@
  * tests/sim drives thousands of nodes in one process. */
 #pragma once
 
-#include "daemon/ingest/changes.h"
+#include "daemon/intake/changes.h"
 #include "daemon/tree/work.h"
 
 /* An epoch's number is its generation, then this many bits of sequence. */

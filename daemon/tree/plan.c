@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/tree/runs.h"
+#include "daemon/tree/incarnations.h"
 
 #define MAX_GENERATION ((UINT64_C(1) << (53 - EPOCH_SEQUENCE_BITS)) - 1)
 

@@ -3,10 +3,10 @@
 
 #include "daemon/replica/replica.h"
 #include "daemon/series/backlog.h"
+#include "daemon/series/topology.h"
 #include "daemon/tree/clock.h"
 #include "daemon/tree/node.h"
 #include "daemon/tree/roster.h"
-#include "daemon/tree/topology.h"
 
 enum phase {
     /* recovery.c, in this order. A cluster without stores goes from PLANNING to IDLE. */

@@ -12,7 +12,7 @@ def nanoseconds() -> float:
 
 
 def run() -> bool:
-    """tests/unit/client/lib_quiet.c shows that it makes no system call and no allocation."""
+    """tests/unit/client/lib/lib_quiet.c shows that it makes no system call and no allocation."""
     (results,) = measure.interleave(nanoseconds)
     measure.table.append(("a libwelford push, ns", measure.spread(results, ".1f"), "", ""))
     measure.show("ns a push", results, ".1f")

@@ -4,7 +4,7 @@
 #include <mpi.h>
 #include <string.h>
 
-#include "daemon/moments/moments.h"
+#include "daemon/stats/moments.h"
 #include "tests/bench/clocks.h"
 
 #define REPEATS 3

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/moments/fold.h"
-#include "daemon/moments/scalar.h"
+#include "daemon/stats/fold.h"
+#include "daemon/stats/scalar.h"
 #include "tests/bench/clocks.h"
 
 enum {

@@ -2,9 +2,9 @@
  * push to a session. Whatever is accepted must leave finite moments and no slot held. */
 #include <assert.h>
 
-#include "daemon/ingest/framer.h"
-#include "daemon/ingest/request.h"
-#include "daemon/ingest/session.h"
+#include "daemon/native/parser/framer.h"
+#include "daemon/native/parser/request.h"
+#include "daemon/native/parser/session.h"
 
 struct connection {
     struct framer framer;

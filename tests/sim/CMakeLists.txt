@@ -3,10 +3,7 @@ add_library(sim STATIC
   worker.c world.c)
 target_link_libraries(sim PUBLIC core PkgConfig::CMOCKA)
 
-add_unit_test(sim_rounds_test sim)
-add_unit_test(sim_recovery_test sim)
-add_unit_test(sim_history_test sim)
-add_unit_test(sim_crash_test sim)
+add_unit_tests(*_test.c sim)
 if(WELFORD_SANITIZE)
   # A seed takes ten times as long, and the plain build runs them all.
   set_tests_properties(sim_crash_test PROPERTIES ENVIRONMENT WELFORD_SEEDS=500)

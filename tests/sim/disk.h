@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/base/arena.h"
-#include "daemon/ingest/seal.h"
+#include "daemon/intake/seal.h"
 #include "daemon/replica/snapshot.h"
 
 #define NAME_SIZE 24

@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "daemon/ingest/session.h"
-#include "daemon/tree/topology.h"
+#include "daemon/native/parser/session.h"
+#include "daemon/series/topology.h"
 #include "tests/sim/world.h"
 
 #define WORKERS 2

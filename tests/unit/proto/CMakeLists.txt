@@ -1,6 +1,1 @@
-foreach(module address key sample text)
-  add_unit_test(${module}_test proto)
-endforeach()
-add_unit_test(duration_test proto_text)
-add_unit_test(number_test proto_text)
-add_unit_test(json_test proto_json PkgConfig::JANSSON)
+add_unit_tests(*_test.c proto_json PkgConfig::JANSSON)

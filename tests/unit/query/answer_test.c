@@ -2,7 +2,7 @@
 #include "daemon/query/answer.h"
 
 #include "daemon/query/census.h"
-#include "tests/unit/daemon/core.h"
+#include "tests/unit/core.h"
 
 static struct replica replica;
 static struct arena arena;

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/query/statistics.h"
-#include "tests/unit/daemon/core.h"
+#include "tests/unit/core.h"
 
 #define SERIES 7
 #define UNIX_MS INT64_C(1800000000000)

@@ -1,7 +1,7 @@
 /* Assertions on what a receiver took. Series are named as name{key=value,...}. */
 #pragma once
 
-#include "tests/unit/daemon/core.h"
+#include "tests/unit/core.h"
 #include "tests/unit/statsd/receiver.h"
 
 #define ROOMY 1000000

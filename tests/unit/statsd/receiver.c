@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "daemon/ingest/session.h"
+#include "daemon/native/parser/session.h"
 
 static void lend_gauges(struct statsd *statsd)
 {

@@ -1,7 +1,7 @@
 /* A StatsD connection with no socket, for the tests and the fuzzer. */
 #pragma once
 
-#include "daemon/ingest/statsd_stream.h"
+#include "daemon/statsd/parser/stream.h"
 
 struct receiver {
     struct statsd statsd; /* first, for the hooks */

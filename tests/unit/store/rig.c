@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/ingest/session.h"
+#include "daemon/native/parser/session.h"
 
 #define PATIENCE_US 60000000
 

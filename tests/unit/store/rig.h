@@ -3,8 +3,8 @@
 #pragma once
 
 #include "daemon/base/system.h"
-#include "daemon/ingest/statsd_gauges.h"
 #include "daemon/replica/replica.h"
+#include "daemon/statsd/parser/gauges.h"
 #include "daemon/store/store.h"
 #include "tests/unit/store/disk.h"
 #include "tests/unit/unit.h"

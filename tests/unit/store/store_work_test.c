@@ -1,7 +1,7 @@
 /* What a sound store keeps, and what that costs. */
 #include <stdio.h>
 
-#include "daemon/ingest/session.h"
+#include "daemon/native/parser/session.h"
 #include "tests/unit/store/rig.h"
 
 #define MIB (1 << 20)

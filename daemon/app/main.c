@@ -1,0 +1,41 @@
+/* welfordd: one rank of a Welford cluster. */
+#include <malloc.h>
+#include <signal.h>
+
+#include "daemon/app/life.h"
+#include "daemon/base/log.h"
+#include "daemon/base/system.h"
+#include "daemon/series/index.h"
+
+#define EXIT_USAGE 2
+
+static int run(const struct config *config)
+{
+    if (!fold_self_check(config->fold)) {
+        log_error("the %s fold disagrees with the portable one on this CPU; use --fold portable",
+                  config->fold->name);
+        return EXIT_FAILURE;
+    }
+    random_fill(index_secret, sizeof index_secret);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit is a full disk, not a crash */
+    return life_run(config);
+}
+
+int main(int argc, char **argv)
+{
+    /* A delta passes from thread to thread. In one heap, each step reuses what the last freed. */
+    mallopt(M_ARENA_MAX, 1);
+    struct config config;
+    struct error error;
+    int status = EXIT_SUCCESS;
+    enum config_outcome outcome = config_read(&config, argc, argv, &error);
+    if (outcome == CONFIG_RUN) {
+        status = run(&config);
+    } else if (outcome == CONFIG_BAD) {
+        log_error("%s", error.text);
+        status = EXIT_USAGE;
+    }
+    config_free(&config);
+    return status;
+}

@@ -1,0 +1,135 @@
+#include "daemon/intake/changes.h"
+
+struct moments *changes_add_id(struct changes *changes, struct snapshot *snapshot, uint32_t id)
+{
+    if (!changes->snapshot)
+        changes->snapshot = snapshot_hold(snapshot);
+    changes->count++;
+    return chunks_add_id(&changes->by_id, id);
+}
+
+struct moments *changes_add_key(struct changes *changes, struct text key)
+{
+    changes->count++;
+    return chunks_add_key(&changes->by_key, key);
+}
+
+const struct moments *changes_next(struct changes_cursor *cursor, struct text *key)
+{
+    const struct changes *changes = cursor->changes;
+    if (cursor->done == changes->count)
+        return NULL;
+    size_t at = cursor->done++;
+    if (at < chunks_count_ids(&changes->by_id)) {
+        uint32_t id = changes->by_id.at[at / CHUNK_SERIES].ids.at[at % CHUNK_SERIES];
+        *key = key_view(snapshot_series(changes->snapshot, id)->key);
+        return chunks_moments(&changes->by_id, at);
+    }
+    if (cursor->place == changes->by_key.at[cursor->chunk].moments.count) {
+        cursor->chunk++;
+        cursor->place = 0;
+    }
+    const struct chunk *chunk = &changes->by_key.at[cursor->chunk];
+    if (cursor->place == 0)
+        cursor->keys = chunk->keys.at;
+    *key = keys_next(&cursor->keys);
+    return &chunk->moments.at[cursor->place++];
+}
+
+struct piece *changes_pack(struct changes_cursor *cursor)
+{
+    const struct changes *changes = cursor->changes;
+    if (cursor->earlier_done < changes->earlier.count)
+        return piece_hold(changes->earlier.at[cursor->earlier_done++]);
+    if (cursor->done == changes->count)
+        return NULL;
+    struct chunk chunk = {0};
+    vec_reserve(&chunk.moments, size_min(changes->count - cursor->done, CHUNK_SERIES));
+    struct text key;
+    const struct moments *moments;
+    while (chunk_bytes(&chunk) < PIECE_TARGET_BYTES && (moments = changes_next(cursor, &key))) {
+        vec_append(&chunk.keys, key.data, key.size + 1);
+        vec_push(&chunk.moments, *moments);
+    }
+    Piece__Part part = chunk_part(&chunk, changes->span);
+    struct piece *piece = piece_pack(PIECE_PART, &part);
+    chunk_free(&chunk);
+    return piece;
+}
+
+/* After a removal, an id may be free or another series'. The snapshot keeps its own keys alive, so
+ * no other can have the same address. */
+static void move_outdated(const struct snapshot *snapshot, const struct chunk *chunk,
+                          struct delta *delta, const struct replica *replica)
+{
+    for (size_t i = 0; i < chunk->ids.count; i++) {
+        const struct key *key = snapshot_series(snapshot, chunk->ids.at[i])->key;
+        Piece__Part one = PIECE__PART__INIT;
+        one.n_moments = MOMENTS_DOUBLES;
+        one.moments = (double *)&chunk->moments.at[i];
+        bool keeps_id = snapshot_series(&replica->working, chunk->ids.at[i])->key == key;
+        if (keeps_id) {
+            one.n_ids = 1;
+            one.ids = &chunk->ids.at[i];
+        } else {
+            one.keys = (ProtobufCBinaryData){key->size + (size_t)1, (uint8_t *)key->data};
+        }
+        delta_add(delta, &one, &replica->index);
+    }
+}
+
+static void move_chunk(struct chunk *chunk, struct delta *delta, const struct replica *replica)
+{
+    Piece__Part part = chunk_part(chunk, delta->span);
+    delta_add(delta, &part, &replica->index);
+}
+
+static void move_own(struct changes *changes, struct delta *delta, const struct replica *replica)
+{
+    for (size_t i = 0; i < changes->by_id.count; i++) {
+        if (changes->snapshot->removals == replica->working.removals)
+            move_chunk(&changes->by_id.at[i], delta, replica);
+        else
+            move_outdated(changes->snapshot, &changes->by_id.at[i], delta, replica);
+        chunk_free(&changes->by_id.at[i]);
+    }
+    for (size_t i = 0; i < changes->by_key.count; i++) {
+        move_chunk(&changes->by_key.at[i], delta, replica);
+        chunk_free(&changes->by_key.at[i]);
+    }
+}
+
+size_t changes_move(struct changes *changes, struct backlog *backlog, const struct replica *replica)
+{
+    const struct grid *grid = &replica->working.history.grid;
+    size_t count = changes->count;
+    for (size_t i = 0; i < changes->earlier.count; i++) {
+        Piece__Part *part = piece_unpack(changes->earlier.at[i]);
+        backlog_add(backlog, grid, part, &replica->index);
+        count += part_series_count(part);
+        message_free(part);
+    }
+    if (changes->count > 0)
+        move_own(changes, backlog_delta(backlog, grid, changes->span), replica);
+    changes_free(changes);
+    return count;
+}
+
+size_t changes_bytes(const struct changes *changes)
+{
+    size_t bytes = changes->count * sizeof(struct moments);
+    for (size_t i = 0; i < changes->by_key.count; i++)
+        bytes += changes->by_key.at[i].keys.count;
+    for (size_t i = 0; i < changes->earlier.count; i++)
+        bytes += changes->earlier.at[i]->size;
+    return bytes;
+}
+
+void changes_free(struct changes *changes)
+{
+    chunks_free(&changes->by_id);
+    chunks_free(&changes->by_key);
+    pieces_release(&changes->earlier);
+    snapshot_release(changes->snapshot);
+    *changes = (struct changes){0};
+}

@@ -1,0 +1,20 @@
+/* How far a push with an Idempotency-Key has got, and what its answer says. */
+#pragma once
+
+#include "daemon/intake/tally.h"
+
+struct receipt {
+    uint64_t key[2]; /* a digest of the sender's token and its key */
+    uint64_t body;   /* a digest of the whole body */
+    uint64_t fed;    /* the bytes of the body that are counted */
+    uint64_t accepted;
+    struct tally *refusals; /* owned; NULL for none */
+};
+
+static inline struct receipt receipt_copy(const struct receipt *receipt)
+{
+    struct receipt copy = *receipt;
+    copy.refusals = NULL;
+    tally_merge(&copy.refusals, receipt->refusals);
+    return copy;
+}

@@ -1,0 +1,10 @@
+/* A batch's tables, through the column form of the fold. Pure. */
+#pragma once
+
+#include "daemon/intake/intake.h"
+
+/* Whether the table holds whole rows. */
+bool table_check(const Welford__Table *table, struct error *error);
+
+/* Column c of a checked table goes to slots[table->ids[c]]. Refusals are counted in the intake. */
+void table_add(const Welford__Table *table, struct intake *intake, const uint32_t *slots);

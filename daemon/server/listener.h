@@ -1,0 +1,29 @@
+/* A listening socket. It accepts on the main thread, and gives each connection to the worker that
+ * has the fewest. */
+#pragma once
+
+#include "daemon/server/connection.h"
+
+/* Connections past the limit that are being told so. Further ones are closed without a word. */
+#define LISTENER_MAX_REFUSING 64
+
+struct listener {
+    struct service *service;
+    const struct protocol *protocol;
+    pthread_mutex_t lock; /* over accepting and closing */
+    int descriptor;
+    char address[ADDRESS_TEXT_SIZE];
+    uv_poll_t poll;
+    uv_timer_t retry;
+};
+
+/* Takes over a socket that listens. `address` is for messages. Free the listener with free. */
+struct listener *listener_new(struct service *service, const struct protocol *protocol,
+                              int descriptor, const char address[ADDRESS_TEXT_SIZE]);
+void listener_start(struct listener *listener, uv_loop_t *loop);
+
+/* On return, the workers have mail for each connection made so far. Any thread may call it. */
+void listener_accept_waiting(struct listener *listener);
+
+/* It must last until its loop is closed. */
+void listener_close(struct listener *listener);

@@ -1,0 +1,318 @@
+#include "daemon/server/question.h"
+
+#include "daemon/base/system.h"
+#include "daemon/query/answer.h"
+#include "daemon/query/census.h"
+#include "daemon/query/coverage.h"
+#include "daemon/server/lease.h"
+#include "daemon/server/status.h"
+
+#define MAX_GROUP_BYTES (256u << 20) /* a worker */
+#define STALE_REPEAT_MS 1000
+
+/* One step of a question. It moves on by setting the next, and returns true with a reply. */
+typedef bool step_fn(struct question *question, Welford__Reply *reply, struct arena *arena);
+
+struct question {
+    struct worker *worker;
+    struct task *wake;
+    step_fn *step; /* NULL once answered */
+    struct error error;
+    uint64_t ticket;
+    struct lease lease;
+
+    struct answer answer;
+    unsigned repeats;
+    size_t group_bytes;
+    struct census census;
+
+    /* A watch. */
+    bool watches;
+    uint64_t answered_epoch;
+    int64_t answered_ms;
+    struct task tick;
+
+    /* A command. */
+    Welford__Request *request;
+    uint64_t token;
+    struct work_result result;
+    TAILQ_ENTRY(question) link;
+};
+
+static bool wait_for(struct question *question, enum moment moment)
+{
+    worker_schedule(question->worker, question->wake, moment);
+    return false;
+}
+
+static bool is_fresh(const struct question *question)
+{
+    return question->worker->snapshot->fresh_ticket >= question->ticket;
+}
+
+/* ---- Failing ---- */
+
+static void count_group_bytes(struct question *question)
+{
+    question->worker->group_bytes += question->answer.groups.bytes - question->group_bytes;
+    question->group_bytes = question->answer.groups.bytes;
+}
+
+static void end_answer(struct question *question)
+{
+    answer_end(&question->answer);
+    count_group_bytes(question);
+    lease_end(&question->lease);
+}
+
+static bool send_error(struct question *question, Welford__Reply *reply, struct arena *arena)
+{
+    end_answer(question);
+    reply->body_case = WELFORD__REPLY__BODY_ERROR;
+    reply->error = arena_message(arena, &welford__error__descriptor);
+    reply->error->reason = question->error.reason;
+    reply->error->message = question->error.text;
+    question->step = NULL;
+    return true;
+}
+
+static void on_revoked(struct lease *lease, const struct error *error)
+{
+    struct question *question = OWNER_OF(lease, struct question, lease);
+    end_answer(question);
+    question->error = *error;
+    question->step = send_error;
+    wait_for(question, SOON);
+}
+
+/* ---- A query ---- */
+
+static step_fn await_epoch;
+
+static bool send_page(struct question *question, Welford__Reply *reply, struct arena *arena)
+{
+    struct error *error = &question->error;
+    if (!answer_step(&question->answer, clock_monotonic_us(), arena, &reply->answer, error))
+        return send_error(question, reply, arena);
+    count_group_bytes(question);
+    if (question->group_bytes > 0 && question->worker->group_bytes > MAX_GROUP_BYTES) {
+        error_format(error, REASON(OVERLOADED),
+                     "the groups of open answers fill the %u MiB that a worker keeps for them",
+                     MAX_GROUP_BYTES >> 20);
+        return send_error(question, reply, arena);
+    }
+    reply->body_case = WELFORD__REPLY__BODY_ANSWER;
+    bool is_last = reply->answer && !reply->answer->more;
+    if (is_last && question->repeats > 0) {
+        question->repeats--;
+        answer_begin(&question->answer, question->lease.snapshot);
+    } else if (is_last) {
+        end_answer(question);
+        question->step = question->watches ? await_epoch : NULL;
+    }
+    if (question->step)
+        wait_for(question, SOON);
+    return reply->answer != NULL;
+}
+
+/* A watcher of a stuck cluster is answered again, or it could not tell. */
+static bool has_news(const struct question *question)
+{
+    const struct worker *worker = question->worker;
+    return worker->snapshot->epoch != question->answered_epoch ||
+           (worker_now_ms(worker) - question->answered_ms >= STALE_REPEAT_MS &&
+            coverage_is_stale(worker->snapshot, clock_monotonic_us()));
+}
+
+static void on_tick(struct task *tick)
+{
+    struct question *question = OWNER_OF(tick, struct question, tick);
+    if (question->step == await_epoch && has_news(question))
+        wait_for(question, SOON);
+    worker_schedule(question->worker, tick, NEXT_TICK);
+}
+
+static bool await_epoch(struct question *question, Welford__Reply *reply, struct arena *arena)
+{
+    if (!is_fresh(question) || !has_news(question))
+        return wait_for(question, NEXT_EPOCH);
+    lease_take(&question->lease);
+    question->answered_epoch = question->lease.snapshot->epoch;
+    question->answered_ms = worker_now_ms(question->worker);
+    answer_begin(&question->answer, question->lease.snapshot);
+    question->step = send_page;
+    return send_page(question, reply, arena);
+}
+
+static step_fn *open_query(struct question *question, const Welford__Query *query)
+{
+    struct worker *worker = question->worker;
+    if (!answer_init(&question->answer, query, worker->snapshot, &question->error))
+        return send_error;
+    if (query->fresh)
+        question->ticket = cluster_ask_fresh(worker->service->cluster);
+    question->watches = query->watch;
+    if (query->watch)
+        worker_schedule(worker, &question->tick, NEXT_TICK);
+    return await_epoch;
+}
+
+/* ---- A status ---- */
+
+static bool send_status(struct question *question, Welford__Reply *reply, struct arena *arena)
+{
+    if (question->lease.snapshot && !census_step(&question->census))
+        return wait_for(question, SOON);
+    reply->body_case = WELFORD__REPLY__BODY_STATUS;
+    reply->status = status_describe(question->worker, arena);
+    reply->status->n_top_names = census_encode(&question->census, arena, &reply->status->top_names);
+    question->step = NULL;
+    return true;
+}
+
+static step_fn *open_status(struct question *question)
+{
+    if (census_is_due(question->worker->snapshot)) {
+        lease_take(&question->lease);
+        census_begin(&question->census, question->lease.snapshot);
+    }
+    return send_status;
+}
+
+/* ---- A command ---- */
+
+static bool send_done(struct question *question, Welford__Reply *reply, struct arena *arena)
+{
+    reply->body_case = WELFORD__REPLY__BODY_DONE;
+    reply->done = arena_message(arena, &welford__done__descriptor);
+    reply->done->epoch = question->result.epoch;
+    reply->done->count = question->result.count;
+    question->step = NULL;
+    return true;
+}
+
+static bool await_result(struct question *question, Welford__Reply *reply, struct arena *arena)
+{
+    (void)question, (void)reply, (void)arena;
+    return false;
+}
+
+void question_take_result(struct worker *worker, const struct work *work)
+{
+    struct question *question = TAILQ_FIRST(&worker->commands);
+    while (question && question->token != work->number)
+        question = TAILQ_NEXT(question, link);
+    if (!question)
+        return; /* its asker left */
+    TAILQ_REMOVE(&worker->commands, question, link);
+    question->result = work->result;
+    question->step = work->text ? send_error : send_done;
+    if (work->text)
+        error_format(&question->error, (reason_t)work->result.reason, "%s", work->text);
+    wait_for(question, SOON);
+}
+
+/* After a fresh epoch, so that a delete covers all that was acknowledged before it, and a command
+ * whose asker gave up on a stuck cluster does not take effect later. */
+static bool send_command(struct question *question, Welford__Reply *reply, struct arena *arena)
+{
+    struct worker *worker = question->worker;
+    if (!is_fresh(question))
+        return wait_for(question, NEXT_EPOCH);
+    question->token = (uint64_t)worker->number << TOKEN_WORKER_SHIFT | ++worker->command_count;
+    if (!cluster_command(worker->service->cluster, question->token, question->request,
+                         &question->error))
+        return send_error(question, reply, arena);
+    TAILQ_INSERT_TAIL(&worker->commands, question, link);
+    question->step = await_result;
+    return false;
+}
+
+static step_fn *open_command(struct question *question, const Welford__Request *request)
+{
+    struct arena *arena = &question->answer.arena;
+    size_t size = welford__request__get_packed_size(request);
+    if (size > CLUSTER_MAX_COMMAND_BYTES) {
+        error_format(&question->error, REASON(BAD_REQUEST),
+                     "a command of %zu bytes; the limit is %u", size, CLUSTER_MAX_COMMAND_BYTES);
+        return send_error;
+    }
+    if (request->body_case == WELFORD__REQUEST__BODY_REMOVE &&
+        !selector_compile_delete(&question->answer.selector, request->remove, arena,
+                                 &question->error))
+        return send_error;
+    uint8_t *packed = arena_alloc(arena, size);
+    question->request = arena_unpack(arena, &welford__request__descriptor, packed,
+                                     welford__request__pack(request, packed));
+    question->ticket = cluster_ask_fresh(question->worker->service->cluster);
+    return send_command;
+}
+
+/* ---- Any of them ---- */
+
+static step_fn *first_step(struct question *question, const Welford__Request *request)
+{
+    switch (request->body_case) {
+    case WELFORD__REQUEST__BODY_QUERY:
+        return open_query(question, request->query);
+    case WELFORD__REQUEST__BODY_STATUS:
+        return open_status(question);
+    case WELFORD__REQUEST__BODY_FORGET:
+    case WELFORD__REQUEST__BODY_REMOVE:
+        return open_command(question, request);
+    default:
+        error_format(&question->error, REASON(BAD_REQUEST),
+                     "a request that this node's version, %s, does not know", WELFORD_VERSION);
+        return send_error;
+    }
+}
+
+struct question *question_open(struct worker *worker, const Welford__Request *request,
+                               struct task *wake)
+{
+    struct question *question = must_zalloc(sizeof *question);
+    question->worker = worker;
+    question->wake = wake;
+    question->lease = (struct lease){.worker = worker, .revoked = on_revoked};
+    question->tick.run = on_tick;
+    question->step = first_step(question, request);
+    return question;
+}
+
+void question_repeat(struct question *question, unsigned times)
+{
+    question->repeats = times - 1;
+}
+
+const Welford__Reply *question_next(struct question *question, struct arena *arena)
+{
+    Welford__Reply *reply = arena_message(arena, &welford__reply__descriptor);
+    return question->step && question->step(question, reply, arena) ? reply : NULL;
+}
+
+bool question_is_answered(const struct question *question)
+{
+    return !question->step;
+}
+
+bool question_has_failed(const struct question *question)
+{
+    return question->step == send_error;
+}
+
+const struct error *question_error(const struct question *question)
+{
+    return &question->error;
+}
+
+void question_close(struct question *question)
+{
+    if (!question)
+        return;
+    if (question->step == await_result)
+        TAILQ_REMOVE(&question->worker->commands, question, link);
+    task_cancel(&question->tick);
+    end_answer(question);
+    answer_free(&question->answer);
+    free(question);
+}

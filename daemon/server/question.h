@@ -1,0 +1,32 @@
+/* One open question, on any protocol. The asker pulls its replies, so a slow reader holds a
+ * snapshot, until a deadline, and no more than a page of memory. */
+#pragma once
+
+#include "daemon/server/worker.h"
+
+struct question;
+
+/* `request` is a Query, a StatusQuery or a command; anything else fails as a BAD_REQUEST. The
+ * worker runs `wake` when question_next may have more. The asker cancels it before it goes. */
+struct question *question_open(struct worker *worker, const Welford__Request *request,
+                               struct task *wake);
+
+/* Before the first reply: a Query is answered `times` over, all from one snapshot. */
+void question_repeat(struct question *question, unsigned times);
+
+/* The next reply, in `arena` and valid until the next call; NULL if it must wait for `wake`. An
+ * Error is the last, and the asker counts it. Take one reply a turn: `wake` runs for the next. */
+const Welford__Reply *question_next(struct question *question, struct arena *arena);
+bool question_is_answered(const struct question *question);
+
+/* The next reply is an Error. Take it even for a client that is not reading, so that it counts. */
+bool question_has_failed(const struct question *question);
+
+/* After an Error: the same, until the question is closed. */
+const struct error *question_error(const struct question *question);
+
+/* NULL is no question. */
+void question_close(struct question *question);
+
+/* For a WORK_RESULT. */
+void question_take_result(struct worker *worker, const struct work *work);

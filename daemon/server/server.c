@@ -1,0 +1,163 @@
+#include "daemon/server/server.h"
+
+#include <sys/resource.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/system.h"
+#include "daemon/http/http.h"
+#include "daemon/native/native.h"
+#include "daemon/server/bind.h"
+#include "daemon/statsd/statsd.h"
+#include "daemon/statsd/tcp.h"
+#include "daemon/statsd/udp.h"
+
+/* For MPI, the stores and the loops. */
+#define RESERVED_DESCRIPTORS 128
+#define DESCRIPTORS_A_WORKER 6
+
+static unsigned connections_allowed(const struct config *config)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    rlim_t reserved =
+        RESERVED_DESCRIPTORS + LISTENER_MAX_REFUSING + DESCRIPTORS_A_WORKER * config->threads;
+    if (limit.rlim_cur >= reserved + config->max_connections)
+        return config->max_connections;
+    unsigned allowed = limit.rlim_cur > reserved ? (unsigned)(limit.rlim_cur - reserved) : 1;
+    log_warning("the limit of %lu descriptors allows %u connections, not --max-connections %u",
+                limit.rlim_cur, allowed, config->max_connections);
+    return allowed;
+}
+
+static void restore_stream(void *context, const struct stream_mark *mark)
+{
+    streams_restore(context, mark, clock_monotonic_us() / 1000);
+}
+
+static void restore_receipt(void *context, const struct receipt *receipt)
+{
+    receipts_restore(context, receipt, clock_monotonic_us() / 1000);
+}
+
+static bool listen_on(struct server *server, const struct protocol *protocol,
+                      const struct address *address, const char *flag, struct error *error)
+{
+    struct bound bound;
+    if (!bind_all(&bound, SOCK_STREAM, address, &server->service, flag, error))
+        return false;
+    for (size_t i = 0; i < bound.descriptors.count; i++)
+        vec_push(&server->listeners,
+                 listener_new(&server->service, protocol, bound.descriptors.at[i], bound.address));
+    vec_free(&bound.descriptors);
+    return true;
+}
+
+static bool listen_for_statsd(struct server *server, struct error *error)
+{
+    struct service *service = &server->service;
+    const struct address *address = &service->config->statsd;
+    return address->port == 0 || (listen_on(server, &statsd_protocol, address, "--statsd", error) &&
+                                  statsd_udp_open(&service->statsd->udp, service, error));
+}
+
+bool server_open(struct server *server, const struct config *config, const struct seat *seat,
+                 struct cluster *cluster, struct store *store, struct error *error)
+{
+    struct store_status status;
+    store_status(store, &status);
+    struct service *service = &server->service;
+    *service = (struct service){
+        config,
+        seat,
+        cluster,
+        store,
+        .store_id = status.id,
+        .durable = status.path != NULL,
+        .started_us = clock_monotonic_us(),
+        .max_connections = connections_allowed(config),
+        .statsd = statsd_node_new(),
+    };
+    refusals_init(&service->refusals);
+    pthread_mutex_init(&service->streams_lock, NULL);
+    streams_init(&service->streams);
+    pthread_mutex_init(&service->receipts_lock, NULL);
+    receipts_init(&service->receipts);
+    if (!listen_on(server, &native_protocol, &config->listen, "--listen", error) ||
+        (config->http.port && !listen_on(server, &http_protocol, &config->http, "--http", error)) ||
+        !listen_for_statsd(server, error) ||
+        !statsd_node_store_gauges(service->statsd, store, error) ||
+        !store_read_streams(store, restore_stream, &service->streams, error) ||
+        !store_read_receipts(store, restore_receipt, &service->receipts, error))
+        return false;
+    service->workers = must_alloc(config->threads * sizeof(struct worker *));
+    for (unsigned i = 0; i < config->threads; i++)
+        service->workers[i] = worker_start(service, i);
+    return true;
+}
+
+static unsigned worker_count(const struct server *server)
+{
+    return server->service.workers ? server->service.config->threads : 0;
+}
+
+void server_work(struct server *server, struct work work)
+{
+    struct worker **workers = server->service.workers;
+    if (work.kind == WORK_RESULT) {
+        worker_post(workers[work.number >> TOKEN_WORKER_SHIFT],
+                    (struct mail){MAIL_WORK, .work = work});
+        return;
+    }
+    /* A StatsD client may have sent all and left before it was accepted. */
+    for (size_t i = 0; work.kind == WORK_DRAIN && i < server->listeners.count; i++)
+        if (server->listeners.at[i]->protocol == &statsd_protocol)
+            listener_accept_waiting(server->listeners.at[i]);
+    for (unsigned i = 0; i < worker_count(server); i++) {
+        if (work.snapshot)
+            snapshot_hold(work.snapshot);
+        worker_post(workers[i], (struct mail){MAIL_WORK, .work = work});
+    }
+    work_free(&work);
+}
+
+void server_committed(struct server *server, struct seal *seal)
+{
+    worker_post(server->service.workers[seal->worker], (struct mail){MAIL_COMMITTED, .seal = seal});
+}
+
+void server_start(struct server *server, uv_loop_t *loop)
+{
+    for (size_t i = 0; i < server->listeners.count; i++)
+        listener_start(server->listeners.at[i], loop);
+}
+
+void server_stop_listening(struct server *server)
+{
+    for (size_t i = 0; i < server->listeners.count; i++)
+        listener_close(server->listeners.at[i]);
+}
+
+void server_stop(struct server *server)
+{
+    server_stop_listening(server);
+    for (unsigned i = 0; i < worker_count(server); i++)
+        worker_post(server->service.workers[i], (struct mail){.kind = MAIL_STOP});
+    for (unsigned i = 0; i < worker_count(server); i++)
+        worker_join(server->service.workers[i]);
+}
+
+void server_free(struct server *server)
+{
+    for (unsigned i = 0; i < worker_count(server); i++)
+        worker_free(server->service.workers[i]);
+    free(server->service.workers);
+    for (size_t i = 0; i < server->listeners.count; i++)
+        free(server->listeners.at[i]);
+    vec_free(&server->listeners);
+    statsd_node_free(server->service.statsd);
+    streams_free(&server->service.streams);
+    receipts_free(&server->service.receipts);
+}

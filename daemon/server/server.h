@@ -1,0 +1,26 @@
+/* All that faces a node's clients: its listeners and its workers. */
+#pragma once
+
+#include "daemon/server/listener.h"
+
+/* All zero has nothing open, and may be stopped and freed. */
+struct server {
+    struct service service;
+    VEC(struct listener *) listeners; /* one for each address, those of --listen first */
+};
+
+/* Binds the ports and starts the workers. Before store_start. */
+bool server_open(struct server *server, const struct config *config, const struct seat *seat,
+                 struct cluster *cluster, struct store *store, struct error *error);
+
+/* Any thread may call these two. They take over what they are given. */
+void server_work(struct server *server, struct work work);
+void server_committed(struct server *server, struct seal *seal);
+
+/* The rest is for the main thread. Start once the workers have been given a snapshot. */
+void server_start(struct server *server, uv_loop_t *loop);
+void server_stop_listening(struct server *server);
+void server_stop(struct server *server);
+
+/* After the store's thread has ended, and the loop is closed. */
+void server_free(struct server *server);

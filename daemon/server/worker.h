@@ -1,0 +1,122 @@
+/* A worker: one libuv loop on a thread of its own, with its connections, its delta and its newest
+ * snapshot. Other threads reach it by mail; all else here is for its own thread. */
+#pragma once
+
+#include <uv.h>
+
+#include "daemon/intake/intake.h"
+#include "daemon/server/ration.h"
+#include "daemon/server/service.h"
+#include "daemon/server/task.h"
+
+#define WORKER_TICK_MS 500
+#define WORKER_SCRATCH_BYTES (256u << 10)
+
+struct protocol;
+
+enum mail_kind {
+    MAIL_CONNECTION, /* serve `descriptor` with `protocol`; refuse it if `over_limit` */
+    MAIL_COMMITTED,  /* `seal` */
+    MAIL_WORK,       /* `work`, from the tree */
+    MAIL_STOP,
+};
+
+/* It owns what it points to. */
+struct mail {
+    enum mail_kind kind;
+    int descriptor;
+    bool over_limit;
+    const struct protocol *protocol;
+    struct seal *seal;
+    struct work work;
+};
+
+/* The moments that a task can wait for. */
+enum moment {
+    SOON, /* one such task runs in each turn of the loop, so none holds up ingest */
+    NEXT_EPOCH,
+    NEXT_COMMIT,
+    SHORTLY,   /* within 10 ms */
+    NEXT_TICK, /* within half a second */
+    MOMENT_COUNT,
+};
+
+struct worker {
+    struct service *service;
+    unsigned number;
+    uv_loop_t loop;
+    struct intake intake;
+    struct snapshot *snapshot; /* set before the first connection comes */
+    struct statsd_worker *statsd;
+    struct http *http; /* NULL until its first client */
+    bool draining, stopping;
+
+    /* For the length of one callback. */
+    char *scratch;
+    char ciphertext[64u << 10];
+    struct arena request_arena, reply_arena;
+
+    TAILQ_HEAD(, connection) connections;
+    struct rations rations;
+    TAILQ_HEAD(, question) commands; /* waiting for their results */
+    uint64_t command_count;
+    TAILQ_HEAD(leases, lease) leases;
+    unsigned leased_epochs;
+    size_t group_bytes; /* of its open answers */
+
+    /* The seals below this number are committed. */
+    uint64_t committed;
+    uint64_t round_sequence; /* and the seals below this one are in the next epoch */
+    bool seal_wanted;
+
+    struct tasks tasks[MOMENT_COUNT];
+    uv_idle_t turn;
+    uv_check_t turn_end;
+    uv_timer_t seal_timer, lull_timer, short_timer, tick_timer;
+
+    /* Other threads use these. */
+    pthread_t thread;
+    struct pulse pulse;
+    _Atomic uint64_t simd_samples, scalar_samples, summaries, future_timestamps;
+    atomic_uint load; /* its connections */
+    uv_async_t bell;
+    pthread_mutex_t mail_lock;
+    VEC(struct mail) mail;
+};
+
+struct worker *worker_start(struct service *service, unsigned number);
+
+/* From any thread. */
+void worker_post(struct worker *worker, struct mail mail);
+
+/* After MAIL_STOP. */
+void worker_join(struct worker *worker);
+
+/* Once no thread can post. */
+void worker_free(struct worker *worker);
+
+void worker_schedule(struct worker *worker, struct task *task, enum moment moment);
+
+/* Call before adding what was just read to the intake: gives those samples their time. */
+void worker_set_time(struct worker *worker);
+
+/* Call after adding to the intake: counts what it refused, and sees that it is sealed within
+ * 100 ms. `sender` is an address. */
+void worker_took_samples(struct worker *worker, const char *sender);
+
+/* The same within a second, where nobody waits: a seal costs in proportion to its series. */
+void worker_took_unacknowledged(struct worker *worker, const char *sender);
+
+/* Seals as soon as the store can take it. */
+void worker_flush(struct worker *worker);
+
+/* For a connection that has ended. */
+void worker_forget_connection(struct worker *worker);
+
+static inline int64_t worker_now_ms(const struct worker *worker)
+{
+    return (int64_t)uv_now(&worker->loop);
+}
+
+/* Whose command a token is. */
+#define TOKEN_WORKER_SHIFT 48

@@ -1,0 +1,31 @@
+/* The SIMD folds, and the choice among them. Pure. */
+#pragma once
+
+#include <stddef.h>
+
+#include "daemon/stats/moments.h"
+
+/* The shortest run that fills the lanes of every fold. */
+#define FOLD_MIN_RUN 32
+
+/* Each function combines `count` samples of one series into `into`. If any of them is NaN or past
+ * the limit on a value, it returns false and leaves `into` as it was. `values` need not be aligned.
+ * The samples have the time 0, so fold into moments that have no time yet, and then set it.
+ *
+ * The column forms take `rows` rows of `columns` series, each row `stride` values after the one
+ * before, and combine column c into into[c]. One bad value leaves every column as it was. */
+struct fold {
+    const char *name; /* "avx512", "avx2", "neon" or "portable" */
+    bool (*f64)(const double *values, size_t count, struct moments *into);
+    bool (*f32)(const float *values, size_t count, struct moments *into);
+    bool (*columns_f64)(const double *values, size_t rows, size_t columns, size_t stride,
+                        struct moments *into);
+    bool (*columns_f32)(const float *values, size_t rows, size_t columns, size_t stride,
+                        struct moments *into);
+};
+
+/* The fold of that name, or the fastest for "auto". NULL if this CPU cannot run it. */
+const struct fold *fold_choose(const char *name);
+
+/* Whether `fold` agrees with the portable one on a fixed set of blocks. */
+bool fold_self_check(const struct fold *fold);

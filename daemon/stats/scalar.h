@@ -1,0 +1,52 @@
+/* The scalar fold: Welford's update in plain doubles around a pivot, one sample at a time. It is
+ * one cache line, for samples scattered over many series. Pure. */
+#pragma once
+
+#include <stdint.h>
+
+#include "daemon/stats/moments.h"
+
+/* Rounding errors grow with the steps from one pivot. */
+#define FOLD_MAX_STEPS 256
+
+/* A tick is the time of a sample, in microseconds after a time that the fold's owner keeps. */
+#define FOLD_STEP_BITS 9
+#define FOLD_MAX_TICK (UINT32_MAX >> FOLD_STEP_BITS)
+
+/* Empty when it has no steps, whatever the rest holds. */
+struct scalar_fold {
+    double pivot, mean, m2, sum, min, max, last;
+    uint32_t progress; /* the number of steps, and above it the tick of `last` */
+    uint32_t spare;    /* the owner's, never touched here */
+};
+
+static inline uint32_t scalar_fold_steps(const struct scalar_fold *fold)
+{
+    return fold->progress & ((1u << FOLD_STEP_BITS) - 1);
+}
+
+/* Takes the first sample of an empty fold. */
+static inline void scalar_fold_start(struct scalar_fold *fold, double value, uint32_t tick)
+{
+    fold->pivot = fold->sum = fold->min = fold->max = fold->last = value;
+    fold->mean = fold->m2 = 0;
+    fold->progress = tick << FOLD_STEP_BITS | 1;
+}
+
+/* Takes a later sample. Needs 0 < steps < FOLD_MAX_STEPS. */
+static inline void scalar_fold_step(struct scalar_fold *fold, double value, uint32_t tick)
+{
+    uint32_t steps = scalar_fold_steps(fold) + 1;
+    double shifted = value - fold->pivot, distance = shifted - fold->mean;
+    fold->progress = tick << FOLD_STEP_BITS | steps;
+    fold->mean += distance / steps;
+    fold->m2 += distance * (shifted - fold->mean);
+    fold->sum += value;
+    fold->min = value < fold->min ? value : fold->min;
+    fold->max = value > fold->max ? value : fold->max;
+    fold->last = value;
+}
+
+/* Combines the fold, if it has samples, into `into`, and empties it. Its ticks count from
+ * `from_us`. */
+void scalar_fold_finish(struct scalar_fold *fold, int64_t from_us, struct moments *into);

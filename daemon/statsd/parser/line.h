@@ -1,0 +1,28 @@
+/* The grammar of one StatsD line, as docs/statsd.md gives it. */
+#pragma once
+
+#include "daemon/base/alloc.h"
+#include "daemon/statsd/parser/series.h"
+
+#define STATSD_LINE_MAX_BYTES (64u << 10) /* without its line end */
+
+struct statsd_sample {
+    double value;
+    double weight; /* from the rate. A gauge's is not used */
+    enum statsd_type type;
+    struct text written; /* the value's text, which tells what a gauge's sender means */
+};
+
+/* It points into the text that was parsed. All zero is ready for use, again and again. */
+struct statsd_line {
+    VEC(struct statsd_sample) samples; /* none for a blank line */
+    bool is_dogstatsd;                 /* it has that dialect's tags or fields */
+    bool has_timestamp;
+    double unix_seconds;
+    struct statsd_series series;
+};
+
+/* `text` has no newline. A line is good or bad as a whole. */
+bool statsd_line_parse(struct statsd_line *line, struct text text, struct error *error);
+
+void statsd_line_free(struct statsd_line *line);

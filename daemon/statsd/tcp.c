@@ -1,0 +1,162 @@
+#include "daemon/statsd/tcp.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "daemon/base/system.h"
+#include "daemon/statsd/parser/stream.h"
+#include "daemon/statsd/statsd.h"
+#include "proto/frame.h"
+
+_Static_assert(STATSD_SCRATCH_BYTES <= WORKER_SCRATCH_BYTES, "lines are read into the scratch");
+
+struct statsd_connection {
+    struct connection connection;
+    struct statsd_stream stream;
+};
+
+static struct statsd_stream *stream_of(struct connection *connection)
+{
+    return &((struct statsd_connection *)connection)->stream;
+}
+
+static struct statsd *parser_of(struct connection *connection)
+{
+    return statsd_parser(connection->worker, connection->peer);
+}
+
+static int descriptor_of(struct connection *connection)
+{
+    int descriptor = -1;
+    uv_fileno((uv_handle_t *)&connection->tcp, &descriptor);
+    return descriptor;
+}
+
+static void closed(struct connection *connection)
+{
+    struct error error;
+    error_format(&error, REASON(LINE_CUT_SHORT), "the connection broke off in a line");
+    statsd_stream_abort(stream_of(connection), parser_of(connection), &error);
+    worker_took_unacknowledged(connection->worker, connection->peer);
+}
+
+static void ended(struct connection *connection)
+{
+    statsd_stream_end(stream_of(connection), parser_of(connection));
+    worker_took_unacknowledged(connection->worker, connection->peer);
+    connection_finish(connection);
+}
+
+static bool has_unread_input(struct connection *connection)
+{
+    int size;
+    return ioctl(descriptor_of(connection), FIONREAD, &size) == 0 && size > 0;
+}
+
+static void refuse(struct connection *connection, const struct error *error)
+{
+    if (connection->state != CONNECTION_OPEN)
+        return;
+    if (error->reason != REASON(DRAINING) || has_unread_input(connection))
+        refusals_add(&connection->worker->service->refusals, error, connection->peer);
+    connection_finish(connection);
+}
+
+/* ---- Clients of other protocols, each told in its own ---- */
+
+static void tell_native(struct connection *connection, const struct error *error)
+{
+    Welford__Error body = WELFORD__ERROR__INIT;
+    body.reason = error->reason;
+    body.message = (char *)error->text;
+    body.closing = true;
+    Welford__Reply reply = WELFORD__REPLY__INIT;
+    reply.body_case = WELFORD__REPLY__BODY_ERROR;
+    reply.error = &body;
+    uint8_t *frame = (uint8_t *)connection->worker->scratch;
+    connection_write(connection, frame, frame_pack(&reply.base, frame));
+}
+
+static void tell_http(struct connection *connection, const struct error *error)
+{
+    static const char head[] = "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n"
+                               "Content-Type: text/plain\r\n\r\n";
+    connection_write(connection, head, strlen(head));
+    connection_write(connection, error->text, strlen(error->text));
+    connection_write(connection, "\n", 1);
+}
+
+static void turn_away(struct connection *connection, enum spoken spoken)
+{
+    static const char *const names[] = {
+        [SPOKEN_NATIVE] = "Welford's native protocol: use the port of --listen",
+        [SPOKEN_HTTP] = "HTTP",
+        [SPOKEN_TLS] = "TLS",
+    };
+    struct error error;
+    error_format(&error, REASON(WRONG_PROTOCOL), "this port speaks StatsD, not %s", names[spoken]);
+    if (spoken == SPOKEN_NATIVE)
+        tell_native(connection, &error);
+    else if (spoken == SPOKEN_HTTP)
+        tell_http(connection, &error);
+    refuse(connection, &error);
+}
+
+/* ---- Reading ---- */
+
+static uv_buf_t space(struct connection *connection)
+{
+    uv_buf_t space;
+    space.base =
+        statsd_stream_space(stream_of(connection), connection->worker->scratch, &space.len);
+    return space;
+}
+
+static void received(struct connection *connection, size_t size)
+{
+    struct statsd_stream *stream = stream_of(connection);
+    enum spoken spoken =
+        statsd_stream_filled(stream, parser_of(connection), connection->worker->scratch, size);
+    if (spoken != SPOKEN_STATSD) {
+        turn_away(connection, spoken);
+        return;
+    }
+    worker_took_unacknowledged(connection->worker, connection->peer);
+    ration_hold_input(connection, stream->kept.count ? stream->kept.capacity : 0,
+                      stream->kept.count <= size);
+}
+
+/* Whether there may be more. */
+static bool read_once(struct connection *connection)
+{
+    if (connection->protocol != &statsd_protocol || connection->state != CONNECTION_OPEN)
+        return false;
+    uv_buf_t into = space(connection);
+    ssize_t size = read(descriptor_of(connection), into.base, into.len);
+    if (size > 0)
+        received(connection, (size_t)size);
+    else if (size == 0)
+        ended(connection);
+    else if (errno != EAGAIN)
+        connection_close(connection); /* or the next read would pass for an orderly close */
+    return size > 0;
+}
+
+void statsd_tcp_drain(struct worker *worker, int64_t deadline_us)
+{
+    for (bool more = true; more;) {
+        more = false;
+        struct connection *connection;
+        TAILQ_FOREACH (connection, &worker->connections, link)
+            more |= clock_monotonic_us() < deadline_us && read_once(connection);
+    }
+}
+
+const struct protocol statsd_protocol = {
+    .size = sizeof(struct statsd_connection),
+    .space = space,
+    .received = received,
+    .ended = ended,
+    .refuse = refuse,
+    .closed = closed,
+};

@@ -1,0 +1,22 @@
+/* StatsD over UDP. One worker reads the sockets, so that a sender's gauges keep their order. */
+#pragma once
+
+#include "daemon/server/worker.h"
+
+struct statsd_udp;
+
+/* Binds the port of --statsd. Datagrams wait there until statsd_udp_start. */
+bool statsd_udp_open(struct statsd_udp **udp, struct service *service, struct error *error);
+
+/* On the worker's thread, once it has a snapshot. */
+void statsd_udp_start(struct statsd_udp *udp, struct worker *worker);
+
+/* Reads what waits, until there is no more or no time, and then reads no more. */
+void statsd_udp_drain(struct statsd_udp *udp, int64_t deadline_us);
+
+/* How many datagrams the kernel has dropped. The new ones join the node's refusals. Any thread may
+ * call it. */
+uint64_t statsd_udp_count_drops(struct statsd_udp *udp);
+
+/* After the worker's loop is closed. */
+void statsd_udp_free(struct statsd_udp *udp);

@@ -1,0 +1,117 @@
+#include "daemon/transport/link.h"
+
+#include <assert.h>
+
+/* Open MPI takes a buffer for each send that it holds, and never frees one, so a recovery's long
+ * log waits here. A round is short enough, and would be slower for waiting. */
+#define RECOVERY_SENDS 16
+
+/* The analyser's MPI checker cannot follow a request that is kept in a list. */
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
+
+static struct lane *lane_of(struct lanes *lanes, int rank)
+{
+    for (size_t i = 0; i < lanes->count; i++)
+        if (lanes->at[i].rank == rank)
+            return &lanes->at[i];
+    assert(lanes->count < LENGTH(lanes->at));
+    lanes->at[lanes->count].rank = rank;
+    return &lanes->at[lanes->count++];
+}
+
+static struct transfer *add_transfer(struct link *link, struct lane *lane, struct piece *piece)
+{
+    link->unfinished++;
+    link->messages++;
+    link->bytes += piece->size;
+    vec_push(&lane->transfers, (struct transfer){.piece = piece});
+    return &lane->transfers.at[lane->transfers.count - 1];
+}
+
+static void begin_sends(const struct link *link, struct lane *lane)
+{
+    size_t most = link->recovered ? SIZE_MAX : RECOVERY_SENDS;
+    while (lane->begun < size_min(lane->transfers.count, most)) {
+        struct transfer *send = &lane->transfers.at[lane->begun++];
+        MPI_Isend(send->piece->data, (int)send->piece->size, MPI_BYTE, lane->rank,
+                  (int)send->piece->kind, MPI_COMM_WORLD, &send->request);
+    }
+}
+
+void link_send(struct link *link, int rank, struct piece *piece)
+{
+    struct lane *lane = lane_of(&link->sends, rank);
+    add_transfer(link, lane, piece);
+    begin_sends(link, lane);
+}
+
+static bool begin_receive(struct link *link)
+{
+    int found, size;
+    MPI_Message message;
+    MPI_Status status;
+    MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, &message, &status);
+    if (!found)
+        return false;
+    MPI_Get_count(&status, MPI_BYTE, &size);
+    struct piece *piece = piece_new((enum piece_kind)status.MPI_TAG, (size_t)size);
+    struct lane *lane = lane_of(&link->receives, status.MPI_SOURCE);
+    MPI_Imrecv(piece->data, size, MPI_BYTE, &message, &add_transfer(link, lane, piece)->request);
+    return true;
+}
+
+static bool has_ended(struct transfer *transfer)
+{
+    int ended;
+    MPI_Test(&transfer->request, &ended, MPI_STATUS_IGNORE);
+    return ended;
+}
+
+static size_t end_sends(const struct link *link, struct lane *lane)
+{
+    size_t ended = 0;
+    for (; ended < lane->begun && has_ended(&lane->transfers.at[ended]); ended++)
+        piece_release(lane->transfers.at[ended].piece);
+    vec_remove(&lane->transfers, 0, ended);
+    lane->begun -= ended;
+    begin_sends(link, lane);
+    return ended;
+}
+
+/* Without a node the pieces are dropped. */
+static size_t end_receives(struct lane *lane, struct node *node)
+{
+    size_t ended = 0;
+    for (; ended < lane->transfers.count && has_ended(&lane->transfers.at[ended]); ended++) {
+        if (node)
+            node_receive(node, lane->rank, lane->transfers.at[ended].piece);
+        else
+            piece_release(lane->transfers.at[ended].piece);
+    }
+    vec_remove(&lane->transfers, 0, ended);
+    return ended;
+}
+
+bool link_poll(struct link *link, struct node *node)
+{
+    bool began = false;
+    while (begin_receive(link))
+        began = true;
+    size_t ended = 0;
+    for (size_t i = 0; i < link->sends.count; i++)
+        ended += end_sends(link, &link->sends.at[i]);
+    for (size_t i = 0; i < link->receives.count; i++)
+        ended += end_receives(&link->receives.at[i], node);
+    link->unfinished -= ended;
+    return began || ended > 0;
+}
+
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
+
+void link_free(struct link *link)
+{
+    for (size_t i = 0; i < LENGTH(link->sends.at); i++) {
+        vec_free(&link->sends.at[i].transfers);
+        vec_free(&link->receives.at[i].transfers);
+    }
+}

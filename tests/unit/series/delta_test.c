@@ -1,0 +1,108 @@
+#include "daemon/series/delta.h"
+#include "tests/unit/core.h"
+
+static void add(struct delta *delta, const struct replica *replica, const char *key, double value)
+{
+    struct piece *piece = sample_piece(key, 0, value, 0);
+    Piece__Part *part = piece_unpack(piece);
+    delta_add(delta, part, &replica->index);
+    message_free(part);
+    piece_release(piece);
+}
+
+/* Returns how many pieces it took. */
+static size_t apply(struct delta *delta, struct replica *replica)
+{
+    struct pieces pieces = {0};
+    delta_encode(delta, &pieces);
+    size_t count = pieces.count;
+    for (size_t i = 0; i < count; i++) {
+        assert_in_range(pieces.at[i]->size, 1, PIECE_TARGET_BYTES * 11 / 10);
+        replica_apply(replica, pieces.at[i]);
+    }
+    pieces_release(&pieces);
+    return count;
+}
+
+TEST(a_key_that_gets_its_id_meanwhile_is_one_series_with_the_newest_last)
+{
+    struct replica replica = {0};
+    struct delta delta = {0};
+    add(&delta, &replica, "a", 2);
+    add(&delta, &replica, "b", 10);
+    add(&delta, &replica, "c", 20);
+    apply_sample(&replica, "a", 0, 1);
+    apply_sample(&replica, "c", 0, 30);
+    add(&delta, &replica, "a", 4);
+
+    delta_resolve(&delta, &replica.index);
+    apply(&delta, &replica);
+    assert_int_equal(replica.working.series_count, 3);
+    assert_double_is(snapshot_series(&replica.working, 0)->total.sum.hi, 7);
+    assert_double_is(snapshot_series(&replica.working, 0)->total.last, 4);
+    assert_double_is(snapshot_series(&replica.working, 1)->total.sum.hi, 50);
+    assert_double_is(snapshot_series(&replica.working, 2)->total.sum.hi, 10);
+    assert_int_equal(apply(&delta, &replica), 0);
+    delta_free(&delta);
+    replica_free(&replica);
+}
+
+TEST(samples_of_a_removed_series_start_it_anew_and_not_the_one_that_takes_its_id)
+{
+    static const char *const keys[] = {"a", "b", "c"};
+    for (uint32_t id = 0; id < LENGTH(keys); id++) {
+        struct replica replica = {0};
+        struct delta delta = {0};
+        add(&delta, &replica, keys[id], 100);
+        for (uint32_t i = 0; i < LENGTH(keys); i++) {
+            apply_sample(&replica, keys[i], 0, 1000);
+            add(&delta, &replica, keys[i], i + 1);
+        }
+        delta_unresolve(&delta, snapshot_series(&replica.working, id)->key);
+        apply_removal(&replica, id);
+        apply_sample(&replica, "other", 0, 1000);
+
+        delta_resolve(&delta, &replica.index);
+        apply(&delta, &replica);
+        for (uint32_t i = 0; i < LENGTH(keys); i++)
+            assert_double_is(snapshot_series(&replica.working, i)->total.sum.hi,
+                             i == id ? 1000 : 1001 + i);
+        const struct series *anew = snapshot_series(&replica.working, LENGTH(keys));
+        assert_string_equal(anew->key->data, keys[id]);
+        assert_double_is(anew->total.sum.hi, 101 + id);
+        assert_double_is(anew->total.last, id + 1);
+        delta_free(&delta);
+        replica_free(&replica);
+    }
+}
+
+TEST(pieces_are_bounded_by_key_and_by_id)
+{
+    const uint32_t count = 10000;
+    struct replica replica = {0};
+    struct delta delta = {0};
+    for (int pass = 1; pass <= 2; pass++) {
+        for (uint32_t i = 0; i < count; i++) {
+            char key[256];
+            snprintf(key, sizeof key, "%0200u", i);
+            add(&delta, &replica, key, i);
+        }
+        assert_int_equal(delta.keys.count, pass == 1 ? count : 0);
+        assert_true(apply(&delta, &replica) > 3);
+        for (uint32_t i = 0; i < count; i++)
+            assert_double_is(snapshot_series(&replica.working, i)->total.sum.hi, (double)i * pass);
+    }
+    delta_free(&delta);
+    replica_free(&replica);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_key_that_gets_its_id_meanwhile_is_one_series_with_the_newest_last),
+        cmocka_unit_test(
+            samples_of_a_removed_series_start_it_anew_and_not_the_one_that_takes_its_id),
+        cmocka_unit_test(pieces_are_bounded_by_key_and_by_id),
+    };
+    return cmocka_run_group_tests(tests, set_index_secret, NULL);
+}
