@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#include "daemon/statsd/parser/run.h"
+#include "daemon/statsd/parser/joined.h"
 
 /* More than the cluster can have series, so a gauge that exists keeps its reading. */
 #define READINGS_A_SERIES 2

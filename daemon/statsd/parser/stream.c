@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "daemon/statsd/parser/run.h"
+#include "daemon/statsd/parser/joined.h"
 #include "proto/frame.h"
 
 /* A refusal costs many times what a sample does. Short reads keep a flood of them from holding up

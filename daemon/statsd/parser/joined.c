@@ -1,4 +1,4 @@
-#include "daemon/statsd/parser/run.h"
+#include "daemon/statsd/parser/joined.h"
 
 #include <ctype.h>
 
