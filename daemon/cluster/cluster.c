@@ -149,13 +149,13 @@ static void carry_out(struct cluster *cluster, struct work work)
         link_send(&cluster->link, work.rank, work.piece);
         return;
     case WORK_NOTE:
-        log_line(work.number ? LOG_LEVEL_ERROR : LOG_LEVEL_WARNING, "%s", work.text);
+        log_line(work.is_refusal ? LOG_LEVEL_ERROR : LOG_LEVEL_WARNING, "%s", work.text);
         work_free(&work);
         return;
     case WORK_ABORT:
         log_fatal("%s", work.text);
     case WORK_FINISH:
-        cluster->status = (int)work.number;
+        cluster->status = work.is_refusal ? EXIT_FAILURE : EXIT_SUCCESS;
         return;
     case WORK_PUBLISH:
         cluster->link.recovered = true;
@@ -319,7 +319,7 @@ uint64_t cluster_ask_fresh(struct cluster *cluster)
     return inbox_post_ticket(&cluster->inbox);
 }
 
-bool cluster_command(struct cluster *cluster, uint64_t token, const Welford__Request *request,
+bool cluster_command(struct cluster *cluster, uint64_t command_id, const Welford__Request *request,
                      struct error *error)
 {
     if (cluster->commands++ >= CLUSTER_MAX_COMMANDS) {
@@ -329,7 +329,7 @@ bool cluster_command(struct cluster *cluster, uint64_t token, const Welford__Req
     }
     ProtobufCBinaryData encoded = {.data = must_alloc(welford__request__get_packed_size(request))};
     encoded.len = welford__request__pack(request, encoded.data);
-    post(cluster, (struct letter){LETTER_COMMAND, .number = token, .request = encoded});
+    post(cluster, (struct letter){LETTER_COMMAND, .number = command_id, .request = encoded});
     return true;
 }
 

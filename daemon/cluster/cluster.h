@@ -40,7 +40,7 @@ void cluster_count_traffic(const struct cluster *cluster, uint64_t *messages, ui
 void cluster_drain(struct cluster *cluster);
 /* A snapshot whose fresh_ticket has reached the result answers the query. */
 uint64_t cluster_ask_fresh(struct cluster *cluster);
-bool cluster_command(struct cluster *cluster, uint64_t token, const Welford__Request *request,
+bool cluster_command(struct cluster *cluster, uint64_t command_id, const Welford__Request *request,
                      struct error *error);
 
 /* After `left`: ends this thread and the store's. */

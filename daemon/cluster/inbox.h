@@ -12,7 +12,7 @@ enum letter_kind {
     LETTER_STORED,
     LETTER_COMPACTED,
     LETTER_FRESH,   /* the ticket `number` */
-    LETTER_COMMAND, /* the encoded `request`, with the token `number` */
+    LETTER_COMMAND, /* the encoded `request`, with the command_id `number` */
     LETTER_DRAIN,
 };
 

@@ -86,7 +86,7 @@ static void release_nothing(struct connection *connection)
 
 static void adopt(struct worker *worker, int descriptor, const struct error *refusal)
 {
-    (worker->service->config->tls_cert ? doorstep_adopt : http_adopt)(worker, descriptor, refusal);
+    (worker->service->config->tls_cert ? sniff_adopt : http_adopt)(worker, descriptor, refusal);
 }
 
 const struct protocol http_protocol = {sizeof(struct connection), adopt, .closed = release_nothing};
@@ -94,7 +94,7 @@ const struct protocol http_protocol = {sizeof(struct connection), adopt, .closed
 static void forget(struct client *client)
 {
     struct worker *worker = client->http->worker;
-    if (!client->has_asked && socket_has_heard(client->descriptor)) {
+    if (!client->has_asked && socket_has_received(client->descriptor)) {
         struct error error;
         /* libmicrohttpd does not look at what comes with a reset. */
         if (socket_was_reset_unanswered(client->descriptor))

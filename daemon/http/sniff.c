@@ -13,7 +13,7 @@
 #define NEEDS_TLS_JSON                                                                             \
     "{\"error\": {\"reason\": \"tls_required\", \"message\": \"" NEEDS_TLS "\"}}\n"
 
-struct doorstep {
+struct sniffer {
     struct connection connection;
     int descriptor;
     struct error *refusal; /* to be told over TLS */
@@ -44,10 +44,10 @@ static void refuse_plain(struct connection *connection)
     refuse(connection, &(struct error){REASON(TLS_REQUIRED), NEEDS_TLS});
 }
 
-static void let_in(struct doorstep *doorstep)
+static void let_in(struct sniffer *sniffer)
 {
-    struct connection *connection = &doorstep->connection;
-    int copy = fcntl(doorstep->descriptor, F_DUPFD_CLOEXEC, 0);
+    struct connection *connection = &sniffer->connection;
+    int copy = fcntl(sniffer->descriptor, F_DUPFD_CLOEXEC, 0);
     if (copy < 0) {
         refuse(connection, &(struct error){REASON(CONNECTION_LIMIT), "no descriptor is left"});
         return;
@@ -55,17 +55,17 @@ static void let_in(struct doorstep *doorstep)
     connection->worker->load++; /* the copy's, as closing this one takes one off */
     connection->worker->service->connections++;
     connection_close(connection);
-    http_adopt(connection->worker, copy, doorstep->refusal);
+    http_adopt(connection->worker, copy, sniffer->refusal);
 }
 
 static void peek(struct connection *connection, size_t none)
 {
     (void)none;
-    struct doorstep *doorstep = (struct doorstep *)connection;
+    struct sniffer *sniffer = (struct sniffer *)connection;
     char first;
-    ssize_t size = recv(doorstep->descriptor, &first, 1, MSG_PEEK | MSG_DONTWAIT);
+    ssize_t size = recv(sniffer->descriptor, &first, 1, MSG_PEEK | MSG_DONTWAIT);
     if (size > 0 && first == TLS_HANDSHAKE_BYTE)
-        let_in(doorstep);
+        let_in(sniffer);
     else if (size > 0)
         refuse_plain(connection);
     else if (size == 0 || errno != EAGAIN)
@@ -74,11 +74,11 @@ static void peek(struct connection *connection, size_t none)
 
 static void closed(struct connection *connection)
 {
-    free(((struct doorstep *)connection)->refusal);
+    free(((struct sniffer *)connection)->refusal);
 }
 
-static const struct protocol doorstep_protocol = {
-    .size = sizeof(struct doorstep),
+static const struct protocol sniffer_protocol = {
+    .size = sizeof(struct sniffer),
     .space = space,
     .received = peek,
     .ended = connection_finish,
@@ -86,11 +86,11 @@ static const struct protocol doorstep_protocol = {
     .closed = closed,
 };
 
-void doorstep_adopt(struct worker *worker, int descriptor, const struct error *refusal)
+void sniff_adopt(struct worker *worker, int descriptor, const struct error *refusal)
 {
-    struct connection *connection = connection_open(worker, &doorstep_protocol, descriptor);
-    struct doorstep *doorstep = (struct doorstep *)connection;
-    doorstep->descriptor = descriptor;
-    doorstep->refusal = refusal ? must_copy(refusal, sizeof *refusal) : NULL;
+    struct connection *connection = connection_open(worker, &sniffer_protocol, descriptor);
+    struct sniffer *sniffer = (struct sniffer *)connection;
+    sniffer->descriptor = descriptor;
+    sniffer->refusal = refusal ? must_copy(refusal, sizeof *refusal) : NULL;
     connection_doubt(connection, refusal ? REFUSED_REQUEST_MS : FIRST_BYTE_MS);
 }

@@ -5,4 +5,4 @@
 #include "daemon/server/connection.h"
 
 /* As http_adopt. */
-void doorstep_adopt(struct worker *worker, int descriptor, const struct error *refusal);
+void sniff_adopt(struct worker *worker, int descriptor, const struct error *refusal);

@@ -10,7 +10,7 @@ static struct tcp_info info_of(int descriptor)
     return info;
 }
 
-bool socket_has_heard(int descriptor)
+bool socket_has_received(int descriptor)
 {
     return info_of(descriptor).tcpi_data_segs_in > 0;
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 /* Whether any data has come in on a TCP socket, read or not. */
-bool socket_has_heard(int descriptor);
+bool socket_has_received(int descriptor);
 
 /* Whether its peer reset it before anything was sent to that peer. */
 bool socket_was_reset_unanswered(int descriptor);

@@ -66,29 +66,29 @@ static void *own_or_make(struct cow *cow, const void *object, size_t size)
 
 void *cow_array_write(struct cow *cow, struct cow_array *array, uint32_t id, size_t size)
 {
-    const size_t link_size = sizeof(struct cow_shelf *);
-    uint32_t at = id / COW_SHELF_ITEMS;
-    if (at >= array->shelf_count) {
-        struct cow_shelf **longer = own_or_make(cow, NULL, (at + 1) * link_size);
-        for (uint32_t i = 0; i < array->shelf_count; i++)
-            longer[i] = array->shelves[i];
-        cow_retire(cow, array->shelves);
+    const size_t link_size = sizeof(struct cow_branch *);
+    uint32_t at = id / COW_BRANCH_ITEMS;
+    if (at >= array->branch_count) {
+        struct cow_branch **longer = own_or_make(cow, NULL, (at + 1) * link_size);
+        for (uint32_t i = 0; i < array->branch_count; i++)
+            longer[i] = array->branches[i];
+        cow_retire(cow, array->branches);
         *array = (struct cow_array){longer, at + 1};
     }
-    array->shelves = cow_own(cow, array->shelves, array->shelf_count * link_size);
-    array->shelves[at] = own_or_make(cow, array->shelves[at], sizeof(struct cow_shelf));
-    char **page = &array->shelves[at]->pages[id / COW_PAGE_ITEMS % COW_SHELF_PAGES];
+    array->branches = cow_own(cow, array->branches, array->branch_count * link_size);
+    array->branches[at] = own_or_make(cow, array->branches[at], sizeof(struct cow_branch));
+    char **page = &array->branches[at]->pages[id / COW_PAGE_ITEMS % COW_BRANCH_PAGES];
     *page = own_or_make(cow, *page, COW_PAGE_ITEMS * size);
     return *page + id % COW_PAGE_ITEMS * size;
 }
 
 void cow_array_clear(struct cow *cow, struct cow_array *array)
 {
-    for (uint32_t i = 0; i < array->shelf_count; i++) {
-        for (uint32_t page = 0; array->shelves[i] && page < COW_SHELF_PAGES; page++)
-            cow_retire(cow, array->shelves[i]->pages[page]);
-        cow_retire(cow, array->shelves[i]);
+    for (uint32_t i = 0; i < array->branch_count; i++) {
+        for (uint32_t page = 0; array->branches[i] && page < COW_BRANCH_PAGES; page++)
+            cow_retire(cow, array->branches[i]->pages[page]);
+        cow_retire(cow, array->branches[i]);
     }
-    cow_retire(cow, array->shelves);
+    cow_retire(cow, array->branches);
     *array = (struct cow_array){0};
 }

@@ -41,25 +41,25 @@ void cow_collect(struct cow *cow, void (*finish)(struct cow_version *));
 
 /* A sparse array by id. Writing copies one small page and the directories above it. */
 #define COW_PAGE_ITEMS 16u
-#define COW_SHELF_PAGES 256u
-#define COW_SHELF_ITEMS (COW_PAGE_ITEMS * COW_SHELF_PAGES)
+#define COW_BRANCH_PAGES 256u
+#define COW_BRANCH_ITEMS (COW_PAGE_ITEMS * COW_BRANCH_PAGES)
 
-struct cow_shelf {
-    char *pages[COW_SHELF_PAGES];
+struct cow_branch {
+    char *pages[COW_BRANCH_PAGES];
 };
 
 struct cow_array {
-    struct cow_shelf **shelves;
-    uint32_t shelf_count;
+    struct cow_branch **branches;
+    uint32_t branch_count;
 };
 
 /* NULL, or zeros, for an item never written. */
 static inline const void *cow_array_read(const struct cow_array *array, uint32_t id, size_t size)
 {
-    uint32_t shelf = id / COW_SHELF_ITEMS;
-    if (shelf >= array->shelf_count || !array->shelves[shelf])
+    uint32_t branch = id / COW_BRANCH_ITEMS;
+    if (branch >= array->branch_count || !array->branches[branch])
         return NULL;
-    const char *page = array->shelves[shelf]->pages[id / COW_PAGE_ITEMS % COW_SHELF_PAGES];
+    const char *page = array->branches[branch]->pages[id / COW_PAGE_ITEMS % COW_BRANCH_PAGES];
     return page ? page + id % COW_PAGE_ITEMS * size : NULL;
 }
 

@@ -79,7 +79,7 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
     } else if (size > 0 && connection->tls) {
         tls_received(connection->tls, (struct text){space->base, (size_t)size});
     } else if (size > 0 && connection->state == CONNECTION_OPEN) {
-        connection->ration.heard = !connection->doubted;
+        connection->ration.has_spoken = !connection->doubted;
         connection->protocol->received(connection, (size_t)size);
     }
     if (size >= 0)
@@ -147,7 +147,7 @@ void connection_doubt(struct connection *connection, uint64_t ms)
 void connection_admit(struct connection *connection)
 {
     connection->doubted = false;
-    connection->ration.heard = true;
+    connection->ration.has_spoken = true;
     uv_timer_stop(&connection->timer);
 }
 

@@ -34,14 +34,14 @@ struct question {
 
     /* A command. */
     Welford__Request *request;
-    uint64_t token;
+    uint64_t command_id;
     struct work_result result;
     TAILQ_ENTRY(question) link;
 };
 
-static bool wait_for(struct question *question, enum moment moment)
+static bool wait_for(struct question *question, enum wakeup wakeup)
 {
-    worker_schedule(question->worker, question->wake, moment);
+    worker_schedule(question->worker, question->wake, wakeup);
     return false;
 }
 
@@ -200,7 +200,7 @@ static bool await_result(struct question *question, Welford__Reply *reply, struc
 void question_take_result(struct worker *worker, const struct work *work)
 {
     struct question *question = TAILQ_FIRST(&worker->commands);
-    while (question && question->token != work->number)
+    while (question && question->command_id != work->command_id)
         question = TAILQ_NEXT(question, link);
     if (!question)
         return; /* its asker left */
@@ -219,8 +219,9 @@ static bool send_command(struct question *question, Welford__Reply *reply, struc
     struct worker *worker = question->worker;
     if (!is_fresh(question))
         return wait_for(question, NEXT_EPOCH);
-    question->token = (uint64_t)worker->number << TOKEN_WORKER_SHIFT | ++worker->command_count;
-    if (!cluster_command(worker->service->cluster, question->token, question->request,
+    question->command_id =
+        (uint64_t)worker->number << COMMAND_WORKER_SHIFT | ++worker->command_count;
+    if (!cluster_command(worker->service->cluster, question->command_id, question->request,
                          &question->error))
         return send_error(question, reply, arena);
     TAILQ_INSERT_TAIL(&worker->commands, question, link);

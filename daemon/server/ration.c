@@ -173,7 +173,7 @@ static void refuse_silent(struct worker *worker)
 {
     struct connection *connection;
     TAILQ_FOREACH (connection, &worker->connections, link) {
-        if (connection->ration.heard || connection->state != CONNECTION_OPEN ||
+        if (connection->ration.has_spoken || connection->state != CONNECTION_OPEN ||
             ++connection->ration.silent_ticks < MAX_SILENT_TICKS)
             continue;
         struct error error;

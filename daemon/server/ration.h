@@ -34,7 +34,7 @@ struct rations {
 struct ration {
     size_t input_bytes, output_bytes, burst_bytes;
     uint64_t read_in_turn;
-    bool starved, gathering, heard;
+    bool starved, gathering, has_spoken;
     unsigned stalled_ticks, silent_ticks;
     TAILQ_ENTRY(connection) input_link, starved_link, output_link, gathering_link;
 };

@@ -107,7 +107,7 @@ void server_work(struct server *server, struct work work)
 {
     struct worker **workers = server->service.workers;
     if (work.kind == WORK_RESULT) {
-        worker_post(workers[work.number >> TOKEN_WORKER_SHIFT],
+        worker_post(workers[work.command_id >> COMMAND_WORKER_SHIFT],
                     (struct mail){MAIL_WORK, .work = work});
         return;
     }

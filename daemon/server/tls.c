@@ -5,7 +5,7 @@
 #include "daemon/base/log.h"
 
 enum tls_stage {
-    TLS_UNHEARD,
+    TLS_AWAITING_HELLO,
     TLS_SHAKING_HANDS,
     TLS_ESTABLISHED,
     TLS_PLAIN, /* the client does not speak it, and is being told so */
@@ -175,7 +175,7 @@ static void decrypt(struct tls *tls)
 void tls_received(struct tls *tls, struct text bytes)
 {
     tls->input = bytes;
-    if (tls->stage == TLS_UNHEARD && bytes.data[0] != TLS_HANDSHAKE_BYTE)
+    if (tls->stage == TLS_AWAITING_HELLO && bytes.data[0] != TLS_HANDSHAKE_BYTE)
         refuse_plain(tls);
     else if (tls->stage < TLS_ESTABLISHED)
         shake_hands(tls);

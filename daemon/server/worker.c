@@ -34,10 +34,10 @@ static void on_turn(uv_idle_t *turn)
         uv_idle_stop(turn);
 }
 
-static void wake_tasks(struct worker *worker, enum moment moment)
+static void wake_tasks(struct worker *worker, enum wakeup wakeup)
 {
-    if (moment != SOON)
-        tasks_move(&worker->tasks[moment], &worker->tasks[SOON]);
+    if (wakeup != SOON)
+        tasks_move(&worker->tasks[wakeup], &worker->tasks[SOON]);
     if (!TAILQ_EMPTY(&worker->tasks[SOON]))
         uv_idle_start(&worker->turn, on_turn);
 }
@@ -47,12 +47,12 @@ static void on_short_timer(uv_timer_t *timer)
     wake_tasks(timer->data, SHORTLY);
 }
 
-void worker_schedule(struct worker *worker, struct task *task, enum moment moment)
+void worker_schedule(struct worker *worker, struct task *task, enum wakeup wakeup)
 {
-    task_queue(task, &worker->tasks[moment]);
-    if (moment == SOON)
+    task_queue(task, &worker->tasks[wakeup]);
+    if (wakeup == SOON)
         wake_tasks(worker, SOON);
-    else if (moment == SHORTLY && !uv_is_active((uv_handle_t *)&worker->short_timer))
+    else if (wakeup == SHORTLY && !uv_is_active((uv_handle_t *)&worker->short_timer))
         uv_timer_start(&worker->short_timer, on_short_timer, SHORTLY_MS, 0);
 }
 
@@ -339,7 +339,7 @@ struct worker *worker_start(struct service *service, unsigned number)
     TAILQ_INIT(&worker->connections);
     TAILQ_INIT(&worker->commands);
     TAILQ_INIT(&worker->leases);
-    for (size_t i = 0; i < MOMENT_COUNT; i++)
+    for (size_t i = 0; i < WAKEUP_COUNT; i++)
         TAILQ_INIT(&worker->tasks[i]);
 
     int code = uv_loop_init(&worker->loop);

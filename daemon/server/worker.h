@@ -31,14 +31,14 @@ struct mail {
     struct work work;
 };
 
-/* The moments that a task can wait for. */
-enum moment {
+/* What a task can wait for. */
+enum wakeup {
     SOON, /* one such task runs in each turn of the loop, so none holds up ingest */
     NEXT_EPOCH,
     NEXT_COMMIT,
     SHORTLY,   /* within 10 ms */
     NEXT_TICK, /* within half a second */
-    MOMENT_COUNT,
+    WAKEUP_COUNT,
 };
 
 struct worker {
@@ -69,7 +69,7 @@ struct worker {
     uint64_t round_sequence; /* and the seals below this one are in the next epoch */
     bool seal_wanted;
 
-    struct tasks tasks[MOMENT_COUNT];
+    struct tasks tasks[WAKEUP_COUNT];
     uv_idle_t turn;
     uv_check_t turn_end;
     uv_timer_t seal_timer, lull_timer, short_timer, tick_timer;
@@ -95,7 +95,7 @@ void worker_join(struct worker *worker);
 /* Once no thread can post. */
 void worker_free(struct worker *worker);
 
-void worker_schedule(struct worker *worker, struct task *task, enum moment moment);
+void worker_schedule(struct worker *worker, struct task *task, enum wakeup wakeup);
 
 /* Call before adding what was just read to the intake: gives those samples their time. */
 void worker_set_time(struct worker *worker);
@@ -118,5 +118,5 @@ static inline int64_t worker_now_ms(const struct worker *worker)
     return (int64_t)uv_now(&worker->loop);
 }
 
-/* Whose command a token is. */
-#define TOKEN_WORKER_SHIFT 48
+/* The bits of a command's id from here up give the number of the worker that sent it. */
+#define COMMAND_WORKER_SHIFT 48

@@ -3,7 +3,7 @@
 /* A commit waits behind a checkpoint for at most one slice. */
 #define SLICE_BYTES (2u << 20)
 
-void kept_log(struct db *db, uint64_t epoch, const struct pieces *pieces)
+void checkpoint_log_epoch(struct db *db, uint64_t epoch, const struct pieces *pieces)
 {
     if (epoch <= db->state.kept)
         return; /* by a commit that reported failure */
@@ -23,7 +23,7 @@ void kept_log(struct db *db, uint64_t epoch, const struct pieces *pieces)
     db->state.logged++;
 }
 
-void kept_drop(struct db *db)
+void checkpoint_drop_with_log(struct db *db)
 {
     shelf_drop(db, WHOLE(SHELF_CHECKPOINT));
     shelf_drop(db, WHOLE(SHELF_LOG));
@@ -31,7 +31,7 @@ void kept_drop(struct db *db)
     db->state.checkpoint = db->state.kept = db->state.logged = 0;
 }
 
-void kept_read(struct db *db, shelf_reader *each, void *context)
+void checkpoint_read_with_log(struct db *db, shelf_reader *each, void *context)
 {
     db_read_state(db);
     uint64_t number = db->state.checkpoint;

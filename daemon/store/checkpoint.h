@@ -6,11 +6,11 @@
 #include "daemon/store/shelf.h"
 
 /* These two are for a transaction. */
-void kept_log(struct db *db, uint64_t epoch, const struct pieces *pieces);
-void kept_drop(struct db *db);
+void checkpoint_log_epoch(struct db *db, uint64_t epoch, const struct pieces *pieces);
+void checkpoint_drop_with_log(struct db *db);
 
 /* Checks the checkpoint and then the log, and gives them to `each` if that is set. */
-void kept_read(struct db *db, shelf_reader *each, void *context);
+void checkpoint_read_with_log(struct db *db, shelf_reader *each, void *context);
 
 /* A checkpoint on its way to disk, beside the one that counts. Its last slice replaces that one. */
 struct checkpoint {

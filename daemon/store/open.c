@@ -299,7 +299,7 @@ struct db *store_file_open(const char *folder, struct owner owner, Piece__Report
     journal_read_streams(db, NULL, NULL);
     receipt_rows_read(db, NULL, NULL);
     shelf_read(db, WHOLE(SHELF_READINGS), NULL, NULL);
-    kept_read(db, NULL, NULL);
+    checkpoint_read_with_log(db, NULL, NULL);
     *report = read_report(db, owner);
     if (db->code) {
         explain(db, error);
@@ -311,7 +311,7 @@ struct db *store_file_open(const char *folder, struct owner owner, Piece__Report
         log_warning("store %s has no readable " MARK_FILE ", as is normal once after an upgrade "
                     "from 0.1.0. This start cannot check that it has its newest commits",
                     folder);
-    room_init(db);
+    space_init(db);
     remove_drafts(folder);
     return db;
 }

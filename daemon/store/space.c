@@ -22,7 +22,7 @@ static int note_wal(void *db, sqlite3 *sqlite, const char *name, int pages)
 }
 
 /* The hook also stops SQLite from emptying the log inside a commit, ahead of acknowledgements. */
-void room_init(struct db *db)
+void space_init(struct db *db)
 {
     sqlite3_wal_hook(db->sqlite, note_wal, db);
     db_script(db, "PRAGMA journal_size_limit = 8388608");
@@ -44,7 +44,7 @@ static bool empty_wal(struct db *db, int mode, struct error *error)
     return db_finish(db, error);
 }
 
-bool room_empty_wal(struct db *db, struct error *error)
+bool space_empty_wal(struct db *db, struct error *error)
 {
     return empty_wal(db, SQLITE_CHECKPOINT_RESTART, error);
 }
@@ -77,19 +77,19 @@ static void find_surplus(struct db *db, int64_t now_us)
     db->idle_since_us = now_us;
 }
 
-void room_keep_free_pages(struct db *db, int64_t now_us)
+void space_keep_free_pages(struct db *db, int64_t now_us)
 {
     db->surplus_pages = 0;
     db->idle_pages = UINT64_MAX;
     db->idle_since_us = now_us;
 }
 
-bool room_tidy(struct db *db, int64_t now_us)
+bool space_tidy(struct db *db, int64_t now_us)
 {
     if (!db->has_begun)
         return false;
     if (db->wal_pages >= WAL_FULL_PAGES)
-        room_empty_wal(db, &(struct error){0});
+        space_empty_wal(db, &(struct error){0});
     find_surplus(db, now_us);
     if (db->surplus_pages == 0)
         return false;
@@ -101,11 +101,11 @@ bool room_tidy(struct db *db, int64_t now_us)
     return db->surplus_pages > 0;
 }
 
-void room_make(struct db *db)
+void space_reclaim(struct db *db)
 {
     if (!db->has_begun)
         return;
-    room_empty_wal(db, &(struct error){0});
+    space_empty_wal(db, &(struct error){0});
     if (free_pages(db) > SPARE_PAGES && give_back(db, SLICE_PAGES))
-        room_empty_wal(db, &(struct error){0});
+        space_empty_wal(db, &(struct error){0});
 }

@@ -61,7 +61,7 @@ void writer_add_work(struct writer *writer, struct work work)
     } else if (work.kind != WORK_TRIM) {
         vec_push(&writer->work, work);
     } else if (!is_null(writer)) {
-        writer->trims.at[work.store] = work.number;
+        writer->trims.at[work.store] = work.delta;
     }
 }
 
@@ -83,9 +83,9 @@ static void update_status(struct writer *writer)
     struct store_status *status = &writer->status;
     status->failing = false;
     status->error = (struct error){0};
-    for (int i = 0; i < LANE_COUNT && !status->failing; i++)
-        if ((status->failing = writer->lanes[i].failing))
-            status->error = writer->lanes[i].error;
+    for (int i = 0; i < WRITE_KIND_COUNT && !status->failing; i++)
+        if ((status->failing = writer->retries[i].failing))
+            status->error = writer->retries[i].error;
     int64_t now_us = clock_monotonic_us();
     if (status->failing && now_us >= writer->complain_us) {
         log_error("%s. Acknowledgements wait until it can be written", status->error.text);
@@ -97,22 +97,22 @@ static void update_status(struct writer *writer)
     }
 }
 
-static bool lane_is_open(const struct lane *lane)
+static bool may_try(const struct retry *retry)
 {
-    return !lane->failing || clock_monotonic_us() >= lane->retry_us;
+    return !retry->failing || clock_monotonic_us() >= retry->due_us;
 }
 
-/* Returns `written`. After a failure, the lane has the error. */
-static bool lane_report(struct writer *writer, struct lane *lane, bool written)
+/* Returns `written`. After a failure, `retry` has the error. */
+static bool note_outcome(struct writer *writer, struct retry *retry, bool written)
 {
-    if (written && !lane->failing)
+    if (written && !retry->failing)
         return true;
-    lane->failing = !written;
+    retry->failing = !written;
     if (!written) {
         end_compaction(writer);
         for (size_t i = 0; i < writer->stores.dbs.count; i++)
-            room_make(writer->stores.dbs.at[i]);
-        lane->retry_us = clock_monotonic_us() + RETRY_US;
+            space_reclaim(writer->stores.dbs.at[i]);
+        retry->due_us = clock_monotonic_us() + RETRY_US;
     }
     update_status(writer);
     return written;
@@ -150,10 +150,10 @@ static bool write_seals(struct writer *writer, struct error *error)
 void writer_commit(struct writer *writer)
 {
     show_life(writer);
-    struct lane *lane = &writer->lanes[LANE_SEALS];
+    struct retry *retry = &writer->retries[WRITE_SEALS];
     if (has_content(writer)) {
         if (!is_null(writer) &&
-            !(lane_is_open(lane) && lane_report(writer, lane, write_seals(writer, &lane->error))))
+            !(may_try(retry) && note_outcome(writer, retry, write_seals(writer, &retry->error))))
             return;
         writer->status.commits++;
     }
@@ -173,7 +173,7 @@ static bool record(struct writer *writer, uint64_t generation, struct error *err
         struct db *db = writer->stores.dbs.at[i];
         /* A commit whose sync failed in the last run may be only in the kernel's cache. This writes
          * it anew, before anything relies on it. */
-        if (!room_empty_wal(db, error))
+        if (!space_empty_wal(db, error))
             return false;
         db_begin(db);
         migrate(db);
@@ -196,8 +196,8 @@ static bool settle(struct writer *writer, const struct work *work, struct error 
         struct db *db = writer->stores.dbs.at[i];
         db_begin(db);
         shelf_put_only(db, SHELF_SETTLEMENT, settlement);
-        if (i > 0 || work->number != 1)
-            kept_drop(db);
+        if (i > 0 || !work->is_keeper)
+            checkpoint_drop_with_log(db);
         written = db_commit(db, error);
     }
     piece_release(settlement);
@@ -220,9 +220,9 @@ static void read_or_end(struct writer *writer, const struct work *work)
 {
     struct db *db = writer->stores.dbs.at[work->store];
     if (work->kind == WORK_LOAD)
-        kept_read(db, give_piece, writer);
+        checkpoint_read_with_log(db, give_piece, writer);
     else
-        journal_read(db, work->number, give_piece, writer);
+        journal_read(db, work->delta, give_piece, writer);
     struct error error;
     if (!db_finish(db, &error))
         log_fatal("read %s", error.text);
@@ -234,7 +234,7 @@ static bool log_epochs(struct writer *writer, size_t *count, struct error *error
     const struct work *work = writer->work.at;
     db_begin(own(writer));
     for (*count = 0; *count < writer->work.count && work[*count].kind == WORK_LOG; ++*count)
-        kept_log(own(writer), work[*count].number, &work[*count].pieces);
+        checkpoint_log_epoch(own(writer), work[*count].epoch, &work[*count].pieces);
     return db_commit(own(writer), error);
 }
 
@@ -267,7 +267,7 @@ static bool do_first(struct writer *writer, size_t *count, struct error *error)
     switch (work->kind) {
     case WORK_RECORD:
         writer->recovering = true;
-        return record(writer, work->number, error);
+        return record(writer, work->generation, error);
     case WORK_SETTLE:
         writer->recovering = false;
         return settle(writer, work, error);
@@ -287,10 +287,10 @@ static bool do_first(struct writer *writer, size_t *count, struct error *error)
 
 static void advance_work(struct writer *writer)
 {
-    struct lane *lane = &writer->lanes[LANE_WORK];
+    struct retry *retry = &writer->retries[WRITE_WORK];
     size_t count = 1;
-    if (writer->work.count == 0 || !lane_is_open(lane) ||
-        !lane_report(writer, lane, is_null(writer) || do_first(writer, &count, &lane->error)))
+    if (writer->work.count == 0 || !may_try(retry) ||
+        !note_outcome(writer, retry, is_null(writer) || do_first(writer, &count, &retry->error)))
         return;
     for (size_t i = 0; i < count; i++) {
         enum work_kind kind = writer->work.at[i].kind;
@@ -330,7 +330,7 @@ static bool write_trims(struct writer *writer, struct error *error)
 static void write_merge(struct writer *writer)
 {
     db_begin(own(writer));
-    journal_merge(own(writer), writer->merge.number, &writer->merge.pieces);
+    journal_merge(own(writer), writer->merge.delta, &writer->merge.pieces);
     if (db_commit(own(writer), &(struct error){0}))
         measure_journal(writer);
     work_free(&writer->merge);
@@ -352,12 +352,12 @@ static void advance_compaction(struct writer *writer)
 /* Each commit checks the files too. This check is for a store that is idle. */
 static void watch_files(struct writer *writer)
 {
-    struct lane *lane = &writer->lanes[LANE_FILES];
-    if (is_null(writer) || clock_monotonic_us() < lane->retry_us)
+    struct retry *retry = &writer->retries[WRITE_FILES];
+    if (is_null(writer) || clock_monotonic_us() < retry->due_us)
         return;
-    lane->retry_us = clock_monotonic_us() + RETRY_US;
+    retry->due_us = clock_monotonic_us() + RETRY_US;
     files_check(own(writer));
-    lane_report(writer, lane, db_finish(own(writer), &lane->error));
+    note_outcome(writer, retry, db_finish(own(writer), &retry->error));
 }
 
 int64_t writer_work(struct writer *writer)
@@ -368,20 +368,20 @@ int64_t writer_work(struct writer *writer)
         advance_compaction(writer);
     if (writer->merge.pieces.count > 0)
         write_merge(writer);
-    struct lane *trims = &writer->lanes[LANE_TRIMS];
-    if (lane_is_open(trims))
-        lane_report(writer, trims, write_trims(writer, &trims->error));
+    struct retry *trims = &writer->retries[WRITE_TRIMS];
+    if (may_try(trims))
+        note_outcome(writer, trims, write_trims(writer, &trims->error));
 
     int64_t now_us = clock_monotonic_us();
     if (!is_null(writer) && (writer->recovering || writer->compacting || writer->checkpoint.place))
-        room_keep_free_pages(own(writer), now_us);
-    bool more = writer->compacting || (writer->work.count && !writer->lanes[LANE_WORK].failing);
+        space_keep_free_pages(own(writer), now_us);
+    bool more = writer->compacting || (writer->work.count && !writer->retries[WRITE_WORK].failing);
     for (size_t i = 0; i < writer->stores.dbs.count; i++)
-        more |= room_tidy(writer->stores.dbs.at[i], now_us);
+        more |= space_tidy(writer->stores.dbs.at[i], now_us);
     int64_t next_us = more ? now_us : writer->alive_us + IDLE_US;
-    for (int i = 0; i < LANE_COUNT; i++)
-        if (writer->lanes[i].failing && writer->lanes[i].retry_us < next_us)
-            next_us = writer->lanes[i].retry_us;
+    for (int i = 0; i < WRITE_KIND_COUNT; i++)
+        if (writer->retries[i].failing && writer->retries[i].due_us < next_us)
+            next_us = writer->retries[i].due_us;
     return next_us;
 }
 
@@ -389,7 +389,7 @@ void writer_stop(struct writer *writer)
 {
     /* What only adds to the log is quick, and spares the next start some work. */
     while (writer->work.count > 0 && writer->work.at[0].kind == WORK_LOG &&
-           !writer->lanes[LANE_WORK].failing)
+           !writer->retries[WRITE_WORK].failing)
         advance_work(writer);
     end_compaction(writer);
     write_trims(writer, &(struct error){0});

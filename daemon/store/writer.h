@@ -7,17 +7,17 @@
 
 /* Each kind of write fails and is tried again by itself. So a trim, which is small and frees room,
  * does not wait behind a commit that does not fit. */
-enum lane_name {
-    LANE_FILES, /* writes nothing: it fails while the files of the node's store are not in place */
-    LANE_SEALS,
-    LANE_WORK,
-    LANE_TRIMS,
-    LANE_COUNT
+enum write_kind {
+    WRITE_FILES, /* writes nothing: it fails while the files of the node's store are not in place */
+    WRITE_SEALS,
+    WRITE_WORK,
+    WRITE_TRIMS,
+    WRITE_KIND_COUNT
 };
 
-struct lane {
+struct retry {
     bool failing;
-    int64_t retry_us;
+    int64_t due_us;
     struct error error;
 };
 
@@ -38,7 +38,7 @@ struct writer {
 
     bool recovering; /* from WORK_RECORD to WORK_SETTLE */
     uint64_t last;   /* delta committed */
-    struct lane lanes[LANE_COUNT];
+    struct retry retries[WRITE_KIND_COUNT];
     struct store_status status;
     int64_t complain_us, warn_us; /* no failure, or none of a compaction, is logged before then */
     bool complained;              /* about the failure that goes on */

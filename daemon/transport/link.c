@@ -9,40 +9,41 @@
 /* The analyser's MPI checker cannot follow a request that is kept in a list. */
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
 
-static struct lane *lane_of(struct lanes *lanes, int rank)
+static struct transfer_queue *queue_of(struct transfer_queues *queues, int rank)
 {
-    for (size_t i = 0; i < lanes->count; i++)
-        if (lanes->at[i].rank == rank)
-            return &lanes->at[i];
-    assert(lanes->count < LENGTH(lanes->at));
-    lanes->at[lanes->count].rank = rank;
-    return &lanes->at[lanes->count++];
+    for (size_t i = 0; i < queues->count; i++)
+        if (queues->at[i].rank == rank)
+            return &queues->at[i];
+    assert(queues->count < LENGTH(queues->at));
+    queues->at[queues->count].rank = rank;
+    return &queues->at[queues->count++];
 }
 
-static struct transfer *add_transfer(struct link *link, struct lane *lane, struct piece *piece)
+static struct transfer *add_transfer(struct link *link, struct transfer_queue *queue,
+                                     struct piece *piece)
 {
     link->unfinished++;
     link->messages++;
     link->bytes += piece->size;
-    vec_push(&lane->transfers, (struct transfer){.piece = piece});
-    return &lane->transfers.at[lane->transfers.count - 1];
+    vec_push(&queue->transfers, (struct transfer){.piece = piece});
+    return &queue->transfers.at[queue->transfers.count - 1];
 }
 
-static void begin_sends(const struct link *link, struct lane *lane)
+static void begin_sends(const struct link *link, struct transfer_queue *queue)
 {
     size_t most = link->recovered ? SIZE_MAX : RECOVERY_SENDS;
-    while (lane->begun < size_min(lane->transfers.count, most)) {
-        struct transfer *send = &lane->transfers.at[lane->begun++];
-        MPI_Isend(send->piece->data, (int)send->piece->size, MPI_BYTE, lane->rank,
+    while (queue->begun < size_min(queue->transfers.count, most)) {
+        struct transfer *send = &queue->transfers.at[queue->begun++];
+        MPI_Isend(send->piece->data, (int)send->piece->size, MPI_BYTE, queue->rank,
                   (int)send->piece->kind, MPI_COMM_WORLD, &send->request);
     }
 }
 
 void link_send(struct link *link, int rank, struct piece *piece)
 {
-    struct lane *lane = lane_of(&link->sends, rank);
-    add_transfer(link, lane, piece);
-    begin_sends(link, lane);
+    struct transfer_queue *queue = queue_of(&link->sends, rank);
+    add_transfer(link, queue, piece);
+    begin_sends(link, queue);
 }
 
 static bool begin_receive(struct link *link)
@@ -55,8 +56,8 @@ static bool begin_receive(struct link *link)
         return false;
     MPI_Get_count(&status, MPI_BYTE, &size);
     struct piece *piece = piece_new((enum piece_kind)status.MPI_TAG, (size_t)size);
-    struct lane *lane = lane_of(&link->receives, status.MPI_SOURCE);
-    MPI_Imrecv(piece->data, size, MPI_BYTE, &message, &add_transfer(link, lane, piece)->request);
+    struct transfer_queue *queue = queue_of(&link->receives, status.MPI_SOURCE);
+    MPI_Imrecv(piece->data, size, MPI_BYTE, &message, &add_transfer(link, queue, piece)->request);
     return true;
 }
 
@@ -67,28 +68,28 @@ static bool has_ended(struct transfer *transfer)
     return ended;
 }
 
-static size_t end_sends(const struct link *link, struct lane *lane)
+static size_t end_sends(const struct link *link, struct transfer_queue *queue)
 {
     size_t ended = 0;
-    for (; ended < lane->begun && has_ended(&lane->transfers.at[ended]); ended++)
-        piece_release(lane->transfers.at[ended].piece);
-    vec_remove(&lane->transfers, 0, ended);
-    lane->begun -= ended;
-    begin_sends(link, lane);
+    for (; ended < queue->begun && has_ended(&queue->transfers.at[ended]); ended++)
+        piece_release(queue->transfers.at[ended].piece);
+    vec_remove(&queue->transfers, 0, ended);
+    queue->begun -= ended;
+    begin_sends(link, queue);
     return ended;
 }
 
 /* Without a node the pieces are dropped. */
-static size_t end_receives(struct lane *lane, struct node *node)
+static size_t end_receives(struct transfer_queue *queue, struct node *node)
 {
     size_t ended = 0;
-    for (; ended < lane->transfers.count && has_ended(&lane->transfers.at[ended]); ended++) {
+    for (; ended < queue->transfers.count && has_ended(&queue->transfers.at[ended]); ended++) {
         if (node)
-            node_receive(node, lane->rank, lane->transfers.at[ended].piece);
+            node_receive(node, queue->rank, queue->transfers.at[ended].piece);
         else
-            piece_release(lane->transfers.at[ended].piece);
+            piece_release(queue->transfers.at[ended].piece);
     }
-    vec_remove(&lane->transfers, 0, ended);
+    vec_remove(&queue->transfers, 0, ended);
     return ended;
 }
 

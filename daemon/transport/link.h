@@ -12,20 +12,20 @@ struct transfer {
 };
 
 /* The transfers one way with one neighbour. They end in order, and hold up no other's. */
-struct lane {
+struct transfer_queue {
     int rank;
     VEC(struct transfer) transfers; /* the oldest first */
     size_t begun;                   /* of the sends; the rest wait for their turn */
 };
 
-struct lanes {
-    struct lane at[TOPOLOGY_MAX_CHILDREN + 1];
+struct transfer_queues {
+    struct transfer_queue at[TOPOLOGY_MAX_CHILDREN + 1];
     size_t count;
 };
 
 /* All zero is empty. */
 struct link {
-    struct lanes sends, receives;
+    struct transfer_queues sends, receives;
     size_t unfinished;
     bool recovered;                   /* from then on no send waits for its turn */
     _Atomic uint64_t messages, bytes; /* both ways; any thread may read them */

@@ -5,12 +5,12 @@
 #include "daemon/tree/plan.h"
 
 /* That a store remembers. Jobs in which it took nothing do not count. */
-#define MAX_RUNS 16
+#define MAX_INCARNATIONS 16
 
-void runs_inherit(Piece__Member *member, const Piece__Member *old);
+void incarnations_inherit(Piece__Member *member, const Piece__Member *old);
 
 /* Whether the delta at the store's watermark is known to be another than the one counted. */
-bool runs_diverge(const struct roster *roster, const Piece__Report *report);
+bool incarnations_diverge(const struct roster *roster, const Piece__Report *report);
 
-/* Adds the store's runs, and this job's after them, to the settlement and to the roster. */
-void runs_begin(struct planning *planning, const Piece__Report *report);
+/* Adds the store's incarnations, and this job's after them, to the settlement and to the roster. */
+void incarnations_begin(struct planning *planning, const Piece__Report *report);

@@ -16,12 +16,12 @@ void keeper_log(struct node *node)
     keeper->behind |= keeper->unstored.count >= MAX_UNSTORED_EPOCHS;
     if (keeper->behind)
         return;
-    struct work work = {WORK_LOG, .number = round->epoch->number};
+    struct work work = {WORK_LOG, .epoch = round->epoch->number};
     for (size_t i = 0; i < round->pieces.count; i++) {
         vec_push(&work.pieces, piece_hold(round->pieces.at[i]));
         keeper->log_bytes += round->pieces.at[i]->size;
     }
-    vec_push(&keeper->unstored, work.number);
+    vec_push(&keeper->unstored, work.epoch);
     node_emit(node, work);
 }
 
@@ -70,7 +70,7 @@ void keeper_applied(struct node *node, struct snapshot *snapshot, uint64_t all_k
         struct journal *journal = &node->journals.at[i];
         if (journal->trim.delta > journal->trimmed && journal->trim.epoch <= all_kept) {
             journal->trimmed = journal->trim.delta;
-            node_emit(node, (struct work){WORK_TRIM, .store = i, .number = journal->trimmed});
+            node_emit(node, (struct work){WORK_TRIM, .store = i, .delta = journal->trimmed});
         }
     }
 }

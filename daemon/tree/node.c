@@ -20,7 +20,7 @@ static void link_neighbours(struct node *node)
         struct neighbour *neighbour = &node->neighbours[i];
         neighbour->rank = i < node->child_count ? children[node->child_count - 1 - i]
                                                 : topology_parent(node->setup.rank);
-        neighbour->heard_us = neighbour->told_us = node->now.us;
+        neighbour->last_seen_us = neighbour->told_us = node->now.us;
     }
 }
 
@@ -197,10 +197,10 @@ void node_ask_fresh(struct node *node, uint64_t ticket)
     node->fresh_asked = ticket;
 }
 
-void node_command(struct node *node, uint64_t token, struct text request)
+void node_command(struct node *node, uint64_t command_id, struct text request)
 {
     ProtobufCBinaryData copy = {request.size, must_copy(request.data, request.size)};
-    vec_push(&node->commands, (struct command){node->health.rank, token, copy});
+    vec_push(&node->commands, (struct command){node->health.rank, command_id, copy});
 }
 
 void node_drain(struct node *node)
@@ -231,7 +231,7 @@ static void abort_for_silence(struct node *node, const struct neighbour *silent)
     error_format(&error, REASON(FAILED),
                  "stall: rank %d (%s) has been silent for %.1f s; ending the job", silent->rank,
                  roster ? roster->members[silent->rank]->name : "not yet joined",
-                 (double)(node->now.us - silent->heard_us) / 1e6);
+                 (double)(node->now.us - silent->last_seen_us) / 1e6);
     message_free(roster);
     node_emit(node, (struct work){WORK_ABORT, .text = must_copy_string(error.text)});
     node->phase = PHASE_DONE;
@@ -252,14 +252,14 @@ static int64_t watch_neighbours(struct node *node, bool was_paused)
         if (neighbour->told)
             neighbour->told_us = node->now.us;
         if (neighbour->heard || was_paused)
-            neighbour->heard_us = node->now.us;
+            neighbour->last_seen_us = node->now.us;
         neighbour->told = neighbour->heard = false;
-        if (node->now.us - neighbour->heard_us >= timeout_us)
+        if (node->now.us - neighbour->last_seen_us >= timeout_us)
             abort_for_silence(node, neighbour);
         if (neighbour->told_us + timeout_us / SIGNS_OF_LIFE < next_us)
             next_us = neighbour->told_us + timeout_us / SIGNS_OF_LIFE;
-        if (neighbour->heard_us + timeout_us < next_us)
-            next_us = neighbour->heard_us + timeout_us;
+        if (neighbour->last_seen_us + timeout_us < next_us)
+            next_us = neighbour->last_seen_us + timeout_us;
     }
     return next_us;
 }

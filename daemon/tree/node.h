@@ -64,7 +64,7 @@ void node_compacted(struct node *node);
 void node_ask_fresh(struct node *node, uint64_t ticket);
 
 /* `request` is an encoded welford.Request that changes the cluster. WORK_RESULT answers it. */
-void node_command(struct node *node, uint64_t token, struct text request);
+void node_command(struct node *node, uint64_t command_id, struct text request);
 void node_drain(struct node *node);
 void node_health(struct node *node, uint64_t samples, uint64_t refused, bool disk_failing);
 

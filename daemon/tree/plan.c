@@ -200,7 +200,7 @@ static bool check_journal(struct planning *planning, const Piece__Report *report
                          ". Move that folder aside and "
                          "start again. That loses only what it took since it was restored",
                          report->node, report->path, report->last, watermark);
-    if (runs_diverge(planning->roster, report))
+    if (incarnations_diverge(planning->roster, report))
         return error_set(error, REASON(FAILED),
                          "%s refuses to join: its store %s and the state present have run apart, "
                          "one of them from an old copy. Move that folder aside and start again. "
@@ -258,7 +258,7 @@ static void make_roster(struct planning *planning, const Piece__Report *source)
     if (source) {
         const Piece__Roster *old = roster_of(planning, source);
         for (size_t i = 0; i < old->n_members; i++)
-            runs_inherit(expect(planning->roster, old->members[i]->name), old->members[i]);
+            incarnations_inherit(expect(planning->roster, old->members[i]->name), old->members[i]);
         copy_watermarks(planning->roster, old);
     }
     for (const char *const *host = planning->setup->expected_hosts; host && *host; host++)
@@ -290,10 +290,11 @@ static bool settle(struct planning *planning, const Piece__Settlement *last, str
     next->cluster = last ? last->cluster : planning->setup->job_id;
     next->root_store = planning->reports[0]->store;
     next->root_node = planning->reports[0]->node;
-    next->runs = ARENA_ARRAY(&planning->arena, Piece__Run *, planning->report_count * MAX_RUNS);
+    next->incarnations = ARENA_ARRAY(&planning->arena, Piece__Incarnation *,
+                                     planning->report_count * MAX_INCARNATIONS);
     for (size_t i = 0; i < planning->report_count; i++)
         if (is_durable(planning->reports[i]))
-            runs_begin(planning, planning->reports[i]);
+            incarnations_begin(planning, planning->reports[i]);
     for (size_t i = 0; i < planning->report_count; i++)
         if (planning->reports[i]->next_generation > next->generation)
             next->generation = planning->reports[i]->next_generation;

@@ -33,8 +33,8 @@ static void send_plan(struct node *node, Piece__Report **reports, size_t count)
     } else {
         piece__plan__init(&planning.plan);
         planning.plan.refusal = error.text;
-        node_emit(node,
-                  (struct work){WORK_NOTE, .number = 1, .text = must_copy_string(error.text)});
+        node_emit(node, (struct work){WORK_NOTE, .is_refusal = true,
+                                      .text = must_copy_string(error.text)});
     }
     node->recovery.plan = piece_pack(PIECE_PLAN, &planning.plan);
     node_send_down(node, node->recovery.plan);
@@ -141,7 +141,7 @@ static void follow_plan(struct node *node, const Piece__Plan *plan)
         begin_rounds(node);
         return;
     }
-    ask_store(node, (struct work){WORK_RECORD, .number = plan->settlement->generation});
+    ask_store(node, (struct work){WORK_RECORD, .generation = plan->settlement->generation});
     for (size_t i = 0; i < node->journals.count; i++)
         open_journal(node, i, plan);
     node->recovery.state_loaded = plan->source == 0;
@@ -159,7 +159,7 @@ static bool await_plan(struct node *node)
     }
     Piece__Plan *plan = piece_unpack(node->recovery.plan);
     if (plan->refusal[0]) {
-        node_emit(node, (struct work){WORK_FINISH, .number = 1});
+        node_emit(node, (struct work){WORK_FINISH, .is_refusal = true});
         node->phase = PHASE_DONE;
     } else {
         follow_plan(node, plan);
@@ -237,22 +237,22 @@ static bool load(struct node *node)
     return true;
 }
 
-/* A Plan with only the settlement, and in that only the runs of this rank's stores. */
+/* A Plan with only the settlement, and in that only the incarnations of this rank's stores. */
 static struct piece *own_settlement(const struct node *node)
 {
     Piece__Plan *plan = piece_unpack(node->recovery.plan);
     Piece__Settlement settlement = *plan->settlement;
-    VEC(Piece__Run *) runs = {0};
-    for (size_t i = 0; i < settlement.n_runs; i++)
+    VEC(Piece__Incarnation *) incarnations = {0};
+    for (size_t i = 0; i < settlement.n_incarnations; i++)
         for (size_t j = 0; j < node->journals.count; j++)
-            if (settlement.runs[i]->store == node->journals.at[j].store)
-                vec_push(&runs, settlement.runs[i]);
-    settlement.n_runs = runs.count;
-    settlement.runs = runs.at;
+            if (settlement.incarnations[i]->store == node->journals.at[j].store)
+                vec_push(&incarnations, settlement.incarnations[i]);
+    settlement.n_incarnations = incarnations.count;
+    settlement.incarnations = incarnations.at;
     Piece__Plan own = PIECE__PLAN__INIT;
     own.settlement = &settlement;
     struct piece *piece = piece_pack(PIECE_PLAN, &own);
-    vec_free(&runs);
+    vec_free(&incarnations);
     message_free(plan);
     return piece;
 }
@@ -262,11 +262,11 @@ static bool settle(struct node *node)
     if (!barrier(node))
         return false;
     ask_store(node, (struct work){WORK_SETTLE, .piece = own_settlement(node),
-                                  .number = node->keeper.is_keeper});
+                                  .is_keeper = node->keeper.is_keeper});
     for (size_t i = 0; i < node->journals.count; i++)
         if (node->journals.at[i].durable)
-            ask_store(node, (struct work){WORK_REPLAY, .store = i,
-                                          .number = node->journals.at[i].merged});
+            ask_store(node,
+                      (struct work){WORK_REPLAY, .store = i, .delta = node->journals.at[i].merged});
     node->phase = PHASE_REPLAYING;
     return true;
 }

@@ -106,7 +106,7 @@ static Piece__Result *run_command(struct draft *draft, const struct command *com
     assert(request);
     Piece__Result *result = arena_message(&draft->arena, &piece__result__descriptor);
     result->rank = command->rank;
-    result->token = command->token;
+    result->command_id = command->command_id;
     struct error error;
     result->count = 1;
     if (!(request->body_case == WELFORD__REQUEST__BODY_FORGET

@@ -98,7 +98,7 @@ static void add_news(struct news *news, const Piece__Contribution *child)
         const Piece__Command *command = child->commands[i];
         ProtobufCBinaryData copy = {command->request.len,
                                     must_copy(command->request.data, command->request.len)};
-        vec_push(&news->commands, (struct command){command->rank, command->token, copy});
+        vec_push(&news->commands, (struct command){command->rank, command->command_id, copy});
     }
 }
 
@@ -149,7 +149,7 @@ static struct piece *encode_news(const struct news *news, uint64_t epoch, size_t
     for (size_t i = 0; i < news->commands.count; i++) {
         Piece__Command *command = arena_message(&arena, &piece__command__descriptor);
         command->rank = news->commands.at[i].rank;
-        command->token = news->commands.at[i].token;
+        command->command_id = news->commands.at[i].command_id;
         command->request = news->commands.at[i].request;
         head.commands[head.n_commands++] = command;
     }
@@ -221,7 +221,7 @@ static void report_results(struct node *node, const Piece__Epoch *epoch)
         if (result->rank == (uint32_t)node->setup.rank)
             node_emit(node, (struct work){
                                 WORK_RESULT,
-                                .number = result->token,
+                                .command_id = result->command_id,
                                 .result = {epoch->number, result->count, result->reason},
                                 .text = result->error[0] ? must_copy_string(result->error) : NULL,
                             });

@@ -31,7 +31,7 @@ struct neighbour {
     struct pieces inbox;
     size_t taken;     /* from the inbox */
     bool heard, told; /* since the last node_advance */
-    int64_t heard_us, told_us;
+    int64_t last_seen_us, told_us;
 };
 
 struct journal {
@@ -49,7 +49,7 @@ struct journal {
 
 struct command {
     uint32_t rank;
-    uint64_t token;
+    uint64_t command_id;
     ProtobufCBinaryData request; /* owned */
 };
 

@@ -11,13 +11,13 @@ enum work_kind {
     WORK_SEAL,
     /* Answer from `snapshot` from now on. After the first, take samples. */
     WORK_PUBLISH,
-    /* The command with the token `number` took effect, or failed: `result`. */
+    /* The command `command_id` took effect or failed, as `result` says. */
     WORK_RESULT,
     /* Take no more samples: the next WORK_SEAL is the last. */
     WORK_DRAIN,
-    /* Log `text`: a warning, or if `number` is 1 the reason why the job refuses to start. */
+    /* Log `text`: a warning, or with `is_refusal` the reason why the job refuses to start. */
     WORK_NOTE,
-    /* Every rank is ending: cleanly if `number` is 0, and otherwise refusing to start. */
+    /* Every rank is ending: cleanly, or with `is_refusal` because the job refuses to start. */
     WORK_FINISH,
     /* End the job at once, because of `text`. */
     WORK_ABORT,
@@ -26,34 +26,36 @@ enum work_kind {
      * the last three are done in order, and each is answered by node_stored once it is
      * on disk. While the disk fails they are tried again. */
 
-    /* Every store records that it has seen the generation `number`. */
+    /* Every store records that it has seen `generation`. */
     WORK_RECORD,
     /* Give node_loaded the pieces of the checkpoint of `store`, then those of its log. */
     WORK_LOAD,
     /* Store 0 replaces its checkpoint, log and roster with `snapshot`, in one step. */
     WORK_CHECKPOINT,
     /* Every store records the Settlement in the Plan `piece`. All drop their checkpoints and logs,
-     * except store 0 if `number` is 1: this node is a keeper. */
+     * except store 0 if this node `is_keeper`. */
     WORK_SETTLE,
-    /* Give node_replayed the journal of `store` above the delta `number`. */
+    /* Give node_replayed the journal of `store` above `delta`. */
     WORK_REPLAY,
-    /* Store 0 logs the epoch `number`: `pieces`. A Roster among them replaces the stored one. */
+    /* Store 0 logs `pieces` as `epoch`. A Roster among them replaces the stored one. */
     WORK_LOG,
-    /* `store` drops its journal up to the delta `number`. Not answered. */
+    /* `store` drops its journal up to `delta`. Not answered. */
     WORK_TRIM,
-    /* Store 0 replaces some deltas of its journal with one, the delta `number`: `pieces`, of which
-     * the first is a Merged. It may be given up. Not answered. */
+    /* Store 0 replaces some deltas of its journal with `pieces`, numbered `delta`. The
+     * first piece is a Merged. It may be given up. Not answered. */
     WORK_MERGE,
     /* As WORK_CHECKPOINT, but begun after earlier WORK_LOGs and done beside later ones, whose
      * epochs and roster stay. It may be given up. Answered either way by node_compacted. */
     WORK_COMPACT,
 };
 
+/* Each kind uses only the fields that its comment names. */
 struct work {
     enum work_kind kind;
     int rank;
     size_t store;
-    uint64_t number;
+    uint64_t generation, epoch, delta, command_id;
+    bool is_keeper, is_refusal;
     struct piece *piece;
     struct pieces pieces;
     struct snapshot *snapshot;

@@ -24,7 +24,7 @@ struct chapter {
 
 struct deletion {
     uint32_t rank, series;
-    uint64_t token, count;
+    uint64_t command_id, count;
 };
 
 struct chronicle {
@@ -275,10 +275,12 @@ static void read_receipts(struct world *world, const struct snapshot *snapshot)
     free(ids);
 }
 
-static struct deletion *find_deletion(struct chronicle *chronicle, uint32_t rank, uint64_t token)
+static struct deletion *find_deletion(struct chronicle *chronicle, uint32_t rank,
+                                      uint64_t command_id)
 {
     for (size_t i = 0; i < chronicle->deletions.count; i++)
-        if (chronicle->deletions.at[i].rank == rank && chronicle->deletions.at[i].token == token)
+        if (chronicle->deletions.at[i].rank == rank &&
+            chronicle->deletions.at[i].command_id == command_id)
             return &chronicle->deletions.at[i];
     return NULL;
 }
@@ -289,7 +291,7 @@ static void run_deletions(struct world *world, const struct piece *head)
     Piece__Epoch *epoch = piece_unpack(head);
     for (size_t i = 0; i < epoch->n_results; i++) {
         struct deletion *deletion =
-            find_deletion(world->chronicle, epoch->results[i]->rank, epoch->results[i]->token);
+            find_deletion(world->chronicle, epoch->results[i]->rank, epoch->results[i]->command_id);
         for (uint32_t series = 0; deletion && series < now->shared.count; series++) {
             if (deletion->series != series && deletion->series != ALL_SHARED)
                 continue;
@@ -369,16 +371,16 @@ void chronicle_recovered(struct world *world, const struct snapshot *snapshot)
     vec_push(&chronicle->kept, chapter_copy(&chronicle->now));
 }
 
-void chronicle_asked(const struct rank *rank, uint64_t token, uint32_t series)
+void chronicle_asked(const struct rank *rank, uint64_t command_id, uint32_t series)
 {
     vec_push(&rank->world->chronicle->deletions,
-             (struct deletion){(uint32_t)rank->number, series, .token = token});
+             (struct deletion){(uint32_t)rank->number, series, .command_id = command_id});
 }
 
-bool chronicle_answered(const struct rank *rank, uint64_t token, struct work_result result)
+bool chronicle_answered(const struct rank *rank, uint64_t command_id, struct work_result result)
 {
     const struct deletion *deletion =
-        find_deletion(rank->world->chronicle, (uint32_t)rank->number, token);
+        find_deletion(rank->world->chronicle, (uint32_t)rank->number, command_id);
     if (!deletion)
         return false;
     check(result.count == deletion->count, "a delete reports %" PRIu64 " series, not %" PRIu64,

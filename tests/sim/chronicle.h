@@ -25,11 +25,11 @@ bool chronicle_has(const struct world *world, size_t entry);
 void chronicle_loaded(struct world *world, const struct disk *disk);
 void chronicle_recovered(struct world *world, const struct snapshot *snapshot);
 
-/* The rank's command with this token deletes that shared series, or ALL_SHARED. */
-void chronicle_asked(const struct rank *rank, uint64_t token, uint32_t series);
+/* The rank's command with this id deletes that shared series, or ALL_SHARED. */
+void chronicle_asked(const struct rank *rank, uint64_t command_id, uint32_t series);
 
 /* Whether it was a delete. */
-bool chronicle_answered(const struct rank *rank, uint64_t token, struct work_result result);
+bool chronicle_answered(const struct rank *rank, uint64_t command_id, struct work_result result);
 
 /* The root has made an epoch: before it logs it, or with no `head` as it publishes it. */
 void chronicle_epoch(struct world *world, const struct snapshot *snapshot,

@@ -82,9 +82,10 @@ static void carry_out(struct rank *rank, struct work *work)
         publish(rank, work->snapshot);
         break;
     case WORK_RESULT:
-        check(work->number == ++rank->results, "rank %d has a result out of turn", rank->number);
+        check(work->command_id == ++rank->results, "rank %d has a result out of turn",
+              rank->number);
         rank->result = work->result;
-        if (!chronicle_answered(rank, work->number, work->result))
+        if (!chronicle_answered(rank, work->command_id, work->result))
             REACHED(rank->world, FORGET) += work->result.count;
         break;
     case WORK_DRAIN:
@@ -95,7 +96,7 @@ static void carry_out(struct rank *rank, struct work *work)
         break;
     case WORK_FINISH:
         job->finished++;
-        job->refused |= work->number != 0;
+        job->refused |= work->is_refusal;
         rank->state = RANK_ENDED;
         break;
     default:

@@ -168,14 +168,14 @@ static bool load(struct rank *rank, const struct disk *disk, size_t step)
 static bool replay(struct rank *rank, const struct work *work, size_t step)
 {
     const struct disk *disk = rank->store.disks[work->store];
-    check(work->number >= disk->trimmed, "%s must replay what it has trimmed", disk->node);
-    uint64_t number = work->number + 1 + step;
+    check(work->delta >= disk->trimmed, "%s must replay what it has trimmed", disk->node);
+    uint64_t number = work->delta + 1 + step;
     if (number > disk->last)
         return true;
     const struct pieces *record = &disk->journal.at[number - disk->trimmed - 1];
     for (size_t i = 0; i < record->count; i++) {
         if (record->at[i]->kind == PIECE_MERGED) {
-            check(disk_record_after(record, number) >= work->number,
+            check(disk_record_after(record, number) >= work->delta,
                   "the watermark of %s lies within a merged delta", disk->node);
             REACH(rank->world, MERGE_REPLAYED);
             continue;
@@ -193,10 +193,10 @@ static bool record(struct rank *rank, const struct work *work, size_t step)
 {
     struct job *job = &rank->world->job;
     struct disk *disk = rank->store.disks[step];
-    check(work->number >= disk->next_generation, "%s sees a generation again", disk->node);
+    check(work->generation >= disk->next_generation, "%s sees a generation again", disk->node);
     if (disk->durable && job->recorded++ == 0)
         ledger_planned(rank->world);
-    disk->next_generation = work->number + 1;
+    disk->next_generation = work->generation + 1;
     disk->recorded_job = job->number;
     return step + 1 == rank->store.disk_count;
 }
@@ -207,7 +207,7 @@ static bool settle(struct rank *rank, const struct work *work, size_t step)
     struct disk *disk = rank->store.disks[step];
     piece_release(disk->plan);
     disk->plan = piece_hold(work->piece);
-    if (step > 0 || work->number == 0)
+    if (step > 0 || !work->is_keeper)
         disk_drop_state(disk);
     disk->settled_job = job->number;
     disk->restored = false;
@@ -236,7 +236,7 @@ static bool log_epoch(struct rank *rank, const struct work *work)
         check(disk_log_bytes(disk) <= (3 + 2 * rank->store.given_up) * limit,
               "the log of %s has grown to %zu bytes", disk->node, disk_log_bytes(disk));
     }
-    disk_log(disk, work->number, &work->pieces);
+    disk_log(disk, work->epoch, &work->pieces);
     return true;
 }
 
@@ -275,7 +275,8 @@ static void do_work(struct world *world, const struct event *event)
     if (work->kind != WORK_LOAD && work->kind != WORK_REPLAY && !begin_write(world, event))
         return;
     trace(world, "rank %d: %s %#" PRIx64 ", store %zu, step %zu", rank->number,
-          names[work->kind - WORK_RECORD], work->number, work->store, store->progress);
+          names[work->kind - WORK_RECORD], work->generation | work->epoch | work->delta,
+          work->store, store->progress);
     if (do_step(rank, work, store->progress++))
         soon(rank, answer_work);
     else
@@ -287,8 +288,8 @@ static void write_merge(struct world *world, const struct event *event)
     struct model_store *store = &event->rank->store;
     if (store->merge.pieces.count > 0 && !event->rank->host->disk_failing &&
         begin_write(world, event)) {
-        trace(world, "%s merges up to delta %" PRIu64, store->disks[0]->node, store->merge.number);
-        disk_merge(store->disks[0], store->merge.number, &store->merge.pieces);
+        trace(world, "%s merges up to delta %" PRIu64, store->disks[0]->node, store->merge.delta);
+        disk_merge(store->disks[0], store->merge.delta, &store->merge.pieces);
         REACH(world, MERGED);
     }
     work_free(&store->merge);
@@ -305,8 +306,8 @@ void model_store_work(struct rank *rank, struct work work)
     }
     if (work.kind == WORK_TRIM) {
         trace(rank->world, "%s may trim to delta %" PRIu64, store->disks[work.store]->node,
-              work.number);
-        store->trims[work.store] = work.number;
+              work.delta);
+        store->trims[work.store] = work.delta;
         if (!rank->host->disk_failing && one_in(rank->world, 2))
             begin_write(rank->world, &(struct event){.rank = rank});
         return;

@@ -50,7 +50,7 @@ static const char *skip_short_rate(const char *at, const char *end)
     return at && at < end && isdigit((uint8_t)*at) ? at + 1 : NULL;
 }
 
-bool statsd_run_cut(struct text *rest, struct text *first)
+bool statsd_cut_joined(struct text *rest, struct text *first)
 {
     const char *start = rest->data, *end = start + size_min(rest->size, STATSD_LINE_MAX_BYTES);
     const char *type_end = skip_message(start, end);

@@ -9,4 +9,4 @@
  *
  * A name may start with a digit, so "@0.25x" is 0.25 and "x", or 0.2 and "5x". Both messages then
  * get that field, for which the grammar refuses them. */
-bool statsd_run_cut(struct text *rest, struct text *first);
+bool statsd_cut_joined(struct text *rest, struct text *first);

@@ -228,7 +228,7 @@ bool statsd_line_parse(struct statsd_line *line, struct text text, struct error 
         return true;
     if (text_opens_with(text, "_e{") || text_opens_with(text, "_sc|"))
         return error_set(error, REASON(UNSUPPORTED), "events and service checks are not supported");
-    if (text_opens_with(text, "|@")) /* as statsd_run_cut leaves it */
+    if (text_opens_with(text, "|@")) /* as statsd_cut_joined leaves it */
         return error_set(error, REASON(MALFORMED_LINE),
                          "a sample rate runs into the next name, and either could own its last "
                          "digit: end each message with a newline, or use UDP");

@@ -190,7 +190,7 @@ __attribute__((noinline)) static void add_line(struct statsd *statsd, const stru
 {
     struct item part = {0}; /* without the spelling, which is the whole line's */
     struct text rest = item->line;
-    while (statsd_run_cut(&rest, &part.line))
+    while (statsd_cut_joined(&rest, &part.line))
         add_message(statsd, &part);
     part.line = rest;
     add_message(statsd, rest.data == item->line.data ? item : &part);

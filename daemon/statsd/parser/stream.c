@@ -87,7 +87,7 @@ enum spoken statsd_stream_filled(struct statsd_stream *stream, struct statsd *st
     const char *newline = memrchr(at, '\n', (size_t)(end - at));
     const char *whole_end = newline ? newline + 1 : at;
     struct text rest = {whole_end, (size_t)(end - whole_end)};
-    for (struct text message; statsd_run_cut(&rest, &message); stream->began = true)
+    for (struct text message; statsd_cut_joined(&rest, &message); stream->began = true)
         whole_end = message.data + message.size;
     /* Too long even if it ends in a CR. Feeding it has it refused. */
     if (rest.size > STATSD_LINE_MAX_BYTES + 1) {

@@ -276,7 +276,7 @@ void rig_do(struct work work)
 struct replayed rig_replay(size_t store, uint64_t above)
 {
     rig.replayed = (struct replayed){0};
-    rig_do((struct work){WORK_REPLAY, .store = store, .number = above});
+    rig_do((struct work){WORK_REPLAY, .store = store, .delta = above});
     return rig.replayed;
 }
 
@@ -290,7 +290,7 @@ struct piece *rig_piece(enum piece_kind kind, const char *text)
 /* Two pieces and maybe a roster. One is empty, and of a kind that does not exist yet. */
 struct work rig_log(uint64_t epoch, const char *roster)
 {
-    struct work work = {WORK_LOG, .number = epoch};
+    struct work work = {WORK_LOG, .epoch = epoch};
     char text[32];
     snprintf(text, sizeof text, "epoch %u", (unsigned)epoch);
     vec_push(&work.pieces, rig_piece(PIECE_EPOCH, text));
@@ -307,7 +307,7 @@ struct work rig_settle(uint64_t generation, bool keeper)
     settlement.root_node = "ash";
     Piece__Plan plan = PIECE__PLAN__INIT;
     plan.settlement = &settlement;
-    return (struct work){WORK_SETTLE, .piece = piece_pack(PIECE_PLAN, &plan), .number = keeper};
+    return (struct work){WORK_SETTLE, .piece = piece_pack(PIECE_PLAN, &plan), .is_keeper = keeper};
 }
 
 static void apply(struct piece *piece)

@@ -16,7 +16,7 @@ static void commit_and_kill(bool empties_wal)
     rig_open();
     for (uint64_t batch = 1; batch <= COMMITS; batch++) {
         if (empties_wal && batch == COMMITS - 1)
-            rig_do((struct work){WORK_RECORD, .number = 0});
+            rig_do((struct work){WORK_RECORD, .generation = 0});
         rig_commit(rig_seal(100, 1, 7, batch));
     }
     rig_kill();
@@ -162,7 +162,7 @@ TEST(a_file_that_changes_under_a_running_store_stops_acknowledgements)
         rig_open();
         rig_commit(rig_seal(1, 1, 7, 1));
         shell("cp -r state/ash old");
-        rig_do((struct work){WORK_RECORD, .number = 0});
+        rig_do((struct work){WORK_RECORD, .generation = 0});
         unsigned committed = rig.committed;
         rig_hold();
         assert_int_equal(setenv("file", file, 1), 0);
@@ -263,7 +263,7 @@ TEST(a_start_after_a_failed_sync_waits_until_the_log_is_written_anew)
     rig_crash();
     rig_hold();
     disk.fault_in = 1;
-    store_work(rig.store, (struct work){WORK_RECORD, .number = 0});
+    store_work(rig.store, (struct work){WORK_RECORD, .generation = 0});
     rig_hold(); /* it has taken the work */
     rig_hold(); /* and tried it once */
     assert_true(rig_status().failing);

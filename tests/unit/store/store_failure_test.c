@@ -57,14 +57,14 @@ TEST(a_trim_frees_room_for_commits)
     rig_open();
     for (int i = 0; i < 12; i++)
         rig_commit(rig_seal(10000, 1, 0, 0));
-    rig_do((struct work){WORK_RECORD, .number = 0});
+    rig_do((struct work){WORK_RECORD, .generation = 0});
     disk.full = true;
     uint64_t given = 12;
     for (; !rig_status().failing; given++) {
         store_commit(rig.store, rig_seal(10000, 1, 0, 0));
         rig_barrier();
     }
-    store_work(rig.store, (struct work){WORK_TRIM, .number = rig.committed});
+    store_work(rig.store, (struct work){WORK_TRIM, .delta = rig.committed});
     await(rig.committed == given);
     rig_crash();
     assert_int_equal(rig_replay(0, given - 1).series, 10000);

@@ -266,9 +266,9 @@ TEST(only_this_hosts_idle_stores_are_adopted)
     assert_string_equal(rig_report(2)->node, "ash-10");
     assert_double_is(rig_replay(2, 0).sum, 10);
 
-    rig_do((struct work){WORK_RECORD, .number = 6});
+    rig_do((struct work){WORK_RECORD, .generation = 6});
     rig_do(rig_settle(6, false));
-    store_work(rig.store, (struct work){WORK_TRIM, .store = 1, .number = 1});
+    store_work(rig.store, (struct work){WORK_TRIM, .store = 1, .delta = 1});
     rig_reopen();
     for (size_t i = 0; i < 3; i++) {
         assert_int_equal(rig_report(i)->next_generation, 7);

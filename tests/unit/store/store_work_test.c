@@ -63,7 +63,7 @@ TEST(numbers_go_on_after_the_whole_journal_is_trimmed)
     rig_commit(rig_seal(100, 1, 0, 0));
     rig_commit(rig_seal(100, 1, 0, 0));
     await(rig_status().journal_bytes > 200 * sizeof(struct moments));
-    store_work(rig.store, (struct work){WORK_TRIM, .number = 2});
+    store_work(rig.store, (struct work){WORK_TRIM, .delta = 2});
     await(rig_status().journal_bytes == 0);
     rig_crash();
     assert_int_equal(rig_report(0)->trimmed, 2);
@@ -204,11 +204,11 @@ TEST(disk_use_is_bounded_under_load_and_shrinks_after_it)
     for (uint64_t delta = 1; delta <= 200; delta++) {
         rig_commit(rig_seal(5000, 1, 7, delta)); /* 0.45 MiB */
         if (delta % 10 == 0)
-            store_work(rig.store, (struct work){WORK_TRIM, .number = delta - 5});
+            store_work(rig.store, (struct work){WORK_TRIM, .delta = delta - 5});
         assert_true(bytes_on_disk() < 16 * MIB);
     }
     assert_true(bytes_on_disk() > 8 * MIB);
-    store_work(rig.store, (struct work){WORK_TRIM, .number = 199});
+    store_work(rig.store, (struct work){WORK_TRIM, .delta = 199});
     await(bytes_on_disk() < 2 * MIB);
     rig_crash();
     assert_int_equal(rig_replay(0, 199).series, 5000);
@@ -218,7 +218,7 @@ static struct work merge_of(uint64_t after, uint64_t last, size_t series, double
 {
     Piece__Merged head = PIECE__MERGED__INIT;
     head.after = after;
-    struct work work = {WORK_MERGE, .number = last};
+    struct work work = {WORK_MERGE, .delta = last};
     vec_push(&work.pieces, piece_pack(PIECE_MERGED, &head));
     struct seal *seal = rig_seal(series, value, 0, 0);
     vec_push(&work.pieces, changes_pack(&(struct changes_cursor){.changes = &seal->changes}));
