@@ -21,7 +21,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set_source_files_properties(${scan}_avx512.c PROPERTIES COMPILE_OPTIONS "${avx512}")
 endif()
 
-add_library(system STATIC base/log.c base/system.c)
+add_library(system STATIC base/log.c base/mailbox.c base/system.c)
 target_link_libraries(system PUBLIC core Threads::Threads)
 
 # The folders that remain, from transport/ to app/. The unit tests link them too, without main.

@@ -7,7 +7,6 @@
 #include <malloc.h>
 
 #include "daemon/base/log.h"
-#include "daemon/native/parser/session.h"
 #include "daemon/server/loop.h"
 #include "daemon/server/server.h"
 #include "daemon/server/status.h"
@@ -285,7 +284,7 @@ int life_run(const struct config *config)
 
     block_signals();
     server_stop(&life->server);
-    cluster_stop(life->cluster, seal_abandon);
+    cluster_stop(life->cluster);
     loop_close(&life->loop);
     server_free(&life->server);
     int status = life->status;

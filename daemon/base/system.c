@@ -55,18 +55,3 @@ pthread_t thread_start(const char *name, void *(*run)(void *), void *argument)
     pthread_setname_np(thread, name);
     return thread;
 }
-
-void condition_init(pthread_cond_t *condition)
-{
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(condition, &attributes);
-    pthread_condattr_destroy(&attributes);
-}
-
-void condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline_us)
-{
-    struct timespec until = {deadline_us / 1000000, deadline_us % 1000000 * 1000};
-    pthread_cond_timedwait(condition, mutex, &until);
-}

@@ -15,7 +15,3 @@ uint64_t random_id(void);
 
 /* Signals stay with the main thread. */
 pthread_t thread_start(const char *name, void *(*run)(void *), void *argument);
-
-/* A condition that waits by the monotonic clock. */
-void condition_init(pthread_cond_t *condition);
-void condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline_us);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/cluster/inbox.h"
+#include "daemon/base/mailbox.h"
 #include "daemon/transport/job.h"
 #include "daemon/transport/link.h"
 
@@ -24,10 +24,31 @@
 #define MERGE_SAVINGS 4096
 #define RUNNING (-1)
 
+/* What another thread has for the node. Each kind stands for one of node.h's events. */
+struct letter {
+    enum {
+        LETTER_COMMITTED, /* `changes` are the own store's `delta` */
+        LETTER_REPLAYED,  /* `piece` is a Part of `delta` in the journal of `store` */
+        LETTER_LOADED,    /* `piece` is from a checkpoint or a log */
+        LETTER_BARRIER,
+        LETTER_STORED,
+        LETTER_COMPACTED,
+        LETTER_COMMAND, /* the encoded `request` has the id `command_id` */
+        LETTER_DRAIN,
+    } kind;
+    size_t store;
+    uint64_t delta, command_id;
+    struct changes changes;
+    struct piece *piece;
+    ProtobufCBinaryData request;
+};
+
 struct cluster {
     const struct config *config;
     struct cluster_hooks hooks;
-    struct inbox inbox;
+    struct mailbox mailbox;
+    /* The last fresh query's ticket. It stands for all before it, so queries need no letters. */
+    _Atomic uint64_t ticket;
     atomic_uint commands;
     pthread_t thread;
 
@@ -36,31 +57,43 @@ struct cluster {
     struct store *store;
     struct node *node;
     struct link link;
+    uint64_t ticket_given; /* to the node */
     unsigned barriers;
     int status;
 };
 
-/* ---- On the store's thread ---- */
-
-static void post(void *context, struct letter letter)
+/* A letter with series waits while the mailbox is full, which slows the store to the tree's pace.
+ */
+static void post(struct cluster *cluster, struct letter letter)
 {
-    inbox_post(&((struct cluster *)context)->inbox, letter);
+    mailbox_post(&cluster->mailbox, &letter,
+                 letter.piece ? letter.piece->size : changes_bytes(&letter.changes));
 }
 
+static void letter_free(void *pointer)
+{
+    struct letter *letter = pointer;
+    changes_free(&letter->changes);
+    piece_release(letter->piece);
+    free(letter->request.data);
+}
+
+/* ---- On the store's thread ---- */
+
 /* The tree gets the series first, so that a fresh query asked after the Ack cannot miss them. */
-static void on_committed(void *context, struct seal *seal, uint64_t number)
+static void on_committed(void *context, struct seal *seal, uint64_t delta)
 {
     struct cluster *cluster = context;
-    if (number > 0) {
-        post(cluster, (struct letter){LETTER_DELTA, .number = number, .changes = seal->changes});
+    if (delta > 0) {
+        post(cluster, (struct letter){LETTER_COMMITTED, .delta = delta, .changes = seal->changes});
         seal->changes = (struct changes){0};
     }
     cluster->hooks.committed(cluster->hooks.context, seal);
 }
 
-static void on_replayed(void *context, size_t store, uint64_t number, struct piece *part)
+static void on_replayed(void *context, size_t store, uint64_t delta, struct piece *part)
 {
-    post(context, (struct letter){LETTER_REPLAYED, store, number, .piece = part});
+    post(context, (struct letter){LETTER_REPLAYED, store, delta, .piece = part});
 }
 
 static void on_loaded(void *context, struct piece *piece)
@@ -103,12 +136,12 @@ static void read_letter(struct cluster *cluster, struct letter *letter)
 {
     struct node *node = cluster->node;
     switch (letter->kind) {
-    case LETTER_DELTA:
-        node_committed(node, letter->number, &letter->changes);
+    case LETTER_COMMITTED:
+        node_committed(node, letter->delta, &letter->changes);
         break;
     case LETTER_REPLAYED: {
         Piece__Part *part = piece_unpack(letter->piece);
-        node_replayed(node, letter->store, letter->number, part);
+        node_replayed(node, letter->store, letter->delta, part);
         message_free(part);
         break;
     }
@@ -125,17 +158,29 @@ static void read_letter(struct cluster *cluster, struct letter *letter)
     case LETTER_COMPACTED:
         node_compacted(node);
         break;
-    case LETTER_FRESH:
-        node_ask_fresh(node, letter->number);
-        break;
     case LETTER_COMMAND:
-        node_command(node, letter->number, text_of_bytes(letter->request));
+        node_command(node, letter->command_id, text_of_bytes(letter->request));
         break;
     case LETTER_DRAIN:
         node_drain(node);
         break;
     }
     letter_free(letter);
+}
+
+/* The ticket is read first, so that the node gets it after every letter posted before it. */
+static void read_mail(struct cluster *cluster)
+{
+    uint64_t ticket = cluster->ticket;
+    size_t count;
+    struct letter *letters = mailbox_take(&cluster->mailbox, &count);
+    for (size_t i = 0; i < count; i++) {
+        read_letter(cluster, &letters[i]);
+        pulse_beat(cluster->hooks.cluster_pulse);
+    }
+    if (ticket > cluster->ticket_given)
+        node_ask_fresh(cluster->node, ticket);
+    cluster->ticket_given = ticket;
 }
 
 static void carry_out(struct cluster *cluster, struct work work)
@@ -206,16 +251,11 @@ static struct instant now(void)
 
 static void drive(struct cluster *cluster)
 {
-    struct letters letters = {0};
     int64_t active_us = 0, wake_us = 0;
     while (cluster->status == RUNNING) {
         pulse_beat(cluster->hooks.cluster_pulse);
-        inbox_take(&cluster->inbox, wake_us, &letters);
-        for (size_t i = 0; i < letters.count; i++) {
-            read_letter(cluster, &letters.at[i]);
-            pulse_beat(cluster->hooks.cluster_pulse);
-        }
-        letters.count = 0;
+        mailbox_wait(&cluster->mailbox, wake_us);
+        read_mail(cluster);
         bool active = poll_link(cluster);
         if (node_is_busy(cluster->node))
             report_health(cluster);
@@ -227,7 +267,6 @@ static void drive(struct cluster *cluster)
         active_us = active ? now_us : active_us;
         wake_us = active ? 0 : wake_time(cluster, now_us, active_us, due_us);
     }
-    vec_free(&letters);
 }
 
 static void start_node(struct cluster *cluster)
@@ -275,7 +314,7 @@ static void *run(void *argument)
     } else {
         cluster->status = 1;
     }
-    inbox_close(&cluster->inbox);
+    mailbox_close(&cluster->mailbox);
     hooks->leaving(hooks->context, cluster->status);
     while (link_is_busy(&cluster->link))
         if (!link_poll(&cluster->link, NULL))
@@ -293,7 +332,7 @@ struct cluster *cluster_new(const struct config *config, const struct cluster_ho
     cluster->config = config;
     cluster->hooks = *hooks;
     cluster->status = RUNNING;
-    inbox_init(&cluster->inbox);
+    mailbox_init(&cluster->mailbox, sizeof(struct letter), letter_free);
     return cluster;
 }
 
@@ -316,7 +355,9 @@ void cluster_drain(struct cluster *cluster)
 
 uint64_t cluster_ask_fresh(struct cluster *cluster)
 {
-    return inbox_post_ticket(&cluster->inbox);
+    uint64_t ticket = ++cluster->ticket;
+    mailbox_wake(&cluster->mailbox);
+    return ticket;
 }
 
 bool cluster_command(struct cluster *cluster, uint64_t command_id, const Welford__Request *request,
@@ -329,22 +370,22 @@ bool cluster_command(struct cluster *cluster, uint64_t command_id, const Welford
     }
     ProtobufCBinaryData encoded = {.data = must_alloc(welford__request__get_packed_size(request))};
     encoded.len = welford__request__pack(request, encoded.data);
-    post(cluster, (struct letter){LETTER_COMMAND, .number = command_id, .request = encoded});
+    post(cluster, (struct letter){LETTER_COMMAND, .command_id = command_id, .request = encoded});
     return true;
 }
 
-void cluster_stop(struct cluster *cluster, void (*abandon)(struct seal *))
+void cluster_stop(struct cluster *cluster)
 {
     pthread_join(cluster->thread, NULL);
     if (cluster->node)
-        store_stop(cluster->store, abandon);
+        store_stop(cluster->store, seal_free);
 }
 
 void cluster_free(struct cluster *cluster)
 {
     if (cluster->store)
         store_close(cluster->store);
-    inbox_free(&cluster->inbox); /* its letters hold snapshots */
+    mailbox_free(&cluster->mailbox); /* its letters hold snapshots */
     if (cluster->node)
         node_free(cluster->node);
     link_free(&cluster->link);

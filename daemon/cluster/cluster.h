@@ -44,7 +44,7 @@ bool cluster_command(struct cluster *cluster, uint64_t command_id, const Welford
                      struct error *error);
 
 /* After `left`: ends this thread and the store's. */
-void cluster_stop(struct cluster *cluster, void (*abandon)(struct seal *));
+void cluster_stop(struct cluster *cluster);
 
 /* No snapshot may be held. */
 void cluster_free(struct cluster *cluster);

@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "daemon/native/parser/request.h"
+#include "daemon/intake/column.h"
 #include "proto/key.h"
 
 /* Keys that connections have defined and that have no place in the cluster yet. */

@@ -32,3 +32,6 @@ struct seal {
     VEC(struct stream_mark) marks;
     VEC(struct receipt_mark) receipts;
 };
+
+/* Does nothing for NULL. */
+void seal_free(struct seal *seal);

@@ -279,22 +279,23 @@ static void read_mail(struct worker *worker, struct mail *mail)
 static void on_bell(uv_async_t *bell)
 {
     struct worker *worker = bell->data;
-    pthread_mutex_lock(&worker->mail_lock);
-    struct mail *mail = worker->mail.at;
-    size_t count = worker->mail.count;
-    memset(&worker->mail, 0, sizeof worker->mail);
-    pthread_mutex_unlock(&worker->mail_lock);
+    size_t count;
+    struct mail *mail = mailbox_take(&worker->mailbox, &count);
     for (size_t i = 0; i < count; i++)
         read_mail(worker, &mail[i]);
-    free(mail);
 }
 
 void worker_post(struct worker *worker, struct mail mail)
 {
-    pthread_mutex_lock(&worker->mail_lock);
-    vec_push(&worker->mail, mail);
-    pthread_mutex_unlock(&worker->mail_lock);
+    mailbox_post(&worker->mailbox, &mail, 0);
     uv_async_send(&worker->bell);
+}
+
+static void mail_free(void *pointer)
+{
+    struct mail *mail = pointer;
+    seal_free(mail->seal);
+    work_free(&mail->work);
 }
 
 /* ---- Its life ---- */
@@ -335,7 +336,7 @@ struct worker *worker_start(struct service *service, unsigned number)
     worker->intake.node_tag =
         (struct node_tag){text_of(service->seat->node), tagged->list.at, tagged->list.count};
     worker->scratch = must_alloc(WORKER_SCRATCH_BYTES);
-    pthread_mutex_init(&worker->mail_lock, NULL);
+    mailbox_init(&worker->mailbox, sizeof(struct mail), mail_free);
     TAILQ_INIT(&worker->connections);
     TAILQ_INIT(&worker->commands);
     TAILQ_INIT(&worker->leases);
@@ -367,21 +368,15 @@ void worker_join(struct worker *worker)
 
 void worker_free(struct worker *worker)
 {
-    for (size_t i = 0; i < worker->mail.count; i++) {
-        if (worker->mail.at[i].seal)
-            seal_abandon(worker->mail.at[i].seal);
-        work_free(&worker->mail.at[i].work);
-    }
+    mailbox_free(&worker->mailbox);
     http_stop(worker);
     statsd_worker_free(worker);
-    seal_abandon(intake_seal(&worker->intake));
+    seal_free(intake_seal(&worker->intake));
     intake_free(&worker->intake);
     snapshot_release(worker->snapshot);
     loop_close(&worker->loop);
     arena_free(&worker->request_arena);
     arena_free(&worker->reply_arena);
-    pthread_mutex_destroy(&worker->mail_lock);
-    vec_free(&worker->mail);
     free(worker->scratch);
     free(worker);
 }

@@ -4,6 +4,7 @@
 
 #include <uv.h>
 
+#include "daemon/base/mailbox.h"
 #include "daemon/intake/intake.h"
 #include "daemon/server/ration.h"
 #include "daemon/server/service.h"
@@ -80,8 +81,7 @@ struct worker {
     _Atomic uint64_t simd_samples, scalar_samples, summaries, future_timestamps;
     atomic_uint load; /* its connections */
     uv_async_t bell;
-    pthread_mutex_t mail_lock;
-    VEC(struct mail) mail;
+    struct mailbox mailbox;
 };
 
 struct worker *worker_start(struct service *service, unsigned number);

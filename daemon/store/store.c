@@ -1,28 +1,38 @@
-/* The store's thread and its inbox. All that arrives during one commit makes up the next. */
+/* The store's thread and its mailbox. All that arrives during one commit makes up the next. */
 #include "daemon/store/store.h"
 
-#include "daemon/base/system.h"
+#include "daemon/base/mailbox.h"
 #include "daemon/store/journal.h"
 #include "daemon/store/receipt_rows.h"
 #include "daemon/store/writer.h"
 
-struct inbox {
-    VEC(struct seal *) seals;
-    VEC(struct work) work;
-    unsigned barriers;
+struct letter {
+    enum {
+        LETTER_SEAL,
+        LETTER_BARRIER,
+        LETTER_WORK,
+        LETTER_STOP,
+    } kind;
+    struct seal *seal;
+    struct work work;
 };
 
 struct store {
     struct writer writer;
     Piece__Reports reports;
     pthread_t thread;
+    struct mailbox mailbox;
 
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
-    struct inbox inbox;
+    pthread_mutex_t status_lock;
     struct store_status status;
-    bool stopping;
 };
+
+static void letter_free(void *pointer)
+{
+    struct letter *letter = pointer;
+    seal_free(letter->seal);
+    work_free(&letter->work);
+}
 
 static void open_null(struct stores *stores, const struct store_setup *setup)
 {
@@ -44,8 +54,8 @@ bool store_open(struct store **opened, const struct store_setup *setup, struct e
         return false;
     }
     struct store *store = *opened = must_zalloc(sizeof *store);
-    pthread_mutex_init(&store->lock, NULL);
-    condition_init(&store->wake);
+    pthread_mutex_init(&store->status_lock, NULL);
+    mailbox_init(&store->mailbox, sizeof(struct letter), letter_free);
     piece__reports__init(&store->reports);
     store->reports.n_reports = stores.reports.count;
     store->reports.reports = stores.reports.at;
@@ -89,29 +99,28 @@ bool store_open_readings(struct store *store, struct readings_hooks hooks, struc
     return db_finish(db, error);
 }
 
-/* Waits for something new until `due_us`, and gives it to the writer. Returns the barriers. */
-static unsigned take_inbox(struct store *store, int64_t due_us, bool *stopping)
+/* Gives the writer all that was posted. Returns the number of barriers among it. */
+static unsigned read_mail(struct store *store, bool *stopping)
 {
-    struct inbox *inbox = &store->inbox;
-    pthread_mutex_lock(&store->lock);
-    if (!inbox->seals.count && !inbox->work.count && !inbox->barriers && !store->stopping)
-        condition_wait_until(&store->wake, &store->lock, due_us);
-    for (size_t i = 0; i < inbox->seals.count; i++)
-        vec_push(&store->writer.seals, inbox->seals.at[i]);
-    for (size_t i = 0; i < inbox->work.count; i++)
-        writer_add_work(&store->writer, inbox->work.at[i]);
-    unsigned barriers = inbox->barriers;
-    inbox->seals.count = inbox->work.count = inbox->barriers = 0;
-    *stopping = store->stopping;
-    pthread_mutex_unlock(&store->lock);
+    size_t count;
+    const struct letter *letters = mailbox_take(&store->mailbox, &count);
+    unsigned barriers = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (letters[i].kind == LETTER_SEAL)
+            vec_push(&store->writer.seals, letters[i].seal);
+        else if (letters[i].kind == LETTER_WORK)
+            writer_add_work(&store->writer, letters[i].work);
+        barriers += letters[i].kind == LETTER_BARRIER;
+        *stopping |= letters[i].kind == LETTER_STOP;
+    }
     return barriers;
 }
 
 static void publish_status(struct store *store)
 {
-    pthread_mutex_lock(&store->lock);
+    pthread_mutex_lock(&store->status_lock);
     store->status = store->writer.status;
-    pthread_mutex_unlock(&store->lock);
+    pthread_mutex_unlock(&store->status_lock);
 }
 
 static void *run(void *argument)
@@ -120,8 +129,9 @@ static void *run(void *argument)
     struct writer *writer = &store->writer;
     writer_start(writer);
     for (int64_t due_us = 0;;) {
-        bool stopping;
-        unsigned barriers = take_inbox(store, due_us, &stopping);
+        bool stopping = false;
+        mailbox_wait(&store->mailbox, due_us);
+        unsigned barriers = read_mail(store, &stopping);
         writer_commit(writer);
         publish_status(store);
         for (; barriers > 0; barriers--)
@@ -141,62 +151,42 @@ void store_start(struct store *store, const struct store_hooks *hooks)
     store->thread = thread_start("store", run, store);
 }
 
-static void unlock_and_wake(struct store *store)
-{
-    pthread_mutex_unlock(&store->lock);
-    pthread_cond_signal(&store->wake);
-}
-
 void store_commit(struct store *store, struct seal *seal)
 {
-    pthread_mutex_lock(&store->lock);
-    vec_push(&store->inbox.seals, seal);
-    unlock_and_wake(store);
+    mailbox_post(&store->mailbox, &(struct letter){LETTER_SEAL, .seal = seal}, 0);
 }
 
 void store_barrier(struct store *store)
 {
-    pthread_mutex_lock(&store->lock);
-    store->inbox.barriers++;
-    unlock_and_wake(store);
+    mailbox_post(&store->mailbox, &(struct letter){.kind = LETTER_BARRIER}, 0);
 }
 
 void store_work(struct store *store, struct work work)
 {
-    pthread_mutex_lock(&store->lock);
-    vec_push(&store->inbox.work, work);
-    unlock_and_wake(store);
+    mailbox_post(&store->mailbox, &(struct letter){LETTER_WORK, .work = work}, 0);
 }
 
 void store_status(struct store *store, struct store_status *status)
 {
-    pthread_mutex_lock(&store->lock);
+    pthread_mutex_lock(&store->status_lock);
     *status = store->status;
-    pthread_mutex_unlock(&store->lock);
+    pthread_mutex_unlock(&store->status_lock);
 }
 
 void store_stop(struct store *store, void (*abandon)(struct seal *))
 {
-    pthread_mutex_lock(&store->lock);
-    store->stopping = true;
-    unlock_and_wake(store);
+    mailbox_post(&store->mailbox, &(struct letter){.kind = LETTER_STOP}, 0);
     pthread_join(store->thread, NULL);
     for (size_t i = 0; i < store->writer.seals.count; i++)
         abandon(store->writer.seals.at[i]);
-    for (size_t i = 0; i < store->inbox.seals.count; i++)
-        abandon(store->inbox.seals.at[i]);
-    store->writer.seals.count = store->inbox.seals.count = 0;
+    store->writer.seals.count = 0;
 }
 
 void store_close(struct store *store)
 {
-    for (size_t i = 0; i < store->inbox.work.count; i++)
-        work_free(&store->inbox.work.at[i]);
-    vec_free(&store->inbox.work);
-    vec_free(&store->inbox.seals);
+    mailbox_free(&store->mailbox);
     vec_free(&store->writer.seals);
     stores_close(&store->writer.stores);
-    pthread_cond_destroy(&store->wake);
-    pthread_mutex_destroy(&store->lock);
+    pthread_mutex_destroy(&store->status_lock);
     free(store);
 }

@@ -322,7 +322,7 @@ void model_store_free(struct rank *rank)
     struct model_store *store = &rank->store;
     for (size_t i = 0; i < store->seals.count; i++)
         if (store->seals.at[i])
-            seal_abandon(store->seals.at[i]);
+            seal_free(store->seals.at[i]);
     for (size_t i = 0; i < store->work.count; i++)
         work_free(&store->work.at[i]);
     work_free(&store->merge);

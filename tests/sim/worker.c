@@ -274,7 +274,7 @@ void workers_publish(struct rank *rank)
 void workers_free(struct rank *rank)
 {
     for (struct worker *worker = rank->workers; worker < rank->workers + WORKERS; worker++) {
-        seal_abandon(intake_seal(&worker->intake));
+        seal_free(intake_seal(&worker->intake));
         intake_free(&worker->intake);
     }
     streams_free(&rank->streams);

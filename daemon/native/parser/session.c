@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/native/parser/request.h"
+#include "daemon/intake/column.h"
 #include "daemon/native/parser/table.h"
 #include "proto/frame.h"
 #include "proto/key.h"
@@ -27,6 +27,7 @@ struct session *session_open(struct streams *streams, struct intake *intake, voi
                              uint64_t resume_id, uint64_t new_id)
 {
     struct session *session = must_zalloc(sizeof *session);
+    LIST_INSERT_HEAD(&streams->sessions, session, link);
     session->owner = owner;
     session->stream = streams_resume(streams, resume_id, &session->fence);
     session->resumed = session->stream != NULL;
@@ -181,8 +182,8 @@ static void free_if_done(struct session *session, struct streams *streams, int64
 {
     if (session->owner || session->marks > 0)
         return;
-    if (streams)
-        streams_release(streams, session->stream, now_ms);
+    streams_release(streams, session->stream, now_ms);
+    LIST_REMOVE(session, link);
     free(session);
 }
 
@@ -213,28 +214,4 @@ void session_expire_streams(struct streams *streams, struct intake *intake, int6
 {
     for (uint64_t id; (id = streams_expire(streams, now_ms)) != 0;)
         vec_push(&intake->marks, (struct stream_mark){.stream = id, .forget = true});
-}
-
-void seal_free(struct seal *seal)
-{
-    for (size_t i = 0; i < seal->marks.count; i++)
-        tally_free(seal->marks.at[i].refusals);
-    vec_free(&seal->marks);
-    for (size_t i = 0; i < seal->receipts.count; i++)
-        tally_free(seal->receipts.at[i].receipt.refusals);
-    vec_free(&seal->receipts);
-    changes_free(&seal->changes);
-    free(seal);
-}
-
-void seal_abandon(struct seal *seal)
-{
-    for (size_t i = 0; i < seal->marks.count; i++) {
-        struct session *session = seal->marks.at[i].session;
-        if (session) {
-            session->marks--;
-            free_if_done(session, NULL, 0);
-        }
-    }
-    seal_free(seal);
 }

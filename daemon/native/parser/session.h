@@ -20,6 +20,7 @@ struct session {
     unsigned marks; /* not yet committed */
     uint64_t mark_sequence;
     size_t mark_place; /* of the newest, in that seal */
+    LIST_ENTRY(session) link;
 };
 
 /* Resumes the stream `resume_id` if the node has it, and otherwise begins `new_id`. */
@@ -49,9 +50,3 @@ void *session_committed(const struct stream_mark *mark, struct streams *streams,
 
 /* Forgets streams that were abandoned too long ago, with the next seal. */
 void session_expire_streams(struct streams *streams, struct intake *intake, int64_t now_ms);
-
-/* For a seal that was committed. */
-void seal_free(struct seal *seal);
-
-/* For one that never will be, as the node stops. Its sessions must be closed. */
-void seal_abandon(struct seal *seal);

@@ -2,6 +2,8 @@
 
 #include <search.h>
 
+#include "daemon/native/parser/session.h"
+
 #define BATCH_BITS 44
 #define FENCE_STEP (UINT64_C(1) << BATCH_BITS)
 #define BATCH_MASK (FENCE_STEP - 1)
@@ -20,6 +22,10 @@ void streams_init(struct streams *streams)
 
 void streams_free(struct streams *streams)
 {
+    for (struct session *session = LIST_FIRST(&streams->sessions), *next; session; session = next) {
+        next = LIST_NEXT(session, link);
+        free(session);
+    }
     tdestroy(streams->by_id, free);
 }
 

@@ -27,9 +27,12 @@ struct streams {
     void *by_id;
     TAILQ_HEAD(, stream) abandoned; /* the oldest first */
     size_t abandoned_count;
+    LIST_HEAD(, session) sessions;
 };
 
 void streams_init(struct streams *streams);
+
+/* Also frees the closed sessions whose last marks were never committed. */
 void streams_free(struct streams *streams);
 
 /* Adds a stream from the store, as just abandoned. */

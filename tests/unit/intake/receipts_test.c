@@ -1,6 +1,5 @@
 /* The receipts of HTTP pushes: who may hold one, and when it is forgotten. */
 #include "daemon/intake/receipts.h"
-#include "daemon/native/parser/session.h"
 #include "tests/unit/core.h"
 
 static struct snapshot roomy = {.max_series = 1000};
@@ -26,7 +25,7 @@ static void commit(struct seal *seal, int64_t now_ms)
 
 static void end(void)
 {
-    seal_abandon(intake_seal(&intake));
+    seal_free(intake_seal(&intake));
     intake_free(&intake);
     receipts_free(&receipts);
 }

@@ -2,8 +2,6 @@
 
 #include <assert.h>
 
-#include "daemon/native/parser/session.h"
-
 static void lend_gauges(struct statsd *statsd)
 {
     statsd_add_gauges(statsd, ((struct receiver *)statsd)->shared_gauges);

@@ -4,8 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/native/parser/session.h"
-
 #define PATIENCE_US 60000000
 
 struct rig rig;

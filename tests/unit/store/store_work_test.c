@@ -1,7 +1,6 @@
 /* What a sound store keeps, and what that costs. */
 #include <stdio.h>
 
-#include "daemon/native/parser/session.h"
 #include "tests/unit/store/rig.h"
 
 #define MIB (1 << 20)
