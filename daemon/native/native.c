@@ -103,7 +103,7 @@ static void refuse(struct connection *connection, const struct error *error)
 
 static void ended(struct connection *connection)
 {
-    size_t rest = ((struct native *)connection)->framer.kept.count;
+    size_t rest = ((struct native *)connection)->framer.unfinished.count;
     if (rest == 0) {
         end(connection);
         return;
@@ -356,13 +356,13 @@ static void received(struct connection *connection, size_t size)
         bool served = framer_next(&native->framer, &frame, &error) &&
                       (!frame.data || serve(native, frame, &error));
         arena_reset(&connection->worker->request_arena);
-        if (served && connection->doubted && native->framer.kept.count > HELLO_MAX_BYTES)
+        if (served && connection->doubted && native->framer.unfinished.count > HELLO_MAX_BYTES)
             served = error_set(&error, REASON(BAD_REQUEST),
                                "the first request must be a Hello, of at most 16 KiB");
         if (!served) {
             refuse(connection, &error);
         } else if (!frame.data) {
-            ration_hold_input(connection, native->framer.kept.capacity, progressed);
+            ration_hold_input(connection, native->framer.unfinished.capacity, progressed);
             return;
         }
     }

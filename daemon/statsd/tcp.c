@@ -122,8 +122,8 @@ static void received(struct connection *connection, size_t size)
         return;
     }
     worker_took_unacknowledged(connection->worker, connection->peer);
-    ration_hold_input(connection, stream->kept.count ? stream->kept.capacity : 0,
-                      stream->kept.count <= size);
+    ration_hold_input(connection, stream->unfinished.count ? stream->unfinished.capacity : 0,
+                      stream->unfinished.count <= size);
 }
 
 /* Whether there may be more. */

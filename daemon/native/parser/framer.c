@@ -15,31 +15,32 @@ static size_t frame_bytes(const char *header)
 
 static bool is_amid_large_frame(const struct framer *framer)
 {
-    return framer->kept.count >= FRAME_HEADER_BYTES &&
-           frame_bytes(framer->kept.at) > SMALL_FRAME_BYTES;
+    return framer->unfinished.count >= FRAME_HEADER_BYTES &&
+           frame_bytes(framer->unfinished.at) > SMALL_FRAME_BYTES;
 }
 
 /* With the next header, so that a run of large frames never leaves its buffer. */
 static size_t wanted_bytes(const struct framer *framer)
 {
-    return frame_bytes(framer->kept.at) + FRAME_HEADER_BYTES;
+    return frame_bytes(framer->unfinished.at) + FRAME_HEADER_BYTES;
 }
 
 char *framer_space(struct framer *framer, char *scratch, size_t *size)
 {
-    size_t count = framer->kept.count;
+    size_t count = framer->unfinished.count;
     if (!is_amid_large_frame(framer)) {
         if (count > 0)
-            memcpy(scratch, framer->kept.at, count);
+            memcpy(scratch, framer->unfinished.at, count);
         framer->at = scratch;
         /* One large frame is mostly followed by another, which would be copied from here. */
         bool expects_large = count < FRAME_HEADER_BYTES && framer->last_bytes > SMALL_FRAME_BYTES;
         *size = expects_large ? FIRST_READ_BYTES : FRAMER_SCRATCH_BYTES - count;
     } else {
         size_t wanted = wanted_bytes(framer);
-        vec_reserve(&framer->kept, size_min(wanted, count + size_max(count, FIRST_READ_BYTES)));
-        framer->at = framer->kept.at;
-        *size = size_min(wanted, framer->kept.capacity) - count;
+        vec_reserve(&framer->unfinished,
+                    size_min(wanted, count + size_max(count, FIRST_READ_BYTES)));
+        framer->at = framer->unfinished.at;
+        *size = size_min(wanted, framer->unfinished.capacity) - count;
     }
     framer->end = framer->at + count;
     return (char *)framer->end;
@@ -54,23 +55,23 @@ static void keep_rest(struct framer *framer)
 {
     size_t rest = (size_t)(framer->end - framer->at);
     if (rest == 0) {
-        vec_free(&framer->kept);
+        vec_free(&framer->unfinished);
         return;
     }
-    if (framer->is_frugal && framer->at != framer->kept.at) {
+    if (framer->is_frugal && framer->at != framer->unfinished.at) {
         struct framer before = *framer;
-        framer->kept = (__typeof__(framer->kept)){0};
-        vec_append(&framer->kept, before.at, rest);
+        framer->unfinished = (__typeof__(framer->unfinished)){0};
+        vec_append(&framer->unfinished, before.at, rest);
         framer_free(&before);
         return;
     }
-    vec_reserve(&framer->kept, rest); /* moves nothing if the rest is already in there */
-    if (framer->at != framer->kept.at)
-        memmove(framer->kept.at, framer->at, rest);
-    framer->kept.count = rest;
+    vec_reserve(&framer->unfinished, rest); /* moves nothing if the rest is already in there */
+    if (framer->at != framer->unfinished.at)
+        memmove(framer->unfinished.at, framer->at, rest);
+    framer->unfinished.count = rest;
     /* Here, and not before the next read, so that the owner counts it even if no more comes. */
     if (!framer->is_frugal && is_amid_large_frame(framer))
-        vec_reserve(&framer->kept,
+        vec_reserve(&framer->unfinished,
                     size_min(wanted_bytes(framer), framer->last_bytes + FRAME_HEADER_BYTES));
 }
 
@@ -119,5 +120,5 @@ bool framer_next(struct framer *framer, struct text *message, struct error *erro
 
 void framer_free(struct framer *framer)
 {
-    vec_free(&framer->kept);
+    vec_free(&framer->unfinished);
 }

@@ -11,7 +11,7 @@
 #define FRAMER_SCRATCH_BYTES (128u << 10)
 
 struct framer {
-    VEC(char) kept;
+    VEC(char) unfinished;
     const char *at, *end; /* of the bytes being cut */
     size_t last_bytes;    /* of the frame before; once there is one, this is the native protocol */
     bool is_frugal;       /* set by its owner: keep no room for bytes that may never come */

@@ -15,8 +15,8 @@
 char *statsd_stream_space(const struct statsd_stream *stream, char *scratch, size_t *size)
 {
     *size = stream->refused ? READ_AFTER_REFUSAL_BYTES
-                            : STATSD_SCRATCH_BYTES - STATSD_PADDING - stream->kept.count;
-    return scratch + stream->kept.count;
+                            : STATSD_SCRATCH_BYTES - STATSD_PADDING - stream->unfinished.count;
+    return scratch + stream->unfinished.count;
 }
 
 static bool is_http_request(struct text line)
@@ -44,11 +44,11 @@ static enum spoken recognise(struct statsd_stream *stream, struct text start)
 
 static void keep(struct statsd_stream *stream, const char *at, const char *end)
 {
-    stream->kept.count = 0;
-    if (stream->kept.capacity > size_max(KEPT_WHEN_EMPTY_BYTES, 4 * (size_t)(end - at)))
-        vec_free(&stream->kept);
+    stream->unfinished.count = 0;
+    if (stream->unfinished.capacity > size_max(KEPT_WHEN_EMPTY_BYTES, 4 * (size_t)(end - at)))
+        vec_free(&stream->unfinished);
     if (at < end)
-        vec_append(&stream->kept, at, (size_t)(end - at));
+        vec_append(&stream->unfinished, at, (size_t)(end - at));
 }
 
 /* Where the lines from `at` must stop so that "g:0|g" stays with a last "g:-5|g" that has no
@@ -70,13 +70,13 @@ static const char *before_gauge_pair(const char *at, struct text last)
 enum spoken statsd_stream_filled(struct statsd_stream *stream, struct statsd *statsd, char *scratch,
                                  size_t size)
 {
-    const char *at = scratch, *end = scratch + stream->kept.count + size;
-    if (stream->kept.count > 0)
-        memcpy(scratch, stream->kept.at, stream->kept.count);
+    const char *at = scratch, *end = scratch + stream->unfinished.count + size;
+    if (stream->unfinished.count > 0)
+        memcpy(scratch, stream->unfinished.at, stream->unfinished.count);
     enum spoken spoken =
         stream->began ? SPOKEN_STATSD : recognise(stream, (struct text){at, (size_t)(end - at)});
     if (spoken != SPOKEN_STATSD) {
-        vec_free(&stream->kept);
+        vec_free(&stream->unfinished);
         return spoken;
     }
     if (stream->skipping) {
@@ -103,22 +103,23 @@ enum spoken statsd_stream_filled(struct statsd_stream *stream, struct statsd *st
 
 void statsd_stream_end(struct statsd_stream *stream, struct statsd *statsd)
 {
-    if (stream->kept.count > 0) {
-        vec_reserve(&stream->kept, stream->kept.count + STATSD_PADDING);
-        statsd_feed(statsd, (struct text){stream->kept.at, stream->kept.count});
+    if (stream->unfinished.count > 0) {
+        vec_reserve(&stream->unfinished, stream->unfinished.count + STATSD_PADDING);
+        statsd_feed(statsd, (struct text){stream->unfinished.at, stream->unfinished.count});
     }
-    vec_free(&stream->kept);
+    vec_free(&stream->unfinished);
 }
 
 void statsd_stream_abort(struct statsd_stream *stream, struct statsd *statsd,
                          const struct error *error)
 {
-    if (stream->kept.count > 0) {
-        vec_reserve(&stream->kept, stream->kept.count + STATSD_PADDING);
-        const char *at = stream->kept.at, *newline = memrchr(at, '\n', stream->kept.count);
+    if (stream->unfinished.count > 0) {
+        vec_reserve(&stream->unfinished, stream->unfinished.count + STATSD_PADDING);
+        const char *at = stream->unfinished.at,
+                   *newline = memrchr(at, '\n', stream->unfinished.count);
         size_t whole = newline ? (size_t)(newline + 1 - at) : 0; /* a gauge's 0 */
         statsd_feed(statsd, (struct text){at, whole});
-        statsd_refuse(statsd, (struct text){at + whole, stream->kept.count - whole}, error);
+        statsd_refuse(statsd, (struct text){at + whole, stream->unfinished.count - whole}, error);
     }
-    vec_free(&stream->kept);
+    vec_free(&stream->unfinished);
 }

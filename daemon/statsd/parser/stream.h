@@ -15,7 +15,7 @@ enum spoken {
 };
 
 struct statsd_stream {
-    VEC(char) kept;
+    VEC(char) unfinished;
     bool skipping; /* the rest of a line that was too long */
     bool began;    /* its first line has ended */
     bool refused;  /* some of the last read */

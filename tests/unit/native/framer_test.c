@@ -49,7 +49,7 @@ static bool receive(struct client *client, size_t most)
     framer_filled(&client->framer, size);
     for (struct text message; framer_next(&client->framer, &message, &client->error);) {
         if (!message.data) {
-            assert_int_equal(client->framer.kept.count, client->read - client->cut);
+            assert_int_equal(client->framer.unfinished.count, client->read - client->cut);
             return true;
         }
         assert_true(client->frames < client->sizes.count);
@@ -72,7 +72,7 @@ static bool receive_all(struct client *client, size_t most)
 static void assert_all_came(const struct client *client)
 {
     assert_int_equal(client->frames, client->sizes.count);
-    assert_int_equal(client->framer.kept.capacity, 0);
+    assert_int_equal(client->framer.unfinished.capacity, 0);
 }
 
 /* Often next to a size at which a frame moves to another buffer. */
@@ -138,7 +138,7 @@ TEST(memory_follows_the_bytes_that_came_and_not_the_header)
     add_frame(&client, FRAME_MAX_BYTES, &(uint64_t){1});
     while (client.frames == 0) {
         assert_true(receive(&client, 1000));
-        assert_in_range(client.framer.kept.capacity, 0, 4 * client.read + 8192);
+        assert_in_range(client.framer.unfinished.capacity, 0, 4 * client.read + 8192);
     }
     client_free(&client);
 }
@@ -159,7 +159,7 @@ TEST(a_frugal_framer_keeps_no_room_after_a_large_frame)
         client.framer.is_frugal = true;
         for (int i = 0; i < 10; i++) {
             assert_true(receive(&client, 1));
-            assert_in_range(client.framer.kept.capacity, 0, 8192);
+            assert_in_range(client.framer.unfinished.capacity, 0, 8192);
         }
         client_free(&client);
     }

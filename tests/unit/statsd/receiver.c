@@ -59,7 +59,7 @@ void receiver_read(struct receiver *receiver, struct text bytes)
     static const char misleading[STATSD_PADDING] = "7.5|ms\nt:1|ms\n";
     while (bytes.size > 0 && receiver->spoken == SPOKEN_STATSD) {
         /* No larger than it must be, so that AddressSanitizer sees a read past the padding. */
-        size_t size = size_min(receiver->stream.kept.count + bytes.size + STATSD_PADDING,
+        size_t size = size_min(receiver->stream.unfinished.count + bytes.size + STATSD_PADDING,
                                STATSD_SCRATCH_BYTES);
         char *scratch = must_alloc(size);
         char *space = statsd_stream_space(&receiver->stream, scratch, &size);
