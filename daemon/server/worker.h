@@ -7,8 +7,8 @@
 #include "daemon/base/mailbox.h"
 #include "daemon/intake/intake.h"
 #include "daemon/server/ration.h"
+#include "daemon/server/scheduler.h"
 #include "daemon/server/service.h"
-#include "daemon/server/task.h"
 
 #define WORKER_TICK_MS 500
 #define WORKER_SCRATCH_BYTES (256u << 10)
