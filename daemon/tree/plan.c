@@ -73,7 +73,7 @@ static bool has_newer_state(const Piece__Report *a, const Piece__Report *b)
 {
     uint64_t a_settled = a->settlement ? a->settlement->generation + 1 : 0;
     uint64_t b_settled = b->settlement ? b->settlement->generation + 1 : 0;
-    return a_settled != b_settled ? a_settled > b_settled : a->kept > b->kept;
+    return a_settled != b_settled ? a_settled > b_settled : a->stored_epoch > b->stored_epoch;
 }
 
 static const Piece__Roster *roster_of(struct planning *planning, const Piece__Report *keeper)
@@ -87,7 +87,7 @@ static const Piece__Roster *roster_of(struct planning *planning, const Piece__Re
 static bool descends_from(struct planning *planning, const Piece__Report *keeper,
                           const Piece__Settlement *last)
 {
-    if (keeper->kept >> EPOCH_SEQUENCE_BITS < last->generation)
+    if (keeper->stored_epoch >> EPOCH_SEQUENCE_BITS < last->generation)
         return false;
     return keeper->store == last->root_store ||
            (keeper->settlement && keeper->settlement->generation == last->generation) ||

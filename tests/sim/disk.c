@@ -73,7 +73,7 @@ Piece__Report *disk_report(const struct disk *disk, struct arena *arena)
     report->settlement = settlement_of(disk, arena);
     report->trimmed = disk->trimmed;
     report->last = disk->last;
-    report->kept = disk->kept;
+    report->stored_epoch = disk->kept;
     if (disk->roster)
         report->roster = (ProtobufCBinaryData){disk->roster->size, disk->roster->data};
     return report;

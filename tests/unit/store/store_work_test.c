@@ -105,7 +105,7 @@ TEST(a_checkpoint_and_its_log_come_back_in_order)
     struct snapshot *snapshot = rig_snapshot(10, 50000);
     rig_do((struct work){WORK_CHECKPOINT, .snapshot = snapshot_hold(snapshot)});
     rig_crash();
-    assert_int_equal(rig_report(0)->kept, 10);
+    assert_int_equal(rig_report(0)->stored_epoch, 10);
     assert_roster("first roster");
     assert_int_equal(rig_load(0, snapshot), 0);
 
@@ -113,7 +113,7 @@ TEST(a_checkpoint_and_its_log_come_back_in_order)
     rig_do(rig_log(13, NULL));
     rig_do(rig_settle(2, true));
     rig_crash();
-    assert_int_equal(rig_report(0)->kept, 13);
+    assert_int_equal(rig_report(0)->stored_epoch, 13);
     assert_roster("second roster");
     assert_string_equal(rig_report(0)->settlement->root_node, "ash");
     assert_int_equal(rig_load(0, snapshot), 4);
@@ -130,7 +130,7 @@ TEST(a_node_that_is_no_keeper_drops_all_but_its_journal)
     rig_commit(rig_seal(1, 1, 0, 0));
     rig_do(rig_settle(1, false));
     rig_crash();
-    assert_int_equal(rig_report(0)->kept, 0);
+    assert_int_equal(rig_report(0)->stored_epoch, 0);
     assert_int_equal(rig_report(0)->roster.len, 0);
     assert_int_equal(rig_load(0, NULL), 0);
     assert_int_equal(rig_replay(0, 0).series, 1);
@@ -154,7 +154,7 @@ TEST(commits_and_epochs_go_on_during_a_compaction)
     rig_release();
     await(rig.compacted == 1);
     rig_crash();
-    assert_int_equal(rig_report(0)->kept, 6);
+    assert_int_equal(rig_report(0)->stored_epoch, 6);
     assert_roster("later roster");
     assert_int_equal(rig_load(0, snapshot), 2);
     snapshot_release(snapshot);
@@ -171,7 +171,7 @@ TEST(a_crash_in_a_checkpoint_leaves_the_one_before)
     rig_hold();
     rig_crash();
     assert_true(rig_bytes(OWN_FILE "-wal") > MIB);
-    assert_int_equal(rig_report(0)->kept, 4);
+    assert_int_equal(rig_report(0)->stored_epoch, 4);
     assert_int_equal(rig_load(0, old), 2);
 
     /* It has the number of the unfinished one, and fewer pieces. */
