@@ -1,138 +1,18 @@
+/* Folds samples into an intake's slots, and seals them. slots.c has the table of slots. */
 #include "daemon/intake/intake.h"
 
 #include <assert.h>
 
 #include "daemon/intake/column.h"
+#include "daemon/intake/slots.h"
 #include "proto/key.h"
 
-/* Keys that connections have defined and that have no place in the cluster yet. */
-#define UNADMITTED_MAX_BYTES (512u << 20)
-#define SLOT_OVERHEAD_BYTES 128
 #define LOOKAHEAD 32
 #define MAX_AHEAD_US 60e6 /* a sender's clock that is further ahead is wrong, not just early */
 #define SCATTER_GROUP 4096
 #define CACHED_SLOTS 4096 /* up to here, prefetching costs more than it saves */
 
-/* A fold's spare word. From SPILLED on, it also gives the place of the slot's combined moments. */
-enum {
-    UNCHECKED, /* no samples, and the next must be admitted */
-    UNCHANGED,
-    CHANGED,
-    SPILLED
-};
-
-static bool has_id(const struct slot *slot)
-{
-    return slot->id < SLOT_CONFIRMED;
-}
-
-static const struct key *own_key(struct text key, uint32_t slot)
-{
-    return key_place(must_alloc(key_bytes(key)), key, slot);
-}
-
-static void forget_key(struct intake *intake, struct slot *slot)
-{
-    index_remove(&intake->index, slot->key);
-    if (!has_id(slot))
-        free((void *)slot->key);
-    slot->key = NULL;
-}
-
-static bool is_used(const struct intake *intake, uint32_t slot)
-{
-    return intake->slots.at[slot].holders > 0 || intake->folds[slot].spare >= CHANGED;
-}
-
-/* The one freed first, so that a connection's slots come in the order of the last one's. */
-static uint32_t take_listed(struct intake *intake)
-{
-    uint32_t slot = intake->free_slots.at[intake->free_slots_taken++];
-    if (2 * intake->free_slots_taken >= intake->free_slots.count) {
-        vec_remove(&intake->free_slots, 0, intake->free_slots_taken);
-        intake->free_slots_taken = 0;
-    }
-    intake->slots.at[slot].is_listed = false;
-    return slot;
-}
-
-static uint32_t new_slot(struct intake *intake)
-{
-    while (intake->free_slots.count > 0) {
-        uint32_t slot = take_listed(intake);
-        if (is_used(intake, slot))
-            continue;
-        if (intake->slots.at[slot].key)
-            forget_key(intake, &intake->slots.at[slot]);
-        return slot;
-    }
-    size_t count = intake->slots.count, capacity = intake->slots.capacity;
-    vec_push(&intake->slots, (struct slot){0});
-    if (intake->slots.capacity != capacity) {
-        struct scalar_fold *folds = must_alloc_aligned(intake->slots.capacity * sizeof *folds);
-        if (count > 0)
-            memcpy(folds, intake->folds, count * sizeof *folds);
-        free(intake->folds);
-        intake->folds = folds;
-    }
-    return (uint32_t)count;
-}
-
-static size_t slot_bytes(const struct slot *slot)
-{
-    return (size_t)slot->key->size + SLOT_OVERHEAD_BYTES;
-}
-
-bool intake_hold(struct intake *intake, struct text key, uint32_t *slot, struct error *error)
-{
-    struct key_buffer tagged;
-    if (!node_tag_apply(&intake->node_tag, &key, &tagged, error))
-        return false;
-    uint32_t hash = index_hash(key);
-    *slot = index_find(&intake->index, key, hash);
-    if (*slot == NO_ID) {
-        if (intake->unadmitted_bytes > UNADMITTED_MAX_BYTES &&
-            !snapshot_find(intake->snapshot, key))
-            return error_set(error, REASON(SERIES_LIMIT),
-                             "%s: connections hold over 512 MiB of series that have no samples",
-                             KEY_EXCERPT(key));
-        *slot = new_slot(intake);
-        struct slot *made = &intake->slots.at[*slot];
-        *made = (struct slot){own_key(key, *slot), .id = SLOT_UNADMITTED};
-        intake->folds[*slot] = (struct scalar_fold){.spare = UNCHECKED};
-        index_insert(&intake->index, made->key, hash);
-        intake->unadmitted_bytes += slot_bytes(made);
-    }
-    intake->slots.at[*slot].holders++;
-    return true;
-}
-
-/* A slot with an id keeps its series until it is needed for another: senders often come back. */
-static void free_if_unused(struct intake *intake, uint32_t slot)
-{
-    struct slot *held = &intake->slots.at[slot];
-    if (is_used(intake, slot))
-        return;
-    if (held->id == SLOT_UNADMITTED)
-        intake->unadmitted_bytes -= slot_bytes(held);
-    if (!has_id(held))
-        forget_key(intake, held);
-    if (!held->is_listed)
-        vec_push(&intake->free_slots, slot);
-    held->is_listed = true;
-}
-
-void intake_release(struct intake *intake, uint32_t slot)
-{
-    intake->slots.at[slot].holders--;
-    free_if_unused(intake, slot);
-}
-
-bool intake_has_place(const struct intake *intake, uint32_t slot)
-{
-    const struct slot *held = &intake->slots.at[slot];
-    return held->id != SLOT_UNADMITTED || snapshot_find(intake->snapshot, key_view(held->key));
-}
+/* ---- Folding ---- */
 
 static void refuse(struct intake *intake, uint32_t slot, struct error *error, size_t count)
 {
@@ -144,39 +24,21 @@ static void refuse(struct intake *intake, uint32_t slot, struct error *error, si
 /* Gives the slot's series a place in the cluster, or refuses the samples. */
 static bool admit(struct intake *intake, uint32_t slot, size_t samples)
 {
-    struct slot *held = &intake->slots.at[slot];
-    if (intake->folds[slot].spare != UNCHECKED || held->id == SLOT_UNCONFIRMED)
-        return true;
-    const struct key *known = snapshot_find(intake->snapshot, key_view(held->key));
     struct error error;
-    if (!known && !quota_admit(&intake->quota, intake->snapshot,
-                               (struct admission){held->key, intake->sequence}, &error)) {
-        refuse(intake, slot, &error, samples);
-        return false;
-    }
-    if (held->id == SLOT_UNADMITTED)
-        intake->unadmitted_bytes -= slot_bytes(held);
-    if (known) {
-        index_replace(&intake->index, held->key, known);
-        free((void *)held->key);
-        held->key = known;
-        held->id = known->id;
-        intake->folds[slot].spare = UNCHANGED;
-    } else {
-        held->holders++;
-        held->id = SLOT_UNCONFIRMED;
-    }
-    return true;
+    if (!slot_needs_admission(intake, slot) || slot_admit(intake, slot, &error))
+        return true;
+    refuse(intake, slot, &error, samples);
+    return false;
 }
 
 /* Puts the slot in the next seal, or refuses the samples. */
 static bool touch(struct intake *intake, uint32_t slot, size_t samples)
 {
-    if (intake->folds[slot].spare >= CHANGED)
+    if (fold_has_samples(&intake->folds[slot]))
         return true;
     if (!admit(intake, slot, samples))
         return false;
-    intake->folds[slot].spare = CHANGED;
+    intake->folds[slot].owner_data = FOLD_CHANGED;
     vec_push(&intake->changed, slot);
     return true;
 }
@@ -185,11 +47,11 @@ static bool touch(struct intake *intake, uint32_t slot, size_t samples)
 static struct moments *spill(struct intake *intake, uint32_t slot)
 {
     struct scalar_fold *fold = &intake->folds[slot];
-    if (fold->spare == CHANGED) {
-        fold->spare = SPILLED + (uint32_t)intake->spilled.count;
+    if (fold_state(fold) == FOLD_CHANGED) {
+        fold->owner_data = FOLD_SPILLED | (uint32_t)intake->spilled.count << FOLD_STATE_BITS;
         vec_push(&intake->spilled, MOMENTS_EMPTY);
     }
-    struct moments *moments = &intake->spilled.at[fold->spare - SPILLED];
+    struct moments *moments = &intake->spilled.at[fold_spilled_index(fold)];
     scalar_fold_finish(fold, intake->from_us, moments);
     return moments;
 }
@@ -329,6 +191,8 @@ void intake_add_scattered(struct intake *intake, const uint32_t *slots, const ui
     }
 }
 
+/* ---- Time and seals ---- */
+
 /* Slots were made in the order of their series' ids, more or less. So in their order the seal, and
  * all that is done with it later, goes through memory front to back. */
 static void order_changed(struct intake *intake)
@@ -337,7 +201,7 @@ static void order_changed(struct intake *intake)
         return;
     size_t count = 0;
     for (uint32_t slot = 0; slot < intake->slots.count; slot++)
-        if (intake->folds[slot].spare >= CHANGED)
+        if (fold_has_samples(&intake->folds[slot]))
             intake->changed.at[count++] = slot;
 }
 
@@ -350,10 +214,12 @@ static struct time_span span_of_folds(const struct intake *intake)
 static void take_samples(struct intake *intake, uint32_t slot, struct moments *moments)
 {
     struct scalar_fold *fold = &intake->folds[slot];
-    *moments = fold->spare >= SPILLED ? intake->spilled.at[fold->spare - SPILLED] : MOMENTS_EMPTY;
+    *moments = fold_state(fold) == FOLD_SPILLED ? intake->spilled.at[fold_spilled_index(fold)]
+                                                : MOMENTS_EMPTY;
     scalar_fold_finish(fold, intake->from_us, moments);
-    fold->spare = has_id(&intake->slots.at[slot]) ? UNCHANGED : UNCHECKED;
-    free_if_unused(intake, slot);
+    fold->owner_data =
+        intake->slots.at[slot].state == SLOT_HAS_ID ? FOLD_READY : FOLD_NEEDS_ADMISSION;
+    slot_free_if_unused(intake, slot);
 }
 
 static void move_folds_to_backlog(struct intake *intake)
@@ -421,58 +287,19 @@ struct seal *intake_seal(struct intake *intake)
         }
         const struct slot *held = &intake->slots.at[changed[i]];
         take_samples(intake, changed[i],
-                     has_id(held) ? changes_add_id(&seal->changes, intake->snapshot, held->id)
-                                  : changes_add_key(&seal->changes, key_view(held->key)));
+                     held->state == SLOT_HAS_ID
+                         ? changes_add_id(&seal->changes, intake->snapshot, held->id)
+                         : changes_add_key(&seal->changes, key_view(held->key)));
     }
     vec_free(&intake->changed);
     vec_free(&intake->spilled);
     return seal;
 }
 
-/* A removed series goes by its key again, and needs a new place. */
-static void follow_removals(struct intake *intake, const struct snapshot *snapshot)
-{
-    for (uint32_t slot = 0; slot < intake->slots.count; slot++) {
-        struct slot *held = &intake->slots.at[slot];
-        if (!held->key || !has_id(held) || snapshot_series(snapshot, held->id)->key == held->key)
-            continue;
-        const struct key *own = own_key(key_view(held->key), slot);
-        index_replace(&intake->index, held->key, own);
-        held->key = own;
-        held->id = SLOT_UNADMITTED;
-        intake->unadmitted_bytes += slot_bytes(held);
-        if (intake->folds[slot].spare == UNCHANGED)
-            intake->folds[slot].spare = UNCHECKED;
-        free_if_unused(intake, slot);
-    }
-}
-
-static void confirm(void *context, const struct key *key)
-{
-    struct intake *intake = context;
-    intake->slots.at[key->id].id = SLOT_CONFIRMED;
-    intake_release(intake, key->id);
-}
-
-void intake_set_snapshot(struct intake *intake, struct snapshot *snapshot, uint64_t sequence)
-{
-    if (intake->snapshot && intake->snapshot->removals != snapshot->removals)
-        follow_removals(intake, snapshot);
-    intake->snapshot = snapshot;
-    quota_confirm(&intake->quota, snapshot, sequence, confirm, intake);
-}
-
 void intake_free(struct intake *intake)
 {
     assert(intake->marks.count == 0 && intake->receipts.count == 0);
-    for (size_t i = 0; i < intake->slots.count; i++)
-        if (!has_id(&intake->slots.at[i]))
-            free((void *)intake->slots.at[i].key);
-    index_free(&intake->index);
-    free(intake->folds);
-    vec_free(&intake->slots);
-    vec_free(&intake->free_slots);
-    quota_free(&intake->quota);
+    slots_free(intake);
     backlog_free(&intake->backlog);
     vec_free(&intake->changed);
     vec_free(&intake->spilled);

@@ -12,23 +12,12 @@
 #include "daemon/intake/node_tag.h"
 #include "daemon/intake/quota.h"
 #include "daemon/intake/seal.h"
+#include "daemon/intake/states.h"
 #include "daemon/intake/tally.h"
 #include "daemon/replica/snapshot.h"
 #include "daemon/stats/fold.h"
 #include "daemon/stats/scalar.h"
 #include "proto/sample.h"
-
-/* Where a slot's series stands, until it has an id in the snapshot. */
-#define SLOT_UNADMITTED NO_ID        /* it has no place under --max-series */
-#define SLOT_UNCONFIRMED (NO_ID - 1) /* it has one, which no snapshot counts yet */
-#define SLOT_CONFIRMED (NO_ID - 2)   /* its next sample looks up the id */
-
-struct slot {
-    const struct key *key; /* with an id, the snapshot's; until then, its own */
-    uint32_t id;
-    unsigned holders : 31;
-    bool is_listed : 1; /* in `free_slots`, though it may be in use again */
-};
 
 struct intake_counts {
     uint64_t simd_samples, scalar_samples, summaries;

@@ -16,9 +16,10 @@
 /* Empty when it has no steps, whatever the rest holds. */
 struct scalar_fold {
     double pivot, mean, m2, sum, min, max, last;
-    uint32_t progress; /* the number of steps, and above it the tick of `last` */
-    uint32_t spare;    /* the owner's, never touched here */
+    uint32_t progress;   /* the number of steps, and above it the tick of `last` */
+    uint32_t owner_data; /* for the fold's owner to use: no function here touches it */
 };
+_Static_assert(sizeof(struct scalar_fold) == 64, "a scalar fold is one cache line");
 
 static inline uint32_t scalar_fold_steps(const struct scalar_fold *fold)
 {

@@ -42,9 +42,9 @@ TEST(a_tiny_weight_beside_a_huge_one_still_counts)
     assert_double_is(into.m2.hi, 0x1p-420);
 }
 
-TEST(finishing_a_scalar_fold_empties_it_and_keeps_the_spare)
+TEST(finishing_a_scalar_fold_empties_it_and_keeps_the_owners_data)
 {
-    struct scalar_fold fold = {.spare = 42};
+    struct scalar_fold fold = {.owner_data = 42};
     struct moments into = MOMENTS_EMPTY;
     scalar_fold_start(&fold, 1, 5);
     scalar_fold_step(&fold, 3, FOLD_MAX_TICK);
@@ -52,7 +52,7 @@ TEST(finishing_a_scalar_fold_empties_it_and_keeps_the_spare)
     scalar_fold_finish(&fold, 0, &into);
     assert_double_is(into.count.hi, 2);
     assert_double_is(into.last_us, 1000 + FOLD_MAX_TICK);
-    assert_int_equal(fold.spare, 42);
+    assert_int_equal(fold.owner_data, 42);
 }
 
 TEST(a_weighted_sample_is_one_observation)
@@ -126,7 +126,7 @@ int main(void)
         cmocka_unit_test(last_is_the_newer_even_if_lighter),
         cmocka_unit_test(what_a_summary_lacks_stays_as_it_was),
         cmocka_unit_test(a_tiny_weight_beside_a_huge_one_still_counts),
-        cmocka_unit_test(finishing_a_scalar_fold_empties_it_and_keeps_the_spare),
+        cmocka_unit_test(finishing_a_scalar_fold_empties_it_and_keeps_the_owners_data),
         cmocka_unit_test(a_weighted_sample_is_one_observation),
         cmocka_unit_test(last_is_the_later_sample_in_either_order_of_merging),
         cmocka_unit_test(folds_are_chosen_by_name),
