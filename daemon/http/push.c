@@ -250,7 +250,7 @@ static void step(struct exchange *exchange)
         begin(exchange);
     else if (push->stage == PUSH_FEEDING)
         feed(exchange);
-    else if (exchange->worker->committed >= push->seals)
+    else if (exchange->worker->sealing.committed >= push->seals)
         answer(exchange);
     else
         worker_schedule(exchange->worker, &exchange->step, NEXT_COMMIT);

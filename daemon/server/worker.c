@@ -10,109 +10,48 @@
 #include "daemon/server/question.h"
 #include "daemon/statsd/statsd.h"
 
-#define SEAL_WITHIN_MS 100
-#define SEAL_UNACKNOWLEDGED_WITHIN_MS 1000
-#define LARGE_SEAL_SERIES 8192
-#define LULL_MS 2
-#define SHORTLY_MS 10
 #define STOP_WITHIN_MS 500
-
-/* While the store is busy, samples go on folding into the next delta, which does not grow with
- * their number. A round or a bucket's edge may pass this bound, and only a failing disk makes it
- * meet its own. */
-#define MAX_SEALS_UNCOMMITTED 2
-#define MAX_SEALS_UNCOMMITTED_IF_URGENT 4
-
-/* ---- Tasks ---- */
-
-static void on_turn(uv_idle_t *turn)
-{
-    struct tasks *soon = &((struct worker *)turn->data)->tasks[SOON];
-    if (!TAILQ_EMPTY(soon))
-        tasks_run_first(soon);
-    if (TAILQ_EMPTY(soon))
-        uv_idle_stop(turn);
-}
-
-static void wake_tasks(struct worker *worker, enum wakeup wakeup)
-{
-    if (wakeup != SOON)
-        tasks_move(&worker->tasks[wakeup], &worker->tasks[SOON]);
-    if (!TAILQ_EMPTY(&worker->tasks[SOON]))
-        uv_idle_start(&worker->turn, on_turn);
-}
-
-static void on_short_timer(uv_timer_t *timer)
-{
-    wake_tasks(timer->data, SHORTLY);
-}
-
-void worker_schedule(struct worker *worker, struct task *task, enum wakeup wakeup)
-{
-    task_queue(task, &worker->tasks[wakeup]);
-    if (wakeup == SOON)
-        wake_tasks(worker, SOON);
-    else if (wakeup == SHORTLY && !uv_is_active((uv_handle_t *)&worker->short_timer))
-        uv_timer_start(&worker->short_timer, on_short_timer, SHORTLY_MS, 0);
-}
 
 /* ---- Seals ---- */
 
-/* A seal costs by its series, not by its samples. */
-static bool is_large(const struct worker *worker)
+static void on_seal_timer(uv_timer_t *timer);
+
+/* Follows each event that the sealing policy is told of: stores its seal, and sets its timer. */
+static void obey_sealing(struct worker *worker, struct seal *seal)
 {
-    return worker->intake.changed.count >= LARGE_SEAL_SERIES;
+    if (seal) {
+        seal->worker = worker->number;
+        store_commit(worker->service->store, seal);
+    }
+    int64_t due_ms = sealing_due_ms(&worker->sealing);
+    if (due_ms == worker->seal_timer_ms)
+        return;
+    worker->seal_timer_ms = due_ms;
+    if (due_ms == SEALING_NEVER)
+        uv_timer_stop(&worker->seal_timer);
+    else
+        uv_timer_start(&worker->seal_timer, on_seal_timer,
+                       (uint64_t)int64_max(due_ms - worker_now_ms(worker), 0), 0);
 }
 
-static void seal(struct worker *worker, bool is_urgent)
+static void on_seal_timer(uv_timer_t *timer)
 {
-    struct intake *intake = &worker->intake;
-    uint64_t max_uncommitted = is_urgent ? MAX_SEALS_UNCOMMITTED_IF_URGENT : MAX_SEALS_UNCOMMITTED;
-    uv_timer_stop(&worker->lull_timer);
-    worker->seal_wanted =
-        !intake_is_empty(intake) && intake->sequence - worker->committed >= max_uncommitted;
-    if (intake_is_empty(intake) || worker->seal_wanted)
-        return;
-    uv_timer_stop(&worker->seal_timer);
-    /* With no disk, samples are as safe here as anywhere, so many series wait for the round. */
-    bool can_wait = !is_urgent && !worker->service->durable && is_large(worker);
-    struct seal *sealed = can_wait ? intake_seal_marks(intake) : intake_seal(intake);
-    sealed->worker = worker->number;
-    store_commit(worker->service->store, sealed);
+    struct worker *worker = timer->data;
+    obey_sealing(worker, sealing_advance(&worker->sealing, worker_now_ms(worker)));
 }
 
 void worker_set_time(struct worker *worker)
 {
     int64_t time_us = clock_monotonic_us() + worker->snapshot->clock_offset_us;
-    if (intake_is_at_edge(&worker->intake, time_us))
-        seal(worker, true);
-    intake_set_time(&worker->intake, time_us);
+    obey_sealing(worker, sealing_set_time(&worker->sealing, time_us));
 }
 
-static void on_seal_timer(uv_timer_t *timer)
-{
-    seal(timer->data, false);
-}
-
-static void seal_within(struct worker *worker, uint64_t ms)
-{
-    if (!uv_is_active((uv_handle_t *)&worker->seal_timer) ||
-        uv_timer_get_due_in(&worker->seal_timer) > ms)
-        uv_timer_start(&worker->seal_timer, on_seal_timer, ms, 0);
-}
-
-/* After the reads of this turn, so that their flushes share one seal. A large one for the disk
- * waits for as long as samples keep coming, within its time. */
+/* This comes after all the reads of the loop's turn, so that their flushes share one seal. */
 static void on_turn_end(uv_check_t *check)
 {
     struct worker *worker = check->data;
     uv_check_stop(check);
-    if (!worker->service->durable || !is_large(worker)) {
-        seal(worker, false);
-        return;
-    }
-    seal_within(worker, SEAL_WITHIN_MS);
-    uv_timer_start(&worker->lull_timer, on_seal_timer, LULL_MS, LULL_MS);
+    obey_sealing(worker, sealing_flush(&worker->sealing, worker_now_ms(worker)));
 }
 
 void worker_flush(struct worker *worker)
@@ -120,7 +59,7 @@ void worker_flush(struct worker *worker)
     uv_check_start(&worker->turn_end, on_turn_end);
 }
 
-static void took_samples(struct worker *worker, const char *sender, uint64_t seal_within_ms)
+static void took_samples(struct worker *worker, const char *sender, bool is_awaited)
 {
     struct intake *intake = &worker->intake;
     atomic_store_explicit(&worker->simd_samples, intake->counts.simd_samples, memory_order_relaxed);
@@ -134,27 +73,26 @@ static void took_samples(struct worker *worker, const char *sender, uint64_t sea
         tally_free(intake->refusals);
         intake->refusals = NULL;
     }
-    seal_within(worker, seal_within_ms);
-    if (uv_is_active((uv_handle_t *)&worker->lull_timer)) {
+    /* A pause is short enough that the time which these samples took to fold counts. */
+    if (worker->sealing.pause_ms != SEALING_NEVER)
         uv_update_time(&worker->loop);
-        uv_timer_again(&worker->lull_timer);
-    }
+    sealing_note_samples(&worker->sealing, worker_now_ms(worker), is_awaited);
+    obey_sealing(worker, NULL);
 }
 
 void worker_took_samples(struct worker *worker, const char *sender)
 {
-    took_samples(worker, sender, SEAL_WITHIN_MS);
+    took_samples(worker, sender, true);
 }
 
 void worker_took_unacknowledged(struct worker *worker, const char *sender)
 {
-    took_samples(worker, sender, SEAL_UNACKNOWLEDGED_WITHIN_MS);
+    took_samples(worker, sender, false);
 }
 
 static void acknowledge(struct worker *worker, struct seal *sealed)
 {
     struct service *service = worker->service;
-    worker->committed = sealed->sequence + 1;
     for (size_t i = 0; i < sealed->marks.count; i++) {
         const struct stream_mark *mark = &sealed->marks.at[i];
         pthread_mutex_lock(&service->streams_lock);
@@ -169,24 +107,21 @@ static void acknowledge(struct worker *worker, struct seal *sealed)
         receipts_committed(&service->receipts, &sealed->receipts.at[i], worker_now_ms(worker));
         pthread_mutex_unlock(&service->receipts_lock);
     }
+    obey_sealing(worker, sealing_note_commit(&worker->sealing, sealed));
     seal_free(sealed);
-    wake_tasks(worker, NEXT_COMMIT);
-    if (worker->seal_wanted)
-        seal(worker, false);
+    scheduler_wake(&worker->scheduler, NEXT_COMMIT);
 }
 
 /* ---- Mail ---- */
 
 static void take_snapshot(struct worker *worker, struct snapshot *snapshot)
 {
-    uint64_t included =
-        worker->round_sequence < worker->committed ? worker->round_sequence : worker->committed;
-    intake_set_snapshot(&worker->intake, snapshot, included);
+    sealing_set_snapshot(&worker->sealing, snapshot);
     if (!worker->snapshot)
         statsd_worker_start(worker);
     snapshot_release(worker->snapshot);
     worker->snapshot = snapshot_hold(snapshot);
-    wake_tasks(worker, NEXT_EPOCH);
+    scheduler_wake(&worker->scheduler, NEXT_EPOCH);
 }
 
 static const struct error stopping = {REASON(DRAINING), "this node is stopping"};
@@ -205,8 +140,7 @@ static void drain(struct worker *worker)
 static void do_work(struct worker *worker, const struct work *work)
 {
     if (work->kind == WORK_SEAL) {
-        seal(worker, true);
-        worker->round_sequence = worker->intake.sequence;
+        obey_sealing(worker, sealing_begin_round(&worker->sealing));
         store_barrier(worker->service->store);
     } else if (work->kind == WORK_PUBLISH) {
         take_snapshot(worker, work->snapshot);
@@ -305,7 +239,7 @@ static void on_tick(uv_timer_t *timer)
     struct worker *worker = timer->data;
     struct service *service = worker->service;
     pulse_beat(&worker->pulse);
-    wake_tasks(worker, NEXT_TICK);
+    scheduler_wake(&worker->scheduler, NEXT_TICK);
     statsd_worker_tick(worker);
     leases_expire(worker);
     rations_tick(worker);
@@ -335,27 +269,24 @@ struct worker *worker_start(struct service *service, unsigned number)
     const struct config_patterns *tagged = &service->config->tag_by_node;
     worker->intake.node_tag =
         (struct node_tag){text_of(service->seat->node), tagged->list.at, tagged->list.count};
+    sealing_init(&worker->sealing, &worker->intake, service->durable);
+    worker->seal_timer_ms = SEALING_NEVER;
     worker->scratch = must_alloc(WORKER_SCRATCH_BYTES);
     mailbox_init(&worker->mailbox, sizeof(struct mail), mail_free);
     TAILQ_INIT(&worker->connections);
     TAILQ_INIT(&worker->commands);
     TAILQ_INIT(&worker->leases);
-    for (size_t i = 0; i < WAKEUP_COUNT; i++)
-        TAILQ_INIT(&worker->tasks[i]);
 
     int code = uv_loop_init(&worker->loop);
     if (code < 0 || (code = uv_async_init(&worker->loop, &worker->bell, on_bell)) < 0)
         log_fatal("start a worker: %s", uv_strerror(code));
     rations_init(&worker->rations, &worker->loop);
-    uv_idle_init(&worker->loop, &worker->turn);
+    scheduler_init(&worker->scheduler, &worker->loop);
     uv_check_init(&worker->loop, &worker->turn_end);
     uv_timer_init(&worker->loop, &worker->seal_timer);
-    uv_timer_init(&worker->loop, &worker->lull_timer);
-    uv_timer_init(&worker->loop, &worker->short_timer);
     uv_timer_init(&worker->loop, &worker->tick_timer);
-    worker->bell.data = worker->turn.data = worker->turn_end.data = worker;
-    worker->seal_timer.data = worker->lull_timer.data = worker;
-    worker->short_timer.data = worker->tick_timer.data = worker;
+    worker->bell.data = worker->turn_end.data = worker;
+    worker->seal_timer.data = worker->tick_timer.data = worker;
     uv_timer_start(&worker->tick_timer, on_tick, WORKER_TICK_MS, WORKER_TICK_MS);
     worker->thread = thread_start("worker", run, worker);
     return worker;

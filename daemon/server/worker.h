@@ -5,7 +5,7 @@
 #include <uv.h>
 
 #include "daemon/base/mailbox.h"
-#include "daemon/intake/intake.h"
+#include "daemon/intake/sealing.h"
 #include "daemon/server/ration.h"
 #include "daemon/server/scheduler.h"
 #include "daemon/server/service.h"
@@ -32,16 +32,6 @@ struct mail {
     struct work work;
 };
 
-/* What a task can wait for. */
-enum wakeup {
-    SOON, /* one such task runs in each turn of the loop, so none holds up ingest */
-    NEXT_EPOCH,
-    NEXT_COMMIT,
-    SHORTLY,   /* within 10 ms */
-    NEXT_TICK, /* within half a second */
-    WAKEUP_COUNT,
-};
-
 struct worker {
     struct service *service;
     unsigned number;
@@ -65,15 +55,11 @@ struct worker {
     unsigned leased_epochs;
     size_t group_bytes; /* of its open answers */
 
-    /* The seals below this number are committed. */
-    uint64_t committed;
-    uint64_t round_sequence; /* and the seals below this one are in the next epoch */
-    bool seal_wanted;
-
-    struct tasks tasks[WAKEUP_COUNT];
-    uv_idle_t turn;
+    struct scheduler scheduler;
+    struct sealing sealing;
     uv_check_t turn_end;
-    uv_timer_t seal_timer, lull_timer, short_timer, tick_timer;
+    uv_timer_t seal_timer, tick_timer;
+    int64_t seal_timer_ms; /* the time that it is set for */
 
     /* Other threads use these. */
     pthread_t thread;
@@ -95,7 +81,10 @@ void worker_join(struct worker *worker);
 /* Once no thread can post. */
 void worker_free(struct worker *worker);
 
-void worker_schedule(struct worker *worker, struct task *task, enum wakeup wakeup);
+static inline void worker_schedule(struct worker *worker, struct task *task, enum wakeup wakeup)
+{
+    scheduler_add(&worker->scheduler, task, wakeup);
+}
 
 /* Call before adding what was just read to the intake: gives those samples their time. */
 void worker_set_time(struct worker *worker);

@@ -104,9 +104,13 @@ bool ledger_was_restored(const struct world *world, uint64_t store)
 
 /* ---- A batch's way ---- */
 
-void ledger_read(struct world *world, size_t entry, int64_t time_us)
+void ledger_read(struct world *world, size_t entry, const struct intake *intake)
 {
-    world->ledger->batches.at[entry].time_us = time_us;
+    struct batch *batch = &world->ledger->batches.at[entry];
+    batch->time_us = intake->now_us - batch->age_us;
+    batch->read_job = world->job.number;
+    batch->intake = intake;
+    batch->sequence = intake->sequence;
 }
 
 typedef VEC(size_t) entries;
@@ -145,15 +149,19 @@ void ledger_committed(struct world *world, const struct disk *disk, const struct
     vec_free(&found);
 }
 
-void ledger_answered(struct world *world, const struct seal *seal)
+/* With no disk, the seal that acknowledges a batch may leave its samples for a later one. */
+void ledger_answered(struct world *world, const struct rank *rank, const struct seal *seal)
 {
-    entries found = batches_in(seal);
-    for (size_t i = 0; i < found.count; i++) {
-        struct batch *batch = &world->ledger->batches.at[found.at[i]];
+    if (!world->setup.receipts)
+        return;
+    FOR_BATCHES (batch, world->ledger) {
+        if (batch->read_job != world->job.number || batch->sequence != seal->sequence ||
+            batch->intake != &rank->workers[seal->worker].intake)
+            continue;
         batch->answered = ++world->ledger->acknowledgements;
         batch->answered_job = world->job.number;
+        batch->excused |= !rank->store.disks[0]->durable;
     }
-    vec_free(&found);
 }
 
 void ledger_acknowledged(struct world *world, size_t entry)

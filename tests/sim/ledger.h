@@ -26,6 +26,11 @@ struct batch {
     int64_t age_us;  /* its sender dates it this long before its read */
     int64_t time_us; /* of its samples, by its last read */
 
+    /* Where it was last read, and the number of the seal that acknowledges it there. */
+    unsigned read_job;
+    const struct intake *intake;
+    uint64_t sequence;
+
     uint64_t store, delta; /* where it is committed; 0 if it is not, or no longer */
     uint64_t answered;     /* its place among the acknowledgements that nodes sent, from 1 */
     unsigned answered_job;
@@ -66,9 +71,9 @@ bool ledger_would_fork(const struct world *world);
 
 /* ---- Events ---- */
 
-void ledger_read(struct world *world, size_t entry, int64_t time_us);
+void ledger_read(struct world *world, size_t entry, const struct intake *intake);
 void ledger_committed(struct world *world, const struct disk *disk, const struct seal *seal);
-void ledger_answered(struct world *world, const struct seal *seal);
+void ledger_answered(struct world *world, const struct rank *rank, const struct seal *seal);
 void ledger_acknowledged(struct world *world, size_t entry);
 void ledger_doubted(struct world *world, size_t entry);
 

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "daemon/intake/sealing.h"
 #include "daemon/native/parser/session.h"
 #include "daemon/series/topology.h"
 #include "tests/sim/world.h"
@@ -38,8 +39,8 @@ struct model_store {
 
 struct worker {
     struct intake intake;
-    bool seal_due;
-    uint64_t round_sequence; /* of its first seal after the round's */
+    struct sealing sealing;
+    int64_t timer_ms; /* the last deadline that an event was added for */
 };
 
 struct rank {

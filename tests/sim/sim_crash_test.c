@@ -53,6 +53,7 @@ static struct schedule schedule_new(uint64_t seed)
     world->setup.wall_skew_us = skews_us[pick(world, LENGTH(skews_us))];
     world->setup.longest_age_us = one_in(world, 2) ? 2 * SECOND : 0;
     world->setup.merge_after_us = 0;
+    world->setup.omits_flushes = one_in(world, 2);
     choose_history(world);
     schedule.is_long = one_in(world, 12);
     if (schedule.is_long) {

@@ -61,7 +61,7 @@ static void answer_seals(struct world *world, const struct event *event)
             pass_barrier(rank);
             continue;
         }
-        ledger_answered(world, seal);
+        ledger_answered(world, rank, seal);
         if (!changes_are_empty(&seal->changes)) {
             node_committed(rank->node, ++store->answered, &seal->changes);
             rank_wake(rank);

@@ -1,11 +1,13 @@
-/* Drives sessions and intakes as net/ does. A connection lands on either worker. */
+/* Drives sessions and intakes as server/ and native/ do, under the real sealing policy. A
+ * connection lands on either worker. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "tests/sim/client.h"
 #include "tests/sim/ledger.h"
 
-#define SEAL_DELAY_US (40 * MS)
+#define FLUSH_DELAY_US (40 * MS)
+#define MAX_LARGE_SERIES 16 /* the daemon's own threshold is far above any world's series */
 
 static int64_t now_ms(const struct rank *rank)
 {
@@ -20,26 +22,52 @@ static void send_down(struct connection *connection,
                (struct event){run, .subject = connection, .number = number});
 }
 
-static void seal(struct rank *rank, struct worker *worker)
+static void on_seal_due(struct world *world, const struct event *event);
+
+/* A timer that was set for an earlier deadline is left to fire, and the policy then does nothing.
+ */
+static void obey_sealing(struct rank *rank, struct worker *worker, struct seal *seal)
 {
-    if (!intake_is_empty(&worker->intake))
-        model_store_commit(rank, intake_seal(&worker->intake));
+    if (seal) {
+        seal->worker = (unsigned)(worker - rank->workers);
+        REACHED(rank->world, SERIES_AWAITED_ROUND) += worker->intake.changed.count > 0;
+        model_store_commit(rank, seal);
+    }
+    REACHED(rank->world, SEAL_AWAITED_STORE) += worker->sealing.awaits_store;
+    REACHED(rank->world, SEAL_AWAITED_PAUSE) += worker->sealing.pause_ms != SEALING_NEVER;
+    int64_t due_ms = sealing_due_ms(&worker->sealing);
+    if (due_ms != worker->timer_ms && due_ms != SEALING_NEVER)
+        world_after(rank->world, int64_max(due_ms * MS - now_us(rank->world), 0),
+                    (struct event){on_seal_due, rank, .subject = worker});
+    worker->timer_ms = due_ms;
 }
 
 static void on_seal_due(struct world *world, const struct event *event)
 {
     (void)world;
     struct worker *worker = event->subject;
-    worker->seal_due = false;
-    seal(event->rank, worker);
+    obey_sealing(event->rank, worker, sealing_advance(&worker->sealing, now_ms(event->rank)));
 }
 
-static void seal_soon(struct rank *rank, struct worker *worker)
+static void on_flush(struct world *world, const struct event *event)
 {
-    if (!worker->seal_due)
-        world_after(rank->world, world_delay(rank->world, SEAL_DELAY_US),
-                    (struct event){on_seal_due, rank, .subject = worker});
-    worker->seal_due = true;
+    (void)world;
+    struct worker *worker = event->subject;
+    obey_sealing(event->rank, worker, sealing_flush(&worker->sealing, now_ms(event->rank)));
+}
+
+static void flush_soon(struct rank *rank, struct worker *worker)
+{
+    world_after(rank->world, world_delay(rank->world, FLUSH_DELAY_US),
+                (struct event){on_flush, rank, .subject = worker});
+}
+
+static void note_batch(struct rank *rank, struct worker *worker)
+{
+    sealing_note_samples(&worker->sealing, now_ms(rank), true);
+    obey_sealing(rank, worker, NULL);
+    if (!rank->world->setup.omits_flushes || one_in(rank->world, 2))
+        flush_soon(rank, worker);
 }
 
 static void define(struct connection *connection, uint32_t id, const char *prefix, size_t number)
@@ -89,7 +117,7 @@ void worker_on_hello(struct world *world, const struct event *event)
         return;
     REACHED(world, RESUME_WAITED) += connection->session->resumed;
     vec_push(&rank->unready, connection);
-    seal_soon(rank, connection->worker);
+    flush_soon(rank, connection->worker);
 }
 
 static void close_session(struct connection *connection)
@@ -100,16 +128,16 @@ static void close_session(struct connection *connection)
     connection->session = NULL;
 }
 
-/* As the daemon does, unless the store is too busy for a seal. The time that the worker gives a
- * sample must be the root's own where the wall clocks agree, and otherwise within a round of it. */
+/* The time that the worker gives a sample must be the root's own where the wall clocks agree, and
+ * otherwise within a round of it. */
 static void set_time(struct rank *rank, struct worker *worker)
 {
     struct world *world = rank->world;
     int64_t time_us = instant_of(rank).us + rank->snapshot->clock_offset_us;
-    if (intake_is_at_edge(&worker->intake, time_us) && one_in(world, 2))
-        seal(rank, worker);
-    REACHED(world, PASSED_AN_EDGE) += intake_is_at_edge(&worker->intake, time_us);
-    intake_set_time(&worker->intake, time_us);
+    bool is_at_edge = intake_is_at_edge(&worker->intake, time_us);
+    struct seal *seal = sealing_set_time(&worker->sealing, time_us);
+    REACHED(world, PASSED_AN_EDGE) += is_at_edge && !seal;
+    obey_sealing(rank, worker, seal);
 
     bool is_exact = world->setup.wall_skew_us == 0 && !world->job.wall_stepped;
     int64_t error_us = worker->intake.now_us - cluster_clock_us(world);
@@ -203,9 +231,9 @@ void worker_on_batch(struct world *world, const struct event *event)
         end_if_fenced(connection, &error);
         return;
     }
-    ledger_read(world, entry, connection->worker->intake.now_us - age_us);
+    ledger_read(world, entry, &connection->worker->intake);
     event->rank->samples += ledger_batch(world, entry)->count;
-    seal_soon(event->rank, connection->worker);
+    note_batch(event->rank, connection->worker);
 }
 
 void worker_on_goodbye(struct world *world, const struct event *event)
@@ -217,7 +245,7 @@ void worker_on_goodbye(struct world *world, const struct event *event)
     if (!session_goodbye(connection->session, &connection->worker->intake, &error))
         end_if_fenced(connection, &error);
     REACH(world, GOODBYE);
-    seal_soon(event->rank, connection->worker);
+    flush_soon(event->rank, connection->worker);
 }
 
 void worker_on_close(struct world *world, const struct event *event)
@@ -241,6 +269,8 @@ void workers_committed(struct rank *rank, struct seal *seal)
         if (connection && connection->session->ready && !mark->forget)
             send_down(connection, client_on_ack, mark->batch);
     }
+    struct worker *worker = &rank->workers[seal->worker];
+    obey_sealing(rank, worker, sealing_note_commit(&worker->sealing, seal));
     seal_free(seal);
     for (size_t i = rank->unready.count; i-- > 0;)
         if (welcome_if_ready(rank->unready.at[i]))
@@ -253,22 +283,23 @@ void workers_start(struct rank *rank)
     streams_init(&rank->streams);
     for (size_t i = 0; i < disk->streams.count; i++)
         streams_restore(&rank->streams, &disk->streams.at[i], now_ms(rank));
-    for (int i = 0; i < WORKERS; i++)
-        rank->workers[i].intake.fold = fold_choose("portable");
+    for (struct worker *worker = rank->workers; worker < rank->workers + WORKERS; worker++) {
+        worker->intake.fold = fold_choose("portable");
+        sealing_init(&worker->sealing, &worker->intake, disk->durable);
+        worker->sealing.large_series = 1 + pick(rank->world, MAX_LARGE_SERIES);
+    }
 }
 
 void workers_seal(struct rank *rank)
 {
-    for (struct worker *worker = rank->workers; worker < rank->workers + WORKERS; worker++) {
-        seal(rank, worker);
-        worker->round_sequence = worker->intake.sequence;
-    }
+    for (struct worker *worker = rank->workers; worker < rank->workers + WORKERS; worker++)
+        obey_sealing(rank, worker, sealing_begin_round(&worker->sealing));
 }
 
 void workers_publish(struct rank *rank)
 {
     for (struct worker *worker = rank->workers; worker < rank->workers + WORKERS; worker++)
-        intake_set_snapshot(&worker->intake, rank->snapshot, worker->round_sequence);
+        sealing_set_snapshot(&worker->sealing, rank->snapshot);
 }
 
 void workers_free(struct rank *rank)
