@@ -6,6 +6,7 @@
 
 #include <malloc.h>
 
+#include "daemon/app/protocols.h"
 #include "daemon/base/log.h"
 #include "daemon/server/loop.h"
 #include "daemon/server/server.h"
@@ -79,7 +80,7 @@ static bool on_open(void *context, const struct seat *seat, struct store **store
     if (!store_open(&opened, &setup, error))
         return false;
     *store = opened;
-    return server_open(&life->server, config, seat, life->cluster, opened, error);
+    return server_open(&life->server, protocols, config, seat, life->cluster, opened, error);
 }
 
 static void on_work(void *context, struct work work)

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "daemon/app/life.h"
+#include "daemon/app/protocols.h"
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
 #include "daemon/series/index.h"
@@ -29,7 +30,7 @@ int main(int argc, char **argv)
     struct config config;
     struct error error;
     int status = EXIT_SUCCESS;
-    enum config_outcome outcome = config_read(&config, argc, argv, &error);
+    enum config_outcome outcome = protocols_read_config(&config, argc, argv, &error);
     if (outcome == CONFIG_RUN) {
         status = run(&config);
     } else if (outcome == CONFIG_BAD) {

@@ -9,9 +9,14 @@
 #include "daemon/config/settings.h"
 #include "daemon/config/values.h"
 
-static void *field_of(struct config *config, const struct config_option *option)
+static void add_options(struct config *config, const struct option_table *table, void *settings)
 {
-    return (char *)config + option->offset;
+    for (const struct config_option *row = table->rows; row && row->name; row++) {
+        struct config_option option = *row;
+        option.table = table;
+        option.field = (char *)settings + row->offset;
+        vec_push(&config->options, option);
+    }
 }
 
 /* Whether a setting counts: flags override the file, and the last flag overrides the others. */
@@ -32,7 +37,7 @@ static bool apply(struct config *config, const struct setting *setting, struct e
     const struct config_option *option = setting->option;
     if (!*setting->value)
         error_format(error, REASON(BAD_REQUEST), "the value is empty");
-    else if (option->type->parse(option, setting->value, field_of(config, option), error))
+    else if (option->type->parse(option, setting->value, option->field, error))
         return true;
     if (setting->line)
         return error_wrap(error, "%s:%u: %s", config->file, setting->line, option->name);
@@ -59,9 +64,9 @@ static bool is_set(const settings_t *settings, const struct config_option *optio
     return false;
 }
 
-static void add_defaults(settings_t *settings)
+static void add_defaults(const struct config *config, settings_t *settings)
 {
-    for (const struct config_option *option = config_options; option->name; option++) {
+    for (const struct config_option *option = config->options.at; option->name; option++) {
         if (option->fallback && !is_set(settings, option))
             vec_push(settings, (struct setting){option, must_copy_string(option->fallback), 0});
     }
@@ -98,9 +103,9 @@ static bool read_secrets(struct config *config, struct error *error)
 static bool complete(struct config *config, settings_t *settings, struct error *error)
 {
     size_t flags = settings->count;
-    if (config->file && !file_read(config->file, settings, error))
+    if (config->file && !file_read(config->file, config->options.at, settings, error))
         return false;
-    add_defaults(settings);
+    add_defaults(config, settings);
     if (!apply_from(config, settings, flags, error))
         return false;
     if (config->accept_loss && !config->take_over)
@@ -127,7 +132,7 @@ static void print_setting(const struct setting *setting)
 static void print_settings(const struct config *config, const settings_t *settings)
 {
     printf("# The settings are valid for node %s.\n", config->node);
-    for (const struct config_option *option = config_options; option->name; option++) {
+    for (const struct config_option *option = config->options.at; option->name; option++) {
         for (size_t i = 0; i < settings->count && !option->flag_only; i++) {
             if (settings->at[i].option == option && in_force(settings, &settings->at[i]))
                 print_setting(&settings->at[i]);
@@ -142,7 +147,7 @@ static enum config_outcome decide(struct config *config, settings_t *settings, s
     if (!apply_from(config, settings, 0, error))
         return CONFIG_BAD;
     if (config->help)
-        options_print_help();
+        options_print_help(config->options.at);
     else if (config->version)
         puts("welfordd " WELFORD_VERSION);
     else if (!complete(config, settings, error))
@@ -154,12 +159,21 @@ static enum config_outcome decide(struct config *config, settings_t *settings, s
     return CONFIG_DONE;
 }
 
-enum config_outcome config_read(struct config *config, int argc, char **argv, struct error *error)
+enum config_outcome config_read(struct config *config, const struct option_table *const *protocols,
+                                int argc, char **argv, struct error *error)
 {
     *config = (struct config){0};
+    for (; *protocols; protocols++) {
+        void *own = must_zalloc((*protocols)->settings_size);
+        vec_push(&config->protocol_settings, own);
+        add_options(config, *protocols, own);
+    }
+    add_options(config, &node_options, config);
+    vec_push(&config->options, (struct config_option){0});
     settings_t settings = {0};
-    enum config_outcome outcome =
-        flags_read(argc, argv, &settings, error) ? decide(config, &settings, error) : CONFIG_BAD;
+    enum config_outcome outcome = flags_read(argc, argv, config->options.at, &settings, error)
+                                      ? decide(config, &settings, error)
+                                      : CONFIG_BAD;
     for (size_t i = 0; i < settings.count; i++)
         free(settings.at[i].value);
     vec_free(&settings);
@@ -168,10 +182,15 @@ enum config_outcome config_read(struct config *config, int argc, char **argv, st
 
 void config_free(struct config *config)
 {
-    for (const struct config_option *option = config_options; option->name; option++) {
+    for (const struct config_option *option = config->options.at; option && option->name;
+         option++) {
         if (option->type->free)
-            option->type->free(field_of(config, option));
+            option->type->free(option->field);
     }
+    for (size_t i = 0; i < config->protocol_settings.count; i++)
+        free(config->protocol_settings.at[i]);
+    vec_free(&config->protocol_settings);
+    vec_free(&config->options);
     hosts_free(&config->expected_hosts);
     identity_free(&config->identity);
     vec_free(&config->tokens);

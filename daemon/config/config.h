@@ -3,12 +3,11 @@
 
 #include "daemon/base/alloc.h"
 #include "daemon/config/identity.h"
+#include "daemon/config/options.h"
 #include "daemon/config/tokens.h"
 #include "daemon/series/pattern.h"
 #include "daemon/series/tiers.h"
 #include "daemon/stats/fold.h"
-#include "daemon/statsd/parser/signs.h"
-#include "proto/address.h"
 
 #define CONFIG_NAME_MAX_BYTES 200 /* of a node or a cluster */
 
@@ -21,10 +20,10 @@ struct config_patterns {
 };
 
 struct config {
-    struct address listen;
-    struct address http, statsd; /* port 0: off */
-    struct config_patterns http_hosts;
-    enum gauge_signs statsd_signed_gauges;
+    /* The protocols' rows, then the node's, then one with no name. */
+    VEC(struct config_option) options;
+    VEC(void *) protocol_settings; /* in the order of the tables that config_read was given */
+
     char *state_dir; /* NULL: memory only */
     char *node;      /* the short host name, unless --node gave another */
     unsigned threads, max_connections;
@@ -60,6 +59,7 @@ enum config_outcome {
     CONFIG_BAD,
 };
 
-/* A flag overrides the file. Call config_free after any outcome. */
-enum config_outcome config_read(struct config *config, int argc, char **argv, struct error *error);
+/* A flag overrides the file. `protocols` ends in NULL. Call config_free after any outcome. */
+enum config_outcome config_read(struct config *config, const struct option_table *const *protocols,
+                                int argc, char **argv, struct error *error);
 void config_free(struct config *config);

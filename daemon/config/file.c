@@ -9,6 +9,7 @@
 #define LINE_MAX_BYTES 8192
 
 struct reading {
+    const struct config_option *options;
     settings_t *settings;
     unsigned line;
     bool ok;
@@ -16,12 +17,12 @@ struct reading {
 };
 
 /* Takes "max-series", "--max-series", "max_series" and "MAX_SERIES" alike. */
-static const struct config_option *option_of(const char *key)
+static const struct config_option *option_of(const struct config_option *options, const char *key)
 {
     char *name = must_copy_string(strncmp(key, "--", 2) == 0 ? key + 2 : key);
     for (char *at = name; *at; at++)
         *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
-    const struct config_option *option = option_find(text_of(name));
+    const struct config_option *option = option_find(options, text_of(name));
     free(name);
     return option;
 }
@@ -79,7 +80,7 @@ static const char *lookalike_in(const char *key, const char *raw)
 static bool add_setting(struct reading *reading, const char *key, const char *raw)
 {
     struct error *error = reading->error;
-    const struct config_option *option = option_of(key);
+    const struct config_option *option = option_of(reading->options, key);
     if (option && !may_set(reading->settings, option, error))
         return false;
     if (!raw || strpbrk(key, " \t"))
@@ -128,11 +129,12 @@ static bool on_line(void *context, char *line, unsigned number, struct error *er
     return reading->ok;
 }
 
-bool file_read(const char *path, settings_t *settings, struct error *error)
+bool file_read(const char *path, const struct config_option *options, settings_t *settings,
+               struct error *error)
 {
     ini_max_line = LINE_MAX_BYTES + 3;
     ini_allow_no_value = true;
     ini_allow_inline_comments = false; /* it would find them inside quotes too */
-    struct reading reading = {settings, 0, true, error};
+    struct reading reading = {options, settings, 0, true, error};
     return lines_read(path, on_line, &reading, error);
 }

@@ -2,10 +2,10 @@
 
 #include "daemon/config/settings.h"
 
-static struct option *getopt_table(void)
+static struct option *getopt_table(const struct config_option *options)
 {
     VEC(struct option) table = {0};
-    for (const struct config_option *option = config_options; option->name; option++) {
+    for (const struct config_option *option = options; option->name; option++) {
         int argument = option->argument ? required_argument : no_argument;
         vec_push(&table, (struct option){option->name, argument, NULL, 0});
     }
@@ -14,20 +14,20 @@ static struct option *getopt_table(void)
 }
 
 /* getopt_long takes abbreviations, which a later flag would make ambiguous. This does not. */
-static const struct config_option *option_of(const char *word)
+static const struct config_option *option_of(const struct config_option *options, const char *word)
 {
     if (strcmp(word, "-h") == 0)
         word = "--help";
     if (strncmp(word, "--", 2) != 0)
         return NULL;
-    return option_find((struct text){word + 2, strcspn(word + 2, "=")});
+    return option_find(options, (struct text){word + 2, strcspn(word + 2, "=")});
 }
 
-static bool read_flag(int argc, char **argv, const struct option *table, settings_t *settings,
-                      struct error *error)
+static bool read_flag(int argc, char **argv, const struct config_option *options,
+                      const struct option *table, settings_t *settings, struct error *error)
 {
     const char *word = argv[optind];
-    const struct config_option *option = option_of(word);
+    const struct config_option *option = option_of(options, word);
     if (!option)
         return error_set(error, REASON(BAD_REQUEST), "%s \"%s\"; see welfordd --help",
                          word[0] == '-' ? "unknown flag" : "unexpected argument",
@@ -44,12 +44,13 @@ static bool read_flag(int argc, char **argv, const struct option *table, setting
     return true;
 }
 
-bool flags_read(int argc, char **argv, settings_t *settings, struct error *error)
+bool flags_read(int argc, char **argv, const struct config_option *options, settings_t *settings,
+                struct error *error)
 {
-    struct option *table = getopt_table();
+    struct option *table = getopt_table(options);
     bool ok = true;
     for (optind = 1; ok && optind < argc;)
-        ok = read_flag(argc, argv, table, settings, error);
+        ok = read_flag(argc, argv, options, table, settings, error);
     free(table);
     return ok;
 }

@@ -12,17 +12,7 @@ static const char one_start[] =
 static const char an_action[] = "it is an action, not a setting";
 
 /* clang-format off */
-const struct config_option config_options[] = {
-    {"listen", "HOST:PORT", "serve the native protocol here",
-     FIELD(address, listen), .fallback = DEFAULT_SERVER, .heading = "Each node"},
-    {"http", "HOST:PORT", "serve JSON, Prometheus and the page here, or off",
-     FIELD(address_or_off, http), .fallback = "127.0.0.1:7820"},
-    {"http-host", "NAME", "answer HTTP requests for this name too; repeatable",
-     FIELD(hosts, http_hosts), .repeatable = true},
-    {"statsd", "HOST:PORT", "take StatsD here, over TCP and UDP",
-     FIELD(address_or_off, statsd), .fallback = "off"},
-    {"statsd-signed-gauges", "HOW", "auto, delta or absolute: what a gauge's sign means",
-     FIELD(gauge_signs, statsd_signed_gauges), .fallback = "auto"},
+static const struct config_option rows[] = {
     {"state-dir", "DIR", "the state folder, with a subfolder a node",
      FIELD(path, state_dir)},
     {"node", "NAME", "name this host, in place of its short host name",
@@ -79,21 +69,24 @@ const struct config_option config_options[] = {
 };
 /* clang-format on */
 
-const struct config_option *option_find(struct text name)
+const struct option_table node_options = {.rows = rows};
+
+const struct config_option *option_find(const struct config_option *options, struct text name)
 {
-    for (const struct config_option *option = config_options; option->name; option++) {
+    for (const struct config_option *option = options; option->name; option++) {
         if (text_equal(name, text_of(option->name)))
             return option;
     }
     return NULL;
 }
 
-void options_print_help(void)
+void options_print_help(const struct config_option *options)
 {
     puts("Usage: [mpirun ...] welfordd [FLAG]...\n"
          "Keeps the cluster-wide count, mean and variance of metric streams.\n"
-         "Ranks that share a host add their rank on that host to each port.");
-    for (const struct config_option *option = config_options; option->name; option++) {
+         "Ranks that share a host add their rank on that host to each port.\n\n"
+         "Each node:");
+    for (const struct config_option *option = options; option->name; option++) {
         if (option->heading)
             printf("\n%s:\n", option->heading);
         char flag[64];

@@ -12,6 +12,8 @@ struct setting {
 
 typedef VEC(struct setting) settings_t;
 
-/* Both append to `settings`, in the order written. */
-bool flags_read(int argc, char **argv, settings_t *settings, struct error *error);
-bool file_read(const char *path, settings_t *settings, struct error *error);
+/* Both take the names in `options`, and append to `settings` in the order written. */
+bool flags_read(int argc, char **argv, const struct config_option *options, settings_t *settings,
+                struct error *error);
+bool file_read(const char *path, const struct config_option *options, settings_t *settings,
+               struct error *error);

@@ -91,30 +91,17 @@ static void free_patterns(void *field)
     arena_free(&patterns->arena);
 }
 
-PARSER(parse_address)
+PARSER(parse_port)
 {
-    return address_parse(text_of(text), field, error);
+    struct port *port = field;
+    port->option = option;
+    return address_parse(text_of(text), &port->address, error);
 }
 
-PARSER(parse_address_or_off)
+PARSER(parse_port_or_off)
 {
-    *(struct address *)field = (struct address){0};
-    return strcasecmp(text, "off") == 0 || parse_address(option, text, field, error);
-}
-
-PARSER(parse_gauge_signs)
-{
-    static const char *const names[] = {
-        [GAUGE_SIGNS_AUTO] = "auto",
-        [GAUGE_SIGNS_DELTA] = "delta",
-        [GAUGE_SIGNS_ABSOLUTE] = "absolute",
-    };
-    for (size_t i = 0; i < LENGTH(names); i++) {
-        *(enum gauge_signs *)field = (enum gauge_signs)i;
-        if (strcasecmp(text, names[i]) == 0)
-            return true;
-    }
-    return refuse(text, "is not auto, delta or absolute");
+    *(struct port *)field = (struct port){0};
+    return strcasecmp(text, "off") == 0 || parse_port(option, text, field, error);
 }
 
 PARSER(parse_path)
@@ -172,9 +159,8 @@ const struct value_type value_duration = {parse_duration, NULL};
 const struct value_type value_lifetime = {parse_lifetime, NULL};
 const struct value_type value_history = {parse_history, NULL};
 const struct value_type value_patterns = {parse_patterns, free_patterns};
-const struct value_type value_address = {parse_address, NULL};
-const struct value_type value_address_or_off = {parse_address_or_off, NULL};
-const struct value_type value_gauge_signs = {parse_gauge_signs, NULL};
+const struct value_type value_port = {parse_port, NULL};
+const struct value_type value_port_or_off = {parse_port_or_off, NULL};
 const struct value_type value_path = {parse_path, free_string};
 const struct value_type value_name = {parse_name, free_string};
 const struct value_type value_fold = {parse_fold, NULL};

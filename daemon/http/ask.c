@@ -5,18 +5,18 @@
 struct asking {
     struct json_writer json;
     bool is_limited;
-    uint64_t room; /* in series */
+    uint64_t series_left; /* under the limit */
 };
 
 /* Returns whether the answer has ended. */
 static bool put_page(struct asking *asking, Welford__Answer page)
 {
-    bool truncated = page.n_series > asking->room;
+    bool truncated = page.n_series > asking->series_left;
     if (truncated) {
-        page.n_series = asking->room;
+        page.n_series = asking->series_left;
         page.more = false;
     }
-    asking->room -= page.n_series;
+    asking->series_left -= page.n_series;
     json_put_page(&asking->json, &page);
     if (!page.more && asking->is_limited)
         json_put_bool(&asking->json, "truncated", truncated);
@@ -26,10 +26,6 @@ static bool put_page(struct asking *asking, Welford__Answer page)
 static void put_reply(struct exchange *exchange, const Welford__Reply *reply)
 {
     struct asking *asking = exchange->state;
-    if (reply->body_case == WELFORD__REPLY__BODY_ERROR) {
-        exchange_fail(exchange, 0, question_error(exchange->question));
-        return;
-    }
     if (reply->body_case == WELFORD__REPLY__BODY_STATUS) {
         json_put_status(&asking->json, reply->status);
     } else if (!put_page(asking, *reply->answer)) {
@@ -39,15 +35,6 @@ static void put_reply(struct exchange *exchange, const Welford__Reply *reply)
     }
     json_finish(&asking->json);
     exchange_finish(exchange, MHD_HTTP_OK);
-}
-
-static void pull(struct exchange *exchange)
-{
-    struct arena *arena = &exchange->worker->reply_arena;
-    const Welford__Reply *reply = question_next(exchange->question, arena);
-    if (reply)
-        put_reply(exchange, reply);
-    arena_reset(arena);
 }
 
 static void ask(struct exchange *exchange, const Welford__Request *request)
@@ -80,7 +67,7 @@ static bool open_query(struct exchange *exchange, struct error *error)
     parameters_set_deadline(&parameters, exchange);
     struct asking *asking = exchange->state;
     asking->is_limited = parameters.limit != UINT64_MAX;
-    asking->room = parameters.limit;
+    asking->series_left = parameters.limit;
     Welford__Request request = WELFORD__REQUEST__INIT;
     request.body_case = WELFORD__REQUEST__BODY_QUERY;
     request.query = &parameters.query;
@@ -92,7 +79,7 @@ static void step_query(struct exchange *exchange)
 {
     struct error error;
     if (exchange->question || open_query(exchange, &error))
-        pull(exchange);
+        exchange_pull_reply(exchange, put_reply);
     else
         exchange_fail(exchange, 0, &error);
 }
@@ -103,7 +90,7 @@ static void step_status(struct exchange *exchange)
     request.body_case = WELFORD__REQUEST__BODY_STATUS;
     if (!exchange->question)
         ask(exchange, &request);
-    pull(exchange);
+    exchange_pull_reply(exchange, put_reply);
 }
 
 const struct route query_route = {"/v1/query", ACCESS_READ, sizeof(struct asking),

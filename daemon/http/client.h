@@ -3,16 +3,17 @@
 
 #include <microhttpd.h>
 
-#include "daemon/server/connection.h"
+#include "daemon/http/http.h"
 
 #define REFUSED_REQUEST_MS 2000 /* for a client that can only be told no */
 
+/* One worker's server. */
 struct http {
     struct worker *worker;
-    struct MHD_Daemon *daemon;
+    struct MHD_Daemon *daemon; /* NULL until its first client */
     uv_poll_t poll;
-    struct task run, rest, tick;
-    unsigned unprompted_runs;
+    struct task serve, rest;
+    unsigned unprompted_turns; /* in which it served with no event to prompt it */
     TAILQ_HEAD(, client) clients;
     struct client *arriving; /* until libmicrohttpd says that it has it */
     size_t body_bytes, answer_bytes;

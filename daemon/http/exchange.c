@@ -176,6 +176,18 @@ void exchange_fail(struct exchange *exchange, unsigned status, const struct erro
 
 /* ---- Answering ---- */
 
+void exchange_pull_reply(struct exchange *exchange,
+                         void (*put)(struct exchange *exchange, const Welford__Reply *reply))
+{
+    struct arena *arena = &exchange->worker->reply_arena;
+    const Welford__Reply *reply = question_next(exchange->question, arena);
+    if (reply && reply->body_case == WELFORD__REPLY__BODY_ERROR)
+        exchange_fail(exchange, 0, question_error(exchange->question));
+    else if (reply)
+        put(exchange, reply);
+    arena_reset(arena);
+}
+
 static void step(struct task *task)
 {
     struct exchange *exchange = OWNER_OF(task, struct exchange, step);
@@ -184,11 +196,11 @@ static void step(struct task *task)
         exchange->route->step(exchange);
 }
 
-static ssize_t on_read(void *context, uint64_t position, char *into, size_t room)
+static ssize_t on_read(void *context, uint64_t position, char *into, size_t capacity)
 {
     (void)position;
     struct exchange *exchange = context;
-    size_t size = size_min(room, exchange->output.count - exchange->sent);
+    size_t size = size_min(capacity, exchange->output.count - exchange->sent);
     if (size == 0 && !exchange->state)
         return exchange->broken ? MHD_CONTENT_READER_END_WITH_ERROR
                                 : MHD_CONTENT_READER_END_OF_STREAM;
@@ -267,7 +279,7 @@ void *exchange_on_begin(void *unused, const char *target, struct MHD_Connection 
 static void open_route(struct exchange *exchange, const char *path, const char *method)
 {
     struct error error;
-    const struct route *route = exchange->route = route_find(path, &exchange->file);
+    const struct route *route = exchange->route = route_find(exchange, path);
     const char *coding = exchange_header(exchange, "Transfer-Encoding");
     if (exchange->client->refusal) {
         exchange_fail(exchange, 0, exchange->client->refusal);

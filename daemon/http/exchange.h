@@ -19,10 +19,11 @@ struct exchange {
     struct client *client;
     struct MHD_Connection *connection;
     const struct route *route;
-    const struct file *file;
-    void *state;               /* the route's, all zero at first; NULL once it has ended */
-    struct task step;          /* runs the route's */
-    struct question *question; /* the route's, if it asks one; closed with it */
+    const struct file *file;       /* what is served, if it is an embedded file */
+    const struct decoder *decoder; /* what reads the body, if it is a push */
+    void *state;                   /* the route's, all zero at first; NULL once it has ended */
+    struct task step;              /* runs the route's */
+    struct question *question;     /* the route's, if it asks one; closed with it */
     const char *if_late;
     struct grant grant; /* of its token; all zero if none was needed */
 
@@ -39,6 +40,11 @@ struct exchange {
 
 void exchange_write(struct exchange *exchange, const char *data, size_t size);
 void exchange_start_json(struct exchange *exchange, struct json_writer *json);
+
+/* Takes the next reply to the exchange's question, if there is one, and gives it to `put`. An Error
+ * fails the exchange instead. The route's next step comes when there may be another. */
+void exchange_pull_reply(struct exchange *exchange,
+                         void (*put)(struct exchange *exchange, const Welford__Reply *reply));
 
 /* Sends what is written, with status 200. There is more to come. */
 void exchange_send(struct exchange *exchange);

@@ -24,10 +24,12 @@ static bool read_host(const char *header, char host[HOST_SIZE])
 static bool is_own_name(const struct http *http, const char *host)
 {
     const struct config *config = http->worker->service->config;
+    const struct http_settings *settings = protocol_settings(&http_protocol, http->worker->service);
     size_t short_size = strcspn(http->host_name, ".");
     return strcmp(host, "localhost") == 0 || strcasecmp(host, http->host_name) == 0 ||
            (strncasecmp(host, http->host_name, short_size) == 0 && !host[short_size]) ||
-           strcasecmp(host, config->node) == 0 || strcasecmp(host, config->http.host) == 0;
+           strcasecmp(host, config->node) == 0 ||
+           strcasecmp(host, settings->port.address.host) == 0;
 }
 
 /* Another site can point a name of its own at this node, but cannot be served from an address. */
@@ -39,7 +41,8 @@ static bool is_allowed_host(const struct http *http, const char *header)
         return false;
     if (http->worker->service->config->tls_cert) /* the browser has checked the name */
         return true;
-    const struct config_patterns *allowed = &http->worker->service->config->http_hosts;
+    const struct http_settings *settings = protocol_settings(&http_protocol, http->worker->service);
+    const struct config_patterns *allowed = &settings->hosts;
     for (size_t i = 0; i < allowed->list.count; i++)
         if (pattern_matches(&allowed->list.at[i], text_of(host)))
             return true;

@@ -5,12 +5,14 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/config/values.h"
 #include "daemon/http/exchange.h"
+#include "daemon/http/idempotency.h"
 #include "daemon/http/sniff.h"
 #include "daemon/http/tcp_info.h"
 
 #define FIRST_REQUEST_MS 10000
-#define RUNS_BETWEEN_RESTS 32
+#define TURNS_BETWEEN_RESTS 32
 #define MAX_ANSWER_BYTES (128u << 20) /* a worker */
 #define CONNECTION_BYTES (64u << 10)  /* holds a request's head, and then a chunk of its answer */
 
@@ -79,18 +81,6 @@ void client_hold_answer(struct client *client, size_t bytes)
     }
 }
 
-static void release_nothing(struct connection *connection)
-{
-    (void)connection;
-}
-
-static void adopt(struct worker *worker, int descriptor, const struct error *refusal)
-{
-    (worker->service->config->tls_cert ? sniff_adopt : http_adopt)(worker, descriptor, refusal);
-}
-
-const struct protocol http_protocol = {sizeof(struct connection), adopt, .closed = release_nothing};
-
 static void forget(struct client *client)
 {
     struct worker *worker = client->http->worker;
@@ -108,6 +98,7 @@ static void forget(struct client *client)
             error_format(&error, REASON(WRONG_PROTOCOL), "what was sent is not an HTTP request");
         client_count_refusal(client, &error);
     }
+    static const struct connection_hooks only_lingers = {0};
     /* Closing a socket with unread input resets it, which could destroy the answer. */
     int lingering = client->may_be_sending && !client->is_cut && !worker->stopping
                         ? fcntl(client->descriptor, F_DUPFD_CLOEXEC, 0)
@@ -116,7 +107,7 @@ static void forget(struct client *client)
     free(client->refusal);
     free(client);
     if (lingering >= 0)
-        connection_finish(connection_open(worker, &http_protocol, lingering));
+        connection_finish(connection_open(worker, &only_lingers, lingering));
     else
         worker_forget_connection(worker);
 }
@@ -138,9 +129,9 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 
 void http_wake(struct http *http)
 {
-    http->unprompted_runs = 0;
-    if (!http->run.queue)
-        worker_schedule(http->worker, &http->run, SOON);
+    http->unprompted_turns = 0;
+    if (!http->serve.queue)
+        worker_schedule(http->worker, &http->serve, SOON);
 }
 
 static void end_rest(struct task *task)
@@ -152,7 +143,7 @@ static void end_rest(struct task *task)
 static bool may_be_spinning(struct http *http)
 {
     if (!http->worker->service->config->tls_cert ||
-        ++http->unprompted_runs % RUNS_BETWEEN_RESTS != 0)
+        ++http->unprompted_turns % TURNS_BETWEEN_RESTS != 0)
         return false;
     struct client *client;
     TAILQ_FOREACH (client, &http->clients, link)
@@ -162,9 +153,9 @@ static bool may_be_spinning(struct http *http)
 }
 
 /* Deadlines are kept here, so the library's only timeout is "at once". */
-static void run(struct task *task)
+static void serve(struct task *task)
 {
-    struct http *http = OWNER_OF(task, struct http, run);
+    struct http *http = OWNER_OF(task, struct http, serve);
     MHD_UNSIGNED_LONG_LONG timeout_ms;
     MHD_run(http->daemon);
     if (MHD_get_timeout(http->daemon, &timeout_ms) == MHD_NO || task->queue)
@@ -194,9 +185,9 @@ static void notice_close(const struct client *client)
         shutdown(client->descriptor, SHUT_RD);
 }
 
-static void tick(struct task *task)
+static void check_deadlines(struct worker *worker)
 {
-    struct http *http = OWNER_OF(task, struct http, tick);
+    struct http *http = protocol_worker(&http_protocol, worker);
     struct client *client;
     TAILQ_FOREACH (client, &http->clients, link) {
         if (!client->exchange || client->exchange->stage <= EXCHANGE_READING_BODY)
@@ -208,18 +199,21 @@ static void tick(struct task *task)
                      client->exchange ? client->exchange->if_late : "");
         end_wait(client, &error);
     }
-    worker_schedule(http->worker, task, NEXT_TICK);
 }
 
-static struct http *start(struct worker *worker)
+static void start(struct worker *worker)
 {
-    struct http *http = must_zalloc(sizeof *http);
+    struct http *http = protocol_worker(&http_protocol, worker);
     http->worker = worker;
-    http->run.run = run;
+    http->serve.run = serve;
     http->rest.run = end_rest;
-    http->tick.run = tick;
     TAILQ_INIT(&http->clients);
     gethostname(http->host_name, sizeof http->host_name - 1);
+}
+
+static void start_daemon(struct http *http)
+{
+    struct worker *worker = http->worker;
     const struct identity *identity = &worker->service->config->identity;
     struct MHD_OptionItem tls[] = {
         {MHD_OPTION_HTTPS_MEM_CERT, 0, identity->certificate.data},
@@ -249,13 +243,13 @@ static struct http *start(struct worker *worker)
                  MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
     http->poll.data = http;
     uv_poll_start(&http->poll, UV_READABLE, on_ready);
-    worker_schedule(worker, &http->tick, NEXT_TICK);
-    return http;
 }
 
 void http_adopt(struct worker *worker, int descriptor, const struct error *refusal)
 {
-    struct http *http = worker->http ? worker->http : (worker->http = start(worker));
+    struct http *http = protocol_worker(&http_protocol, worker);
+    if (!http->daemon)
+        start_daemon(http);
     struct client *client = http->arriving = must_zalloc(sizeof *client);
     client->http = http;
     client->descriptor = descriptor;
@@ -275,40 +269,63 @@ void http_adopt(struct worker *worker, int descriptor, const struct error *refus
     http_wake(http);
 }
 
+static void adopt(struct worker *worker, int descriptor, const struct error *refusal)
+{
+    (worker->service->config->tls_cert ? sniff_adopt : http_adopt)(worker, descriptor, refusal);
+}
+
 /* ---- Ending ---- */
 
-static const struct error stopping = {REASON(DRAINING), "this node is stopping"};
-
-void http_drain(struct worker *worker)
+/* Ends the requests that wait, and lets the answers that are under way go on. */
+static void drain(struct worker *worker)
 {
-    if (!worker->http)
-        return;
+    struct http *http = protocol_worker(&http_protocol, worker);
     struct client *client;
-    TAILQ_FOREACH (client, &worker->http->clients, link)
+    TAILQ_FOREACH (client, &http->clients, link)
         if (client->exchange)
-            exchange_interrupt(client->exchange, &stopping);
+            exchange_interrupt(client->exchange, &worker_stopping);
         else
-            cut(client, &stopping);
+            cut(client, &worker_stopping);
 }
 
-static void on_closed(uv_handle_t *poll)
+static void stop_daemon(struct worker *worker)
 {
-    free(poll->data);
-}
-
-void http_stop(struct worker *worker)
-{
-    struct http *http = worker->http;
-    if (!http)
+    struct http *http = protocol_worker(&http_protocol, worker);
+    if (!http->daemon)
         return;
     struct client *client;
     TAILQ_FOREACH (client, &http->clients, link)
-        cut(client, &stopping);
-    uv_close((uv_handle_t *)&http->poll, on_closed);
+        cut(client, &worker_stopping);
+    uv_close((uv_handle_t *)&http->poll, NULL);
     MHD_run(http->daemon); /* it may not be stopped before it has resumed every connection */
     MHD_stop_daemon(http->daemon);
-    task_cancel(&http->run);
+    task_cancel(&http->serve);
     task_cancel(&http->rest);
-    task_cancel(&http->tick);
-    worker->http = NULL;
+    http->daemon = NULL;
 }
+
+/* ---- Its row in the table of protocols ---- */
+
+static const struct config_option options[] = {
+    {"http", "HOST:PORT", "serve JSON, Prometheus and the page here, or off", &value_port_or_off,
+     offsetof(struct http_settings, port), .fallback = "127.0.0.1:7820"},
+    {"http-host", "NAME", "answer HTTP requests for this name too; repeatable", &value_hosts,
+     offsetof(struct http_settings, hosts), .repeatable = true},
+    {0},
+};
+
+static const struct connection_hooks hooks = {.adopt = adopt, .close_adopted = stop_daemon};
+
+const struct protocol http_protocol = {
+    .options = {"HTTP", options, sizeof(struct http_settings), .is_securable = true},
+    .node_size = sizeof(struct shared_receipts),
+    .worker_size = sizeof(struct http),
+    .connection = &hooks,
+    .open = idempotency_open,
+    .close = idempotency_close,
+    .start = start,
+    .tick = check_deadlines,
+    .committed = idempotency_committed,
+    .drain = drain,
+    .stop = stop_daemon,
+};

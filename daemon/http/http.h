@@ -1,17 +1,14 @@
-/* A worker's HTTP server: one libmicrohttpd daemon, driven from the worker's loop. The worker calls
- * all of these on its own thread. */
+/* HTTP in a node. Each worker has a libmicrohttpd server of its own, driven from its loop. */
 #pragma once
 
-#include "daemon/server/connection.h"
+#include "daemon/server/protocol.h"
 
-/* For the listener. */
 extern const struct protocol http_protocol;
 
-/* Takes the descriptor. With a `refusal`, that is the answer to its first request. */
+struct http_settings {
+    struct port port;
+    struct config_patterns hosts; /* the further names that the node answers to */
+};
+
+/* Gives libmicrohttpd the descriptor. A `refusal` is the answer to the client's first request. */
 void http_adopt(struct worker *worker, int descriptor, const struct error *refusal);
-
-/* Before the worker's last seal: ends the requests that wait, and lets answers under way go on. */
-void http_drain(struct worker *worker);
-
-/* Closes what is left, and frees it. */
-void http_stop(struct worker *worker);

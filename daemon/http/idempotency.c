@@ -8,6 +8,40 @@
 #define HEADER "Idempotency-Key"
 #define WARN_EVERY_MS (INT64_C(3600) * 1000)
 
+static struct shared_receipts *lock_receipts(const struct worker *worker)
+{
+    struct shared_receipts *shared = protocol_node(&http_protocol, worker->service);
+    pthread_mutex_lock(&shared->lock);
+    return shared;
+}
+
+static void restore(void *receipts, const struct receipt *receipt)
+{
+    receipts_restore(receipts, receipt, clock_monotonic_us() / 1000);
+}
+
+bool idempotency_open(struct service *service, struct error *error)
+{
+    struct shared_receipts *shared = protocol_node(&http_protocol, service);
+    pthread_mutex_init(&shared->lock, NULL);
+    receipts_init(&shared->receipts);
+    return store_read_receipts(service->store, restore, &shared->receipts, error);
+}
+
+void idempotency_close(struct service *service)
+{
+    receipts_free(&((struct shared_receipts *)protocol_node(&http_protocol, service))->receipts);
+}
+
+void idempotency_committed(struct worker *worker, const struct seal *seal)
+{
+    for (size_t i = 0; i < seal->receipts.count; i++) {
+        struct shared_receipts *shared = lock_receipts(worker);
+        receipts_committed(&shared->receipts, &seal->receipts.at[i], worker_now_ms(worker));
+        pthread_mutex_unlock(&shared->lock);
+    }
+}
+
 /* The hash is cryptographic, so that no sender can choose a key that equals another token's. */
 static bool digest_key(const struct exchange *exchange, struct text key, struct receipt *receipt,
                        struct error *error)
@@ -46,18 +80,16 @@ void idempotency_digest_body(struct receipt *receipt, struct text body)
     receipt->body = XXH3_64bits(body.data, body.size);
 }
 
-/* A push does this, and no timer, so that an idle node writes nothing. Needs the receipts. */
-static void expire(struct worker *worker)
+/* A push forgets the receipts that are due, and no timer does, so an idle node writes nothing. */
+static void expire(struct shared_receipts *shared, struct worker *worker)
 {
-    struct service *service = worker->service;
     int64_t now_ms = worker_now_ms(worker);
     size_t marks = worker->intake.receipts.count;
-    if (receipts_expire(&service->receipts, &worker->intake, now_ms) &&
-        now_ms >= service->receipts_warn_ms) {
+    if (receipts_expire(&shared->receipts, &worker->intake, now_ms) && now_ms >= shared->warn_ms) {
         log_warning("so many pushes have an " HEADER " that keys are forgotten within %d minutes, "
                     "and a push that is sent again later counts twice. Send fewer, larger pushes",
                     (int)(RECEIPT_RECENT_MS / 60000));
-        service->receipts_warn_ms = now_ms + WARN_EVERY_MS;
+        shared->warn_ms = now_ms + WARN_EVERY_MS;
     }
     if (worker->intake.receipts.count > marks)
         worker_flush(worker); /* a push with one of those keys waits for it */
@@ -66,12 +98,11 @@ static void expire(struct worker *worker)
 enum receipt_outcome idempotency_take(struct idempotency *idempotency, struct worker *worker,
                                       struct receipt *receipt, bool can_commit)
 {
-    struct service *service = worker->service;
-    pthread_mutex_lock(&service->receipts_lock);
+    struct shared_receipts *shared = lock_receipts(worker);
     if (can_commit)
-        expire(worker);
-    enum receipt_outcome outcome = receipts_take(&service->receipts, receipt, &idempotency->entry);
-    pthread_mutex_unlock(&service->receipts_lock);
+        expire(shared, worker);
+    enum receipt_outcome outcome = receipts_take(&shared->receipts, receipt, &idempotency->entry);
+    pthread_mutex_unlock(&shared->lock);
     return outcome;
 }
 
@@ -80,17 +111,17 @@ void idempotency_mark(struct idempotency *idempotency, struct worker *worker,
 {
     if (!idempotency->entry)
         return;
-    pthread_mutex_lock(&worker->service->receipts_lock);
+    struct shared_receipts *shared = lock_receipts(worker);
     receipt_mark(idempotency->entry, receipt, &worker->intake);
-    pthread_mutex_unlock(&worker->service->receipts_lock);
+    pthread_mutex_unlock(&shared->lock);
 }
 
 void idempotency_release(struct idempotency *idempotency, struct worker *worker)
 {
     if (!idempotency->entry)
         return;
-    pthread_mutex_lock(&worker->service->receipts_lock);
-    receipts_release(&worker->service->receipts, idempotency->entry, worker_now_ms(worker));
-    pthread_mutex_unlock(&worker->service->receipts_lock);
+    struct shared_receipts *shared = lock_receipts(worker);
+    receipts_release(&shared->receipts, idempotency->entry, worker_now_ms(worker));
+    pthread_mutex_unlock(&shared->lock);
     idempotency->entry = NULL;
 }

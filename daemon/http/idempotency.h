@@ -6,7 +6,20 @@
 
 #define IDEMPOTENCY_KEY_MAX_BYTES 255
 
-/* All zero for a push with no key, for which the last two calls do nothing. */
+/* The node's receipts. A push may be tried again on another worker, so the workers share them. */
+struct shared_receipts {
+    pthread_mutex_t lock;
+    struct receipts receipts;
+    int64_t warn_ms; /* no warning about them is logged before then */
+};
+
+/* HTTP's hooks in the table of protocols. */
+bool idempotency_open(struct service *service, struct error *error);
+void idempotency_close(struct service *service);
+void idempotency_committed(struct worker *worker, const struct seal *seal);
+
+/* One try of a push. It is all zero if the push has no key, and idempotency_mark and
+ * idempotency_release then do nothing. */
 struct idempotency {
     bool has_key;
     struct receipt_entry *entry; /* NULL until it is held */

@@ -1,18 +1,18 @@
-/* /v1/push. The body is read whole before any of it counts, so an upload that breaks off can be
- * sent again. It is then fed in slices. With an Idempotency-Key, each slice moves the key's receipt
- * on, and a later try begins where the receipt ends. */
+/* A push to the path of a protocol's decoder, such as /v1/push. The body is read whole before any
+ * of it counts, so an upload that breaks off can be sent again. It is then fed in slices. With an
+ * Idempotency-Key, each slice moves the key's receipt on, and a later try begins where the receipt
+ * ends. */
 #include <strings.h>
 
+#include "daemon/http/decoder.h"
 #include "daemon/http/idempotency.h"
 #include "daemon/http/parameters.h"
-#include "daemon/statsd/statsd.h"
 
 #define MAX_BODY_BYTES (16u << 20)
 #define MAX_WORKER_BYTES (64u << 20)
 #define SLICE_BYTES (64u << 10)
 #define SLICE_AFTER_REFUSAL_BYTES (8u << 10) /* a refusal costs many times what a sample does */
 #define COMMIT_MS 30000
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SEND_AGAIN "send the push again with the same Idempotency-Key"
 
 enum push_stage {
@@ -49,10 +49,17 @@ static void refuse_size(struct exchange *exchange)
     exchange_fail(exchange, MHD_HTTP_CONTENT_TOO_LARGE, &error);
 }
 
+static void refuse_encoding(struct exchange *exchange)
+{
+    struct error error;
+    error_format(&error, REASON(UNSUPPORTED),
+                 "send %s as they are: not compressed, and not as a form",
+                 exchange->decoder->contents);
+    exchange_fail(exchange, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, &error);
+}
+
 static void open_push(struct exchange *exchange)
 {
-    static const struct error not_plain = {
-        REASON(UNSUPPORTED), "send StatsD lines as they are: not compressed, and not as a form"};
     struct push *push = exchange->state;
     struct error error;
     const char *length = exchange_header(exchange, "Content-Length");
@@ -62,7 +69,7 @@ static void open_push(struct exchange *exchange)
         refuse_size(exchange);
     else if ((encoding && strcasecmp(encoding, "identity") != 0) ||
              (type && strcasestr(type, "multipart/") == type))
-        exchange_fail(exchange, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, &not_plain);
+        refuse_encoding(exchange);
     else if (!idempotency_read(&push->idempotency, exchange, &push->receipt, &error))
         exchange_fail(exchange, 0, &error);
     else
@@ -106,37 +113,30 @@ static void take_refusals(struct exchange *exchange)
 static void feed_slice(struct exchange *exchange)
 {
     struct push *push = exchange->state;
-    vec_reserve(&push->body, push->body.count + STATSD_PADDING);
-    if (push->receipt.fed == 0 &&
-        text_opens_with((struct text){push->body.at, push->body.count}, BYTE_ORDER_MARK))
-        push->receipt.fed = strlen(BYTE_ORDER_MARK);
-    struct text slice = {push->body.at + push->receipt.fed, push->body.count - push->receipt.fed};
-    size_t least =
-        size_min(slice.size, push->slice_was_refused ? SLICE_AFTER_REFUSAL_BYTES : SLICE_BYTES);
-    const char *newline = memchr(slice.data + least, '\n', slice.size - least);
-    if (newline)
-        slice.size = (size_t)(newline + 1 - slice.data);
-    struct statsd *parser = statsd_parser(exchange->worker, exchange->client->peer);
-    parser->is_repeatable = push->idempotency.has_key;
-    struct statsd_counts counts = statsd_feed(parser, slice);
-    push->receipt.fed += slice.size;
+    const struct decoder *decoder = exchange->decoder;
+    vec_reserve(&push->body, push->body.count + decoder->padding);
+    struct text slice =
+        decoder->slice((struct text){push->body.at, push->body.count}, push->receipt.fed,
+                       push->slice_was_refused ? SLICE_AFTER_REFUSAL_BYTES : SLICE_BYTES);
+    worker_set_time(exchange->worker);
+    struct decoded counts =
+        decoder->decode(exchange->worker, slice, exchange->client->peer, push->idempotency.has_key);
+    push->receipt.fed = (uint64_t)(slice.data + slice.size - push->body.at);
     push->receipt.accepted += counts.accepted;
     push->slice_was_refused = counts.refused > 0;
     take_refusals(exchange);
     idempotency_mark(&push->idempotency, exchange->worker, &push->receipt);
 }
 
-/* The lines that a drain left no time for. */
+/* Counts as refused the records that a drain left no time for. */
 static void refuse_rest(struct exchange *exchange, const struct error *cause)
 {
     struct push *push = exchange->state;
-    uint64_t lines = 1;
-    for (size_t i = push->receipt.fed; i + 1 < push->body.count; i++)
-        lines += push->body.at[i] == '\n';
+    struct text rest = {push->body.at + push->receipt.fed, push->body.count - push->receipt.fed};
     struct error error;
     error_format(&error, cause->reason, "%s: only the first %zu bytes of the body were read",
                  cause->text, (size_t)push->receipt.fed);
-    tally_add(&exchange->worker->intake.refusals, &error, lines);
+    tally_add(&exchange->worker->intake.refusals, &error, exchange->decoder->count(rest));
     take_refusals(exchange);
 }
 
@@ -286,7 +286,6 @@ static void close_push(struct exchange *exchange)
 }
 
 const struct route push_route = {
-    .path = "/v1/push",
     .access = ACCESS_PUSH,
     .state_size = sizeof(struct push),
     .open = open_push,

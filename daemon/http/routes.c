@@ -1,6 +1,7 @@
 #include "daemon/http/routes.h"
 
 #include "daemon/base/system.h"
+#include "daemon/http/decoder.h"
 #include "daemon/http/exchange.h"
 #include "daemon/query/coverage.h"
 
@@ -54,20 +55,26 @@ static const struct route file_route = {NULL, ACCESS_PUBLIC, .step = serve_file}
 static const struct route health_route = {"/healthz", ACCESS_PUBLIC, .step = serve_health};
 
 static const struct route *const routes[] = {
-    &query_route,  &compare_route, &status_route,         &push_route,
+    &query_route,  &compare_route, &status_route,
     &health_route, &metrics_route, &global_metrics_route,
 };
 
-const struct route *route_find(const char *path, const struct file **file)
+const struct route *route_find(struct exchange *exchange, const char *path)
 {
     for (size_t i = 0; i < LENGTH(routes); i++)
         if (strcmp(path, routes[i]->path) == 0)
             return routes[i];
+    for (const struct protocol *const *each = exchange->worker->service->protocols; *each; each++) {
+        if ((*each)->decoder && strcmp(path, (*each)->decoder->path) == 0) {
+            exchange->decoder = (*each)->decoder;
+            return &push_route;
+        }
+    }
     if (path[0] != '/')
         return NULL;
     for (const struct file *found = embedded_files; found->name; found++) {
         if (strcmp(path[1] ? path + 1 : "index.html", found->name) == 0) {
-            *file = found;
+            exchange->file = found;
             return &file_route;
         }
     }

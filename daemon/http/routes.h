@@ -43,8 +43,9 @@ struct file {
 
 extern const struct file embedded_files[]; /* the last has no name */
 
-/* NULL if there is none. Sets `file` if that is what it serves. */
-const struct route *route_find(const char *path, const struct file **file);
+/* Returns NULL if no route serves the path. Sets the exchange's `file` or `decoder`, for a route
+ * that serves several paths. */
+const struct route *route_find(struct exchange *exchange, const char *path);
 
 bool route_takes(const struct route *route, const char *method);
 const char *route_methods(const struct route *route);

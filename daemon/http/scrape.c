@@ -45,8 +45,9 @@ static void put_coverage(struct exchange *out, const Welford__Coverage *coverage
                          (double)(coverage->to_unix_ms - coverage->from_unix_ms) / 1e3);
 }
 
-static void put_page(struct exchange *out, const Welford__Answer *page)
+static void put_page(struct exchange *out, const Welford__Reply *reply)
 {
+    const Welford__Answer *page = reply->answer;
     struct scrape *scrape = out->state;
     enum statistic statistic = (enum statistic)__builtin_ctz(scrape->remaining);
     if (!scrape->begun)
@@ -66,18 +67,11 @@ static void put_page(struct exchange *out, const Welford__Answer *page)
 
 static void step(struct exchange *exchange)
 {
-    struct arena *arena = &exchange->worker->reply_arena;
     struct error error;
-    if (!exchange->question && !open_scrape(exchange, &error)) {
+    if (exchange->question || open_scrape(exchange, &error))
+        exchange_pull_reply(exchange, put_page);
+    else
         exchange_fail(exchange, 0, &error);
-        return;
-    }
-    const Welford__Reply *reply = question_next(exchange->question, arena);
-    if (reply && reply->body_case == WELFORD__REPLY__BODY_ERROR)
-        exchange_fail(exchange, 0, question_error(exchange->question));
-    else if (reply)
-        put_page(exchange, reply->answer);
-    arena_reset(arena);
 }
 
 const struct route global_metrics_route = {"/metrics/global", ACCESS_READ, sizeof(struct scrape),

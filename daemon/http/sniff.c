@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "daemon/http/client.h"
-#include "daemon/http/http.h"
 
 #define FIRST_BYTE_MS 10000
 
@@ -15,11 +14,10 @@
 
 struct sniffer {
     struct connection connection;
-    int descriptor;
     struct error *refusal; /* to be told over TLS */
 };
 
-/* With no room, libuv only says that there is something to read. */
+/* With no space, libuv only says that there is something to read. */
 static uv_buf_t space(struct connection *connection)
 {
     return uv_buf_init(connection->worker->scratch, 0);
@@ -47,7 +45,7 @@ static void refuse_plain(struct connection *connection)
 static void let_in(struct sniffer *sniffer)
 {
     struct connection *connection = &sniffer->connection;
-    int copy = fcntl(sniffer->descriptor, F_DUPFD_CLOEXEC, 0);
+    int copy = fcntl(connection_descriptor(connection), F_DUPFD_CLOEXEC, 0);
     if (copy < 0) {
         refuse(connection, &(struct error){REASON(CONNECTION_LIMIT), "no descriptor is left"});
         return;
@@ -58,12 +56,12 @@ static void let_in(struct sniffer *sniffer)
     http_adopt(connection->worker, copy, sniffer->refusal);
 }
 
-static void peek(struct connection *connection, size_t none)
+static void peek(struct connection *connection, struct text none)
 {
     (void)none;
     struct sniffer *sniffer = (struct sniffer *)connection;
     char first;
-    ssize_t size = recv(sniffer->descriptor, &first, 1, MSG_PEEK | MSG_DONTWAIT);
+    ssize_t size = recv(connection_descriptor(connection), &first, 1, MSG_PEEK | MSG_DONTWAIT);
     if (size > 0 && first == TLS_HANDSHAKE_BYTE)
         let_in(sniffer);
     else if (size > 0)
@@ -77,20 +75,18 @@ static void closed(struct connection *connection)
     free(((struct sniffer *)connection)->refusal);
 }
 
-static const struct protocol sniffer_protocol = {
+static const struct connection_hooks hooks = {
     .size = sizeof(struct sniffer),
     .space = space,
-    .received = peek,
-    .ended = connection_finish,
+    .bytes = peek,
     .refuse = refuse,
     .closed = closed,
 };
 
 void sniff_adopt(struct worker *worker, int descriptor, const struct error *refusal)
 {
-    struct connection *connection = connection_open(worker, &sniffer_protocol, descriptor);
+    struct connection *connection = connection_open(worker, &hooks, descriptor);
     struct sniffer *sniffer = (struct sniffer *)connection;
-    sniffer->descriptor = descriptor;
     sniffer->refusal = refusal ? must_copy(refusal, sizeof *refusal) : NULL;
     connection_doubt(connection, refusal ? REFUSED_REQUEST_MS : FIRST_BYTE_MS);
 }

@@ -1,9 +1,9 @@
-#include "daemon/native/native.h"
-
-#include "daemon/base/system.h"
+/* The node's side of the native protocol, which docs/protocol.md describes. */
+#include "daemon/config/values.h"
 #include "daemon/native/parser/framer.h"
 #include "daemon/native/parser/request.h"
 #include "daemon/native/parser/session.h"
+#include "daemon/server/protocol.h"
 #include "daemon/server/question.h"
 #include "proto/frame.h"
 
@@ -12,6 +12,14 @@
 #define HELLO_MAX_BYTES (16u << 10) /* held for a client that is not admitted yet */
 
 _Static_assert(FRAMER_SCRATCH_BYTES <= WORKER_SCRATCH_BYTES, "frames are read into the scratch");
+
+extern const struct protocol native_protocol;
+
+/* A stream can be resumed on another worker, so the workers share the table of streams. */
+struct native_node {
+    pthread_mutex_t lock;
+    struct streams streams;
+};
 
 struct native {
     struct connection connection;
@@ -29,6 +37,18 @@ struct native {
 static struct service *service_of(const struct native *native)
 {
     return native->connection.worker->service;
+}
+
+static struct streams *lock_streams(const struct service *service)
+{
+    struct native_node *node = protocol_node(&native_protocol, service);
+    pthread_mutex_lock(&node->lock);
+    return &node->streams;
+}
+
+static void unlock_streams(struct streams *streams)
+{
+    pthread_mutex_unlock(&OWNER_OF(streams, struct native_node, streams)->lock);
 }
 
 static void send_reply(struct native *native, const Welford__Reply *reply)
@@ -126,10 +146,9 @@ static void closed(struct connection *connection)
         return;
     if (native->session->marks > 0)
         worker_flush(worker); /* a resume waits for it */
-    pthread_mutex_lock(&worker->service->streams_lock);
-    session_close(native->session, &worker->service->streams, &worker->intake,
-                  worker_now_ms(worker));
-    pthread_mutex_unlock(&worker->service->streams_lock);
+    struct streams *streams = lock_streams(worker->service);
+    session_close(native->session, streams, &worker->intake, worker_now_ms(worker));
+    unlock_streams(streams);
 }
 
 /* ---- Asking ---- */
@@ -209,10 +228,9 @@ static void welcome(struct native *native)
 static void welcome_if_ready(struct task *task)
 {
     struct native *native = OWNER_OF(task, struct native, check_ready);
-    struct service *service = service_of(native);
-    pthread_mutex_lock(&service->streams_lock);
+    struct streams *streams = lock_streams(service_of(native));
     bool ready = session_check_ready(native->session);
-    pthread_mutex_unlock(&service->streams_lock);
+    unlock_streams(streams);
     task_cancel(task);
     if (ready)
         welcome(native);
@@ -226,9 +244,9 @@ static void open_stream(struct native *native, const Welford__Hello *hello)
     struct service *service = worker->service;
     uint64_t resume_id = hello->store_id == service->store_id ? hello->stream_id : 0;
     uint64_t new_id = random_id();
-    pthread_mutex_lock(&service->streams_lock);
-    native->session = session_open(&service->streams, &worker->intake, native, resume_id, new_id);
-    pthread_mutex_unlock(&service->streams_lock);
+    struct streams *streams = lock_streams(service);
+    native->session = session_open(streams, &worker->intake, native, resume_id, new_id);
+    unlock_streams(streams);
     worker_flush(worker);
     native->check_ready.run = welcome_if_ready;
     welcome_if_ready(&native->check_ready);
@@ -263,9 +281,8 @@ static bool greet(struct native *native, const Welford__Hello *hello, struct err
 
 /* ---- Pushing ---- */
 
-static void committed(struct connection *connection, const struct stream_mark *mark)
+static void acknowledge(struct native *native, const struct stream_mark *mark)
 {
-    struct native *native = (struct native *)connection;
     if (!native->welcomed) {
         welcome_if_ready(&native->check_ready);
     } else if (mark->batch > native->acknowledged) {
@@ -273,18 +290,29 @@ static void committed(struct connection *connection, const struct stream_mark *m
         ack.batch = native->acknowledged = mark->batch;
         ack.refused = mark->refused;
         ack.n_refusals =
-            tally_encode(mark->refusals, &connection->worker->reply_arena, &ack.refusals);
+            tally_encode(mark->refusals, &native->connection.worker->reply_arena, &ack.refusals);
         send_reply(native, REPLY(ACK, ack, &ack));
     }
     finish_if_acknowledged(native);
 }
 
+static void committed(struct worker *worker, const struct seal *seal)
+{
+    for (size_t i = 0; i < seal->marks.count; i++) {
+        struct streams *streams = lock_streams(worker->service);
+        struct native *owner =
+            session_committed(&seal->marks.at[i], streams, worker_now_ms(worker));
+        unlock_streams(streams);
+        if (owner)
+            acknowledge(owner, &seal->marks.at[i]);
+    }
+}
+
 static bool say_goodbye(struct native *native, struct error *error)
 {
-    struct service *service = service_of(native);
-    pthread_mutex_lock(&service->streams_lock);
+    struct streams *streams = lock_streams(service_of(native));
     bool said = session_goodbye(native->session, &native->connection.worker->intake, error);
-    pthread_mutex_unlock(&service->streams_lock);
+    unlock_streams(streams);
     if (said)
         end(&native->connection);
     return said;
@@ -345,11 +373,11 @@ static uv_buf_t space(struct connection *connection)
     return space;
 }
 
-static void received(struct connection *connection, size_t size)
+static void take_bytes(struct connection *connection, struct text bytes)
 {
     struct native *native = (struct native *)connection;
     native->framer.is_frugal = rations_are_short(&connection->worker->rations);
-    framer_filled(&native->framer, size);
+    framer_filled(&native->framer, bytes.size);
     for (bool progressed = false; connection->state == CONNECTION_OPEN; progressed = true) {
         struct text frame;
         struct error error;
@@ -368,14 +396,62 @@ static void received(struct connection *connection, size_t size)
     }
 }
 
-const struct protocol native_protocol = {
+/* ---- The node ---- */
+
+static void restore_stream(void *streams, const struct stream_mark *mark)
+{
+    streams_restore(streams, mark, clock_monotonic_us() / 1000);
+}
+
+static bool open_node(struct service *service, struct error *error)
+{
+    struct native_node *node = protocol_node(&native_protocol, service);
+    pthread_mutex_init(&node->lock, NULL);
+    streams_init(&node->streams);
+    return store_read_streams(service->store, restore_stream, &node->streams, error);
+}
+
+static void close_node(struct service *service)
+{
+    streams_free(&((struct native_node *)protocol_node(&native_protocol, service))->streams);
+}
+
+/* The first worker forgets abandoned streams for them all. */
+static void expire_streams(struct worker *worker)
+{
+    if (worker->number > 0 || worker->draining)
+        return;
+    size_t marks = worker->intake.marks.count;
+    struct streams *streams = lock_streams(worker->service);
+    session_expire_streams(streams, &worker->intake, worker_now_ms(worker));
+    unlock_streams(streams);
+    if (worker->intake.marks.count > marks)
+        worker_flush(worker);
+}
+
+static const struct config_option options[] = {
+    {"listen", "HOST:PORT", "serve the native protocol here", &value_port,
+     .fallback = DEFAULT_SERVER},
+    {0},
+};
+
+static const struct connection_hooks hooks = {
     .size = sizeof(struct native),
     .opened = opened,
     .space = space,
-    .received = received,
+    .bytes = take_bytes,
     .ended = ended,
     .refuse = refuse,
-    .closed = closed,
     .writable = writable,
+    .closed = closed,
+};
+
+const struct protocol native_protocol = {
+    .options = {"the native protocol", options, sizeof(struct port), .is_securable = true},
+    .node_size = sizeof(struct native_node),
+    .connection = &hooks,
+    .open = open_node,
+    .close = close_node,
+    .tick = expire_streams,
     .committed = committed,
 };

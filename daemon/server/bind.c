@@ -72,10 +72,13 @@ static bool bind_each(struct bound *bound, const struct addrinfo *found, const c
     return bound->descriptors.count > 0;
 }
 
-bool bind_all(struct bound *bound, int type, const struct address *address,
-              const struct service *service, const char *flag, struct error *error)
+bool bind_all(struct bound *bound, int type, const struct port *port, const struct service *service,
+              struct error *error)
 {
     *bound = (struct bound){0};
+    char flag[80];
+    snprintf(flag, sizeof flag, "--%s%s", port->option->name, type == SOCK_DGRAM ? " (UDP)" : "");
+    const struct address *address = &port->address;
     unsigned port_offset = service->seat->port_offset;
     if (address->port + port_offset > UINT16_MAX)
         return error_set(error, REASON(FAILED), "%s: the port %u and this rank's %u pass 65535",
@@ -83,15 +86,15 @@ bool bind_all(struct bound *bound, int type, const struct address *address,
     struct address own = *address;
     own.port = (uint16_t)(own.port + port_offset);
     address_format(&own, bound->address);
-    char port[8];
-    snprintf(port, sizeof port, "%u", own.port);
+    char number[8];
+    snprintf(number, sizeof number, "%u", own.port);
     struct addrinfo *found;
-    int code = getaddrinfo(own.host, port, &(struct addrinfo){.ai_socktype = type}, &found);
+    int code = getaddrinfo(own.host, number, &(struct addrinfo){.ai_socktype = type}, &found);
     if (code != 0)
         return error_set(error, REASON(FAILED), "%s %s: %s", flag, bound->address,
                          gai_strerror(code));
     /* A name may resolve otherwise than when the settings were checked. */
-    bool done = exposure_allows(service->config, address, found, error) &&
+    bool done = exposure_allows(service->config, port, found, error) &&
                 bind_each(bound, found, flag, error);
     freeaddrinfo(found);
     if (done)

@@ -10,7 +10,7 @@ struct bound {
 };
 
 /* Makes a socket of `type` for each address that this host has, with the rank's offset on the port.
- * `flag` names the setting, for a message. After a success the caller owns the descriptors and
+ * After a success the caller owns the descriptors and
  * their list. */
-bool bind_all(struct bound *bound, int type, const struct address *address,
-              const struct service *service, const char *flag, struct error *error);
+bool bind_all(struct bound *bound, int type, const struct port *port, const struct service *service,
+              struct error *error);

@@ -1,6 +1,8 @@
 #include "daemon/server/connection.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "daemon/server/tls.h"
@@ -22,13 +24,55 @@ void peer_format(const struct sockaddr *address, char out[PEER_TEXT_SIZE])
     snprintf(out, PEER_TEXT_SIZE, address->sa_family == AF_INET6 ? "[%s]:%u" : "%s:%u", host, port);
 }
 
+int connection_descriptor(const struct connection *connection)
+{
+    int descriptor = -1;
+    uv_fileno((const uv_handle_t *)&connection->tcp, &descriptor);
+    return descriptor;
+}
+
+/* ---- The hooks' defaults ---- */
+
+uv_buf_t connection_space(struct connection *connection)
+{
+    return connection->hooks->space
+               ? connection->hooks->space(connection)
+               : uv_buf_init(connection->worker->scratch, WORKER_SCRATCH_BYTES);
+}
+
+void connection_end_input(struct connection *connection)
+{
+    (connection->hooks->ended ? connection->hooks->ended : connection_finish)(connection);
+}
+
+static bool has_unread_input(const struct connection *connection)
+{
+    int size;
+    return ioctl(connection_descriptor(connection), FIONREAD, &size) == 0 && size > 0;
+}
+
+/* A drain is a refusal only for a client whose input it cuts off. */
+void connection_refuse(struct connection *connection, const struct error *error)
+{
+    if (connection->hooks->refuse) {
+        connection->hooks->refuse(connection, error);
+    } else if (connection->state == CONNECTION_OPEN) {
+        if (error->reason != REASON(DRAINING) || has_unread_input(connection))
+            refusals_add(&connection->worker->service->refusals, error, connection->peer);
+        connection_finish(connection);
+    }
+}
+
+/* ---- Opening, reading and closing ---- */
+
 static void on_closed(uv_handle_t *handle)
 {
     struct connection *connection = handle->data;
     if (--connection->open_handles > 0)
         return;
     struct worker *worker = connection->worker;
-    connection->protocol->closed(connection);
+    if (connection->hooks->closed)
+        connection->hooks->closed(connection);
     TAILQ_REMOVE(&worker->connections, connection, link);
     tls_free(connection->tls);
     free(connection);
@@ -54,7 +98,7 @@ static void on_space(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
     if (connection->tls)
         *space = uv_buf_init(worker->ciphertext, sizeof worker->ciphertext);
     else if (connection->state == CONNECTION_OPEN)
-        *space = connection->protocol->space(connection);
+        *space = connection_space(connection);
     else
         *space = uv_buf_init(worker->scratch, WORKER_SCRATCH_BYTES);
     size_t allowed = ration_read_bytes(connection);
@@ -69,18 +113,18 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
     if (size == UV_EOF) {
         connection->input_ended = true;
         if (connection->state == CONNECTION_OPEN)
-            connection->protocol->ended(connection);
+            connection_end_input(connection);
         else if (connection->output_ended)
             connection_close(connection);
     } else if (size == UV_ENOBUFS && space->len == 0) {
-        connection->protocol->received(connection, 0);
+        connection->hooks->bytes(connection, (struct text){space->base, 0});
     } else if (size < 0) {
         connection_close(connection);
     } else if (size > 0 && connection->tls) {
         tls_received(connection->tls, (struct text){space->base, (size_t)size});
     } else if (size > 0 && connection->state == CONNECTION_OPEN) {
         connection->ration.has_spoken = !connection->doubted;
-        connection->protocol->received(connection, (size_t)size);
+        connection->hooks->bytes(connection, (struct text){space->base, (size_t)size});
     }
     if (size >= 0)
         ration_count_read(connection, (size_t)size, (size_t)size < space->len);
@@ -96,12 +140,38 @@ void connection_update_reading(struct connection *connection)
         uv_read_start((uv_stream_t *)&connection->tcp, on_space, on_read);
 }
 
-struct connection *connection_open(struct worker *worker, const struct protocol *protocol,
+/* Returns whether there may be more. */
+static bool read_once(struct connection *connection)
+{
+    if (!connection->hooks->is_one_way || connection->state != CONNECTION_OPEN)
+        return false;
+    uv_buf_t space = connection_space(connection);
+    ssize_t size = read(connection_descriptor(connection), space.base, space.len);
+    if (size > 0)
+        connection->hooks->bytes(connection, (struct text){space.base, (size_t)size});
+    else if (size == 0)
+        connection_end_input(connection);
+    else if (errno != EAGAIN)
+        connection_close(connection); /* or the next read would pass for an orderly close */
+    return size > 0;
+}
+
+void connections_read_rest(struct worker *worker, int64_t deadline_us)
+{
+    for (bool more = true; more;) {
+        more = false;
+        struct connection *connection;
+        TAILQ_FOREACH (connection, &worker->connections, link)
+            more |= clock_monotonic_us() < deadline_us && read_once(connection);
+    }
+}
+
+struct connection *connection_open(struct worker *worker, const struct connection_hooks *hooks,
                                    int descriptor)
 {
-    struct connection *connection = must_zalloc(protocol->size);
+    struct connection *connection = must_zalloc(size_max(hooks->size, sizeof *connection));
     connection->worker = worker;
-    connection->protocol = protocol;
+    connection->hooks = hooks;
     TAILQ_INSERT_TAIL(&worker->connections, connection, link);
     uv_tcp_init(&worker->loop, &connection->tcp);
     uv_timer_init(&worker->loop, &connection->timer);
@@ -118,8 +188,8 @@ struct connection *connection_open(struct worker *worker, const struct protocol 
     }
     uv_tcp_nodelay(&connection->tcp, 1);
     uv_tcp_keepalive(&connection->tcp, 1, KEEPALIVE_SECONDS);
-    if (protocol->opened)
-        protocol->opened(connection);
+    if (hooks->opened)
+        hooks->opened(connection);
     connection_update_reading(connection);
     return connection;
 }
@@ -134,7 +204,7 @@ static void on_doubt_over(uv_timer_t *timer)
     static const struct error late = {REASON(TIMED_OUT),
                                       "the connection did not finish its handshake in time"};
     struct connection *connection = timer->data;
-    connection->protocol->refuse(connection, &late);
+    connection_refuse(connection, &late);
 }
 
 void connection_doubt(struct connection *connection, uint64_t ms)
@@ -151,6 +221,8 @@ void connection_admit(struct connection *connection)
     uv_timer_stop(&connection->timer);
 }
 
+/* ---- Writing and finishing ---- */
+
 static void count_output(struct connection *connection)
 {
     ration_hold_output(connection, connection->tcp.write_queue_size);
@@ -159,8 +231,8 @@ static void count_output(struct connection *connection)
     if (connection->backed_up == was_backed_up)
         return;
     connection_update_reading(connection);
-    if (was_backed_up && connection->protocol->writable)
-        connection->protocol->writable(connection);
+    if (was_backed_up && connection->hooks->writable)
+        connection->hooks->writable(connection);
 }
 
 static void on_written(uv_write_t *request, int status)

@@ -22,7 +22,7 @@ struct connection {
     uv_shutdown_t shutdown;
     unsigned open_handles;
     struct worker *worker;
-    const struct protocol *protocol;
+    const struct connection_hooks *hooks;
     enum connection_state state;
     bool backed_up; /* the client is not keeping up: reading stops, and so should long answers */
     bool input_ended, output_ended;
@@ -33,29 +33,47 @@ struct connection {
     TAILQ_ENTRY(connection) link;
 };
 
-struct protocol {
-    size_t size; /* of its own state, which starts with a struct connection and is all zero */
-    /* Optional: takes a new client's descriptor, in place of connection_open and `refuse`. */
-    void (*adopt)(struct worker *worker, int descriptor, const struct error *refusal);
-    /* Optional. */
+/* What a protocol does with its connections. Only `bytes` is needed. */
+struct connection_hooks {
+    size_t size; /* of its state for a connection, which starts with the struct connection */
+    /* Its senders expect no reply, and so cannot tell what to send again. A drain therefore first
+     * takes all that they have sent. */
+    bool is_one_way;
+
     void (*opened)(struct connection *connection);
-    /* If it gives no room, `received` is called with 0 when there is something to read. */
+    /* Where the next read goes: by default to the worker's scratch. If the space is empty, nothing
+     * is read, and `bytes` only learns that there is something to read. */
     uv_buf_t (*space)(struct connection *connection);
-    void (*received)(struct connection *connection, size_t size);
-    /* The client closed its side in order. Must lead to connection_finish. */
+    /* The bytes of one read. They may end anywhere in a message, and last only for this call. */
+    void (*bytes)(struct connection *connection, struct text bytes);
+    /* The client closed its side in order. It must lead to connection_finish, the default. */
     void (*ended)(struct connection *connection);
-    /* Counts the refusal and tells the client where it can. Must lead to connection_finish. */
+    /* Counts the refusal and tells the client. It must lead to connection_finish. The default
+     * counts it and tells nothing. */
     void (*refuse)(struct connection *connection, const struct error *error);
-    /* Releases its state. */
-    void (*closed)(struct connection *connection);
-    /* Optional: the output is no longer backed up. */
+    /* The output is no longer backed up. */
     void (*writable)(struct connection *connection);
-    /* For the owner of a session. */
-    void (*committed)(struct connection *connection, const struct stream_mark *mark);
+    /* The last call for any connection, however it ended. Releases what its state holds. */
+    void (*closed)(struct connection *connection);
+
+    /* For a protocol whose library runs its sockets. `adopt` takes a new client's descriptor in
+     * place of connection_open, with the `refusal` that the client is due, if any. A worker that is
+     * stopping calls `close_adopted` once its clients have had their time. */
+    void (*adopt)(struct worker *worker, int descriptor, const struct error *refusal);
+    void (*close_adopted)(struct worker *worker);
 };
 
-struct connection *connection_open(struct worker *worker, const struct protocol *protocol,
+struct connection *connection_open(struct worker *worker, const struct connection_hooks *hooks,
                                    int descriptor);
+
+/* These three call the hook, or do its default. */
+uv_buf_t connection_space(struct connection *connection);
+void connection_end_input(struct connection *connection);
+void connection_refuse(struct connection *connection, const struct error *error);
+
+/* For a drain: reads what has reached the worker's one-way connections, until there is no more or
+ * the monotonic clock reaches the deadline. */
+void connections_read_rest(struct worker *worker, int64_t deadline_us);
 
 /* Copies what the socket does not take at once. */
 void connection_write(struct connection *connection, const void *data, size_t size);
@@ -79,6 +97,8 @@ void connection_stop_input(struct connection *connection);
 /* Sends what is queued and then closes. */
 void connection_finish(struct connection *connection);
 void connection_close(struct connection *connection);
+
+int connection_descriptor(const struct connection *connection);
 
 /* Writes the address as HOST:PORT. */
 void peer_format(const struct sockaddr *address, char out[PEER_TEXT_SIZE]);

@@ -6,11 +6,11 @@
 #define ACCEPTS_A_TURN 64
 #define RETRY_MS 100
 
-struct listener *listener_new(struct service *service, const struct protocol *protocol,
+struct listener *listener_new(struct service *service, const struct connection_hooks *hooks,
                               int descriptor, const char address[ADDRESS_TEXT_SIZE])
 {
     struct listener *listener = must_alloc(sizeof *listener);
-    *listener = (struct listener){service, protocol, .descriptor = descriptor};
+    *listener = (struct listener){service, hooks, .descriptor = descriptor};
     pthread_mutex_init(&listener->lock, NULL);
     memcpy(listener->address, address, sizeof listener->address);
     return listener;
@@ -38,8 +38,8 @@ static void hand_over(struct listener *listener, int descriptor)
             idlest = service->workers[i];
     idlest->load++;
     bool over_limit = service->connections++ >= service->max_connections;
-    worker_post(idlest, (struct mail){MAIL_CONNECTION, descriptor, over_limit,
-                                      .protocol = listener->protocol});
+    worker_post(idlest,
+                (struct mail){MAIL_CONNECTION, descriptor, over_limit, .hooks = listener->hooks});
 }
 
 /* False if the node is out of descriptors or memory. */

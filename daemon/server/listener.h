@@ -9,7 +9,7 @@
 
 struct listener {
     struct service *service;
-    const struct protocol *protocol;
+    const struct connection_hooks *hooks;
     pthread_mutex_t lock; /* over accepting and closing */
     int descriptor;
     char address[ADDRESS_TEXT_SIZE];
@@ -18,7 +18,7 @@ struct listener {
 };
 
 /* Takes over a socket that listens. `address` is for messages. Free the listener with free. */
-struct listener *listener_new(struct service *service, const struct protocol *protocol,
+struct listener *listener_new(struct service *service, const struct connection_hooks *hooks,
                               int descriptor, const char address[ADDRESS_TEXT_SIZE]);
 void listener_start(struct listener *listener, uv_loop_t *loop);
 

@@ -164,7 +164,7 @@ static void refuse_stalled(struct rations *rations)
                      "unfinished input fills the %u MiB that a worker keeps for it, and this "
                      "connection has left its own unfinished for 5 s",
                      MAX_INPUT_BYTES >> 20);
-        connection->protocol->refuse(connection, &error);
+        connection_refuse(connection, &error);
     }
 }
 
@@ -181,7 +181,7 @@ static void refuse_silent(struct worker *worker)
             &error, REASON(CONNECTION_LIMIT),
             "this node is at its --max-connections, and this connection has sent nothing%s",
             connection->doubted ? " that admits it" : "");
-        connection->protocol->refuse(connection, &error);
+        connection_refuse(connection, &error);
     }
 }
 

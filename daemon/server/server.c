@@ -4,14 +4,10 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
-#include "daemon/http/http.h"
-#include "daemon/native/native.h"
 #include "daemon/server/bind.h"
-#include "daemon/statsd/statsd.h"
-#include "daemon/statsd/tcp.h"
-#include "daemon/statsd/udp.h"
+#include "daemon/server/protocol.h"
 
-/* For MPI, the stores and the loops. */
+/* Descriptors that clients may not take, as MPI, the stores and the loops need them. */
 #define RESERVED_DESCRIPTORS 128
 #define DESCRIPTORS_A_WORKER 6
 
@@ -32,44 +28,39 @@ static unsigned connections_allowed(const struct config *config)
     return allowed;
 }
 
-static void restore_stream(void *context, const struct stream_mark *mark)
+static bool listen_on(struct server *server, const struct protocol *protocol, struct error *error)
 {
-    streams_restore(context, mark, clock_monotonic_us() / 1000);
-}
-
-static void restore_receipt(void *context, const struct receipt *receipt)
-{
-    receipts_restore(context, receipt, clock_monotonic_us() / 1000);
-}
-
-static bool listen_on(struct server *server, const struct protocol *protocol,
-                      const struct address *address, const char *flag, struct error *error)
-{
+    const struct port *port = protocol_settings(protocol, &server->service);
+    if (!protocol->connection || port->address.port == 0)
+        return true;
     struct bound bound;
-    if (!bind_all(&bound, SOCK_STREAM, address, &server->service, flag, error))
+    if (!bind_all(&bound, SOCK_STREAM, port, &server->service, error))
         return false;
     for (size_t i = 0; i < bound.descriptors.count; i++)
-        vec_push(&server->listeners,
-                 listener_new(&server->service, protocol, bound.descriptors.at[i], bound.address));
+        vec_push(&server->listeners, listener_new(&server->service, protocol->connection,
+                                                  bound.descriptors.at[i], bound.address));
     vec_free(&bound.descriptors);
     return true;
 }
 
-static bool listen_for_statsd(struct server *server, struct error *error)
+static bool open_protocol(struct server *server, const struct protocol *protocol,
+                          struct error *error)
 {
-    struct service *service = &server->service;
-    const struct address *address = &service->config->statsd;
-    return address->port == 0 || (listen_on(server, &statsd_protocol, address, "--statsd", error) &&
-                                  statsd_udp_open(&service->statsd->udp, service, error));
+    if (!listen_on(server, protocol, error))
+        return false;
+    vec_push(&server->service.protocol_states, must_zalloc(protocol->node_size));
+    return !protocol->open || protocol->open(&server->service, error);
 }
 
-bool server_open(struct server *server, const struct config *config, const struct seat *seat,
-                 struct cluster *cluster, struct store *store, struct error *error)
+bool server_open(struct server *server, const struct protocol *const *protocols,
+                 const struct config *config, const struct seat *seat, struct cluster *cluster,
+                 struct store *store, struct error *error)
 {
     struct store_status status;
     store_status(store, &status);
     struct service *service = &server->service;
     *service = (struct service){
+        protocols,
         config,
         seat,
         cluster,
@@ -78,20 +69,11 @@ bool server_open(struct server *server, const struct config *config, const struc
         .durable = status.path != NULL,
         .started_us = clock_monotonic_us(),
         .max_connections = connections_allowed(config),
-        .statsd = statsd_node_new(),
     };
     refusals_init(&service->refusals);
-    pthread_mutex_init(&service->streams_lock, NULL);
-    streams_init(&service->streams);
-    pthread_mutex_init(&service->receipts_lock, NULL);
-    receipts_init(&service->receipts);
-    if (!listen_on(server, &native_protocol, &config->listen, "--listen", error) ||
-        (config->http.port && !listen_on(server, &http_protocol, &config->http, "--http", error)) ||
-        !listen_for_statsd(server, error) ||
-        !statsd_node_store_gauges(service->statsd, store, error) ||
-        !store_read_streams(store, restore_stream, &service->streams, error) ||
-        !store_read_receipts(store, restore_receipt, &service->receipts, error))
-        return false;
+    for (; *protocols; protocols++)
+        if (!open_protocol(server, *protocols, error))
+            return false;
     service->workers = must_alloc(config->threads * sizeof(struct worker *));
     for (unsigned i = 0; i < config->threads; i++)
         service->workers[i] = worker_start(service, i);
@@ -111,9 +93,9 @@ void server_work(struct server *server, struct work work)
                     (struct mail){MAIL_WORK, .work = work});
         return;
     }
-    /* A StatsD client may have sent all and left before it was accepted. */
+    /* A client that expects no reply may have sent all and left before it was accepted. */
     for (size_t i = 0; work.kind == WORK_DRAIN && i < server->listeners.count; i++)
-        if (server->listeners.at[i]->protocol == &statsd_protocol)
+        if (server->listeners.at[i]->hooks->is_one_way)
             listener_accept_waiting(server->listeners.at[i]);
     for (unsigned i = 0; i < worker_count(server); i++) {
         if (work.snapshot)
@@ -157,7 +139,11 @@ void server_free(struct server *server)
     for (size_t i = 0; i < server->listeners.count; i++)
         free(server->listeners.at[i]);
     vec_free(&server->listeners);
-    statsd_node_free(server->service.statsd);
-    streams_free(&server->service.streams);
-    receipts_free(&server->service.receipts);
+    struct service *service = &server->service;
+    for (size_t i = 0; i < service->protocol_states.count; i++) {
+        if (service->protocols[i]->close)
+            service->protocols[i]->close(service);
+        free(service->protocol_states.at[i]);
+    }
+    vec_free(&service->protocol_states);
 }

@@ -6,12 +6,14 @@
 /* All zero has nothing open, and may be stopped and freed. */
 struct server {
     struct service service;
-    VEC(struct listener *) listeners; /* one for each address, those of --listen first */
+    VEC(struct listener *) listeners; /* one for each address, in the order of the protocols */
 };
 
-/* Binds the ports and starts the workers. Before store_start. */
-bool server_open(struct server *server, const struct config *config, const struct seat *seat,
-                 struct cluster *cluster, struct store *store, struct error *error);
+/* Opens the protocols, binds their ports and starts the workers. Call it before store_start.
+ * `protocols` ends in NULL, and `config` was read with their options. */
+bool server_open(struct server *server, const struct protocol *const *protocols,
+                 const struct config *config, const struct seat *seat, struct cluster *cluster,
+                 struct store *store, struct error *error);
 
 /* Any thread may call these two. They take over what they are given. */
 void server_work(struct server *server, struct work work);

@@ -3,7 +3,7 @@
 #include "daemon/base/system.h"
 #include "daemon/query/coverage.h"
 #include "daemon/replica/cap.h"
-#include "daemon/statsd/statsd.h"
+#include "daemon/server/protocol.h"
 
 struct intake_counts status_count_samples(const struct service *service)
 {
@@ -26,9 +26,9 @@ static Welford__Store *describe_store(const struct service *service, struct aren
     store->durable = status.path != NULL;
     /* A protobuf string must be UTF-8, and a path need not be. */
     struct text path = text_of(status.path ? status.path : "");
-    size_t room = TEXT_ESCAPED_SIZE(path.size);
-    store->path = arena_alloc(arena, room);
-    text_escape(path, store->path, room);
+    size_t capacity = TEXT_ESCAPED_SIZE(path.size);
+    store->path = arena_alloc(arena, capacity);
+    text_escape(path, store->path, capacity);
     store->journal_bytes = status.journal_bytes;
     store->commits = status.commits;
     store->error = arena_copy_string(arena, status.failing ? status.error.text : "");
@@ -65,7 +65,7 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     status->scalar_samples = counts.scalar_samples;
     status->summaries = counts.summaries;
     status->future_timestamps = counts.future_timestamps;
-    status->statsd = statsd_node_describe(service->statsd, arena); /* it may add refusals */
+    PROTOCOLS_CALL(service, describe, service, status, arena); /* they may add refusals */
     status->n_refused = refusals_encode(&service->refusals, arena, &status->refused);
     status->store = describe_store(service, arena);
     return status;

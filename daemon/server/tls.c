@@ -21,10 +21,10 @@ struct tls {
     bool finished;
 };
 
-static ssize_t pull(gnutls_transport_ptr_t context, void *into, size_t room)
+static ssize_t pull(gnutls_transport_ptr_t context, void *into, size_t capacity)
 {
     struct text *input = &((struct tls *)context)->input;
-    size_t size = size_min(room, input->size);
+    size_t size = size_min(capacity, input->size);
     if (size == 0) {
         errno = EAGAIN;
         return -1;
@@ -116,7 +116,7 @@ static void refuse_plain(struct tls *tls)
                      "this port speaks Welford's native protocol over TLS, not plain text such as "
                      "HTTP or StatsD");
     settle(tls, TLS_PLAIN);
-    tls->connection->protocol->refuse(tls->connection, &error);
+    connection_refuse(tls->connection, &error);
 }
 
 static void fail(struct tls *tls, int code)
@@ -129,7 +129,7 @@ static void fail(struct tls *tls, int code)
         error_format(&error, REASON(TLS_FAILED), "TLS failed: %s", gnutls_strerror(code));
     gnutls_alert_send_appropriate(tls->session, code);
     settle(tls, TLS_FAILED);
-    tls->connection->protocol->refuse(tls->connection, &error);
+    connection_refuse(tls->connection, &error);
 }
 
 /* GnuTLS also says "again" after a message of its own, with input left. */
@@ -156,7 +156,7 @@ static void decrypt(struct tls *tls)
 {
     struct connection *connection = tls->connection;
     while (connection->state == CONNECTION_OPEN) {
-        uv_buf_t space = connection->protocol->space(connection);
+        uv_buf_t space = connection_space(connection);
         size_t filled = 0;
         ssize_t size;
         do {
@@ -164,9 +164,9 @@ static void decrypt(struct tls *tls)
             filled += size > 0 ? (size_t)size : 0;
         } while (size > 0 && filled < space.len);
         if (filled > 0)
-            connection->protocol->received(connection, filled);
+            connection->hooks->bytes(connection, (struct text){space.base, filled});
         if (size == 0 && connection->state == CONNECTION_OPEN)
-            connection->protocol->ended(connection);
+            connection_end_input(connection);
         else if (size < 0 && !should_go_on(tls, (int)size))
             return;
     }

@@ -1,14 +1,10 @@
 #include "daemon/server/worker.h"
 
 #include "daemon/base/log.h"
-#include "daemon/base/system.h"
-#include "daemon/http/http.h"
-#include "daemon/native/parser/session.h"
-#include "daemon/server/connection.h"
 #include "daemon/server/lease.h"
 #include "daemon/server/loop.h"
+#include "daemon/server/protocol.h"
 #include "daemon/server/question.h"
-#include "daemon/statsd/statsd.h"
 
 #define STOP_WITHIN_MS 500
 
@@ -92,21 +88,7 @@ void worker_took_unacknowledged(struct worker *worker, const char *sender)
 
 static void acknowledge(struct worker *worker, struct seal *sealed)
 {
-    struct service *service = worker->service;
-    for (size_t i = 0; i < sealed->marks.count; i++) {
-        const struct stream_mark *mark = &sealed->marks.at[i];
-        pthread_mutex_lock(&service->streams_lock);
-        struct connection *owner =
-            session_committed(mark, &service->streams, worker_now_ms(worker));
-        pthread_mutex_unlock(&service->streams_lock);
-        if (owner)
-            owner->protocol->committed(owner, mark);
-    }
-    for (size_t i = 0; i < sealed->receipts.count; i++) {
-        pthread_mutex_lock(&service->receipts_lock);
-        receipts_committed(&service->receipts, &sealed->receipts.at[i], worker_now_ms(worker));
-        pthread_mutex_unlock(&service->receipts_lock);
-    }
+    PROTOCOLS_CALL(worker->service, committed, worker, sealed);
     obey_sealing(worker, sealing_note_commit(&worker->sealing, sealed));
     seal_free(sealed);
     scheduler_wake(&worker->scheduler, NEXT_COMMIT);
@@ -117,24 +99,25 @@ static void acknowledge(struct worker *worker, struct seal *sealed)
 static void take_snapshot(struct worker *worker, struct snapshot *snapshot)
 {
     sealing_set_snapshot(&worker->sealing, snapshot);
-    if (!worker->snapshot)
-        statsd_worker_start(worker);
+    bool is_first = !worker->snapshot;
     snapshot_release(worker->snapshot);
     worker->snapshot = snapshot_hold(snapshot);
+    if (is_first)
+        PROTOCOLS_CALL(worker->service, start, worker);
     scheduler_wake(&worker->scheduler, NEXT_EPOCH);
 }
 
-static const struct error stopping = {REASON(DRAINING), "this node is stopping"};
+const struct error worker_stopping = {REASON(DRAINING), "this node is stopping"};
 
 static void drain(struct worker *worker)
 {
     worker->draining = true;
-    statsd_worker_drain(worker);
-    http_drain(worker);
+    PROTOCOLS_CALL(worker->service, drain, worker);
+    connections_read_rest(worker, clock_monotonic_us() + WORKER_DRAIN_READ_US);
     struct connection *connection;
     TAILQ_FOREACH (connection, &worker->connections, link)
         if (connection->state == CONNECTION_OPEN)
-            connection->protocol->refuse(connection, &stopping);
+            connection_refuse(connection, &worker_stopping);
 }
 
 static void do_work(struct worker *worker, const struct work *work)
@@ -153,27 +136,30 @@ static void do_work(struct worker *worker, const struct work *work)
 
 static void adopt(struct worker *worker, const struct mail *mail)
 {
-    struct error error = stopping;
+    struct error error = worker_stopping;
     if (mail->over_limit)
         error_format(&error, REASON(CONNECTION_LIMIT),
                      "this node is at its --max-connections of %u",
                      worker->service->max_connections);
     const struct error *refusal = mail->over_limit || worker->draining ? &error : NULL;
-    if (mail->protocol->adopt) {
-        mail->protocol->adopt(worker, mail->descriptor, refusal);
+    if (mail->hooks->adopt) {
+        mail->hooks->adopt(worker, mail->descriptor, refusal);
         return;
     }
-    struct connection *connection = connection_open(worker, mail->protocol, mail->descriptor);
+    struct connection *connection = connection_open(worker, mail->hooks, mail->descriptor);
     if (refusal)
-        connection->protocol->refuse(connection, refusal);
+        connection_refuse(connection, refusal);
 }
 
 static void close_connections(uv_timer_t *timer)
 {
+    struct worker *worker = timer->data;
     struct connection *connection;
-    TAILQ_FOREACH (connection, &((struct worker *)timer->data)->connections, link)
+    TAILQ_FOREACH (connection, &worker->connections, link)
         connection_close(connection);
-    http_stop(timer->data);
+    for (const struct protocol *const *each = worker->service->protocols; *each; each++)
+        if ((*each)->connection && (*each)->connection->close_adopted)
+            (*each)->connection->close_adopted(worker);
 }
 
 static void stop_if_done(struct worker *worker)
@@ -237,20 +223,12 @@ static void mail_free(void *pointer)
 static void on_tick(uv_timer_t *timer)
 {
     struct worker *worker = timer->data;
-    struct service *service = worker->service;
     pulse_beat(&worker->pulse);
     scheduler_wake(&worker->scheduler, NEXT_TICK);
-    statsd_worker_tick(worker);
+    if (worker->snapshot)
+        PROTOCOLS_CALL(worker->service, tick, worker);
     leases_expire(worker);
     rations_tick(worker);
-    if (worker->number > 0 || !worker->snapshot || worker->draining)
-        return;
-    size_t marks = worker->intake.marks.count;
-    pthread_mutex_lock(&service->streams_lock);
-    session_expire_streams(&service->streams, &worker->intake, worker_now_ms(worker));
-    pthread_mutex_unlock(&service->streams_lock);
-    if (worker->intake.marks.count > marks)
-        worker_flush(worker);
 }
 
 static void *run(void *argument)
@@ -271,6 +249,8 @@ struct worker *worker_start(struct service *service, unsigned number)
         (struct node_tag){text_of(service->seat->node), tagged->list.at, tagged->list.count};
     sealing_init(&worker->sealing, &worker->intake, service->durable);
     worker->seal_timer_ms = SEALING_NEVER;
+    for (const struct protocol *const *each = service->protocols; *each; each++)
+        vec_push(&worker->protocol_states, must_zalloc((*each)->worker_size));
     worker->scratch = must_alloc(WORKER_SCRATCH_BYTES);
     mailbox_init(&worker->mailbox, sizeof(struct mail), mail_free);
     TAILQ_INIT(&worker->connections);
@@ -300,12 +280,15 @@ void worker_join(struct worker *worker)
 void worker_free(struct worker *worker)
 {
     mailbox_free(&worker->mailbox);
-    http_stop(worker);
-    statsd_worker_free(worker);
+    if (worker->snapshot)
+        PROTOCOLS_CALL(worker->service, stop, worker);
     seal_free(intake_seal(&worker->intake));
     intake_free(&worker->intake);
     snapshot_release(worker->snapshot);
     loop_close(&worker->loop);
+    for (size_t i = 0; i < worker->protocol_states.count; i++)
+        free(worker->protocol_states.at[i]);
+    vec_free(&worker->protocol_states);
     arena_free(&worker->request_arena);
     arena_free(&worker->reply_arena);
     free(worker->scratch);

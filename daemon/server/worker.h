@@ -11,12 +11,12 @@
 #include "daemon/server/service.h"
 
 #define WORKER_TICK_MS 500
+/* How long a drain reads from one source, so that a sender that never pauses cannot hold it up. */
+#define WORKER_DRAIN_READ_US 1000000
 #define WORKER_SCRATCH_BYTES (256u << 10)
 
-struct protocol;
-
 enum mail_kind {
-    MAIL_CONNECTION, /* serve `descriptor` with `protocol`; refuse it if `over_limit` */
+    MAIL_CONNECTION, /* serve `descriptor` with `hooks`; refuse it if `over_limit` */
     MAIL_COMMITTED,  /* `seal` */
     MAIL_WORK,       /* `work`, from the tree */
     MAIL_STOP,
@@ -27,7 +27,7 @@ struct mail {
     enum mail_kind kind;
     int descriptor;
     bool over_limit;
-    const struct protocol *protocol;
+    const struct connection_hooks *hooks;
     struct seal *seal;
     struct work work;
 };
@@ -38,8 +38,7 @@ struct worker {
     uv_loop_t loop;
     struct intake intake;
     struct snapshot *snapshot; /* set before the first connection comes */
-    struct statsd_worker *statsd;
-    struct http *http; /* NULL until its first client */
+    VEC(void *) protocol_states;
     bool draining, stopping;
 
     /* For the length of one callback. */
@@ -69,6 +68,9 @@ struct worker {
     uv_async_t bell;
     struct mailbox mailbox;
 };
+
+/* The refusal of a node that drains. */
+extern const struct error worker_stopping;
 
 struct worker *worker_start(struct service *service, unsigned number);
 

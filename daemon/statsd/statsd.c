@@ -1,36 +1,64 @@
 #include "daemon/statsd/statsd.h"
 
 #include <stdio.h>
+#include <strings.h>
 
-#include "daemon/base/system.h"
+#include "daemon/config/values.h"
+#include "daemon/http/decoder.h"
 #include "daemon/statsd/tcp.h"
 #include "daemon/statsd/udp.h"
 
-/* For each of TCP and UDP, so that senders that never pause cannot hold up a drain. */
-#define DRAIN_READ_US 1000000
+#define BAD_LINES_SHOWN 8
+
+extern const struct protocol statsd_protocol;
+
+struct statsd_settings {
+    struct port port;
+    enum gauge_signs gauge_signs;
+};
+
+struct bad_line {
+    char text[256]; /* escaped */
+    char sender[PEER_TEXT_SIZE];
+    struct error error;
+};
+
+struct statsd_node {
+    char address[ADDRESS_TEXT_SIZE]; /* empty while --statsd is off */
+    struct statsd_udp *udp;          /* NULL while --statsd is off */
+
+    pthread_mutex_t gauges_lock;
+    struct statsd_gauges gauges;
+
+    pthread_mutex_t bad_lines_lock;
+    struct bad_line bad_lines[BAD_LINES_SHOWN]; /* the latest, as a ring */
+    uint64_t bad_line_count;
+};
 
 struct statsd_worker {
     struct statsd parser;
     struct statsd_node *node;
+    struct statsd_udp *udp; /* NULL unless this is the worker that reads the datagrams */
     const char *sender;
 };
 
-struct statsd_node *statsd_node_new(void)
+static struct statsd_worker *own_of(const struct worker *worker)
 {
-    struct statsd_node *node = must_zalloc(sizeof *node);
-    pthread_mutex_init(&node->gauges_lock, NULL);
-    pthread_mutex_init(&node->bad_lines_lock, NULL);
-    statsd_gauges_init(&node->gauges);
-    return node;
+    return protocol_worker(&statsd_protocol, worker);
 }
 
-void statsd_node_free(struct statsd_node *node)
+/* ---- Bad lines ---- */
+
+static void record_bad_line(struct statsd *parser, struct text line, const struct error *error)
 {
-    if (!node)
-        return;
-    statsd_udp_free(node->udp);
-    statsd_gauges_free(&node->gauges);
-    free(node);
+    const struct statsd_worker *own = OWNER_OF(parser, struct statsd_worker, parser);
+    struct statsd_node *node = own->node;
+    pthread_mutex_lock(&node->bad_lines_lock);
+    struct bad_line *bad = &node->bad_lines[node->bad_line_count++ % BAD_LINES_SHOWN];
+    text_escape(line, bad->text, sizeof bad->text);
+    snprintf(bad->sender, sizeof bad->sender, "%s", own->sender);
+    bad->error = *error;
+    pthread_mutex_unlock(&node->bad_lines_lock);
 }
 
 static Welford__BadLine *describe_bad_line(const struct bad_line *bad, struct arena *arena)
@@ -43,20 +71,22 @@ static Welford__BadLine *describe_bad_line(const struct bad_line *bad, struct ar
     return described;
 }
 
-Welford__Statsd *statsd_node_describe(struct statsd_node *node, struct arena *arena)
+static void describe(struct service *service, Welford__Status *status, struct arena *arena)
 {
-    Welford__Statsd *statsd = arena_message(arena, &welford__statsd__descriptor);
+    struct statsd_node *node = protocol_node(&statsd_protocol, service);
+    Welford__Statsd *statsd = status->statsd = arena_message(arena, &welford__statsd__descriptor);
     statsd->address = node->address;
     statsd->dropped_datagrams = node->udp ? statsd_udp_count_drops(node->udp) : 0;
-    statsd->bad_lines = ARENA_ARRAY(arena, Welford__BadLine *, STATSD_BAD_LINES_KEPT);
+    statsd->bad_lines = ARENA_ARRAY(arena, Welford__BadLine *, BAD_LINES_SHOWN);
     pthread_mutex_lock(&node->bad_lines_lock);
     uint64_t end = node->bad_line_count;
-    for (uint64_t i = end - size_min(end, STATSD_BAD_LINES_KEPT); i < end; i++)
+    for (uint64_t i = end - size_min(end, BAD_LINES_SHOWN); i < end; i++)
         statsd->bad_lines[statsd->n_bad_lines++] =
-            describe_bad_line(&node->bad_lines[i % STATSD_BAD_LINES_KEPT], arena);
+            describe_bad_line(&node->bad_lines[i % BAD_LINES_SHOWN], arena);
     pthread_mutex_unlock(&node->bad_lines_lock);
-    return statsd;
 }
+
+/* ---- The gauges' readings, which the workers share and the store keeps ---- */
 
 static void lend_gauges(struct statsd *parser)
 {
@@ -84,72 +114,137 @@ static void save_gauges(void *context, struct seal *const *seals, size_t count, 
     pthread_mutex_unlock(&node->gauges_lock);
 }
 
-bool statsd_node_store_gauges(struct statsd_node *node, struct store *store, struct error *error)
+/* ---- The node ---- */
+
+static bool open_node(struct service *service, struct error *error)
 {
-    struct store_status status;
-    store_status(store, &status);
-    node->gauges.is_stored = status.path != NULL;
-    return store_open_readings(store, (struct readings_hooks){node, restore_gauges, save_gauges},
-                               error);
+    const struct statsd_settings *settings = protocol_settings(&statsd_protocol, service);
+    struct statsd_node *node = protocol_node(&statsd_protocol, service);
+    pthread_mutex_init(&node->gauges_lock, NULL);
+    pthread_mutex_init(&node->bad_lines_lock, NULL);
+    statsd_gauges_init(&node->gauges);
+    node->gauges.is_stored = service->durable;
+    if (settings->port.address.port != 0) {
+        struct bound bound;
+        if (!bind_all(&bound, SOCK_DGRAM, &settings->port, service, error))
+            return false;
+        memcpy(node->address, bound.address, sizeof bound.address);
+        node->udp = statsd_udp_new(service, &bound);
+    }
+    return store_open_readings(service->store,
+                               (struct readings_hooks){node, restore_gauges, save_gauges}, error);
 }
 
-static void keep_bad_line(struct statsd *parser, struct text line, const struct error *error)
+static void close_node(struct service *service)
 {
-    const struct statsd_worker *own = OWNER_OF(parser, struct statsd_worker, parser);
-    struct statsd_node *node = own->node;
-    pthread_mutex_lock(&node->bad_lines_lock);
-    struct bad_line *bad = &node->bad_lines[node->bad_line_count++ % STATSD_BAD_LINES_KEPT];
-    text_escape(line, bad->text, sizeof bad->text);
-    snprintf(bad->sender, sizeof bad->sender, "%s", own->sender);
-    bad->error = *error;
-    pthread_mutex_unlock(&node->bad_lines_lock);
+    struct statsd_node *node = protocol_node(&statsd_protocol, service);
+    statsd_udp_free(node->udp);
+    statsd_gauges_free(&node->gauges);
+}
+
+/* ---- A worker ---- */
+
+static void start(struct worker *worker)
+{
+    static const struct statsd_hooks hooks = {lend_gauges, record_bad_line};
+    const struct service *service = worker->service;
+    const struct statsd_settings *settings = protocol_settings(&statsd_protocol, service);
+    struct statsd_worker *own = own_of(worker);
+    statsd_init(&own->parser, &worker->intake, statsd_scanner_choose(service->config->fold),
+                &hooks);
+    own->parser.gauge_signs = settings->gauge_signs;
+    own->parser.worker = worker->number;
+    own->node = protocol_node(&statsd_protocol, service);
+    own->udp = worker->number == 0 ? own->node->udp : NULL;
+    if (own->udp)
+        statsd_udp_start(own->udp, worker);
 }
 
 struct statsd *statsd_parser(struct worker *worker, const char *sender)
 {
-    static const struct statsd_hooks hooks = {lend_gauges, keep_bad_line};
-    if (!worker->statsd) {
-        worker->statsd = must_zalloc(sizeof *worker->statsd);
-        worker->statsd->node = worker->service->statsd;
-        const struct config *config = worker->service->config;
-        statsd_init(&worker->statsd->parser, &worker->intake, statsd_scanner_choose(config->fold),
-                    &hooks);
-        worker->statsd->parser.gauge_signs = config->statsd_signed_gauges;
-        worker->statsd->parser.worker = worker->number;
-    }
-    worker->statsd->sender = sender;
-    worker->statsd->parser.is_repeatable = false;
+    struct statsd_worker *own = own_of(worker);
+    own->sender = sender;
+    own->parser.is_repeatable = false;
     worker_set_time(worker);
-    return &worker->statsd->parser;
+    return &own->parser;
 }
 
-static struct statsd_udp *udp_of(const struct worker *worker)
+static struct decoded decode(struct worker *worker, struct text slice, const char *sender,
+                             bool is_repeatable)
 {
-    return worker->number == 0 ? worker->service->statsd->udp : NULL;
+    struct statsd_worker *own = own_of(worker);
+    own->sender = sender;
+    own->parser.is_repeatable = is_repeatable;
+    struct statsd_counts counts = statsd_feed(&own->parser, slice);
+    return (struct decoded){counts.accepted, counts.refused};
 }
 
-void statsd_worker_start(struct worker *worker)
+static void sweep(struct worker *worker)
 {
-    if (udp_of(worker))
-        statsd_udp_start(udp_of(worker), worker);
+    statsd_cache_sweep(&own_of(worker)->parser.cache, &worker->intake);
 }
 
-void statsd_worker_tick(struct worker *worker)
+static void drain(struct worker *worker)
 {
-    if (worker->statsd)
-        statsd_cache_sweep(&worker->statsd->parser.cache, &worker->intake);
+    if (own_of(worker)->udp)
+        statsd_udp_drain(own_of(worker)->udp, clock_monotonic_us() + WORKER_DRAIN_READ_US);
 }
 
-void statsd_worker_drain(struct worker *worker)
+static void stop(struct worker *worker)
 {
-    if (udp_of(worker))
-        statsd_udp_drain(udp_of(worker), clock_monotonic_us() + DRAIN_READ_US);
-    statsd_tcp_drain(worker, clock_monotonic_us() + DRAIN_READ_US);
+    statsd_free(&own_of(worker)->parser);
 }
 
-void statsd_worker_free(struct worker *worker)
+/* ---- Its row in the table of protocols ---- */
+
+static bool parse_gauge_signs(const struct config_option *option, const char *text, void *field,
+                              struct error *error)
 {
-    if (worker->statsd)
-        statsd_free(&worker->statsd->parser);
-    free(worker->statsd);
+    (void)option;
+    static const char *const names[] = {
+        [GAUGE_SIGNS_AUTO] = "auto",
+        [GAUGE_SIGNS_DELTA] = "delta",
+        [GAUGE_SIGNS_ABSOLUTE] = "absolute",
+    };
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        *(enum gauge_signs *)field = (enum gauge_signs)i;
+        if (strcasecmp(text, names[i]) == 0)
+            return true;
+    }
+    return error_set(error, REASON(BAD_REQUEST), "\"%s\" is not auto, delta or absolute",
+                     TEXT_EXCERPT(text_of(text)));
 }
+
+static const struct value_type value_gauge_signs = {parse_gauge_signs, NULL};
+
+static const struct config_option options[] = {
+    {"statsd", "HOST:PORT", "take StatsD here, over TCP and UDP", &value_port_or_off,
+     offsetof(struct statsd_settings, port), .fallback = "off"},
+    {"statsd-signed-gauges", "HOW", "auto, delta or absolute: what a gauge's sign means",
+     &value_gauge_signs, offsetof(struct statsd_settings, gauge_signs), .fallback = "auto"},
+    {0},
+};
+
+static const struct decoder decoder = {
+    .path = "/v1/push",
+    .contents = "StatsD lines",
+    .padding = STATSD_PADDING,
+    .slice = decoder_slice_lines,
+    .count = decoder_count_lines,
+    .decode = decode,
+};
+
+const struct protocol statsd_protocol = {
+    .options = {"StatsD", options, sizeof(struct statsd_settings)},
+    .node_size = sizeof(struct statsd_node),
+    .worker_size = sizeof(struct statsd_worker),
+    .connection = &statsd_tcp_hooks,
+    .decoder = &decoder,
+    .open = open_node,
+    .describe = describe,
+    .close = close_node,
+    .start = start,
+    .tick = sweep,
+    .drain = drain,
+    .stop = stop,
+};

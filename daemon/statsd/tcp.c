@@ -1,9 +1,5 @@
 #include "daemon/statsd/tcp.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
-#include "daemon/base/system.h"
 #include "daemon/statsd/parser/stream.h"
 #include "daemon/statsd/statsd.h"
 #include "proto/frame.h"
@@ -25,13 +21,6 @@ static struct statsd *parser_of(struct connection *connection)
     return statsd_parser(connection->worker, connection->peer);
 }
 
-static int descriptor_of(struct connection *connection)
-{
-    int descriptor = -1;
-    uv_fileno((uv_handle_t *)&connection->tcp, &descriptor);
-    return descriptor;
-}
-
 static void closed(struct connection *connection)
 {
     struct error error;
@@ -44,21 +33,6 @@ static void ended(struct connection *connection)
 {
     statsd_stream_end(stream_of(connection), parser_of(connection));
     worker_took_unacknowledged(connection->worker, connection->peer);
-    connection_finish(connection);
-}
-
-static bool has_unread_input(struct connection *connection)
-{
-    int size;
-    return ioctl(descriptor_of(connection), FIONREAD, &size) == 0 && size > 0;
-}
-
-static void refuse(struct connection *connection, const struct error *error)
-{
-    if (connection->state != CONNECTION_OPEN)
-        return;
-    if (error->reason != REASON(DRAINING) || has_unread_input(connection))
-        refusals_add(&connection->worker->service->refusals, error, connection->peer);
     connection_finish(connection);
 }
 
@@ -99,7 +73,7 @@ static void turn_away(struct connection *connection, enum spoken spoken)
         tell_native(connection, &error);
     else if (spoken == SPOKEN_HTTP)
         tell_http(connection, &error);
-    refuse(connection, &error);
+    connection_refuse(connection, &error);
 }
 
 /* ---- Reading ---- */
@@ -112,51 +86,25 @@ static uv_buf_t space(struct connection *connection)
     return space;
 }
 
-static void received(struct connection *connection, size_t size)
+static void take_bytes(struct connection *connection, struct text bytes)
 {
     struct statsd_stream *stream = stream_of(connection);
-    enum spoken spoken =
-        statsd_stream_filled(stream, parser_of(connection), connection->worker->scratch, size);
+    enum spoken spoken = statsd_stream_filled(stream, parser_of(connection),
+                                              connection->worker->scratch, bytes.size);
     if (spoken != SPOKEN_STATSD) {
         turn_away(connection, spoken);
         return;
     }
     worker_took_unacknowledged(connection->worker, connection->peer);
     ration_hold_input(connection, stream->unfinished.count ? stream->unfinished.capacity : 0,
-                      stream->unfinished.count <= size);
+                      stream->unfinished.count <= bytes.size);
 }
 
-/* Whether there may be more. */
-static bool read_once(struct connection *connection)
-{
-    if (connection->protocol != &statsd_protocol || connection->state != CONNECTION_OPEN)
-        return false;
-    uv_buf_t into = space(connection);
-    ssize_t size = read(descriptor_of(connection), into.base, into.len);
-    if (size > 0)
-        received(connection, (size_t)size);
-    else if (size == 0)
-        ended(connection);
-    else if (errno != EAGAIN)
-        connection_close(connection); /* or the next read would pass for an orderly close */
-    return size > 0;
-}
-
-void statsd_tcp_drain(struct worker *worker, int64_t deadline_us)
-{
-    for (bool more = true; more;) {
-        more = false;
-        struct connection *connection;
-        TAILQ_FOREACH (connection, &worker->connections, link)
-            more |= clock_monotonic_us() < deadline_us && read_once(connection);
-    }
-}
-
-const struct protocol statsd_protocol = {
+const struct connection_hooks statsd_tcp_hooks = {
     .size = sizeof(struct statsd_connection),
+    .is_one_way = true,
     .space = space,
-    .received = received,
+    .bytes = take_bytes,
     .ended = ended,
-    .refuse = refuse,
     .closed = closed,
 };

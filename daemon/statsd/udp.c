@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "daemon/base/system.h"
-#include "daemon/server/bind.h"
 #include "daemon/statsd/statsd.h"
 
 #define DATAGRAM_MAX_BYTES 65536
@@ -34,22 +33,18 @@ struct statsd_udp {
     char datagrams[DATAGRAMS_A_READ][DATAGRAM_MAX_BYTES + STATSD_PADDING];
 };
 
-bool statsd_udp_open(struct statsd_udp **udp, struct service *service, struct error *error)
+struct statsd_udp *statsd_udp_new(struct service *service, struct bound *bound)
 {
-    struct bound bound;
-    if (!bind_all(&bound, SOCK_DGRAM, &service->config->statsd, service, "--statsd (UDP)", error))
-        return false;
-    memcpy(service->statsd->address, bound.address, sizeof bound.address);
-    *udp = must_zalloc(sizeof **udp);
-    for (size_t i = 0; i < bound.descriptors.count; i++) {
-        int descriptor = bound.descriptors.at[i];
+    struct statsd_udp *udp = must_zalloc(sizeof *udp);
+    for (size_t i = 0; i < bound->descriptors.count; i++) {
+        int descriptor = bound->descriptors.at[i];
         setsockopt(descriptor, SOL_SOCKET, SO_RCVBUF, &(int){RECEIVE_BUFFER_BYTES}, sizeof(int));
-        vec_push(&(*udp)->sockets, (struct udp_socket){*udp, .descriptor = descriptor});
+        vec_push(&udp->sockets, (struct udp_socket){udp, .descriptor = descriptor});
     }
-    vec_free(&bound.descriptors);
-    (*udp)->service = service;
-    pthread_mutex_init(&(*udp)->drops_lock, NULL);
-    return true;
+    vec_free(&bound->descriptors);
+    udp->service = service;
+    pthread_mutex_init(&udp->drops_lock, NULL);
+    return udp;
 }
 
 static uint32_t count_further_drops(struct udp_socket *socket)
@@ -145,8 +140,6 @@ void statsd_udp_start(struct statsd_udp *udp, struct worker *worker)
 
 void statsd_udp_drain(struct statsd_udp *udp, int64_t deadline_us)
 {
-    if (!udp->worker)
-        return;
     bool read_all = true;
     for (size_t i = 0; i < udp->sockets.count; i++) {
         read_all &= read_until(&udp->sockets.at[i], deadline_us);

@@ -1,12 +1,13 @@
 /* StatsD over UDP. One worker reads the sockets, so that a sender's gauges keep their order. */
 #pragma once
 
+#include "daemon/server/bind.h"
 #include "daemon/server/worker.h"
 
 struct statsd_udp;
 
-/* Binds the port of --statsd. Datagrams wait there until statsd_udp_start. */
-bool statsd_udp_open(struct statsd_udp **udp, struct service *service, struct error *error);
+/* Takes over the bound sockets. Datagrams wait in them until statsd_udp_start. */
+struct statsd_udp *statsd_udp_new(struct service *service, struct bound *bound);
 
 /* On the worker's thread, once it has a snapshot. */
 void statsd_udp_start(struct statsd_udp *udp, struct worker *worker);

@@ -4,8 +4,8 @@
 TEST(defaults)
 {
     assert_int_equal(run((char *[]){"welfordd", NULL}), CONFIG_RUN);
-    assert_string_equal(config.listen.host, "127.0.0.1");
-    assert_int_equal(config.listen.port, 7620);
+    assert_string_equal(listen_address()->host, "127.0.0.1");
+    assert_int_equal(listen_address()->port, 7620);
     assert_null(config.state_dir);
     assert_int_equal(config.threads, 1);
     assert_int_equal(config.max_connections, 10000);
@@ -29,8 +29,8 @@ TEST(each_flag_reaches_its_field)
                 "--threads", "256", "--max-connections=3", "--fold", "portable", "--cluster",
                 "blue", "--interval", "50ms", "--stall-timeout", "2m", "--max-series", "7",
                 "--take-over", "--accept-loss");
-    assert_string_equal(config.listen.host, "::1");
-    assert_int_equal(config.listen.port, 9);
+    assert_string_equal(listen_address()->host, "::1");
+    assert_int_equal(listen_address()->port, 9);
     assert_string_equal(config.state_dir, "/a b");
     assert_string_equal(config.node, "n1.rack");
     assert_int_equal(config.threads, 256);
@@ -94,7 +94,7 @@ TEST(names_are_safe_in_paths_and_logs)
 TEST(help_lists_every_option_and_reads_no_file)
 {
     assert_int_equal(RUN("--config", "/nonexistent", "-h"), CONFIG_DONE);
-    for (const struct config_option *option = config_options; option->name; option++) {
+    for (const struct config_option *option = config.options.at; option->name; option++) {
         char flag[64];
         snprintf(flag, sizeof flag, "\n  --%s ", option->name);
         assert_contains(printed, flag);

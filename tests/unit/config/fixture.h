@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/config/config.h"
+#include "daemon/app/protocols.h"
 #include "tests/unit/unit.h"
 
 /* What the last run gave. */
@@ -26,7 +26,7 @@ static inline enum config_outcome run(char **argv)
     fflush(stdout);
     int output = dup(STDOUT_FILENO), capture = memfd_create("printed", 0);
     dup2(capture, STDOUT_FILENO);
-    enum config_outcome outcome = config_read(&config, argc, argv, &error);
+    enum config_outcome outcome = protocols_read_config(&config, argc, argv, &error);
     fflush(stdout);
     dup2(output, STDOUT_FILENO);
     memset(printed, 0, sizeof printed);
@@ -34,6 +34,12 @@ static inline enum config_outcome run(char **argv)
     close(output);
     close(capture);
     return outcome;
+}
+
+static inline const struct address *listen_address(void)
+{
+    return &((const struct port *)option_find(config.options.at, text_of("listen"))->field)
+                ->address;
 }
 
 #define assert_runs(...)                                                                           \

@@ -1,0 +1,23 @@
+#include "daemon/http/decoder.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct text decoder_slice_lines(struct text body, size_t from, size_t size)
+{
+    if (from == 0 && text_opens_with(body, BYTE_ORDER_MARK))
+        from = strlen(BYTE_ORDER_MARK);
+    struct text slice = {body.data + from, body.size - from};
+    size_t least = size_min(slice.size, size);
+    const char *newline = memchr(slice.data + least, '\n', slice.size - least);
+    if (newline)
+        slice.size = (size_t)(newline + 1 - slice.data);
+    return slice;
+}
+
+uint64_t decoder_count_lines(struct text rest)
+{
+    uint64_t lines = 1;
+    for (size_t i = 0; i + 1 < rest.size; i++)
+        lines += rest.data[i] == '\n';
+    return lines;
+}

@@ -1,0 +1,33 @@
+/* How a protocol reads a body that is pushed over HTTP. push.c does all the rest: the token, the
+ * bounds, the Idempotency-Key, the wait for the commit and the answer.
+ *
+ * The body has arrived whole before any of it is decoded. It is then decoded a slice in each turn
+ * of the worker's loop, so that a large one holds up no other client. */
+#pragma once
+
+#include "daemon/server/worker.h"
+
+struct decoded {
+    uint64_t accepted; /* samples */
+    uint64_t refused;  /* records or samples, which are also counted in the intake's `refusals` */
+};
+
+struct decoder {
+    const char *path;     /* where it is posted */
+    const char *contents; /* what the body holds, as messages write it: "StatsD lines" */
+    size_t padding;       /* `decode` may read this many bytes past the end of a slice */
+
+    /* The next slice: the whole records from the byte `from` on, up to the first that ends past
+     * `size` bytes. It may start after `from`, to skip what is no record. */
+    struct text (*slice)(struct text body, size_t from, size_t size);
+    /* How many records there are in what a drain left no time for. */
+    uint64_t (*count)(struct text rest);
+    /* Adds the slice's samples to the worker's intake, which has their time. `sender` is an
+     * address. `is_repeatable` if the sender will send the body again after a crash. */
+    struct decoded (*decode)(struct worker *worker, struct text slice, const char *sender,
+                             bool is_repeatable);
+};
+
+/* `slice` and `count` for a body of lines. A byte order mark at its start is skipped. */
+struct text decoder_slice_lines(struct text body, size_t from, size_t size);
+uint64_t decoder_count_lines(struct text rest);
