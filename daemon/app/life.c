@@ -22,7 +22,7 @@
 #define BUSY_RETURN_MS 30000
 #define FAILING_DRAIN_MS 5000
 
-/* The cluster's thread moves it on, and the main thread follows. */
+/* The stage of a rank's life. The cluster's thread moves it on, and the main thread follows. */
 enum stage {
     STAGE_JOINING,
     STAGE_RECOVERING,
@@ -46,13 +46,14 @@ struct life {
     atomic_int status;
     _Atomic uint64_t epoch, nodes_reporting, nodes_expected; /* as last published */
 
-    /* The main thread's own. */
+    /* Only the main thread uses the rest. */
     uv_loop_t loop;
     uv_async_t bell;
     uv_timer_t tick;
     uv_signal_t signals[LENGTH(drain_signals)];
     enum stage stage;
-    int64_t stage_ms, failing_drain_ms; /* in ticks, which stop while the process does */
+    int64_t stage_ms,
+        failing_drain_ms; /* counted in ticks, which stop while the process is stopped */
     int64_t rest_ms;
     uint64_t samples; /* at the last tick */
     bool asked_to_drain, interrupted;
@@ -129,8 +130,8 @@ static void on_committed(void *context, struct seal *seal)
 
 /* ---- On the main thread ---- */
 
-/* mpirun carries this to welford-launch, which so needs neither a connection nor a token. Every
- * rank reports each stage, and the root also reports at a steady pace. */
+/* mpirun carries this report to welford-launch, which therefore needs neither a connection nor a
+ * token. Every rank reports each stage, and the root also reports at a steady pace. */
 static void report(const struct life *life)
 {
     if (!life->config->launcher)
@@ -202,8 +203,9 @@ static void check_drain(struct life *life)
         log_fatal("cannot drain: %s", store.error.text);
 }
 
-/* A burst of series needs several times the memory that they then keep, and the allocator would
- * hold on to it. Under load much of it is needed again at once, so it goes back seldom. */
+/* Returns freed memory to the system after 3 s without a sample, and every 30 s under load. A burst
+ * of series needs several times the memory that they then keep, and the allocator would hold on to
+ * it. Under load much of it is needed again at once, so it goes back seldom. */
 static void return_memory(struct life *life)
 {
     uint64_t samples, refused;

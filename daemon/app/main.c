@@ -25,7 +25,8 @@ static int run(const struct config *config)
 
 int main(int argc, char **argv)
 {
-    /* A delta passes from thread to thread. In one heap, each step reuses what the last freed. */
+    /* All threads share one heap. A delta passes from thread to thread, and so each step can reuse
+     * the memory that the step before it freed. */
     mallopt(M_ARENA_MAX, 1);
     struct config config;
     struct error error;

@@ -81,7 +81,7 @@ static bool name_after_host(struct config *config, struct error *error)
     return name_check(host, error) || error_wrap(error, "give --node, because of the host name");
 }
 
-/* From mpirun, since MPI has not started yet. */
+/* The rank comes from mpirun's environment, since MPI has not started yet. */
 static bool is_root(void)
 {
     const char *rank = getenv("OMPI_COMM_WORLD_RANK");
@@ -99,7 +99,7 @@ static bool read_secrets(struct config *config, struct error *error)
            error_wrap(error, "--tokens");
 }
 
-/* Adds the file, the defaults and what follows from them to the flags, which are applied. */
+/* With the flags already applied, applies the file and the defaults, and checks the whole. */
 static bool complete(struct config *config, settings_t *settings, struct error *error)
 {
     size_t flags = settings->count;
@@ -128,7 +128,7 @@ static void print_setting(const struct setting *setting)
     printf("%s = %s%s%s\n", setting->option->name, quote, value, quote);
 }
 
-/* In the form of a config file. welford-launch reads this, the comments too. */
+/* Prints the settings as a config file. welford-launch reads this output, its comments too. */
 static void print_settings(const struct config *config, const settings_t *settings)
 {
     printf("# The settings are valid for node %s.\n", config->node);

@@ -11,7 +11,7 @@
 
 #define CONFIG_NAME_MAX_BYTES 200 /* of a node or a cluster */
 
-/* Names, with a NULL at `count` once there is one. */
+/* A list of names. Unless it is empty, a NULL follows the last. */
 typedef VEC(char *) config_names;
 
 struct config_patterns {
@@ -31,11 +31,11 @@ struct config {
     struct config_patterns tag_by_node;
 
     char *tls_cert, *tls_key, *tokens_file; /* NULL: none */
-    struct identity identity;               /* from the first two */
-    tokens_t tokens;                        /* from the third */
+    struct identity identity;               /* read from `tls_cert` and `tls_key` */
+    tokens_t tokens;                        /* read from `tokens_file` */
     bool trusted_network;
 
-    /* Only the root's count. */
+    /* These apply to the whole cluster, so only the root's values are used. */
     char *cluster;
     int64_t interval_ms, stall_timeout_ms;
     struct tiers history;
@@ -48,7 +48,7 @@ struct config {
 
     char *launcher; /* the head's node name, under welford-launch; otherwise NULL */
 
-    /* What config_read acts on by itself. */
+    /* config_read acts on these by itself. */
     char *file;
     bool check, help, version;
 };

@@ -134,19 +134,19 @@ static bool on_line(void *context, char *line, unsigned number, struct error *er
 
 static void remove_excluded(config_names *hosts, config_names *logins, const config_names *excluded)
 {
-    size_t kept = 0;
+    size_t count = 0;
     for (size_t i = 0; i < hosts->count; i++) {
         if (hosts_have(excluded, hosts->at[i])) {
             free(hosts->at[i]);
             free(logins->at[i]);
         } else {
-            logins->at[kept] = logins->at[i];
-            hosts->at[kept++] = hosts->at[i];
+            logins->at[count] = logins->at[i];
+            hosts->at[count++] = hosts->at[i];
         }
     }
     vec_push(hosts, NULL);
-    hosts->at[kept] = NULL;
-    hosts->count = logins->count = kept;
+    hosts->at[count] = NULL;
+    hosts->count = logins->count = count;
 }
 
 bool hostfile_read(const char *path, const char *self, config_names *hosts, config_names *logins,

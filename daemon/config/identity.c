@@ -20,7 +20,8 @@ static bool load_pem(const char *flag, const char *path, const char *label, gnut
                      path, label);
 }
 
-/* Every client would refuse it for good, whereas they wait for a node that is down. */
+/* A node does not start with a certificate that is out of date. Every client would refuse such a
+ * node for good, whereas they wait for a node that is down. */
 static bool check_dates(const struct identity *identity, const char *path, struct error *error)
 {
     gnutls_x509_crt_t *chain;

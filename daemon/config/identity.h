@@ -5,7 +5,7 @@
 
 #include "proto/error.h"
 
-/* All zero: no TLS. */
+/* It is all zero on a node without TLS. */
 struct identity {
     gnutls_datum_t certificate, key; /* PEM, with a NUL after it, for libmicrohttpd */
     gnutls_certificate_credentials_t credentials;

@@ -7,7 +7,7 @@
 
 #define BOM "\xEF\xBB\xBF"
 
-/* Reads into `bytes`, which has room for one more than the limit. The file may be a pipe. */
+/* Reads into `bytes`, which can hold one byte more than the limit. The file may be a pipe. */
 static bool load(const char *path, char *bytes, struct error *error)
 {
     FILE *file = fopen(path, "re");
@@ -39,7 +39,7 @@ static char *cut_line(char **next)
     while (end > line && (end[-1] == ' ' || end[-1] == '\t'))
         end--;
     *end = '\0';
-    /* On any line, since files get joined with cat. */
+    /* A byte order mark is skipped on any line, since files get joined with cat. */
     if (strncmp(line, BOM, strlen(BOM)) == 0)
         line += strlen(BOM);
     return line + strspn(line, " \t");

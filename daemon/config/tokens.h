@@ -18,7 +18,7 @@ struct grant {
     unsigned roles;
 };
 
-/* Empty: no token is asked for. */
+/* If the list is empty, no token is asked for. */
 typedef VEC(struct grant) tokens_t;
 
 bool tokens_read(const char *path, tokens_t *tokens, struct error *error);

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-/* What follows the scheme; empty if the header has another. */
+/* Returns what follows the scheme in the header, or nothing if it has another scheme. */
 static struct text after_scheme(const char *header, const char *scheme)
 {
     size_t size = strlen(scheme);
@@ -12,7 +12,7 @@ static struct text after_scheme(const char *header, const char *scheme)
     return (struct text){start, strcspn(start, " \t")};
 }
 
-/* The token is the password, with any user name. */
+/* In Basic credentials the token is the password, and the user name is ignored. */
 static bool identify_basic(const tokens_t *tokens, struct text encoded, struct grant *grant,
                            struct error *error)
 {

@@ -148,7 +148,8 @@ unsigned exchange_status_for(reason_t reason)
     }
 }
 
-/* HTTP/1.0 has no last chunk to leave out, so add what is neither JSON nor a metric. */
+/* Marks an answer that has begun as incomplete. HTTP/1.0 has no last chunk to leave out, so this
+ * adds text that no parser takes for JSON or for a metric. */
 static void break_off(struct exchange *exchange, const struct error *error)
 {
     static const char words[] = "\nThe answer broke off: ";
@@ -159,7 +160,8 @@ static void break_off(struct exchange *exchange, const struct error *error)
 
 void exchange_fail(struct exchange *exchange, unsigned status, const struct error *error)
 {
-    /* Browsers get paths of their own accord. Any other method is a sender that was misdirected. */
+    /* A GET of an unknown path is not counted, since browsers ask for icons and the like of their
+     * own accord. With any other method, a sender was misdirected. */
     if (error->reason != REASON(NOT_FOUND) || !exchange->only_reads)
         count_refusal(exchange, error);
     if (exchange->stage == EXCHANGE_ANSWERING) {
@@ -334,7 +336,8 @@ enum MHD_Result exchange_on_request(void *unused, struct MHD_Connection *connect
         exchange->is_head = strcmp(method, "HEAD") == 0;
         exchange->only_reads = exchange->is_head || strcmp(method, "GET") == 0;
         open_route(exchange, path, method);
-        /* An answer now closes the connection, which only a body is worth. */
+        /* To answer before the request is whole closes the connection, which is worth it only to
+         * avoid reading a body. */
         exchange->client->may_be_sending = exchange->status && has_body(exchange);
         return exchange->client->may_be_sending ? respond(exchange) : MHD_YES;
     }

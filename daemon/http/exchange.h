@@ -21,11 +21,11 @@ struct exchange {
     const struct route *route;
     const struct file *file;       /* what is served, if it is an embedded file */
     const struct decoder *decoder; /* what reads the body, if it is a push */
-    void *state;                   /* the route's, all zero at first; NULL once it has ended */
-    struct task step;              /* runs the route's */
-    struct question *question;     /* the route's, if it asks one; closed with it */
-    const char *if_late;
-    struct grant grant; /* of its token; all zero if none was needed */
+    void *state;      /* the route's own, all zero at first; NULL once the route has ended */
+    struct task step; /* runs the route's next step */
+    struct question *question; /* what the route asks, or NULL; closed when the route ends */
+    const char *if_late;       /* the message if the deadline passes */
+    struct grant grant;        /* what its token allows; all zero if none was needed */
 
     enum exchange_stage stage;
     bool is_head, only_reads, suspended, refused, broken;
@@ -57,16 +57,17 @@ void exchange_fail(struct exchange *exchange, unsigned status, const struct erro
 
 unsigned exchange_status_for(reason_t reason);
 
-/* After `ms` it times out, and `if_late` says what did not happen. */
+/* Sets the exchange's deadline to `ms` from now. `if_late` says what did not happen. */
 void exchange_allow(struct exchange *exchange, int64_t ms, const char *if_late);
 
-/* NULL if there is none. */
+/* Returns NULL if the request has no such header. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 unsigned exchange_count_headers(const struct exchange *exchange, const char *name);
 
 /* ---- For http.c ---- */
 
-/* For a deadline or a drain. Returns false if the client cannot be told. */
+/* Ends the route's work with `error`, at a deadline or a drain. Returns false if the client cannot
+ * be told. */
 bool exchange_interrupt(struct exchange *exchange, const struct error *error);
 void exchange_cut(struct exchange *exchange, const struct error *error);
 

@@ -6,7 +6,7 @@
 
 #define HOST_SIZE 256
 
-/* In lower case, without brackets, a port or a final dot. */
+/* Reads the Host header's name in lower case, without brackets, a port or a final dot. */
 static bool read_host(const char *header, char host[HOST_SIZE])
 {
     bool bracketed = header[0] == '[';

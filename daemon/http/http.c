@@ -13,7 +13,7 @@
 
 #define FIRST_REQUEST_MS 10000
 #define TURNS_BETWEEN_RESTS 32
-#define MAX_ANSWER_BYTES (128u << 20) /* a worker */
+#define MAX_ANSWER_BYTES (128u << 20) /* for each worker */
 #define CONNECTION_BYTES (64u << 10)  /* holds a request's head, and then a chunk of its answer */
 
 /* Without this flag, libmicrohttpd 1.0 takes a connection only in its next run, and may then close
@@ -39,7 +39,8 @@ void client_count_refusal(const struct client *client, const struct error *error
         refusals_add(&client->http->worker->service->refusals, error, client->peer);
 }
 
-/* libmicrohttpd sees the socket fail, and closes it. `error` is for a request under way. */
+/* Breaks the client's socket, which libmicrohttpd then closes. A request that is under way is
+ * counted as refused with `error`. */
 static void cut(struct client *client, const struct error *error)
 {
     if (client->is_cut)
@@ -152,7 +153,7 @@ static bool may_be_spinning(struct http *http)
     return false;
 }
 
-/* Deadlines are kept here, so the library's only timeout is "at once". */
+/* This file enforces the deadlines, so the library's only timeout is "at once". */
 static void serve(struct task *task)
 {
     struct http *http = OWNER_OF(task, struct http, serve);
@@ -178,7 +179,8 @@ static void end_wait(struct client *client, const struct error *error)
         cut(client, error);
 }
 
-/* libmicrohttpd 0.9.75 misses a close that arrives with the last data. This raises it again. */
+/* libmicrohttpd 0.9.75 misses a close that arrives with the last data. This makes the socket report
+ * the close again. */
 static void notice_close(const struct client *client)
 {
     if (recv(client->descriptor, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0)

@@ -31,11 +31,11 @@ bool idempotency_read(struct idempotency *idempotency, const struct exchange *ex
 
 void idempotency_digest_body(struct receipt *receipt, struct text body);
 
-/* As receipts_take. With `can_commit`, it first forgets the keys that are due. */
+/* Calls receipts_take under the lock. With `can_commit`, it first forgets the keys that are due. */
 enum receipt_outcome idempotency_take(struct idempotency *idempotency, struct worker *worker,
                                       struct receipt *receipt, bool can_commit);
 
-/* After each slice that is fed, so that one seal has both the samples and the receipt. */
+/* Call it after each slice that is fed, so that one seal has both the samples and the receipt. */
 void idempotency_mark(struct idempotency *idempotency, struct worker *worker,
                       const struct receipt *receipt);
 

@@ -11,7 +11,7 @@ static void put_counter(struct exchange *out, const char *name, const char *help
     exposition_put_sample(out, name, LABELS(NULL), (double)value);
 }
 
-/* Every reason from the start, or a rate would miss the first refusal. */
+/* Every reason is listed even at 0, or Prometheus' rate would miss its first refusal. */
 static void put_refusals(struct exchange *out, const Welford__Status *status)
 {
     uint64_t counts[REASON_COUNT] = {0};

@@ -4,12 +4,12 @@
 #include "daemon/http/exchange.h"
 #include "proto/key.h"
 
-/* Those of every route that selects series. */
+/* The parameters of every route that selects series. */
 #define QUERY_PARAMETERS "pattern", "tag", "fresh", "timeout", "window", "merge", "by"
-/* Those of every route that compares groups. */
+/* The parameters of every route that compares groups. */
 #define COMPARE_PARAMETERS "direction", "min_effect", "top"
 
-/* It points into itself and into the request. */
+/* This points into itself and into the request, so it cannot be copied. */
 struct parameters {
     Welford__Query query;
     Welford__Compare compare;
@@ -25,7 +25,7 @@ struct parameters {
 bool parameters_read(struct parameters *parameters, const struct exchange *exchange,
                      const char *const *allowed, struct error *error);
 
-/* For a route that takes none. Fails the exchange if it has any. */
+/* For a route that takes no parameters: fails the exchange if its request has any. */
 void parameters_refuse_all(struct exchange *exchange);
 
 /* Gives a fresh query its deadline. */

@@ -26,12 +26,13 @@ struct push {
     enum push_stage stage;
     VEC(char) body;
     struct idempotency idempotency;
-    struct receipt receipt; /* of all its tries */
+    struct receipt receipt; /* what all its tries have counted together */
     bool slice_was_refused;
-    uint64_t seals; /* it is committed once that many of the worker's are */
+    uint64_t seals; /* the push is committed once this many of the worker's seals are */
 };
 
-/* For a push that cannot go on. With a key, some of it may count, and it is safe to repeat. */
+/* Fails a push that cannot go on. With a key, some of it may have counted, and it is safe to send
+ * again. Without one, none has. */
 static void turn_away(struct exchange *exchange, const struct error *cause)
 {
     const struct push *push = exchange->state;

@@ -14,18 +14,19 @@ enum access {
 };
 
 struct route {
-    const char *path;
+    const char *path; /* NULL for a route that serves several */
     enum access access;
     size_t state_size;
 
-    /* Optional: the head has arrived, and then each part of the body. Only a route that receives
-     * takes POST; the others take GET and HEAD. */
+    /* Optional: called when the head has arrived, and then for each part of the body. Only a route
+     * that receives takes POST; the others take GET and HEAD. */
     void (*open)(struct exchange *exchange);
     void (*receive)(struct exchange *exchange, struct text part);
-    /* First once the request is whole. Then when scheduled, when all that it sent is taken, and
-     * when its question fails. */
+    /* Called first once the request is whole. It is called again when the route has scheduled it,
+     * when the client has taken all that was sent, and when its question fails. */
     void (*step)(struct exchange *exchange);
-    /* Optional: a deadline or a drain, before it has answered. By default it fails. */
+    /* Optional: called at a deadline or a drain, before the route has answered. By default the
+     * exchange fails. */
     void (*interrupt)(struct exchange *exchange, const struct error *error);
     /* Optional: releases what its state holds. */
     void (*close)(struct exchange *exchange);
@@ -34,7 +35,7 @@ struct route {
 extern const struct route query_route, compare_route, status_route, push_route, metrics_route,
     global_metrics_route;
 
-/* Embedded at build time. */
+/* A file that the build has embedded in the program. */
 struct file {
     const char *name;
     const unsigned char *data;

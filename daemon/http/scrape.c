@@ -1,5 +1,6 @@
 /* /metrics/global. The format wants each family's lines together, so the query is answered once
- * for each statistic, all from one snapshot. That holds a page, where sorting would hold it all. */
+ * for each statistic, all from one snapshot. That holds one page in memory, where sorting the lines
+ * would hold the whole answer. */
 #include "daemon/http/exposition.h"
 #include "daemon/http/parameters.h"
 #include "daemon/server/question.h"

@@ -14,7 +14,7 @@
 
 struct sniffer {
     struct connection connection;
-    struct error *refusal; /* to be told over TLS */
+    struct error *refusal; /* what the client will be told once TLS is up, or NULL */
 };
 
 /* With no space, libuv only says that there is something to read. */
@@ -50,7 +50,7 @@ static void let_in(struct sniffer *sniffer)
         refuse(connection, &(struct error){REASON(CONNECTION_LIMIT), "no descriptor is left"});
         return;
     }
-    connection->worker->load++; /* the copy's, as closing this one takes one off */
+    connection->worker->load++; /* counts the copy, since closing the original subtracts one */
     connection->worker->service->connections++;
     connection_close(connection);
     http_adopt(connection->worker, copy, sniffer->refusal);

@@ -4,5 +4,5 @@
 
 #include "daemon/server/connection.h"
 
-/* As http_adopt. */
+/* Takes a new client's descriptor, and passes it on to http_adopt if the client speaks TLS. */
 void sniff_adopt(struct worker *worker, int descriptor, const struct error *refusal);

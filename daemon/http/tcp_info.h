@@ -1,4 +1,5 @@
-/* Apart, because the kernel's header that it needs clashes with the one that libuv includes. */
+/* Asks the kernel what has passed on a TCP socket. This has a file of its own, because the kernel's
+ * header clashes with one that libuv includes. */
 #pragma once
 
 #include <stdbool.h>

@@ -7,9 +7,10 @@
 #include "daemon/server/question.h"
 #include "proto/frame.h"
 
-/* Long, since a libwelford handle moves its handshake on only when its program calls it. */
+/* The deadline is long, since a libwelford handle moves its handshake on only when its program
+ * calls it. */
 #define HANDSHAKE_MS 600000
-#define HELLO_MAX_BYTES (16u << 10) /* held for a client that is not admitted yet */
+#define HELLO_MAX_BYTES (16u << 10) /* the most that is held for a client before its admission */
 
 _Static_assert(FRAMER_SCRATCH_BYTES <= WORKER_SCRATCH_BYTES, "frames are read into the scratch");
 
@@ -28,10 +29,10 @@ struct native {
     struct grant grant;
     struct session *session; /* NULL unless it pushes */
     struct task check_ready;
-    uint64_t acknowledged; /* the last batch */
+    uint64_t acknowledged; /* the last batch that the client has an Ack for */
     struct question *question;
     struct task answer;
-    struct error *farewell; /* sent after the last Ack */
+    struct error *farewell; /* why the connection ends; sent after the last Ack */
 };
 
 static struct service *service_of(const struct native *native)
@@ -145,7 +146,7 @@ static void closed(struct connection *connection)
     if (!native->session)
         return;
     if (native->session->marks > 0)
-        worker_flush(worker); /* a resume waits for it */
+        worker_flush(worker); /* a client that resumes the stream waits for that commit */
     struct streams *streams = lock_streams(worker->service);
     session_close(native->session, streams, &worker->intake, worker_now_ms(worker));
     unlock_streams(streams);

@@ -31,7 +31,7 @@ static int bind_one(const struct addrinfo *one, bool ipv6_only)
     /* For TCP this allows a quick restart. For UDP it would let two daemons share a port. */
     int stream = one->ai_socktype == SOCK_STREAM;
     setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &stream, sizeof stream);
-    /* Otherwise :: would take the port from the name's IPv4 addresses. */
+    /* Without this, a socket on :: would take the port from the name's IPv4 addresses. */
     if (ipv6_only && one->ai_family == AF_INET6)
         setsockopt(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, &(int){1}, sizeof(int));
     if (bind(descriptor, one->ai_addr, one->ai_addrlen) == 0 &&
@@ -93,7 +93,8 @@ bool bind_all(struct bound *bound, int type, const struct port *port, const stru
     if (code != 0)
         return error_set(error, REASON(FAILED), "%s %s: %s", flag, bound->address,
                          gai_strerror(code));
-    /* A name may resolve otherwise than when the settings were checked. */
+    /* The rule is applied again, since a name may now resolve to other addresses than when the
+     * settings were checked. */
     bool done = exposure_allows(service->config, port, found, error) &&
                 bind_each(bound, found, flag, error);
     freeaddrinfo(found);

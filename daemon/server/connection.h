@@ -18,7 +18,7 @@ enum connection_state {
 
 struct connection {
     uv_tcp_t tcp;
-    uv_timer_t timer; /* for a doubt, and then for lingering */
+    uv_timer_t timer; /* the deadline for its admission, and later for lingering */
     uv_shutdown_t shutdown;
     unsigned open_handles;
     struct worker *worker;
@@ -26,7 +26,7 @@ struct connection {
     enum connection_state state;
     bool backed_up; /* the client is not keeping up: reading stops, and so should long answers */
     bool input_ended, output_ended;
-    bool doubted;    /* see connection_doubt */
+    bool doubted;    /* it is not admitted yet: see connection_doubt */
     struct tls *tls; /* NULL: plain text */
     struct ration ration;
     char peer[PEER_TEXT_SIZE];
@@ -75,27 +75,31 @@ void connection_refuse(struct connection *connection, const struct error *error)
  * the monotonic clock reaches the deadline. */
 void connections_read_rest(struct worker *worker, int64_t deadline_us);
 
-/* Copies what the socket does not take at once. */
+/* Sends the bytes. What the socket does not take at once is copied and queued. */
 void connection_write(struct connection *connection, const void *data, size_t size);
 
-/* From `opened`: all its bytes go through TLS. */
+/* Call it from the hook `opened` to put all the connection's bytes through TLS. */
 void connection_secure(struct connection *connection);
 
-/* Until it is admitted, it counts as silent whatever it sends, and is refused after `ms`. */
+/* Gives a client `ms` to pass its handshake, which the protocol reports with connection_admit.
+ * Until then the connection counts as silent whatever it sends, so a full node may drop it. */
 void connection_doubt(struct connection *connection, uint64_t ms);
 void connection_admit(struct connection *connection);
 
-/* For tls.c: connection_write and the end of connection_finish, on the socket itself. */
+/* For tls.c, which works below TLS: write to the socket itself, and close its sending side. */
 void connection_transmit(struct connection *connection, const void *data, size_t size);
 void connection_end_output(struct connection *connection);
 
-/* For ration.c. */
+/* For ration.c: starts or stops reading, after a change to the connection's ration. */
 void connection_update_reading(struct connection *connection);
 
+/* From now on, what the client sends is discarded. Replies can still be written. */
 void connection_stop_input(struct connection *connection);
 
 /* Sends what is queued and then closes. */
 void connection_finish(struct connection *connection);
+
+/* Closes at once, and drops what is queued. */
 void connection_close(struct connection *connection);
 
 int connection_descriptor(const struct connection *connection);

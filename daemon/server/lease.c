@@ -32,7 +32,7 @@ void lease_take(struct lease *lease)
     lease->deadline_ms = worker_now_ms(worker) + LEASE_MAX_MS;
     TAILQ_INSERT_TAIL(&worker->leases, lease, link);
     worker->leased_epochs += is_only_holder(lease);
-    /* One more for the newest, which costs nothing yet. */
+    /* The newest epoch is allowed on top, since the worker holds its snapshot anyway. */
     while (worker->leased_epochs > LEASE_MAX_EPOCHS + 1) {
         struct error error;
         error_format(&error, REASON(OVERLOADED),

@@ -9,7 +9,7 @@
 
 struct lease {
     struct worker *worker;
-    /* Its holder must not use the snapshot again. */
+    /* Called when the lease is taken back. Its holder must not use the snapshot again. */
     void (*revoked)(struct lease *lease, const struct error *error);
 
     struct snapshot *snapshot; /* NULL while it holds none */
@@ -21,5 +21,5 @@ struct lease {
 void lease_take(struct lease *lease);
 void lease_end(struct lease *lease);
 
-/* On each tick. */
+/* Takes back the leases that are past their deadline. The worker calls it on each tick. */
 void leases_expire(struct worker *worker);

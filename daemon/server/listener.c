@@ -42,7 +42,7 @@ static void hand_over(struct listener *listener, int descriptor)
                 (struct mail){MAIL_CONNECTION, descriptor, over_limit, .hooks = listener->hooks});
 }
 
-/* False if the node is out of descriptors or memory. */
+/* Returns false if the node is out of descriptors or memory. */
 static bool accept_up_to(struct listener *listener, int count)
 {
     pthread_mutex_lock(&listener->lock);
@@ -73,7 +73,7 @@ static void on_waiting(uv_poll_t *poll, int status, int events)
     (void)status, (void)events;
     struct listener *listener = poll->data;
     if (!accept_up_to(listener, ACCEPTS_A_TURN)) {
-        uv_poll_stop(poll); /* or it would spin */
+        uv_poll_stop(poll); /* the socket stays readable, so the loop would spin */
         uv_timer_start(&listener->retry, on_retry, RETRY_MS, 0);
     }
 }

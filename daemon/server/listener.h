@@ -4,13 +4,14 @@
 
 #include "daemon/server/connection.h"
 
-/* Connections past the limit that are being told so. Further ones are closed without a word. */
+/* How many connections past --max-connections may be open, only to be told that they are refused.
+ * Further ones are closed without a word. */
 #define LISTENER_MAX_REFUSING 64
 
 struct listener {
     struct service *service;
     const struct connection_hooks *hooks;
-    pthread_mutex_t lock; /* over accepting and closing */
+    pthread_mutex_t lock; /* held while accepting and while closing */
     int descriptor;
     char address[ADDRESS_TEXT_SIZE];
     uv_poll_t poll;
@@ -22,8 +23,8 @@ struct listener *listener_new(struct service *service, const struct connection_h
                               int descriptor, const char address[ADDRESS_TEXT_SIZE]);
 void listener_start(struct listener *listener, uv_loop_t *loop);
 
-/* On return, the workers have mail for each connection made so far. Any thread may call it. */
+/* Accepts every connection that waits, and posts each to a worker. Any thread may call it. */
 void listener_accept_waiting(struct listener *listener);
 
-/* It must last until its loop is closed. */
+/* Closes the socket. The listener's memory must last until its loop is closed. */
 void listener_close(struct listener *listener);

@@ -1,4 +1,4 @@
-/* Ending a libuv loop. */
+/* Ends a libuv loop. */
 #pragma once
 
 #include <uv.h>
@@ -10,7 +10,7 @@ static inline void loop_close_handle(uv_handle_t *handle, void *unused)
         uv_close(handle, NULL);
 }
 
-/* Closes the handles that are left, whose memory must still be there. */
+/* Closes the loop and the handles that are left in it. Their memory must not be freed yet. */
 static inline void loop_close(uv_loop_t *loop)
 {
     uv_walk(loop, loop_close_handle, NULL);

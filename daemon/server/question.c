@@ -7,7 +7,7 @@
 #include "daemon/server/lease.h"
 #include "daemon/server/status.h"
 
-#define MAX_GROUP_BYTES (256u << 20) /* a worker */
+#define MAX_GROUP_BYTES (256u << 20) /* for each worker */
 #define STALE_REPEAT_MS 1000
 
 /* One step of a question. It moves on by setting the next, and returns true with a reply. */
@@ -18,7 +18,7 @@ struct question {
     struct task *wake;
     step_fn *step; /* NULL once answered */
     struct error error;
-    uint64_t ticket;
+    uint64_t ticket; /* of a fresh query or a command: see cluster_ask_fresh */
     struct lease lease;
 
     struct answer answer;
@@ -26,13 +26,13 @@ struct question {
     size_t group_bytes;
     struct census census;
 
-    /* A watch. */
+    /* For a query that is answered again with each epoch. */
     bool watches;
     uint64_t answered_epoch;
     int64_t answered_ms;
     struct task tick;
 
-    /* A command. */
+    /* For a command: a request that changes the cluster. */
     Welford__Request *request;
     uint64_t command_id;
     struct work_result result;
@@ -115,7 +115,8 @@ static bool send_page(struct question *question, Welford__Reply *reply, struct a
     return reply->answer != NULL;
 }
 
-/* A watcher of a stuck cluster is answered again, or it could not tell. */
+/* Whether there is an answer to send. While the cluster is stuck, a watcher gets the old epoch
+ * again, since that is how it learns that the answer is stale. */
 static bool has_news(const struct question *question)
 {
     const struct worker *worker = question->worker;
@@ -212,8 +213,8 @@ void question_take_result(struct worker *worker, const struct work *work)
     wait_for(question, SOON);
 }
 
-/* After a fresh epoch, so that a delete covers all that was acknowledged before it, and a command
- * whose asker gave up on a stuck cluster does not take effect later. */
+/* A command is sent only after a fresh epoch. So a delete covers all that was acknowledged before
+ * it, and a command whose asker gave up on a stuck cluster does not take effect later. */
 static bool send_command(struct question *question, Welford__Reply *reply, struct arena *arena)
 {
     struct worker *worker = question->worker;
@@ -249,7 +250,7 @@ static step_fn *open_command(struct question *question, const Welford__Request *
     return send_command;
 }
 
-/* ---- Any of them ---- */
+/* ---- Any question ---- */
 
 static step_fn *first_step(struct question *question, const Welford__Request *request)
 {

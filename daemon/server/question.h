@@ -7,11 +7,12 @@
 struct question;
 
 /* `request` is a Query, a StatusQuery or a command; anything else fails as a BAD_REQUEST. The
- * worker runs `wake` when question_next may have more. The asker cancels it before it goes. */
+ * worker runs `wake` when question_next may have more. The asker must cancel that task before it
+ * frees it. */
 struct question *question_open(struct worker *worker, const Welford__Request *request,
                                struct task *wake);
 
-/* Before the first reply: a Query is answered `times` over, all from one snapshot. */
+/* Has a Query answered `times` over, all from one snapshot. Call it before the first reply. */
 void question_repeat(struct question *question, unsigned times);
 
 /* The next reply, in `arena` and valid until the next call; NULL if it must wait for `wake`. An
@@ -19,14 +20,15 @@ void question_repeat(struct question *question, unsigned times);
 const Welford__Reply *question_next(struct question *question, struct arena *arena);
 bool question_is_answered(const struct question *question);
 
-/* The next reply is an Error. Take it even for a client that is not reading, so that it counts. */
+/* Whether the next reply is an Error. The asker takes that reply even for a client that is not
+ * reading, so that the refusal is counted. */
 bool question_has_failed(const struct question *question);
 
-/* After an Error: the same, until the question is closed. */
+/* The error of a question that has replied with one. It lasts until the question is closed. */
 const struct error *question_error(const struct question *question);
 
-/* NULL is no question. */
+/* Does nothing for NULL. */
 void question_close(struct question *question);
 
-/* For a WORK_RESULT. */
+/* Gives a WORK_RESULT to the command that waits for it. */
 void question_take_result(struct worker *worker, const struct work *work);

@@ -4,7 +4,7 @@
 #define MAX_INPUT_BYTES (128u << 20)
 #define MAX_OUTPUT_BYTES (128u << 20)
 #define SMALL_READ_BYTES 4096u
-/* From here on, input is read into the connection's own memory. */
+/* A connection that holds this much input reads into its own memory, so a read needs no more. */
 #define BUFFER_BYTES (32u << 10)
 #define BURST_BYTES (512u << 10)
 #define GATHER_MS 2
@@ -120,7 +120,8 @@ void ration_hold_input(struct connection *connection, size_t bytes, bool is_new)
     set_starved(connection, bytes > before && must_wait(connection));
     if (!TAILQ_EMPTY(&rations->holding_input))
         set_starved(TAILQ_FIRST(&rations->holding_input), false);
-    /* One at a time, as each will want more. The tick takes the rest. */
+    /* Starved connections resume one at a time, as each will want more memory. The next tick
+     * resumes the rest. */
     if (rations->input_bytes <= MAX_INPUT_BYTES && !TAILQ_EMPTY(&rations->starved))
         set_starved(TAILQ_FIRST(&rations->starved), false);
 }

@@ -20,21 +20,23 @@
 struct connection;
 struct worker;
 
-/* A worker's. The lists have the oldest first. */
+/* What all of a worker's connections hold together. Each list has the oldest first. */
 struct rations {
     size_t input_bytes, output_bytes;
     TAILQ_HEAD(, connection) holding_input, starved, holding_output, gathering;
     uv_timer_t gather_timer;
     uv_prepare_t next_turn;
     uint64_t turn;
-    int64_t first_read_us; /* of this turn; 0 before it */
+    int64_t first_read_us; /* when this turn's first read began; 0 until then */
 };
 
-/* A connection's. */
+/* What one connection holds. */
 struct ration {
     size_t input_bytes, output_bytes, burst_bytes;
     uint64_t read_in_turn;
-    bool starved, gathering, has_spoken;
+    bool starved;    /* it is not read until there is memory for its input */
+    bool gathering;  /* it is not read for 2 ms */
+    bool has_spoken; /* it has sent something, and is admitted */
     unsigned stalled_ticks, silent_ticks;
     TAILQ_ENTRY(connection) input_link, starved_link, output_link, gathering_link;
 };
@@ -45,16 +47,18 @@ void rations_tick(struct worker *worker);
 /* Whether unfinished input has taken a quarter of its bound. */
 bool rations_are_short(const struct rations *rations);
 
-/* Call before each read, for the most that it may take. 0 if it must wait for the next turn. */
+/* Call before each read. Returns the most bytes that the read may take: 0 if the connection must
+ * wait for the next turn. */
 size_t ration_read_bytes(struct connection *connection);
 
 /* Call after each read. `was_all` if it left the socket empty. */
 void ration_count_read(struct connection *connection, size_t bytes, bool was_all);
 void ration_end_gathering(struct connection *connection);
 
-/* `is_new` if it finished a frame or a line since the last call. */
+/* These two say how much memory the connection now holds for unfinished input, and for unsent
+ * output. `is_new` if it has finished a frame or a line since the last call. */
 void ration_hold_input(struct connection *connection, size_t bytes, bool is_new);
 void ration_hold_output(struct connection *connection, size_t bytes);
 
-/* After output has grown. */
+/* Closes connections until unsent output is within its bound. Call it after output has grown. */
 void rations_bound_output(struct worker *worker);

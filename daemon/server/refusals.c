@@ -7,7 +7,7 @@
 #include "daemon/base/system.h"
 #include "proto/text.h"
 
-/* For each reason: a burst of lines, then one in each period. */
+/* For each reason, the log takes a burst of lines, and then one line in each period. */
 #define LOG_BURST 10
 #define LOG_PERIOD_US INT64_C(10000000)
 

@@ -10,7 +10,8 @@ struct refusals {
     uint64_t total;
     struct refusal_count {
         uint64_t count, logged;
-        int64_t log_debt_us; /* each line moves it on, and none is logged while it is far ahead */
+        int64_t log_debt_us; /* each logged line adds a period; none is logged while it is a burst
+                                ahead */
         char latest[sizeof(struct error)];
     } reasons[REASON_COUNT];
 };
@@ -21,7 +22,7 @@ void refusals_init(struct refusals *refusals);
 void refusals_add(struct refusals *refusals, const struct error *error, const char *sender);
 void refusals_add_tally(struct refusals *refusals, const struct tally *tally, const char *sender);
 
-/* Logs what the bound held back, once it allows. */
+/* Logs the refusals that the bound on the log's rate held back, once that bound allows. */
 void refusals_tick(struct refusals *refusals);
 
 uint64_t refusals_total(struct refusals *refusals);

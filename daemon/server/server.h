@@ -3,7 +3,7 @@
 
 #include "daemon/server/listener.h"
 
-/* All zero has nothing open, and may be stopped and freed. */
+/* A server that is all zero has nothing open, and may be stopped and freed. */
 struct server {
     struct service service;
     VEC(struct listener *) listeners; /* one for each address, in the order of the protocols */
@@ -19,10 +19,11 @@ bool server_open(struct server *server, const struct protocol *const *protocols,
 void server_work(struct server *server, struct work work);
 void server_committed(struct server *server, struct seal *seal);
 
-/* The rest is for the main thread. Start once the workers have been given a snapshot. */
+/* The rest is for the main thread. server_start begins to accept connections, so call it only once
+ * the workers have been given a snapshot. */
 void server_start(struct server *server, uv_loop_t *loop);
 void server_stop_listening(struct server *server);
 void server_stop(struct server *server);
 
-/* After the store's thread has ended, and the loop is closed. */
+/* Call it after the store's thread has ended and the main loop is closed. */
 void server_free(struct server *server);

@@ -3,8 +3,8 @@
 
 #include "daemon/server/worker.h"
 
-/* On that worker's thread. The result lives in `arena`. */
+/* Call it on that worker's thread. The result lives in `arena`. */
 Welford__Status *status_describe(struct worker *worker, struct arena *arena);
 
-/* Of all workers, on any thread. */
+/* Adds up the counts of all the workers. Any thread may call it. */
 struct intake_counts status_count_samples(const struct service *service);

@@ -16,7 +16,7 @@ struct tls {
     struct connection *connection;
     gnutls_session_t session;
     enum tls_stage stage;
-    struct text input; /* for the length of tls_received */
+    struct text input; /* what GnuTLS has yet to read; set only during tls_received */
     VEC(char) early;   /* a refusal that came before the handshake's end */
     bool finished;
 };
@@ -91,7 +91,7 @@ void tls_finish(struct tls *tls)
         connection_end_output(tls->connection);
 }
 
-/* Ends the wait for the handshake, and does what was put off. */
+/* Ends the wait for the handshake, and does the writes and the finish that waited for it. */
 static void settle(struct tls *tls, enum tls_stage stage)
 {
     bool was_waiting = tls->stage < TLS_ESTABLISHED;
@@ -151,7 +151,8 @@ static void shake_hands(struct tls *tls)
     settle(tls, TLS_ESTABLISHED);
 }
 
-/* Fills the protocol's space before handing it on, as a read would: the rations go by that. */
+/* Fills the protocol's space before handing it on, as a plain read would, because the rations judge
+ * a connection by what each read leaves unfinished. */
 static void decrypt(struct tls *tls)
 {
     struct connection *connection = tls->connection;

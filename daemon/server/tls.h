@@ -10,7 +10,7 @@
 struct tls *tls_open(struct connection *connection);
 void tls_free(struct tls *tls);
 
-/* Takes what was read from the socket. */
+/* Decrypts what was read from the socket, and gives it to the connection's protocol. */
 void tls_received(struct tls *tls, struct text bytes);
 
 /* What is written during the handshake waits for its end. */

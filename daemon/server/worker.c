@@ -12,7 +12,7 @@
 
 static void on_seal_timer(uv_timer_t *timer);
 
-/* Follows each event that the sealing policy is told of: stores its seal, and sets its timer. */
+/* Follows each call of the sealing policy: gives its seal to the store, and sets its timer. */
 static void obey_sealing(struct worker *worker, struct seal *seal)
 {
     if (seal) {
@@ -33,6 +33,7 @@ static void obey_sealing(struct worker *worker, struct seal *seal)
 static void on_seal_timer(uv_timer_t *timer)
 {
     struct worker *worker = timer->data;
+    worker->seal_timer_ms = SEALING_NEVER;
     obey_sealing(worker, sealing_advance(&worker->sealing, worker_now_ms(worker)));
 }
 
@@ -69,7 +70,7 @@ static void took_samples(struct worker *worker, const char *sender, bool is_awai
         tally_free(intake->refusals);
         intake->refusals = NULL;
     }
-    /* A pause is short enough that the time which these samples took to fold counts. */
+    /* The loop's time is from before these samples were folded, and a pause begins only now. */
     if (worker->sealing.pause_ms != SEALING_NEVER)
         uv_update_time(&worker->loop);
     sealing_note_samples(&worker->sealing, worker_now_ms(worker), is_awaited);
@@ -218,7 +219,7 @@ static void mail_free(void *pointer)
     work_free(&mail->work);
 }
 
-/* ---- Its life ---- */
+/* ---- Starting, ticking and ending ---- */
 
 static void on_tick(uv_timer_t *timer)
 {
@@ -231,7 +232,7 @@ static void on_tick(uv_timer_t *timer)
     rations_tick(worker);
 }
 
-static void *run(void *argument)
+static void *run_loop(void *argument)
 {
     uv_run(&((struct worker *)argument)->loop, UV_RUN_DEFAULT);
     return NULL;
@@ -268,7 +269,7 @@ struct worker *worker_start(struct service *service, unsigned number)
     worker->bell.data = worker->turn_end.data = worker;
     worker->seal_timer.data = worker->tick_timer.data = worker;
     uv_timer_start(&worker->tick_timer, on_tick, WORKER_TICK_MS, WORKER_TICK_MS);
-    worker->thread = thread_start("worker", run, worker);
+    worker->thread = thread_start("worker", run_loop, worker);
     return worker;
 }
 

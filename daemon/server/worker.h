@@ -1,5 +1,6 @@
-/* A worker: one libuv loop on a thread of its own, with its connections, its delta and its newest
- * snapshot. Other threads reach it by mail; all else here is for its own thread. */
+/* A worker: one libuv loop on a thread of its own, with its connections, its intake and its newest
+ * snapshot. Other threads reach it by mail. Unless a comment says otherwise, only its own thread
+ * may call what is here. */
 #pragma once
 
 #include <uv.h>
@@ -17,12 +18,12 @@
 
 enum mail_kind {
     MAIL_CONNECTION, /* serve `descriptor` with `hooks`; refuse it if `over_limit` */
-    MAIL_COMMITTED,  /* `seal` */
-    MAIL_WORK,       /* `work`, from the tree */
+    MAIL_COMMITTED,  /* the store has committed `seal` */
+    MAIL_WORK,       /* do `work`, which comes from the tree */
     MAIL_STOP,
 };
 
-/* It owns what it points to. */
+/* A letter for a worker. It owns its seal and its work. */
 struct mail {
     enum mail_kind kind;
     int descriptor;
@@ -37,34 +38,35 @@ struct worker {
     unsigned number;
     uv_loop_t loop;
     struct intake intake;
-    struct snapshot *snapshot; /* set before the first connection comes */
+    struct snapshot *snapshot; /* the newest; set before the first connection comes */
     VEC(void *) protocol_states;
-    bool draining, stopping;
+    bool draining; /* it takes no more samples */
+    bool stopping; /* it ends with its last connection */
 
-    /* For the length of one callback. */
+    /* Memory that all its connections share, so what is put here lasts for only one callback. */
     char *scratch;
     char ciphertext[64u << 10];
     struct arena request_arena, reply_arena;
 
     TAILQ_HEAD(, connection) connections;
     struct rations rations;
-    TAILQ_HEAD(, question) commands; /* waiting for their results */
+    TAILQ_HEAD(, question) commands; /* those that wait for their results */
     uint64_t command_count;
     TAILQ_HEAD(leases, lease) leases;
     unsigned leased_epochs;
-    size_t group_bytes; /* of its open answers */
+    size_t group_bytes; /* the memory that the groups of its open answers take */
 
     struct scheduler scheduler;
     struct sealing sealing;
     uv_check_t turn_end;
     uv_timer_t seal_timer, tick_timer;
-    int64_t seal_timer_ms; /* the time that it is set for */
+    int64_t seal_timer_ms; /* when `seal_timer` is due */
 
     /* Other threads use these. */
     pthread_t thread;
     struct pulse pulse;
     _Atomic uint64_t simd_samples, scalar_samples, summaries, future_timestamps;
-    atomic_uint load; /* its connections */
+    atomic_uint load; /* how many connections it has */
     uv_async_t bell;
     struct mailbox mailbox;
 };
@@ -74,13 +76,13 @@ extern const struct error worker_stopping;
 
 struct worker *worker_start(struct service *service, unsigned number);
 
-/* From any thread. */
+/* Any thread may post. */
 void worker_post(struct worker *worker, struct mail mail);
 
-/* After MAIL_STOP. */
+/* The main thread waits for the worker's end, after posting MAIL_STOP. */
 void worker_join(struct worker *worker);
 
-/* Once no thread can post. */
+/* The main thread frees a worker that has ended, once no other thread can post to it. */
 void worker_free(struct worker *worker);
 
 static inline void worker_schedule(struct worker *worker, struct task *task, enum wakeup wakeup)
@@ -95,13 +97,14 @@ void worker_set_time(struct worker *worker);
  * 100 ms. `sender` is an address. */
 void worker_took_samples(struct worker *worker, const char *sender);
 
-/* The same within a second, where nobody waits: a seal costs in proportion to its series. */
+/* As worker_took_samples, for a sender that waits for no acknowledgement. The seal may then take a
+ * second, which saves work. */
 void worker_took_unacknowledged(struct worker *worker, const char *sender);
 
 /* Seals as soon as the store can take it. */
 void worker_flush(struct worker *worker);
 
-/* For a connection that has ended. */
+/* Takes a connection that has ended off the worker's and the node's counts. */
 void worker_forget_connection(struct worker *worker);
 
 static inline int64_t worker_now_ms(const struct worker *worker)

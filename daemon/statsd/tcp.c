@@ -36,7 +36,7 @@ static void ended(struct connection *connection)
     connection_finish(connection);
 }
 
-/* ---- Clients of other protocols, each told in its own ---- */
+/* ---- Clients that speak another protocol are told so in that protocol ---- */
 
 static void tell_native(struct connection *connection, const struct error *error)
 {

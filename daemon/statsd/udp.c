@@ -25,7 +25,7 @@ struct statsd_udp {
     pthread_mutex_t drops_lock;
     uint64_t drops;
 
-    /* The worker's own. */
+    /* Only the worker that reads the sockets uses the rest. */
     struct worker *worker;
     uv_timer_t drops_timer;
     struct sockaddr_in6 last_sender;
@@ -84,7 +84,7 @@ static void take(struct statsd_udp *udp, struct text datagram, const struct msgh
     worker_took_unacknowledged(udp->worker, udp->last_sender_text);
 }
 
-/* Whether there may be more. */
+/* Returns whether there may be more. */
 static bool read_some(const struct udp_socket *socket)
 {
     struct statsd_udp *udp = socket->udp;
@@ -104,7 +104,7 @@ static bool read_some(const struct udp_socket *socket)
     return count == DATAGRAMS_A_READ;
 }
 
-/* Whether it read all. */
+/* Returns whether it emptied the socket before the deadline. */
 static bool read_until(const struct udp_socket *socket, int64_t deadline_us)
 {
     while (read_some(socket))

@@ -9,15 +9,15 @@ struct statsd_udp;
 /* Takes over the bound sockets. Datagrams wait in them until statsd_udp_start. */
 struct statsd_udp *statsd_udp_new(struct service *service, struct bound *bound);
 
-/* On the worker's thread, once it has a snapshot. */
+/* Begins to read. Call it on the worker's thread, once the worker has a snapshot. */
 void statsd_udp_start(struct statsd_udp *udp, struct worker *worker);
 
 /* Reads what waits, until there is no more or no time, and then reads no more. */
 void statsd_udp_drain(struct statsd_udp *udp, int64_t deadline_us);
 
-/* How many datagrams the kernel has dropped. The new ones join the node's refusals. Any thread may
- * call it. */
+/* Returns how many datagrams the kernel has dropped, and adds the new ones to the node's refusals.
+ * Any thread may call it. */
 uint64_t statsd_udp_count_drops(struct statsd_udp *udp);
 
-/* After the worker's loop is closed. */
+/* Call it after the worker's loop is closed. It does nothing for NULL. */
 void statsd_udp_free(struct statsd_udp *udp);
