@@ -14,8 +14,8 @@ def anchors(page: Path) -> set[str]:
 
 
 def assert_links_lead_somewhere(folder: Path) -> None:
-    """`folder` has README.md and docs/."""
-    links = [(page, path, anchor) for page in (folder / "README.md", *folder.glob("docs/*.md"))
+    """`folder` has README.md, the other top pages and docs/."""
+    links = [(page, path, anchor) for page in (*folder.glob("*.md"), *folder.glob("docs/*.md"))
              for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose(page))]
     assert links
     for page, path, anchor in links:

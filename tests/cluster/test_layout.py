@@ -1,9 +1,10 @@
-"""The check that CI makes of the daemon's includes."""
+"""The check that CI makes of the daemon's includes, and the example in CONTRIBUTING.md."""
+import re
 import subprocess
 
 import pytest
 
-from harness import ROOT
+from harness import BUILD, ROOT
 
 
 def check(root, file, included):
@@ -30,3 +31,10 @@ def test_an_include_against_the_layout_is_named(tmp_path, file, included, fault)
 
 def test_a_new_folder_is_a_protocol(tmp_path):
     assert check(tmp_path, "new/a.c", '"daemon/http/decoder.h"').returncode == 0
+
+
+def test_the_example_of_a_protocol_compiles():
+    [example] = re.findall(r"(?s)```c\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text())
+    subprocess.run(["cc", "-std=c11", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Wconversion",
+                    "-Werror", "-fsyntax-only", f"-I{ROOT}", f"-I{BUILD}/generated", "-xc", "-"],
+                   input=example, text=True, check=True)
