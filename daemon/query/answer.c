@@ -68,7 +68,7 @@ void answer_begin(struct answer *answer, const struct snapshot *snapshot)
     answer_end(answer);
     answer->window = window_open(snapshot, answer->window_ms);
     selection_begin(&answer->selection, &answer->selector, snapshot);
-    answer->dating = answer->selection;
+    answer->start_search = answer->selection;
     answer->left_out = 0;
 }
 
@@ -82,10 +82,10 @@ struct step {
     struct moments *buckets; /* room for one series' timeline, or NULL */
 };
 
-static bool page_has_room(const struct step *step)
+static bool page_is_full(const struct step *step)
 {
-    return step->page->n_series < PAGE_MAX_SERIES &&
-           step->arena->total - step->bytes_before < PAGE_MAX_BYTES;
+    return step->page->n_series >= PAGE_MAX_SERIES ||
+           step->arena->total - step->bytes_before >= PAGE_MAX_BYTES;
 }
 
 static Welford__Statistics *put(struct step *step, const struct group *group)
@@ -112,7 +112,7 @@ static bool next_series(struct step *step, struct group *series)
 
 static void list_series(struct step *step)
 {
-    for (struct group series; page_has_room(step) && next_series(step, &series);)
+    for (struct group series; !page_is_full(step) && next_series(step, &series);)
         put(step, &series);
     step->page->more = !step->answer->selection.ended;
 }
@@ -146,7 +146,7 @@ static void list_groups(struct step *step)
 {
     struct answer *answer = step->answer;
     step->page->more = true;
-    while (step->page->more && page_has_room(step)) {
+    while (step->page->more && !page_is_full(step)) {
         if (!answer->gathered)
             gather(step);
         if (!answer->gathered)
@@ -216,7 +216,7 @@ static bool list_standings(struct step *step, struct error *error)
     size_t listed = answer->groups.list.count;
     if (answer->compare.top > 0)
         listed = size_min(listed, answer->compare.top);
-    while (answer->standings_sent < listed && page_has_room(step)) {
+    while (answer->standings_sent < listed && !page_is_full(step)) {
         const struct standing *standing = &answer->standings[answer->standings_sent++];
         Welford__Statistics *group = put(step, standing->group);
         group->score = standing->score;
@@ -232,10 +232,10 @@ static bool list_standings(struct step *step, struct error *error)
 static bool find_window_start(struct step *step)
 {
     struct answer *answer = step->answer;
-    while (!answer->dating.ended && window_has_earlier(&answer->window)) {
-        const struct key *key = selection_next(&answer->dating, &step->budget);
+    while (!answer->start_search.ended && window_has_earlier(&answer->window)) {
+        const struct key *key = selection_next(&answer->start_search, &step->budget);
         if (!key)
-            return answer->dating.ended;
+            return answer->start_search.ended;
         window_reach_back(&answer->window, key->id);
         step->budget -= size_min(step->budget, step->bucket_count);
     }

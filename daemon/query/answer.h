@@ -17,8 +17,8 @@ struct answer {
     /* The answer so far. Keys are sorted, so groups are gathered and sent one name at a time. */
     struct window window;
     struct selection selection;
-    struct selection dating;     /* a pass before it, which finds where the window begins */
-    const struct key *held_back; /* the first series of the next name */
+    struct selection start_search; /* a pass before it, which finds where the window begins */
+    const struct key *held_back;   /* the first series of the next name */
     struct groups groups;
     bool begun, gathered;
     struct order_cursor next_group;

@@ -8,14 +8,14 @@ static bool share_a_cell(const struct grid *grid, struct time_span older, struct
 static void coarsen(struct backlog *backlog, const struct grid *grid)
 {
     struct delta *deltas = backlog->deltas.at;
-    size_t kept = 0;
+    size_t count = 0;
     for (size_t i = 0; i < backlog->deltas.count; i++) {
-        if (kept > 0 && share_a_cell(grid, deltas[kept - 1].span, deltas[i].span))
-            delta_merge(&deltas[kept - 1], &deltas[i]);
+        if (count > 0 && share_a_cell(grid, deltas[count - 1].span, deltas[i].span))
+            delta_merge(&deltas[count - 1], &deltas[i]);
         else
-            deltas[kept++] = deltas[i];
+            deltas[count++] = deltas[i];
     }
-    backlog->deltas.count = kept;
+    backlog->deltas.count = count;
 }
 
 /* The place of the first delta that ends after `time_ms`. */
@@ -36,9 +36,9 @@ struct delta *backlog_delta(struct backlog *backlog, const struct grid *grid, st
     size_t place = find(backlog, grid_cell(&now, span.from_ms).from_ms);
     if (place == backlog->deltas.count ||
         !share_a_cell(&now, span, backlog->deltas.at[place].span)) {
-        backlog->spare.span = span;
-        vec_insert(&backlog->deltas, place, backlog->spare);
-        backlog->spare = (struct delta){0};
+        backlog->recycled.span = span;
+        vec_insert(&backlog->deltas, place, backlog->recycled);
+        backlog->recycled = (struct delta){0};
     } else {
         struct delta *found = &backlog->deltas.at[place];
         found->span = span_union(found->span, span);
@@ -65,8 +65,8 @@ void backlog_encode(struct backlog *backlog, struct pieces *out)
 {
     for (size_t i = 0; i < backlog->deltas.count; i++) {
         delta_encode(&backlog->deltas.at[i], out);
-        delta_free(&backlog->spare);
-        backlog->spare = backlog->deltas.at[i];
+        delta_free(&backlog->recycled);
+        backlog->recycled = backlog->deltas.at[i];
     }
     backlog->deltas.count = 0;
 }
@@ -76,5 +76,5 @@ void backlog_free(struct backlog *backlog)
     for (size_t i = 0; i < backlog->deltas.count; i++)
         delta_free(&backlog->deltas.at[i]);
     vec_free(&backlog->deltas);
-    delta_free(&backlog->spare);
+    delta_free(&backlog->recycled);
 }

@@ -8,7 +8,7 @@
 
 struct backlog {
     VEC(struct delta) deltas; /* the oldest first; their spans do not overlap */
-    struct delta spare;       /* empty, and kept for its table of positions */
+    struct delta recycled;    /* empty, and kept for its table of positions */
 };
 
 /* The delta for samples of that span, valid until the next call. */

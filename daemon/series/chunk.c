@@ -1,6 +1,6 @@
 #include "daemon/series/chunk.h"
 
-static struct chunk *chunk_with_room(struct chunks *chunks)
+static struct chunk *chunk_to_append_to(struct chunks *chunks)
 {
     if (chunks->count == 0 ||
         chunk_bytes(&chunks->at[chunks->count - 1]) + sizeof(struct moments) > PIECE_TARGET_BYTES) {
@@ -16,7 +16,7 @@ static struct chunk *chunk_with_room(struct chunks *chunks)
 
 struct moments *chunks_add_id(struct chunks *chunks, uint32_t id)
 {
-    struct chunk *chunk = chunk_with_room(chunks);
+    struct chunk *chunk = chunk_to_append_to(chunks);
     vec_reserve(&chunk->ids, chunk->moments.capacity);
     chunk->ids.at[chunk->ids.count++] = id;
     return &chunk->moments.at[chunk->moments.count++];
@@ -24,7 +24,7 @@ struct moments *chunks_add_id(struct chunks *chunks, uint32_t id)
 
 struct moments *chunks_add_key(struct chunks *chunks, struct text key)
 {
-    struct chunk *chunk = chunk_with_room(chunks);
+    struct chunk *chunk = chunk_to_append_to(chunks);
     vec_append(&chunk->keys, key.data, key.size);
     vec_push(&chunk->keys, '\0');
     return &chunk->moments.at[chunk->moments.count++];

@@ -51,7 +51,7 @@ void framer_filled(struct framer *framer, size_t size)
     framer->end += size;
 }
 
-static void keep_rest(struct framer *framer)
+static void save_unfinished(struct framer *framer)
 {
     size_t rest = (size_t)(framer->end - framer->at);
     if (rest == 0) {
@@ -108,7 +108,7 @@ bool framer_next(struct framer *framer, struct text *message, struct error *erro
     if (size - FRAME_HEADER_BYTES > FRAME_MAX_BYTES)
         return refuse_length(framer, error);
     if (rest < size) {
-        keep_rest(framer);
+        save_unfinished(framer);
         *message = (struct text){0};
         return true;
     }

@@ -161,21 +161,21 @@ bool statsd_series_end(struct statsd_series *series, struct error *error)
     if (series->tag_count < 2)
         return true;
     qsort(series->tags, series->tag_count, sizeof *series->tags, compare_keys_and_values);
-    struct tag *kept = series->tags, previous = *kept;
+    struct tag *last_distinct = series->tags, previous = *last_distinct;
     size_t used = 0;
     for (size_t i = 1; i < series->tag_count; i++) {
         struct tag tag = series->tags[i];
         if (!text_equal(tag.key, previous.key))
-            *++kept = tag;
+            *++last_distinct = tag;
         else if (previous.value.size == 0)
-            *kept = tag;
+            *last_distinct = tag;
         else if (!text_equal(tag.value, previous.value) &&
-                 !join_value(series, &used, kept, tag.value))
+                 !join_value(series, &used, last_distinct, tag.value))
             return error_set(error, REASON(KEY_TOO_LONG),
                              "the tags are longer than the limit of %d bytes", KEY_MAX_BYTES);
         previous = tag;
     }
-    series->tag_count = (size_t)(kept - series->tags) + 1;
+    series->tag_count = (size_t)(last_distinct - series->tags) + 1;
     return series->tag_count <= KEY_MAX_TAGS || too_many_tags(error);
 }
 

@@ -8,7 +8,7 @@
 /* A refusal costs many times what a sample does. Short reads keep a flood of them from holding up
  * the worker's other connections. */
 #define READ_AFTER_REFUSAL_BYTES (8u << 10)
-#define KEPT_WHEN_EMPTY_BYTES 1024
+#define IDLE_CAPACITY_BYTES 1024
 #define GAUGE_PAIR_MAX_BYTES (16u << 10)
 #define TLS_HANDSHAKE "\x16\x03\x01"
 
@@ -42,10 +42,10 @@ static enum spoken recognise(struct statsd_stream *stream, struct text start)
     return is_http_request(line) ? SPOKEN_HTTP : SPOKEN_STATSD;
 }
 
-static void keep(struct statsd_stream *stream, const char *at, const char *end)
+static void save_unfinished(struct statsd_stream *stream, const char *at, const char *end)
 {
     stream->unfinished.count = 0;
-    if (stream->unfinished.capacity > size_max(KEPT_WHEN_EMPTY_BYTES, 4 * (size_t)(end - at)))
+    if (stream->unfinished.capacity > size_max(IDLE_CAPACITY_BYTES, 4 * (size_t)(end - at)))
         vec_free(&stream->unfinished);
     if (at < end)
         vec_append(&stream->unfinished, at, (size_t)(end - at));
@@ -97,7 +97,7 @@ enum spoken statsd_stream_filled(struct statsd_stream *stream, struct statsd *st
         whole_end = rest.data = before_gauge_pair(at, rest);
     }
     stream->refused = statsd_feed(statsd, (struct text){at, (size_t)(whole_end - at)}).refused > 0;
-    keep(stream, rest.data, end);
+    save_unfinished(stream, rest.data, end);
     return SPOKEN_STATSD;
 }
 

@@ -40,10 +40,10 @@ static void client_free(struct client *client)
 /* Reads up to `most` bytes, and checks each frame that they complete. False once it is refused. */
 static bool receive(struct client *client, size_t most)
 {
-    size_t room;
-    char *space = framer_space(&client->framer, scratch, &room);
-    assert_true(room > 0);
-    size_t size = size_min(size_min(most, room), client->bytes.count - client->read);
+    size_t free_bytes;
+    char *space = framer_space(&client->framer, scratch, &free_bytes);
+    assert_true(free_bytes > 0);
+    size_t size = size_min(size_min(most, free_bytes), client->bytes.count - client->read);
     memcpy(space, client->bytes.at + client->read, size);
     client->read += size;
     framer_filled(&client->framer, size);
@@ -85,8 +85,8 @@ static size_t random_size(uint64_t *seed)
 
 TEST(random_cuts_give_the_same_frames_to_connections_that_share_the_scratch)
 {
-    for (uint64_t run = 0; run < 100; run++) {
-        uint64_t seed = run;
+    for (uint64_t trial = 0; trial < 100; trial++) {
+        uint64_t seed = trial;
         struct client clients[3] = {0};
         for (size_t i = 0; i < 12 * LENGTH(clients); i++)
             add_frame(&clients[i % LENGTH(clients)], random_size(&seed), &seed);
@@ -143,7 +143,7 @@ TEST(memory_follows_the_bytes_that_came_and_not_the_header)
     client_free(&client);
 }
 
-TEST(a_frugal_framer_keeps_no_room_after_a_large_frame)
+TEST(a_frugal_framer_keeps_no_capacity_after_a_large_frame)
 {
     /* The first read that reaches the second frame ends with the first, or just past it. */
     for (size_t past = 0; past <= FRAME_HEADER_BYTES; past++) {
@@ -153,7 +153,7 @@ TEST(a_frugal_framer_keeps_no_room_after_a_large_frame)
         add_frame(&client, 1 << 20, &(uint64_t){2});
         while (client.frames == 0)
             assert_true(receive(&client, first_bytes + past - client.read));
-        /* Its owner counts the room after a read, so asking for space must not take much. */
+        /* Its owner counts the capacity after a read, so asking for space must not take much. */
         client.framer.is_frugal = false;
         framer_space(&client.framer, scratch, &(size_t){0});
         client.framer.is_frugal = true;
@@ -197,7 +197,7 @@ int main(void)
         cmocka_unit_test(reads_may_end_at_any_byte_of_a_header),
         cmocka_unit_test(the_largest_frame_passes_and_one_byte_more_is_refused_by_its_header),
         cmocka_unit_test(memory_follows_the_bytes_that_came_and_not_the_header),
-        cmocka_unit_test(a_frugal_framer_keeps_no_room_after_a_large_frame),
+        cmocka_unit_test(a_frugal_framer_keeps_no_capacity_after_a_large_frame),
         cmocka_unit_test(another_protocol_is_named_only_at_the_start),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -65,7 +65,7 @@ TEST(sound_and_damaged_frames_decode_as_protobuf_c_decodes_them)
 {
     uint64_t seed = 1;
     unsigned borrowed = 0, malformed = 0;
-    for (int run = 0; run < 50000; run++, arena_reset(&arena)) {
+    for (int trial = 0; trial < 50000; trial++, arena_reset(&arena)) {
         struct text frame = random_frame(&seed);
         for (unsigned damage = random_below(&seed, 3); damage > 0; damage--)
             ((char *)frame.data)[random_below(&seed, (uint32_t)frame.size)] =

@@ -128,7 +128,7 @@ TEST(random_selectors_agree_with_a_scan_whatever_the_budget)
     static const char *const value_patterns[] = {"*", "1", "1*", "*0", "a*", "a\\*", "é", ""};
     uint64_t seed = 1;
     size_t total = 0;
-    for (int run = 0; run < 1000; run++) {
+    for (int trial = 0; trial < 1000; trial++) {
         const char *name = name_patterns[random_below(&seed, LENGTH(name_patterns))];
         bool expected[SERIES];
         for (size_t id = 0; id < SERIES; id++)

@@ -122,8 +122,8 @@ static struct expected expected_of(const double *values, size_t count, size_t st
 
 /* Runs the series form if `columns` is 0. A SIMD fold gets a misaligned copy that ends where its
  * allocation does, so that ASan sees a read past the last value. */
-static bool run(const struct fold *fold, bool narrow, const double *values, size_t rows,
-                size_t columns, size_t stride, struct moments *into)
+static bool call_fold(const struct fold *fold, bool narrow, const double *values, size_t rows,
+                      size_t columns, size_t stride, struct moments *into)
 {
     if (!fold->f32)
         return fold->f64(values, rows, into);
@@ -154,7 +154,7 @@ static void check_series(enum shape shape, bool narrow, size_t count)
     struct expected expected = expected_of(values, count, 1);
     for (size_t s = 0; s < subject_count; s++) {
         struct moments got = MOMENTS_EMPTY;
-        assert_true(run(&subjects[s].fold, narrow, values, count, 0, 0, &got));
+        assert_true(call_fold(&subjects[s].fold, narrow, values, count, 0, 0, &got));
         check(&subjects[s], &got, &expected, shape == SHAPE_INTEGERS);
     }
     free(values);
@@ -237,7 +237,7 @@ static void check_splits(uint64_t seed)
             } else if (take == 1) {
                 part = moments_of_sample(first, weight);
             } else {
-                assert_true(run(&subjects[s].fold, narrow, values + done, take, 0, 0, &part));
+                assert_true(call_fold(&subjects[s].fold, narrow, values + done, take, 0, 0, &part));
                 moments_weigh(&part, weight);
             }
             moments_combine(&nodes[s][node], &part);
@@ -249,7 +249,8 @@ static void check_splits(uint64_t seed)
         for (size_t step = 1; step < LENGTH(nodes[0]); step *= 2)
             for (size_t node = 0; node < LENGTH(nodes[0]); node += 2 * step)
                 moments_combine(&nodes[s][node], &nodes[s][node + step]);
-        assert_true(run(&subjects[s].fold, narrow, values + count - 1, 1, 0, 0, &nodes[s][0]));
+        assert_true(
+            call_fold(&subjects[s].fold, narrow, values + count - 1, 1, 0, 0, &nodes[s][0]));
         check(&subjects[s], &nodes[s][0], &expected, shape == SHAPE_INTEGERS && weights == 0);
     }
     free(values);
@@ -280,8 +281,9 @@ static void check_columns(size_t rows, size_t columns, size_t stride, bool narro
             got[c] = MOMENTS_EMPTY;
         const struct fold *fold = &subjects[s].fold;
         size_t half = rows > FOLD_MAX_STEPS ? rows / 2 : 0;
-        assert_true(run(fold, narrow, values, half, columns, stride, got));
-        assert_true(run(fold, narrow, values + half * stride, rows - half, columns, stride, got));
+        assert_true(call_fold(fold, narrow, values, half, columns, stride, got));
+        assert_true(
+            call_fold(fold, narrow, values + half * stride, rows - half, columns, stride, got));
         for (size_t c = 0; c < columns; c++)
             check(&subjects[s], &got[c], &expected[c], (c + rows) % SHAPE_COUNT == SHAPE_INTEGERS);
     }
@@ -308,9 +310,10 @@ static void check_refused(size_t index, size_t rows, size_t columns, size_t stri
     for (size_t b = 0; b < LENGTH(bad); b++) {
         values[index] = bad[b];
         for (size_t s = 0; s < simd_count; s++) {
-            assert_false(run(&subjects[s].fold, false, values, rows, columns, stride, after));
+            assert_false(call_fold(&subjects[s].fold, false, values, rows, columns, stride, after));
             if (!isfinite(bad[b]))
-                assert_false(run(&subjects[s].fold, true, values, rows, columns, stride, after));
+                assert_false(
+                    call_fold(&subjects[s].fold, true, values, rows, columns, stride, after));
             assert_memory_equal(after, before, sizeof before);
         }
     }
