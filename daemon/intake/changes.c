@@ -57,8 +57,9 @@ struct piece *changes_pack(struct changes_cursor *cursor)
     return piece;
 }
 
-/* After a removal, an id may be free or another series'. The snapshot keeps its own keys alive, so
- * no other can have the same address. */
+/* Moves a chunk whose ids date from before a removal, so that an id may now be free or another
+ * series'. Such a series goes by its key. Comparing the keys' addresses is enough: the snapshot
+ * keeps its keys alive, so no other key can have the same address. */
 static void move_outdated(const struct snapshot *snapshot, const struct chunk *chunk,
                           struct delta *delta, const struct replica *replica)
 {

@@ -1,5 +1,6 @@
-/* The series of a seal. Those that the worker's snapshot had go by their ids in it, which saves
- * copying and looking up their keys; the changes then hold that snapshot. All zero is empty. */
+/* The samples of a seal, as the moments of each series that changed. A series that the worker's
+ * snapshot had is named by its id there, which saves copying and looking up its key; the changes
+ * then hold that snapshot. All zero is empty. */
 #pragma once
 
 #include "daemon/replica/replica.h"
@@ -11,7 +12,8 @@ struct changes {
     struct chunks by_id, by_key;
     size_t count;
 
-    /* Samples from before that span, as Parts that name their series by key. */
+    /* The intake's backlog: samples that were dated earlier, or whose bucket ended before the seal.
+     * They are encoded as Parts that name their series by key. */
     struct pieces earlier;
 };
 
@@ -20,26 +22,30 @@ static inline bool changes_are_empty(const struct changes *changes)
     return changes->count == 0 && changes->earlier.count == 0;
 }
 
-/* The caller fills the moments. Every id is of the same snapshot. */
+/* Each appends a series, and returns its moments for the caller to fill. All the ids in one
+ * `changes` must come from the same snapshot. */
 struct moments *changes_add_id(struct changes *changes, struct snapshot *snapshot, uint32_t id);
 struct moments *changes_add_key(struct changes *changes, struct text key);
 
-/* Set `changes`, and zero the rest. */
+/* A position for reading changes. To begin, set `changes` and zero the rest. */
 struct changes_cursor {
     const struct changes *changes;
     size_t earlier_done, done;
-    size_t chunk, place; /* among those by key */
+    size_t chunk, place; /* the next series in `by_key` */
     const char *keys;
 };
 
-/* The next series of the changes' own span, or NULL. */
+/* Returns the moments of the next series and sets `key`, or returns NULL at the end. It does not
+ * read `earlier`. */
 const struct moments *changes_next(struct changes_cursor *cursor, struct text *key);
 
-/* All the changes, by key, a Part at a time. NULL after the last. */
+/* Encodes the next Part of the changes, `earlier` included, or returns NULL after the last. The
+ * Parts name every series by key, so that a journal does not depend on a job's ids. */
 struct piece *changes_pack(struct changes_cursor *cursor);
 
-/* Combines them into a backlog with the ids of `replica`, as the newer side, and frees them.
- * Returns how many moments that was. */
+/* Combines the changes, as the newer samples, into a backlog that uses the ids of `replica`. It
+ * frees each chunk once it is combined, so the samples are not held twice, and leaves `changes`
+ * empty. Returns how many moments it combined. */
 size_t changes_move(struct changes *changes, struct backlog *backlog,
                     const struct replica *replica);
 

@@ -14,6 +14,8 @@
 
 /* ---- Folding ---- */
 
+/* Counts refused samples. A tally keeps only the first message for each reason, so only that one is
+ * given the key. */
 static void refuse(struct intake *intake, uint32_t slot, struct error *error, size_t count)
 {
     if (!intake->refusals || intake->refusals->reasons[error->reason].count == 0)
@@ -21,7 +23,7 @@ static void refuse(struct intake *intake, uint32_t slot, struct error *error, si
     tally_add(&intake->refusals, error, count);
 }
 
-/* Gives the slot's series a place in the cluster, or refuses the samples. */
+/* Makes sure that the slot's series has a place under --max-series, or else refuses the samples. */
 static bool admit(struct intake *intake, uint32_t slot, size_t samples)
 {
     struct error error;
@@ -43,7 +45,9 @@ static bool touch(struct intake *intake, uint32_t slot, size_t samples)
     return true;
 }
 
-/* The slot's combined moments, with its scalar fold emptied into them to keep the order. */
+/* Empties the slot's scalar fold into its moments in `spilled`, and returns those. What the caller
+ * then combines into them comes after the fold's samples, in the order of arrival. The slot must be
+ * in `changed`. */
 static struct moments *spill(struct intake *intake, uint32_t slot)
 {
     struct scalar_fold *fold = &intake->folds[slot];
@@ -126,7 +130,8 @@ void intake_add_run(struct intake *intake, uint32_t slot, const Welford__Run *ru
         refuse(intake, slot, &error, run->n_f64 + run->n_f32);
         return;
     }
-    /* A run with a bad value goes one by one, so that the rest of it counts. */
+    /* The SIMD fold rejects a whole run for one bad value. The run is then added sample by sample,
+     * so that its good values count. */
     struct moments folded = MOMENTS_EMPTY;
     if (run->n_f64 >= FOLD_MIN_RUN && intake->fold->f64(run->f64, run->n_f64, &folded))
         intake_add_folded(intake, slot, &folded, run->n_f64, weight);
@@ -193,8 +198,9 @@ void intake_add_scattered(struct intake *intake, const uint32_t *slots, const ui
 
 /* ---- Time and seals ---- */
 
-/* Slots were made in the order of their series' ids, more or less. So in their order the seal, and
- * all that is done with it later, goes through memory front to back. */
+/* Sorts `changed` by slot, if enough slots have changed to pay for a scan of them all. Slots were
+ * made in roughly the order of their series' ids, so the seal and every later step then go through
+ * memory front to back. */
 static void order_changed(struct intake *intake)
 {
     if (intake->changed.count < intake->slots.count / 8)

@@ -1,12 +1,13 @@
-/* One worker's delta: where its samples are folded until the next seal. Every protocol feeds it.
+/* An intake is where one worker folds its samples until the next seal. Every protocol feeds it.
  * Only that worker touches it, so nothing here locks.
+ *
+ * A protocol holds a key to get a slot, and then adds samples by the slot's number. A series has a
+ * slot while something holds it or it has unsealed samples. After that, a series with an id keeps
+ * its slot until another key needs it. states.h gives the states of a slot.
  *
  * The worker sets the time for each read. The folds hold samples of one history bucket at a time.
  * Samples that their sender dated earlier, and those that no seal took before their bucket ended,
- * wait in a backlog.
- *
- * A series has a slot while a connection holds it or it has unsealed samples. One that the
- * cluster has then keeps the slot until another needs it. */
+ * wait in a backlog. */
 #pragma once
 
 #include "daemon/intake/node_tag.h"
@@ -24,67 +25,73 @@ struct intake_counts {
     uint64_t future_timestamps;
 };
 
-/* All zero, with `fold` and `snapshot` set, is empty. */
+/* An intake that is all zero, apart from `fold` and `snapshot`, is empty and ready for use. */
 struct intake {
     const struct fold *fold;
     struct node_tag node_tag;
-    struct snapshot *snapshot; /* the worker's newest */
+    struct snapshot *snapshot; /* the newest snapshot that the worker has */
 
-    struct index index;
+    struct index index; /* from a key to its slot */
     VEC(struct slot) slots;
     struct scalar_fold *folds; /* by slot, each on a cache line of its own */
-    VEC(uint32_t) free_slots;
-    size_t free_slots_taken;
-    size_t unadmitted_bytes;
+    VEC(uint32_t) free_slots;  /* a queue: the slot that was freed first is reused first */
+    size_t free_slots_taken;   /* the head of that queue */
+    size_t unadmitted_bytes;   /* the memory of the slots in SLOT_UNADMITTED */
     struct quota quota;
 
-    /* On the cluster's clock. */
+    /* These times are on the cluster's clock. */
     int64_t now_us;            /* the time of the samples being added; it never goes back */
-    int64_t from_us, until_us; /* the folds' samples are from one on, and before the other */
-    uint32_t tick;             /* from `from_us` to `now_us` */
+    int64_t from_us, until_us; /* the folds take samples in [from_us, until_us) */
+    uint32_t tick;             /* now_us - from_us, as the scalar folds record it */
 
-    /* The next seal. */
-    uint64_t sequence;
-    VEC(uint32_t) changed;
-    VEC(struct moments) spilled;
+    /* What the next seal will take. */
+    uint64_t sequence;           /* its number among this worker's seals */
+    VEC(uint32_t) changed;       /* the slots that have samples */
+    VEC(struct moments) spilled; /* the older samples of the slots in FOLD_SPILLED */
     struct backlog backlog;
     VEC(struct stream_mark) marks;
     VEC(struct receipt_mark) receipts;
 
     struct intake_counts counts;
-    struct tally *refusals; /* since the caller last took them */
+    struct tally *refusals; /* the samples refused since the caller last took this tally */
 };
 
-/* Whether the folds cannot take samples of that time beside those that they have. A seal is then
- * cheaper than leaving it to intake_set_time, which moves them to the backlog. */
+/* Whether the folds have samples, and `time_us` is too late to share them: it is past their bucket,
+ * or past what a tick can hold. Sealing first is then cheaper than letting intake_set_time move
+ * those samples to the backlog. */
 static inline bool intake_is_at_edge(const struct intake *intake, int64_t time_us)
 {
     return intake->changed.count > 0 && time_us >= intake->until_us;
 }
 
+/* Sets the time of the samples that follow. A time before the current one counts as the current. */
 void intake_set_time(struct intake *intake, int64_t time_us);
 
-/* As a sample's time: that of the read that it came in. */
+/* Passed as a sample's time, it means the time of the read that brought the sample. */
 #define INTAKE_NOW INT64_MAX
 
-/* The time of samples that their sender dated `unix_seconds`. No sample can be later than its read,
- * so a time ahead gives INTAKE_NOW, and one over a minute ahead is counted. */
+/* Converts a sender's timestamp to the cluster's clock. No sample can be later than its read, so a
+ * time ahead gives INTAKE_NOW. If it is over a minute ahead, `samples` is added to
+ * `future_timestamps`. */
 int64_t intake_time_of(struct intake *intake, double unix_seconds, size_t samples);
 
-/* The key's slot, with one more hold on it. */
+/* Finds or makes the slot of the key, after --tag-by-node, and holds it until intake_release. It
+ * does not check --max-series: the slot's first sample does. */
 bool intake_hold(struct intake *intake, struct text key, uint32_t *slot, struct error *error);
 void intake_release(struct intake *intake, uint32_t slot);
 
-/* Valid until the slot's next sample or the next snapshot: either can replace the copy. */
+/* The slot's key. The text is valid until the slot's next sample or the next snapshot, because
+ * either can replace the slot's copy. */
 static inline struct text intake_key(const struct intake *intake, uint32_t slot)
 {
     return key_view(intake->slots.at[slot].key);
 }
 
-/* Whether the slot's series has a place in the cluster. */
+/* Whether the slot's series counts under --max-series: it was admitted, or the snapshot has it. */
 bool intake_has_place(const struct intake *intake, uint32_t slot);
 
-/* These count what they refuse in `refusals`. */
+/* Each intake_add function counts the samples that it refuses in `refusals`. intake_add_slowly is
+ * the part of intake_add that is not inline, for a fold that is empty or full, or a bad value. */
 void intake_add_slowly(struct intake *intake, uint32_t slot, double value);
 void intake_add_weighted(struct intake *intake, uint32_t slot, double value, double weight);
 void intake_add_dated(struct intake *intake, uint32_t slot, double value, double weight,
@@ -92,19 +99,21 @@ void intake_add_dated(struct intake *intake, uint32_t slot, double value, double
 void intake_add_run(struct intake *intake, uint32_t slot, const Welford__Run *run);
 void intake_add_summary(struct intake *intake, uint32_t slot, const Welford__Summary *summary);
 
-/* `folded` holds `count` valid samples. It is weighed in place. */
+/* Adds the result of a SIMD fold over `count` valid samples. It changes `folded`, by applying the
+ * weight and the time in place. */
 void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *folded, size_t count,
                        double weight);
 
-/* values[i] goes to slots[ids[i]]. Neither column need be aligned. */
+/* Adds values[i] to the slot slots[ids[i]]. Neither `ids` nor `values` need be aligned. */
 void intake_add_scattered(struct intake *intake, const uint32_t *slots, const uint32_t *ids,
                           const double *values, size_t count);
 
-/* The same, to the slot first_slot + ids[i]. */
+/* Adds values[i] to the slot first_slot + ids[i], which saves intake_add_scattered's lookup. */
 void intake_add_adjacent(struct intake *intake, uint32_t first_slot, const uint32_t *ids,
                          const double *values, size_t count);
 
-/* Whether the fold has begun and has room, and the value is good. */
+/* Whether scalar_fold_step may take the value: the fold is neither empty nor full, and the value is
+ * valid. A fold that is not empty is already admitted and listed in `changed`. */
 static inline bool intake_can_step(const struct scalar_fold *fold, double value)
 {
     return scalar_fold_steps(fold) - 1 < FOLD_MAX_STEPS - 1 && value_is_valid(value);
@@ -127,14 +136,15 @@ static inline bool intake_is_empty(const struct intake *intake)
            intake->marks.count == 0 && intake->receipts.count == 0;
 }
 
-/* Takes all that was added since the last seal. */
+/* Moves all the samples and marks since the last seal into a new seal, which the caller owns. */
 struct seal *intake_seal(struct intake *intake);
 
-/* Takes the marks alone: the samples stay for a later seal. */
+/* Seals only the marks of streams and receipts. The samples stay for a later seal. */
 struct seal *intake_seal_marks(struct intake *intake);
 
-/* `snapshot` includes the seals before the one numbered `sequence`. The caller holds it until the
- * next such call has returned. */
+/* Moves the intake to a newer snapshot, which includes this worker's seals before the one numbered
+ * `sequence`. Slots point at its keys, so the caller holds it until the next such call has
+ * returned. */
 void intake_set_snapshot(struct intake *intake, struct snapshot *snapshot, uint64_t sequence);
 
 void intake_free(struct intake *intake);

@@ -1,4 +1,5 @@
-/* --tag-by-node: gives some names the tag node= this node's name. */
+/* Applies --tag-by-node: a series whose name matches one of its patterns gets the tag `node`, with
+ * this node's name as the value. */
 #pragma once
 
 #include "daemon/series/pattern.h"
@@ -10,7 +11,7 @@ struct node_tag {
     size_t pattern_count;
 };
 
-/* Points `key` at `tagged` if it gets the tag. One that has a node tag of its own keeps that, so
- * that what a relay forwards stays apart. */
+/* If the key gets the tag, builds the new key in `tagged` and points `key` at it. A key that
+ * already has a node tag keeps it, so that series forwarded from other hosts stay apart. */
 bool node_tag_apply(const struct node_tag *rule, struct text *key, struct key_buffer *tagged,
                     struct error *error);

@@ -14,7 +14,7 @@
 /* The series under one prefix. */
 struct holding {
     size_t cost;
-    struct order_range most; /* the counted ones or the unconfirmed, whichever are more */
+    struct order_range most; /* the snapshot's keys or the unconfirmed ones, whichever cost more */
 };
 
 static struct holding find_holding(struct quota *quota, const struct snapshot *snapshot,
@@ -28,13 +28,15 @@ static struct holding find_holding(struct quota *quota, const struct snapshot *s
                             counted.cost > unconfirmed.cost ? counted : unconfirmed};
 }
 
-/* The first series is always little, so that the reserve can be used to its end. */
+/* Whether a name or a node that has `held` may take `cost` more, with `left` remaining under the
+ * cap. Its first series is always allowed, so that the reserve can be used to its end. */
 static bool is_little(size_t held, size_t cost, size_t left)
 {
     return held == 0 || held + cost <= left / 2;
 }
 
-/* The word from `from` on. It ends with a separator, or where a digit follows a letter. */
+/* The word of `name` that starts at `from`. It ends after a separator, or before a digit that
+ * follows something else. */
 static struct text word_at(struct text name, size_t from)
 {
     const unsigned char *bytes = (const unsigned char *)name.data;
@@ -48,8 +50,9 @@ static struct text word_at(struct text name, size_t from)
     return (struct text){name.data + from, end - from};
 }
 
-/* Whether an id follows the range's prefix: then no next word is common enough to span one of the
- * range's equal parts. That holds whatever an id looks like. */
+/* Whether the names in the range go on from their prefix with an id, as in request.4711. It reads
+ * the next word at evenly spaced keys: ids differ at each step, while a common word repeats. That
+ * holds whatever an id looks like. */
 static bool is_crowd(struct order_range range, size_t prefix_size)
 {
     struct text before = {0};
@@ -63,8 +66,9 @@ static bool is_crowd(struct order_range range, size_t prefix_size)
     return true;
 }
 
-/* Names such as request.4711.time hold one series each, so a crowd of them counts as one name.
- * The shortest prefix is one byte, for names that begin with their id. */
+/* Whether the name may take from the reserve. Names such as request.4711.time hold one series each,
+ * so a crowd of them under one prefix counts as one name. The shortest prefix is one byte, for
+ * names that begin with their id. */
 static bool name_holds_little(struct quota *quota, const struct snapshot *snapshot,
                               struct text name, size_t cost, size_t left)
 {

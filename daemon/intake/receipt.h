@@ -1,12 +1,13 @@
-/* How far a push with an Idempotency-Key has got, and what its answer says. */
+/* A receipt records how far an HTTP push with an Idempotency-Key has got, and what its answer
+ * says. */
 #pragma once
 
 #include "daemon/intake/tally.h"
 
 struct receipt {
-    uint64_t key[2]; /* a digest of the sender's token and its key */
+    uint64_t key[2]; /* a digest of the sender's token and the Idempotency-Key */
     uint64_t body;   /* a digest of the whole body */
-    uint64_t fed;    /* the bytes of the body that are counted */
+    uint64_t fed;    /* how many bytes of the body are counted */
     uint64_t accepted;
     struct tally *refusals; /* owned; NULL for none */
 };

@@ -3,14 +3,14 @@
 #include <search.h>
 
 struct receipt_entry {
-    struct receipt
-        receipt;    /* as committed; first, so that a receipt can be looked up as an entry */
-    unsigned marks; /* not yet committed */
+    /* The receipt as last committed. It comes first, so that a bare receipt can be a search key. */
+    struct receipt receipt;
+    unsigned marks; /* how many of its marks are not yet committed */
     bool is_taken, is_stored, is_expired;
-    bool is_restored; /* no try has come since the start, so its true age is unknown */
+    bool is_restored; /* it was read from the store and not used since, so its age is unknown */
     int64_t idle_since_ms;
-    uint64_t mark_sequence;
-    size_t mark_place; /* of the newest, in that seal */
+    uint64_t mark_sequence; /* the seal that has its newest mark */
+    size_t mark_place;      /* that mark's index in the seal */
     TAILQ_ENTRY(receipt_entry) link;
 };
 

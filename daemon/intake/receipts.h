@@ -20,25 +20,27 @@
 
 struct receipts {
     void *by_key;
-    TAILQ_HEAD(, receipt_entry) idle; /* those that nothing holds, the oldest first */
+    /* The entries that no try and no mark holds, the oldest first. */
+    TAILQ_HEAD(, receipt_entry) idle;
     size_t idle_count, idle_refusal_bytes;
 };
 
 enum receipt_outcome {
     RECEIPT_NEW,
     RECEIPT_KNOWN,
-    RECEIPT_BUSY,       /* ask again later */
+    RECEIPT_BUSY,       /* another try, or its uncommitted marks, holds it: ask again later */
     RECEIPT_OTHER_BODY, /* the key was used for another push */
 };
 
 void receipts_init(struct receipts *receipts);
 void receipts_free(struct receipts *receipts);
 
-/* Adds a receipt from the store, as just used. */
+/* Adds a receipt that was read from the store. Its age counts from `now_ms`. */
 void receipts_restore(struct receipts *receipts, const struct receipt *receipt, int64_t now_ms);
 
-/* `receipt` has only its key and body. If it is new or known, `entry` is then held, and `receipt`
- * says where to go on. */
+/* Begins a try of a push. The caller fills only `key` and `body` in `receipt`. If the outcome is
+ * RECEIPT_NEW or RECEIPT_KNOWN, the try holds `entry` until receipts_release, and `receipt` says
+ * where in the body to go on. */
 enum receipt_outcome receipts_take(struct receipts *receipts, struct receipt *receipt,
                                    struct receipt_entry **entry);
 
@@ -46,7 +48,7 @@ enum receipt_outcome receipts_take(struct receipts *receipts, struct receipt *re
 void receipt_mark(struct receipt_entry *entry, const struct receipt *receipt,
                   struct intake *intake);
 
-/* A new receipt that was never marked is forgotten. */
+/* Ends a try's hold on the entry. A new receipt that was never marked is forgotten. */
 void receipts_release(struct receipts *receipts, struct receipt_entry *entry, int64_t now_ms);
 
 /* Call for each receipt's mark of a committed seal. */

@@ -1,5 +1,6 @@
-/* A worker's sealed delta. It goes to the store's thread, which commits it whole; then the tree
- * takes its series, and the worker takes it back to acknowledge its batches. */
+/* A seal is a worker's delta once it is closed, with the marks that must be committed with it. It
+ * goes to the store's thread, which commits it whole. Then the tree takes its series, and the
+ * worker takes it back to acknowledge its batches. */
 #pragma once
 
 #include "daemon/intake/changes.h"
@@ -10,24 +11,24 @@ struct session;
 
 /* How far a stream has got. It is committed in the same transaction as the samples. */
 struct stream_mark {
-    uint64_t stream, batch, refused;
-    bool forget;
+    uint64_t stream, batch, refused; /* its id, its last batch, and its refused samples so far */
+    bool forget;                     /* the store must delete the stream's record */
 
-    /* The worker's own. */
+    /* These are for the worker, which acknowledges the batches. They are not stored. */
     struct session *session;
     struct tally *refusals;
 };
 
-/* The same for an HTTP push that can be sent again. */
+/* How far an HTTP push with an Idempotency-Key has got. It too is committed with the samples. */
 struct receipt_mark {
     struct receipt receipt;
-    bool forget;
-    struct receipt_entry *entry; /* the worker's own */
+    bool forget;                 /* the store must delete the receipt */
+    struct receipt_entry *entry; /* for the worker; it is not stored */
 };
 
 struct seal {
     unsigned worker;
-    uint64_t sequence; /* among this worker's seals */
+    uint64_t sequence; /* its number among this worker's seals */
     struct changes changes;
     VEC(struct stream_mark) marks;
     VEC(struct receipt_mark) receipts;

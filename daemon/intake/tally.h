@@ -1,4 +1,4 @@
-/* Refusals counted by reason, each with one message as an example. */
+/* A tally counts refusals by reason, and keeps one message for each reason as an example. */
 #pragma once
 
 #include "daemon/base/alloc.h"
@@ -13,10 +13,11 @@ struct tally {
     } reasons[REASON_COUNT];
 };
 
-/* Makes the tally if it is NULL. Keeps the first message for each reason. */
+/* Both add to `*tally`, and allocate it if it is NULL. The first message for each reason stays. */
 void tally_add(struct tally **tally, const struct error *error, uint64_t count);
 void tally_merge(struct tally **tally, const struct tally *other);
 
-/* `tally` may be NULL. Returns how many. */
+/* Makes a Refusal in `arena` for each reason that has a count, and returns how many. `tally` may be
+ * NULL. */
 size_t tally_encode(const struct tally *tally, struct arena *arena, Welford__Refusal ***refusals);
 void tally_free(struct tally *tally);

@@ -6,7 +6,7 @@ static struct snapshot roomy = {.max_series = 1000};
 static struct receipts receipts;
 static struct intake intake;
 
-/* Of the last call of take. */
+/* What the last call of `take` gave. */
 static struct receipt receipt;
 static struct receipt_entry *entry;
 
@@ -108,7 +108,8 @@ TEST(a_receipt_is_forgotten_a_day_after_its_last_try_and_a_held_one_never)
     end();
 }
 
-/* Or the old row's removal, in another worker's seal, could take the new row with it. */
+/* If the key were free sooner, the old row's removal, in another worker's seal, could take the new
+ * row with it. */
 TEST(a_key_is_free_again_only_once_its_removal_is_committed)
 {
     begin();
