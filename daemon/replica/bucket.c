@@ -39,7 +39,7 @@ static struct moments read_packed(const struct bucket *bucket, uint32_t id)
     return packed_read(word->packed, (size_t)__builtin_popcountll(before));
 }
 
-/* NULL unless the series has samples there. */
+/* The series' moments in the open array, or NULL if it has no samples there. */
 static const struct moments *find_open(const struct bucket *bucket, uint32_t id)
 {
     const struct moments *open = cow_array_read(&bucket->open, id, sizeof *open);
@@ -68,7 +68,8 @@ static bool is_word_open(const struct bucket *bucket, uint32_t at)
     return false;
 }
 
-/* The words as ones that may be changed, and at least `count` of them. */
+/* Returns the bucket's words for writing, copied if a snapshot shares them, and extended to at
+ * least `count`. */
 static struct bucket_word *own_words(struct cow *cow, struct bucket *bucket, uint32_t count)
 {
     const struct bucket old = *bucket;
@@ -124,7 +125,7 @@ void bucket_merge(struct cow *cow, struct bucket *bucket, struct bucket *newer)
     bucket_retire(cow, newer);
 }
 
-/* Frees the room of the series that were removed. */
+/* Packs the words again without their removed series, to free that memory. */
 static void shrink(struct cow *cow, struct bucket *bucket)
 {
     struct bucket_word *words = own_words(cow, bucket, 0);

@@ -1,18 +1,18 @@
-/* The moments that series had in one span of time. A bucket holds only the series that had samples,
- * and finds one in O(1). Its memory is copy-on-write.
+/* A bucket has the moments that series had in one span of time. It holds only the series that had
+ * samples, and finds one in O(1). Its memory is copy-on-write.
  *
- * Samples go to an open array. Packing moves that into a bitmap of ids and their moments in less
- * room. A late sample opens its series again, and a series has the same bits either way, so it does
- * not matter when a node packs. */
+ * Samples go to an open array. Packing turns that into a bitmap of ids and their moments in less
+ * memory. A late sample opens its series again. A series has the same bits open or packed, so it
+ * does not matter when a node packs. */
 #pragma once
 
 #include "daemon/replica/packed.h"
 #include "daemon/series/grid.h"
 
-/* For 64 ids. */
+/* The packed moments of 64 consecutive ids, with a bit for each id in each mask. */
 struct bucket_word {
-    uint64_t stored; /* has a place in `packed` */
-    uint64_t live;   /* and has not been removed since */
+    uint64_t stored; /* the ids that have a record in `packed` */
+    uint64_t live;   /* those of them whose series have not been removed since */
     const struct packed *packed;
 };
 
@@ -23,13 +23,13 @@ struct bucket {
     const struct bucket_word *words;
 };
 
-/* Empty if the series had no samples. */
+/* The series' moments in the bucket. They are empty if it had no samples there. */
 struct moments bucket_read(const struct bucket *bucket, uint32_t id);
 
 void bucket_add(struct cow *cow, struct bucket *bucket, uint32_t id, const struct moments *moments);
 void bucket_pack(struct cow *cow, struct bucket *bucket);
 
-/* Combines the next bucket in time, and retires it. */
+/* Combines `newer`, the next bucket in time, into `bucket`, and retires its memory. */
 void bucket_merge(struct cow *cow, struct bucket *bucket, struct bucket *newer);
 
 void bucket_remove(struct cow *cow, struct bucket *bucket, const uint32_t *ids, size_t count);

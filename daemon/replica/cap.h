@@ -1,5 +1,5 @@
 /* How much of --max-series a state uses. The last tenth of the cap is a reserve, which
- * ingest/quota.h shares out.
+ * intake/quota.h shares out.
  *
  * Workers admit series at the same time, each by a snapshot that is a round old. So a flood through
  * several of them can pass the cap before any of them sees it. The epoch that does so uses up only
@@ -24,6 +24,6 @@ static inline size_t cap_used(const struct snapshot *snapshot)
     return order_cost(snapshot->order) - snapshot->overshoot;
 }
 
-/* The root's part. An epoch has taken the cost of the series from `before` up to `peak`, and its
- * removals down to what it is now. Sets the overshoot. */
+/* Sets the overshoot after an epoch; only the root calls it. The epoch's samples have taken the
+ * cost of all series from `before` up to `peak`, and its removals down to what it is now. */
 void cap_settle(struct snapshot *working, size_t before, size_t peak);

@@ -26,10 +26,12 @@ struct cow {
 
 void *cow_alloc(struct cow *cow, size_t size) __attribute__((returns_nonnull));
 
-/* `object` itself if the writer may change it, or else a copy that replaces it. */
+/* Returns `object` for writing: itself if it was made since the last freeze, or else a copy that
+ * replaces it. */
 void *cow_own(struct cow *cow, const void *object, size_t size) __attribute__((returns_nonnull));
 
-/* The working version no longer uses `object`, which may be NULL. */
+/* Declares that the working version no longer uses `object`, which may be NULL. It is freed once no
+ * frozen version can see it. */
 void cow_retire(struct cow *cow, const void *object);
 
 /* Freezes the working version, with one holder. `version` starts a malloc'ed block, which
@@ -53,7 +55,8 @@ struct cow_array {
     uint32_t branch_count;
 };
 
-/* NULL, or zeros, for an item never written. */
+/* Returns the item, of `size` bytes. For one that was never written it returns NULL, or zeros if
+ * its page exists. */
 static inline const void *cow_array_read(const struct cow_array *array, uint32_t id, size_t size)
 {
     uint32_t branch = id / COW_BRANCH_ITEMS;

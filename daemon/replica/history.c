@@ -8,7 +8,7 @@ uint32_t history_bucket_after(const struct history *history, int64_t time_ms)
     return bucket;
 }
 
-/* The list of buckets as one that may be changed, with room for one more. */
+/* Returns a copy of the list of buckets for writing, with capacity for one more. */
 static struct bucket *own_buckets(struct cow *cow, struct history *history)
 {
     struct bucket *buckets = cow_alloc(cow, (history->bucket_count + 1) * sizeof *buckets);
@@ -107,7 +107,7 @@ void history_advance(struct cow *cow, struct history *history, int64_t clock_ms,
 
 /* ---- Adding ---- */
 
-/* The span out to the edges of the finest tier, or to the buckets on either side. */
+/* Widens the span to the edges of the finest tier, but not into the buckets on either side. */
 static struct time_span round_outwards(const struct history *history, struct time_span span,
                                        uint32_t place, uint32_t next)
 {

@@ -7,7 +7,8 @@
 #define FANOUT 32u
 #define MAX_CUT 24u /* 8 inserts or more between splits keep any order within ORDER_MAX_DEPTH */
 
-/* A node goes only when it is empty. Sparse ones cost at most a leaf for each live series. */
+/* A node of the tree. It is removed only when it is empty, and never merged: sparse nodes cost at
+ * most a leaf for each live series. */
 struct order {
     uint16_t count;
     bool leaf;
@@ -80,8 +81,9 @@ static uint32_t cost_before(const struct order *node, unsigned end)
     return cost;
 }
 
-/* Keys often come in ascending runs, and from a checkpoint always. A cut in the middle would leave
- * every node of a run half empty, so it follows `text`, the key that needs the room. */
+/* Splits a full child so that the key `text` can be inserted. Keys often come in ascending order,
+ * and from a checkpoint always. A cut in the middle would then leave every node half empty, so the
+ * cut follows the place of `text`. */
 static void split_child(struct cow *cow, struct order *parent, unsigned at, struct text text)
 {
     struct order *left = node_own(cow, &parent->children[at]), *right = node_new(cow, left->leaf);
@@ -104,7 +106,7 @@ void order_insert(struct cow *cow, struct order **root, const struct key *key)
         top->cost = (uint32_t)order_cost(*root);
         *root = top;
     }
-    /* Full nodes split on the way down, so a parent always has room. */
+    /* Full nodes split on the way down, so a parent always has a free entry. */
     struct order *node = node_own(cow, root);
     while (!node->leaf) {
         node->cost += key_cost(key);

@@ -9,7 +9,7 @@
 
 struct order;
 
-/* Valid while the version that it reads is held. */
+/* A position in the sorted keys. It is valid while the version that it reads is held. */
 struct order_cursor {
     struct {
         const struct order *node;
@@ -26,7 +26,8 @@ void order_clear(struct cow *cow, struct order **root);
 /* The sum of key_cost over all keys. */
 size_t order_cost(const struct order *root);
 
-/* Keys that are next to each other, by the sums of key_cost before them and over them. */
+/* A range of consecutive keys. `start` is the sum of key_cost over the keys before it, and `cost`
+ * the sum over its own. */
 struct order_range {
     const struct order *root;
     size_t start, cost;
@@ -36,11 +37,12 @@ struct order_range {
  * a byte below `next_below`. */
 struct order_range order_prefix(const struct order *root, struct text prefix, char next_below);
 
-/* The key that lies `offset` into the range, which must be below its cost. */
+/* The key that lies `offset` into the range, measured in key_cost. `offset` must be below the
+ * range's cost. */
 const struct key *order_range_key(struct order_range range, size_t offset);
 
 /* Puts the cursor before the first key that is not below `from`. */
 void order_seek(struct order_cursor *cursor, const struct order *root, struct text from);
 
-/* NULL at the end. */
+/* Returns the next key and moves past it, or returns NULL at the end. */
 const struct key *order_next(struct order_cursor *cursor);

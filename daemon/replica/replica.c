@@ -21,7 +21,8 @@ static struct series *create(struct replica *replica, struct text text, uint32_t
     return series;
 }
 
-/* The lowest, so that it follows from the state alone, and a checkpoint needs no free list. */
+/* The id for a new series. It is the lowest free one, so that it follows from the state alone, and
+ * a checkpoint needs no free list. */
 static uint32_t free_id(struct replica *replica)
 {
     for (;; replica->search_from++) {

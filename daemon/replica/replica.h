@@ -16,15 +16,15 @@ struct replica {
 /* Applies a piece of an epoch or of a checkpoint. */
 void replica_apply(struct replica *replica, struct piece *piece);
 
-/* The same, for an Epoch that is not yet encoded. The first is a checkpoint's, or stands for one.
- */
+/* Applies an Epoch message that is not encoded as a piece. A replica's first Epoch is a
+ * checkpoint's, or stands for one: it says when the cluster and its history began. */
 void replica_begin_epoch(struct replica *replica, const Piece__Epoch *epoch);
 
-/* The caller holds the snapshot. */
+/* Freezes the working state as a snapshot, which the caller holds until snapshot_release. */
 struct snapshot *replica_publish(struct replica *replica);
 
-/* Frees what released snapshots kept. */
+/* Frees the snapshots that nobody holds any more, and the memory that only they could see. */
 void replica_collect(struct replica *replica);
 
-/* No snapshot may be held. */
+/* Every snapshot must have been released first. */
 void replica_free(struct replica *replica);

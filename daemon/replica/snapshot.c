@@ -22,7 +22,8 @@ static struct piece *write_epoch(const struct snapshot *snapshot)
     return piece_pack(PIECE_EPOCH, &epoch);
 }
 
-/* In key order, so that reading them back appends to the tree and stays in cache. */
+/* Encodes the next piece of series, or returns NULL after the last. They go in key order, so that
+ * reading them back appends to the tree and stays in cache. */
 static struct piece *write_series(struct snapshot_writer *writer)
 {
     VEC(uint32_t) ids = {0};

@@ -1,5 +1,5 @@
-/* The cluster's state at one epoch. A published snapshot never changes, and any thread may read it
- * while it holds it. */
+/* A snapshot is the cluster's state at one epoch. A published snapshot never changes, and any
+ * thread may read it while it holds it. */
 #pragma once
 
 #include "daemon/replica/history.h"
@@ -8,14 +8,14 @@
 
 struct series {
     const struct key *key; /* NULL for a free id */
-    int64_t updated_ms;    /* on the cluster's clock */
+    int64_t updated_ms;    /* when an epoch last changed it, on the cluster's clock */
     struct moments total;
 };
 
 struct snapshot {
     struct cow_version version;
 
-    /* The same on every node. */
+    /* These fields are the same on every node. */
     uint64_t epoch;
     int64_t unix_ms, clock_ms;
     uint32_t nodes_reporting, nodes_expected;
@@ -28,12 +28,12 @@ struct snapshot {
     struct history history;
     struct piece *roster; /* encoded: most nodes never need to read it */
 
-    /* This node's own. */
-    int64_t as_of_us; /* by the monotonic clock; the epoch's age counts from then */
-    int64_t round_us;
+    /* These fields differ from node to node. */
+    int64_t as_of_us;        /* the monotonic time from which the epoch's age counts */
+    int64_t round_us;        /* how long this node's round took */
     int64_t clock_offset_us; /* added to the monotonic clock, it gives the cluster's */
     uint32_t removals;       /* changes whenever series are removed */
-    uint64_t fresh_ticket;   /* answers the fresh queries up to this one */
+    uint64_t fresh_ticket;   /* the snapshot answers fresh queries with tickets up to this */
 };
 
 static inline struct snapshot *snapshot_hold(struct snapshot *snapshot)
@@ -42,7 +42,7 @@ static inline struct snapshot *snapshot_hold(struct snapshot *snapshot)
     return snapshot;
 }
 
-/* The replica's thread frees it later. */
+/* Ends a hold, on any thread. The replica's thread frees the snapshot later, in replica_collect. */
 static inline void snapshot_release(struct snapshot *snapshot)
 {
     if (snapshot)
@@ -62,11 +62,11 @@ struct snapshot_writer {
     const struct snapshot *snapshot;
     bool begun;
     struct order_cursor cursor;
-    uint32_t bucket, id; /* the next of the history */
+    uint32_t bucket, id; /* the next bucket of the history to write, and the next id in it */
 };
 
-/* NULL after the last. The roster is not among them. */
+/* Returns the next piece, or NULL after the last. The roster is not among them. */
 struct piece *snapshot_write_next(struct snapshot_writer *writer);
 
-/* About the size of a checkpoint. */
+/* Estimates the size of a checkpoint of the snapshot. */
 size_t snapshot_bytes(const struct snapshot *snapshot);

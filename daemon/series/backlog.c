@@ -5,6 +5,7 @@ static bool share_a_cell(const struct grid *grid, struct time_span older, struct
     return grid_cell(grid, older.to_ms - 1).to_ms > newer.from_ms;
 }
 
+/* Merges neighbouring deltas that share a cell, as they come to do when cells widen with age. */
 static void coarsen(struct backlog *backlog, const struct grid *grid)
 {
     struct delta *deltas = backlog->deltas.at;

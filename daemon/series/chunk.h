@@ -1,13 +1,16 @@
-/* The moments of some series, in chunks of about a piece each. Whoever reads them frees each chunk
- * in turn, so the next step of a round reuses that memory, and a large delta is never held twice.
- */
+/* Lists of series' moments, cut into chunks of about 256 KiB (PIECE_TARGET_BYTES).
+ *
+ * Seals and deltas are made of chunks, pieces have the same size, and all threads share one heap.
+ * Each step from seal to delta to piece frees a chunk as soon as it has read it, and its own output
+ * reuses that memory. So a round holds its changes once, beside the pages that the new snapshot
+ * replaces, and not once for each step. */
 #pragma once
 
 #include "daemon/series/piece.h"
 
 #define CHUNK_SERIES (PIECE_TARGET_BYTES / sizeof(struct moments))
 
-/* It has ids or keys, never both. */
+/* A chunk names its series by `ids` or by `keys`, never both. Each key ends in a NUL. */
 struct chunk {
     VEC(uint32_t) ids;
     VEC(char) keys;
@@ -25,11 +28,12 @@ static inline size_t chunk_bytes(const struct chunk *chunk)
     return chunk->keys.count + chunk->moments.count * sizeof(struct moments);
 }
 
-/* A list takes one of these two alone. The caller fills the moments. */
+/* Each appends a series, and returns its moments for the caller to fill. One list must use only one
+ * of the two. */
 struct moments *chunks_add_id(struct chunks *chunks, uint32_t id);
 struct moments *chunks_add_key(struct chunks *chunks, struct text key);
 
-/* The series added so far by id. Every chunk of those but the last is full. */
+/* How many series a list by id has. Every chunk of such a list but the last is full. */
 static inline size_t chunks_count_ids(const struct chunks *chunks)
 {
     size_t last = chunks->count - 1;
@@ -41,7 +45,8 @@ static inline struct moments *chunks_moments(const struct chunks *chunks, size_t
     return &chunks->at[place / CHUNK_SERIES].moments.at[place % CHUNK_SERIES];
 }
 
-/* Moves the last series by id to `place`, and returns its id. */
+/* Removes the series at `place` from a list by id, by moving the last series there. Returns the id
+ * of the series that moved. */
 uint32_t chunks_remove_id(struct chunks *chunks, size_t place);
 
 /* A Part that points into the chunk, for samples of that span. */

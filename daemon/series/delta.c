@@ -123,7 +123,8 @@ static void encode(struct chunks *chunks, struct time_span span, struct pieces *
     vec_free(chunks);
 }
 
-/* Those that are left with samples, and frees them all. */
+/* Frees the delta's series by key, and returns those that still have samples as chunks with keys.
+ * delta_resolve leaves the others empty. */
 static struct chunks take_keys(struct delta *delta)
 {
     struct chunks keyed = {0};
@@ -143,7 +144,8 @@ static struct chunks take_keys(struct delta *delta)
 
 void delta_encode(struct delta *delta, struct pieces *out)
 {
-    /* Keeps `positions`, so that a round costs in proportion to the change, not to the series. */
+    /* Only the used entries of `positions` are cleared, and the table stays, so that a round costs
+     * in proportion to the change and not to the number of series. */
     for (size_t i = 0; i < delta->by_id.count; i++)
         for (size_t place = 0; place < delta->by_id.at[i].ids.count; place++)
             delta->positions.at[delta->by_id.at[i].ids.at[place]] = 0;

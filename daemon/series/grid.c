@@ -18,7 +18,8 @@ struct time_span grid_step(const struct grid *grid, unsigned tier, int64_t time_
     return step;
 }
 
-/* A tier's newest bucket may have only just begun, and counts as one all the same. */
+/* Where a tier that ends at `end_ms` begins. Its newest bucket may have only just begun, and counts
+ * as one all the same. */
 static int64_t tier_start(const struct grid *grid, unsigned tier, int64_t end_ms)
 {
     return whole_step(grid, tier, end_ms - 1).to_ms -

@@ -6,7 +6,7 @@
 #include "daemon/base/alloc.h"
 #include "daemon/series/tiers.h"
 
-/* From `from_ms` on and before `to_ms`, on the cluster's clock. */
+/* The times from `from_ms` on and before `to_ms`, on the cluster's clock. */
 struct time_span {
     int64_t from_ms, to_ms;
 };
@@ -39,7 +39,7 @@ struct time_span grid_step(const struct grid *grid, unsigned tier, int64_t time_
  * the edge of the tier after the last is the start of the history. */
 int64_t grid_edge(const struct grid *grid, unsigned tier);
 
-/* The span in which the history no longer tells `time_ms` from other times. All that is before
- * `from_ms` is one such cell, as is all that has aged out since. With no history, so is all time.
- */
+/* The cell that holds `time_ms`: the span within which the history no longer tells times apart. All
+ * that is before `from_ms` is one cell, as is all that has aged out since. With the history off,
+ * all time is one cell. */
 struct time_span grid_cell(const struct grid *grid, int64_t time_ms);

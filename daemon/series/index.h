@@ -26,7 +26,8 @@ struct index {
     uint32_t mask, count;
 };
 
-/* Set once, before any index is used, so that a sender cannot choose keys that collide. */
+/* The hash's secret, so that a sender cannot choose keys that collide. It is set once, before any
+ * index is used. */
 extern uint8_t index_secret[XXH3_SECRET_DEFAULT_SIZE];
 
 static inline uint32_t index_hash(struct text text)
@@ -48,7 +49,7 @@ static inline uint32_t key_cost(const struct key *key)
     return (key->size + (uint32_t)KEY_COST_BYTES - 1) / KEY_COST_BYTES;
 }
 
-/* Makes a key in `memory`, which has key_bytes. */
+/* Makes a key in `memory`, which must have key_bytes(text) bytes. */
 struct key *key_place(void *memory, struct text text, uint32_t id);
 
 static inline struct text key_view(const struct key *key)
@@ -75,8 +76,8 @@ static inline uint32_t index_find(const struct index *index, struct text text, u
     return entry ? entry->id : NO_ID;
 }
 
-/* A lookup misses the cache twice. Calling these on a group of hashes, first one and then the
- * other, overlaps the misses. */
+/* A lookup misses the cache twice: for the entry and for the key. To overlap the misses of a group
+ * of hashes, call index_prefetch_entry for all of them, and then index_prefetch_key. */
 static inline void index_prefetch_entry(const struct index *index, uint32_t hash)
 {
     if (index->count)
@@ -99,11 +100,12 @@ static inline uint32_t index_prefetch_key(const struct index *index, uint32_t ha
     return NO_ID;
 }
 
-/* The key must not be there yet. */
+/* Adds a key that the index does not have yet. A lookup will give `key->id`. */
 void index_insert(struct index *index, const struct key *key, uint32_t hash);
 void index_remove(struct index *index, const struct key *key);
 
-/* Puts another copy of the key in its place, under the same id. */
+/* Points the entry of `key` at `copy`, which has the same text. The entry keeps its id, whatever
+ * the id in `copy`. */
 void index_replace(struct index *index, const struct key *key, const struct key *copy);
 
 void index_free(struct index *index);

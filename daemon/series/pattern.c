@@ -49,7 +49,7 @@ bool pattern_matches(const struct pattern *pattern, struct text text)
     const char *at = text.data + first.size, *end = text.data + text.size - last.size;
     if (memcmp(text.data, first.data, first.size) != 0 || memcmp(end, last.data, last.size) != 0)
         return false;
-    /* The leftmost place of each part leaves the most room for the rest. */
+    /* The leftmost place of each part leaves the most text for the later parts. */
     for (size_t i = 1; i + 1 < pattern->count; i++) {
         at = memmem(at, (size_t)(end - at), pattern->parts[i].data, pattern->parts[i].size);
         if (!at)

@@ -5,10 +5,10 @@
 #include "daemon/base/arena.h"
 #include "proto/key.h"
 
-/* Room to escape every byte of the longest key. */
+/* A pattern may be long enough to escape every byte of the longest key. */
 #define PATTERN_MAX_BYTES (2u * KEY_MAX_BYTES)
 
-/* The plain texts between the stars. With no star there is one. */
+/* A compiled pattern: the plain texts between its stars. With no star there is one part. */
 struct pattern {
     struct text *parts;
     size_t count;
@@ -17,10 +17,10 @@ struct pattern {
 bool pattern_compile(struct pattern *pattern, struct text text, struct arena *arena,
                      struct error *error);
 
-/* In time linear in the text. */
+/* Whether the pattern matches the whole text. It takes time linear in the text. */
 bool pattern_matches(const struct pattern *pattern, struct text text);
 
-/* What every match starts with. */
+/* The text that every match starts with. */
 static inline struct text pattern_prefix(const struct pattern *pattern)
 {
     return pattern->parts[0];

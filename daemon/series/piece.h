@@ -1,5 +1,5 @@
-/* One encoded message of piece.proto. It is immutable and counted, so that the same bytes can go to
- * every child and to the store's thread. */
+/* A piece is one encoded message of piece.proto. It is immutable and has a reference count, so that
+ * the same bytes can go to every child and to the store's thread. */
 #pragma once
 
 #include <stdatomic.h>
@@ -11,7 +11,8 @@
 #include "piece.pb-c.h"
 #include "proto/text.h"
 
-/* Raise it with any change that ranks of two builds could not both follow. */
+/* The version of the messages between ranks. Raise it with any change that ranks of two builds
+ * could not both follow. */
 #define PIECE_VERSION 2
 
 /* A piece with series ends once it has this many bytes. */
@@ -20,7 +21,7 @@
 #define MOMENTS_DOUBLES (sizeof(struct moments) / sizeof(double))
 
 enum piece_kind {
-    /* Stores hold these numbers. */
+    /* Stores hold these numbers on disk, so they must not change. */
     PIECE_EPOCH = 1,
     PIECE_PART = 2,
     PIECE_SAVED = 3,
@@ -34,10 +35,10 @@ enum piece_kind {
     PIECE_HURRY,
     PIECE_REPORTS,
     PIECE_PLAN,
-    /* These are empty. */
+    /* Pieces of these kinds have no data. */
     PIECE_LOADED, /* ends the recovered state */
-    PIECE_READY,  /* up: this subtree has finished the phase */
-    PIECE_GO,     /* down: all have */
+    PIECE_READY,  /* sent up: this subtree has finished the phase of recovery */
+    PIECE_GO,     /* sent down: every rank has finished it */
     PIECE_ALIVE,
 };
 
@@ -53,12 +54,12 @@ struct pieces {
     size_t count, capacity;
 };
 
-/* The caller fills the data. */
+/* Both make a piece with one reference. After piece_new, the caller fills the data. */
 struct piece *piece_new(enum piece_kind kind, size_t size);
 struct piece *piece_pack(enum piece_kind kind, const void *message);
 
-/* The message of the piece's kind, for message_free. Pieces come from this program, checksummed
- * where they rested on disk, so one that does not decode is a bug. */
+/* Decodes the piece into the message of its kind, which the caller frees with message_free. Pieces
+ * come from this program, and are checksummed on disk, so one that does not decode is a bug. */
 void *piece_unpack(const struct piece *piece) __attribute__((returns_nonnull));
 void message_free(void *message);
 

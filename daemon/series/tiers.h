@@ -19,5 +19,5 @@ struct tiers {
 
 bool tiers_parse(struct text text, struct tiers *tiers, struct error *error);
 
-/* How far back the history always reaches. */
+/* How far back the history reaches at the least, wherever the present lies within its buckets. */
 int64_t tiers_reach_ms(const struct tiers *tiers);

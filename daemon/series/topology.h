@@ -4,19 +4,20 @@
 
 #define TOPOLOGY_MAX_CHILDREN 31
 
-/* The highest power of two in `rank`, which is above 0. */
+/* The value of the highest bit that is set in `rank`, which must be above 0. */
 static inline int topology_top_bit(int rank)
 {
     return 1 << (31 - __builtin_clz((unsigned)rank));
 }
 
-/* -1 for the root. */
+/* The rank's parent, or -1 for the root. */
 static inline int topology_parent(int rank)
 {
     return rank == 0 ? -1 : rank - topology_top_bit(rank);
 }
 
-/* In the order of a broadcast: the largest subtree first. Returns how many. */
+/* Lists the rank's children in the order of a broadcast, the largest subtree first, and returns how
+ * many there are. */
 static inline int topology_children(int rank, int size, int children[TOPOLOGY_MAX_CHILDREN])
 {
     int count = 0;

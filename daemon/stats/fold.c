@@ -24,7 +24,8 @@ const struct fold *fold_choose(const char *name)
     return NULL;
 }
 
-/* More than one block of the widest fold, and columns that fill no whole number of vectors. */
+/* The self-check's input is longer than one block of the widest fold, and its columns fill no whole
+ * number of vectors. */
 enum {
     CHECK_VALUES = 8300,
     CHECK_COLUMNS = 19,
@@ -83,7 +84,7 @@ bool fold_self_check(const struct fold *fold)
         wide[i] = 1e11 + noise;
         narrow[i] = (float)(1000000 + noise);
     }
-    /* Every tail length, up to the 32 lanes of the widest fold. */
+    /* These counts give every length of tail, up to the 32 lanes of the widest fold. */
     for (size_t count = 1; count <= 64; count++)
         if (!fold_agrees(fold, wide, narrow, count))
             return false;

@@ -1,4 +1,5 @@
-/* The SIMD folds, and the choice among them. Pure. */
+/* The SIMD folds, which turn many samples into moments at once, and the choice of the one that
+ * suits the CPU. Pure. */
 #pragma once
 
 #include <stddef.h>

@@ -14,7 +14,7 @@
 #include "proto/sample.h"
 
 /* A step waits for the one before, so several vectors advance at once to fill the pipelines. The
- * column form keeps twice as much a vector, and more than two would not fit in the registers. */
+ * column form has twice as much state for each vector, so only two fit in the registers. */
 enum {
     WIDTH = sizeof(vector) / sizeof(double),
     SERIES_VECTORS = 4,
@@ -38,7 +38,7 @@ static const double reciprocals[] = {RECIPROCALS_64(0), RECIPROCALS_64(64), RECI
                                      RECIPROCALS_64(192)};
 _Static_assert(sizeof reciprocals == FOLD_MAX_STEPS * sizeof(double), "one for each step");
 
-/* Floats or doubles, at any alignment. */
+/* The samples to fold: floats or doubles, at any alignment. */
 struct input {
     const char *bytes;
     size_t value_size;
@@ -135,9 +135,10 @@ INLINE vector tail_mask(size_t tail, size_t first_lane)
     return vector_min(vector_max(lanes, vector_of(0)), vector_of(1));
 }
 
-/* Chan's formula for all lanes at once. It fills in the mean and M2 of `block`, which has the rest.
- * The lanes' means are taken around the block's rough mean, so that no outlier among the pivots
- * costs the others their digits. Within min and max, that of a constant is the constant. */
+/* Combines all the lanes at once by Chan's formula, and fills in the mean and M2 of `block`, whose
+ * other fields are set. The lanes' means are taken around the block's rough mean, so that no
+ * outlier among the pivots costs the others their digits. That rough mean is clamped to min and
+ * max, so that it is exact for a constant series. */
 INLINE void lanes_combine(const struct lanes *lanes, const vector *counts, struct moments *block)
 {
     double reciprocal = 1 / block->count.hi, centre = block->sum.hi * reciprocal;
@@ -319,7 +320,8 @@ INLINE void columns_fold_block(struct input input, size_t rows, size_t first, si
     }
 }
 
-/* Too few columns to fill a vector: each is copied out and goes through the series form. */
+/* Folds a table with too few columns to fill a vector: each column is copied out and goes through
+ * the series form. */
 INLINE void columns_fold_narrow(struct input input, size_t rows, size_t columns, size_t stride,
                                 struct moments *into)
 {
@@ -334,8 +336,8 @@ INLINE void columns_fold_narrow(struct input input, size_t rows, size_t columns,
 INLINE bool columns_fold(struct input input, size_t rows, size_t columns, size_t stride,
                          struct moments *into)
 {
-    /* There is no room to keep every column's state for an undo, so the check is a pass of its own.
-     */
+    /* Saving every column's state for an undo would need unbounded memory, so the values are
+     * checked in a pass of their own. */
     if (stride == columns) {
         if (!values_are_valid(input, rows * columns))
             return false;

@@ -19,7 +19,8 @@ static inline struct two_double two_double_add_double(struct two_double a, doubl
     return two_double_of_sum(sum.hi, sum.lo + a.lo);
 }
 
-/* Nothing cancels, so the high part stays the larger and the cheaper fast two-sum is exact. */
+/* Adds two sums that are not negative. Nothing cancels, so the high part stays the larger and the
+ * cheaper fast two-sum is exact. */
 static inline struct two_double two_double_add_positive(struct two_double a, struct two_double b)
 {
     struct two_double sum = two_double_of_sum(a.hi, b.hi);

@@ -40,15 +40,17 @@ static inline double moments_design_effect(const struct moments *moments)
     return 1 + moments->weight_excess / moments->count.hi;
 }
 
-/* With the time 0. */
+/* The moments of one sample. `last_us` is 0, for the caller to set. */
 struct moments moments_of_sample(double value, double weight);
 
-/* Pass +infinity and -infinity for an unknown min and max. */
+/* The moments of samples that a client has summarised. Pass +infinity and -infinity for an unknown
+ * min and max. */
 struct moments moments_of_summary(double count, double mean, double m2, double min, double max);
 
 /* Gives every sample in `moments` this weight in place of 1. */
 void moments_weigh(struct moments *moments, double weight);
 
-/* Either side may be empty. `last` is the one with the later time, so the order of merging does not
- * decide it. Only between equal times, as within one read, does that of `newer` win. */
+/* Combines `newer` into `into` by Chan's formula. Either may be empty. `last` is the one with the
+ * later time, so the order of merging does not decide it. Only between equal times, as within one
+ * read, does that of `newer` win. */
 void moments_combine(struct moments *into, const struct moments *newer);

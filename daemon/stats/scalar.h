@@ -6,17 +6,19 @@
 
 #include "daemon/stats/moments.h"
 
-/* Rounding errors grow with the steps from one pivot. */
+/* The most samples that one fold takes, because rounding errors grow with the steps from a
+ * pivot. */
 #define FOLD_MAX_STEPS 256
 
 /* A tick is the time of a sample, in microseconds after a time that the fold's owner keeps. */
 #define FOLD_STEP_BITS 9
 #define FOLD_MAX_TICK (UINT32_MAX >> FOLD_STEP_BITS)
 
-/* Empty when it has no steps, whatever the rest holds. */
+/* A fold with no steps is empty, whatever its other fields hold. The pivot is its first sample, and
+ * `mean` is relative to the pivot. */
 struct scalar_fold {
     double pivot, mean, m2, sum, min, max, last;
-    uint32_t progress;   /* the number of steps, and above it the tick of `last` */
+    uint32_t progress;   /* the number of steps in the low bits, and the tick of `last` above */
     uint32_t owner_data; /* for the fold's owner to use: no function here touches it */
 };
 _Static_assert(sizeof(struct scalar_fold) == 64, "a scalar fold is one cache line");
@@ -34,7 +36,7 @@ static inline void scalar_fold_start(struct scalar_fold *fold, double value, uin
     fold->progress = tick << FOLD_STEP_BITS | 1;
 }
 
-/* Takes a later sample. Needs 0 < steps < FOLD_MAX_STEPS. */
+/* Takes a sample after the first. The fold must have from 1 to FOLD_MAX_STEPS - 1 steps. */
 static inline void scalar_fold_step(struct scalar_fold *fold, double value, uint32_t tick)
 {
     uint32_t steps = scalar_fold_steps(fold) + 1;

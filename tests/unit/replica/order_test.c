@@ -34,7 +34,7 @@ static void set_present(struct cow *cow, struct version *working, uint32_t at, b
     working->present[at] = present;
 }
 
-/* Runs, up or down, split and empty whole nodes; single keys land anywhere. */
+/* Consecutive keys, up or down, split and empty whole nodes; single keys land anywhere. */
 static void change(struct cow *cow, struct version *working, uint64_t *seed, bool present)
 {
     uint32_t at = random_below(seed, KEYS);
