@@ -6,7 +6,7 @@
 
 #define PAGE_MAX_SERIES 1024u
 #define PAGE_MAX_BYTES (512u << 10) /* in memory; far fewer on the wire */
-/* In keys looked at and buckets read. */
+/* The budget of one step, counted in keys looked at and buckets read. */
 #define STEP_MAX_WORK 8192u
 
 static bool init_grouping(struct answer *answer, const Welford__Query *query, struct error *error)
@@ -79,7 +79,7 @@ struct step {
     Welford__Answer *page;
     size_t budget, bytes_before;
     uint32_t bucket_count;
-    struct moments *buckets; /* room for one series' timeline, or NULL */
+    struct moments *buckets; /* a buffer for one series' timeline, or NULL */
 };
 
 static bool page_is_full(const struct step *step)
@@ -122,7 +122,8 @@ static struct text gathered_name(const struct answer *answer)
     return key_name(key_view(answer->groups.list.at[0].key));
 }
 
-/* Sets `gathered` once the groups have every series of one name. */
+/* Adds series to the groups while the budget lasts. Sets `gathered` once the groups have every
+ * series of one name. */
 static void gather(struct step *step)
 {
     struct answer *answer = step->answer;
@@ -228,7 +229,8 @@ static bool list_standings(struct step *step, struct error *error)
     return true;
 }
 
-/* False if the budget ended first. */
+/* Moves the window's start back for series with samples dated before the cluster began (see
+ * window.h). Returns false if the budget ended first. */
 static bool find_window_start(struct step *step)
 {
     struct answer *answer = step->answer;

@@ -1,4 +1,4 @@
-/* The names with the most series, counted a bounded step at a time. */
+/* A census finds the names with the most series, a bounded step at a time. */
 #pragma once
 
 #include "daemon/base/arena.h"
@@ -15,8 +15,8 @@ struct census {
     } current, top[CENSUS_NAMES]; /* the largest first */
 };
 
-/* It walks every key, so it is taken only once a long key would need the reserve of --max-series.
- */
+/* Whether a census is worth taking. It walks every key, so it is due only once a long key would
+ * need the reserve of --max-series. */
 static inline bool census_is_due(const struct snapshot *snapshot)
 {
     size_t margin = size_min(cap_reserve(snapshot), KEY_MAX_BYTES / KEY_COST_BYTES - 1);
@@ -26,6 +26,6 @@ static inline bool census_is_due(const struct snapshot *snapshot)
 /* The caller holds `snapshot` for as long as it uses the census. */
 void census_begin(struct census *census, const struct snapshot *snapshot);
 
-/* True once it is complete. */
+/* Counts some more keys. Returns true once the census is complete. */
 bool census_step(struct census *census);
 size_t census_encode(const struct census *census, struct arena *arena, Welford__Name ***names);

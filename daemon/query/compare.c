@@ -38,15 +38,15 @@ static int by_value(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-/* Sorts them. */
+/* Sorts `values` in place, and returns their median. */
 static double median(double *values, size_t count)
 {
     qsort(values, count, sizeof *values, by_value);
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-/* Sets each distance, and returns the median. Taken from a pivot near the median,
- * a distance is exact however large an offset the means share. */
+/* Sets each group's distance from the median of the means, and returns that median. A distance is
+ * taken from a pivot near the median, so it is exact however large an offset the means share. */
 static double measure_distances(struct standing *standings, size_t count, double *scratch)
 {
     for (size_t i = 0; i < count; i++)
@@ -73,7 +73,8 @@ static int by_distance(const void *a, const void *b)
     return order ? order : text_compare(key_view(first->group->key), key_view(second->group->key));
 }
 
-/* A noisy group can have the highest score, and must not push an odd one out of the top. */
+/* Orders odd groups first, and then by score. A noisy group can have the highest score, and must
+ * not push an odd one out of the top. */
 static int by_oddness(const void *a, const void *b)
 {
     const struct standing *first = a, *second = b;
@@ -92,7 +93,8 @@ static double measure_scale(const struct standing *standings, size_t count, doub
     return mad > 0 ? MAD_TO_STDDEV * mad : MEAN_DEVIATION_TO_STDDEV * total / (double)count;
 }
 
-/* Scores a group that has been judged, clears it if it is on the other side, and counts it. */
+/* Scores a group that has been judged, and counts it in the comparison. One on the side that was
+ * not asked for becomes usual, unless it is of another population. */
 static void conclude(struct standing *standing, Welford__Compare__Direction direction,
                      Welford__Comparison *comparison)
 {

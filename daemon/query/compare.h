@@ -8,7 +8,7 @@
 #include "daemon/base/arena.h"
 #include "daemon/query/verdict.h"
 
-/* They are sorted in one turn of a worker's loop. */
+/* The groups are sorted in one turn of a worker's loop, so their number is bounded. */
 #define COMPARE_MAX_GROUPS 100000
 
 /* Fills `comparison`, and one standing a group: the odd ones first, and then the highest score on

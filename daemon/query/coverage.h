@@ -1,17 +1,20 @@
-/* What an answer covers, and who is in the cluster, as replies put it. They live in `arena`. */
+/* Describes, for replies, what an answer covers and which nodes are in the cluster. The messages
+ * live in `arena`. */
 #pragma once
 
 #include "daemon/base/arena.h"
 #include "daemon/replica/snapshot.h"
 #include "proto/error.h"
 
-/* Older than three intervals and at least a second. `now_us` is monotonic. */
+/* Whether the snapshot is older than three intervals, and at least a second old. `now_us` is on the
+ * monotonic clock. */
 bool coverage_is_stale(const struct snapshot *snapshot, int64_t now_us);
 
-/* Spans the whole life of the cluster. */
+/* The coverage of an answer over the whole life of the cluster. An answer with a window then sets
+ * its own start. */
 Welford__Coverage *coverage_describe(const struct snapshot *snapshot, int64_t now_us,
                                      struct arena *arena);
 
-/* The job's nodes by rank, then the absent ones. Returns how many. */
+/* Lists the job's nodes by rank, and then the absent ones. Returns how many. */
 size_t coverage_list_nodes(const struct snapshot *snapshot, struct arena *arena,
                            Welford__Node ***nodes);

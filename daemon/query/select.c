@@ -54,7 +54,8 @@ struct leap {
     struct text tail;
 };
 
-/* Each sorts after all that can follow what comes before it: a name or a value; a tag's key. */
+/* Tails for a leap. After a name or a tag's value, PAST_TAGS sorts after all the tags that can
+ * follow. After a tag's key, PAST_VALUES sorts after all its values. */
 #define PAST_TAGS text_of("\x02")
 #define PAST_VALUES text_of("\x03")
 
@@ -75,8 +76,8 @@ static struct leap leap_from_value(struct text key, struct text value,
     return leap_from(key, value.data - 1, PAST_VALUES);
 }
 
-/* If the key does not match, says how far the keys after it do not either. Filters and tags are
- * both sorted, so the first difference gives the longest leap. */
+/* Whether the key matches. If not, `leap` says where the next key that could match begins. Filters
+ * and tags are both sorted, so the first difference gives the longest leap. */
 static bool matches(const struct selector *selector, struct text key, struct leap *leap)
 {
     struct text name = key_name(key);

@@ -1,4 +1,4 @@
-/* The series of a snapshot that a name pattern and tag patterns match, in key order. */
+/* Finds the series of a snapshot that a name pattern and tag patterns match, in key order. */
 #pragma once
 
 #include "daemon/replica/snapshot.h"
@@ -18,23 +18,25 @@ struct selector {
 /* An empty `name` matches every name. The selector lives in `arena`. */
 bool selector_compile(struct selector *selector, struct text name, Welford__Tag *const *tags,
                       size_t tag_count, struct arena *arena, struct error *error);
-/* The same, except that deleting everything must be asked for with a *. */
+/* Compiles a delete's selector. It refuses an empty name, so that deleting everything must be asked
+ * for with a *. */
 bool selector_compile_delete(struct selector *selector, const Welford__Delete *request,
                              struct arena *arena, struct error *error);
 bool selector_check_tag_key(struct text key, struct error *error);
 
-/* A walk over the keys that start as the pattern does. It leaps over runs that cannot match, so
- * finding one series by its tags does not read every series of its name. */
+/* A walk over the keys that start as the name pattern does. It leaps over ranges of keys that
+ * cannot match, so finding one series by its tags does not read every series of its name. */
 struct selection {
     const struct selector *selector;
     const struct order *order;
     struct order_cursor cursor;
-    unsigned misses; /* in a row */
+    unsigned misses; /* how many keys in a row have not matched */
     bool ended;
 };
 
 void selection_begin(struct selection *selection, const struct selector *selector,
                      const struct snapshot *snapshot);
 
-/* Each key looked at is taken off `budget`. NULL once that is spent, or the walk has `ended`. */
+/* Returns the next key that matches, and takes each key that it looks at off `budget`. Returns NULL
+ * once the budget is spent, or the walk has `ended`. */
 const struct key *selection_next(struct selection *selection, size_t *budget);

@@ -1,9 +1,9 @@
-/* A series or a group as a reply puts it. */
+/* Turns the moments of a series or a group into the Statistics message of a reply. */
 #pragma once
 
 #include "daemon/base/arena.h"
 #include "daemon/query/groups.h"
 
-/* It lives in `arena`, with a copy of the key. */
+/* The message lives in `arena`, with its own copy of the key. */
 Welford__Statistics *statistics_describe(const struct group *group, const struct window *window,
                                          struct arena *arena);

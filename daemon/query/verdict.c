@@ -36,7 +36,7 @@ struct trial {
     double median;
     double min_distance;
     double reach;    /* how far any sample lies from the mean of its own group */
-    double unit;     /* that the samples are rounded to, or 0 */
+    double unit;     /* the unit that the samples are rounded to, or 0 */
     double rounding; /* how far apart that alone can put two means */
 };
 
@@ -45,9 +45,11 @@ struct peers {
     size_t begin, end;
     size_t below, above; /* how many groups they leave out on each side */
     double centre;       /* the mean of their distances */
-    double root_ss;      /* of those around it. As a root, it cannot underflow or overflow */
-    double m2, freedom;  /* of their samples, within the groups */
-    double inverse_counts;
+    /* The root of the distances' sum of squares around the centre. As a root, it cannot underflow
+     * or overflow. */
+    double root_ss;
+    double m2, freedom;    /* of their samples, within the groups */
+    double inverse_counts; /* the sum of 1 / count over the groups */
 };
 
 /* ---- Noise ---- */
@@ -69,7 +71,8 @@ static double sample_count(const struct standing *standing)
     return fmax(effective_count(standing), 1);
 }
 
-/* The second bound is for samples of small weight, which have a variance with a count under 1. */
+/* The degrees of freedom of the group's variance. The second bound is for samples of small weight,
+ * which have a variance with a count under 1. */
 static double sample_freedom(const struct standing *standing)
 {
     double count = effective_count(standing);
@@ -86,7 +89,8 @@ static double peers_deviation(const struct peers *peers)
     return deviation(peers->m2, peers->freedom);
 }
 
-/* A summary may lack min and max. M2 bounds each sample's distance too. */
+/* The furthest that any sample lies from its group's mean. A summary may lack min and max, and then
+ * the root of M2 bounds that distance. */
 static double measure_reach(const struct standing *standings, size_t count)
 {
     double reach = 0;
@@ -149,13 +153,13 @@ static double peers_size(const struct peers *peers)
     return (double)(peers->end - peers->begin);
 }
 
-/* The harmonic mean of their counts. */
+/* The harmonic mean of the peers' counts. */
 static double peers_typical_count(const struct peers *peers)
 {
     return peers_size(peers) / peers->inverse_counts;
 }
 
-/* Adds the group just below them or just above. */
+/* Adds to the peers the group just below them, or the one just above. */
 static void peers_add(struct peers *peers, const struct trial *trial, bool below)
 {
     const struct standing *standing = &trial->standings[below ? --peers->begin : peers->end++];
@@ -168,12 +172,12 @@ static void peers_add(struct peers *peers, const struct trial *trial, bool below
     peers->inverse_counts += 1 / sample_count(standing);
 }
 
-/* A mean, as the peers see it. */
+/* How far one mean lies from the peers, and the scales by which that is judged. */
 struct gap {
     double size;   /* its distance from their centre, shrunk as that centre is uncertain */
     double spread; /* how far such a mean strays, by the spread of theirs */
     double drift;  /* how far it would stray if the samples drifted */
-    double share;  /* of a comparison's chance to err */
+    double share;  /* its share of the comparison's chance to err */
 };
 
 static struct gap measure_gap(const struct trial *trial, const struct peers *peers, double distance,

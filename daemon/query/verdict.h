@@ -1,8 +1,9 @@
-/* Which groups are odd. People drain a host on this verdict, so it may name a group in at most one
- * of 100 comparisons of a healthy cluster. tests/unit/query/verdict_rates_test.c measures that.
+/* Decides which groups of a comparison are odd. People drain a host on this verdict, so it may name
+ * a group in at most one of 100 comparisons of a healthy cluster.
+ * tests/unit/query/verdict_rates_test.c measures that.
  *
- * The means that lie together are the peers. A group outside them is odd if it is beyond their
- * spread, beyond its own noise, and at least the minimum effect away. Each bound is for one
+ * The groups whose means lie together are the peers. A group outside them is odd if it is beyond
+ * their spread, beyond its own noise, and at least the minimum effect away. Each bound is for one
  * comparison as a whole, so it grows with the number of groups. */
 #pragma once
 
@@ -18,6 +19,7 @@ enum verdict {
     VERDICT_ODD,
 };
 
+/* How one group stands among the others in a comparison. */
 struct standing {
     const struct group *group;
     double distance; /* of its mean from the median of the means */
