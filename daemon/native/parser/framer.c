@@ -19,7 +19,8 @@ static bool is_amid_large_frame(const struct framer *framer)
            frame_bytes(framer->unfinished.at) > SMALL_FRAME_BYTES;
 }
 
-/* With the next header, so that a run of large frames never leaves its buffer. */
+/* How much the buffer of a large frame should hold: the frame and the next header, so that
+ * consecutive large frames never pass through the scratch memory. */
 static size_t wanted_bytes(const struct framer *framer)
 {
     return frame_bytes(framer->unfinished.at) + FRAME_HEADER_BYTES;
@@ -69,7 +70,8 @@ static void save_unfinished(struct framer *framer)
     if (framer->at != framer->unfinished.at)
         memmove(framer->unfinished.at, framer->at, rest);
     framer->unfinished.count = rest;
-    /* Here, and not before the next read, so that the owner counts it even if no more comes. */
+    /* The buffer grows here, and not before the next read, so that the owner counts its memory even
+     * if no more bytes come. */
     if (!framer->is_frugal && is_amid_large_frame(framer))
         vec_reserve(&framer->unfinished,
                     size_min(wanted_bytes(framer), framer->last_bytes + FRAME_HEADER_BYTES));
@@ -84,7 +86,9 @@ static bool is_http(struct text start)
     return false;
 }
 
-/* No frame within the limit starts with a printable byte. */
+/* Refuses a length past the limit. No frame within the limit starts with a printable byte or as TLS
+ * does, so on a connection's first frame the message can name the protocol that the client
+ * speaks. */
 static bool refuse_length(const struct framer *framer, struct error *error)
 {
     struct text start = {framer->at, (size_t)(framer->end - framer->at)};

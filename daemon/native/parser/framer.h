@@ -12,17 +12,19 @@
 
 struct framer {
     VEC(char) unfinished;
-    const char *at, *end; /* of the bytes being cut */
-    size_t last_bytes;    /* of the frame before; once there is one, this is the native protocol */
-    bool is_frugal;       /* set by its owner: keep no room for bytes that may never come */
+    const char *at, *end; /* the bytes that are still to be cut */
+    size_t last_bytes;    /* the size of the last whole frame; 0 until there has been one */
+    bool is_frugal;       /* set by the owner: reserve nothing for bytes that may never come */
 };
 
-/* Where to put the next bytes. `scratch` has FRAMER_SCRATCH_BYTES. */
+/* Returns where to read the next bytes to, and sets `size` to how many fit. `scratch` is the
+ * worker's shared buffer, of FRAMER_SCRATCH_BYTES. Report the bytes read with framer_filled. */
 char *framer_space(struct framer *framer, char *scratch, size_t *size);
 void framer_filled(struct framer *framer, size_t size);
 
-/* Gives the next message, valid until the next call. Once its data is NULL, the rest is kept and
- * the scratch memory is free again. After a failure the connection must end. */
+/* Gives the next frame's message, valid until the next call. When no whole frame is left, the
+ * message's data is NULL, the framer has saved the unfinished bytes, and the scratch memory is free
+ * again. After a failure the connection must end. */
 bool framer_next(struct framer *framer, struct text *message, struct error *error);
 
 void framer_free(struct framer *framer);

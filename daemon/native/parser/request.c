@@ -1,6 +1,7 @@
 #include "daemon/native/parser/request.h"
 
-/* With more, the runs are short and copying them costs little. */
+/* A batch with more runs is left to protobuf-c: its runs are short, and copying them costs
+ * little. */
 #define MAX_RUNS 64
 
 /* A field's first byte: its number in welford.proto, and its wire type. */
@@ -13,8 +14,8 @@ struct field {
     struct text bytes;
 };
 
-/* False for anything but a short tag with a varint or with bytes. A length has at most five bytes,
- * as in protobuf-c. */
+/* Takes one field off `rest`. Returns false for anything but a one-byte tag with a varint or with
+ * bytes. A length has at most five bytes, as in protobuf-c. */
 static bool take_field(struct text *rest, struct field *field)
 {
     const uint8_t *at = (const uint8_t *)rest->data, *end = at + rest->size;
@@ -38,7 +39,8 @@ static bool take_field(struct text *rest, struct field *field)
     return true;
 }
 
-/* False for a column that comes in parts, or ends within an item. */
+/* Points a message's column at the field's bytes, with no copy. It is false for a column that comes
+ * in parts, or ends within an item. */
 #define BORROW(message, column, field)                                                             \
     (!(message)->column && (field).bytes.size % sizeof *(message)->column == 0 &&                  \
      ((message)->n_##column = (field).bytes.size / sizeof *(message)->column,                      \
@@ -78,7 +80,8 @@ static bool borrow_field(Welford__Batch *batch, const struct field *field, struc
     }
 }
 
-/* NULL for all but a batch of unweighted runs and scattered samples. */
+/* Decodes a batch of unweighted runs and scattered samples in place. Returns NULL for any other
+ * frame, which protobuf-c then decodes. */
 static const Welford__Request *borrow(struct arena *arena, struct text frame)
 {
     struct field field;

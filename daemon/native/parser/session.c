@@ -82,8 +82,8 @@ bool session_define(struct session *session, struct intake *intake, const Welfor
 
 #define ID_LANES 8
 
-/* Whether every id is below `limit`. In lanes, and with no comparison, so that any CPU uses SIMD.
- */
+/* Whether every id is below `limit`. An id that is not sets the top bit of itself or of limit - 1 -
+ * id. That needs no comparison, so the compiler can use SIMD lanes on any CPU. */
 static bool are_below(const uint32_t *ids, size_t count, uint32_t limit)
 {
     uint32_t lanes[ID_LANES] = {0}, signs = 0;

@@ -1,25 +1,26 @@
-/* The pushing side of one native connection: its stream, its series ids and its batches.
+/* A session is the pushing side of one native connection: its stream, its series ids and its
+ * batches.
  *
- * It belongs to one worker. Calls that take `streams` need that table to themselves. A session
- * lasts until it is closed and its last mark is committed. */
+ * It belongs to one worker. A call that takes `streams` must have that shared table to itself. A
+ * session lasts until it is closed and its last mark is committed. */
 #pragma once
 
 #include "daemon/intake/intake.h"
 #include "daemon/native/parser/streams.h"
 
 struct session {
-    void *owner; /* NULL once closed */
+    void *owner; /* the connection to acknowledge to; NULL once the session is closed */
     struct stream *stream;
     uint64_t fence;
     bool resumed;
     bool ready;              /* it may be welcomed, and take batches */
-    uint64_t batch, refused; /* accepted so far */
-    VEC(uint32_t) slots;     /* by series id */
-    bool has_gaps;           /* between its slots; with none, an id's slot needs no lookup */
+    uint64_t batch, refused; /* the stream's last accepted batch, and its refused samples */
+    VEC(uint32_t) slots;     /* the intake's slots, by the connection's series id */
+    bool has_gaps;           /* if false, an id's slot is slots[0] + id and needs no lookup */
 
-    unsigned marks; /* not yet committed */
-    uint64_t mark_sequence;
-    size_t mark_place; /* of the newest, in that seal */
+    unsigned marks;         /* how many of its marks are not yet committed */
+    uint64_t mark_sequence; /* the seal that has its newest mark */
+    size_t mark_place;      /* that mark's index in the seal */
     LIST_ENTRY(session) link;
 };
 
@@ -27,19 +28,22 @@ struct session {
 struct session *session_open(struct streams *streams, struct intake *intake, void *owner,
                              uint64_t resume_id, uint64_t new_id);
 
-/* A new stream is ready once it is committed, so that a restart cannot make it look forgotten. A
- * resumed one is ready once its old connection's batches are: a later batch must not get to the
- * disk before them. Needs the streams. */
+/* Whether the session may be welcomed. A new stream is ready once it is committed, so that a
+ * restart cannot make it look forgotten. A resumed one is ready once its old connection's batches
+ * are committed: a later batch must not get to the disk before them. The caller must have the table
+ * of streams to itself. */
 bool session_check_ready(struct session *session);
 
-/* After a failure the connection must end. A batch that fails has added nothing. The samples that
- * a batch refuses are left in the intake's tally too. */
+/* These take a Define and a Batch. After a failure the connection must end, and a batch that fails
+ * has added nothing. The samples that a batch refuses go into its mark, and also stay in the
+ * intake's `refusals` for the caller to take. */
 bool session_define(struct session *session, struct intake *intake, const Welford__Define *define,
                     struct error *error);
 bool session_batch(struct session *session, struct intake *intake, const Welford__Batch *batch,
                    struct error *error);
 
-/* Needs the streams. */
+/* Ends the stream, which the next seal removes from the store. The caller must have the table of
+ * streams to itself. */
 bool session_goodbye(struct session *session, struct intake *intake, struct error *error);
 
 void session_close(struct session *session, struct streams *streams, struct intake *intake,

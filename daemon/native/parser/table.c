@@ -25,7 +25,7 @@ bool table_check(const Welford__Table *table, struct error *error)
            rows_check(table->n_f32, table->n_ids, error);
 }
 
-/* False, with nothing counted, if a value is bad. */
+/* Adds the block with the SIMD fold. Returns false, with nothing counted, if a value is bad. */
 static bool add_by_fold(const struct block *block, struct intake *intake, const uint32_t *slots)
 {
     struct moments folded[BLOCK_COLUMNS];

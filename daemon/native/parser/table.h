@@ -1,4 +1,4 @@
-/* A batch's tables, through the column form of the fold. Pure. */
+/* Adds a batch's tables to an intake, through the column form of the SIMD fold. Pure. */
 #pragma once
 
 #include "daemon/intake/intake.h"

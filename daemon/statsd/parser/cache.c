@@ -17,7 +17,8 @@ static void release(struct statsd_cache *cache, struct intake *intake, struct sp
     free(spelling);
 }
 
-/* Spellings stay in order and move apart, so each still finds a place in its window. */
+/* Doubles the table. Spellings stay in order and move apart, so each still finds a place in its
+ * window. */
 static void grow(struct statsd_cache *cache)
 {
     const struct statsd_cache old = *cache;
@@ -36,7 +37,7 @@ static void grow(struct statsd_cache *cache)
     free(old.spellings);
 }
 
-/* The place after the hashes in its window that are no greater. */
+/* Where `hash` belongs: the place after those hashes in its window that are no greater. */
 static uint32_t find(const struct statsd_cache *cache, uint32_t hash)
 {
     uint32_t start = statsd_cache_window(cache, hash), place = start;

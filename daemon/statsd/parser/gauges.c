@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* The reading without one seal of a worker and that worker's later ones. */
+/* What a gauge's reading would be without one worker's lines, from its seal `sequence` on. */
 struct fallback {
     unsigned worker;
     uint64_t sequence;
@@ -10,7 +10,8 @@ struct fallback {
     struct fallback *next; /* a newer one */
 };
 
-/* Its struct key follows it in memory. Those that are not saved are the list's last. */
+/* A gauge's struct key follows it in memory. The gauges that are not saved are the last in
+ * `by_use`. */
 struct gauge {
     struct gauge_reading reading;
     bool is_saved;
@@ -151,7 +152,8 @@ static struct gauge_reading reading_to_save(const struct gauge *gauge)
 
 /* ---- Saving ---- */
 
-/* Packs a piece's worth from `gauge` on, and returns the next. */
+/* Encodes one piece of gauges from `gauge` on, and returns the first gauge that did not fit, or
+ * NULL. */
 static struct gauge *save_some(struct statsd_gauges *gauges, struct gauge *gauge,
                                struct pieces *out)
 {
@@ -185,7 +187,7 @@ static struct gauge *save_some(struct statsd_gauges *gauges, struct gauge *gauge
     return gauge;
 }
 
-/* NULL if all are saved. */
+/* The first gauge in `by_use` that is not saved, or NULL if all are. */
 static struct gauge *first_unsaved(struct statsd_gauges *gauges)
 {
     struct gauge *first = NULL;

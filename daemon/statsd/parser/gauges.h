@@ -1,5 +1,6 @@
-/* The reading of each gauge that a node got, by its key. The node's
- * workers share one table, under a lock of their own, and its store keeps a copy.
+/* The current value, or reading, of each StatsD gauge that a node has received, by its key. A line
+ * such as "g:+1|g" changes it. The node's workers share one table, under a lock of their own, and
+ * its store keeps a copy.
  *
  * The copy may be ahead of the samples on disk, but not for lines that their sender repeats after a
  * crash: those would move the reading twice. So until their seal is committed, a gauge keeps a
@@ -14,8 +15,8 @@
 
 struct statsd_gauges {
     struct index index;
-    size_t cost;                          /* of their keys */
-    TAILQ_HEAD(gauge_list, gauge) by_use; /* the one unused for longest first */
+    size_t cost;                          /* the sum of key_cost over the gauges */
+    TAILQ_HEAD(gauge_list, gauge) by_use; /* the least recently used first */
     bool is_stored;                       /* without a store, no gauge needs a fallback */
     size_t fallback_count;
     VEC(uint64_t) seal_counts; /* by worker: how many of its seals the store has taken */
@@ -24,33 +25,37 @@ struct statsd_gauges {
 /* How a line has moved a reading. */
 struct gauge_move {
     unsigned worker;
-    uint64_t sequence; /* of the seal that will have its sample */
+    uint64_t sequence; /* the number of the seal that will have the line's sample */
     bool is_repeatable;
     struct gauge_reading before;
-    double change; /* NaN if it set the value */
+    double change; /* what the line added to the reading; NaN if it replaced it */
 };
 
 void statsd_gauges_init(struct statsd_gauges *gauges);
 
-/* The gauge's reading, which the caller may change; or NULL. */
+/* Returns the gauge's reading, which the caller may change, or NULL. The gauge then counts as used,
+ * and the next save includes it. */
 struct gauge_reading *statsd_gauges_find(struct statsd_gauges *gauges, struct text key);
 
-/* For a gauge that was not found. Past `max_cost`, those unused for longest are forgotten. */
+/* Adds a gauge that statsd_gauges_find did not find. If the keys then cost more than `max_cost`,
+ * the least recently used gauges are forgotten. */
 void statsd_gauges_add(struct statsd_gauges *gauges, struct text key, struct gauge_reading reading,
                        size_t max_cost);
 
-/* Keeps the gauge's fallbacks. It can be left out while there are none and the line is not
- * repeatable. */
+/* Brings the gauge's fallbacks up to date after a line has moved its reading. The call can be left
+ * out while there are no fallbacks and the line is not repeatable. */
 void statsd_gauges_note_move(struct statsd_gauges *gauges, struct text key,
                              const struct gauge_move *move);
 
-/* The seal is in the transaction that the next save is for. */
+/* Notes that the seal is in the same transaction as the next save, which then needs no fallback for
+ * that seal's lines. */
 void statsd_gauges_note_seal(struct statsd_gauges *gauges, const struct seal *seal);
 
-/* Appends as Readings those that were used since the last call, or all of them. */
+/* Appends Readings pieces to `out`, for all the gauges or for those used since the last call. */
 void statsd_gauges_save(struct statsd_gauges *gauges, bool all, struct pieces *out);
 
-/* Takes back one such piece. Give it the oldest first. */
+/* Loads a piece that statsd_gauges_save made. Pass the oldest piece first, since a later one
+ * overwrites it. */
 void statsd_gauges_restore(struct statsd_gauges *gauges, const struct piece *piece);
 
 void statsd_gauges_free(struct statsd_gauges *gauges);

@@ -9,7 +9,7 @@ static const char *find(const char *at, const char *end, char byte)
     return at ? memchr(at, byte, (size_t)(end - at)) : NULL;
 }
 
-/* NULL unless the text starts with `word`. */
+/* Returns the place after `word` if the text starts with it, or else NULL. */
 static const char *skip(const char *at, const char *end, const char *word)
 {
     size_t size = strlen(word);
@@ -41,7 +41,8 @@ static const char *skip_name(const char *at, const char *end)
     return bar && !strchr("#@:,; \t\r", *at) ? find(at, bar, ':') : NULL;
 }
 
-/* Past the first digit of a rate such as 0.05 that is not 0, or NULL. */
+/* For a rate such as 0.05, returns the place after its first digit that is not 0. Returns NULL for
+ * a rate of any other form. */
 static const char *skip_short_rate(const char *at, const char *end)
 {
     at = skip(at, end, "0.");

@@ -1,5 +1,6 @@
-/* Parts messages that run together. Ruby's client writes NAME:VALUE|TYPE[|@RATE] with no newline,
- * also to TCP. None of its types starts another, so the next name begins where the type ends. */
+/* Separates StatsD messages that have no newline between them. Ruby's client writes
+ * NAME:VALUE|TYPE[|@RATE] with no newline, also to TCP. None of its types starts another, so the
+ * next name begins where the type ends. */
 #pragma once
 
 #include "daemon/statsd/parser/line.h"

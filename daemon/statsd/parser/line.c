@@ -153,7 +153,7 @@ static bool starts_with_number(struct text field)
            number_scan(field.data, field.data + field.size, &(double){0});
 }
 
-/* Any field but a rate. An unknown one is passed over, since Datadog keeps adding fields. */
+/* Parses any field but a rate. An unknown one is passed over, since Datadog keeps adding fields. */
 static bool parse_field(struct statsd_line *line, struct text field, struct error *error)
 {
     line->is_dogstatsd |= is_dogstatsd_field(field);
@@ -192,9 +192,9 @@ static bool take_fields(struct statsd_line *line, struct text *rest, struct text
 
 /* ---- Lines ---- */
 
-/* Takes a type and its fields from `rest`, for `values`, of which the line's first begin with the
- * name. A colon after the type or the rate starts the values of another metric, which are left in
- * `values`. */
+/* Parses one metric: `values`, and the type and fields that it takes off `rest`. For a line's first
+ * metric, `values` begins with the name. A colon after the type or the rate starts the values of
+ * another metric, which are left in `values`. */
 static bool take_metric(struct statsd_line *line, struct text *values, struct text *rest,
                         struct error *error)
 {

@@ -8,12 +8,13 @@
 
 struct statsd_sample {
     double value;
-    double weight; /* from the rate. A gauge's is not used */
+    double weight; /* 1 over the sample rate; a gauge ignores it */
     enum statsd_type type;
     struct text written; /* the value's text, which tells what a gauge's sender means */
 };
 
-/* It points into the text that was parsed. All zero is ready for use, again and again. */
+/* A parsed line, which points into its text. All zero is ready for use, and one struct can parse
+ * line after line. */
 struct statsd_line {
     VEC(struct statsd_sample) samples; /* none for a blank line */
     bool is_dogstatsd;                 /* it has that dialect's tags or fields */
@@ -22,7 +23,7 @@ struct statsd_line {
     struct statsd_series series;
 };
 
-/* `text` has no newline. A line is good or bad as a whole. */
+/* Parses one line, given without its newline. A line is good or bad as a whole. */
 bool statsd_line_parse(struct statsd_line *line, struct text text, struct error *error);
 
 void statsd_line_free(struct statsd_line *line);

@@ -9,7 +9,8 @@
 
 #include "daemon/statsd/parser/joined.h"
 
-/* More than the cluster can have series, so a gauge that exists keeps its reading. */
+/* A node keeps this many readings for each series of --max-series. That is more than the cluster
+ * can have, so a gauge that exists keeps its reading. */
 #define READINGS_A_SERIES 2
 
 struct item {
@@ -32,7 +33,8 @@ void statsd_refuse(struct statsd *statsd, struct text line, const struct error *
 
 /* ---- Gauges ---- */
 
-/* Updates the reading, and returns true, unless the sample is refused. Sets the move's change. */
+/* Adds the gauge's sample, and updates its reading and `move->change`. Returns false, with neither
+ * changed, if the sample is refused. */
 static bool add_gauge(struct statsd *statsd, const struct waiting_gauge *gauge,
                       struct gauge_reading *reading, struct gauge_move *move)
 {
@@ -80,7 +82,8 @@ void statsd_add_gauges(struct statsd *statsd, struct statsd_gauges *gauges)
     statsd->gauge_count = 0;
 }
 
-/* It stays the same for as long as only gauges come. */
+/* The intake's samples and refusals so far. A gauge that waits is neither, so the count stays the
+ * same for as long as only gauges come. */
 static uint64_t count_others(const struct statsd *statsd)
 {
     struct statsd_counts counts = counts_so_far(statsd->intake);
@@ -144,8 +147,9 @@ static bool hold_slots(struct statsd *statsd, uint32_t slots[STATSD_TYPE_COUNT],
     return true;
 }
 
-/* Hands the hold on the slot to the cache. A line whose spelling will not come again is kept by its
- * slot's number, after a newline, which no spelling has: that only saves making the slot anew. */
+/* Hands the hold on the slot to the cache. A line whose spelling cannot be used again is cached
+ * under a newline and its slot's number, which no real spelling matches. That entry only keeps the
+ * slot, which saves making it anew. */
 static void remember(struct statsd *statsd, const struct item *item, uint32_t slot)
 {
     const struct statsd_line *line = &statsd->line;

@@ -11,9 +11,9 @@
 struct statsd;
 
 struct statsd_hooks {
-    /* Must call statsd_add_gauges, with the node's gauges to itself. */
+    /* Must call statsd_add_gauges while it holds the lock on the node's gauges. */
     void (*lend_gauges)(struct statsd *statsd);
-    /* The line is already counted in the intake's refusals. */
+    /* Reports a bad line, which is already counted in the intake's refusals. */
     void (*refused)(struct statsd *statsd, struct text line, const struct error *error);
 };
 
@@ -36,12 +36,12 @@ struct statsd {
         uint32_t slot;
     } gauges[STATSD_WAITING_GAUGES];
     size_t gauge_count;
-    uint64_t others_at_last_gauge;
+    uint64_t others_at_last_gauge; /* samples and refusals so far, when the last gauge was queued */
 };
 
 struct statsd_counts {
     uint64_t accepted; /* samples */
-    uint64_t refused;  /* bad lines, and samples for which the cluster had no room */
+    uint64_t refused;  /* bad lines, and samples that the intake refused */
 };
 
 void statsd_init(struct statsd *statsd, struct intake *intake, const struct statsd_scanner *scanner,
@@ -52,10 +52,11 @@ void statsd_init(struct statsd *statsd, struct intake *intake, const struct stat
  * what is refused are left in the intake's `refusals`. */
 struct statsd_counts statsd_feed(struct statsd *statsd, struct text text);
 
-/* Counts a line that the caller could not feed. */
+/* Counts and reports as refused a line that the caller could not feed. */
 void statsd_refuse(struct statsd *statsd, struct text line, const struct error *error);
 
+/* Applies the waiting gauges to their readings, and adds the results to the intake as samples. */
 void statsd_add_gauges(struct statsd *statsd, struct statsd_gauges *gauges);
 
-/* Before the intake is freed. */
+/* Call it before the intake is freed, because the cache holds slots there. */
 void statsd_free(struct statsd *statsd);

@@ -1,6 +1,7 @@
-/* The quick way through StatsD lines: it parts each into a value and a spelling, and looks the
- * spelling up. Lines go in groups, with a short pass for each step, so that the CPU works on many
- * at once. There is a scanner for each instruction set, and all give the same bits. */
+/* A scanner is the fast path for StatsD lines: it splits each into a value and a spelling, and
+ * looks the spelling up in the cache. Lines go in groups, with a short pass for each step, so that
+ * the CPU works on many at once. There is a scanner for each instruction set, and all give the same
+ * bits. */
 #pragma once
 
 #include <stdalign.h>
@@ -13,11 +14,12 @@
 #define SCAN_BLOCK_BYTES 64
 #define SCAN_LINE_MAX_BYTES 2048 /* a longer line gets no spelling */
 
-/* A group ends with the block of text in which it reaches either. */
+/* A group ends with the block of text in which it reaches either of these limits. */
 #define GROUP_LINES 64
 #define GROUP_BYTES 8192
 
-/* Room for a last block of nothing but newlines, and then a vector. */
+/* The length of a group's arrays. It allows for a last block of nothing but newlines, and for a
+ * vector that is written past the last line. */
 #define GROUP_PLACES (GROUP_LINES + SCAN_BLOCK_BYTES + 16)
 
 /* A spelling's hash is UMAC's NH: its words, with zeros to fill the last block, are added to these
@@ -27,12 +29,12 @@ struct statsd_secret {
     uint32_t words[SCAN_LINE_MAX_BYTES / sizeof(uint32_t)];
 };
 
-/* The arrays are by line. */
+/* Some consecutive lines, and what the scanner found in them. The arrays are indexed by line. */
 struct statsd_group {
     alignas(SCAN_BLOCK_BYTES) char short_spellings[GROUP_PLACES][SCAN_BLOCK_BYTES];
     char long_spellings[2 * GROUP_BYTES];
 
-    uint32_t starts[GROUP_PLACES];     /* in `text`; also of the line after the last */
+    uint32_t starts[GROUP_PLACES];     /* offsets in `text`, with one more for the end */
     uint32_t name_sizes[GROUP_PLACES]; /* with the colon */
     double values[GROUP_PLACES];
     uint32_t sizes[GROUP_PLACES]; /* of the spelling; 0 unless the line starts NAME:VALUE| */
@@ -50,7 +52,8 @@ static inline struct text statsd_group_line(const struct statsd_group *group, si
     return (struct text){group->text + starts[i], starts[i + 1] - starts[i] - 1};
 }
 
-/* A spelling takes whole blocks, which for a long one is less than twice its line. */
+/* Where the spelling of line i is stored. A spelling takes whole blocks, which for a long one is
+ * less than twice its line, so twice the line's offset gives it a place of its own. */
 static inline char *statsd_group_spelling(struct statsd_group *group, size_t i)
 {
     if (__builtin_expect(group->sizes[i] <= SCAN_BLOCK_BYTES, true))
@@ -70,5 +73,5 @@ struct statsd_scanner {
     size_t (*add_plain)(const struct statsd_group *group, size_t first, struct intake *intake);
 };
 
-/* The fastest that this CPU runs with no wider instructions than `fold`. */
+/* Returns the fastest scanner that this CPU runs with no wider instructions than `fold`. */
 const struct statsd_scanner *statsd_scanner_choose(const struct fold *fold);

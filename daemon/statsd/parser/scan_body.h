@@ -1,5 +1,5 @@
-/* What all scanners share. Each includes this, and defines the steps that are only declared here.
- */
+/* The code that all scanners share. Each scanner includes this file, and defines the steps that are
+ * only declared here. */
 #pragma once
 
 #include "daemon/statsd/parser/scan.h"
@@ -22,13 +22,14 @@ static inline void take_apart(struct statsd_group *group, const struct statsd_se
 static inline uint64_t splice(char *to, const char *from, size_t head, size_t gap, size_t size,
                               const uint32_t *secret);
 
-/* The place in the window that has `hash`, or else any. */
+/* The index in the window that has `hash`. If none has it, any index of the window. */
 static inline size_t find_in_window(const uint32_t *window, uint32_t hash);
 
-/* `spliced` is as splice leaves it. */
+/* Whether two spellings of `size` bytes are equal. `spliced` is padded with zeros, as by splice. */
 static inline bool is_same(const char *spliced, const char *other, size_t size);
 
-/* The size of a valid value that a '|' follows, or 0. */
+/* Parses a value, and returns the size of its text. Returns 0 unless it is valid and a '|'
+ * follows. */
 static inline size_t read_number(const char *at, const char *end, double *value)
 {
     const char *bar = number_scan(at, end, value);
@@ -81,6 +82,7 @@ static inline void guess(struct statsd_group *group, const struct statsd_cache c
     }
 }
 
+/* Checks each guess against the spelling's text, fills `plain_slots`, and prefetches the folds. */
 static inline void confirm(struct statsd_group *group, const struct scalar_fold *folds)
 {
     EACH_LINE (group) {

@@ -36,7 +36,7 @@ static inline uint64_t splice(char *to, const char *from, size_t head, size_t ga
     return sum;
 }
 
-/* No hash but 0 is there twice. */
+/* No hash but 0 is in a window twice, so the indexes that match can be ORed with no branch. */
 static inline size_t find_in_window(const uint32_t *window, uint32_t hash)
 {
     uint32_t place = 0;

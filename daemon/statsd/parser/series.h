@@ -1,4 +1,4 @@
-/* The name and the tags of a StatsD line, in each dialect that docs/statsd.md gives. */
+/* Parses the name and the tags of a StatsD line, in each dialect that docs/statsd.md gives. */
 #pragma once
 
 #include "proto/key.h"
@@ -12,7 +12,7 @@ enum statsd_type {
     STATSD_TYPE_COUNT,
 };
 
-/* It points into the text that was parsed, and into itself. */
+/* The name and the tags of one line. They point into the line's text, and into this struct. */
 struct statsd_series {
     struct text name;
     bool name_ends_in_tag; /* no bracket closes the last tag that was written in the name */

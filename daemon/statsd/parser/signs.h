@@ -1,10 +1,11 @@
-/* What the sign of a StatsD gauge's value means: senders disagree on it. */
+/* Decides whether a gauge's value with a sign, such as -5, changes the reading or replaces it.
+ * Senders disagree on that. */
 #pragma once
 
 #include "daemon/series/piece.h"
 #include "proto/text.h"
 
-/* --statsd-signed-gauges. */
+/* The values of --statsd-signed-gauges. */
 enum gauge_signs {
     GAUGE_SIGNS_AUTO,
     GAUGE_SIGNS_DELTA,
@@ -19,7 +20,8 @@ struct gauge_update {
     bool is_datadog; /* it looks like one of Datadog's clients, which have no relative gauges */
 };
 
-/* Datadog's Go client of version 2 writes every gauge so, and without tags has no other mark. */
+/* Version 2 of Datadog's Go client writes every gauge with six decimals. Without tags, nothing else
+ * tells its lines apart. */
 static inline bool has_six_decimals(struct text number)
 {
     return number.size > 7 && number.data[number.size - 7] == '.' &&
@@ -36,10 +38,10 @@ static inline struct gauge_update gauge_update_of(double value, struct text writ
 
 struct gauge_reading {
     double value;
-    int64_t time_us;  /* of its sample, which is later than that of the reading before */
+    int64_t time_us;  /* its sample's time, which is later than the previous reading's */
     int64_t dated_us; /* the latest time that a line has given */
     Piece__Readings__Signs signs;
-    const void *writer; /* the worker that set it in this run, or NULL */
+    const void *writer; /* the intake of the worker that set it in this process, or NULL */
 };
 
 /* Whether two updates of a gauge, one right behind the other, are a 0 and a minus that set it to a

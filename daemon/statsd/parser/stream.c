@@ -36,7 +36,8 @@ static enum spoken recognise(struct statsd_stream *stream, struct text start)
         return SPOKEN_STATSD;
     stream->began = true;
     struct text line = {start.data, (size_t)(newline - start.data)};
-    /* A Hello is short, and its first byte is that of a newline. */
+    /* A native Hello is short, so its length starts with zeros, and its first byte is a
+     * newline's. */
     if (line.size <= FRAME_HEADER_BYTES && line.size >= 2 && memcmp(line.data, "\0\0", 2) == 0)
         return SPOKEN_NATIVE;
     return is_http_request(line) ? SPOKEN_HTTP : SPOKEN_STATSD;
@@ -89,7 +90,8 @@ enum spoken statsd_stream_filled(struct statsd_stream *stream, struct statsd *st
     struct text rest = {whole_end, (size_t)(end - whole_end)};
     for (struct text message; statsd_cut_joined(&rest, &message); stream->began = true)
         whole_end = message.data + message.size;
-    /* Too long even if it ends in a CR. Feeding it has it refused. */
+    /* The unfinished line is too long even if it ends in a CR. It is fed now, so that the grammar
+     * refuses it. */
     if (rest.size > STATSD_LINE_MAX_BYTES + 1) {
         whole_end = rest.data = end;
         stream->skipping = stream->began = true;
@@ -117,7 +119,8 @@ void statsd_stream_abort(struct statsd_stream *stream, struct statsd *statsd,
         vec_reserve(&stream->unfinished, stream->unfinished.count + STATSD_PADDING);
         const char *at = stream->unfinished.at,
                    *newline = memrchr(at, '\n', stream->unfinished.count);
-        size_t whole = newline ? (size_t)(newline + 1 - at) : 0; /* a gauge's 0 */
+        /* The only whole line that can be waiting is the 0 of a gauge's pair. */
+        size_t whole = newline ? (size_t)(newline + 1 - at) : 0;
         statsd_feed(statsd, (struct text){at, whole});
         statsd_refuse(statsd, (struct text){at + whole, stream->unfinished.count - whole}, error);
     }

@@ -16,20 +16,23 @@ enum spoken {
 
 struct statsd_stream {
     VEC(char) unfinished;
-    bool skipping; /* the rest of a line that was too long */
+    bool skipping; /* it is discarding the rest of a line that was too long */
     bool began;    /* its first line has ended */
-    bool refused;  /* some of the last read */
+    bool refused;  /* something in the last read was refused */
 };
 
-/* Where to put the next bytes. `scratch` has STATSD_SCRATCH_BYTES. */
+/* Returns where to read the next bytes to, and sets `size` to how many fit. `scratch` is the
+ * worker's shared buffer, of STATSD_SCRATCH_BYTES. */
 char *statsd_stream_space(const struct statsd_stream *stream, char *scratch, size_t *size);
 
-/* Feeds the lines that `size` more bytes finish, unless this is not StatsD: then it must end. */
+/* Takes `size` bytes that were read, and feeds the lines that they finish. If it returns anything
+ * but SPOKEN_STATSD, it has fed nothing and the connection must end. */
 enum spoken statsd_stream_filled(struct statsd_stream *stream, struct statsd *statsd, char *scratch,
                                  size_t size);
 
-/* Either frees the stream. After an orderly close an unfinished line counts; otherwise it may have
- * been cut short, and is refused with `error`. */
+/* Both free the stream's memory. statsd_stream_end is for an orderly close, after which an
+ * unfinished line counts. statsd_stream_abort refuses that line with `error`, as it may have been
+ * cut short. */
 void statsd_stream_end(struct statsd_stream *stream, struct statsd *statsd);
 void statsd_stream_abort(struct statsd_stream *stream, struct statsd *statsd,
                          const struct error *error);

@@ -48,7 +48,7 @@ static struct session *open_stream(uint64_t id)
     return session;
 }
 
-/* Of two ids, the first of which is 0. */
+/* Sends a batch with two ids: 0 and `id`. */
 static bool send_batch(struct session *session, uint64_t number, uint32_t id, size_t value_count,
                        double value)
 {

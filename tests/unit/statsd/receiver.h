@@ -15,27 +15,27 @@ struct receiver {
     struct seal *seal;
 };
 
-/* Those that this CPU runs, fastest first, and then NULL. */
+/* The scanners that this CPU runs, fastest first, and then NULL. */
 const struct statsd_scanner *const *receiver_scanners(void);
 
-/* It finds no spelling, so that every line goes through the whole grammar. */
+/* A scanner that finds no spelling, so that every line goes through the whole grammar. */
 extern const struct statsd_scanner receiver_no_scanner;
 
-/* With the fastest scanner. */
+/* Makes a receiver with the fastest scanner. */
 struct receiver *receiver_new(size_t max_series);
 
-/* As one read, or as few as fit. */
+/* Feeds the bytes as one read, or in as few reads as they fit. */
 void receiver_read(struct receiver *receiver, struct text bytes);
 void receiver_close(struct receiver *receiver);
 
 /* Takes the samples so far into `seal`, and lets a round pass. */
 void receiver_seal(struct receiver *receiver);
 
-/* Whether both had the same series with the same bits in their last seals, and the same refusals.
- */
+/* Whether both receivers had the same series with the same bits in their last seals, and the same
+ * refusals. */
 bool receivers_agreed(const struct receiver *a, const struct receiver *b);
 
-/* The same, once it has sealed them. */
+/* Seals both receivers, and returns receivers_agreed. */
 bool receivers_agree(struct receiver *a, struct receiver *b);
 
 /* Asserts that no slot stays held. */

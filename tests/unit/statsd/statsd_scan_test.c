@@ -34,7 +34,7 @@ static void add_many(bytes_t *bytes, char byte, size_t count)
         vec_push(bytes, byte);
 }
 
-/* Of 1 to 19 bytes, with the point anywhere or nowhere. */
+/* Appends a decimal of 1 to 19 bytes, with the point anywhere or nowhere. */
 static void add_decimal(bytes_t *bytes, uint64_t *seed)
 {
     uint32_t size = 1 + random_below(seed, 19), point = random_below(seed, size + 2);
