@@ -9,6 +9,7 @@
 
 #include "proto/key.h"
 #include "proto/number.h"
+#include "proto/spread.h"
 
 /* jansson quotes the strings. It cannot stream, nor print a double in its shortest form. */
 
@@ -256,7 +257,7 @@ static void put_buckets(struct json_writer *json, Welford__Bucket *const *bucket
         put_span(json, bucket->from_unix_ms, bucket->to_unix_ms);
         json_put_number(json, "count", bucket->count);
         json_put_number(json, "mean", bucket->mean);
-        json_put_number(json, "stddev", sqrt(bucket->m2 / bucket->count));
+        json_put_number(json, "stddev", spread_of(bucket->count, bucket->m2).stddev);
         json_put_number(json, "min", bucket->min);
         json_put_number(json, "max", bucket->max);
         json_close_object(json);
@@ -266,8 +267,7 @@ static void put_buckets(struct json_writer *json, Welford__Bucket *const *bucket
 
 static void put_series(struct json_writer *json, const Welford__Statistics *series)
 {
-    double variance = series->m2 / series->count;
-    double sample_variance = series->count > 1 ? series->m2 / (series->count - 1) : NAN;
+    struct spread spread = spread_of(series->count, series->m2);
     json_open_object(json, NULL);
     json_put_text(json, "name", text_of_bytes(series->name));
     json_open_object(json, "tags");
@@ -280,10 +280,10 @@ static void put_series(struct json_writer *json, const Welford__Statistics *seri
     json_put_number(json, "count", series->count);
     json_put_number(json, "sum", series->sum);
     json_put_number(json, "mean", series->mean);
-    json_put_number(json, "variance", variance);
-    json_put_number(json, "stddev", sqrt(variance));
-    json_put_number(json, "sample_variance", sample_variance);
-    json_put_number(json, "sample_stddev", sqrt(sample_variance));
+    json_put_number(json, "variance", spread.variance);
+    json_put_number(json, "stddev", spread.stddev);
+    json_put_number(json, "sample_variance", spread.sample_variance);
+    json_put_number(json, "sample_stddev", spread.sample_stddev);
     json_put_number(json, "m2", series->m2);
     json_put_number(json, "min", series->min);
     json_put_number(json, "max", series->max);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "proto/spread.h"
+
 const char *const field_names[FIELD_END] = {
     [FIELD_COUNT] = "count",
     [FIELD_SUM] = "sum",
@@ -18,16 +20,15 @@ const char *const field_names[FIELD_END] = {
 
 double field_value(const Welford__Statistics *series, enum field field)
 {
-    double variance = series->m2 / series->count;
-    double sample_variance = series->count > 1 ? series->m2 / (series->count - 1) : NAN;
+    struct spread spread = spread_of(series->count, series->m2);
     const double values[FIELD_END] = {
         [FIELD_COUNT] = series->count,
         [FIELD_SUM] = series->sum,
         [FIELD_MEAN] = series->mean,
-        [FIELD_VARIANCE] = variance,
-        [FIELD_STDDEV] = sqrt(variance),
-        [FIELD_SAMPLE_VARIANCE] = sample_variance,
-        [FIELD_SAMPLE_STDDEV] = sqrt(sample_variance),
+        [FIELD_VARIANCE] = spread.variance,
+        [FIELD_STDDEV] = spread.stddev,
+        [FIELD_SAMPLE_VARIANCE] = spread.sample_variance,
+        [FIELD_SAMPLE_STDDEV] = spread.sample_stddev,
         [FIELD_M2] = series->m2,
         [FIELD_MIN] = series->min,
         [FIELD_MAX] = series->max,

@@ -6,6 +6,7 @@
 #include "client/lib/handle.h"
 #include "client/lib/tags.h"
 #include "proto/effect.h"
+#include "proto/spread.h"
 
 /* Each structure is one allocation, with its lists and strings behind it. */
 struct welford_answer {
@@ -75,8 +76,7 @@ static struct welford_statistics *statistics_new(const Welford__Statistics *from
         at = append(append(at, from->tags[i]->key, '='), from->tags[i]->value, '\0');
     }
     tags[from->n_tags] = NULL;
-    double variance = from->count > 0 ? from->m2 / from->count : NAN;
-    double sample_variance = from->count > 1 ? from->m2 / (from->count - 1) : NAN;
+    struct spread spread = spread_of(from->count, from->m2);
     *statistics = (struct welford_statistics){
         .name = name,
         .tags = tags,
@@ -84,10 +84,10 @@ static struct welford_statistics *statistics_new(const Welford__Statistics *from
         .sum = from->sum,
         .mean = from->mean,
         .m2 = from->m2,
-        .variance = variance,
-        .stddev = sqrt(variance),
-        .sample_variance = sample_variance,
-        .sample_stddev = sqrt(sample_variance),
+        .variance = spread.variance,
+        .stddev = spread.stddev,
+        .sample_variance = spread.sample_variance,
+        .sample_stddev = spread.sample_stddev,
         .min = from->min,
         .max = from->max,
         .last = from->last,

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "proto/number.h"
+#include "proto/spread.h"
 
 #define ESCAPED_PREFIX "tag_"
 
@@ -154,10 +155,10 @@ void exposition_put_statistic_family(struct exchange *out, enum statistic statis
 void exposition_put_statistic(struct exchange *out, enum statistic statistic,
                               const Welford__Statistics *series)
 {
-    double variance = series->m2 / series->count;
+    struct spread spread = spread_of(series->count, series->m2);
     const double values[STATISTIC_COUNT] = {
-        series->count, series->sum, series->mean, variance,      sqrt(variance),
-        series->min,   series->max, series->last, series->score, series->odd,
+        series->count, series->sum, series->mean, spread.variance, spread.stddev,
+        series->min,   series->max, series->last, series->score,   series->odd,
     };
     if (isnan(values[statistic]))
         return;
