@@ -27,7 +27,8 @@ static int write_bytes(const char *data, size_t size, void *context)
     while (size > 0) {
         if (json->used == sizeof json->buffer)
             json_flush(json);
-        size_t room = sizeof json->buffer - json->used, part = size < room ? size : room;
+        size_t free_bytes = sizeof json->buffer - json->used,
+               part = size < free_bytes ? size : free_bytes;
         memcpy(json->buffer + json->used, data, part);
         json->used += part;
         data += part;

@@ -72,14 +72,15 @@ enum exit_status command_ask(const struct invocation *invocation, const Welford_
     return result;
 }
 
-enum exit_status command_order(const struct invocation *invocation, const Welford__Request *order,
-                               Welford__Done *done, struct error *error)
+enum exit_status command_ask_done(const struct invocation *invocation,
+                                  const Welford__Request *request, Welford__Done *done,
+                                  struct error *error)
 {
     welford *handle;
     enum exit_status result = command_open(invocation, &handle, error);
     if (result == EXIT_DONE) {
         welford_status status =
-            ask_done(handle, order, command_library_ms(invocation->timeout_ms), done);
+            ask_done(handle, request, command_library_ms(invocation->timeout_ms), done);
         if (status != WELFORD_OK)
             result = command_fail(handle, status, error);
     }
@@ -95,11 +96,11 @@ enum exit_status command_unexpected_reply(struct error *error)
 
 bool command_should_retry(enum exit_status status, const struct error *error, int64_t deadline_ms)
 {
-    bool passing = status == EXIT_NO_ANSWER ||
-                   (status == EXIT_REFUSED &&
-                    (error->reason == REASON(CONNECTION_LIMIT) ||
-                     error->reason == REASON(OVERLOADED) || error->reason == REASON(DRAINING)));
-    if (!passing || clock_now_ms() + RETRY_PAUSE_MS >= deadline_ms)
+    bool transient = status == EXIT_NO_ANSWER ||
+                     (status == EXIT_REFUSED &&
+                      (error->reason == REASON(CONNECTION_LIMIT) ||
+                       error->reason == REASON(OVERLOADED) || error->reason == REASON(DRAINING)));
+    if (!transient || clock_now_ms() + RETRY_PAUSE_MS >= deadline_ms)
         return false;
     poll(NULL, 0, RETRY_PAUSE_MS);
     return true;

@@ -50,8 +50,9 @@ enum exit_status command_ask(const struct invocation *invocation, const Welford_
                              ask_page_fn *on_page, void *context, struct error *error);
 
 /* The same, for a request that is answered by Done. */
-enum exit_status command_order(const struct invocation *invocation, const Welford__Request *order,
-                               Welford__Done *done, struct error *error);
+enum exit_status command_ask_done(const struct invocation *invocation,
+                                  const Welford__Request *request, Welford__Done *done,
+                                  struct error *error);
 
 /* For a node that answered with a reply of the wrong kind, or with none. */
 enum exit_status command_unexpected_reply(struct error *error);

@@ -35,7 +35,7 @@ static enum exit_status delete_matches(const struct invocation *invocation,
     request.remove = &body;
 
     Welford__Done done;
-    enum exit_status status = command_order(invocation, &request, &done, error);
+    enum exit_status status = command_ask_done(invocation, &request, &done, error);
     if (status != EXIT_DONE)
         return status;
     if (invocation->json) {

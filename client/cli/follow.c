@@ -8,7 +8,7 @@
 
 struct attempt {
     const struct follower *follower;
-    bool heard, within_answer, ended;
+    bool got_page, within_answer, ended;
 };
 
 static bool take_page(const Welford__Reply *reply, void *context)
@@ -17,20 +17,20 @@ static bool take_page(const Welford__Reply *reply, void *context)
     if (reply->body_case != WELFORD__REPLY__BODY_ANSWER ||
         attempt->within_answer == (reply->answer->coverage != NULL))
         return false;
-    attempt->heard = true;
+    attempt->got_page = true;
     attempt->within_answer = reply->answer->more;
     attempt->ended = !attempt->follower->on_page(reply->answer, attempt->follower->context);
     return !attempt->ended;
 }
 
 static enum exit_status try_once(const struct invocation *invocation,
-                                 const Welford__Request *request, int64_t patience_ms,
+                                 const Welford__Request *request, int64_t timeout_ms,
                                  struct attempt *attempt, struct error *error)
 {
     welford *handle;
     enum exit_status result = command_open(invocation, &handle, error);
     if (result == EXIT_DONE) {
-        welford_status status = ask_until(handle, request, command_library_ms(patience_ms),
+        welford_status status = ask_until(handle, request, command_library_ms(timeout_ms),
                                           attempt->follower->deadline_ms, take_page, attempt);
         if (status != WELFORD_OK)
             result = command_fail(handle, status, error);
@@ -46,23 +46,23 @@ enum exit_status follow(const struct invocation *invocation, Welford__Request *r
 {
     request->query->watch = true;
     bool persists = follower->waits_for_node, in_outage = false;
-    for (int64_t patience_ms = invocation->timeout_ms;;) {
+    for (int64_t timeout_ms = invocation->timeout_ms;;) {
         struct attempt attempt = {.follower = follower};
-        enum exit_status status = try_once(invocation, request, patience_ms, &attempt, error);
-        persists |= attempt.heard;
+        enum exit_status status = try_once(invocation, request, timeout_ms, &attempt, error);
+        persists |= attempt.got_page;
         if (status != EXIT_NO_ANSWER || !persists)
             return status;
 
         /* A node that is quiet between answers may be dead or have no news. Asking again tells. */
         bool timed_out = error->reason == REASON(TIMED_OUT);
-        bool only_quiet = timed_out && attempt.heard && !attempt.within_answer;
+        bool only_quiet = timed_out && attempt.got_page && !attempt.within_answer;
         int64_t left_ms = follower->deadline_ms - clock_now_ms();
-        follower->on_break(error, !only_quiet && (attempt.heard || !in_outage) && left_ms > 0,
+        follower->on_break(error, !only_quiet && (attempt.got_page || !in_outage) && left_ms > 0,
                            follower->context);
         in_outage = !only_quiet;
         /* A fresh answer takes a round, which may be longer than the timeout. */
-        if (timed_out && !attempt.heard && request->query->fresh && patience_ms < INT_MAX / 2)
-            patience_ms *= 2;
+        if (timed_out && !attempt.got_page && request->query->fresh && timeout_ms < INT_MAX / 2)
+            timeout_ms *= 2;
         if (in_outage && left_ms > 0)
             poll(NULL, 0, left_ms < PAUSE_MS ? (int)left_ms : PAUSE_MS);
         if (clock_now_ms() >= follower->deadline_ms)

@@ -10,7 +10,7 @@ struct follower {
     bool (*on_page)(const Welford__Answer *page, void *context);
     /* An attempt failed, perhaps within an answer. `news` is false for the further attempts of one
      * outage, and for a node that was only quiet and is asked again. */
-    void (*on_break)(const struct error *cause, bool news, void *context);
+    void (*on_break)(const struct error *cause, bool is_new_outage, void *context);
     void *context;
     bool waits_for_node; /* also before the first answer */
     int64_t deadline_ms; /* on command_now_ms */

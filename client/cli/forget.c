@@ -16,7 +16,7 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
     request.forget = &forget;
 
     Welford__Done done;
-    enum exit_status status = command_order(invocation, &request, &done, error);
+    enum exit_status status = command_ask_done(invocation, &request, &done, error);
     if (status != EXIT_DONE)
         return status;
     if (invocation->json) {

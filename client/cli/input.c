@@ -62,8 +62,9 @@ static bool fill(struct input *input, bool *at_end, struct error *error)
         return true;
     do {
         uint64_t left = input->size - input->position;
-        size_t room = BUFFER_BYTES - input->held;
-        ssize_t got = read(input->fd, input->buffer + input->held, left < room ? left : room);
+        size_t free_bytes = BUFFER_BYTES - input->held;
+        ssize_t got =
+            read(input->fd, input->buffer + input->held, left < free_bytes ? left : free_bytes);
         if (got < 0)
             return errno == EINTR || errno == EAGAIN || fail(input, error);
         if (got == 0 && left > 0 && input->size != UINT64_MAX)

@@ -70,9 +70,9 @@ bool sender_open(struct sender *sender, const struct invocation *invocation, int
 
     catch_signals();
     /* A short --retry must not cut off a node that is connected and only slow. */
-    sender->patience_ms =
+    sender->stall_limit_ms =
         sender->retry_ms > invocation->timeout_ms ? sender->retry_ms : invocation->timeout_ms;
-    sender->looked_ms = clock_now_ms();
+    sender->last_check_ms = clock_now_ms();
     welford_status status =
         name ? welford_series_open(sender->handle, name, tags, &sender->series) : WELFORD_OK;
     return status == WELFORD_OK || give_up(sender, status);
@@ -96,22 +96,22 @@ static bool keep_waiting(struct sender *sender, welford_status status)
     uint64_t waiting = count_waiting(sender);
     uint64_t settled = welford_count(sender->handle, WELFORD_COUNT_ACCEPTED) - waiting;
     int64_t now_ms = clock_now_ms();
-    int64_t passed_ms = now_ms - sender->looked_ms;
+    int64_t passed_ms = now_ms - sender->last_check_ms;
     sender->stalled_ms += passed_ms < GAP_MAX_MS ? passed_ms : GAP_MAX_MS;
     if (waiting == 0 || settled != sender->settled)
         sender->stalled_ms = 0;
-    sender->looked_ms = now_ms;
+    sender->last_check_ms = now_ms;
     sender->settled = settled;
     sender->on_wait(sender->context);
 
-    bool passing = status == WELFORD_OK || status == WELFORD_FULL || status == WELFORD_TIMED_OUT ||
-                   (status == WELFORD_UNREACHABLE && waiting == 0);
-    if (!passing)
+    bool transient = status == WELFORD_OK || status == WELFORD_FULL ||
+                     status == WELFORD_TIMED_OUT || (status == WELFORD_UNREACHABLE && waiting == 0);
+    if (!transient)
         return give_up(sender, status);
-    if (sender->stalled_ms < sender->patience_ms)
+    if (sender->stalled_ms < sender->stall_limit_ms)
         return true;
     error_format(&sender->error, REASON(TIMED_OUT), "nothing was acknowledged for %s",
-                 duration_format(sender->patience_ms, (char[DURATION_TEXT_SIZE]){0}));
+                 duration_format(sender->stall_limit_ms, (char[DURATION_TEXT_SIZE]){0}));
     sender->gave_up = true;
     return stop(sender, EXIT_NO_ANSWER);
 }

@@ -18,10 +18,10 @@ struct sender {
 
     welford *handle;
     welford_series series;
-    int64_t patience_ms;
-    int64_t stalled_ms; /* for which samples have waited and none was settled */
-    int64_t looked_ms;  /* when that was last brought up to date */
-    uint64_t settled;   /* samples acknowledged, refused or left in doubt by then */
+    int64_t stall_limit_ms;
+    int64_t stalled_ms;    /* for which samples have waited and none was settled */
+    int64_t last_check_ms; /* when that was last brought up to date */
+    uint64_t settled;      /* samples acknowledged, refused or left in doubt by then */
     bool stopped, gave_up;
     enum exit_status failure; /* if it stopped with nothing sent */
     struct error error;

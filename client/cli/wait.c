@@ -69,11 +69,11 @@ static bool take_page(const Welford__Answer *page, void *context)
            waiting->last.series_count < waiting->min_series;
 }
 
-static void note_break(const struct error *cause, bool news, void *context)
+static void note_break(const struct error *cause, bool is_new_outage, void *context)
 {
     struct waiting *waiting = context;
-    waiting->lost |= news;
-    if (news)
+    waiting->lost |= is_new_outage;
+    if (is_new_outage)
         output_warn("%s; trying again", cause->text);
 }
 

@@ -42,7 +42,7 @@ static bool print_line(const Welford__Answer *page, void *context)
     return output_is_open();
 }
 
-static void break_line(const struct error *cause, bool news, void *context)
+static void break_line(const struct error *cause, bool is_new_outage, void *context)
 {
     struct lines *lines = context;
     if (lines->open) {
@@ -51,7 +51,7 @@ static void break_line(const struct error *cause, bool news, void *context)
         output_end_json();
     }
     lines->open = false;
-    if (news)
+    if (is_new_outage)
         output_warn("%s; trying again", cause->text);
 }
 
@@ -110,10 +110,10 @@ static void add_series(struct view *view, const Welford__Statistics *series)
     }
     /* Of a timeline that does not fit, the newest buckets. */
     Welford__Statistics part = *series;
-    size_t room = (size_t)--view->rows_left;
-    if (part.n_buckets > room) {
-        part.buckets += part.n_buckets - room;
-        part.n_buckets = room;
+    size_t bucket_rows = (size_t)--view->rows_left;
+    if (part.n_buckets > bucket_rows) {
+        part.buckets += part.n_buckets - bucket_rows;
+        part.n_buckets = bucket_rows;
     }
     view->rows_left -= (int)part.n_buckets;
     listing_add(&view->table, fields,
@@ -148,11 +148,11 @@ static bool draw_page(const Welford__Answer *page, void *context)
 }
 
 /* The last table stays, with the cause in place of its epoch and age. */
-static void draw_break(const struct error *cause, bool news, void *context)
+static void draw_break(const struct error *cause, bool is_new_outage, void *context)
 {
     struct view *view = context;
     char text[sizeof cause->text];
-    if (!news)
+    if (!is_new_outage)
         return;
     snprintf(view->next, sizeof view->next, "LOST, and trying again: %s%s",
              text_escape(text_of(cause->text), text, sizeof text), strchrnul(view->shown, '\n'));

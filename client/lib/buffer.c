@@ -122,7 +122,7 @@ size_t buffer_run_overhead(const struct buffer *buffer)
     return RUN_HEADER_MAX_BYTES + buffer->staged * LONE_RUN_EXTRA_BYTES;
 }
 
-size_t buffer_run_room(const struct buffer *buffer, const struct run *run)
+size_t buffer_run_capacity(const struct buffer *buffer, const struct run *run)
 {
     size_t overhead = buffer->registry->slots[run->id].staged > 0 ? buffer_run_overhead(buffer)
                                                                   : RUN_HEADER_MAX_BYTES;

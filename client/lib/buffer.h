@@ -56,7 +56,7 @@ static inline uint64_t buffer_samples(const struct buffer *buffer)
     return buffer->batch->samples + buffer->staged;
 }
 
-static inline size_t buffer_stage_room(const struct buffer *buffer)
+static inline size_t buffer_stage_capacity(const struct buffer *buffer)
 {
     return buffer->free_bytes / STAGED_SAMPLE_BYTES;
 }
@@ -77,7 +77,7 @@ void buffer_stage_many(struct buffer *buffer, const welford_series *series, cons
 size_t buffer_run_overhead(const struct buffer *buffer);
 
 /* In samples. */
-size_t buffer_run_room(const struct buffer *buffer, const struct run *run);
+size_t buffer_run_capacity(const struct buffer *buffer, const struct run *run);
 void buffer_add_run(struct buffer *buffer, const struct run *run, const void *values, size_t count);
 
 /* The node counts tables first, so one can follow only other tables. */

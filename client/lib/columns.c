@@ -59,10 +59,10 @@ struct tiling {
 
 static struct tiling tiling_of(const struct grid *grid)
 {
-    const size_t room = BUFFER_BYTES - TABLE_HEADER_BYTES, id_bytes = sizeof(uint32_t);
-    size_t widest = room / (id_bytes + least(grid->rows, TILE_MIN_ROWS) * grid->width);
+    const size_t usable_bytes = BUFFER_BYTES - TABLE_HEADER_BYTES, id_bytes = sizeof(uint32_t);
+    size_t widest = usable_bytes / (id_bytes + least(grid->rows, TILE_MIN_ROWS) * grid->width);
     struct tiling tiling = {.columns = parts(grid->columns, parts(grid->columns, widest))};
-    tiling.rows = (room / tiling.columns - id_bytes) / grid->width;
+    tiling.rows = (usable_bytes / tiling.columns - id_bytes) / grid->width;
     tiling.across = parts(grid->columns, tiling.columns);
     tiling.count = tiling.across * parts(grid->rows, tiling.rows);
     return tiling;
@@ -110,7 +110,7 @@ static welford_status push_columns(welford *handle, const struct grid *grid)
         invalid_report_grid(handle, grid);
         return push_refuse_values(handle, count);
     }
-    if (count <= STAGED_MAX_SAMPLES && count <= buffer_stage_room(&handle->buffer))
+    if (count <= STAGED_MAX_SAMPLES && count <= buffer_stage_capacity(&handle->buffer))
         stage(handle, grid);
     else if (buffer_takes_table(&handle->buffer, grid))
         buffer_add_table(&handle->buffer, grid);

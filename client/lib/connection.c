@@ -24,8 +24,8 @@ static enum io check(struct connection *connection, enum io io)
     if (io != IO_FAILED)
         return io;
     reason_t reason = connection->error.reason;
-    bool lasting = reason == REASON(TLS_FAILED) || reason == REASON(TLS_REQUIRED);
-    return fail(connection, lasting ? WELFORD_REFUSED : WELFORD_UNREACHABLE);
+    bool permanent = reason == REASON(TLS_FAILED) || reason == REASON(TLS_REQUIRED);
+    return fail(connection, permanent ? WELFORD_REFUSED : WELFORD_UNREACHABLE);
 }
 
 enum io connection_fail(struct connection *connection, reason_t reason, const char *text)
@@ -46,10 +46,11 @@ static enum io fail_as_told(struct connection *connection, const Welford__Error 
     error_format(&connection->error, told->reason, "%s",
                  text_escape(text_of(told->message), text, sizeof text));
     /* A late hello on a connection that was given up can fence the live one. */
-    bool passing = told->reason == REASON(CONNECTION_LIMIT) || told->reason == REASON(OVERLOADED) ||
-                   told->reason == REASON(DRAINING) || told->reason == REASON(FENCED) ||
-                   (told->reason == REASON(TIMED_OUT) && told->closing);
-    return fail(connection, passing ? WELFORD_UNREACHABLE : WELFORD_REFUSED);
+    bool transient = told->reason == REASON(CONNECTION_LIMIT) ||
+                     told->reason == REASON(OVERLOADED) || told->reason == REASON(DRAINING) ||
+                     told->reason == REASON(FENCED) ||
+                     (told->reason == REASON(TIMED_OUT) && told->closing);
+    return fail(connection, transient ? WELFORD_UNREACHABLE : WELFORD_REFUSED);
 }
 
 /* Moves what is held to the front, and makes room for `size` bytes after it. */

@@ -244,7 +244,7 @@ static bool has_unsealed(const welford *handle)
 welford_status handle_seal(welford *handle)
 {
     while (has_unsealed(handle)) {
-        if (!window_has_room(&handle->window, 1))
+        if (!window_can_hold(&handle->window, 1))
             return WELFORD_FULL;
         if (!window_reserve(&handle->window, 1))
             return WELFORD_NO_MEMORY;
@@ -306,7 +306,7 @@ welford_status handle_wait(welford *handle, handle_goal_fn *goal, void *context,
     if (status != WELFORD_FULL)
         return status;
     int64_t now_ms = clock_now_ms();
-    retry_rouse(&stream->retry, now_ms);
+    retry_begin_wait(&stream->retry, now_ms);
     stream->awaited = true;
     stream->may_block = timeout_ms != 0;
     status = drive(handle, goal, context, deadline_after(now_ms, timeout_ms));

@@ -45,7 +45,7 @@ bool push_array_check(welford *handle, const void *array, size_t count)
 
 /* Reaches `goal` in the time that a push may take. One that may not block looks for
  * acknowledgements once in a tick of the clock, so that a refusal stays cheap. */
-static welford_status make_room(welford *handle, handle_goal_fn *goal, void *context)
+static welford_status wait_for_space(welford *handle, handle_goal_fn *goal, void *context)
 {
     welford_status status;
     if (handle->block_ms != 0) {
@@ -69,7 +69,7 @@ static welford_status make_room(welford *handle, handle_goal_fn *goal, void *con
 static welford_status has_batches(welford *handle, void *context)
 {
     size_t count = *(size_t *)context;
-    if (!window_has_room(&handle->window, count))
+    if (!window_can_hold(&handle->window, count))
         return WELFORD_FULL;
     return window_reserve(&handle->window, count) ? WELFORD_OK : WELFORD_NO_MEMORY;
 }
@@ -88,7 +88,7 @@ static welford_status reserve(welford *handle, size_t batches, size_t samples)
     size_t wanted_bytes = least(4 * batches * BATCH_MAX_BYTES, most_bytes);
     if (window->max_bytes < wanted_bytes)
         window->max_bytes = wanted_bytes;
-    return make_room(handle, has_batches, &batches);
+    return wait_for_space(handle, has_batches, &batches);
 }
 
 /* The most batches that a push reserves at once, if it may block. */
@@ -170,7 +170,7 @@ welford_status welford_series_open(welford *handle, const char *name, const char
     if (status == WELFORD_FULL && registry_is_exhausted(&handle->registry))
         return handle_fail(handle, WELFORD_FULL, REASON(SERIES_LIMIT),
                            "a handle can have %u series open: release some", CONNECTION_MAX_IDS);
-    return status == WELFORD_OK ? status : make_room(handle, has_slot, &opening);
+    return status == WELFORD_OK ? status : wait_for_space(handle, has_slot, &opening);
 }
 
 welford_status welford_series_release(welford *handle, welford_series series)
@@ -193,17 +193,17 @@ struct samples {
     size_t count;
 };
 
-static size_t room_for(const welford *handle, const struct samples *samples)
+static size_t capacity_for(const welford *handle, const struct samples *samples)
 {
-    return samples->series ? buffer_stage_room(&handle->buffer)
-                           : buffer_run_room(&handle->buffer, &samples->run);
+    return samples->series ? buffer_stage_capacity(&handle->buffer)
+                           : buffer_run_capacity(&handle->buffer, &samples->run);
 }
 
 /* Moves up to `count` samples into the buffer, and returns how many. */
 static size_t take(welford *handle, struct samples *samples, size_t count)
 {
-    size_t room = room_for(handle, samples);
-    count = count < room ? count : room;
+    size_t capacity = capacity_for(handle, samples);
+    count = count < capacity ? count : capacity;
     if (samples->series) {
         buffer_stage_many(&handle->buffer, samples->series, (const double *)samples->values, count);
         samples->series += count;
@@ -219,9 +219,9 @@ static size_t take(welford *handle, struct samples *samples, size_t count)
 static welford_status push_piece(welford *handle, struct samples *samples, size_t count,
                                  size_t per_batch)
 {
-    size_t room = room_for(handle, samples);
-    if (count > room) {
-        size_t batches = parts(count - room, per_batch);
+    size_t capacity = capacity_for(handle, samples);
+    if (count > capacity) {
+        size_t batches = parts(count - capacity, per_batch);
         welford_status status = reserve(handle, batches, count);
         if (status != WELFORD_OK)
             return status;
@@ -337,7 +337,7 @@ static welford_status push_array(welford *handle, welford_series series, const v
                             &(struct grid){&(welford_series){series}, values, width, count, 1, 1});
         return push_refuse_values(handle, count);
     }
-    if (count >= RUN_MIN_SAMPLES || count > buffer_stage_room(&handle->buffer))
+    if (count >= RUN_MIN_SAMPLES || count > buffer_stage_capacity(&handle->buffer))
         return push_run(handle, series, values, width, count, 1);
     /* Staged, short arrays of one series join into a run that is worth folding. */
     for (size_t i = 0; i < count; i++)

@@ -6,7 +6,7 @@
 #include <xxhash.h>
 
 /* Released series stay up to this size, so that a push by name finds its series defined. */
-#define RELEASED_KEPT_BYTES (512u << 10)
+#define RELEASED_CACHE_BYTES (512u << 10)
 
 struct entry {
     char *key;
@@ -140,7 +140,7 @@ welford_status registry_open(struct registry *registry, struct text key, uint64_
     uint32_t hash = (uint32_t)XXH3_64bits(key.data, key.size), id = find(registry, key, hash);
     if (id == NO_ID) {
         bool at_limit = registry->count == CONNECTION_MAX_IDS;
-        bool reuse = (at_limit || registry->released_bytes > RELEASED_KEPT_BYTES) &&
+        bool reuse = (at_limit || registry->released_bytes > RELEASED_CACHE_BYTES) &&
                      oldest_is_settled(registry, settled);
         if (!reuse && (at_limit || registry->released_bytes > max_released_bytes))
             return WELFORD_FULL;

@@ -26,11 +26,11 @@ static int64_t next_pause_ms(struct retry *retry)
     return retry->pause_ms - (int64_t)(retry->seed >> 33) % (retry->pause_ms / 2);
 }
 
-void retry_fail(struct retry *retry, bool tied, bool refused, int64_t now_ms)
+void retry_fail(struct retry *retry, bool pinned, bool refused, int64_t now_ms)
 {
     bool overdue = now_ms >= retry_deadline_ms(retry);
     retry->denied += refused;
-    if (!tied || overdue) {
+    if (!pinned || overdue) {
         retry->server = (retry->server + 1) % retry->server_count;
         retry->next_ms = now_ms;
         if (++retry->tried < retry->server_count)
@@ -51,11 +51,11 @@ void retry_end_outage(struct retry *retry)
     retry->pause_ms = retry->next_ms = 0;
 }
 
-void retry_rouse(struct retry *retry, int64_t now_ms)
+void retry_begin_wait(struct retry *retry, int64_t now_ms)
 {
     if (retry->exhausted)
         retry->next_ms = now_ms;
-    else if (now_ms - retry->tended_ms > PAUSE_EXHAUSTED_MS)
+    else if (now_ms - retry->last_step_ms > PAUSE_EXHAUSTED_MS)
         retry->since_ms = now_ms; /* the caller was away, so that time went untried */
     retry->exhausted = false;
 }

@@ -18,15 +18,15 @@ struct retry {
     size_t tried, denied; /* in this round: failures, and the refusals among them */
     uint64_t rounds;      /* that failed, ever */
     int64_t since_ms, pause_ms, next_ms;
-    int64_t tended_ms; /* when the stream last took a step */
+    int64_t last_step_ms; /* when the stream last took a step */
 };
 
 /* When the retry time is over. */
 int64_t retry_deadline_ms(const struct retry *retry);
 
 void retry_attempt(struct retry *retry, int64_t now_ms);
-void retry_fail(struct retry *retry, bool tied, bool refused, int64_t now_ms);
+void retry_fail(struct retry *retry, bool pinned, bool refused, int64_t now_ms);
 void retry_end_outage(struct retry *retry);
 
 /* A caller begins to wait. It is owed a round of its own before it is told to give up. */
-void retry_rouse(struct retry *retry, int64_t now_ms);
+void retry_begin_wait(struct retry *retry, int64_t now_ms);

@@ -5,7 +5,7 @@
 #include "client/lib/define.h"
 
 /* A connection that ends sooner, with nothing acknowledged, does not end an outage. */
-#define SOUND_AFTER_MS 5000
+#define STABLE_AFTER_MS 5000
 /* A node that is recovering accepts and says nothing, and may be the only one. */
 #define SOLE_WELCOME_TIMEOUT_MS 30000
 /* So that no server can keep a push from returning. */
@@ -229,7 +229,7 @@ static void hang_up(struct stream *stream)
     if (was_open && connection->error.reason == REASON(DRAINING))
         rewind_to(stream, stream->acknowledged);
     if (was_open &&
-        (!wants_connection(stream) || now_ms - stream->state_since_ms >= SOUND_AFTER_MS))
+        (!wants_connection(stream) || now_ms - stream->state_since_ms >= STABLE_AFTER_MS))
         retry_end_outage(&stream->retry);
     connection_close(connection);
     if (stream->retry.in_outage)
@@ -238,7 +238,7 @@ static void hang_up(struct stream *stream)
 
 void stream_step(struct stream *stream)
 {
-    stream->retry.tended_ms = clock_now_ms();
+    stream->retry.last_step_ms = clock_now_ms();
     for (size_t attempt = 0; attempt <= stream->servers->count; attempt++) {
         enum io io = IO_DONE;
         if (stream->connection.state == CONNECTION_CLOSED) {

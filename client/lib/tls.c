@@ -15,7 +15,7 @@ struct tls {
     gnutls_typed_vdata_st wanted[2];
     const char *host;
     int fd;
-    bool heard, established, broken;
+    bool has_received, established, broken;
     struct error cause; /* if broken */
     size_t sent, written;
     uint8_t output[OUTPUT_BYTES];
@@ -33,20 +33,21 @@ static ssize_t push(gnutls_transport_ptr_t context, const void *data, size_t siz
     return (ssize_t)size;
 }
 
-static ssize_t pull(gnutls_transport_ptr_t context, void *into, size_t room)
+static ssize_t pull(gnutls_transport_ptr_t context, void *into, size_t capacity)
 {
     struct tls *tls = context;
     size_t size = 0;
     uint8_t *bytes = into;
-    enum io io = socket_receive(tls->fd, bytes, room, &size, &tls->cause);
-    if (io == IO_DONE && !tls->heard && *bytes != TLS_HANDSHAKE_BYTE && *bytes != TLS_ALERT_BYTE) {
+    enum io io = socket_receive(tls->fd, bytes, capacity, &size, &tls->cause);
+    if (io == IO_DONE && !tls->has_received && *bytes != TLS_HANDSHAKE_BYTE &&
+        *bytes != TLS_ALERT_BYTE) {
         error_format(&tls->cause, REASON(TLS_FAILED),
                      "the server does not speak TLS on this port: it answered in plain text");
         io = IO_FAILED;
     }
-    if (io == IO_FAILED && size == 0 && !tls->heard)
+    if (io == IO_FAILED && size == 0 && !tls->has_received)
         error_prefix(&tls->cause, "no reply to the handshake, so this port may not speak TLS");
-    tls->heard |= io == IO_DONE;
+    tls->has_received |= io == IO_DONE;
     tls->broken |= io == IO_FAILED;
     errno = io == IO_AGAIN ? EAGAIN : EIO;
     return io == IO_DONE ? (ssize_t)size : -1;

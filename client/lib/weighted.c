@@ -54,7 +54,7 @@ static welford_status push_column(welford *handle, const struct weighted *table,
         struct run run = {series_id(table->series[column]), sizeof(double), table->weights[at]};
         if (run.weight == 0)
             continue;
-        if (buffer_run_room(&handle->buffer, &run) == 0) {
+        if (buffer_run_capacity(&handle->buffer, &run) == 0) {
             welford_status status = push_next_batch(handle, plan);
             if (status != WELFORD_OK)
                 return status;

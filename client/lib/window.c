@@ -11,7 +11,7 @@ struct batch *batch_new(size_t capacity)
     return batch;
 }
 
-bool window_has_room(const struct window *window, size_t count)
+bool window_can_hold(const struct window *window, size_t count)
 {
     return window->bytes < window->max_bytes &&
            count < (window->max_bytes - window->bytes) / (sizeof(struct batch) + BATCH_MAX_BYTES);
@@ -36,7 +36,7 @@ bool window_reserve(struct window *window, size_t count)
 {
     window->reserved = count;
     /* Spares count against the bound too. */
-    while (window->spare_count > count && !window_has_room(window, window->spare_count))
+    while (window->spare_count > count && !window_can_hold(window, window->spare_count))
         free(take_spare(window));
     while (window->spare_count < count) {
         struct batch *batch = batch_new(BATCH_MAX_BYTES);

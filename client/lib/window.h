@@ -34,7 +34,7 @@ static inline size_t batch_bytes(const struct batch *batch)
 }
 
 /* Whether `count` more batches fit, beside the one that is being filled. */
-bool window_has_room(const struct window *window, size_t count);
+bool window_can_hold(const struct window *window, size_t count);
 
 /* Makes sure that the next `count` calls of window_add cannot fail. False without memory. */
 bool window_reserve(struct window *window, size_t count);

@@ -13,9 +13,9 @@ bool csv_block_add(struct csv_block *block, const double *values, const char *co
         (struct csv_block_row){{begin, (size_t)(end - begin)}, block->count};
     memcpy(block->values + block->count++ * block->columns, values,
            block->columns * sizeof *values);
-    bool has_room = (block->count + 1) * block->columns <= BLOCK_VALUES &&
-                    block->tag_bytes + KEY_MAX_BYTES <= BLOCK_TAG_BYTES;
-    return has_room || csv_block_send(block);
+    bool fits_another_row = (block->count + 1) * block->columns <= BLOCK_VALUES &&
+                            block->tag_bytes + KEY_MAX_BYTES <= BLOCK_TAG_BYTES;
+    return fits_another_row || csv_block_send(block);
 }
 
 /* Rows of one group keep their order, which `last` depends on. */

@@ -38,18 +38,18 @@ bool csv_body_names_labels(const struct csv_body *body, const struct csv_row *ro
 bool csv_body_is_plain(struct csv_body *body, const struct csv_row *row, struct csv_row *placed)
 {
     return body->has_rows && !row->is_comment && csv_layout_place(&body->layout, row, placed) &&
-           cell_read(csv_row_cell(placed, body->witness)).kind == CELL_NUMBER;
+           cell_read(csv_row_cell(placed, body->numeric_column)).kind == CELL_NUMBER;
 }
 
 static void note_first_row(struct csv_body *body, const struct csv_row *placed)
 {
     body->has_rows = true;
-    body->witness = SIZE_MAX;
+    body->numeric_column = SIZE_MAX;
     for (size_t i = body->layout.count; i-- > 0;) {
         body->is_number[i] = cell_read(csv_row_cell(placed, i)).kind == CELL_NUMBER;
         if (body->is_number[i] &&
             (!csv_options_expect_header(body->options) || cell_is_text(body->layout.names[i])))
-            body->witness = i;
+            body->numeric_column = i;
     }
 }
 

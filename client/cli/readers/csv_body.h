@@ -11,7 +11,7 @@ struct csv_body {
     bool is_open;                    /* `layout` is found */
     bool has_rows;                   /* one with values has come */
     bool is_interrupted;             /* the last line was a message */
-    size_t witness;                  /* a column with a name above numbers, or SIZE_MAX */
+    size_t numeric_column;           /* a column with a name above numbers, or SIZE_MAX */
     bool is_number[CSV_MAX_COLUMNS]; /* in the first row with values */
     struct csv_layout layout;
 };

@@ -27,11 +27,12 @@ static bool opens_with_two_numbers(const struct csv_row *row, size_t first)
 static size_t end_of_cell(const struct csv_row *row, size_t first, struct csv_span header,
                           uint32_t limit)
 {
-    bool runs_on = row->spans[first].begin == header.begin;
+    bool may_overflow = row->spans[first].begin == header.begin;
     size_t word = first + 1;
-    while (word < row->count && follows_closely(row, word) &&
-           (row->spans[word].begin < header.end || (runs_on && row->spans[word].end < limit)) &&
-           !opens_with_two_numbers(row, first))
+    while (
+        word < row->count && follows_closely(row, word) &&
+        (row->spans[word].begin < header.end || (may_overflow && row->spans[word].end < limit)) &&
+        !opens_with_two_numbers(row, first))
         word++;
     return word;
 }

@@ -149,8 +149,8 @@ static void read_line(struct csv_rows *rows, struct text line)
 /* A line past the limit is cut, and stays past it. */
 static struct text extend_partial(struct csv_rows *rows, struct text more)
 {
-    size_t room = sizeof rows->partial - rows->partial_size;
-    size_t size = more.size < room ? more.size : room;
+    size_t free_bytes = sizeof rows->partial - rows->partial_size;
+    size_t size = more.size < free_bytes ? more.size : free_bytes;
     memcpy(rows->partial + rows->partial_size, more.data, size);
     rows->partial_size += size;
     return (struct text){rows->partial, rows->partial_size};

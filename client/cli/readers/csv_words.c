@@ -39,11 +39,11 @@ static const char *end_of_marker(const char *at, const char *end)
 /* Takes the quotes off a word, in place. */
 static struct text unquote(char *word, size_t size)
 {
-    size_t kept = 0;
+    size_t length = 0;
     for (size_t i = 1; i + 1 < size; i += word[i] == '"' ? 2 : 1)
-        word[kept++] = word[i + (word[i] == '"')];
-    memset(word + kept, ' ', size - kept);
-    return (struct text){word, kept};
+        word[length++] = word[i + (word[i] == '"')];
+    memset(word + length, ' ', size - length);
+    return (struct text){word, length};
 }
 
 /* Takes the word at `*at` off the line. Its width is in the columns of a terminal. */

@@ -165,11 +165,11 @@ static bool gather_tags(const struct csv *csv, const struct csv_row *row, struct
         if (fault)
             return error_set(error, REASON(BAD_KEY), "the tag \"%s\" %s", TEXT_EXCERPT(cell),
                              fault);
-        size_t room = sizeof tags->bytes - size;
-        size_t needed = (size_t)snprintf(tags->bytes + size, room, "%s=%.*s", column->label,
+        size_t free_bytes = sizeof tags->bytes - size;
+        size_t needed = (size_t)snprintf(tags->bytes + size, free_bytes, "%s=%.*s", column->label,
                                          (int)cell.size, cell.data) +
                         1;
-        if (needed > room || count == KEY_MAX_TAGS)
+        if (needed > free_bytes || count == KEY_MAX_TAGS)
             return error_set(error, REASON(BAD_KEY),
                              "the tags are past the limit of %d, or of %d bytes", KEY_MAX_TAGS,
                              KEY_MAX_BYTES);
@@ -349,11 +349,11 @@ size_t reader_csv(struct reader *reader, struct text data, bool at_end)
     csv->reader = reader;
     size_t used = 0;
     if (csv->stage == GATHERING_HEAD) {
-        size_t room = CSV_HEAD_BYTES - csv->head_size;
-        used = data.size < room ? data.size : room;
+        size_t free_bytes = CSV_HEAD_BYTES - csv->head_size;
+        used = data.size < free_bytes ? data.size : free_bytes;
         memcpy(csv->head + csv->head_size, data.data, used);
         csv->head_size += used;
-        if (at_end || used == room || (csv->is_hurried && csv->head_size > csv->judged_size))
+        if (at_end || used == free_bytes || (csv->is_hurried && csv->head_size > csv->judged_size))
             read_head(csv, at_end && used == data.size);
     } else if (csv->stage == BETWEEN_PASSES) {
         if (data.size < csv->mark_size && !at_end)

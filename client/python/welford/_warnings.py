@@ -22,7 +22,7 @@ class _Kind:
         self.named: dict[object, float] = {}
         self.oldest = self.overflowed = -math.inf
 
-    def has_room(self, since: float) -> bool:
+    def can_name_another(self, since: float) -> bool:
         if len(self.named) >= MAX_SERIES and self.oldest <= since:
             self.named = {key: at for key, at in self.named.copy().items() if at > since}
             self.oldest = min(self.named.copy().values(), default=-math.inf)
@@ -40,7 +40,7 @@ class Warner:
         since = now - QUIET_SECONDS
         if kind.named.get(series, -math.inf) > since:
             return
-        if kind.has_room(since):
+        if kind.can_name_another(since):
             kind.named[series] = now
             if tags:
                 label += "{" + ",".join(f"{key}={value}" for key, value in tags) + "}"

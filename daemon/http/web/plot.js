@@ -30,8 +30,8 @@ function places(buckets) {
  * @param {Object} axis
  */
 function placeTimeTicks(axis) {
-  const room = Math.max(2, axis.chart.width / (TICK_SPACING_EM * Chart.defaults.font.size));
-  const least = (axis.max - axis.min) / 1000 / room;
+  const maxTicks = Math.max(2, axis.chart.width / (TICK_SPACING_EM * Chart.defaults.font.size));
+  const least = (axis.max - axis.min) / 1000 / maxTicks;
   const stepMs = 1000 * (TICK_SECONDS.find(step => step >= least) || 86400 * Math.ceil(least / 86400));
   const zoneMs = new Date(axis.min).getTimezoneOffset() * 60000;
   axis.ticks = [];

@@ -49,8 +49,8 @@ function address(view, base, changes) {
  * @returns {string} The address of another view.
  */
 export function linkTo(view, values = {}) {
-  const kept = [...settings()].filter(([key]) => KEPT_ACROSS_VIEWS.includes(key));
-  return address(view, new URLSearchParams(kept), values);
+  const shared = [...settings()].filter(([key]) => KEPT_ACROSS_VIEWS.includes(key));
+  return address(view, new URLSearchParams(shared), values);
 }
 
 /**

@@ -25,9 +25,9 @@ class Account:
         self.ending = False  # it has failed, though mpirun may not have exited
         self.cause = ""
         self._suspect: str | None = None
-        self._heard_at = now
+        self._last_report_at = now
         # The ranks' own deadline comes first, as it names the culprit.
-        self._patience = stall_seconds + 5
+        self._silence_limit = stall_seconds + 5
 
     def read_report(self, line: str, now: float) -> bool:
         """Takes a line of standard output, and says whether it was a report."""
@@ -36,7 +36,7 @@ class Account:
             return False
         self.stages[match[1]] = match[2]
         if match[1] == self.nodes[0]:
-            self._heard_at = now
+            self._last_report_at = now
             self.epoch, self.reporting, self.expected = map(int, match.group(3, 4, 5))
         if self.served_at is None and all(self.stages.get(n) == "serving" for n in self.nodes):
             self.served_at = now
@@ -55,17 +55,17 @@ class Account:
             self._note(node, f"Open MPI lost the rank on {node}", ending=True)
 
     def check_silence(self, now: float) -> None:
-        if now - self._heard_at > self._patience + (0 if self.stages else START_SECONDS):
+        if now - self._last_report_at > self._silence_limit + (0 if self.stages else START_SECONDS):
             self._note(None, "it hung: the root, or mpirun, stopped reporting", ending=True)
 
     def excuse(self, now: float) -> None:
         """The launcher was itself held up, so the silence so far proves nothing."""
-        self._heard_at = now
+        self._last_report_at = now
 
     def culprit(self) -> str | None:
         """Failing any word on it, the one host whose rank never started."""
-        unheard = [node for node in self.nodes if node not in self.stages]
-        return self._suspect or (unheard[0] if len(unheard) == 1 else None)
+        unreported = [node for node in self.nodes if node not in self.stages]
+        return self._suspect or (unreported[0] if len(unreported) == 1 else None)
 
     def _note(self, suspect: str | None, cause: str, ending: bool) -> None:
         """The first failure counts: the others follow from it."""

@@ -33,7 +33,7 @@ class Supervisor:
         self._head_findings = Findings()
         # Any of these that cannot join the next job is why the last one ended.
         self._suspects: Sequence[Host] = []
-        self._said: dict[str, str] = {}
+        self._last_warning: dict[str, str] = {}
         self._stopping = False
 
     def run(self) -> None:
@@ -64,9 +64,9 @@ class Supervisor:
             time.sleep(TICK_SECONDS)
 
     def _say_once(self, subject: str, text: str) -> None:
-        if text and self._said.get(subject) != text:
+        if text and self._last_warning.get(subject) != text:
             log(WARNING, text)
-        self._said[subject] = text
+        self._last_warning[subject] = text
 
     def _sweep(self, hosts: Sequence[Host]) -> Survey:
         """Ends the ranks that earlier jobs left, and probes their hosts."""

@@ -70,11 +70,11 @@ TEST(every_form_of_push_reports_and_counts_no_sample_for_it)
     assert_true(is(counter->tags[0]->key, "job") && is(counter->tags[0]->value, "a"));
     assert_true(is(counter->tags[1]->key, "metric_type") && is(counter->tags[1]->value, "counter"));
     Welford__Batch *batch;
-    double heard = 0;
+    double received = 0;
     do
-        heard += (batch = mock_hear(&node, BATCH)->batch)->values[0];
-    while (heard < 16);
-    assert_double_is(heard, 16);
+        received += (batch = mock_hear(&node, BATCH)->batch)->values[0];
+    while (received < 16);
+    assert_double_is(received, 16);
     mock_ack(&node, batch->number, 0);
     assert_ok(welford_flush(handle, 5000));
     assert_count(handle, ACCEPTED, 0);

@@ -23,7 +23,7 @@ struct mock {
     int listener, peer;
     char address[32];
     welford *handle; /* stepped while the mock waits, unless NULL */
-    Welford__Request *heard;
+    Welford__Request *last_request;
 };
 
 static inline struct mock mock_listen(void)
@@ -62,15 +62,15 @@ static inline Welford__Request *mock_hear_case(struct mock *mock, Welford__Reque
 {
     static uint8_t frame[FRAME_MAX_BYTES];
     do {
-        welford__request__free_unpacked(mock->heard, NULL);
+        welford__request__free_unpacked(mock->last_request, NULL);
         mock_read(mock, frame, FRAME_HEADER_BYTES);
         size_t length = frame_length(frame);
         mock_read(mock, frame, length);
-        mock->heard = welford__request__unpack(NULL, length, frame);
-        assert_non_null(mock->heard);
-    } while (mock->heard->body_case == WELFORD__REQUEST__BODY_FLUSH);
-    assert_int_equal(mock->heard->body_case, kind);
-    return mock->heard;
+        mock->last_request = welford__request__unpack(NULL, length, frame);
+        assert_non_null(mock->last_request);
+    } while (mock->last_request->body_case == WELFORD__REQUEST__BODY_FLUSH);
+    assert_int_equal(mock->last_request->body_case, kind);
+    return mock->last_request;
 }
 
 static inline void mock_say(struct mock *mock, const Welford__Reply *reply)
@@ -119,5 +119,5 @@ static inline void mock_stop(struct mock *mock)
 {
     close(mock->listener);
     close(mock->peer);
-    welford__request__free_unpacked(mock->heard, NULL);
+    welford__request__free_unpacked(mock->last_request, NULL);
 }

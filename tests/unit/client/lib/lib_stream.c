@@ -152,7 +152,7 @@ TEST(a_bad_value_is_found_at_any_index)
 TEST(every_kind_of_push_keeps_the_order_of_a_series)
 {
     uint64_t seed = 1;
-    double next = 2, heard = 2, array[50];
+    double next = 2, received = 2, array[50];
     for (int i = 0; i < 40000; i++) {
         uint32_t kind = random_below(&seed, 40), count = 1 + random_below(&seed, 50);
         for (size_t k = 0; kind == 0 && k < count; k++)
@@ -160,13 +160,13 @@ TEST(every_kind_of_push_keeps_the_order_of_a_series)
         assert_ok(kind == 0 ? welford_push_f64(handle, x, array, count)
                             : welford_push_weighted(handle, x, next++, kind < 4 ? 2 : 1));
     }
-    while (heard < next) {
+    while (received < next) {
         Welford__Batch *batch = mock_hear(&node, BATCH)->batch;
         for (size_t r = 0; r < batch->n_runs; r++)
             for (size_t k = 0; k < batch->runs[r]->n_f64; k++)
-                assert_double_is(batch->runs[r]->f64[k], heard++);
+                assert_double_is(batch->runs[r]->f64[k], received++);
         for (size_t k = 0; k < batch->n_values; k++)
-            assert_double_is(batch->values[k], heard++);
+            assert_double_is(batch->values[k], received++);
     }
 }
 
@@ -178,7 +178,7 @@ TEST(arrays_of_weights_and_of_summaries_arrive_whole_and_in_order)
     uint64_t seed = 1, number = 1;
     for (int round = 0; round < 60; round++) {
         uint32_t staged = random_below(&seed, 22000), count = 1 + random_below(&seed, 40000);
-        uint32_t kinds = 1 + random_below(&seed, 3), heard = 0, summaries = 0;
+        uint32_t kinds = 1 + random_below(&seed, 3), received = 0, summaries = 0;
         for (uint32_t i = 0; i < count; i++) {
             values[i] = staged + i;
             weights[i] = 2 + random_below(&seed, kinds);
@@ -193,17 +193,17 @@ TEST(arrays_of_weights_and_of_summaries_arrive_whole_and_in_order)
         while (summaries < count) {
             Welford__Batch *batch = mock_hear(&node, BATCH)->batch;
             for (size_t r = 0; r < batch->n_runs; r++)
-                for (size_t k = 0; k < batch->runs[r]->n_f64; k++, heard++) {
-                    assert_double_is(batch->runs[r]->f64[k], heard);
+                for (size_t k = 0; k < batch->runs[r]->n_f64; k++, received++) {
+                    assert_double_is(batch->runs[r]->f64[k], received);
                     assert_double_is(batch->runs[r]->weight,
-                                     heard < staged ? 0 : weights[heard - staged]);
+                                     received < staged ? 0 : weights[received - staged]);
                 }
-            heard += (uint32_t)batch->n_values;
+            received += (uint32_t)batch->n_values;
             for (size_t k = 0; k < batch->n_summaries; k++)
                 assert_double_is(batch->summaries[k]->max, values[summaries++]);
             number = batch->number;
         }
-        assert_int_equal(heard, staged + count);
+        assert_int_equal(received, staged + count);
         mock_ack(&node, number, 0);
         assert_ok(welford_flush(handle, 5000));
     }
