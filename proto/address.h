@@ -17,7 +17,7 @@ struct address {
 
 bool address_parse(struct text text, struct address *address, struct error *error);
 
-/* Returns `out`. */
+/* Writes the address as address_parse reads it. Returns `out`. */
 const char *address_format(const struct address *address, char out[ADDRESS_TEXT_SIZE]);
 
 bool address_is_loopback(const struct sockaddr *address);

@@ -8,7 +8,8 @@
 
 #define DURATION_MAX_MS (3650 * 86400e3)
 
-/* Largest first, and of two spellings the shorter first. */
+/* The largest unit comes first, and of two spellings the shorter: duration_format takes the first
+ * that is exact. */
 static const struct unit {
     const char *name;
     int64_t ms;
@@ -21,7 +22,8 @@ static const char *skip_spaces(const char *at, const char *end)
     return at;
 }
 
-/* Adds one number with its unit to `total_ms`. Returns its end, or NULL. */
+/* Adds one number with its unit to `total_ms`. Returns the end of that term, or NULL if it is
+ * malformed. */
 static const char *scan_term(const char *at, const char *end, double *total_ms)
 {
     double amount;

@@ -11,5 +11,5 @@
 /* A number needs its unit, except 0. The longest duration is ten years. */
 bool duration_parse(struct text text, int64_t *ms, struct error *error);
 
-/* In the largest unit that is exact. Returns `out`. */
+/* Writes the duration in the largest unit that is exact. Returns `out`. */
 const char *duration_format(int64_t ms, char out[DURATION_TEXT_SIZE]);

@@ -23,9 +23,11 @@ void error_format(struct error *error, reason_t reason, const char *format, ...)
 void error_prefix(struct error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Both are false, for `return error_set(...)`. Macros let the analyser see that. */
+/* These macros call the two functions above and evaluate to false, for `return error_set(...)`.
+ * They are macros so that the static analyser can see the result. */
 #define error_set(...) (error_format(__VA_ARGS__), false)
 #define error_wrap(...) (error_prefix(__VA_ARGS__), false)
 
-/* "not_finite", or "reason_N" for one from a later version. Returns `name`. */
+/* Writes the reason in lower case, as "not_finite", or "reason_N" for a reason from a later
+ * version. Returns `name`. */
 const char *reason_name(reason_t reason, char name[REASON_NAME_SIZE]);

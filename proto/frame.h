@@ -7,7 +7,7 @@
 
 #define PROTOCOL_VERSION 1
 #define FRAME_HEADER_BYTES 4
-#define FRAME_MAX_BYTES (4u << 20) /* of the message */
+#define FRAME_MAX_BYTES (4u << 20) /* of the message, without the header */
 #define CONNECTION_MAX_IDS (1u << 21)
 
 /* The length that a header announces. The caller checks it against FRAME_MAX_BYTES. */

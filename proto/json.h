@@ -11,7 +11,7 @@
 
 #define JSON_TIME_SIZE 40
 
-/* Returns false if it takes no more. It is then not called again. */
+/* A sink returns false when it can take no more output, and is then not called again. */
 typedef bool json_sink_fn(const char *data, size_t size, void *context);
 
 struct json_writer {
@@ -28,7 +28,7 @@ struct json_writer {
 void json_start(struct json_writer *json, json_sink_fn *sink, void *context);
 bool json_finish(struct json_writer *json);
 
-/* Hands the sink what is buffered. */
+/* Passes the buffered output to the sink. Returns false if any output has been lost. */
 bool json_flush(struct json_writer *json);
 
 /* ---- Members. `key` is the program's own and is not escaped; it is NULL inside a list. ---- */
@@ -41,7 +41,7 @@ void json_close_list(struct json_writer *json);
 void json_put_null(struct json_writer *json, const char *key);
 void json_put_bool(struct json_writer *json, const char *key, bool value);
 void json_put_count(struct json_writer *json, const char *key, uint64_t value);
-/* NaN and infinity are null. */
+/* Writes null for NaN and infinity, which JSON lacks. */
 void json_put_number(struct json_writer *json, const char *key, double value);
 /* Control characters and invalid UTF-8 are spelled as text_escape does. */
 void json_put_text(struct json_writer *json, const char *key, struct text value);
@@ -49,7 +49,8 @@ void json_put_string(struct json_writer *json, const char *key, const char *valu
 
 /* ---- The protocol's messages, as members of the open object ---- */
 
-/* Takes each page in turn: the first begins the answer, and the last ends it. */
+/* Writes one page of an answer. Call it for each page in turn: the first begins the answer, and the
+ * last ends it. */
 void json_put_page(struct json_writer *json, const Welford__Answer *page);
 /* Ends an answer that broke off, so that an error can follow. Otherwise it does nothing. */
 void json_end_answer(struct json_writer *json);
@@ -57,5 +58,5 @@ void json_end_answer(struct json_writer *json);
 void json_put_status(struct json_writer *json, const Welford__Status *status);
 void json_put_error(struct json_writer *json, const struct error *error);
 
-/* 2026-12-25T10:06:52.250Z. Returns `out`. */
+/* Writes the time in UTC, as 2026-12-25T10:06:52.250Z. Returns `out`. */
 const char *json_format_time(int64_t unix_ms, char out[JSON_TIME_SIZE]);

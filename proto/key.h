@@ -32,12 +32,12 @@ static inline struct text key_text(const struct key_buffer *key)
 bool key_build(struct key_buffer *key, struct text name, struct tag *tags, size_t tag_count,
                struct error *error);
 
-/* The parts of a key that key_build made. They point into it. */
+/* These split a key that key_build made. The results point into the key. */
 struct text key_name(struct text key);
 size_t key_tags(struct text key, struct tag tags[KEY_MAX_TAGS]);
 
 /* Writes name{k=v,k=v} for a message, cut to fit. Returns `out`. */
 const char *key_describe(struct text key, char *out, size_t out_size);
 
-/* The same, valid to the end of the enclosing block. */
+/* Describes a key in a temporary buffer, which is valid to the end of the enclosing block. */
 #define KEY_EXCERPT(key) key_describe(key, (char[200]){0}, 200)

@@ -15,14 +15,15 @@ extern "C" {
  * NULL. "nan", "inf" and overflows are read as such: the caller checks the range. */
 const char *number_scan(const char *begin, const char *end, double *value);
 
-/* The same, where the number must be all of the text. */
+/* Like number_scan, but fails unless the number is all of the text. */
 bool number_parse(const char *text, size_t size, double *value);
 
-/* The same, for a whole number from `least` to `most`, which is at most 2^53. */
+/* Like number_parse, but fails unless the number is whole and from `least` to `most`. `most` may
+ * not exceed 2^53. */
 bool number_parse_whole(const char *text, size_t size, uint64_t least, uint64_t most,
                         uint64_t *value);
 
-/* The shortest text that reads back as `value`; whole numbers below 2^53 have no exponent.
+/* Writes the shortest text that reads back as `value`; whole numbers below 2^53 have no exponent.
  * Returns `out`. */
 const char *number_format(double value, char out[NUMBER_TEXT_SIZE]);
 

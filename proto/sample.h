@@ -9,7 +9,7 @@
 #define WEIGHT_MAX 1e15
 #define VARIANCE_MAX 1e200
 
-/* False for NaN too. */
+/* Whether the value is within the limit. A NaN is not. */
 static inline bool value_is_valid(double value)
 {
     return fabs(value) <= VALUE_MAX;

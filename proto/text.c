@@ -4,7 +4,8 @@
 #include <stdio.h>
 #include <unistr.h>
 
-/* Bytes in the character at `at`; 0 for a control character, and below 0 for invalid UTF-8. */
+/* Returns the size in bytes of the character at `at`: 0 for a control character, and below 0 for
+ * invalid UTF-8. */
 static int printable_size(struct text text, size_t at)
 {
     ucs4_t c = (unsigned char)text.data[at];

@@ -43,7 +43,7 @@ static inline int text_compare(struct text a, struct text b)
     return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 
-/* [begin, end) without any of the bytes in `blanks` at either end. */
+/* Returns [begin, end) without any of the bytes in `blanks` at either end. */
 static inline struct text text_trim(const char *begin, const char *end, const char *blanks)
 {
     while (begin < end && *begin && strchr(blanks, *begin))
@@ -53,7 +53,8 @@ static inline struct text text_trim(const char *begin, const char *end, const ch
     return (struct text){begin, (size_t)(end - begin)};
 }
 
-/* NULL for UTF-8 without control characters; otherwise the rest of a sentence that says why not. */
+/* Returns NULL if the text is UTF-8 without control characters. Otherwise returns the fault as the
+ * end of a sentence, such as "is not valid UTF-8". */
 const char *text_fault(struct text text);
 
 /* Writes `text` with control characters and invalid UTF-8 as \xNN, ending in "..." if `out` is too
@@ -66,5 +67,6 @@ const char *text_escape(struct text text, char *out, size_t out_size);
 /* An excerpt for a message, valid to the end of the enclosing block. */
 #define TEXT_EXCERPT(text) text_escape(text, (char[96]){0}, 96)
 
-/* Takes on, yes, true or 1, and off, no, false or 0, in any case. False for anything else. */
+/* Reads on, yes, true or 1, and off, no, false or 0, in any case. Returns false for any other
+ * text. */
 bool text_parse_switch(const char *text, bool *on);

@@ -4,7 +4,7 @@
 #define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 #define OTHERS "0123456789-._~+/="
 
-/* Those of a Bearer token, in RFC 6750. */
+/* The characters that RFC 6750 allows in a Bearer token. */
 static const char alphabet[] = UPPER_CASE LOWER_CASE OTHERS;
 
 bool token_check(struct text token, struct error *error)
@@ -33,7 +33,8 @@ static size_t span(const char *at, const char *end, const char *set)
     return (size_t)(at - start);
 }
 
-/* A random token with a slash has a capital too, and none ends like a file's name. */
+/* Tells a path from a token. A random token that has a slash almost always has a capital letter
+ * too, and does not end in a file's extension. */
 static bool is_plainly_path(struct text word)
 {
     const char *dot = memrchr(word.data, '.', word.size), *end = word.data + word.size;

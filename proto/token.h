@@ -8,12 +8,14 @@
 #define TOKEN_MAX_BYTES 512
 
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
-#define TLS_HANDSHAKE_BYTE 0x16 /* the first that either end sends */
+#define TLS_HANDSHAKE_BYTE 0x16 /* the first byte that either end sends */
 #define TLS_ALERT_BYTE 0x15
 
 bool token_check(struct text token, struct error *error);
 
-/* For a file that cannot be opened: its path, unless that may be the token itself. */
+/* Returns what a message should call a file that cannot be opened: its path, or a warning if the
+ * path looks like a token that was given in place of the file's name. */
 const char *token_file_label(const char *path);
-/* For a line that makes no sense, and so may come from a file of tokens: itself, or a stand-in. */
+/* Returns `text` for quoting in a message, or a placeholder if it may hold a token. A line that
+ * cannot be parsed may come from a file of tokens. */
 struct text token_hide(struct text text);

@@ -13,7 +13,7 @@ int command_library_ms(int64_t ms)
     return ms > INT_MAX ? WELFORD_FOREVER : (int)ms;
 }
 
-/* Returns a string to free, or NULL without memory. */
+/* Returns a string to free, or NULL if memory runs out. */
 static char *join_with_commas(const struct string_list *list)
 {
     size_t size = 1;

@@ -8,13 +8,13 @@
 
 enum exit_status {
     EXIT_DONE = 0,
-    EXIT_REFUSED = 1, /* with nothing sent; or nothing matched */
+    EXIT_REFUSED = 1, /* refused with nothing sent, or nothing matched */
     EXIT_USAGE = 2,
-    EXIT_NO_ANSWER = 3,     /* with nothing sent */
+    EXIT_NO_ANSWER = 3,     /* no answer in time, with nothing sent */
     EXIT_PARTLY_PUSHED = 4, /* or a delete in doubt */
 };
 
-/* What every command takes. */
+/* The operands, and the options that every command takes. */
 struct invocation {
     struct string_list operands; /* those after the command's name */
     struct string_list servers;
@@ -42,24 +42,26 @@ extern const struct command push_command, query_command, compare_command, watch_
 enum exit_status command_open(const struct invocation *invocation, welford **handle,
                               struct error *error);
 
-/* Takes the error of a call that failed with no sample sent. */
+/* Copies the handle's error after a library call that failed with no sample sent, and returns the
+ * exit status for it. A NULL handle means that memory ran out. */
 enum exit_status command_fail(const welford *handle, welford_status status, struct error *error);
 
-/* One question, on a handle of its own. */
+/* Opens a handle, asks one question, and closes the handle. */
 enum exit_status command_ask(const struct invocation *invocation, const Welford__Request *question,
                              ask_page_fn *on_page, void *context, struct error *error);
 
-/* The same, for a request that is answered by Done. */
+/* Like command_ask, for a request whose reply is a Done. */
 enum exit_status command_ask_done(const struct invocation *invocation,
                                   const Welford__Request *request, Welford__Done *done,
                                   struct error *error);
 
-/* For a node that answered with a reply of the wrong kind, or with none. */
+/* Fills `error` for a node that answered with a reply of the wrong kind, or with none. Returns the
+ * exit status. */
 enum exit_status command_unexpected_reply(struct error *error);
 
-/* Whether a first attempt to reach a node that ended so is worth another. If it is, and there is
+/* Whether to try again after a failure to reach a node. If the failure is transient and there is
  * time before `deadline_ms`, it pauses and returns true. */
 bool command_should_retry(enum exit_status status, const struct error *error, int64_t deadline_ms);
 
-/* A duration as libwelford takes it. */
+/* Converts a duration for libwelford. One that an int cannot hold becomes WELFORD_FOREVER. */
 int command_library_ms(int64_t ms);

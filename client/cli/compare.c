@@ -7,7 +7,7 @@
 #include "client/cli/selection.h"
 #include "proto/effect.h"
 
-#define BAR_CELLS 8 /* a side, each one unit of score */
+#define BAR_CELLS 8 /* on each side of the axis; a cell is one unit of score */
 #define BAR_SIZE ((2 * BAR_CELLS + 1) * sizeof "█")
 #define MAX_ODD_NAMED 5
 
@@ -30,14 +30,14 @@ static const struct option options[] = {
 struct report {
     struct listing listing; /* first, so that its address is the report's */
     Welford__Comparison comparison;
-    Welford__Difference difference; /* the comparison's, which does not outlive its page */
+    Welford__Difference difference; /* a copy, since the original is freed with its page */
     size_t named;
     char odd[MAX_ODD_NAMED][160];
     char first[160]; /* the first group listed, and whether it is above the median */
     bool first_is_high;
 };
 
-/* The values of the tags in --by, in that order. */
+/* Labels a group with its values of the tags in --by, in that order. */
 static const char *label_group(const Welford__Query *query, const Welford__Statistics *group,
                                char out[LABEL_SIZE])
 {
@@ -70,7 +70,8 @@ static const char *signed_figure(double value, const char *unit, char out[FIGURE
     return out;
 }
 
-/* As a share of the median, where that says anything. */
+/* Writes the mean's distance from the median as a percentage of the median, or "-" if that is not
+ * finite. */
 static const char *describe_distance(double mean, double median, char out[FIGURE_SIZE])
 {
     double percent = 100 * (mean - median) / fabs(median);
@@ -132,7 +133,8 @@ static void print_analysis(const Welford__Comparison *comparison)
         printf("LEFT OUT: %" PRIu64 " series without a tag of --by.\n", comparison->left_out);
 }
 
-/* The difference as a share of the other group's mean, where that says anything. */
+/* Prints how two groups differ. The percentage is of the other group's mean, and is left out if it
+ * is too large to mean anything. */
 static void print_difference(const struct report *report)
 {
     const Welford__Difference *difference = &report->difference;
@@ -152,7 +154,7 @@ static void print_difference(const struct report *report)
                                            : ", which is within noise.");
 }
 
-/* The differences for which no group is blamed. */
+/* Prints the differences that make no group odd: separate populations, and slight groups. */
 static void print_excused(const Welford__Comparison *comparison)
 {
     if (comparison->populations > 1)
@@ -167,7 +169,7 @@ static void print_excused(const Welford__Comparison *comparison)
                figure_plain(100 * comparison->min_effect, FIGURE));
 }
 
-/* It comes last, where it stays on the screen under any number of groups. */
+/* The verdict comes last, where it stays on the screen under any number of groups. */
 static void print_verdict(const struct report *report, Welford__Compare__Direction side)
 {
     static const char *const sides[] = {"", " as high", " as low"};

@@ -18,7 +18,8 @@ static const struct relation relations[] = {
     {"!=", .below = true, .above = true},
 };
 
-/* A run of signs, or of anything else up to a blank. Empty at the end. */
+/* Takes the next word: consecutive signs, or other characters up to a blank or a sign. The word is
+ * empty at the end of the text. */
 static struct text next_word(const char **at)
 {
     const char *start = *at + strspn(*at, BLANKS);

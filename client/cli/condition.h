@@ -9,7 +9,7 @@ struct clause {
     enum field field;
     const struct relation {
         const char *sign;
-        bool below, equal, above; /* where it holds */
+        bool below, equal, above; /* whether it holds below, at and above the bound */
     } * relation;
     double bound;
 };
@@ -21,6 +21,7 @@ struct condition {
 
 bool condition_parse(const char *text, struct condition *condition, struct error *error);
 
-/* The first clause that does not hold, or NULL. None holds of a figure that is not defined. */
+/* Returns the first clause that does not hold, or NULL. No clause holds for a figure that is
+ * NaN. */
 const struct clause *condition_unmet(const struct condition *condition,
                                      const Welford__Statistics *series);

@@ -54,7 +54,7 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
     Welford__Request *request = selection_query(invocation, error);
     if (!request)
         return EXIT_USAGE;
-    request->query->fresh = true; /* as a delete is */
+    request->query->fresh = true; /* a dry run must see all that a delete would remove */
     return dry_run ? list_matches(invocation, request, error)
                    : delete_matches(invocation, request->query, error);
 }

@@ -21,9 +21,9 @@ enum field {
 
 extern const char *const field_names[FIELD_END];
 
-/* NaN where it is not defined. */
+/* Returns NaN if the field is not defined for the series. */
 double field_value(const Welford__Statistics *series, enum field field);
 
-/* For people. Returns `out`. */
+/* Formats a field for a table that people read. Returns `out`. */
 const char *field_figure(const Welford__Statistics *series, enum field field,
                          char out[FIGURE_SIZE]);

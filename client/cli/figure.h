@@ -8,15 +8,15 @@
 /* A buffer that is valid to the end of the enclosing block. */
 #define FIGURE ((char[FIGURE_SIZE]){0})
 
-/* Six significant digits, and every digit before the point. NaN is "-". */
+/* Writes six significant digits, and every digit before the point. NaN is written as "-". */
 const char *figure_plain(double value, char out[FIGURE_SIZE]);
 
-/* The same, with as many more digits as it takes to show a thousandth of `spread`. So a mean of
- * 1.7e12 + 1.5 keeps its fraction, and a constant series is shown exactly. */
+/* Like figure_plain, with as many more digits as it takes to show a thousandth of `spread`. So a
+ * mean of 1.7e12 + 1.5 keeps its fraction, and a constant series is shown exactly. */
 const char *figure_within(double value, double spread, char out[FIGURE_SIZE]);
 
-/* 350 us, 80 ms, 4.2 s, 6 min 52 s, 3 h 5 min, 2 d 4 h. */
+/* Writes a duration, such as 350 us, 80 ms, 4.2 s, 6 min 52 s, 3 h 5 min, 2 d 4 h. */
 const char *figure_seconds(double seconds, char out[FIGURE_SIZE]);
 
-/* 512 B, 1.5 KiB. */
+/* Writes a size, such as 512 B or 1.5 KiB. */
 const char *figure_bytes(double bytes, char out[FIGURE_SIZE]);

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <poll.h>
 
-/* Many watchers may be waiting for one node. */
+/* The pause between attempts is long, because many watchers may be waiting for one node. */
 #define PAUSE_MS 200
 
 struct attempt {

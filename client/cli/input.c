@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Small enough to stay in the cache from the read to the library's copy. */
+/* The buffer is small enough to stay in the cache from the read to the library's copy. */
 #define BUFFER_BYTES ((size_t)4 * READER_MAX_BYTES)
 #define PIPE_BYTES (1 << 20)
 #define PIPE_SMALL_READ_BYTES 65536
@@ -51,7 +51,7 @@ void input_close(struct input *input)
     free(input->buffer);
 }
 
-/* Adds to what is held: all that fits from a file, and what has come from a pipe. */
+/* Reads more into the buffer: all that fits from a file, and what has come from a pipe. */
 static bool fill(struct input *input, bool *at_end, struct error *error)
 {
     struct pollfd readable = {.fd = input->fd, .events = POLLIN};
@@ -102,7 +102,7 @@ bool input_read(struct input *input, reader_format_fn *format, struct reader *re
 bool input_rewind(struct input *input, struct error *error)
 {
     input->size = input->position;
-    /* A small file is not read again: one in /proc would have changed. */
+    /* A small file is not read again: a file in /proc would have changed. */
     if (input->is_whole)
         return true;
     input->position = input->held = 0;

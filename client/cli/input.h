@@ -30,5 +30,6 @@ void input_close(struct input *input);
 bool input_read(struct input *input, reader_format_fn *format, struct reader *reader,
                 input_tick_fn *tick, struct error *error);
 
-/* Goes back in a file that was read to its end. The next pass leaves out what it has gained. */
+/* Returns to the start of a file that was read to its end. The next pass leaves out anything
+ * appended since the first. */
 bool input_rewind(struct input *input, struct error *error);

@@ -8,10 +8,10 @@
 
 #define LABEL_SIZE (KEY_MAX_BYTES + 2)
 
-/* name{k=v,k=v}. Returns `out`. */
+/* Writes the series' name and tags as name{k=v,k=v}. Returns `out`. */
 const char *listing_label(const Welford__Statistics *series, char out[LABEL_SIZE]);
 
-/* What an answer covers, from its first page. */
+/* Prints what an answer covers. Prints nothing unless `page` is the answer's first. */
 void listing_heading(FILE *out, const Welford__Answer *page);
 
 /* `fields` ends in FIELD_END. A series has a row, and one more for each bucket of its timeline. */
@@ -31,6 +31,7 @@ struct listing {
     bool has_by[KEY_MAX_TAGS];
 };
 
-/* Asks and prints. No series is a failure. The caller sets only `print`. */
+/* Asks the query and prints its answer. An answer with no series is a failure. The caller sets only
+ * `print`, and zeroes the rest. */
 enum exit_status listing_ask(struct listing *listing, const struct invocation *invocation,
                              const Welford__Request *request, struct error *error);

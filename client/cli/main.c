@@ -123,8 +123,9 @@ static enum exit_status run(const struct command *command, struct string_list wo
     return command->run(&invocation, error);
 }
 
-/* If one is closed, a socket would take its number and be read as input or written to as output.
- * Opened the wrong way round, it stays unusable. */
+/* If a standard descriptor is closed, a socket would take its number and be read as input or
+ * written to as output. So /dev/null takes its place, opened in the wrong direction so that using
+ * it still fails. */
 static void reserve_standard_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -145,7 +146,7 @@ int main(int argc, char **argv)
     struct string_list words = {0};
     struct error error, output_error;
     bool parsed = options_parse(tables, arguments, count, &words, &error);
-    /* With an unknown command, that is the mistake, and not its options. */
+    /* If the command is unknown, report that rather than the options that could not be parsed. */
     enum exit_status status =
         parsed || (!command && words.count > 0) ? run(command, words, &error) : EXIT_USAGE;
 

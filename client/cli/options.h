@@ -9,7 +9,7 @@
 
 #include "proto/error.h"
 
-/* Has room for every argument, and ends in a NULL. */
+/* `items` is allocated to hold every argument, and ends in a NULL. */
 struct string_list {
     const char **items;
     size_t count;
@@ -33,7 +33,7 @@ const struct option *options_find(const struct option *const *tables, const char
                                   const char **value);
 
 /* Fills the targets, and `operands` with the rest. It reads on after an error and reports the
- * first, so that --json holds for it wherever it stands. */
+ * first, so that a --json after the mistake still applies to its message. */
 bool options_parse(const struct option *const *tables, const char *const *arguments, size_t count,
                    struct string_list *operands, struct error *error);
 

@@ -63,7 +63,7 @@ void output_warn(const char *format, ...)
 
 void output_progress(const char *format, ...)
 {
-    char line[80]; /* one that wrapped could not be erased */
+    char line[80]; /* a line that wrapped could not be erased */
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);

@@ -5,7 +5,7 @@
 
 #include "proto/json.h"
 
-/* The JSON document of standard output. The first call opens it. */
+/* Returns the JSON document of standard output. The first call opens it. */
 struct json_writer *output_json(void);
 
 /* Ends that document, if it is open, and flushes it. The next call opens another. */
@@ -17,17 +17,17 @@ bool output_is_open(void);
 /* Ends the document and flushes. A reader that went away, as `head` does, is no failure. */
 bool output_finish(struct error *error);
 
-/* A line on standard error, after the program's name. Its control characters are escaped. */
+/* Prints a line on standard error, after the program's name. Its control characters are escaped. */
 void output_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* A line on standard error that the next output replaces. It is for a terminal only. */
+/* Prints a line on standard error that the next output replaces. It is for a terminal only. */
 void output_progress(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void output_end_progress(void);
 
 /* Prints text that a user or a node chose, with its control characters escaped. */
 void output_text(const char *text);
 
-/* Prints what an answer covers, and warns of what it lacks. Takes NULL. */
+/* Prints what an answer covers, and warns of what it lacks. `coverage` may be NULL. */
 void output_coverage(FILE *out, const Welford__Coverage *coverage);
 
 static inline const char *plural(uint64_t count)

@@ -92,7 +92,7 @@ static bool tick(void *context)
 {
     struct push *push = context;
     if (push->csv && !push->input.is_file && clock_now_ms() >= push->next_hurry_ms) {
-        /* The first wait runs from the first bytes. */
+        /* The reader is first hurried a second after the first bytes come. */
         if (push->next_hurry_ms > 0)
             reader_csv_hurry(push->csv);
         if (push->input.position > 0)
@@ -151,7 +151,8 @@ static bool take_invalid(void *context, const struct error *cause, bool fatal)
     }
     if (++push->invalid == 1)
         push->first_invalid = error;
-    /* Where one is enough to refuse the push, the first is told in the error. */
+    /* When one invalid value refuses the push, the final error quotes the first. So the first is
+     * printed here only if a second follows. */
     bool refusing = push->checking && !skip_invalid;
     if (push->checked || (refusing && push->invalid == 1))
         return true;
@@ -164,7 +165,7 @@ static bool take_invalid(void *context, const struct error *cause, bool fatal)
     return true;
 }
 
-/* An argument that is no number may have lost its option. */
+/* An argument that is not a number may be a tag or a file whose option was left out. */
 static void advise_option(const char *argument, struct error *error)
 {
     const char *advice = strchr(argument, '=')         ? "a tag needs -t before it"
@@ -241,7 +242,7 @@ static reason_t reason_named(const char *name)
     return REASON(FAILED);
 }
 
-/* The reason that not all of the input was counted, if there is one. */
+/* Returns true if all of the input was counted. Otherwise `error` says why it was not. */
 static bool find_no_fault(const struct push *push, struct sender_counts counts, struct error *error)
 {
     if (push->sender.stopped || push->input_failed) {
@@ -312,7 +313,7 @@ static void print_counts(const struct push *push)
     json_put_bool(json, "durable", push->sender.handle && welford_is_durable(push->sender.handle));
 }
 
-/* A script that pushes cleanly hears nothing. */
+/* Prints the push's notes on standard error. A clean push from a script prints nothing. */
 static void print_notes(const struct push *push, bool done)
 {
     size_t index = 0;

@@ -29,12 +29,12 @@ extern struct selection selection;
     {"timeline", 0, NULL, "also give each bucket of the history", .flag = &selection.timeline}
 /* clang-format on */
 
-/* The request for these options and the pattern in the operands, valid until the program ends.
- * NULL after wrong usage. */
+/* Builds the request for these options and the pattern in the operands. It is valid until the
+ * program ends. Returns NULL after wrong usage. */
 Welford__Request *selection_query(const struct invocation *invocation, struct error *error);
 
-/* Says that nothing matched, and what may be the cause. */
+/* Fills `error` to say that nothing matched, and what may be the cause. */
 enum exit_status selection_not_found(const Welford__Query *query, struct error *error);
 
-/* What to add to a message that no series has the tag `key`. */
+/* Returns the advice to add to a message that no series has the tag `key`. */
 const char *selection_advise_on_tag(struct text key);

@@ -10,9 +10,11 @@
 #define SLICE_MS 100
 #define SIGNAL_GRACE_MS 5000
 #define STALL_NOTICE_MS 2000
-/* A longer gap between two looks was this process being suspended, and not the node's fault. */
+/* A longer gap between two checks means that this process was suspended, which is not the node's
+ * fault. */
 #define GAP_MAX_MS 1000
-/* Under a quarter of the library's window, so that a push is accepted whole or not at all. */
+/* One push stays under a quarter of the library's window, so that it is accepted whole or not at
+ * all. */
 #define PUSH_MAX_VALUES 65536
 
 static volatile sig_atomic_t signal_count;
@@ -90,7 +92,8 @@ static uint64_t count_waiting(const struct sender *sender)
            welford_count(sender->handle, WELFORD_COUNT_UNSENT);
 }
 
-/* Judges a call that could not finish yet. A node that is away matters only while samples wait. */
+/* Decides whether to keep waiting after a call that could not finish yet. A node that is away
+ * matters only while samples wait. */
 static bool keep_waiting(struct sender *sender, welford_status status)
 {
     uint64_t waiting = count_waiting(sender);
@@ -122,7 +125,7 @@ static bool interrupt(struct sender *sender, enum exit_status failure)
     return stop(sender, failure);
 }
 
-/* Whether to try again a call that ended so. */
+/* Whether to repeat a library call that returned `status`. */
 static bool should_repeat(struct sender *sender, welford_status status)
 {
     return status != WELFORD_OK && keep_waiting(sender, status) &&

@@ -77,7 +77,7 @@ static void note_break(const struct error *cause, bool is_new_outage, void *cont
         output_warn("%s; trying again", cause->text);
 }
 
-/* Takes the last attempt's error. */
+/* On entry, `error` holds the last attempt's error. */
 static void explain_timeout(const struct waiting *waiting, const Welford__Query *query,
                             struct error *error)
 {

@@ -66,7 +66,7 @@ struct view {
     size_t series_count, hidden_count;
 };
 
-/* A narrow terminal loses the later ones. */
+/* The table's columns. A narrow terminal loses the later ones. */
 static const enum field fields[] = {FIELD_COUNT, FIELD_MEAN, FIELD_STDDEV, FIELD_LAST,
                                     FIELD_MIN,   FIELD_MAX,  FIELD_END};
 
@@ -84,7 +84,7 @@ static void begin_frame(struct view *view, const Welford__Answer *page)
     view->table.max_width = view->size.columns;
 }
 
-/* Keeps the end, which has the tags that tell series apart. */
+/* Cuts a label to `columns`. Keeps the end, which has the tags that tell series apart. */
 static const char *shorten(const char *label, int columns, char out[LABEL_SIZE])
 {
     const uint8_t *tail = (const uint8_t *)label;
@@ -108,7 +108,7 @@ static void add_series(struct view *view, const Welford__Statistics *series)
         view->hidden_count++;
         return;
     }
-    /* Of a timeline that does not fit, the newest buckets. */
+    /* If the timeline does not fit, show its newest buckets. */
     Welford__Statistics part = *series;
     size_t bucket_rows = (size_t)--view->rows_left;
     if (part.n_buckets > bucket_rows) {

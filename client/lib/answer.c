@@ -8,7 +8,8 @@
 #include "proto/effect.h"
 #include "proto/spread.h"
 
-/* Each structure is one allocation, with its lists and strings behind it. */
+/* The coverage and each series' statistics are one allocation each, with their lists and strings
+ * stored after the structure. */
 struct welford_answer {
     struct welford_coverage *coverage;
     struct welford_statistics **series;
@@ -208,8 +209,8 @@ static welford_status send_query(const struct welford_query *query, int timeout_
     return status == WELFORD_OK ? gathering->status : status;
 }
 
-/* A program built against an earlier header passes fewer fields. One built against a later header
- * may pass more, if it leaves them 0. */
+/* A program built against an earlier header passes fewer fields. A program built against a later
+ * header may pass more, if it leaves them 0. */
 static bool query_read(const struct welford_query *query, struct welford_query *whole,
                        struct error *error)
 {

@@ -10,7 +10,7 @@ struct asking {
     int64_t end_ms;
     ask_page_fn *on_page;
     void *context;
-    bool answered; /* a page has come, so no other server may go on with it */
+    bool answered; /* a page has come, so the question cannot move to another server */
     bool sent;
 };
 
@@ -84,13 +84,14 @@ static bool converse(struct asking *asking, int64_t deadline_ms)
         if (!more || !wanted)
             return true;
         deadline_ms = next_deadline_ms(asking);
-        if (clock_now_ms() >= asking->end_ms) /* pages that keep coming do not put it off */
+        if (clock_now_ms() >= asking->end_ms) /* a steady flow of pages must not postpone the end */
             io = sleep_or_fail(connection, deadline_ms);
     }
     return false;
 }
 
-/* The end of one server's share of the time, so that a silent one leaves some to the others. */
+/* Returns the deadline for one server: its share of the time that remains, so that a silent server
+ * leaves time to try the others. */
 static int64_t share_ms(int64_t deadline_ms, size_t servers_left)
 {
     int64_t now_ms = clock_now_ms();
@@ -133,7 +134,8 @@ welford_status ask_until(welford *handle, const Welford__Request *question, int 
     int64_t deadline_ms = next_deadline_ms(&asking);
     size_t count = handle->servers.count;
 
-    /* On a connection that has ended unseen, a delete would be in doubt for no reason. */
+    /* A delete gets a new connection. The old one may have ended unnoticed, and a delete sent on it
+     * would be in doubt for no reason. */
     if (is_delete(question))
         connection_close(connection);
     /* The last question's connection may have ended since, which is not held against its server. */
@@ -152,7 +154,7 @@ welford_status ask_until(welford *handle, const Welford__Request *question, int 
             return WELFORD_OK;
         if (!give_up_connection(&asking))
             return fail_as_connection(handle);
-        if (status != WELFORD_REFUSED) /* which says more than another server's silence */
+        if (status != WELFORD_REFUSED) /* a refusal says more than a later server's silence */
             status = fail_as_connection(handle);
         handle->question_server = (handle->question_server + 1) % count;
         if (clock_now_ms() >= deadline_ms)

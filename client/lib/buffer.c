@@ -66,7 +66,7 @@ void buffer_stage_many(struct buffer *buffer, const welford_series *series, cons
     count_free_bytes(buffer);
 }
 
-/* Returns where the values go. */
+/* Returns the position after the header, where the run's values go. */
 static uint8_t *write_run_header(uint8_t *at, const struct run *run, size_t value_bytes)
 {
     bool weighted = run->weight != 1;
@@ -79,7 +79,8 @@ static uint8_t *write_run_header(uint8_t *at, const struct run *run, size_t valu
 }
 
 /* A counting sort: makes a run of each series with `min_samples` staged, and leaves the other
- * samples at the front of the columns. Returns their number, and empties the stage. */
+ * samples at the front of the columns. Returns the number of those other samples, and empties the
+ * stage. */
 static size_t group_staged(struct buffer *buffer, uint32_t min_samples)
 {
     struct slot *slots = buffer->registry->slots;

@@ -1,6 +1,7 @@
 /* The batch that is being filled. Arrays and summaries go straight into its frame. Single samples
- * are staged in two columns, and at the seal those of a series that has enough become a run. The
- * order within a series is kept. The caller checks the values, and that there is room. Pure. */
+ * are staged in two columns, ids and values. When the batch is sealed, a series with
+ * RUN_MIN_SAMPLES or more staged samples becomes a run. The order within a series is kept. The
+ * caller checks the values, and that they fit. Pure. */
 #pragma once
 
 #include "client/lib/registry.h"
@@ -47,7 +48,7 @@ struct buffer {
     uint8_t *last_run_start, *last_run_values;
 };
 
-/* False without memory; buffer_free is still called. */
+/* Returns false if memory runs out. The caller must still call buffer_free. */
 bool buffer_init(struct buffer *buffer, struct registry *registry, struct window *window);
 void buffer_free(struct buffer *buffer);
 
@@ -76,21 +77,25 @@ void buffer_stage_many(struct buffer *buffer, const welford_series *series, cons
 /* The most bytes that a run needs free, beside those of its values. */
 size_t buffer_run_overhead(const struct buffer *buffer);
 
-/* In samples. */
+/* Returns how many samples of `run` still fit in the batch. */
 size_t buffer_run_capacity(const struct buffer *buffer, const struct run *run);
 void buffer_add_run(struct buffer *buffer, const struct run *run, const void *values, size_t count);
 
-/* The node counts tables first, so one can follow only other tables. */
+/* Whether the table fits in the batch. The node counts a batch's tables before its other samples,
+ * so to keep the order a table may follow only other tables. */
 bool buffer_takes_table(const struct buffer *buffer, const struct grid *grid);
 void buffer_add_table(struct buffer *buffer, const struct grid *grid);
 
 void buffer_add_summary(struct buffer *buffer, const Welford__Summary *summary);
 
-/* Moves the batch to the window, which must have one reserved, and starts the next. */
+/* Moves the batch to the window, and starts the next batch. The caller must have reserved space
+ * with window_reserve. */
 void buffer_seal(struct buffer *buffer);
 
-/* The same, for a batch that only reports so many `invalid` values, and so counts no sample. */
+/* Like buffer_seal, for a batch that holds only the reports of `invalid` refused values. Such a
+ * batch adds nothing to the handle's counts of samples. */
 void buffer_seal_reports(struct buffer *buffer, uint64_t invalid);
 
-/* A sealed batch is numbered each time that it is sent. */
+/* Writes the batch's number into its frame. This is done each time that the batch is sent, because
+ * a new stream numbers its batches anew. */
 void batch_set_number(struct batch *batch, uint64_t number);

@@ -18,7 +18,8 @@ static inline int64_t clock_now_ms(void)
     return clock_read_ms(CLOCK_MONOTONIC);
 }
 
-/* Up to a kernel tick behind, and read without a system call whatever the clock source. */
+/* The coarse clock is up to a kernel tick behind, but reading it makes no system call, whatever the
+ * clock source. */
 static inline int64_t clock_coarse_ms(void)
 {
     return clock_read_ms(CLOCK_MONOTONIC_COARSE);

@@ -1,8 +1,10 @@
-/* The calls that push a table, one series a column. It is cut into tiles that fit a batch. */
+/* The calls that push a table, one series a column. A large table is cut into tiles that fit a
+ * batch. */
 #include "client/lib/push.h"
 #include "proto/sample.h"
 
-/* The node combines once for each column of a tile, so a tile is narrow before it is short. */
+/* The node does one combine for each column of a tile, so short tiles cost it more. A tile is
+ * therefore made narrower rather than shorter than this. */
 #define TILE_MIN_ROWS 128
 
 /* A table this small is staged, so that it can share a batch with any other push. */

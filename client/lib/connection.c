@@ -53,7 +53,8 @@ static enum io fail_as_told(struct connection *connection, const Welford__Error 
     return fail(connection, transient ? WELFORD_UNREACHABLE : WELFORD_REFUSED);
 }
 
-/* Moves what is held to the front, and makes room for `size` bytes after it. */
+/* Moves the unconsumed bytes to the front, and grows the buffer until `size` more fit after
+ * them. */
 static bool bytes_reserve(struct bytes *bytes, size_t size)
 {
     if (bytes->begin > 0) {

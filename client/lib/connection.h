@@ -5,7 +5,7 @@
 #include "client/lib/transport.h"
 #include "proto/frame.h"
 
-/* How long a server may take over its Welcome while there is another to try. */
+/* How long to wait for a server's Welcome while there is another server to try. */
 #define WELCOME_TIMEOUT_MS 3000
 
 struct bytes {
@@ -35,10 +35,12 @@ void connection_init(struct connection *connection);
 enum io connection_start(struct connection *connection, struct server *server, const char *cluster,
                          Welford__Hello *hello);
 
-/* Goes on opening. At IO_DONE `*reply` holds the Welcome, and the caller frees it. */
+/* Continues to open the connection. At IO_DONE `*reply` holds the Welcome, and the caller frees
+ * it. */
 enum io connection_greet(struct connection *connection, Welford__Reply **reply);
 
-/* Room for `size` more bytes of output, which the caller must fill. NULL is a failure. */
+/* Appends `size` bytes to the output, and returns them for the caller to fill. Returns NULL, and
+ * fails the connection, if memory runs out. */
 uint8_t *connection_append(struct connection *connection, size_t size);
 enum io connection_queue(struct connection *connection, const Welford__Request *request);
 
@@ -57,5 +59,5 @@ enum io connection_fail(struct connection *connection, reason_t reason, const ch
 
 void connection_sleep(const struct connection *connection, bool writing, int64_t deadline_ms);
 
-/* Keeps the failure and the error. */
+/* Closing leaves `failure` and `error` as they are, so the owner can still report them. */
 void connection_close(struct connection *connection);

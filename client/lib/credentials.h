@@ -1,18 +1,19 @@
-/* Whom a handle trusts, and its token. */
+/* The certificate authorities that a handle trusts, and the token that it sends. */
 #pragma once
 
 #include <gnutls/gnutls.h>
 
 #include "proto/token.h"
 
-/* All zero: plain text, and no token. */
+/* A zeroed structure means no TLS and no token. */
 struct credentials {
     gnutls_certificate_credentials_t trust;
     char token[TOKEN_MAX_BYTES + 1];
 };
 
-/* A failure of these two changes nothing. A NULL `ca_path` keeps the authorities that it has, or
- * else takes the system's. No TLS session may be open. */
+/* If either of these two functions fails, the credentials are unchanged. With a NULL `ca_path`,
+ * credentials_trust keeps the authorities already loaded, or else loads the system's. Do not call
+ * it while a TLS session is open. */
 bool credentials_trust(struct credentials *credentials, const char *ca_path, struct error *error);
 bool credentials_read_token(struct credentials *credentials, const char *path, struct error *error);
 

@@ -21,7 +21,8 @@ static void count_fork(void)
     handle_forks++;
 }
 
-/* getpid would be a system call in every push. */
+/* A handle detects a fork by this count, because comparing getpid would cost a system call in every
+ * push. */
 static void start_counting_forks(void)
 {
     counting_forks = pthread_atfork(NULL, NULL, count_fork) == 0;

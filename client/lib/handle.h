@@ -13,9 +13,9 @@ struct welford {
     struct buffer buffer;
     struct window window;
     struct invalid invalid;
-    bool window_is_set; /* by the caller, so it does not grow */
+    bool window_is_set; /* the caller chose the window's size, so it does not grow */
     int block_ms;
-    int64_t full_ms; /* when a push last found no room */
+    int64_t full_ms; /* when a push last found the window full */
     uint64_t reported_in_doubt, reported_refused;
 
     struct servers servers;
@@ -28,10 +28,10 @@ struct welford {
     struct tally tally;
 };
 
-/* The forks between the first welford_open and this process. */
+/* The number of forks between the first welford_open and this process. */
 extern uint64_t handle_forks __attribute__((visibility("hidden")));
 
-/* Sets the error, and is `status`. */
+/* Sets the handle's error, and evaluates to `status`. */
 #define handle_fail(handle, status, ...)                                                           \
     (error_format(&(handle)->error, __VA_ARGS__), (welford_status)(status))
 #define handle_fail_for_memory(handle)                                                             \
@@ -42,21 +42,24 @@ static inline bool handle_is_usable(const welford *handle)
     return handle && handle->forks == handle_forks;
 }
 
-/* Why a handle is not usable. */
+/* Returns the status for a call on a handle that is NULL, failed to open, or predates a fork. */
 welford_status handle_unusable(welford *handle);
 
-/* Seals what the buffer holds, and then the reports of invalid values. WELFORD_FULL if the window
- * has no room for them. */
+/* Seals what the buffer holds, and then the reports of invalid values. Returns WELFORD_FULL if they
+ * do not fit in the window. */
 welford_status handle_seal(welford *handle);
 
-/* Seals the buffer if it can, takes a step, and starts the next 100 ms. */
+/* Seals the buffer if the window has space, does the stream's pending I/O, and makes the next send
+ * due in 100 ms. */
 void handle_send(welford *handle);
 
-/* WELFORD_FULL means not yet. */
+/* A condition to wait for. It returns WELFORD_FULL to keep waiting, and any other status to end the
+ * wait with that status. */
 typedef welford_status handle_goal_fn(welford *handle, void *context);
 
-/* Drives the stream until `goal` decides, the time is over, or the servers are given up. */
+/* Drives the stream until `goal` ends the wait, the timeout passes, or the retries are
+ * exhausted. */
 welford_status handle_wait(welford *handle, handle_goal_fn *goal, void *context, int timeout_ms);
 
-/* Sets the error to `text`, and what keeps the stream from moving. */
+/* Sets the handle's error to `text`, followed by what the stream is waiting for. */
 void handle_explain(welford *handle, reason_t reason, const char *text);

@@ -21,7 +21,7 @@ static struct text counter_name(struct text name, char out[NAME_MAX_BYTES + 1])
     return text_of(out);
 }
 
-/* Tags that do not fit are left off from the end. The type is the first to go, since the others
+/* Tags that do not fit are left off from the end. metric_type is the first to go, since the others
  * say where the value came from. */
 static void counter_key(struct text source, struct key_buffer *key)
 {

@@ -1,6 +1,6 @@
 /* Tells the cluster of the NaNs, infinities and values past the limit that a push refuses, as the
  * counter NAME.invalid. Their counts add up here, one for each counter, until the buffer is next
- * sealed and the window has room. They then go in a batch of their own, which holds no sample, so
+ * sealed and the window has space. They then go in a batch of their own, which holds no sample, so
  * that the handle's counts of samples stay those of its caller. */
 #pragma once
 
@@ -13,7 +13,7 @@ struct invalid {
     struct reports {
         welford_series counters[INVALID_MAX_COUNTERS]; /* held open */
         double counts[INVALID_MAX_COUNTERS];
-    } * reports; /* NULL until the first */
+    } * reports; /* NULL until the first invalid value */
     uint32_t size;
     uint64_t values; /* the sum of the counts */
 };

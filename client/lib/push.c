@@ -1,4 +1,4 @@
-/* The calls that take series and samples: they check them, find room, and fill the buffer. */
+/* The calls that take series and samples: they check them, reserve space, and fill the buffer. */
 #include "client/lib/push.h"
 
 #include <float.h>
@@ -9,8 +9,8 @@
 
 #define WINDOW_GROWN_MAX_BYTES ((size_t)1 << 30)
 
-/* What runs or summaries take of a batch at least: the last may not fit, and the first may repeat
- * the header of a run. */
+/* The bytes of runs or summaries that a batch is sure to hold. The margin is for a last item that
+ * does not fit, and for a first item that repeats the header of a run. */
 #define BATCH_USABLE_BYTES (BUFFER_BYTES - 2 * SUMMARY_MAX_BYTES)
 
 __attribute__((cold)) welford_status push_refuse(welford *handle, welford_status status,
@@ -43,8 +43,8 @@ bool push_array_check(welford *handle, const void *array, size_t count)
            error_set(&handle->error, REASON(BAD_REQUEST), "the array is NULL");
 }
 
-/* Reaches `goal` in the time that a push may take. One that may not block looks for
- * acknowledgements once in a tick of the clock, so that a refusal stays cheap. */
+/* Waits for `goal` for as long as a push may block. A push that may not block reads
+ * acknowledgements at most once in a tick of the clock, so that a refusal stays cheap. */
 static welford_status wait_for_space(welford *handle, handle_goal_fn *goal, void *context)
 {
     welford_status status;
@@ -74,8 +74,9 @@ static welford_status has_batches(welford *handle, void *context)
     return window_reserve(&handle->window, count) ? WELFORD_OK : WELFORD_NO_MEMORY;
 }
 
-/* Finds room to seal the buffer `batches` times, for a push of `samples`. The default window grows
- * to four such pushes, so that the next one has room while this one is on its way. */
+/* Reserves space in the window to seal the buffer `batches` times, for a push of `samples`. The
+ * default window grows to hold four such pushes, so that the next push fits while this one is on
+ * its way. */
 static welford_status reserve(welford *handle, size_t batches, size_t samples)
 {
     struct window *window = &handle->window;
@@ -146,7 +147,8 @@ static welford_status has_slot(welford *handle, void *context)
                                           handle->window.max_bytes, opening->series);
     if (status != WELFORD_FULL)
         return status;
-    /* What holds the released series may still be in the buffer. */
+    /* The samples that still use the released series may be in the buffer. Seal it, so that they
+     * can be acknowledged and their slots reused. */
     return handle_seal(handle) == WELFORD_NO_MEMORY ? WELFORD_NO_MEMORY : WELFORD_FULL;
 }
 
@@ -185,7 +187,8 @@ welford_status welford_series_release(welford *handle, welford_series series)
 
 /* ---- Samples ---- */
 
-/* Checked samples: a run, or with `series`, scattered ones. */
+/* Samples that have been checked. They are one run if `series` is NULL, and otherwise each has its
+ * own series. */
 struct samples {
     struct run run;
     const welford_series *series;

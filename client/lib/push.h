@@ -3,10 +3,11 @@
 
 #include "client/lib/handle.h"
 
-/* Counts `count` samples under the refusal that the handle's error describes, and is `status`. */
+/* Counts `count` samples as refused, for the reason in the handle's error. Returns `status`. */
 welford_status push_refuse(welford *handle, welford_status status, size_t count);
 
-/* The same for a push whose invalid values were reported, which it sends if that is due. */
+/* Like push_refuse, for a push whose invalid values have been given to invalid_report. It also
+ * sends the buffer and the reports if they are due. */
 welford_status push_refuse_values(welford *handle, size_t count);
 
 bool push_one_series_check(welford *handle, welford_series series);
@@ -40,17 +41,18 @@ static inline double value_at(const void *values, size_t width, size_t index)
  * that it is taken whole; if it may block, it reserves them a piece at a time. */
 struct plan {
     size_t samples;           /* not yet in the buffer */
-    size_t batches, reserved; /* seals still to come at most, and those that have room */
+    size_t batches, reserved; /* the most seals to come, and how many are reserved */
 };
 
 /* Begins a plan for `batches` seals. */
 welford_status push_plan_batches(welford *handle, struct plan *plan, size_t batches);
 
-/* Begins one for `bytes` of runs or summaries, which need `overhead` more to be free. */
+/* Begins a plan for `bytes` of runs or summaries. It reserves nothing if they fit in the buffer
+ * with `overhead` bytes to spare. */
 welford_status push_plan(welford *handle, struct plan *plan, size_t bytes, size_t overhead);
 
 /* Seals the buffer and sends what it can. */
 welford_status push_next_batch(welford *handle, struct plan *plan);
 
-/* Ends a push that was accepted. */
+/* Ends a push that was accepted: sends the buffer if it is due, and returns WELFORD_OK. */
 welford_status push_finish(welford *handle);

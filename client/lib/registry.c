@@ -5,7 +5,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-/* Released series stay up to this size, so that a push by name finds its series defined. */
+/* Released series stay cached up to this total size, so that a push by name finds its series
+ * already defined. */
 #define RELEASED_CACHE_BYTES (512u << 10)
 
 struct entry {
@@ -95,7 +96,8 @@ void registry_release(struct registry *registry, welford_series series)
     struct entry *entry = &registry->entries[id];
     if (--entry->opens > 0)
         return;
-    registry->slots[id].series ^= 1; /* now another slot's id, so that nothing matches it here */
+    /* This flips a bit of the id, so that registry_has matches no series in this slot. */
+    registry->slots[id].series ^= 1;
     entry->older = registry->newest;
     entry->newer = NO_ID;
     *(entry->older == NO_ID ? &registry->oldest : &registry->entries[entry->older].newer) = id;

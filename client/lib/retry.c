@@ -18,7 +18,8 @@ void retry_attempt(struct retry *retry, int64_t now_ms)
     retry->in_outage = true;
 }
 
-/* From half of the pause to all of it. */
+/* Doubles the pause, up to its limit, and returns a random time from half of the pause to all of
+ * it. */
 static int64_t next_pause_ms(struct retry *retry)
 {
     retry->pause_ms = retry->pause_ms ? earlier(2 * retry->pause_ms, PAUSE_MAX_MS) : PAUSE_MIN_MS;
@@ -56,6 +57,6 @@ void retry_begin_wait(struct retry *retry, int64_t now_ms)
     if (retry->exhausted)
         retry->next_ms = now_ms;
     else if (now_ms - retry->last_step_ms > PAUSE_EXHAUSTED_MS)
-        retry->since_ms = now_ms; /* the caller was away, so that time went untried */
+        retry->since_ms = now_ms; /* no server was tried while the caller was away */
     retry->exhausted = false;
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A failed lookup keeps the endpoints of the one before. */
+/* A failed lookup keeps the endpoints of the previous lookup. */
 static void look_up(struct server *server)
 {
     char port[8];

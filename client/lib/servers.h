@@ -34,9 +34,10 @@ struct servers {
     struct credentials credentials;
 };
 
-/* Reads HOST:PORT,... and looks each up. A name that is not found fails when it is dialled. */
+/* Reads HOST:PORT,... and looks up each host. A name that is not found fails when it is dialled. */
 welford_status servers_parse(struct servers *servers, const char *text, struct error *error);
 void servers_free(struct servers *servers);
 
-/* Looks a suspect server up again, as it may have moved. This can block. */
+/* Looks up a server's host again if it has failed since the last lookup, as it may have moved. This
+ * can block. */
 void server_refresh(struct server *server);

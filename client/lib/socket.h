@@ -16,5 +16,5 @@ enum io {
 enum io socket_send(int fd, const uint8_t *data, size_t size, size_t *done, struct error *error);
 enum io socket_receive(int fd, uint8_t *data, size_t size, size_t *done, struct error *error);
 
-/* For an errno. Is IO_FAILED. */
+/* Fills `error` with `action` and the text of the errno `code`. Returns IO_FAILED. */
 enum io socket_fail(int code, const char *action, struct error *error);

@@ -8,10 +8,11 @@
 #define STABLE_AFTER_MS 5000
 /* A node that is recovering accepts and says nothing, and may be the only one. */
 #define SOLE_WELCOME_TIMEOUT_MS 30000
-/* So that no server can keep a push from returning. */
+/* A step reads at most this many replies, so that no server can keep a push from returning. */
 #define STEP_MAX_REPLIES 1024
 
-/* Returns the number of samples. Unless `all_counted`, the reports among them are in doubt. */
+/* Drops the batches up to `number` from the window, and returns how many samples they held. Unless
+ * `all_counted`, the reports of invalid values among them are in doubt. */
 static uint64_t settle_up_to(struct stream *stream, uint64_t number, bool all_counted)
 {
     uint64_t samples = 0, invalid = stream->window->invalid;
@@ -27,7 +28,8 @@ static uint64_t settle_up_to(struct stream *stream, uint64_t number, bool all_co
     return samples;
 }
 
-/* All that the window holds is known not to be counted, and follows the batch `number`. */
+/* Starts again from the window's oldest batch, which will be sent as `number` + 1. The caller knows
+ * that no batch in the window has been counted. */
 static void rewind_to(struct stream *stream, uint64_t number)
 {
     stream->acknowledged = stream->written = number;
@@ -212,7 +214,7 @@ static enum io exchange(struct stream *stream)
         return IO_FAILED;
     if (write_batches(stream) != IO_FAILED)
         return IO_AGAIN;
-    read_acks(stream); /* the node's last words */
+    read_acks(stream); /* the node may have sent an Ack or an Error before it closed */
     return IO_FAILED;
 }
 

@@ -20,17 +20,17 @@ struct stream {
 
     struct connection connection;
     struct retry retry;
-    int64_t state_since_ms; /* of the Hello, and then of the Welcome */
+    int64_t state_since_ms; /* when the Hello was sent, or later when the Welcome came */
     bool awaited;           /* a caller waits: connect, and ask for acknowledgements */
-    bool may_block;         /* on the lookup of a name */
+    bool may_block;         /* the caller can wait for the lookup of a host name */
 
     bool opened, durable;
     uint64_t store_id, stream_id;
     uint64_t acknowledged, written; /* batch numbers */
-    uint64_t refused;               /* as the node last gave it */
+    uint64_t refused;               /* the node's latest total of refused samples */
 
     struct batch *last_written; /* NULL while none is in flight */
-    size_t sent_bytes;          /* of the batch after it */
+    size_t sent_bytes;          /* of the next batch, which may be partly written */
     size_t unflushed_bytes;     /* written since the last Flush */
     uint64_t samples_in_flight;
 };
@@ -38,7 +38,7 @@ struct stream {
 /* Does all that can be done without blocking. */
 void stream_step(struct stream *stream);
 
-/* Until another step is worth taking, or the deadline. */
+/* Sleeps until another step is worth taking, or until the deadline. */
 void stream_sleep(const struct stream *stream, int64_t deadline_ms);
 
 static inline bool stream_is_open(const struct stream *stream)

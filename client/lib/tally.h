@@ -18,7 +18,7 @@ struct tally {
     } reasons[TALLY_MAX_REASONS];
 };
 
-/* Counts under `reason` only: the totals are the caller's. */
+/* Adds `count` to the entry for `reason`. The caller updates the totals itself. */
 void tally_refusal(struct tally *tally, const char *reason, const char *message, uint64_t count);
 
 /* Counts `samples` that a node has settled, `refused` of them for the reasons given. */

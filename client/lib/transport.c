@@ -10,9 +10,10 @@
 #include "client/lib/clock.h"
 #include "client/lib/tls.h"
 
-#define DIAL_TIMEOUT_MS 3500 /* room for two lost SYNs */
+#define DIAL_TIMEOUT_MS 3500 /* long enough for two lost SYNs */
 
-/* A host that dies in silence is noticed in 20 s, whether or not data is on its way. */
+/* Sets the socket's options. With these, a host that dies in silence is noticed in 20 s, whether or
+ * not data is on its way. */
 static void tune(int fd)
 {
     static const struct {
@@ -26,7 +27,7 @@ static void tune(int fd)
         setsockopt(fd, options[i].level, options[i].name, &options[i].value, sizeof(int));
 }
 
-/* Returns 0, EINPROGRESS or why it failed. A repeated connect() reports on the first. */
+/* Returns 0, EINPROGRESS or the errno of the failure. A repeated connect() reports on the first. */
 static int dial_endpoint(struct transport *transport)
 {
     const union endpoint *endpoint = &transport->server->endpoints[transport->endpoint];

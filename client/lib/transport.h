@@ -18,7 +18,8 @@ struct transport {
 enum io transport_dial(struct transport *transport, const struct server *server,
                        struct error *error);
 
-/* As for a socket, but `*done` can reach `size` while a send is still IO_AGAIN. */
+/* These work as socket_send and socket_receive do, but `*done` can reach `size` while a send is
+ * still IO_AGAIN. */
 enum io transport_send(struct transport *transport, const uint8_t *data, size_t size, size_t *done,
                        struct error *error);
 enum io transport_receive(struct transport *transport, uint8_t *data, size_t size, size_t *done,
@@ -27,8 +28,9 @@ enum io transport_receive(struct transport *transport, uint8_t *data, size_t siz
 /* Whether the TLS handshake is under way. */
 bool transport_is_securing(const struct transport *transport);
 
-/* Until there is something to read, room to write if `writing`, a signal, or the deadline. */
+/* Sleeps until the socket is readable, or writable if `writing`, or until a signal or the
+ * deadline. */
 void transport_sleep(const struct transport *transport, bool writing, int64_t deadline_ms);
 
-/* Sends nothing, so a forked child may call it. */
+/* Closes without sending anything, so a forked child may call it. */
 void transport_close(struct transport *transport);

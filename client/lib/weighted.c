@@ -9,7 +9,8 @@ struct weighted {
     size_t rows, columns;
 };
 
-/* Also counts the samples that have a weight, and the runs that they make. */
+/* Checks each value and weight. Also counts the samples whose weight is not 0, and the runs that
+ * they make. */
 static bool cells_check(welford *handle, const struct weighted *table, size_t *samples,
                         size_t *runs)
 {

@@ -19,10 +19,10 @@ extern "C" {
 typedef struct welford welford;
 typedef struct welford_answer welford_answer;
 
-/* A series of one handle. 0 is never one. */
+/* Identifies an open series within one handle. No series is 0. */
 typedef uint32_t welford_series;
 
-/* After any but WELFORD_OK, welford_error says why. */
+/* After any status but WELFORD_OK, welford_error says why. */
 typedef enum welford_status {
     WELFORD_OK = 0,
     WELFORD_INVALID = 1,     /* a bad argument: a value, a name, an address */
@@ -35,7 +35,7 @@ typedef enum welford_status {
     WELFORD_FORKED = 8 /* the handle belongs to another process */
 } welford_status;
 
-/* For any time in milliseconds. */
+/* Any parameter in milliseconds may be this, for no limit. */
 #define WELFORD_FOREVER (-1)
 
 const char *welford_version(void);
@@ -44,18 +44,19 @@ const char *welford_version(void);
 
 /* `servers` is HOST:PORT, or several with commas between them. NULL or "" means $WELFORD_SERVER,
  * else 127.0.0.1:7620. Looks up host names, and does not connect. Even after a failure, `*opened`
- * is for welford_error and welford_close; it is NULL only without memory. */
+ * is a handle to pass to welford_error and welford_close; it is NULL only if memory ran out. */
 welford_status welford_open(const char *servers, welford **opened);
 
-/* Flushes for up to `timeout_ms`, frees the handle and returns what the flush did. Takes NULL. In
- * a forked child it only frees. */
+/* Flushes for up to `timeout_ms`, frees the handle and returns the flush's status. `handle` may be
+ * NULL. In a forked child it only frees. */
 welford_status welford_close(welford *handle, int timeout_ms);
 
-/* Why the last call that failed did. Valid until the next call with the handle. Takes NULL. */
+/* Describes the handle's latest failure. The text is valid until the next call with the handle.
+ * `handle` may be NULL. */
 const char *welford_error(const welford *handle);
 
-/* A node of another cluster refuses the handle. Default: $WELFORD_CLUSTER, else "", which is any.
- * It holds for the connections made after it. */
+/* Names the cluster to expect, so that a node of another cluster refuses the handle. It holds for
+ * the connections made after this call. Default: $WELFORD_CLUSTER, else "", which accepts any. */
 welford_status welford_set_cluster(welford *handle, const char *cluster);
 
 /* Speaks TLS, and trusts only the authorities in the PEM file `ca_file`. NULL means those of
@@ -63,8 +64,8 @@ welford_status welford_set_cluster(welford *handle, const char *cluster);
  * Default: on if $WELFORD_TLS is 1 or $WELFORD_TLS_CA is set. Call it before the first push. */
 welford_status welford_set_tls(welford *handle, const char *ca_file);
 
-/* Reads a token now, for the connections made after it. Off loopback it is sent only over TLS.
- * Default: $WELFORD_TOKEN_FILE, else none. */
+/* Reads a token now, for the connections made after this call. Off loopback the token is sent only
+ * over TLS. Default: $WELFORD_TOKEN_FILE, else none. */
 welford_status welford_set_token_file(welford *handle, const char *token_file);
 
 /* How long a push waits for room in the window. Default: 0, so that it never blocks. */
@@ -73,24 +74,25 @@ welford_status welford_set_block_ms(welford *handle, int block_ms);
 /* How long the calls that wait keep trying to reach a server. Default: 60,000. */
 welford_status welford_set_retry_ms(welford *handle, int retry_ms);
 
-/* The bound on what is held until it is acknowledged; at least 1 MiB. Default: 32 MiB, which grows
- * to four times the largest push that may not block, up to 1 GiB. */
+/* Sets the size of the window, which holds samples until they are acknowledged; at least 1 MiB.
+ * Default: 32 MiB, which grows to four times the largest push that may not block, up to 1 GiB. */
 welford_status welford_set_window_bytes(welford *handle, size_t window_bytes);
 
 /* Optional: opens the stream now, and fails as soon as each server has failed once. */
 welford_status welford_connect(welford *handle, int timeout_ms);
 
-/* Whether the node that last opened the stream acknowledges from disk. False before one has. */
+/* Whether the node that last opened the stream acknowledges from disk. False until a stream has
+ * been opened. */
 bool welford_is_durable(const welford *handle);
 
 /* ---- Series ---- */
 
 /* `tags` is NULL, or "key=value" strings that end in a NULL. Opening a series that is already open
- * gives the same one, and needs a release of its own. */
+ * gives the same series, and needs a release of its own. */
 welford_status welford_series_open(welford *handle, const char *name, const char *const *tags,
                                    welford_series *series);
 
-/* What was pushed to it is still sent. */
+/* Samples that were pushed to the series before its release are still sent. */
 welford_status welford_series_release(welford *handle, welford_series series);
 
 /* ---- Pushing ----
@@ -129,12 +131,13 @@ welford_status welford_push_columns_weighted(welford *handle, const welford_seri
                                              const double *values, const double *weights,
                                              size_t rows, size_t columns);
 
-/* Moments that the caller computed: `m2` is the sum of squared distances from the mean. `min` and
- * `max` may each be NULL. In the counters a summary is one sample. */
+/* Pushes moments that the caller computed: `m2` is the sum of squared distances from the mean.
+ * `min` and `max` may each be NULL. In the counters a summary is one sample. */
 welford_status welford_push_summary(welford *handle, welford_series series, double count,
                                     double mean, double m2, const double *min, const double *max);
 
-/* `size` summaries: the figures at index i belong to series[i]. `mins` and `maxes` may be NULL. */
+/* Pushes `size` summaries: the figures at index i belong to series[i]. `mins` and `maxes` may be
+ * NULL. */
 welford_status welford_push_summaries(welford *handle, const welford_series *series,
                                       const double *counts, const double *means, const double *m2s,
                                       const double *mins, const double *maxes, size_t size);
@@ -144,16 +147,19 @@ welford_status welford_push_named(welford *handle, const char *name, const char 
                                   double value);
 
 /* For a caller that goes quiet: sends the buffer if it is 100 ms old, reads acknowledgements and
- * reconnects. Never blocks. Fails while no server has been reached for the retry time. */
+ * reconnects. Never blocks. Fails if no server has been reached for the retry time, until one
+ * is. */
 welford_status welford_poll(welford *handle);
 
 /* Sends everything and waits for its acknowledgement. WELFORD_IN_DOUBT and WELFORD_REFUSED report,
- * once, the samples that ended so since the last flush. After a timeout the rest stays queued. */
+ * once, the samples that were left in doubt or refused since the last flush. After a timeout the
+ * rest stays queued. */
 welford_status welford_flush(welford *handle, int timeout_ms);
 
 /* ---- Counters ---- */
 
-/* In samples, since the handle was opened. ACCEPTED is the sum of the five after it. */
+/* The counters are in samples, since the handle was opened. ACCEPTED is the sum of the five after
+ * it. */
 typedef enum welford_counter {
     WELFORD_COUNT_ACCEPTED = 0,
     WELFORD_COUNT_ACKNOWLEDGED = 1, /* counted by a node */
@@ -162,7 +168,7 @@ typedef enum welford_counter {
     WELFORD_COUNT_IN_FLIGHT = 4, /* sent and not yet acknowledged: in doubt if the handle closes */
     WELFORD_COUNT_UNSENT = 5,    /* certainly not counted yet */
     WELFORD_COUNT_REFUSED_BY_LIBRARY = 6, /* never accepted */
-    WELFORD_COUNT_RECONNECTS = 7,         /* in connections */
+    WELFORD_COUNT_RECONNECTS = 7,         /* counts connections, not samples */
     /* The values counted for NAME.invalid. Their reports are not among the samples above. */
     WELFORD_COUNT_INVALID = 8,
     WELFORD_COUNT_INVALID_PENDING = 9,  /* of those: the report awaits its acknowledgement */
@@ -173,12 +179,12 @@ uint64_t welford_count(const welford *handle, welford_counter counter);
 
 struct welford_refusal {
     const char *reason;  /* such as "not_finite" or "window_full" */
-    const char *message; /* about the latest */
+    const char *message; /* about the latest refusal for this reason */
     uint64_t count;
 };
 
-/* The refusals of the library and of nodes, one for each reason met. NULL past the last. Valid
- * until the next call that changes the handle. */
+/* Lists the refusals of the library and of nodes, with one entry for each reason met. Returns NULL
+ * past the last entry. An entry is valid until the next call that changes the handle. */
 const struct welford_refusal *welford_refusal_at(const welford *handle, size_t index);
 
 /* ---- Asking ---- */
@@ -221,8 +227,8 @@ struct welford_coverage {
     uint32_t nodes_reporting, nodes_expected;
     int64_t from_unix_ms, to_unix_ms;
     const char *const *absent; /* names of nodes; ends in a NULL */
-    int64_t window_ms;         /* as asked */
-    bool clipped;              /* the history is shorter than that */
+    int64_t window_ms;         /* the window that the query asked for */
+    bool clipped;              /* the history is shorter than `window_ms` */
 };
 
 /* A figure that is not defined is NaN. */
@@ -257,9 +263,9 @@ struct welford_comparison {
 welford_status welford_ask(welford *handle, const struct welford_query *query, int timeout_ms,
                            welford_answer **answer);
 
-/* An answer owns what these return, and may outlive its handle. Series are sorted by name and
- * tags, or in a comparison the odd ones first and then by score; past the last one is NULL. The
- * comparison is NULL unless one was asked for. */
+/* An answer owns what these return, and may outlive its handle. Series are sorted by name and tags,
+ * or in a comparison the odd ones first and then by score; welford_answer_at returns NULL past the
+ * last. The comparison is NULL unless one was asked for. */
 const struct welford_coverage *welford_answer_coverage(const welford_answer *answer);
 const struct welford_comparison *welford_answer_comparison(const welford_answer *answer);
 size_t welford_answer_size(const welford_answer *answer);

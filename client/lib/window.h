@@ -25,7 +25,7 @@ struct window {
     uint64_t sealed, settled; /* serials: batches count from 1 over the handle's life */
 };
 
-/* NULL without memory. */
+/* Returns NULL if memory runs out. */
 struct batch *batch_new(size_t capacity);
 
 static inline size_t batch_bytes(const struct batch *batch)
@@ -36,10 +36,11 @@ static inline size_t batch_bytes(const struct batch *batch)
 /* Whether `count` more batches fit, beside the one that is being filled. */
 bool window_can_hold(const struct window *window, size_t count);
 
-/* Makes sure that the next `count` calls of window_add cannot fail. False without memory. */
+/* Makes sure that the next `count` calls of window_add cannot fail. Returns false if memory runs
+ * out. */
 bool window_reserve(struct window *window, size_t count);
 
-/* Queues a batch of full capacity, or a copy of it, and returns one to fill next. */
+/* Queues a batch of full capacity, or a copy of it, and returns the batch to fill next. */
 struct batch *window_add(struct window *window, struct batch *batch);
 
 /* Drops the oldest batch, and returns the number of its samples. */

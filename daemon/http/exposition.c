@@ -8,7 +8,8 @@
 
 #define ESCAPED_PREFIX "tag_"
 
-/* A count and a sum only grow without a window, and go up and down with one. */
+/* A count and a sum are untyped: without a window they accumulate like counters, and with a window
+ * they rise and fall like gauges. */
 static const struct {
     const char *name, *type, *help;
 } statistics[STATISTIC_COUNT] = {
@@ -93,7 +94,8 @@ void exposition_put_gauge(struct exchange *out, const char *name, const char *he
 
 /* ---- Tags as labels ---- */
 
-/* promtool rejects camelCase. */
+/* Whether the byte at `i` needs no escape in a label's name. A capital after a small letter needs
+ * one, because promtool rejects camelCase. */
 static bool stands_as_is(struct text key, size_t i)
 {
     unsigned char byte = (unsigned char)key.data[i];

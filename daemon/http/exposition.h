@@ -5,7 +5,7 @@
 
 #define EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-/* Each is the family welford_NAME. */
+/* Each statistic is exposed as the metric family welford_NAME. */
 enum statistic {
     STATISTIC_SAMPLES,
     STATISTIC_SUM,
@@ -28,10 +28,10 @@ void exposition_put_family(struct exchange *out, const char *name, const char *t
 /* `labels` holds a name and a value in turn, and ends in NULL. */
 void exposition_put_sample(struct exchange *out, const char *name, const char *const *labels,
                            double value);
-/* A family with one sample. */
+/* Writes a gauge's family and its only sample, which has no labels. */
 void exposition_put_gauge(struct exchange *out, const char *name, const char *help, double value);
 
 void exposition_put_statistic_family(struct exchange *out, enum statistic statistic);
-/* Nothing, if the series lacks it. */
+/* Writes one statistic of a series as a sample. Writes nothing if that statistic is NaN. */
 void exposition_put_statistic(struct exchange *out, enum statistic statistic,
                               const Welford__Statistics *series);

@@ -31,7 +31,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write its store, and acknowledges nothing"
 
-      # Longer than the range, so that one mistyped request wakes nobody.
+      # `for` is longer than the rate's range, so that one mistyped request wakes nobody.
       - alert: WelfordRefusing
         expr: rate(welford_refused_total[5m]) > 0
         for: 10m

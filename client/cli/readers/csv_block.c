@@ -26,7 +26,8 @@ static int compare_rows(const void *first, const void *second)
     return order ? order : (a->index > b->index) - (a->index < b->index);
 }
 
-/* The column form has no way to leave a cell out. */
+/* Sends a table with missing cells one column at a time, because a push of a whole table cannot
+ * leave a cell out. */
 static bool send_with_gaps(struct csv_block *block, const struct reader_table *table)
 {
     for (size_t column = 0; column < table->columns; column++) {

@@ -1,4 +1,4 @@
-/* Gathers a table's rows, and gives them to the sink group by group. Pure.
+/* Gathers a table's rows, and gives them to the sink in groups that share their tags. Pure.
  *
  * The node's rounding depends on where a series is cut. So a block ends after a number of rows, and
  * not where a chunk of the input does, which would depend on how the file was saved. */
@@ -27,7 +27,7 @@ struct csv_block {
     char tags[BLOCK_TAG_BYTES];
 };
 
-/* `values` has a NaN where the row has none. `tags` make a valid key, and end in a NULL. Both
+/* `values` has a NaN where the row has no value. `tags` make a valid key, and end in a NULL. Both
  * functions return false if the sink has stopped. */
 bool csv_block_add(struct csv_block *block, const double *values, const char *const *tags);
 bool csv_block_send(struct csv_block *block);

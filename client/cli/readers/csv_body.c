@@ -71,7 +71,7 @@ static bool opens_unlike_rows(const struct csv_body *body, const struct csv_row 
 }
 
 /* A program's log has messages between rows that open with a number. One message makes it likely
- * that the next line is another, even if it has as many words as the table has columns. */
+ * that the next line is a message too, even if it has as many words as the table has columns. */
 static bool is_message(const struct csv_body *body, const struct csv_row *row,
                        const struct csv_row *placed, bool fits)
 {
@@ -128,7 +128,8 @@ enum csv_event_kind csv_body_judge(struct csv_body *body, const struct csv_row *
                      "message: give --tables one if it is a row");
         return EVENT_BAD_ROW;
     }
-    /* A run of blanks may be an empty cell, so then it is not known which cells are missing. */
+    /* Consecutive blanks may stand for an empty cell, and then it is not known which cells are
+     * missing. */
     bool may_pad = options->pad_rows && (!row->spans || row->is_prose);
     if (!fits && !(may_pad && row->extent <= body->layout.count)) {
         explain_misfit(body, row, error);

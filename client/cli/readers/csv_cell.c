@@ -18,7 +18,8 @@ static bool is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
-/* 0 if the text is empty. `rest` may be the text's own place. */
+/* Returns the first character, or 0 if the text is empty, and sets `rest` to what follows. `rest`
+ * may point to the caller's copy of `text`. */
 static ucs4_t first_of(struct text text, struct text *rest)
 {
     ucs4_t c = 0;
@@ -62,7 +63,7 @@ static char *copy_whole_part(struct text *text, char mark, char *out)
     }
 }
 
-/* `text` has no sign. NaN if it is no number with that mark. */
+/* Reads unsigned `text` with `mark` as its decimal mark. Returns NaN if it is not such a number. */
 static double read_with(struct text text, char mark)
 {
     char plain[NUMBER_MAX_BYTES];
@@ -76,7 +77,8 @@ static double read_with(struct text text, char mark)
     return number_parse(plain, (size_t)(end - plain) + text.size, &value) ? value : NAN;
 }
 
-/* Such as 192.168.100.200, which would pass for a number with points between its thousands. */
+/* Whether the text is an IPv4 address. One such as 192.168.100.200 would otherwise pass for a
+ * number with points between its thousands. */
 static bool is_address(struct text text)
 {
     for (int part = 0; part < 4; part++) {
@@ -106,7 +108,8 @@ static bool take_sign(struct text *text, double *sign)
     return true;
 }
 
-/* Leaves the digits, without a sign, a currency before them or a unit after them. */
+/* Takes a sign, and a currency before the digits or a unit after them, off `text`. Returns false if
+ * nothing is left or the unit is too long. */
 static bool take_affixes(struct text *text, double *sign, char unit[CELL_UNIT_SIZE])
 {
     bool has_sign = take_sign(text, sign);
@@ -171,8 +174,8 @@ bool cell_is_one_of(struct text text, const char *const *words)
     return false;
 }
 
-/* NaN, infinity, a spreadsheet's error, a bound such as <0.1, or a negative as accountants write
- * it. */
+/* Whether the text stands for a number that cannot be pushed: NaN, infinity, a spreadsheet's error,
+ * a bound such as <0.1, or a negative number as accountants write it. */
 static bool is_broken(struct text text)
 {
     char first = text.data[0], last = text.data[text.size - 1];
@@ -200,7 +203,7 @@ static double take_field(struct text *text, char mark)
     return value;
 }
 
-/* Slurm's [[DAYS-]HOURS:]MINUTES:SECONDS. With days and two fields, Slurm writes minutes and
+/* Reads Slurm's [[DAYS-]HOURS:]MINUTES:SECONDS. With days and two fields, Slurm writes minutes and
  * seconds but reads hours and minutes, so that form is no duration here. */
 static bool read_duration(struct text text, struct cell *cell)
 {

@@ -20,14 +20,14 @@ struct cell {
         CELL_BROKEN,   /* stands for a number and is none, such as #DIV/0! or NaN */
         CELL_TEXT
     } kind;
-    /* The rest is a number's. */
+    /* The remaining fields are set only for a number or a duration. */
     double with_point, with_comma; /* NaN if it cannot be read with that mark */
     enum decimal needs;            /* the only mark that it can be read with */
     enum decimal ambiguous;        /* the mark in it, if that may also separate thousands */
     char unit[CELL_UNIT_SIZE];
 };
 
-/* `text` is trimmed. */
+/* The caller has trimmed `text`. */
 struct cell cell_read(struct text text);
 
 static inline bool cell_is_text(struct text text)
@@ -40,5 +40,5 @@ bool cell_units_are_scales(const char *first, const char *second);
 
 #define CELL_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-/* Whether it is one of `words`, which end in a NULL, in any ASCII case. */
+/* Whether `text` is one of `words`, which end in a NULL, in any ASCII case. */
 bool cell_is_one_of(struct text text, const char *const *words);

@@ -65,7 +65,8 @@ static bool has_gaps(const struct csv_row *line)
     return false;
 }
 
-/* Whether it has a word that programs write where they got no number, and no header has had. */
+/* Whether the line has a word that programs write in place of a number that they failed to get. A
+ * word that an earlier header has had does not count. */
 static bool tells_of_failure(const struct csv_claims *claims, const struct csv_row *line)
 {
     static const char *const words[] = {

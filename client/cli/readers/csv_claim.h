@@ -6,7 +6,7 @@
 
 #include "client/cli/readers/csv_body.h"
 
-/* From the weakest to the strongest. */
+/* How strongly a line appears to be a header, from the weakest to the strongest. */
 enum csv_claim {
     CLAIM_NONE,
     CLAIM_FAINT, /* it is far more likely a row with one bad value */
@@ -16,7 +16,7 @@ enum csv_claim {
     CLAIM_NAMED
 };
 
-/* All zero is a start. */
+/* Zero this structure before its first use. */
 struct csv_claims {
     void *known_names;       /* of every header so far, in a tree of tsearch */
     struct csv_layout trial; /* of the line that is weighed */
@@ -27,11 +27,12 @@ void csv_claims_forget(struct csv_claims *claims);
 
 size_t csv_claims_count_known(const struct csv_claims *claims, const struct csv_row *line);
 
-/* Whether it is a header whatever follows: the current one again, or mostly earlier names. Only
- * such a header may have numbers among its names. */
+/* Whether the line is a header whatever follows: the current header again, or mostly earlier names.
+ * Only such a header may have numbers among its names. */
 bool csv_claims_is_sure(const struct csv_claims *claims, const struct csv_body *body,
                         const struct csv_row *line);
 
-/* `line` has no values, and `below` is the next row that has. */
+/* Weighs whether `line` is a header. `line` has no values, and `below` is the next row that has
+ * some. */
 enum csv_claim csv_claims_weigh(struct csv_claims *claims, struct csv_body *body,
                                 const struct csv_row *line, const struct csv_row *below);

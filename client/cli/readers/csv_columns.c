@@ -37,8 +37,9 @@ static bool is_asked_for(const struct csv_columns *columns, const char *wanted)
     return false;
 }
 
-/* In the current table: the exact header, else one like it, else in the first table the column's
- * place. `*found` is NULL if there is none. */
+/* Finds the column that the user means by `wanted` in the current table. It tries the exact header,
+ * then a loose match, and in the first table also the column's number. `*found` is NULL if there is
+ * no such column. */
 static bool find(const struct csv_columns *columns, const char *wanted, struct csv_column **found,
                  struct error *error)
 {
@@ -114,8 +115,8 @@ static char *write_header(const struct csv_columns *columns, const struct csv_ro
     return out;
 }
 
-/* A column of an earlier table that this one lacks so far. The user's own name for a column finds
- * it `loosely` too, as it did in the first table. */
+/* Finds a column of an earlier table that has no place in the current table yet. With `loosely`, a
+ * column that the user named is matched as loosely as it was in the first table. */
 static struct csv_column *find_earlier(struct csv_columns *columns, const char *header,
                                        bool loosely)
 {

@@ -24,13 +24,13 @@ struct csv_column {
     const char *label; /* in a series' name or a tag's key: the user's spelling, or the header */
     char *series;
     const char *wanted; /* the option that asks for it, or NULL */
-    size_t place;       /* in the current table, from 1; 0 if that lacks it */
+    size_t place;       /* in the current table, from 1; 0 if that table lacks it */
     size_t first_place;
     uint64_t first_line; /* of the first header that has it */
     enum decimal decimal;
     enum decimal usual;        /* what the rest of the table suggests, while `decimal` is unknown */
-    char unit[CELL_UNIT_SIZE]; /* that of most cells */
-    bool has_unit;             /* a cell has shown it, or that there is none */
+    char unit[CELL_UNIT_SIZE]; /* the unit of most cells */
+    bool has_unit;             /* a cell has shown the unit, or that there is none */
 
     uint64_t numbers, broken, texts, unit_lead;
     struct csv_example needs_point, needs_comma, ambiguous_point, ambiguous_comma;
@@ -46,7 +46,8 @@ struct csv_columns {
     struct csv_column at[CSV_MAX_COLUMNS];
 };
 
-/* Makes these the headers of the current table. Without a header, `names` gives only the width. */
+/* Makes `names` the headers of the current table. Without a header, `names` gives only the
+ * width. */
 bool csv_columns_open(struct csv_columns *columns, const struct csv_row *names,
                       struct error *error);
 
@@ -58,7 +59,8 @@ bool csv_columns_check_named(const struct csv_columns *columns, struct error *er
 
 bool csv_column_is_numeric(const struct csv_column *column);
 
-/* Settles the columns that are new. `saw_all` is false if rows may follow those surveyed. */
+/* Decides the role and the decimal mark of each new column. `saw_all` is false if rows may follow
+ * those surveyed. */
 bool csv_columns_settle(struct csv_columns *columns, const struct csv_dialect *dialect,
                         bool saw_all, struct error *error);
 

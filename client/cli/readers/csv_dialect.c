@@ -1,5 +1,5 @@
-/* The opening is cut at each likely delimiter in turn. The one wins under which the most rows have
- * a number and fit the header. */
+/* The opening is cut at each likely delimiter in turn. The delimiter that wins is the one under
+ * which the most rows have a number and fit the header. */
 #include "client/cli/readers/csv_dialect.h"
 
 #include <ctype.h>
@@ -9,10 +9,11 @@
 #include "client/cli/readers/csv_opening.h"
 #include "client/cli/readers/reader.h"
 
-/* On a tie the earlier wins: commas and blanks are the most likely to stand inside a cell. */
+/* On a tie the earlier delimiter wins: commas and blanks are the most likely to stand inside a
+ * cell. */
 #define DELIMITERS "\t;|, "
 
-/* Excel's first line "sep=;". */
+/* Returns the delimiter that a first line such as Excel's "sep=;" declares, or 0. */
 static char declared_delimiter(struct text head)
 {
     size_t quote = head.size > 0 && head.data[0] == '"';

@@ -11,7 +11,7 @@ struct csv_dialect {
     bool single; /* there is one column, and so no delimiter was seen */
     bool has_header;
     bool has_rows;       /* a row of values fits the header */
-    bool ends_in_values; /* the last line has some, whether it fits or not */
+    bool ends_in_values; /* the last line has values, whether or not it fits */
     uint64_t first_line; /* of the header, else of the first row; 0 if there are no rows */
 };
 

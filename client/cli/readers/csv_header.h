@@ -6,8 +6,8 @@
 /* A byte more than a name may have, so that a header that is too long is refused and not cut. */
 #define CSV_HEADER_SIZE (NAME_MAX_BYTES + 2)
 
-/* Writes a header with a space for each run of blanks, and without the # of a comment. It is cut to
- * fit. Returns `out`. */
+/* Writes a header with consecutive blanks as one space, and without the # of a comment. It is cut
+ * to fit. Returns `out`. */
 char *csv_header_tidy(struct text header, char out[CSV_HEADER_SIZE]);
 
 /* The unit in brackets at the end of a tidy header, or "". */

@@ -22,8 +22,8 @@ static bool opens_with_two_numbers(const struct csv_row *row, size_t first)
            cell_read(row->cells[first]).kind == CELL_NUMBER;
 }
 
-/* The word after the last one of the cell that opens with `first`. A cell that begins where its
- * header does may run on past the header's end. */
+/* Returns the index of the word after the last word of the cell that opens with `first`. A cell
+ * that begins where its header does may extend past the header's end. */
 static size_t end_of_cell(const struct csv_row *row, size_t first, struct csv_span header,
                           uint32_t limit)
 {
@@ -60,7 +60,7 @@ static bool place_by_position(struct csv_layout *layout, const struct csv_row *r
     return word == row->count;
 }
 
-/* Words with single blanks may line up by chance. So their count decides if it is the one expected,
+/* Words with single blanks may line up by chance. So their count decides if it equals `expected`,
  * unless they begin past the first column. */
 static bool lines_up(struct csv_layout *layout, const struct csv_row *row, size_t expected)
 {
@@ -150,7 +150,8 @@ static void add_column(struct csv_layout *layout, struct text name, struct csv_s
     layout->spans[layout->count++] = span;
 }
 
-/* Adds the header's words as columns. With a row `below`, that may join some. */
+/* Adds the header's words as columns. The row `below`, if given, may show that several words are
+ * one name. */
 static void add_words(struct csv_layout *layout, const struct csv_row *header,
                       const struct csv_row *below)
 {
@@ -173,7 +174,7 @@ static void add_words(struct csv_layout *layout, const struct csv_row *header,
 }
 
 /* free, R and pandas write no header above the labels of their rows. Returns where the label of
- * `below` stands, which is nowhere if it has none. */
+ * `below` stands, or an empty span if it has no label. */
 static struct csv_span find_label(const struct csv_row *header, const struct csv_row *below)
 {
     size_t words = 1;

@@ -8,7 +8,7 @@
 
 struct csv_layout {
     size_t count;
-    bool is_padded; /* the header has a run of blanks, so it was aligned on purpose */
+    bool is_padded; /* the header has consecutive blanks, so it was aligned on purpose */
     struct text names[CSV_MAX_COLUMNS]; /* borrowed from the header */
     struct csv_span spans[CSV_MAX_COLUMNS];
     struct text cells[CSV_MAX_COLUMNS]; /* of the row that was placed last */
@@ -23,6 +23,7 @@ void csv_layout_find(struct csv_layout *layout, const struct csv_row *header,
  * the row does not fit. */
 bool csv_layout_place(struct csv_layout *layout, const struct csv_row *row, struct csv_row *placed);
 
-/* Both of these, to see whether a line could be the header of a row. */
+/* Calls csv_layout_find and then csv_layout_place, to see whether `header` could be the header of
+ * the row `below`. */
 bool csv_layout_fits(struct csv_layout *layout, const struct csv_row *header,
                      const struct csv_row *below);

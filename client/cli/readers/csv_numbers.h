@@ -17,9 +17,10 @@ void csv_numbers_survey(struct csv_column *column, struct text text, uint64_t li
 bool csv_numbers_settle(struct csv_columns *columns, const struct csv_dialect *dialect,
                         struct error *error);
 
-/* A column that the survey left open takes the mark and the unit of the first cell to show them. */
+/* A column that the survey left undecided takes the mark and the unit of the first cell to show
+ * them. */
 enum csv_reading csv_numbers_read(struct csv_column *column, struct text text, double *value,
                                   struct error *error);
 
-/* Puts a cell's line and column in front of the text. */
+/* Puts a cell's line and column in front of the error's text. */
 void csv_numbers_locate(const struct csv_column *column, uint64_t line, struct error *error);

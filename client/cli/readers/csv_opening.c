@@ -7,7 +7,7 @@
 #include "client/cli/readers/csv_layout.h"
 #include "client/cli/readers/csv_shape.h"
 
-/* A header is tried on so many rows, since the first may be a bad one. */
+/* A header is tried on this many rows, since the first may be a bad one. */
 #define ROWS_TRIED 3
 
 struct line {
@@ -55,7 +55,7 @@ static void drop_lines(struct trial *trial)
 }
 
 /* A log can have many lines above its table. So while no header that the user named has come, a
- * later row with one starts the trial anew. */
+ * later row with such a name starts the trial anew. */
 static bool keep_line(void *context, const struct csv_row *row)
 {
     struct trial *trial = context;
@@ -83,8 +83,8 @@ static bool has_values(const struct line *line)
     return line->shape.values > 0 && !line->row->is_comment;
 }
 
-/* Lays out the columns as the reader will: by the header's rule, or else its first row of values.
- */
+/* Lays out the columns as the reader will: by the line of dashes under the header, or else by the
+ * first row of values. */
 static void lay_out(struct trial *trial, const struct line *header)
 {
     const struct line *below = header + 1, *end = trial->lines + trial->count;
@@ -135,8 +135,9 @@ static void break_tie(struct trial *trial, const struct line *line)
     }
 }
 
-/* The fullest row of words that has values below it. Above it may be titles, and narrower rows of
- * settings. A setting has one value, so a row with more shows that its header was the first. */
+/* Takes as the header the fullest row of words that has values below it. Above it may be titles,
+ * and narrower rows of settings. A setting has one value, so a row with more shows that its header
+ * was the first. */
 static void guess_header(struct trial *trial)
 {
     const struct line *end = trial->lines + trial->count;
@@ -171,8 +172,8 @@ static void guess_header(struct trial *trial)
     }
 }
 
-/* The first header that has one of the user's names and fits its rows. Failing that, the fullest
- * row that has them all, which may have numbers too. */
+/* Returns the first header that has one of the user's names and fits its rows. Failing that, the
+ * fullest row that has them all, which may have numbers too. */
 static const struct line *find_named_header(struct trial *trial)
 {
     struct string_list wanted = trial->options->columns;
@@ -202,7 +203,7 @@ static const struct line *find_first_row(const struct trial *trial)
     return NULL;
 }
 
-/* Returns whether the user's names settled it. */
+/* Sets `trial->header`. Returns whether the names given with --column identified it. */
 static bool find_header(struct trial *trial)
 {
     const struct csv_options *options = trial->options;

@@ -13,11 +13,11 @@ struct csv_opening {
     uint64_t rival_line;  /* of another row that could be the header */
     uint64_t misfit_line; /* of words right above the first row, which are no header for it */
     size_t width;
-    size_t fitting_rows;  /* they have values, and fit the header */
-    size_t divided_rows;  /* they have several cells, and so does the header */
-    bool is_padded;       /* the header has a run of blanks */
+    size_t fitting_rows;  /* rows that have values, and fit the header */
+    size_t divided_rows;  /* rows that have several cells, if the header has too */
+    bool is_padded;       /* the header has consecutive blanks */
     bool has_names;       /* the header has a column that the user named */
-    bool has_two_numbers; /* in one fitting row */
+    bool has_two_numbers; /* some fitting row has two numbers or more */
     bool ends_in_values;
 };
 

@@ -4,14 +4,14 @@
 #include "client/cli/options.h"
 #include "client/cli/readers/csv_cell.h"
 
-/* As typed. */
+/* The options as they were typed on the command line. */
 struct csv_flags {
     struct string_list columns, tag_columns;
     const char *delimiter, *decimal, *header_line, *totals, *tables;
     bool pad_rows;
 };
 
-/* A zero leaves the matter to the reader. */
+/* The parsed options. Where one is 0, the reader decides from the input. */
 struct csv_options {
     const char *name;
     struct string_list tags, columns, tag_columns;

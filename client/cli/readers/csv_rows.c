@@ -146,7 +146,8 @@ static void read_line(struct csv_rows *rows, struct text line)
         read_delimited(rows, line, opens_row);
 }
 
-/* A line past the limit is cut, and stays past it. */
+/* Appends to the unfinished line. A line past the limit is cut one byte beyond it, so that it is
+ * still refused as too long. */
 static struct text extend_partial(struct csv_rows *rows, struct text more)
 {
     size_t free_bytes = sizeof rows->partial - rows->partial_size;

@@ -9,7 +9,7 @@
 
 #define CSV_MAX_COLUMNS 4096
 #define CSV_MAX_ROW_BYTES 131072
-/* The delimiter that stands for runs of blanks. The cells of such a row are its words. */
+/* The delimiter that stands for any number of blanks. The cells of such a row are its words. */
 #define CSV_BLANKS ' '
 
 /* Where a word stands in its line, in the columns of a terminal. */
@@ -50,7 +50,7 @@ struct csv_rows {
     char bytes[CSV_MAX_ROW_BYTES];
 };
 
-/* `rows` is zeroed, or was begun before. */
+/* `rows` must be zeroed, or have been passed to this function before. */
 void csv_rows_begin(struct csv_rows *rows, char delimiter, csv_row_fn *take, void *context);
 void csv_rows_feed(struct csv_rows *rows, struct text data, bool at_end);
 void csv_rows_free(struct csv_rows *rows);
@@ -58,7 +58,7 @@ void csv_rows_free(struct csv_rows *rows);
 /* Copies a row that has cells, for the caller to free. Returns NULL if there is no memory. */
 struct csv_row *csv_row_copy(const struct csv_row *row);
 
-/* Empty past the row's end. */
+/* Returns an empty cell for an index past the row's end. */
 static inline struct text csv_row_cell(const struct csv_row *row, size_t index)
 {
     return index < row->count ? row->cells[index] : text_of("");

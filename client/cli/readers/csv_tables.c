@@ -32,7 +32,7 @@ static struct csv_row *copy_row(struct csv_tables *tables, const struct csv_row 
     return copy;
 }
 
-/* Takes over `header`. */
+/* Takes ownership of `header`. */
 static void begin_table(struct csv_tables *tables, struct csv_row *header)
 {
     csv_body_begin(&tables->body, header);
@@ -79,7 +79,8 @@ static struct csv_row *pop_held(struct csv_tables *tables)
     return first;
 }
 
-/* The first `count` held lines are no headers. Above one, those that do not fit are its titles. */
+/* Passes on the first `count` held lines, which turned out not to be headers. If they stand above a
+ * header, those that do not fit the current table are that header's titles. */
 static void release(struct csv_tables *tables, size_t count, bool above_header)
 {
     for (; count > 0; count--) {
@@ -88,7 +89,7 @@ static void release(struct csv_tables *tables, size_t count, bool above_header)
         if (!line->is_comment && !is_title)
             give_row(tables, line);
         else if (!line->is_comment &&
-                 !line->spans) /* aligned ones come with each of a tool's reports */
+                 !line->spans) /* aligned titles recur with each report of a tool */
             give(tables, (struct csv_event){EVENT_TEXT, line, NULL});
         free(line);
     }
@@ -101,7 +102,7 @@ static void hold(struct csv_tables *tables, const struct csv_row *row)
     struct csv_row *copy = copy_row(tables, row);
     if (!copy)
         return;
-    /* A gap above a title is one above its header too. */
+    /* A gap above a title counts as a gap above its header too. */
     copy->after_gap |= tables->held_count > 0 && tables->held[tables->held_count - 1]->after_gap;
     tables->held[tables->held_count++] = copy;
 }

@@ -18,7 +18,8 @@ static bool ends_word(const char *at, const char *end)
     return at == end || is_blank(*at);
 }
 
-/* Just past the quote that closes the one at `at`, or NULL if none ends a word. */
+/* Returns the position just past the quote that closes the quote at `at`. Returns NULL if there is
+ * none, or if it does not end a word. */
 static const char *end_of_quoted(const char *at, const char *end)
 {
     for (at++; (at = memchr(at, '"', (size_t)(end - at))); at += 2)
@@ -27,7 +28,7 @@ static const char *end_of_quoted(const char *at, const char *end)
     return NULL;
 }
 
-/* Just past the bracket that closes a few words, or NULL. */
+/* Returns the position just past a marker in brackets, such as <not counted>, or NULL. */
 static const char *end_of_marker(const char *at, const char *end)
 {
     char closing = *at == '<' ? '>' : ']';

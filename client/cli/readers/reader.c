@@ -47,7 +47,7 @@ static bool parse_number(struct text word, double *value)
     return true;
 }
 
-/* What to do about a word that is no number, as the end of a sentence. */
+/* Returns advice on a word that is no number, as the end of a sentence. */
 static const char *advise(struct text word)
 {
     size_t digits = 0, commas = 0, points = 0, group_marks = 0, others = 0, group = 0;
@@ -118,7 +118,7 @@ bool reader_parse_tag(const char *word, struct tag *tag, struct error *error)
 
 bool reader_check_key(const char *name, const char *const *tags, struct error *error)
 {
-    /* One too many is enough for key_build to refuse. */
+    /* One tag too many is enough for key_build to refuse. */
     struct tag parsed[KEY_MAX_TAGS + 1];
     size_t count = 0;
     for (; tags && count <= KEY_MAX_TAGS && tags[count]; count++)

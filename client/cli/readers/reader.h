@@ -23,19 +23,19 @@ struct reader_sink {
     bool (*f64)(void *context, const double *values, size_t count);
     bool (*f32)(void *context, const float *values, size_t count);
     bool (*named)(void *context, const char *name, const char *const *tags, double value);
-    /* The error opens with the position. After a fatal one the reader stops. */
+    /* The error opens with the position. After a fatal error the reader stops. */
     bool (*invalid)(void *context, const struct error *error, bool fatal);
     void *context;
-    /* Only for tables. A note tells the user how one was understood. */
+    /* Only for tables. A note tells the user how a table was understood. */
     bool (*table)(void *context, const struct reader_table *table);
     void (*note)(void *context, const char *text);
 };
 
 struct reader;
 
-/* A format. Returns how many bytes it took; the caller gives the rest again, with more after it.
- * The rest is at most READER_MAX_BYTES, and nothing once `at_end`. `data` is aligned for a double.
- */
+/* Reads one format of input. Returns how many bytes it took; the caller gives the rest again, with
+ * more after it. The rest is at most READER_MAX_BYTES, and nothing once `at_end`. `data` is aligned
+ * for a double. */
 typedef size_t reader_format_fn(struct reader *reader, struct text data, bool at_end);
 
 reader_format_fn reader_values; /* numbers between blanks */
@@ -62,7 +62,7 @@ struct reader {
     double batch[READER_BATCH_VALUES];
 };
 
-/* One value as people type it, within the limits. */
+/* Parses one value as people type it, within the limits. */
 bool reader_parse_value(struct text word, double *value, struct error *error);
 
 /* Splits "key=value". */
@@ -72,9 +72,9 @@ bool reader_parse_tag(const char *word, struct tag *tag, struct error *error);
 bool reader_check_key(const char *name, const char *const *tags, struct error *error);
 
 /* Fails if `text` opens with a line that only Prometheus' text format has: a type, or a name with
- * labels. So many of its first bytes are looked at. */
+ * labels. Only the first READER_PROMETHEUS_BYTES are examined. */
 #define READER_PROMETHEUS_BYTES 1024
 bool reader_check_not_prometheus(struct text text, struct error *error);
 
-/* `text` without the blanks around it, Unicode's and byte order marks included. */
+/* Returns `text` without the blanks around it, Unicode's and byte order marks included. */
 struct text reader_trim(struct text text);

@@ -10,7 +10,8 @@
 #include "client/cli/readers/csv_tables.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-/* A slow pipe's opening that does not suit the options is judged again so often, as it grows. */
+/* How many times a slow pipe's opening is judged again, as it grows, if it does not suit the
+ * options. */
 #define HEAD_RETRIES 3
 
 struct csv {
@@ -273,7 +274,8 @@ static void begin_pass(struct csv *csv, bool surveys)
     csv_rows_begin(&csv->rows, csv->dialect.delimiter, csv_tables_take, &csv->tables);
 }
 
-/* A stream's opening can be unlike the rest of it. */
+/* Reports the columns that were left out as text but turned out numeric, since a pipe's opening can
+ * be unlike the rest of it. */
 static void check_left_columns(struct csv *csv)
 {
     for (size_t i = 0; i < csv->columns.count && !csv->options->columns.count; i++) {
@@ -306,8 +308,8 @@ static void feed(struct csv *csv, struct text data, bool at_end)
     csv->stage = BETWEEN_PASSES;
 }
 
-/* A slow pipe may have sent only titles, or only the first of its tables. It is waited for until
- * its values have kept coming for a while. */
+/* A slow pipe may have sent only titles, or only the first of its tables. The reader waits for more
+ * until its values have kept coming for a while. */
 static bool may_wait(struct csv *csv, bool at_end)
 {
     if (at_end || csv->head_size == CSV_HEAD_BYTES)

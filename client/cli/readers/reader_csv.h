@@ -1,12 +1,13 @@
-/* Tables. What a column holds shows only from many rows, so they are surveyed before they are read:
- * all of a file's, in a first pass that gives no values, or those at the opening of a stream. */
+/* The reader of tables. What a column holds shows only from many rows, so the rows are surveyed
+ * before they are read: all of a file's, in a first pass that gives no values, or those at the
+ * opening of a stream. */
 #pragma once
 
 #include "client/cli/readers/csv_options.h"
 #include "client/cli/readers/reader.h"
 
-/* It lasts through all passes, as the `csv` of each one's reader. `options` must outlive it.
- * Returns NULL without memory. */
+/* The result lasts through all passes, as the `csv` field of each pass's reader. `options` must
+ * outlive it. Returns NULL if memory runs out. */
 struct csv *reader_csv_open(const struct csv_options *options, bool is_file);
 void reader_csv_close(struct csv *csv);
 

@@ -37,7 +37,7 @@ static double value_at(const void *at, size_t width)
     return width == sizeof(double) ? *(const double *)at : *(const float *)at;
 }
 
-/* Bytes before the first invalid value. `size` is a multiple of `width`. */
+/* Returns the number of bytes before the first invalid value. `size` is a multiple of `width`. */
 static size_t valid_size(const char *data, size_t size, size_t width)
 {
     size_t at = 0;
@@ -56,8 +56,9 @@ static void report(struct reader *reader, size_t width, struct error *error)
     reader->stopped = !reader->sink->invalid(reader->sink->context, error, false);
 }
 
-/* Digits read as raw values are tiny and valid. Real values have some other byte, unless they are
- * one unlucky value repeated. */
+/* Whether the input is text given by mistake. The check is needed because digits, read as raw
+ * values, are tiny but valid. Real values have some byte that no number in text has, unless they
+ * are one unlucky value repeated. */
 static bool is_text(struct text data, size_t width)
 {
     for (size_t at = 0; at < data.size; at++)

@@ -102,8 +102,8 @@ static void add_value(struct reader *reader, double value)
         send_batch(reader);
 }
 
-/* Passes a comment, unless it is one of Prometheus. Returns false if it takes more of the input to
- * tell. */
+/* Passes a comment, unless it shows the input to be in Prometheus' format. Returns false if it
+ * takes more of the input to tell. */
 static bool open_comment(struct reader *reader, struct text rest, bool at_end)
 {
     size_t size = 0;
@@ -208,7 +208,7 @@ static bool read_line(struct reader *reader, struct text line, struct error *err
     if (!reader_parse_value(text_of(number), &value, error))
         return false;
 
-    /* One too many is enough for the check to refuse. */
+    /* One tag too many is enough for the check to refuse. */
     const char *tags[KEY_MAX_TAGS + 2];
     size_t count = 0;
     for (; reader->tags && count <= KEY_MAX_TAGS && reader->tags[count]; count++)

@@ -54,7 +54,7 @@ class Coverage:
     start: datetime
     end: datetime
     window: float | None = None  # as asked, in seconds
-    clipped: bool = False  # the history is shorter than that
+    clipped: bool = False  # the history is shorter than `window`
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Answer:
-    """The series that matched, sorted by name and tags with the numbers in tag values by value,
-    or in a comparison the most unusual first. Index it, or iterate, for them."""
+    """The series that matched, sorted by name and tags with the numbers in tag values by value, or
+    in a comparison the most unusual first. Index the answer, or iterate over it, to get them."""
 
     coverage: Coverage
     series: tuple[Statistics, ...]
@@ -167,7 +167,7 @@ def set_comparison(query: _native.Query, direction: str, min_effect: float,
 
 
 def ask(settings: Settings, query: _native.Query, timeout: float | None) -> Answer:
-    """On a handle of its own, so that no push waits for the answer."""
+    """Asks on a handle of its own, so that no push waits for the answer."""
     handle, answer = settings.open(), c_void_p()
     try:
         timeout_ms = milliseconds(timeout, "timeout")

@@ -1,5 +1,5 @@
-"""Reads NumPy's arrays, and what offers one. NumPy is imported only for such a value, and PyTorch
-never: a program that has a tensor has imported it."""
+"""Reads NumPy's arrays, and objects that convert to one. NumPy is imported only for such a value,
+and PyTorch never is: a program that has a tensor has imported it."""
 
 import functools
 import importlib
@@ -18,21 +18,24 @@ def numpy() -> Any:
 
 
 def is_real_scalar(kind: type) -> bool:
-    """Complex numbers and times convert to a float too, which would be a wrong sample."""
+    """Whether `kind` is one of NumPy's real scalars. Complex numbers and times convert to a float
+    too, which would be a wrong sample."""
     module = sys.modules.get("numpy")
     return (module is not None and issubclass(kind, (module.floating, module.integer, module.bool_))
             and not issubclass(kind, module.timedelta64))
 
 
 def unwrap(value: Any) -> Any:
-    """A NumPy array, which may be masked, or else Python's own numbers."""
+    """Converts an array or a tensor to a NumPy array, which may be masked, or else to Python's own
+    numbers."""
     torch = sys.modules.get("torch")
     if torch and isinstance(value, getattr(torch, "Tensor", ())):
         return _from_tensor(torch, value)
     try:
         return numpy().asanyarray(value)
     except Exception as error:
-        # Other libraries' arrays on a GPU give NumPy none, but one value of them converts.
+        # Other libraries' arrays on a GPU do not convert to NumPy's, but one that holds a single
+        # value converts to a float.
         if hasattr(value, "__float__"):
             try:
                 return float(value)
@@ -63,7 +66,7 @@ def is_masked(values: Any) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def sent_as(dtype: Any) -> Any:
-    """This machine's float32 where that is exact, and otherwise its float64."""
+    """The type to send `dtype` as: native float32 where that is exact, and otherwise float64."""
     if numpy().can_cast(dtype, "f4"):
         return numpy().dtype("f4")
     if dtype.kind not in "iuf":
@@ -72,8 +75,8 @@ def sent_as(dtype: Any) -> Any:
 
 
 def as_table(values: Any, axis: Axis | None, doubles: bool) -> tuple[Any, tuple[int, ...]]:
-    """A table with a column for each series, and the shape of the axes that make its rows. With
-    `doubles` it is of float64, with no gap between rows."""
+    """Returns a table with a column for each series, and the shape of the axes that make its rows.
+    With `doubles` it is of float64, with no gap between rows."""
     np = numpy()
     reduced = values.ndim
     if axis is not None:

@@ -21,13 +21,13 @@ def default_client() -> Client:
 
 
 def set_default_client(client: Client) -> None:
-    """Worker processes that are created from now on inherit its settings. The client that it
-    replaces still sends what it holds."""
+    """Makes `client` the one that the module's functions use. Worker processes that are created
+    from now on inherit its settings. The client that it replaces still sends what it holds."""
     global _choices
     _clients["default"] = client
     _choices += 1
-    # Each new Process copies this dict, and takes it along under every start method. The
-    # environment would not do: a fork server keeps the one that it started with.
+    # Each new Process copies this dict, and takes it along under every start method. An environment
+    # variable would not do: a fork server keeps the environment that it started with.
     getattr(multiprocessing.current_process(), "_config")["welford"] = _Inheritance()
 
 

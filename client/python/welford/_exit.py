@@ -19,9 +19,10 @@ class Stream(Protocol):
     def finish(self) -> None: ...
 
 
-# From then on no thread can be relied on, so each push flushes.
+# Whether the process has begun to exit. From then on no thread can be relied on, so each push
+# flushes.
 has_begun = False
-# No push has yet come at a time when guard_worker could decide.
+# True until guard_worker has been able to decide whether this process needs the SIGTERM guard.
 guard_is_due = True
 
 _streams: "weakref.WeakSet[Stream]" = weakref.WeakSet()
@@ -56,12 +57,14 @@ def _after_fork() -> None:
 
 
 def _add_finalizer(_: object = None) -> None:
-    """A worker leaves through os._exit, past atexit, and drops its parent's finalizers."""
+    """Registers the final flush with multiprocessing. A worker leaves through os._exit, which skips
+    atexit, and it drops its parent's finalizers."""
     multiprocessing.util.Finalize(None, _finish, exitpriority=-100)
 
 
 def _pass_on(number: int = 0, _: object = None) -> None:
-    """The handler does not flush: it may have interrupted a push, which holds its stream."""
+    """Passes the signal to the listening thread. The handler does not flush: it may have
+    interrupted a push, which holds its stream."""
     if _signals:
         with suppress(BlockingIOError):
             os.write(_signals[1], bytes([number]))
@@ -73,7 +76,8 @@ def _is_data_loader_worker() -> bool:
 
 
 def _end_as_if_unguarded() -> None:
-    """PyTorch's own handler exits with 0, and its loader reports any other end as a crash."""
+    """Ends the process as SIGTERM would have. PyTorch's own handler exits with 0, and its loader
+    reports any other end as a crash."""
     if not _is_data_loader_worker():
         ctypes.CDLL(None).signal(int(signal.SIGTERM), None)  # Python's call needs the main thread
         signal.raise_signal(signal.SIGTERM)
@@ -102,9 +106,9 @@ def yield_to_sigterm() -> None:
 
 
 def guard_worker() -> None:
-    """multiprocessing ends a daemonic worker by SIGTERM, when its pool or its parent ends. Python
-    runs a handler only between the main thread's steps, so a thread listens for it: a worker that
-    waits on a lock or is deep in C must still end."""
+    """Makes a daemonic worker flush on SIGTERM, by which multiprocessing ends it when its pool or
+    its parent ends. Python runs a handler only between the main thread's steps, so a thread listens
+    for the signal: a worker that waits on a lock or is deep in C must still end."""
     global _signals, guard_is_due
     process = multiprocessing.current_process()
     is_starting = getattr(process, "_inheriting", False)  # it is importing the main module

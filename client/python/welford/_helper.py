@@ -1,5 +1,5 @@
-"""A background thread that runs only while it is wanted. It steps aside for each fork, which is
-safe only in a process of one thread: Python warns of any other."""
+"""A background thread that runs only while it is wanted. It stops before each fork and starts again
+after it, because Python warns of a fork in a process with several threads."""
 
 import os
 import threading
@@ -27,7 +27,8 @@ class Helper:
         self._stop.set()
 
     def start(self) -> bool:
-        """False if Python is shutting down, or is out of threads."""
+        """Starts the thread if it is wanted. Returns False if Python is shutting down, or is out of
+        threads."""
         with self._lock:
             if self._stop.is_set() and self._wanted():
                 stop = self._stop = threading.Event()
@@ -57,6 +58,6 @@ class Helper:
         deadline = time.monotonic() + PAUSE_SECONDS
         self._wake()
         thread.join(PAUSE_SECONDS)
-        # Python counts the kernel's threads, and that one outlasts the join by a moment.
+        # Python counts the kernel's threads, and the kernel's thread briefly outlasts the join.
         while os.path.exists(f"/proc/self/task/{thread.native_id}") and time.monotonic() < deadline:
             time.sleep(0.0001)

@@ -145,7 +145,7 @@ def encode_tags(tags: Iterable[tuple[str, str]]) -> "ctypes.Array[c_char_p]":
 
 
 def milliseconds(seconds: float | None, what: str) -> int:
-    """None and infinity are for ever."""
+    """Converts seconds to the library's milliseconds. None and infinity mean no limit."""
     if seconds is not None and not seconds >= 0:
         raise InvalidError(f"{what} must be 0 seconds or more, not {seconds}")
     if seconds is None or seconds * 1000 >= 2**31 - 1:

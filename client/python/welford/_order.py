@@ -12,6 +12,7 @@ _NUMBER = re.compile(r"""(
 
 
 def by_value(text: str) -> tuple[list[str | Decimal], str]:
-    """A key to sort by. Text and numbers take turns in it, so that only like meets like."""
+    """A key to sort by. Text and numbers alternate in it, so text is never compared with a
+    number."""
     parts = _NUMBER.split(text)
     return [Decimal(part) if index % 2 else part for index, part in enumerate(parts)], text

@@ -1,4 +1,5 @@
-"""One thread polls the streams that have something unsettled, so that a quiet program is heard."""
+"""One thread polls the streams that have something unsettled, so that samples are sent even if the
+program makes no further call."""
 
 import os
 import threading
@@ -27,7 +28,7 @@ def _step(stop: threading.Event) -> None:
 
 def _before_fork() -> None:
     """Some versions of Python count threads once the parent has started its own again, and warn.
-    With nothing unsettled, there is none to start."""
+    With nothing unsettled, the parent has no thread to start."""
     for stream in _streams.copy():
         stream.settle_for_fork()
 
@@ -37,7 +38,7 @@ os.register_at_fork(before=_before_fork, after_in_child=_streams.clear)
 
 
 def add(stream: Stream) -> bool:
-    """False if there is no thread to poll it."""
+    """Has the stream polled. Returns False if no thread could be started for that."""
     _streams.add(stream)
     return _helper.start()
 

@@ -11,8 +11,8 @@ File = str | os.PathLike[str] | None
 
 
 def pinned(file: File) -> bytes | None:
-    """A path that outlasts a change of folder. One that names nothing is left for the library to
-    refuse as it is, since it may be a token given by mistake."""
+    """Makes a path absolute, so that it outlasts a change of folder. A path that names no file is
+    left as it is for the library to refuse, since it may be a token given by mistake."""
     if file is None:
         return None
     path = os.fsencode(file)

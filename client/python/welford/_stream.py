@@ -61,7 +61,7 @@ class Stream:
         _exit.register(self)
 
     def open(self) -> None:
-        """The first push does this, if nothing has."""
+        """Opens the handle. The first push calls this if the handle is not yet open."""
         self._handle = self._settings.open()
 
     def _start_afresh(self) -> None:
@@ -79,13 +79,14 @@ class Stream:
         close(self._handle, 0)
 
     def after_fork(self) -> None:
-        """The parent's handle is left unfreed if one of its threads was changing it."""
+        """Resets the stream in a forked child. The parent's handle is left unfreed if one of its
+        threads was changing it."""
         if self._lock.acquire(blocking=False):
             quick.welford_close(self._handle, 0)
         self._start_afresh()
 
     # ---- Pushing ----
-    # These return the library's refusal, which it has counted, and raise for any other.
+    # These return the library's refusal, which it has counted, and raise for any other failure.
 
     def push_number(self, key: Key, value: float, weight: float) -> Exception | None:
         with self._lock:
@@ -131,7 +132,7 @@ class Stream:
         return refusal
 
     def count_bad_push(self, error: Exception) -> None:
-        """For a push that never reached the library, and whose size may be unknown."""
+        """Counts a push that never reached the library, and whose size may be unknown."""
         with self._lock:
             self._bad_pushes = Refusal("bad_push", self._bad_pushes.count + 1, str(error))
 
@@ -190,7 +191,8 @@ class Stream:
             self._lock.release()
 
     def settle_for_fork(self) -> None:
-        """While a node is away, only the first fork waits for it."""
+        """Waits briefly for acknowledgements. While a node is away, only the first fork waits for
+        it."""
         if not self._has_delayed_a_fork:
             self._has_delayed_a_fork = True
             with suppress(Error):
@@ -203,7 +205,8 @@ class Stream:
         return int(quick.welford_count(self._handle, counter))
 
     def _taken(self) -> tuple[int, int]:
-        """The samples, and the invalid values to report."""
+        """Returns how many samples have been accepted, and how many invalid values have been
+        met."""
         return self._count(_native.COUNT_ACCEPTED), self._count(_native.COUNT_INVALID)
 
     def _unsettled(self, goal: tuple[int, int]) -> str:
@@ -283,7 +286,7 @@ class Stream:
             raise (InDoubtError if in_doubt else RefusedError)("; ".join(losses))
 
     def flush_at_exit(self) -> None:
-        """All such flushes share one `exit_timeout`."""
+        """Flushes, and warns of a failure. All flushes at exit share one `exit_timeout`."""
         if self._closed:
             return
         start = time.monotonic()
@@ -316,7 +319,8 @@ class Stream:
             quick.welford_close(handle, 0)
 
     def finish(self) -> None:
-        """At exit. A stream that ends cleanly is one less for its node to remember."""
+        """Flushes and closes at exit. A stream that ends cleanly is one less for its node to
+        remember."""
         self.flush_at_exit()
         if self._lock.acquire(blocking=False):
             if self._is_settled():

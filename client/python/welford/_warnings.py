@@ -53,8 +53,8 @@ class Warner:
 
 
 def _warn(text: str) -> None:
-    """Points at the program's own line. warnings.warn would remember each text for ever, and show
-    it only once."""
+    """Issues a warning that points at the program's own line. warnings.warn would remember each
+    text for ever, and show it only once."""
     frame = sys._getframe()
     while frame.f_back and os.path.dirname(frame.f_code.co_filename) == os.path.dirname(__file__):
         frame = frame.f_back

@@ -119,7 +119,7 @@ function watchStatus() {
   }, error => {
     if (needsToken(error)) askForToken();
     else showLost(error);
-    if (wasRefused) question = null; // as above, for a job that is older when it is next heard
+    if (wasRefused) question = null; // after an outage, the uptime check above could miss a new job
     followStatus();
   }, STATUS_TIMEOUT_MS);
 }

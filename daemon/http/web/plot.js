@@ -8,7 +8,8 @@ const TICK_SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7
 const TICK_SPACING_EM = 8;
 
 /**
- * A bucket is a point at its middle. A run of them reaches to its ends, and a pause is a gap.
+ * A bucket is a point at its middle. A line through adjacent buckets reaches to their outer ends,
+ * and a pause is a gap.
  * @param {Object[]} buckets
  * @returns {Array<{x: number, bucket: ?Object, isMiddle: (boolean|undefined)}>}
  */

@@ -3,7 +3,7 @@
 import re
 from typing import Sequence
 
-START_SECONDS = 15  # more patience, until the first report
+START_SECONDS = 15  # more time that a job may be silent before its first report
 
 REPORT = re.compile(r"report (\S+) ([a-z]+) (\d+) (\d+) (\d+)")
 RANK_LINE = re.compile(r"(?:<\d>)?welfordd(?: (\S+))?: (error: )?(.*)")
@@ -63,12 +63,13 @@ class Account:
         self._last_report_at = now
 
     def culprit(self) -> str | None:
-        """Failing any word on it, the one host whose rank never started."""
+        """The host that ended the job: the one that the log blames, or else the only host whose
+        rank never reported."""
         unreported = [node for node in self.nodes if node not in self.stages]
         return self._suspect or (unreported[0] if len(unreported) == 1 else None)
 
     def _note(self, suspect: str | None, cause: str, ending: bool) -> None:
-        """The first failure counts: the others follow from it."""
+        """Records a failure. Only the first names the cause, since the others follow from it."""
         if not self.cause:
             self._suspect, self.cause = suspect, cause
         self.ending |= ending

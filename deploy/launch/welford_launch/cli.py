@@ -60,7 +60,8 @@ def check(site: Site, own: Settings) -> int:
 
 
 def claim(site: Site) -> socket.socket:
-    """A second launcher would take the first one's ranks for leftovers, and end them."""
+    """Locks the config file against other launchers. A second launcher would take the first one's
+    ranks for leftovers, and end them."""
     lock = socket.socket(socket.AF_UNIX)
     name = hashlib.sha256(os.fsencode(site.config.resolve())).hexdigest()
     try:

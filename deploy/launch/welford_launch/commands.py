@@ -12,7 +12,7 @@ SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=3", "ServerAliveInterval=2", "Lo
 
 
 def ssh(host: Host) -> list[str]:
-    """A shell command follows."""
+    """The ssh command line for `host`. The caller appends the shell command to run there."""
     options = [word for option in SSH_OPTIONS for word in ("-o", option)]
     return ["ssh", "-xT", *options, *(["-p", host.port] if host.port else []), "--", host.login]
 
@@ -24,13 +24,13 @@ def probe(site: Site, host: Host, head: Host, sweep: bool) -> list[str]:
 
 
 def rank(site: Site, host: Host, head: Host, flags: Sequence[str]) -> list[str]:
-    """probe.find_ranks knows a rank by these words."""
+    """The command line of one rank. probe.find_ranks recognises a rank by these words."""
     return [site.welfordd, "--config", str(site.config), "--node", host.node,
             "--launcher", head.node, *flags]
 
 
 def label(rank_number: int) -> str:
-    """What mpirun calls a host. It would shorten, resolve or split some of the real names."""
+    """What mpirun calls a host. mpirun would shorten, resolve or split some of the real names."""
     return f"welford-rank{rank_number}" if rank_number else "localhost"
 
 
@@ -74,7 +74,7 @@ def parameters(major: int, agent_path: Path, environment: Mapping[str, str]) -> 
 
 def mpirun(site: Site, hosts: Sequence[Host], flags: Sequence[str], settings: Sequence[str],
            exported: Sequence[str]) -> list[str]:
-    """One rank on each host, in order, so that the head's is the root."""
+    """The command line for one rank on each host, in order, so that the head's is the root."""
     command = ["mpirun", "--allow-run-as-root", "--bind-to", "none", *settings]
     for number, host in enumerate(hosts):
         command += [":"] * (number > 0) + ["-np", "1", "--host", label(number)]

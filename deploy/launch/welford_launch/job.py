@@ -88,14 +88,15 @@ class Job:
             service.write("mpirun: " + line.removeprefix("mpirun: "), service.WARNING)
 
     def has_ended(self) -> bool:
-        """It stays unreaped, so that its id cannot pass to another process before `close`."""
+        """The process stays unreaped, so that its id cannot pass to another process before
+        `close`."""
         return bool(os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))
 
     def drain(self) -> None:
         os.kill(self._process.pid, signal.SIGUSR1)
 
     def close(self) -> int:
-        """Kills what is left of it on this host, and returns its status."""
+        """Kills what is left of the job on this host, and returns its status."""
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         with self._process:

@@ -28,14 +28,15 @@ class Policy:
         return max(self._banned_until.get(node, now) - now, 0)
 
     def served(self, nodes: Sequence[str], seconds: float) -> None:
-        """A job on these hosts has ended, after it served for so long."""
+        """Records that a job on these hosts has ended, after it served for `seconds`."""
         self._failed_starts = 0
         if seconds >= PARDON_SECONDS:
             for node in nodes:
                 del self._strikes[node]
 
     def blame(self, node: str, now: float) -> float:
-        """A host other than the head has ended a job. Returns how long it is left out."""
+        """Records that a host other than the head has ended a job. Returns how long it is left
+        out."""
         self._strikes[node] += 1
         beyond = self._strikes[node] - STRIKES
         seconds = doubled(FIRST_BAN_SECONDS, beyond, LONGEST_BAN_SECONDS) if beyond >= 0 else 0
@@ -43,7 +44,7 @@ class Policy:
         return seconds
 
     def pause_after_failure(self) -> float:
-        """For a failure that leaving a host out will not cure."""
+        """Returns the seconds to wait after a failure that leaving a host out will not cure."""
         self._failed_starts += 1
         return doubled(0.5, self._failed_starts - 1, LONGEST_PAUSE_SECONDS)
 

@@ -30,7 +30,7 @@ def find_ranks(site: Site, node: str) -> Iterator[tuple[int, str]]:
 
 
 def end_process(pid: int) -> bool:
-    """Whether it has gone, and so let go of its store and its ports."""
+    """Kills a process. Returns whether it has ended, and so released its store and its ports."""
     try:
         handle = os.pidfd_open(pid)
     except ProcessLookupError:
@@ -43,7 +43,8 @@ def end_process(pid: int) -> bool:
 
 
 def try_port(address: str, kind: socket.SocketKind) -> None:
-    """As welfordd does, it needs every address of the name that this host has, and at least one."""
+    """Raises OSError unless the port can be bound. Like welfordd, it must bind every address of the
+    name that this host has, and at least one."""
     host, _, port = address.rpartition(":")
     places = socket.getaddrinfo(host.strip("[]"), port, type=kind)
     not_here = 0
@@ -91,7 +92,8 @@ def look_at_state(folder: str | None, findings: Findings) -> None:
 
 
 def look(site: Site, node: str, head: str, sweep: bool) -> Findings:
-    """With `sweep`, it first ends any rank that an earlier job of `head` left behind."""
+    """Checks this host. With `sweep`, it first ends any rank that an earlier job of `head` left
+    behind."""
     findings = Findings()
     for pid, its_head in find_ranks(site, node):
         if its_head != head:

@@ -15,7 +15,8 @@ def printable(text: str) -> str:
 
 
 def has_journal() -> bool:
-    """A terminal can inherit the variable from the service that opened it."""
+    """Whether standard error goes to the journal. A terminal can inherit JOURNAL_STREAM from the
+    service that opened it."""
     return "JOURNAL_STREAM" in os.environ and not sys.stderr.isatty()
 
 
@@ -52,7 +53,8 @@ class Notifier:
             self.send(f"STATUS={printable(text)[:1000]}")
 
     def beat(self, busy: bool) -> None:
-        """While `busy`, a long recovery or drain outlasts the unit's timeouts."""
+        """Feeds systemd's watchdog. While `busy` it also extends the unit's timeouts, so that a
+        long recovery or drain can finish."""
         if time.monotonic() - self._beat_at >= self._beat_seconds:
             self._beat_at = time.monotonic()
             self.send("WATCHDOG=1" + "\nEXTEND_TIMEOUT_USEC=30000000" * busy)

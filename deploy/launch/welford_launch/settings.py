@@ -67,7 +67,7 @@ def parse(text: str) -> Settings:
 
 
 def ask_welfordd(site: Site, *flags: str, rank: int = 0) -> str:
-    """Only rank 0 reads the hostfile."""
+    """Runs welfordd as `rank`, and returns its output. Only rank 0 reads the hostfile."""
     try:
         done = subprocess.run([site.welfordd, *flags], stdin=subprocess.DEVNULL,
                               capture_output=True,

@@ -31,7 +31,7 @@ class Supervisor:
         self._notifier = Notifier()
         self._background = ThreadPoolExecutor()
         self._head_findings = Findings()
-        # Any of these that cannot join the next job is why the last one ended.
+        # The hosts that may have ended the last job. Any that cannot join the next job is blamed.
         self._suspects: Sequence[Host] = []
         self._last_warning: dict[str, str] = {}
         self._stopping = False
@@ -103,7 +103,7 @@ class Supervisor:
         return fit
 
     def _run_job(self, hosts: list[Host]) -> float:
-        """Returns how long to wait before the next."""
+        """Returns how long to wait before the next job."""
         flags = self._take_over.flags(self._settings)
         log(INFO, f"starting on {len(hosts)} of {len(self._settings.hosts)} hosts"
             + "".join(f", with {flag}" for flag in flags))
@@ -117,7 +117,7 @@ class Supervisor:
         return self._learn_from(job, status)
 
     def _follow(self, job: Job, busy: bool) -> bool:
-        """Waits for a moment, and says whether the job still runs well."""
+        """Reads the job's output for up to one tick, and says whether the job still runs well."""
         before = time.monotonic()
         job.read(TICK_SECONDS)
         self._notifier.beat(busy)
@@ -184,7 +184,7 @@ class Supervisor:
         return bool(returned)
 
     def _end(self, job: Job, drain: bool) -> None:
-        """Gives the job a while to end by itself. One that never served has nothing to drain."""
+        """Gives the job a while to end by itself. A job that never served has nothing to drain."""
         if drain:
             self._notifier.status("Draining")
             job.drain()

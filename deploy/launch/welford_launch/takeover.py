@@ -1,4 +1,4 @@
-"""The operator's leave to take over, which holds until one start has served."""
+"""The operator's permission to take over, which holds until one start has served."""
 
 import os
 from pathlib import Path
@@ -15,7 +15,7 @@ def note_path(settings: Settings) -> Path | None:
 
 
 def leave_note(settings: Settings, flags: list[str]) -> Path:
-    """For a launcher whose command line is systemd's."""
+    """Writes the flags to a file for the next start, since the service's command line is fixed."""
     path = note_path(settings)
     if not path:
         raise Refusal("there is no state-dir, and so nothing to take over")
@@ -35,7 +35,8 @@ class TakeOver:
         self._note: Path | None = None
 
     def flags(self, settings: Settings) -> list[str]:
-        """For the start that is about to be made."""
+        """Returns the take-over flags for the next start, from the command line and from the
+        file."""
         path = note_path(settings)
         self._note = path if path and os.path.exists(path) else None
         try:

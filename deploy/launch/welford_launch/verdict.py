@@ -11,8 +11,8 @@ class Findings:
     warnings: dict[str, str] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)  # any keeps the host out of the job
     values: dict[str, list[str]] = field(default_factory=dict)  # its settings
-    running: bool = False  # it has a rank of this head's
-    rival: str = ""  # it has a rank of another head's
+    running: bool = False  # the host runs a rank that this head started
+    rival: str = ""  # describes a rank on the host that another head started
 
     @property
     def fault(self) -> str:

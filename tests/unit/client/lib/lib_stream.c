@@ -170,7 +170,7 @@ TEST(every_kind_of_push_keeps_the_order_of_a_series)
     }
 }
 
-/* Sizes around a batch's, after some staged samples, try each edge of the room that is reserved. */
+/* Sizes around a batch's, after some staged samples, try each edge of the reserved space. */
 TEST(arrays_of_weights_and_of_summaries_arrive_whole_and_in_order)
 {
     static double values[40000], weights[40000];
