@@ -54,7 +54,7 @@ static void simulate(struct piece *piece, welford *handle, welford_series change
     }
 }
 
-/* The one argument names the run, so that an earlier run's samples cannot end it. */
+/* The one argument is the tag `job`, so that an earlier job's samples cannot end this one. */
 int main(int argc, char **argv)
 {
     int rank, size;
