@@ -48,13 +48,16 @@ void incarnations_inherit(Piece__Member *member, const Piece__Member *old)
         add_incarnation(member, old->incarnations[i]);
 }
 
-bool incarnations_diverge(const struct roster *roster, const Piece__Report *report)
+bool incarnations_diverge(const Piece__Roster *roster, const Piece__Report *report,
+                          uint64_t watermark)
 {
-    const Piece__Member *member = member_of(roster, report);
+    const Piece__Member *member = NULL;
+    for (size_t i = 0; !member && i < roster->n_members; i++)
+        if (strcmp(roster->members[i]->name, report->node) == 0)
+            member = roster->members[i];
     const Piece__Settlement *own = report->settlement;
     if (!member || !own)
         return false;
-    uint64_t watermark = roster_watermark(roster, report->store);
     const Piece__Incarnation *counted =
         incarnation_of(member->incarnations, member->n_incarnations, report->store, watermark);
     const Piece__Incarnation *taken =

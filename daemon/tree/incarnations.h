@@ -10,7 +10,8 @@
 void incarnations_inherit(Piece__Member *member, const Piece__Member *old);
 
 /* Whether the delta at the store's watermark is known to be another than the one counted. */
-bool incarnations_diverge(const struct roster *roster, const Piece__Report *report);
+bool incarnations_diverge(const Piece__Roster *roster, const Piece__Report *report,
+                          uint64_t watermark);
 
 /* Adds the store's incarnations, and this job's after them, to the settlement and to the roster. */
 void incarnations_begin(struct planning *planning, const Piece__Report *report);

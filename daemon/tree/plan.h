@@ -1,5 +1,6 @@
-/* The root's decision at a start, from every store's report: whether the job may run, its
- * generation, whose state wins, and who keeps it from now on. */
+/* The plan that the root makes at a start, from every store's report. safety.h decides whether the
+ * job may start and whose state wins. This module builds the rest on that verdict: the new roster,
+ * the keepers, the watermarks to replay from, and the settlement. */
 #pragma once
 
 #include "daemon/base/arena.h"
@@ -11,15 +12,16 @@
 
 struct planning {
     const struct node_setup *setup;
-    Piece__Report **reports; /* sorted here */
+    Piece__Report **reports; /* plan_make sorts them by rank and place */
     size_t report_count;
 
-    /* Filled in. The plan points into the arena and the reports. */
+    /* plan_make fills these in. The plan points into the arena and the reports. The caller frees
+     * the arena and `losses` after any outcome. */
     struct arena arena;
     Piece__Plan plan;
-    struct roster *roster;
-    VEC(char *) losses; /* what --accept-loss gave up, in the arena */
+    struct roster *roster; /* the caller's, and empty before the call */
+    VEC(char *) losses;    /* messages about what --accept-loss gave up; the text is in the arena */
 };
 
-/* False if the job must not start; the error says what to do. */
+/* Returns false if the job must not start. The error then tells the operator what to do. */
 bool plan_make(struct planning *planning, struct error *error);

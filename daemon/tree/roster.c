@@ -55,6 +55,12 @@ void roster_set_watermark(struct roster *roster, uint64_t store, uint64_t delta)
     roster->watermarks.at[place].delta = delta;
 }
 
+void roster_copy_watermarks(struct roster *roster, const Piece__Roster *from)
+{
+    for (size_t i = 0; from->watermarks && i < from->watermarks->n_stores; i++)
+        roster_set_watermark(roster, from->watermarks->stores[i], from->watermarks->deltas[i]);
+}
+
 struct piece *roster_encode(const struct roster *roster)
 {
     size_t count = roster->watermarks.count;

@@ -23,6 +23,7 @@ void roster_remove(struct roster *roster, size_t place);
 /* 0 for a store that has contributed nothing. */
 uint64_t roster_watermark(const struct roster *roster, uint64_t store);
 void roster_set_watermark(struct roster *roster, uint64_t store, uint64_t delta);
+void roster_copy_watermarks(struct roster *roster, const Piece__Roster *from);
 
 struct piece *roster_encode(const struct roster *roster);
 void roster_free(struct roster *roster);

@@ -1,0 +1,256 @@
+/* The rule that a start must keep.
+ *
+ * The guarantee. Each delta that a store has committed is counted exactly once, from the first job
+ * that has this store. No epoch that a node has answered from is lost, and no epoch's number is
+ * used twice.
+ *
+ * A job goes on from the state in one keeper's store, the source. It then replays each journal
+ * above the watermark that this state has for it. The job must refuse unless all of these hold:
+ *
+ *   1. The stores belong together. The root's is on disk if any is, no two are copies of one store,
+ *      and all that have settled did so in one cluster.
+ *   2. The source has the newest state of the last settlement, which is the one with the highest
+ *      generation in any store present. The store of that settlement's root is present too.
+ *   3. No other state present lacks fewer of the deltas that the journals have trimmed.
+ *   4. Each journal continues the source's state. It reaches its watermark, it agrees with the
+ *      state on which job took that delta, and it is not trimmed beyond it.
+ *   5. There is a generation left above all that the stores have seen.
+ *
+ * Why that is enough. A state includes exactly the deltas up to its watermarks, since the two are
+ * committed together. By 4, the replay adds exactly the rest, and an absent store meets the same
+ * test when it returns. A journal is trimmed only up to what every keeper has on disk, so any
+ * keeper of the last settlement passes 3 and 4. But only the root logs each epoch before a node
+ * answers from it, and only the lock on its store shows that it is not running elsewhere. That is
+ * why 2 asks for the root's store. By 5, the epochs of this job have new numbers.
+ *
+ * What the operator can waive. --take-over waives the root's store in 2. The epochs that only the
+ * root had logged are then lost, and their deltas are replayed from the journals. --accept-loss
+ * waives the rest of 2, all of 3, and the trimming in 4. The job then goes on from the state that
+ * lacks least, or from none, and each loss is reported. Nothing waives the other conditions.
+ *
+ * The rule sees only the stores that are present. If none of them was in the last job, they cannot
+ * show what they missed, and the guarantee holds only for the jobs that they know of. */
+#include "daemon/tree/safety.h"
+
+#include "daemon/tree/incarnations.h"
+#include "daemon/tree/roster.h"
+
+struct check {
+    const struct node_setup *setup;
+    Piece__Report *const *reports;
+    size_t count;
+    struct arena *arena;
+    struct verdict *verdict;
+};
+
+/* Records why the job must refuse, and returns false. */
+static bool refuse(struct check *check, struct violation violation)
+{
+    check->verdict->refusal = violation;
+    return false;
+}
+
+static bool refuse_unless_loss_accepted(struct check *check, struct violation violation)
+{
+    if (!check->setup->accept_loss)
+        return refuse(check, violation);
+    vec_push(&check->verdict->losses, violation);
+    return true;
+}
+
+static const Piece__Report *find_store(const struct check *check, uint64_t store)
+{
+    for (size_t i = 0; i < check->count; i++)
+        if (check->reports[i]->store == store)
+            return check->reports[i];
+    return NULL;
+}
+
+static const Piece__Roster *roster_of(struct check *check, const Piece__Report *keeper)
+{
+    return arena_unpack(check->arena, &piece__roster__descriptor, keeper->roster.data,
+                        keeper->roster.len);
+}
+
+/* ---- 1. The stores belong together ---- */
+
+static bool check_stores(struct check *check)
+{
+    const Piece__Report *root = check->reports[0], *settled = NULL;
+    for (size_t i = 0; i < check->count; i++) {
+        const Piece__Report *report = check->reports[i];
+        if (!report_is_durable(report))
+            continue;
+        if (!report_is_durable(root))
+            return refuse(check,
+                          (struct violation){VIOLATION_DISKLESS_ROOT, report, .other = root});
+        const Piece__Report *first = find_store(check, report->store);
+        if (first != report)
+            return refuse(check, (struct violation){VIOLATION_COPIES, report, .other = first});
+        if (!report->settlement)
+            continue;
+        if (settled && settled->settlement->cluster != report->settlement->cluster)
+            return refuse(check,
+                          (struct violation){VIOLATION_TWO_CLUSTERS, report, .other = settled});
+        settled = settled ? settled : report;
+    }
+    return true;
+}
+
+/* ---- 2. The source has the newest state of the last settlement ---- */
+
+static const Piece__Settlement *last_settlement(const struct check *check)
+{
+    const Piece__Settlement *last = NULL;
+    for (size_t i = 0; i < check->count; i++) {
+        const Piece__Settlement *settlement = check->reports[i]->settlement;
+        if (settlement && (!last || settlement->generation > last->generation))
+            last = settlement;
+    }
+    return last;
+}
+
+/* The store that settled later has the newer state, and the epoch only breaks a tie. A store that
+ * missed a take-over can hold a higher epoch, from starts that never reached their rounds. */
+static bool has_newer_state(const Piece__Report *a, const Piece__Report *b)
+{
+    uint64_t a_settled = a->settlement ? a->settlement->generation + 1 : 0;
+    uint64_t b_settled = b->settlement ? b->settlement->generation + 1 : 0;
+    return a_settled != b_settled ? a_settled > b_settled : a->stored_epoch > b->stored_epoch;
+}
+
+/* Whether the keeper's state comes from the job that made the settlement `last`, or from a later
+ * one. A store that has not recorded `last` may be one of its keepers, killed before it could. Or
+ * its checkpoint is from a start on other hosts, which never settled and so took the same
+ * generations. The root that its roster names tells the two apart. */
+static bool descends_from(struct check *check, const Piece__Report *keeper,
+                          const Piece__Settlement *last)
+{
+    if (keeper->stored_epoch >> EPOCH_SEQUENCE_BITS < last->generation)
+        return false;
+    return keeper->store == last->root_store ||
+           (keeper->settlement && keeper->settlement->generation == last->generation) ||
+           strcmp(roster_of(check, keeper)->members[0]->name, last->root_node) == 0;
+}
+
+/* Returns the store with the newest state that descends from `last`, or NULL if there is none. If
+ * `last` is NULL, every store that has a state is a candidate. */
+static const Piece__Report *newest_keeper(struct check *check, const Piece__Settlement *last)
+{
+    const Piece__Report *newest = NULL;
+    for (size_t i = 0; i < check->count; i++) {
+        const Piece__Report *report = check->reports[i];
+        if (report->roster.len && (!last || descends_from(check, report, last)) &&
+            (!newest || has_newer_state(report, newest)))
+            newest = report;
+    }
+    return newest;
+}
+
+static bool choose_source(struct check *check)
+{
+    struct verdict *verdict = check->verdict;
+    const Piece__Settlement *last = verdict->last = last_settlement(check);
+    if (!last)
+        return true;
+    verdict->source = newest_keeper(check, last);
+    if (verdict->source)
+        return check->setup->take_over || find_store(check, last->root_store) ||
+               refuse(check, (struct violation){VIOLATION_ROOT_ABSENT, verdict->source,
+                                                .last_root = last->root_node});
+    verdict->source = newest_keeper(check, NULL);
+    return refuse_unless_loss_accepted(
+        check,
+        (struct violation){VIOLATION_NO_KEEPER, verdict->source, .last_root = last->root_node});
+}
+
+/* ---- 3. No other state lacks less ---- */
+
+/* Counts the deltas that the journals present have trimmed, and that this keeper's state lacks. */
+static uint64_t deltas_missing(struct check *check, const Piece__Report *keeper)
+{
+    struct roster roster = {0};
+    roster_copy_watermarks(&roster, roster_of(check, keeper));
+    uint64_t missing = 0;
+    for (size_t i = 0; i < check->count; i++) {
+        const Piece__Report *report = check->reports[i];
+        uint64_t watermark = roster_watermark(&roster, report->store);
+        missing += report->trimmed > watermark ? report->trimmed - watermark : 0;
+    }
+    roster_free(&roster);
+    return missing;
+}
+
+/* A root that was taken over can go on starting alone, and so seem to have the newest state. When
+ * the two parts of the cluster meet, one state must go. The one that lacks least stays. */
+static bool check_rivals(struct check *check)
+{
+    const Piece__Report *newest = check->verdict->source, *best = newest;
+    uint64_t least = newest ? deltas_missing(check, newest) : 0;
+    for (size_t i = 0; i < check->count && least > 0; i++) {
+        const Piece__Report *rival = check->reports[i];
+        uint64_t missing = rival->roster.len ? deltas_missing(check, rival) : UINT64_MAX;
+        if (missing < least ||
+            (missing == least && best != newest && has_newer_state(rival, best))) {
+            least = missing;
+            best = rival;
+        }
+    }
+    check->verdict->source = best;
+    return best == newest ||
+           refuse_unless_loss_accepted(
+               check, (struct violation){VIOLATION_TWO_PARTS, best, .other = newest});
+}
+
+/* ---- 4. Each journal continues the source's state ---- */
+
+static bool check_journal(struct check *check, const Piece__Report *report, uint64_t watermark)
+{
+    if (report->last < watermark)
+        return refuse(check,
+                      (struct violation){VIOLATION_OLD_COPY, report, .watermark = watermark});
+    if (incarnations_diverge(check->verdict->roster, report, watermark))
+        return refuse(check,
+                      (struct violation){VIOLATION_DIVERGED, report, .watermark = watermark});
+    return report->trimmed <= watermark ||
+           refuse_unless_loss_accepted(
+               check, (struct violation){VIOLATION_GAP, report, .watermark = watermark});
+}
+
+static bool check_journals(struct check *check)
+{
+    struct verdict *verdict = check->verdict;
+    verdict->roster = verdict->source ? roster_of(check, verdict->source)
+                                      : arena_message(check->arena, &piece__roster__descriptor);
+    struct roster roster = {0};
+    roster_copy_watermarks(&roster, verdict->roster);
+    bool is_safe = true;
+    for (size_t i = 0; is_safe && i < check->count; i++) {
+        const Piece__Report *report = check->reports[i];
+        if (report_is_durable(report))
+            is_safe = check_journal(check, report, roster_watermark(&roster, report->store));
+    }
+    roster_free(&roster);
+    return is_safe;
+}
+
+/* ---- 5. There is a generation left ---- */
+
+static bool choose_generation(struct check *check)
+{
+    struct verdict *verdict = check->verdict;
+    for (size_t i = 0; i < check->count; i++)
+        if (check->reports[i]->next_generation > verdict->generation)
+            verdict->generation = check->reports[i]->next_generation;
+    return verdict->generation <= MAX_GENERATION ||
+           refuse(check, (struct violation){.kind = VIOLATION_NO_GENERATION});
+}
+
+bool safety_check(const struct node_setup *setup, Piece__Report *const *reports, size_t count,
+                  struct arena *arena, struct verdict *verdict)
+{
+    struct check check = {setup, reports, count, arena, verdict};
+    *verdict = (struct verdict){0};
+    return check_stores(&check) && choose_source(&check) && check_rivals(&check) &&
+           check_journals(&check) && choose_generation(&check);
+}
