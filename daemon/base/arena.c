@@ -5,7 +5,7 @@
 #include "daemon/base/alloc.h"
 
 #define FIRST_BLOCK_BYTES 4096
-#define KEPT_BLOCK_BYTES (2u << 20)
+#define REUSED_BLOCK_MAX_BYTES (2u << 20)
 #define UNPACK_MAX_BYTES (64u << 20)
 
 struct arena_block {
@@ -76,7 +76,7 @@ static void free_blocks(struct arena_block *block)
 
 void arena_reset(struct arena *arena)
 {
-    if (!arena->newest || arena->newest->size > KEPT_BLOCK_BYTES) {
+    if (!arena->newest || arena->newest->size > REUSED_BLOCK_MAX_BYTES) {
         arena_free(arena);
         return;
     }

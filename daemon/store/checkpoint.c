@@ -5,7 +5,7 @@
 
 void checkpoint_log_epoch(struct db *db, uint64_t epoch, const struct pieces *pieces)
 {
-    if (epoch <= db->state.kept)
+    if (epoch <= db->state.stored_epoch)
         return; /* by a commit that reported failure */
     size_t count = 0;
     for (size_t i = 0; i < pieces->count; i++)
@@ -19,7 +19,7 @@ void checkpoint_log_epoch(struct db *db, uint64_t epoch, const struct pieces *pi
             place++;
         }
     }
-    db->state.kept = epoch;
+    db->state.stored_epoch = epoch;
     db->state.logged++;
 }
 
@@ -28,7 +28,7 @@ void checkpoint_drop_with_log(struct db *db)
     shelf_drop(db, WHOLE(SHELF_CHECKPOINT));
     shelf_drop(db, WHOLE(SHELF_LOG));
     shelf_drop(db, WHOLE(SHELF_ROSTER));
-    db->state.checkpoint = db->state.kept = db->state.logged = 0;
+    db->state.checkpoint = db->state.stored_epoch = db->state.logged = 0;
 }
 
 void checkpoint_read_with_log(struct db *db, shelf_reader *each, void *context)
@@ -54,8 +54,8 @@ static void switch_to(struct db *db, const struct checkpoint *checkpoint)
     shelf_drop(db, (struct span){SHELF_LOG, 0, replaced});
     if (!checkpoint->compacts)
         shelf_put_only(db, SHELF_ROSTER, snapshot->roster);
-    if (!checkpoint->compacts || snapshot->epoch > db->state.kept)
-        db->state.kept = snapshot->epoch;
+    if (!checkpoint->compacts || snapshot->epoch > db->state.stored_epoch)
+        db->state.stored_epoch = snapshot->epoch;
     db->state.checkpoint = checkpoint->number;
     db->state.logged =
         db_run(db, "SELECT count(*) FROM pieces WHERE shelf = ? AND ends", NUMBERS(SHELF_LOG));

@@ -13,8 +13,8 @@
 #define PROGRESS_STEPS 64 /* of SQLite's virtual machine: a few rows */
 
 #define STATE_NUMBERS(state)                                                                       \
-    (state)->next_generation, (state)->trimmed, (state)->last, (state)->checkpoint, (state)->kept, \
-        (state)->logged, (state)->marks
+    (state)->next_generation, (state)->trimmed, (state)->last, (state)->checkpoint,                \
+        (state)->stored_epoch, (state)->logged, (state)->marks
 
 uint64_t db_checksum(struct numbers numbers, const void *data, size_t size)
 {

@@ -19,7 +19,7 @@ struct db_state {
     uint64_t next_generation;
     uint64_t trimmed, last; /* the journal holds the deltas above one, up to the other */
     uint64_t checkpoint;    /* the number of the one that counts; 0 for none */
-    uint64_t kept;          /* the newest epoch in it and the log */
+    uint64_t stored_epoch;  /* the newest epoch in it and the log */
     uint64_t logged;        /* how many epochs the log has */
     uint64_t marks;         /* rises with each commit, and with each stream that it writes */
 };

@@ -248,7 +248,7 @@ static Piece__Report *read_report(struct db *db, struct owner owner)
     report->next_generation = db->state.next_generation;
     report->trimmed = db->state.trimmed;
     report->last = db->state.last;
-    report->stored_epoch = db->state.kept;
+    report->stored_epoch = db->state.stored_epoch;
 
     struct piece *roster = shelf_get_only(db, SHELF_ROSTER);
     if (roster)

@@ -118,9 +118,9 @@ void shelf_rewrite(struct db *db, enum shelf shelf,
 static void keep_piece(void *context, uint64_t number, struct piece *piece)
 {
     (void)number;
-    struct piece **kept = context;
-    piece_release(*kept);
-    *kept = piece;
+    struct piece **only = context;
+    piece_release(*only);
+    *only = piece;
 }
 
 struct piece *shelf_get_only(struct db *db, enum shelf shelf)

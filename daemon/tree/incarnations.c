@@ -32,14 +32,14 @@ static void add_incarnation(Piece__Member *member, const Piece__Incarnation *inc
 
 static void drop_incarnations(Piece__Member *member, uint64_t store)
 {
-    size_t kept = 0;
+    size_t remaining = 0;
     for (size_t i = 0; i < member->n_incarnations; i++) {
         if (member->incarnations[i]->store == store)
             message_free(member->incarnations[i]);
         else
-            member->incarnations[kept++] = member->incarnations[i];
+            member->incarnations[remaining++] = member->incarnations[i];
     }
-    member->n_incarnations = kept;
+    member->n_incarnations = remaining;
 }
 
 void incarnations_inherit(Piece__Member *member, const Piece__Member *old)

@@ -29,15 +29,15 @@ void keeper_log(struct node *node)
 static void keep_heartbeats(struct node *node)
 {
     struct keeper *keeper = &node->keeper;
-    if (keeper->unstored.count == 0 && !keeper->behind && keeper->kept < node->epoch)
-        keeper->kept = node->epoch;
+    if (keeper->unstored.count == 0 && !keeper->behind && keeper->stored_epoch < node->epoch)
+        keeper->stored_epoch = node->epoch;
 }
 
 void keeper_stored(struct node *node)
 {
     struct keeper *keeper = &node->keeper;
     assert(keeper->unstored.count > 0);
-    keeper->kept = keeper->unstored.at[0];
+    keeper->stored_epoch = keeper->unstored.at[0];
     vec_remove(&keeper->unstored, 0, 1);
     keep_heartbeats(node);
 }
@@ -60,7 +60,7 @@ static void checkpoint_if_due(struct node *node, struct snapshot *snapshot)
     }
 }
 
-void keeper_applied(struct node *node, struct snapshot *snapshot, uint64_t all_kept)
+void keeper_applied(struct node *node, struct snapshot *snapshot, uint64_t stored_by_all)
 {
     if (node->keeper.is_keeper) {
         keep_heartbeats(node);
@@ -68,7 +68,7 @@ void keeper_applied(struct node *node, struct snapshot *snapshot, uint64_t all_k
     }
     for (size_t i = 0; i < node->journals.count; i++) {
         struct journal *journal = &node->journals.at[i];
-        if (journal->trim.delta > journal->trimmed && journal->trim.epoch <= all_kept) {
+        if (journal->trim.delta > journal->trimmed && journal->trim.epoch <= stored_by_all) {
             journal->trimmed = journal->trim.delta;
             node_emit(node, (struct work){WORK_TRIM, .store = i, .delta = journal->trimmed});
         }

@@ -42,7 +42,7 @@ void merge_journal_if_due(struct node *node)
 
     Piece__Merged head = PIECE__MERGED__INIT;
     head.after = journal->contributed;
-    struct work work = {WORK_MERGE, .delta = journal->merged};
+    struct work work = {WORK_MERGE, .delta = journal->received};
     vec_push(&work.pieces, piece_pack(PIECE_MERGED, &head));
     for (size_t i = 0; i < node->pending.deltas.count; i++)
         pack_by_key(&node->pending.deltas.at[i], &node->replica.working, &work.pieces);

@@ -20,7 +20,7 @@ static void link_neighbours(struct node *node)
         struct neighbour *neighbour = &node->neighbours[i];
         neighbour->rank = i < node->child_count ? children[node->child_count - 1 - i]
                                                 : topology_parent(node->setup.rank);
-        neighbour->last_seen_us = neighbour->told_us = node->now.us;
+        neighbour->last_seen_us = neighbour->last_sent_us = node->now.us;
     }
 }
 
@@ -98,7 +98,7 @@ bool node_next_work(struct node *node, struct work *work)
 
 void node_send(struct node *node, struct neighbour *to, struct piece *piece)
 {
-    to->told = true;
+    to->has_sent = true;
     node_emit(node, (struct work){WORK_SEND, .rank = to->rank, .piece = piece_hold(piece)});
 }
 
@@ -136,7 +136,7 @@ void node_receive(struct node *node, int from, struct piece *piece)
         neighbour++;
         assert(neighbour < node->neighbours + node->neighbour_count);
     }
-    neighbour->heard = true;
+    neighbour->has_received = true;
     if (piece->kind != PIECE_ALIVE && piece->kind != PIECE_HURRY) {
         vec_push(&neighbour->inbox, piece);
         return;
@@ -152,7 +152,7 @@ void node_receive(struct node *node, int from, struct piece *piece)
 void node_committed(struct node *node, uint64_t number, struct changes *changes)
 {
     node->journaled += changes_move(changes, &node->pending, &node->replica);
-    node->journals.at[0].merged = number;
+    node->journals.at[0].received = number;
 }
 
 /* A journal from format 1 has no times. If the state is from the store's own last job, the samples
@@ -171,7 +171,7 @@ void node_replayed(struct node *node, size_t store, uint64_t number, Piece__Part
     if (part->from_ms == part->to_ms)
         date_by_state(node, store, part);
     backlog_add(&node->pending, node_grid(node), part, &node->replica.index);
-    node->journals.at[store].merged = number;
+    node->journals.at[store].received = number;
 }
 
 void node_sealed(struct node *node)
@@ -181,7 +181,7 @@ void node_sealed(struct node *node)
 
 void node_stored(struct node *node)
 {
-    if (node->store_jobs > 0)
+    if (node->unanswered_work > 0)
         recovery_stored(node);
     else
         keeper_stored(node);
@@ -244,20 +244,21 @@ static int64_t watch_neighbours(struct node *node, bool was_paused)
     int64_t next_us = node->now.us + timeout_us / SIGNS_OF_LIFE;
     for (int i = 0; i < node->neighbour_count && node->phase < PHASE_FINISHING; i++) {
         struct neighbour *neighbour = &node->neighbours[i];
-        if (!neighbour->told && node->now.us - neighbour->told_us >= timeout_us / SIGNS_OF_LIFE) {
+        if (!neighbour->has_sent &&
+            node->now.us - neighbour->last_sent_us >= timeout_us / SIGNS_OF_LIFE) {
             struct piece *alive = piece_new(PIECE_ALIVE, 0);
             node_send(node, neighbour, alive);
             piece_release(alive);
         }
-        if (neighbour->told)
-            neighbour->told_us = node->now.us;
-        if (neighbour->heard || was_paused)
+        if (neighbour->has_sent)
+            neighbour->last_sent_us = node->now.us;
+        if (neighbour->has_received || was_paused)
             neighbour->last_seen_us = node->now.us;
-        neighbour->told = neighbour->heard = false;
+        neighbour->has_sent = neighbour->has_received = false;
         if (node->now.us - neighbour->last_seen_us >= timeout_us)
             abort_for_silence(node, neighbour);
-        if (neighbour->told_us + timeout_us / SIGNS_OF_LIFE < next_us)
-            next_us = neighbour->told_us + timeout_us / SIGNS_OF_LIFE;
+        if (neighbour->last_sent_us + timeout_us / SIGNS_OF_LIFE < next_us)
+            next_us = neighbour->last_sent_us + timeout_us / SIGNS_OF_LIFE;
         if (neighbour->last_seen_us + timeout_us < next_us)
             next_us = neighbour->last_seen_us + timeout_us;
     }

@@ -15,7 +15,7 @@
 
 static void ask_store(struct node *node, struct work work)
 {
-    node->store_jobs++;
+    node->unanswered_work++;
     node_emit(node, work);
 }
 
@@ -92,10 +92,10 @@ static void open_journal(struct node *node, size_t place, const Piece__Plan *pla
     struct journal *journal = &node->journals.at[place];
     for (size_t i = 0; journal->durable && i < plan->watermarks->n_stores; i++)
         if (plan->watermarks->stores[i] == journal->store)
-            journal->merged = journal->contributed = plan->watermarks->deltas[i];
+            journal->received = journal->contributed = plan->watermarks->deltas[i];
     /* What an earlier run included and did not live to trim. */
     journal->trim.epoch = node->epoch;
-    journal->trim.delta = journal->merged;
+    journal->trim.delta = journal->received;
     if (journal->durable && journal->store == plan->source) {
         node->recovery.is_source = true;
         ask_store(node, (struct work){WORK_LOAD, .store = place});
@@ -185,14 +185,14 @@ void node_loaded(struct node *node, struct piece *piece)
 
 void recovery_stored(struct node *node)
 {
-    if (--node->store_jobs == 0 && node->recovery.is_source && !node->recovery.state_loaded)
+    if (--node->unanswered_work == 0 && node->recovery.is_source && !node->recovery.state_loaded)
         spread_state(node, NULL, piece_new(PIECE_LOADED, 0));
 }
 
 /* True once every rank has called it with its store's work done. */
 static bool barrier(struct node *node)
 {
-    if (node->store_jobs > 0)
+    if (node->unanswered_work > 0)
         return false;
     for (; node->next_child < node->child_count; node->next_child++) {
         struct piece *ready = neighbour_take(&node->neighbours[node->next_child]);
@@ -229,7 +229,7 @@ static bool load(struct node *node)
     if (!node->recovery.state_loaded || !barrier(node))
         return false;
     node->recovery.state_generation = node->replica.working.epoch >> EPOCH_SEQUENCE_BITS;
-    node->replica.working.epoch = node->keeper.kept = node->epoch;
+    node->replica.working.epoch = node->keeper.stored_epoch = node->epoch;
     if (node->keeper.is_keeper)
         ask_store(node,
                   (struct work){WORK_CHECKPOINT, .snapshot = replica_publish(&node->replica)});
@@ -265,8 +265,8 @@ static bool settle(struct node *node)
                                   .is_keeper = node->keeper.is_keeper});
     for (size_t i = 0; i < node->journals.count; i++)
         if (node->journals.at[i].durable)
-            ask_store(node,
-                      (struct work){WORK_REPLAY, .store = i, .delta = node->journals.at[i].merged});
+            ask_store(node, (struct work){WORK_REPLAY, .store = i,
+                                          .delta = node->journals.at[i].received});
     node->phase = PHASE_REPLAYING;
     return true;
 }
@@ -283,9 +283,9 @@ bool recovery_step(struct node *node)
     case PHASE_CHECKPOINTING:
         return settle(node);
     default:
-        if (node->store_jobs == 0)
+        if (node->unanswered_work == 0)
             begin_rounds(node);
-        return node->store_jobs == 0;
+        return node->unanswered_work == 0;
     }
 }
 

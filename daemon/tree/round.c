@@ -46,10 +46,10 @@ static void add_own_watermarks(struct node *node)
         struct journal *journal = &node->journals.at[i];
         if (!journal->durable)
             continue;
-        if (journal->merged > journal->contributed) {
-            journal->contributed = journal->merged;
+        if (journal->received > journal->contributed) {
+            journal->contributed = journal->received;
             vec_push(&node->round.news.stores, journal->store);
-            vec_push(&node->round.news.deltas, journal->merged);
+            vec_push(&node->round.news.deltas, journal->received);
         }
         if (journal->trim.delta <= journal->trimmed) {
             journal->trim.epoch = node->epoch + 1;
@@ -71,7 +71,7 @@ static bool take_own(struct node *node)
     for (size_t i = 0; i < round->backlog.deltas.count; i++)
         delta_resolve(&round->backlog.deltas.at[i], &node->replica.index);
     add_own_watermarks(node);
-    round->news.kept = node->keeper.is_keeper ? node->keeper.kept : UINT64_MAX;
+    round->news.stored_epoch = node->keeper.is_keeper ? node->keeper.stored_epoch : UINT64_MAX;
     if (node->health_changed)
         vec_push(&round->news.health, node->health);
     node->health_changed = false;
@@ -83,7 +83,7 @@ static void add_news(struct news *news, const Piece__Contribution *child)
 {
     news->again |= (bool)child->again;
     news->drain |= (bool)child->drain;
-    news->kept = child->kept < news->kept ? child->kept : news->kept;
+    news->stored_epoch = child->kept < news->stored_epoch ? child->kept : news->stored_epoch;
     for (size_t i = 0; i < child->watermarks->n_stores; i++) {
         vec_push(&news->stores, child->watermarks->stores[i]);
         vec_push(&news->deltas, child->watermarks->deltas[i]);
@@ -140,7 +140,7 @@ static struct piece *encode_news(const struct news *news, uint64_t epoch, size_t
     head.pieces = (uint32_t)pieces;
     head.again = news->again;
     head.drain = news->drain;
-    head.kept = news->kept;
+    head.kept = news->stored_epoch;
     head.watermarks = &watermarks;
     head.health = ARENA_ARRAY(&arena, Piece__Health *, news->health.count);
     for (; head.n_health < news->health.count; head.n_health++)

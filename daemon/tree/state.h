@@ -29,16 +29,16 @@ enum phase {
 struct neighbour {
     int rank;
     struct pieces inbox;
-    size_t taken;     /* from the inbox */
-    bool heard, told; /* since the last node_advance */
-    int64_t last_seen_us, told_us;
+    size_t taken;                /* from the inbox */
+    bool has_received, has_sent; /* since the last node_advance */
+    int64_t last_seen_us, last_sent_us;
 };
 
 struct journal {
     uint64_t store;
     bool durable;
     uint64_t generation;  /* of the last job before this one that it was in */
-    uint64_t merged;      /* the last delta given to the node */
+    uint64_t received;    /* the last delta given to the node */
     uint64_t contributed; /* the last one sent up */
     uint64_t trimmed;
     /* Trim up to `delta` once every keeper has `epoch`. */
@@ -56,7 +56,7 @@ struct command {
 /* What rides up the tree beside the samples. */
 struct news {
     bool again, drain;
-    uint64_t kept;
+    uint64_t stored_epoch;
     VEC(uint64_t) stores, deltas;
     VEC(Piece__Health) health;
     VEC(struct command) commands;
@@ -72,7 +72,7 @@ struct recovery {
 
 struct keeper {
     bool is_keeper;
-    uint64_t kept;          /* every epoch up to it is on disk, or was a heartbeat */
+    uint64_t stored_epoch;  /* every epoch up to it is on disk, or was a heartbeat */
     VEC(uint64_t) unstored; /* epochs that the store is writing */
     bool behind;            /* it skipped an epoch, and needs a checkpoint */
     bool compacting;
@@ -113,7 +113,7 @@ struct node {
 
     VEC(struct work) work;
     size_t work_taken;
-    unsigned store_jobs; /* of recovery, not yet answered */
+    unsigned unanswered_work; /* of recovery, not yet answered */
 
     struct replica replica;
     uint64_t epoch; /* the last one applied whole */
@@ -187,4 +187,4 @@ void merge_journal_if_due(struct node *node);
 /* keeper.c. */
 void keeper_log(struct node *node);
 void keeper_stored(struct node *node);
-void keeper_applied(struct node *node, struct snapshot *snapshot, uint64_t all_kept);
+void keeper_applied(struct node *node, struct snapshot *snapshot, uint64_t stored_by_all);

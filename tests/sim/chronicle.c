@@ -28,7 +28,7 @@ struct deletion {
 };
 
 struct chronicle {
-    VEC(struct chapter) kept; /* those that a store may have */
+    VEC(struct chapter) stored; /* those that a store may have */
     struct chapter now;
     struct grid first_grid;
     bool has_grid, grid_changed; /* by a step of the wall clock or another --history */
@@ -63,10 +63,10 @@ struct chronicle *chronicle_new(void)
 
 void chronicle_free(struct chronicle *chronicle)
 {
-    for (size_t i = 0; i < chronicle->kept.count; i++)
-        chapter_free(&chronicle->kept.at[i]);
+    for (size_t i = 0; i < chronicle->stored.count; i++)
+        chapter_free(&chronicle->stored.at[i]);
     chapter_free(&chronicle->now);
-    vec_free(&chronicle->kept);
+    vec_free(&chronicle->stored);
     vec_free(&chronicle->deletions);
     free(chronicle);
 }
@@ -340,15 +340,15 @@ void chronicle_epoch(struct world *world, const struct snapshot *snapshot, const
     expire_shared(world, snapshot);
     check_state(world, snapshot);
     if (head)
-        vec_push(&chronicle->kept, chapter_copy(&chronicle->now));
+        vec_push(&chronicle->stored, chapter_copy(&chronicle->now));
 }
 
 void chronicle_loaded(struct world *world, const struct disk *disk)
 {
     struct chronicle *chronicle = world->chronicle;
-    for (size_t i = chronicle->kept.count; i-- > 0;) {
-        const struct chapter *chapter = &chronicle->kept.at[i];
-        if (chapter->job == disk->kept_job && chapter->epoch <= disk->kept) {
+    for (size_t i = chronicle->stored.count; i-- > 0;) {
+        const struct chapter *chapter = &chronicle->stored.at[i];
+        if (chapter->job == disk->checkpoint_job && chapter->epoch <= disk->stored_epoch) {
             chronicle->now = chapter_copy(chapter);
             return;
         }
@@ -368,7 +368,7 @@ void chronicle_recovered(struct world *world, const struct snapshot *snapshot)
     free(ids);
     check_state(world, snapshot);
     REACHED(world, HISTORY_RECOVERED) += snapshot->history.bucket_count > 1;
-    vec_push(&chronicle->kept, chapter_copy(&chronicle->now));
+    vec_push(&chronicle->stored, chapter_copy(&chronicle->now));
 }
 
 void chronicle_asked(const struct rank *rank, uint64_t command_id, uint32_t series)

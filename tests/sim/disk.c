@@ -73,7 +73,7 @@ Piece__Report *disk_report(const struct disk *disk, struct arena *arena)
     report->settlement = settlement_of(disk, arena);
     report->trimmed = disk->trimmed;
     report->last = disk->last;
-    report->stored_epoch = disk->kept;
+    report->stored_epoch = disk->stored_epoch;
     if (disk->roster)
         report->roster = (ProtobufCBinaryData){disk->roster->size, disk->roster->data};
     return report;
@@ -161,7 +161,7 @@ static void set_roster(struct disk *disk, struct piece *roster, uint64_t epoch)
 
 void disk_log(struct disk *disk, uint64_t epoch, const struct pieces *pieces)
 {
-    assert(epoch > disk->kept && disk->checkpoint.count > 0);
+    assert(epoch > disk->stored_epoch && disk->checkpoint.count > 0);
     struct logged_epoch logged = {.number = epoch};
     for (size_t i = 0; i < pieces->count; i++) {
         if (pieces->at[i]->kind == PIECE_ROSTER)
@@ -170,7 +170,7 @@ void disk_log(struct disk *disk, uint64_t epoch, const struct pieces *pieces)
             vec_push(&logged.pieces, piece_hold(pieces->at[i]));
     }
     vec_push(&disk->log, logged);
-    disk->kept = epoch;
+    disk->stored_epoch = epoch;
 }
 
 void disk_compact(struct disk *disk, const struct snapshot *snapshot)
@@ -185,8 +185,8 @@ void disk_compact(struct disk *disk, const struct snapshot *snapshot)
     }
     if (disk->roster_epoch <= snapshot->epoch)
         set_roster(disk, snapshot->roster, snapshot->epoch);
-    if (disk->kept < snapshot->epoch)
-        disk->kept = snapshot->epoch;
+    if (disk->stored_epoch < snapshot->epoch)
+        disk->stored_epoch = snapshot->epoch;
 }
 
 void disk_drop_state(struct disk *disk)
@@ -196,5 +196,5 @@ void disk_drop_state(struct disk *disk)
         pieces_release(&disk->log.at[i].pieces);
     vec_free(&disk->log);
     set_roster(disk, NULL, 0);
-    disk->kept = 0;
+    disk->stored_epoch = 0;
 }

@@ -24,14 +24,14 @@ struct disk {
     VEC(struct pieces) journal; /* each delta after `trimmed`; empty if merged into a later one */
     VEC(struct stream_mark) streams;
 
-    uint64_t kept;
+    uint64_t stored_epoch;
     struct pieces checkpoint;
     VEC(struct logged_epoch) log;
     struct piece *roster;
     uint64_t roster_epoch;
 
     /* What only the simulator knows: the jobs, by number, that it last heard of. */
-    unsigned recorded_job, settled_job, kept_job;
+    unsigned recorded_job, settled_job, checkpoint_job;
     bool restored; /* from a copy, since it last settled */
 };
 

@@ -89,8 +89,8 @@ static void count_rank_crash(struct world *world, const struct rank *rank)
     REACHED(world, CRASH_BEFORE_ACK) += store->written > 0;
     REACHED(world, CRASH_COMPACTING) += store->compacting != NULL;
     REACHED(world, CRASH_BEFORE_TRIM) += store->trims[0] > store->disks[0]->trimmed;
-    REACHED(world, CRASH_BEFORE_BROADCAST) +=
-        rank->number == 0 && rank->snapshot && store->disks[0]->kept > rank->snapshot->epoch;
+    REACHED(world, CRASH_BEFORE_BROADCAST) += rank->number == 0 && rank->snapshot &&
+                                              store->disks[0]->stored_epoch > rank->snapshot->epoch;
 }
 
 static void count_crash(struct world *world)

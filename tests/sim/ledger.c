@@ -241,11 +241,11 @@ bool ledger_would_fork(const struct world *world)
 void ledger_planned(struct world *world)
 {
     struct ledger *ledger = world->ledger;
-    uint64_t kept = 0;
+    uint64_t stored_epoch = 0;
     bool restored = false, forks = ledger_would_fork(world);
     FOR_DISKS (disk, world) {
-        if (disk->settled_job >= ledger->served_job && disk->kept > kept)
-            kept = disk->kept;
+        if (disk->settled_job >= ledger->served_job && disk->stored_epoch > stored_epoch)
+            stored_epoch = disk->stored_epoch;
         restored |= disk->restored;
     }
     REACHED(world, FORKED) += forks;
@@ -255,7 +255,7 @@ void ledger_planned(struct world *world)
     if (forks || restored)
         rewind_history(ledger);
     else if (world->job.flags)
-        forget_epochs_after(ledger, kept);
+        forget_epochs_after(ledger, stored_epoch);
 }
 
 void ledger_job_ended(struct world *world)

@@ -4,12 +4,13 @@
 
 static bool has_keeper_of_last_settlement(const struct world *world)
 {
-    unsigned last = 0, kept = 0;
+    unsigned last = 0, last_with_state = 0;
     FOR_DISKS (disk, world) {
         last = disk->settled_job > last ? disk->settled_job : last;
-        kept = disk->roster && disk->settled_job > kept ? disk->settled_job : kept;
+        last_with_state = disk->roster && disk->settled_job > last_with_state ? disk->settled_job
+                                                                              : last_with_state;
     }
-    return kept == last;
+    return last_with_state == last;
 }
 
 static void move_old_copy_aside(struct world *world)

@@ -220,7 +220,7 @@ static bool checkpoint(struct rank *rank, const struct work *work)
     check(!rank->store.compacting, "rank %d checkpoints during a compaction", rank->number);
     disk_drop_state(rank->store.disks[0]);
     disk_compact(rank->store.disks[0], work->snapshot);
-    rank->store.disks[0]->kept_job = rank->world->job.number;
+    rank->store.disks[0]->checkpoint_job = rank->world->job.number;
     chronicle_recovered(rank->world, work->snapshot);
     rank->world->job.checkpointed++;
     REACHED(rank->world, CAUGHT_UP) += rank->snapshot != NULL;

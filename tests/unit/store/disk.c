@@ -27,9 +27,9 @@ EXPORTED ssize_t pwrite64(int descriptor, const void *data, size_t size, off64_t
     if (disk.write_us)
         usleep((unsigned)disk.write_us);
     struct stat file;
-    bool no_room =
+    bool no_space =
         disk.full && fstat(descriptor, &file) == 0 && offset + (off64_t)size > file.st_size;
-    return fails(no_room, ENOSPC) ? -1 : syscall(SYS_pwrite64, descriptor, data, size, offset);
+    return fails(no_space, ENOSPC) ? -1 : syscall(SYS_pwrite64, descriptor, data, size, offset);
 }
 
 EXPORTED ssize_t pwrite(int descriptor, const void *data, size_t size, off_t offset)

@@ -1,7 +1,7 @@
 /* A disk that is full or failing. */
 #include "tests/unit/store/rig.h"
 
-TEST(a_full_disk_holds_seals_and_passes_barriers_until_there_is_room)
+TEST(a_full_disk_holds_seals_and_passes_barriers_until_there_is_space)
 {
     rig_open();
     rig_commit(rig_seal(1, 1, 7, 1));
@@ -52,7 +52,7 @@ TEST(a_commit_whose_sync_failed_survives_a_crash_with_its_mark)
     assert_double_is(rig_replay(0, 0).sum, 11);
 }
 
-TEST(a_trim_frees_room_for_commits)
+TEST(a_trim_frees_space_for_commits)
 {
     rig_open();
     for (int i = 0; i < 12; i++)
@@ -70,7 +70,7 @@ TEST(a_trim_frees_room_for_commits)
     assert_int_equal(rig_replay(0, given - 1).series, 10000);
 }
 
-TEST(ordered_work_waits_for_room_and_a_compaction_is_given_up)
+TEST(ordered_work_waits_for_space_and_a_compaction_is_given_up)
 {
     rig_open();
     struct snapshot *old = rig_snapshot(3, 5), *large = rig_snapshot(5, 50000);
@@ -129,11 +129,11 @@ TEST(a_crash_after_a_fault_at_any_write_keeps_deltas_and_marks_together)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(a_full_disk_holds_seals_and_passes_barriers_until_there_is_room),
+        RIG_TEST(a_full_disk_holds_seals_and_passes_barriers_until_there_is_space),
         RIG_TEST(a_commit_whose_sync_failed_is_counted_once),
         RIG_TEST(a_commit_whose_sync_failed_survives_a_crash_with_its_mark),
-        RIG_TEST(a_trim_frees_room_for_commits),
-        RIG_TEST(ordered_work_waits_for_room_and_a_compaction_is_given_up),
+        RIG_TEST(a_trim_frees_space_for_commits),
+        RIG_TEST(ordered_work_waits_for_space_and_a_compaction_is_given_up),
         RIG_TEST(a_store_that_is_deleted_acknowledges_nothing),
         RIG_TEST(a_crash_after_a_fault_at_any_write_keeps_deltas_and_marks_together),
     };

@@ -258,7 +258,7 @@ static void set_gauges(size_t count, double value)
     }
 }
 
-TEST(readings_are_committed_with_the_samples_in_bounded_room)
+TEST(readings_are_committed_with_the_samples_in_bounded_space)
 {
     rig_open();
     set_gauges(10001, 1);
@@ -288,7 +288,7 @@ int main(void)
         RIG_TEST(receipts_come_back_whole_and_oldest_first),
         RIG_TEST(numbers_go_on_after_the_whole_journal_is_trimmed),
         RIG_TEST(a_merged_delta_stands_for_those_that_it_replaced),
-        RIG_TEST(readings_are_committed_with_the_samples_in_bounded_room),
+        RIG_TEST(readings_are_committed_with_the_samples_in_bounded_space),
         RIG_TEST(seals_that_wait_share_one_sync),
         RIG_TEST(an_idle_store_writes_nothing_and_shows_life),
         RIG_TEST(a_checkpoint_and_its_log_come_back_in_order),
