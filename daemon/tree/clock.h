@@ -4,18 +4,20 @@
  * bounds the offset between the two clocks from both sides, and quick rounds tighten the bounds.
  * Hosts that share a wall clock, or keep theirs in step, know the offset better than that. So the
  * wall clock is believed wherever the bounds allow it. Otherwise the lower bound stands, which
- * dates no sample too late. All zero knows nothing. */
+ * dates no sample too late. */
 #pragma once
 
 #include "daemon/tree/node.h"
 
-/* Offsets are added to the node's monotonic clock. */
+/* The bounds of the offset that turns the node's monotonic clock into the cluster's. A zeroed
+ * estimate has no bounds yet. */
 struct clock_estimate {
     bool is_set;
     int64_t lowest_us, highest_us; /* as of `measured_us` */
     int64_t measured_us;
 };
 
-/* Returns the offset. `sent_us` is when the contribution to the epoch left. */
+/* Tightens the bounds with an epoch that has just arrived, and returns the offset to use. `sent_us`
+ * is when the node's contribution to that epoch left. */
 int64_t clock_estimate_update(struct clock_estimate *estimate, const Piece__Epoch *epoch,
                               int64_t sent_us, struct instant arrived);

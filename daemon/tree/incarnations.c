@@ -1,6 +1,6 @@
 #include "daemon/tree/incarnations.h"
 
-/* NULL if it is not on record. */
+/* Returns the incarnation in which the store took this delta, or NULL if it is not on record. */
 static const Piece__Incarnation *incarnation_of(Piece__Incarnation *const *incarnations,
                                                 size_t count, uint64_t store, uint64_t delta)
 {
@@ -10,7 +10,8 @@ static const Piece__Incarnation *incarnation_of(Piece__Incarnation *const *incar
     return NULL;
 }
 
-/* NULL for a store that was left on a host by a node that is forgotten. */
+/* Returns the member that the store belongs to. That is NULL for an adopted store whose node the
+ * roster does not have, as after `welford forget`. */
 static Piece__Member *member_of(const struct roster *roster, const Piece__Report *report)
 {
     ptrdiff_t place =
@@ -65,7 +66,8 @@ bool incarnations_diverge(const Piece__Roster *roster, const Piece__Report *repo
     return counted && taken && counted->job != taken->job;
 }
 
-/* Fills `incarnations` from its end, and returns the place of the oldest. */
+/* Puts this job's incarnation at the end of `incarnations`, and before it the store's earlier ones
+ * in which it took a delta. Returns the index of the oldest. */
 static size_t recall(struct planning *planning, const Piece__Report *report,
                      Piece__Incarnation *incarnations[MAX_INCARNATIONS])
 {

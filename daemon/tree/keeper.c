@@ -1,4 +1,5 @@
-/* What goes to disk in a running job: the keepers' logs and checkpoints, and every node's trims. */
+/* Decides what goes to disk in a running job: the keepers' logs and checkpoints, and the trims of
+ * every node's journals. */
 #include "daemon/tree/state.h"
 
 #include <assert.h>
@@ -25,7 +26,8 @@ void keeper_log(struct node *node)
     node_emit(node, work);
 }
 
-/* With nothing left to write, the epochs since the last logged one were heartbeats. */
+/* If the store has nothing left to write, the epochs since the last logged one were heartbeats.
+ * They changed nothing, so they count as stored. */
 static void keep_heartbeats(struct node *node)
 {
     struct keeper *keeper = &node->keeper;

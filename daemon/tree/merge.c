@@ -2,12 +2,14 @@
  * backlog holds the same samples merged and coarsened, so it can take their deltas' place.
  *
  * Only deltas that were never sent are merged. A watermark can name any delta that was, even in a
- * log that no node of this job has seen, and a replay could not part a merged delta there. */
+ * log that no node of this job has seen, and a replay could not split a merged delta there. */
 #include "daemon/tree/state.h"
 
-/* A longer --interval is treated as a round that is stuck. */
+/* The wait for a round is capped at this, so a longer --interval counts as a round that is
+ * stuck. */
 #define LONGEST_INTERVAL_US 1500000
 
+/* Packs a delta into Parts that name every series by its key, since a journal outlasts the ids. */
 static void pack_by_key(const struct delta *delta, const struct snapshot *state, struct pieces *out)
 {
     struct changes changes = {.span = delta->span};
@@ -35,7 +37,8 @@ void merge_journal_if_due(struct node *node)
     size_t count = 0;
     for (size_t i = 0; i < node->pending.deltas.count; i++)
         count += delta_count(&node->pending.deltas.at[i]);
-    /* So a merge writes no more than the commits since the last one did. */
+    /* Waiting until the journal has doubled ensures that a merge writes no more than the commits
+     * since the last merge did. */
     if (node->journaled <= 2 * count + node->setup.merge_savings)
         return;
     node->journaled = count;

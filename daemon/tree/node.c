@@ -237,7 +237,8 @@ static void abort_for_silence(struct node *node, const struct neighbour *silent)
     node->phase = PHASE_DONE;
 }
 
-/* Returns when to look again. */
+/* Sends a sign of life to each neighbour that is due one, and ends the job if a neighbour has been
+ * silent for the stall timeout. Returns when to look again. */
 static int64_t watch_neighbours(struct node *node, bool was_paused)
 {
     int64_t timeout_us = node->settings.stall_timeout_ms * 1000;

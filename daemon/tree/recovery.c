@@ -93,7 +93,7 @@ static void open_journal(struct node *node, size_t place, const Piece__Plan *pla
     for (size_t i = 0; journal->durable && i < plan->watermarks->n_stores; i++)
         if (plan->watermarks->stores[i] == journal->store)
             journal->received = journal->contributed = plan->watermarks->deltas[i];
-    /* What an earlier run included and did not live to trim. */
+    /* An earlier job may have counted deltas and ended before it trimmed them. */
     journal->trim.epoch = node->epoch;
     journal->trim.delta = journal->received;
     if (journal->durable && journal->store == plan->source) {
@@ -116,8 +116,8 @@ static void take_settings(struct node *node, const Piece__Settings *settings)
     }
 }
 
-/* The cluster's clock starts at the wall clock's time. So journals that have outlived every keeper
- * still fall into place. */
+/* Begins an empty state. The cluster's clock starts at the wall clock's time, so that the samples
+ * of journals that have outlived every keeper still get the right buckets. */
 static void begin_cluster(struct node *node, int64_t unix_ms)
 {
     Piece__Epoch epoch = PIECE__EPOCH__INIT;
@@ -168,6 +168,8 @@ static bool await_plan(struct node *node)
     return true;
 }
 
+/* Applies a piece of the winning state and passes it on. The source may be any rank, so the pieces
+ * are flooded through the tree rather than sent down it. */
 static void spread_state(struct node *node, const struct neighbour *from, struct piece *piece)
 {
     if (piece->kind == PIECE_LOADED)
@@ -189,7 +191,8 @@ void recovery_stored(struct node *node)
         spread_state(node, NULL, piece_new(PIECE_LOADED, 0));
 }
 
-/* True once every rank has called it with its store's work done. */
+/* Returns true once every rank has reached this call with its stores' work done. READY goes up the
+ * tree, and GO comes down. */
 static bool barrier(struct node *node)
 {
     if (node->unanswered_work > 0)
@@ -237,7 +240,8 @@ static bool load(struct node *node)
     return true;
 }
 
-/* A Plan with only the settlement, and in that only the incarnations of this rank's stores. */
+/* Returns what this rank's stores record: a Plan with only the settlement, and in that only their
+ * own incarnations. */
 static struct piece *own_settlement(const struct node *node)
 {
     Piece__Plan *plan = piece_unpack(node->recovery.plan);

@@ -4,13 +4,15 @@
 
 #include "daemon/query/select.h"
 
-/* A scan reads every series, so one runs at most this often in the time to expire. */
+/* A scan for idle series reads every series, so there are at most this many in each --expire. */
 #define EXPIRY_SCANS 16
 /* After a start, the clients of a series get this long to come back. */
 #define EXPIRY_GRACE_MS 60000
 
 typedef VEC(uint32_t) id_list;
 
+/* The node's waiting samples for these ids go back to their keys first, so that they cannot land in
+ * the series that take the ids next. */
 void removal_apply(struct node *node, struct piece *piece)
 {
     Piece__Removed *removed = piece_unpack(piece);
@@ -22,7 +24,8 @@ void removal_apply(struct node *node, struct piece *piece)
     replica_apply(&node->replica, piece);
 }
 
-/* Frees the list, and returns its length. */
+/* Removes these series in the epoch that the root is making. Frees the list, and returns its
+ * length. */
 static size_t remove_all(struct node *node, id_list *ids)
 {
     const size_t count = ids->count, most = PIECE_TARGET_BYTES / sizeof *ids->at;

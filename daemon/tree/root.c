@@ -10,6 +10,7 @@
 #define LAST_SEQUENCE ((UINT64_C(1) << EPOCH_SEQUENCE_BITS) - 1)
 #define WALL_STEP_MS 250
 
+/* The epoch that the root is making. */
 struct draft {
     struct node *node;
     Piece__Epoch epoch;
@@ -17,11 +18,11 @@ struct draft {
     bool roster_changed;
 };
 
-/* The cluster's clock follows the monotonic clock in a run. Between runs only the wall clock can
- * tell how long the cluster was down, and it is believed only forwards. A new run starts later than
- * the state, so a history that was off until then has all of this run's samples. It also starts
- * after the samples of the journals, which the first round has gathered, so a new sample is always
- * the newer. */
+/* Sets the cluster's clock for a job's first epoch. Within a job, it follows the monotonic clock.
+ * Between jobs only the wall clock can tell how long the cluster was down, and it is believed only
+ * forwards. A new job starts later than the state, so a history that was off until then has all of
+ * this job's samples. It also starts after the samples of the journals, which the first round has
+ * gathered, so a new sample is always the newer. */
 static void start_clock(struct node *node)
 {
     struct snapshot *state = &node->replica.working;
@@ -32,8 +33,9 @@ static void start_clock(struct node *node)
     removal_start(node, clock_ms);
 }
 
-/* Epochs keep one distance between the two clocks, so that the times in answers do not jitter. A
- * step of the wall clock is logged, or the next start would take it for time down. */
+/* Epochs keep one distance between the cluster's clock and the wall clock, so that the times in
+ * answers do not jitter. An epoch that sees a step of the wall clock is logged, or the next start
+ * would take the step for downtime. */
 static void stamp_time(struct node *node, Piece__Epoch *epoch)
 {
     if (!node_is_serving(node))
@@ -62,7 +64,8 @@ static void stamp(struct draft *draft)
     epoch->drain =
         !round->last && (round->news.drain || (epoch->number & LAST_SEQUENCE) == LAST_SEQUENCE - 1);
 
-    /* Counted from when this round was due, so that its length does not stretch the interval. */
+    /* The wait is counted from when this round was due, so that the round's length does not stretch
+     * the interval. */
     int64_t from_us = round->due_us < round->started_us ? round->due_us : round->started_us;
     int64_t wait_us = from_us + node->settings.interval_ms * 1000 - node->now.us;
     epoch->next_in_us = round->news.again || epoch->drain || wait_us < 0 ? 0 : wait_us;
@@ -80,7 +83,8 @@ static void record_news(struct draft *draft)
     draft->epoch.logged |= news->stores.count > 0;
 }
 
-/* The watermark stays, so the node's store is still counted once if it comes back. */
+/* Removes an absent node from the roster. Its watermark stays, so that its deltas are still counted
+ * once if its store comes back. */
 static bool forget(struct draft *draft, const Welford__Forget *request, struct error *error)
 {
     struct roster *roster = &draft->node->root.roster;

@@ -1,5 +1,5 @@
-/* Who belongs to the cluster, and how far each store's journal is included. The root alone keeps
- * it decoded; it reaches the others as a piece. All zero is empty. */
+/* The roster: which nodes belong to the cluster, and each store's watermark. Only the root keeps it
+ * decoded, and it reaches the others as a piece. It owns its members. A zeroed roster is empty. */
 #pragma once
 
 #include "daemon/series/piece.h"
@@ -10,17 +10,17 @@ struct watermark {
 
 struct roster {
     VEC(Piece__Member *) members;
-    VEC(struct watermark) watermarks; /* by store */
+    VEC(struct watermark) watermarks; /* sorted by store */
 };
 
 /* Appends an absent member. */
 Piece__Member *roster_add(struct roster *roster, const char *name);
 
-/* The member's place, or -1. */
+/* Returns the index of the member with this name, or -1. */
 ptrdiff_t roster_find(const struct roster *roster, struct text name);
 void roster_remove(struct roster *roster, size_t place);
 
-/* 0 for a store that has contributed nothing. */
+/* Returns the last of the store's deltas that the state includes, or 0 if it includes none. */
 uint64_t roster_watermark(const struct roster *roster, uint64_t store);
 void roster_set_watermark(struct roster *roster, uint64_t store, uint64_t delta);
 void roster_copy_watermarks(struct roster *roster, const Piece__Roster *from);

@@ -12,7 +12,8 @@
 
 void round_hurry(struct node *node, const struct neighbour *from, uint64_t epoch)
 {
-    /* From the parent, right behind an epoch that is still in the inbox. */
+    /* The parent's hurry for the next round can overtake the epoch before it, which is still in the
+     * inbox. start() then acts on it. */
     node->round.hurry_next |= node->phase == PHASE_RECEIVING && epoch == node->epoch + 2;
     if (node->phase < PHASE_IDLE || node->phase >= PHASE_FINISHING || node->round.hurried ||
         epoch != node->epoch + 1)
@@ -40,6 +41,8 @@ static bool start(struct node *node)
     return true;
 }
 
+/* Adds this rank's new watermarks to the round. A journal with no trim waiting gets one, which is
+ * due once every keeper has stored this round's epoch. */
 static void add_own_watermarks(struct node *node)
 {
     for (size_t i = 0; i < node->journals.count; i++) {
@@ -102,8 +105,9 @@ static void add_news(struct news *news, const Piece__Contribution *child)
     }
 }
 
-/* No node has this epoch before this node's contribution has left. So every node seals the next
- * epoch after the fresh queries asked so far, and that one answers them. */
+/* Adds this node's fresh queries, drain and commands to the round. No node has this epoch before
+ * this node's contribution has left. So every node seals the next epoch after the fresh queries
+ * asked so far, and that epoch answers them. */
 static void add_own_requests(struct node *node)
 {
     struct round *round = &node->round;
@@ -171,7 +175,7 @@ static void contribute(struct node *node)
     pieces_release(&parts);
 }
 
-/* Counts a piece of a contribution or an epoch; true after the last. */
+/* Counts a piece of a contribution or an epoch. Returns true if it was the last. */
 static bool count_piece(struct round *round)
 {
     round->pieces_left -= round->reading;
@@ -255,7 +259,8 @@ static void finish_epoch(struct node *node)
     round->epoch = NULL;
 }
 
-/* No node may answer from an epoch that the root could forget. */
+/* The root sends an epoch down only once it is logged, so that no node answers from an epoch that a
+ * crash could undo. */
 static bool broadcast_once_logged(struct node *node)
 {
     if (node->keeper.unstored.count > 0)

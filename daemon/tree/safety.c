@@ -1,16 +1,16 @@
 /* The rule that a start must keep.
  *
- * The guarantee. Each delta that a store has committed is counted exactly once, from the first job
- * that has this store. No epoch that a node has answered from is lost, and no epoch's number is
- * used twice.
+ * The guarantee. Each delta that a store in the job has committed is counted exactly once. No epoch
+ * that a node has answered from is lost, and no epoch's number is used twice.
  *
  * A job goes on from the state in one keeper's store, the source. It then replays each journal
  * above the watermark that this state has for it. The job must refuse unless all of these hold:
  *
  *   1. The stores belong together. The root's is on disk if any is, no two are copies of one store,
  *      and all that have settled did so in one cluster.
- *   2. The source has the newest state of the last settlement, which is the one with the highest
- *      generation in any store present. The store of that settlement's root is present too.
+ *   2. The source has the newest state that descends from the last settlement, which is the one
+ *      with the highest generation in any store present. That settlement's root has its store in
+ *      this job.
  *   3. No other state present lacks fewer of the deltas that the journals have trimmed.
  *   4. Each journal continues the source's state. It reaches its watermark, it agrees with the
  *      state on which job took that delta, and it is not trimmed beyond it.
@@ -18,10 +18,11 @@
  *
  * Why that is enough. A state includes exactly the deltas up to its watermarks, since the two are
  * committed together. By 4, the replay adds exactly the rest, and an absent store meets the same
- * test when it returns. A journal is trimmed only up to what every keeper has on disk, so any
- * keeper of the last settlement passes 3 and 4. But only the root logs each epoch before a node
- * answers from it, and only the lock on its store shows that it is not running elsewhere. That is
- * why 2 asks for the root's store. By 5, the epochs of this job have new numbers.
+ * test when it returns. A journal is trimmed only up to what every keeper has on disk, so no keeper
+ * of the last settlement lacks a trimmed delta, unless the cluster has run in two parts (3). But
+ * only the root logs each epoch before a node answers from it, and only the lock on its store shows
+ * that it is not running elsewhere. That is why 2 asks for the root's store. By 5, the epochs of
+ * this job have new numbers.
  *
  * What the operator can waive. --take-over waives the root's store in 2. The epochs that only the
  * root had logged are then lost, and their deltas are replayed from the journals. --accept-loss

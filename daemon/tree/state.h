@@ -1,4 +1,5 @@
-/* The inside of a node, shared by the files of tree/ alone. */
+/* The inside of a node, which only the files of tree/ share. The thread that drives the node owns
+ * all of it. */
 #pragma once
 
 #include "daemon/replica/replica.h"
@@ -8,38 +9,41 @@
 #include "daemon/tree/node.h"
 #include "daemon/tree/roster.h"
 
+/* What a node is waiting for. */
 enum phase {
     /* recovery.c, in this order. A cluster without stores goes from PLANNING to IDLE. */
-    PHASE_REPORTING,     /* for the children's reports */
-    PHASE_PLANNING,      /* for the plan */
+    PHASE_REPORTING,     /* waits for the children's reports */
+    PHASE_PLANNING,      /* waits for the plan */
     PHASE_LOADING,       /* until all have recorded the generation and have the state */
     PHASE_CHECKPOINTING, /* until the keepers have it under the new generation */
     PHASE_REPLAYING,     /* until this node has settled and read its journals */
     /* round.c, in a loop. */
-    PHASE_IDLE,      /* for the round to be due */
-    PHASE_SEALING,   /* for this node's deltas */
-    PHASE_GATHERING, /* for the children's contributions, in order */
-    PHASE_LOGGING,   /* the root: for its log */
-    PHASE_RECEIVING, /* the others: for the epoch */
+    PHASE_IDLE,      /* waits for the round to be due */
+    PHASE_SEALING,   /* waits for this node's deltas */
+    PHASE_GATHERING, /* waits for the children's contributions, in order */
+    PHASE_LOGGING,   /* the root waits for its store to log the epoch */
+    PHASE_RECEIVING, /* any other node waits for the epoch */
     /* The end. */
-    PHASE_FINISHING, /* for the last epoch to be logged */
+    PHASE_FINISHING, /* waits for the last epoch to be logged */
     PHASE_DONE,
 };
 
+/* The node's parent, or one of its children. */
 struct neighbour {
     int rank;
     struct pieces inbox;
-    size_t taken;                /* from the inbox */
-    bool has_received, has_sent; /* since the last node_advance */
+    size_t taken;                /* how many pieces of the inbox have been read */
+    bool has_received, has_sent; /* whether a piece came or went since the last node_advance */
     int64_t last_seen_us, last_sent_us;
 };
 
+/* How far the journal of one of this rank's stores has got. */
 struct journal {
     uint64_t store;
     bool durable;
-    uint64_t generation;  /* of the last job before this one that it was in */
+    uint64_t generation;  /* of the last job that the store settled in before this one */
     uint64_t received;    /* the last delta given to the node */
-    uint64_t contributed; /* the last one sent up */
+    uint64_t contributed; /* the last delta that went into a round */
     uint64_t trimmed;
     /* Trim up to `delta` once every keeper has `epoch`. */
     struct {
@@ -47,23 +51,26 @@ struct journal {
     } trim;
 };
 
+/* A request that changes the cluster, on its way from the rank that was asked to the root. */
 struct command {
     uint32_t rank;
     uint64_t command_id;
-    ProtobufCBinaryData request; /* owned */
+    ProtobufCBinaryData request; /* an encoded welford.Request, which the command owns */
 };
 
-/* What rides up the tree beside the samples. */
+/* What goes up the tree beside the samples, for this node and the children that it has read. */
 struct news {
+    /* Whether some node asks for the next round at once, or for a drain. */
     bool again, drain;
-    uint64_t stored_epoch;
+    uint64_t stored_epoch; /* the last epoch that every keeper among them has on disk */
+    /* The watermarks that have moved, as two parallel lists. */
     VEC(uint64_t) stores, deltas;
     VEC(Piece__Health) health;
     VEC(struct command) commands;
 };
 
 struct recovery {
-    VEC(Piece__Reports *) reports; /* this subtree's */
+    VEC(Piece__Reports *) reports; /* of the stores in this subtree */
     struct piece *plan, *roster;
     bool state_loaded, ready_sent;
     bool is_source;
@@ -74,26 +81,28 @@ struct keeper {
     bool is_keeper;
     uint64_t stored_epoch;  /* every epoch up to it is on disk, or was a heartbeat */
     VEC(uint64_t) unstored; /* epochs that the store is writing */
-    bool behind;            /* it skipped an epoch, and needs a checkpoint */
+    bool behind;            /* its log has skipped an epoch, so it needs a checkpoint */
     bool compacting;
     size_t log_bytes;
 };
 
 struct round {
     int64_t due_us, started_us;
-    int64_t taken_us, sent_us; /* when this node closed its own share, and passed all up */
+    /* When this node took its own deltas into the round, and when it sent its contribution up. */
+    int64_t taken_us, sent_us;
     bool hurried, hurry_next, sealed;
     struct backlog backlog;
     struct news news;
-    uint32_t pieces_left;         /* of the contribution or the epoch being read */
-    bool reading;                 /* its head has been read */
-    Piece__Epoch *epoch;          /* being received, or logged by the root */
-    struct pieces pieces;         /* of that epoch, head first */
-    uint64_t ticket, next_ticket; /* fresh queries that this epoch and the next one answer */
+    uint32_t pieces_left; /* of the contribution or the epoch being read */
+    bool reading;         /* the first piece of that one has been read */
+    Piece__Epoch *epoch;  /* being received, or logged by the root */
+    struct pieces pieces; /* of that epoch, head first */
+    /* The last fresh queries that this epoch and the next one answer. */
+    uint64_t ticket, next_ticket;
     bool last;
 };
 
-/* The root's alone. */
+/* The state that only the root has. */
 struct root {
     struct roster roster;
     int64_t expiry_due_ms;
@@ -102,25 +111,25 @@ struct root {
 struct node {
     struct node_setup setup;
     Piece__Settings settings;
-    struct tiers tiers; /* the root's: what `settings` points to */
+    struct tiers tiers; /* this node's --history, which `settings` points to */
     enum phase phase;
     struct instant now;
 
     /* The children in the order of a reduce, then the parent. */
     struct neighbour *neighbours;
     int child_count, neighbour_count;
-    int next_child; /* the one being waited for */
+    int next_child; /* the child that the node is waiting for */
 
     VEC(struct work) work;
     size_t work_taken;
-    unsigned unanswered_work; /* of recovery, not yet answered */
+    unsigned unanswered_work; /* how much of recovery's work the stores have yet to answer */
 
     struct replica replica;
-    uint64_t epoch; /* the last one applied whole */
+    uint64_t epoch; /* the last epoch that was applied whole */
     struct clock_estimate clock;
     VEC(struct journal) journals;
 
-    /* For the next contribution. */
+    /* What waits for the next contribution. */
     struct backlog pending;
     size_t journaled; /* moments that its own journal holds for `pending` */
     VEC(struct command) commands;
@@ -155,7 +164,8 @@ static inline struct neighbour *node_parent(struct node *node)
     return &node->neighbours[node->child_count];
 }
 
-/* node.c. The senders do not take over the caller's hold; node_flood and node_emit do. */
+/* node.c. node_send and node_send_down leave the caller its hold on the piece. node_emit takes over
+ * the work, and node_flood the piece, which it sends to every neighbour except `from`. */
 void node_emit(struct node *node, struct work work);
 void node_send(struct node *node, struct neighbour *to, struct piece *piece);
 void node_send_down(struct node *node, struct piece *piece);
@@ -168,6 +178,7 @@ bool recovery_step(struct node *node);
 void recovery_stored(struct node *node);
 void recovery_free(struct recovery *recovery);
 bool round_step(struct node *node);
+/* Starts the round of `epoch` before it is due, and tells every neighbour except `from`. */
 void round_hurry(struct node *node, const struct neighbour *from, uint64_t epoch);
 void round_free(struct round *round);
 
@@ -181,10 +192,12 @@ void removal_expire(struct node *node);
 bool removal_delete(struct node *node, const Welford__Delete *request, uint64_t *count,
                     struct error *error);
 
-/* merge.c. */
+/* merge.c: asks the store to merge the journal's unsent deltas, if rounds are stuck. */
 void merge_journal_if_due(struct node *node);
 
-/* keeper.c. */
+/* keeper.c. keeper_log asks a keeper's store to log the round's epoch, and keeper_stored takes the
+ * store's answer. Every node calls keeper_applied after each epoch, to start the checkpoint and the
+ * trims that are due. `stored_by_all` is the last epoch that every keeper has on disk. */
 void keeper_log(struct node *node);
 void keeper_stored(struct node *node);
 void keeper_applied(struct node *node, struct snapshot *snapshot, uint64_t stored_by_all);

@@ -17,14 +17,15 @@ enum work_kind {
     WORK_DRAIN,
     /* Log `text`: a warning, or with `is_refusal` the reason why the job refuses to start. */
     WORK_NOTE,
-    /* Every rank is ending: cleanly, or with `is_refusal` because the job refuses to start. */
+    /* End this rank, as all the others do: after a drain, or with `is_refusal` because the job
+     * refuses to start. */
     WORK_FINISH,
     /* End the job at once, because of `text`. */
     WORK_ABORT,
 
-    /* The rest is for the stores, by their place among the node's reports; 0 is its own. All but
-     * the last three are done in order, and each is answered by node_stored once it is
-     * on disk. While the disk fails they are tried again. */
+    /* The rest is for the rank's stores. `store` is an index into the node's reports, and store 0
+     * is its own. The kinds up to WORK_LOG are done in order, and each is answered by node_stored
+     * once it is done and on disk. While the disk fails they are tried again. */
 
     /* Every store records that it has seen `generation`. */
     WORK_RECORD,
@@ -32,20 +33,21 @@ enum work_kind {
     WORK_LOAD,
     /* Store 0 replaces its checkpoint, log and roster with `snapshot`, in one step. */
     WORK_CHECKPOINT,
-    /* Every store records the Settlement in the Plan `piece`. All drop their checkpoints and logs,
-     * except store 0 if this node `is_keeper`. */
+    /* Every store records the Settlement in the Plan `piece`, and drops its checkpoint and log.
+     * With `is_keeper`, store 0 keeps them. */
     WORK_SETTLE,
-    /* Give node_replayed the journal of `store` above `delta`. */
+    /* Give node_replayed the deltas above `delta` in the journal of `store`. */
     WORK_REPLAY,
     /* Store 0 logs `pieces` as `epoch`. A Roster among them replaces the stored one. */
     WORK_LOG,
     /* `store` drops its journal up to `delta`. Not answered. */
     WORK_TRIM,
-    /* Store 0 replaces some deltas of its journal with `pieces`, numbered `delta`. The
-     * first piece is a Merged. It may be given up. Not answered. */
+    /* Store 0 replaces the deltas of its journal up to `delta` with `pieces`. The first piece is a
+     * Merged, which says where they begin. The store may give it up. Not answered. */
     WORK_MERGE,
-    /* As WORK_CHECKPOINT, but begun after earlier WORK_LOGs and done beside later ones, whose
-     * epochs and roster stay. It may be given up. Answered either way by node_compacted. */
+    /* Store 0 replaces its checkpoint, and its log up to that epoch, with `snapshot`. This begins
+     * after earlier WORK_LOGs and goes on beside later ones, whose epochs and roster stay. The
+     * store may give it up. Answered either way by node_compacted. */
     WORK_COMPACT,
 };
 
@@ -62,7 +64,7 @@ struct work {
     char *text;
     struct work_result {
         uint64_t epoch, count;
-        uint32_t reason; /* with `text`, if it failed */
+        uint32_t reason; /* why the command failed; `text` then has the message */
     } result;
 };
 
