@@ -6,7 +6,7 @@
 void checkpoint_log_epoch(struct db *db, uint64_t epoch, const struct pieces *pieces)
 {
     if (epoch <= db->state.stored_epoch)
-        return; /* by a commit that reported failure */
+        return; /* a commit that reported failure has logged it after all */
     size_t count = 0;
     for (size_t i = 0; i < pieces->count; i++)
         count += pieces->at[i]->kind != PIECE_ROSTER;
@@ -61,8 +61,9 @@ static void switch_to(struct db *db, const struct checkpoint *checkpoint)
         db_run(db, "SELECT count(*) FROM pieces WHERE shelf = ? AND ends", NUMBERS(SHELF_LOG));
 }
 
-/* A piece is written once the next is known, since the last is marked. The one that is left over is
- * made again for the next slice, so that nothing is held between slices. */
+/* A piece is written only once the next is known, since the last piece must be marked as the end.
+ * The piece that is left over is made again for the next slice, so that nothing is held between
+ * slices. */
 static void write_slice(struct db *db, struct checkpoint *checkpoint)
 {
     struct snapshot_writer ahead = checkpoint->writer;

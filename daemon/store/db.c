@@ -10,7 +10,7 @@
 #include "daemon/store/files.h"
 #include "daemon/store/mark.h"
 
-#define PROGRESS_STEPS 64 /* of SQLite's virtual machine: a few rows */
+#define PROGRESS_STEPS 64 /* steps of SQLite's virtual machine between calls: a few rows */
 
 #define STATE_NUMBERS(state)                                                                       \
     (state)->next_generation, (state)->trimmed, (state)->last, (state)->checkpoint,                \
@@ -48,8 +48,9 @@ void db_disconnect(struct db *db)
     db->sqlite = NULL;
 }
 
-/* The errno of a system call that failed inside SQLite, which keeps none but leaves the thread's as
- * it was. A file that does not exist and a lock that another process holds are not failures. */
+/* Returns the errno of a system call that failed inside SQLite, or 0. SQLite does not record it,
+ * but leaves the thread's errno as it was. A file that does not exist and a lock that another
+ * process holds are not failures. */
 static int system_failure(int code)
 {
     if (code == SQLITE_IOERR || code == SQLITE_CANTOPEN)

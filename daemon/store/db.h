@@ -1,5 +1,5 @@
 /* One store's SQLite file: its statements and transactions. docs/store-format.md has the tables.
- * One thread at a time uses it.
+ * One thread at a time uses a db: the one that opens it, and after store_start the store's thread.
  *
  * A failure sticks: from then on every call does nothing, until db_commit or db_finish reports it.
  * A commit that reports failure may still have reached the disk, so every transaction must be one
@@ -17,11 +17,11 @@
 /* The one row of the table `state`. */
 struct db_state {
     uint64_t next_generation;
-    uint64_t trimmed, last; /* the journal holds the deltas above one, up to the other */
-    uint64_t checkpoint;    /* the number of the one that counts; 0 for none */
-    uint64_t stored_epoch;  /* the newest epoch in it and the log */
+    uint64_t trimmed, last; /* the journal holds the deltas above `trimmed`, up to `last` */
+    uint64_t checkpoint;    /* the number of the current checkpoint, or 0 for none */
+    uint64_t stored_epoch;  /* the newest epoch in the checkpoint and log; the column `kept` */
     uint64_t logged;        /* how many epochs the log has */
-    uint64_t marks;         /* rises with each commit, and with each stream that it writes */
+    uint64_t marks;         /* rises with each commit, and each stream or receipt written */
 };
 
 struct db_statement {
@@ -53,14 +53,14 @@ struct db {
     struct db_state state; /* db_begin reads it, and db_commit writes it */
     VEC(struct db_statement) statements;
 
-    int code; /* SQLite's for the failure that stuck, or 0 */
+    int code; /* SQLite's result code for the failure that stuck, or 0 */
     struct error error;
 
     /* Called often during long work, if set. */
     void (*progress)(void *context);
     void *progress_context;
 
-    /* room.c's. */
+    /* Only space.c uses these. */
     int wal_pages;
     uint64_t idle_pages; /* the fewest free pages since `idle_since_us` */
     uint64_t surplus_pages;
@@ -80,23 +80,27 @@ struct numbers {
 
 uint64_t db_checksum(struct numbers numbers, const void *data, size_t size);
 
-/* `name` is a path, or a URI if `flags` say so. Call db_disconnect after any outcome. */
+/* Opens the database. `name` is a path, or a URI if `flags` say so. Call db_disconnect after any
+ * outcome. */
 void db_connect(struct db *db, const char *name, int flags);
 void db_disconnect(struct db *db);
 
-/* Makes `code` stick, unless it means success. Returns whether nothing has failed. The cause is
- * taken from errno, so clear that before a call of SQLite's that may touch a file. */
+/* Records SQLite's result `code` as the db's failure, unless it means success. Returns whether
+ * nothing has failed. The cause is taken from errno, so clear that before a call of SQLite's that
+ * may touch a file. */
 bool db_check(struct db *db, int code);
 void db_fail(struct db *db, int code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 #define db_damaged(db, ...) db_fail(db, SQLITE_CORRUPT, __VA_ARGS__)
 
-/* Several statements, not kept prepared. */
+/* Runs one or more statements, without keeping them prepared. */
 void db_script(struct db *db, const char *sql);
 
-/* `sql` is a literal, which is prepared once. NULL after a failure, which db_next accepts. */
+/* Binds the parameters of a statement. `sql` must be a literal, since its address finds the
+ * statement that was prepared before. Returns NULL after a failure, which db_next accepts. */
 sqlite3_stmt *db_query(struct db *db, const char *sql, struct numbers parameters);
+/* Steps to the next row. At the end or after a failure, it resets the query and returns false. */
 bool db_next(struct db *db, sqlite3_stmt *query);
 
 static inline uint64_t db_column(sqlite3_stmt *query, int column)

@@ -51,7 +51,8 @@ void files_close(struct db *db)
     }
 }
 
-/* By size and head, and not by the time of the last change, which a harmless `touch` moves. */
+/* Compares the file's size and first bytes with those that the store left. The time of the last
+ * change would not do, since a harmless `touch` moves it. */
 static void check_content(struct db *db, int kind)
 {
     struct db_file *file = &db->files[kind];

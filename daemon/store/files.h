@@ -8,22 +8,23 @@
 #define WAL_FILE STORE_FILE "-wal"
 #define MARK_FILE "commit-mark"
 
-/* `folder`/`name`, for free. */
+/* Returns `folder`/`name`, which the caller frees. */
 char *path_join(const char *folder, const char *name);
 
 /* Sets the paths from db->folder. */
 void files_init(struct db *db);
 
-/* Opens those that exist, once SQLite has the lock. */
+/* Opens those of the files that exist. Call it once SQLite has the lock. */
 void files_open(struct db *db);
 
-/* Only after db_disconnect, since closing any descriptor of a file drops the process's lock. */
+/* Call it only after db_disconnect, since closing any descriptor of a file drops the process's lock
+ * on it. */
 void files_close(struct db *db);
 
 /* Checks that no file was cut or overwritten. Returns whether nothing has failed. */
 bool files_check_contents(struct db *db);
 
-/* Also checks that each name still leads to the file that is open. */
+/* Checks the contents, and also that each name still leads to the file that is open. */
 void files_check(struct db *db);
 
 /* The store is about to write that file, so the next check accepts what it finds there. */

@@ -7,8 +7,8 @@
 
 #include "daemon/store/open.h"
 
-/* With its parents. Each is synced into the one above, or a power cut could take the store along.
- */
+/* Makes the folder and its parents. Each new one is synced into the one above, or a power cut could
+ * lose the folder and the store in it. */
 static bool make_folder(const char *path, mode_t mode, struct error *error)
 {
     struct stat found;
@@ -53,7 +53,8 @@ static bool open_own(struct stores *stores, const char *state_dir, const struct 
     return opened;
 }
 
-/* The host's name, alone or with a rank after it. A folder that was renamed aside is neither. */
+/* Whether `name` is that of a node of this host: the host's name, alone or with a dash and a number
+ * after it. A folder that was renamed aside is neither. */
 static bool names_node_of(const char *name, const char *host)
 {
     if (strncmp(name, host, strlen(host)) != 0)

@@ -1,15 +1,18 @@
-/* The state folder: which of its stores a node opens. Several hosts may share the folder. */
+/* Decides which stores in the state folder a node opens. Several hosts may share the folder, so a
+ * node opens only its own, and may adopt those that other ranks left on its host. */
 #pragma once
 
 #include "daemon/store/db.h"
 #include "daemon/store/store.h"
 
-/* The node's own store, then those left on its host, by name. */
+/* The node's own store, then those that it adopted, in the order of their names. It owns both
+ * lists. */
 struct stores {
     VEC(struct db *) dbs;
     VEC(Piece__Report *) reports;
 };
 
-/* Makes the node's own if there is none. Call stores_close after any outcome. */
+/* Opens the stores, after making the node's own if there is none. Call stores_close after any
+ * outcome. */
 bool stores_open(struct stores *stores, const struct store_setup *setup, struct error *error);
 void stores_close(struct stores *stores);

@@ -7,7 +7,7 @@
 
 #include "daemon/store/files.h"
 
-/* As it is on disk, in little-endian order. */
+/* The mark as it is on disk, in little-endian order. */
 struct mark {
     uint64_t id, marks, checksum;
 };
@@ -18,7 +18,7 @@ static struct mark encode(uint64_t id, uint64_t marks)
                          htole64(db_checksum(NUMBERS(id, marks), NULL, 0))};
 }
 
-/* In place, so that it needs no room on a full disk. */
+/* Overwrites the mark in place, so that it needs no free space on a full disk. */
 static bool put(int descriptor, struct mark mark)
 {
     if (descriptor < 0)

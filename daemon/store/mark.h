@@ -8,12 +8,12 @@
 
 #include "daemon/store/db.h"
 
-/* For the new store `id`, which has no commit yet. */
+/* Writes the mark of the new store `id`, which has no commit yet. */
 bool mark_create(const char *folder, uint64_t id, struct error *error);
 
 /* Fails `db` as damaged if it is behind its mark. Returns false if the mark is missing or torn, so
  * that nothing is known. */
 bool mark_check(struct db *db);
 
-/* After a commit. Makes the file if it is missing. */
+/* Records the commit that has just been synced. Makes the file if it is missing. */
 void mark_write(struct db *db);

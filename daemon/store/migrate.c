@@ -14,7 +14,7 @@ struct dating {
     VEC(int64_t) updated_ms; /* by id, in a checkpoint */
 };
 
-/* Gives a message's `moments` field room for the new fields. */
+/* Reallocates a message's `moments` in the current layout, with the new fields zeroed. */
 static struct moments *widen(double **doubles, size_t *double_count)
 {
     size_t count = *double_count / FORMAT_1_DOUBLES;

@@ -3,6 +3,7 @@
 
 #include "daemon/store/db.h"
 
-/* In a transaction, so a crash leaves one format or the other. A start's first write calls it: a
- * job that is refused leaves the stores to the release that wrote them. */
+/* Call it inside a transaction, so that a crash leaves one format or the other. It is part of a
+ * start's first write, so a job that is refused leaves the stores readable by the release that
+ * wrote them. */
 void migrate(struct db *db);

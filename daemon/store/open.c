@@ -18,7 +18,7 @@
 
 #define APPLICATION_ID 0x57454c46 /* "WELF" */
 #define DRAFT_PREFIX "new-" STORE_FILE "-"
-#define LOCK_WAIT_MS 1000 /* for a killed daemon to be gone */
+#define LOCK_WAIT_MS 1000 /* long enough for a killed daemon to be gone */
 
 static const char schema[] =
     "PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL;"
@@ -37,7 +37,7 @@ static const char schema[] =
 static bool folder_has(const char *folder, const char *name)
 {
     char *path = path_join(folder, name);
-    /* What cannot be looked at may be there. */
+    /* A file that cannot be looked at counts as present. */
     bool has = faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ||
                (errno != ENOENT && errno != ENOTDIR);
     free(path);
@@ -103,7 +103,7 @@ bool store_file_create(const char *folder, struct owner owner, struct error *err
     return (made && folder_sync(folder, error)) || error_wrap(error, "make a store in %s", folder);
 }
 
-/* Those of a process that was killed while it made the store. */
+/* Removes the drafts that a process left if it was killed while it made the store. */
 static void remove_drafts(const char *folder)
 {
     DIR *listing = opendir(folder);
@@ -115,7 +115,7 @@ static void remove_drafts(const char *folder)
     closedir(listing);
 }
 
-/* For a store that is sound, but not this daemon's to open. */
+/* Fails the db for a store that is sound, but not this daemon's to open. */
 #define refuse(db, ...) db_fail(db, SQLITE_PERM, __VA_ARGS__)
 
 static void check_format(struct db *db, uint64_t format)
@@ -129,8 +129,9 @@ static void check_format(struct db *db, uint64_t format)
         db_damaged(db, "it has no format version");
 }
 
-/* Before SQLite sees the file: it would take an empty one for a new database and delete its
- * write-ahead log, and it would roll back a stranger's journal. */
+/* Checks the header before SQLite sees the file. SQLite would take an empty file for a new database
+ * and delete its write-ahead log, and it would roll back the journal of another program's
+ * database. */
 static void check_header(struct db *db)
 {
     struct {
@@ -195,7 +196,8 @@ static char *unlocked_uri(const char *file)
     return sqlite3_str_finish(uri);
 }
 
-/* The identity is in the main file from the start, and never changes. */
+/* The identity is in the main file from the start and never changes, so it can be read without the
+ * lock or the write-ahead log. */
 bool store_file_is_anothers(const char *folder, struct owner owner, bool *is_anothers,
                             struct error *error)
 {

@@ -1,4 +1,4 @@
-/* Makes, locks and checks one store. One that is refused keeps every byte that it had. */
+/* Makes, locks and checks one store. A store that is refused is left unchanged, byte for byte. */
 #pragma once
 
 #include "daemon/store/files.h"
@@ -6,6 +6,7 @@
 
 #define STORE_FORMAT 2
 
+/* The names that a store is made for, and that it must match to be opened. */
 struct owner {
     const char *cluster, *host, *node;
 };
@@ -13,7 +14,7 @@ struct owner {
 /* Whether `folder` holds a store or the remains of one. */
 bool store_file_exists(const char *folder);
 
-/* Whole or not at all. If another process is first, its store stays. */
+/* Makes a store, whole or not at all. If another process makes one there first, that one stays. */
 bool store_file_create(const char *folder, struct owner owner, struct error *error);
 
 /* Finds out whether the store was made for another host or node, and fails if the disk does. It
@@ -21,7 +22,8 @@ bool store_file_create(const char *folder, struct owner owner, struct error *err
 bool store_file_is_anothers(const char *folder, struct owner owner, bool *is_anothers,
                             struct error *error);
 
-/* Reads and checks all of it. The report is for message_free. */
+/* Locks the store, and reads and checks all of it. Returns NULL if it is refused. Otherwise the
+ * caller frees the report with message_free. */
 struct db *store_file_open(const char *folder, struct owner owner, Piece__Report **report,
                            struct error *error);
 void store_file_close(struct db *db);

@@ -1,6 +1,7 @@
 #include "daemon/store/readings.h"
 
-/* A few gauges are not worth replacing at every other commit. */
+/* The shelf may grow this much beyond double, or a few gauges would be replaced at every other
+ * commit. */
 #define SLACK_BYTES (256u << 10)
 
 void readings_open(struct readings *readings, struct db *db, struct readings_hooks hooks)
@@ -15,7 +16,8 @@ void readings_open(struct readings *readings, struct db *db, struct readings_hoo
 void readings_write(struct readings *readings, struct db *db, struct seal *const *seals,
                     size_t seal_count)
 {
-    /* A commit that is tried again takes more only for further seals, which are few. */
+    /* A commit that is tried again asks for more readings only if it has gained seals. Those are
+     * few, so a failing disk cannot make `taken` grow without bound. */
     if (readings->hooks.save && seal_count > readings->seal_count) {
         bool all =
             readings->seal_count == 0 && readings->bytes > 2 * readings->whole_bytes + SLACK_BYTES;

@@ -17,21 +17,23 @@ struct readings_hooks {
                  struct pieces *out);
 };
 
-/* All zero keeps none. */
+/* A zeroed struct has no hooks, and stores no readings. */
 struct readings {
     struct readings_hooks hooks;
     uint64_t last;             /* the number of the newest record */
     size_t bytes, whole_bytes; /* on the shelf: now, and when it was last replaced */
 
-    /* For the commit under way. They stay until one succeeds. */
+    /* What was taken for the commit under way. It stays for the next attempt until one succeeds. */
     struct pieces taken;
     size_t seal_count, taken_bytes;
     bool replaces;
 };
 
+/* Gives the stored readings to the `restore` hook, and keeps the hooks for later commits. */
 void readings_open(struct readings *readings, struct db *db, struct readings_hooks hooks);
 
-/* In the transaction of these seals; and once that is committed. */
+/* Call readings_write inside the transaction of these seals, and readings_committed once that has
+ * succeeded. */
 void readings_write(struct readings *readings, struct db *db, struct seal *const *seals,
                     size_t seal_count);
 void readings_committed(struct readings *readings);

@@ -1,6 +1,6 @@
 #include "daemon/store/receipt_rows.h"
 
-#define FIRST_FORMAT 2 /* that has the table */
+#define FIRST_FORMAT 2 /* the first format that has the table */
 
 #define ROW_NUMBERS(receipt, order)                                                                \
     (receipt)->key[0], (receipt)->key[1], (receipt)->body, (receipt)->fed, (receipt)->accepted,    \

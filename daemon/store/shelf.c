@@ -8,7 +8,7 @@ static const char *const record_names[] = {
     [SHELF_SETTLEMENT] = "settlement", [SHELF_READINGS] = "gauge record",
 };
 
-/* It covers the position too, so a piece counts only where it was put. */
+/* The checksum covers the position too, so a piece is valid only where it was put. */
 static uint64_t checksum(struct position at, uint64_t kind, const void *data, size_t size)
 {
     return db_checksum(NUMBERS(at.shelf, at.number, at.place, at.ends, kind), data, size);
@@ -93,7 +93,8 @@ uint64_t shelf_read(struct db *db, struct span span, shelf_reader *each, void *c
     return records;
 }
 
-/* One query for each piece, since a query that is still open may or may not see a write. */
+/* Each piece gets a query of its own, since a query that is still open may or may not see a
+ * write. */
 void shelf_rewrite(struct db *db, enum shelf shelf,
                    struct piece *(*change)(void *context, const struct piece *piece), void *context)
 {

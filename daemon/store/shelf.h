@@ -1,11 +1,12 @@
-/* The table `pieces`: numbered records, each a run of checksummed pieces, on a few shelves. Nothing
- * here looks inside a piece. */
+/* The table `pieces`. It holds numbered records, each a sequence of checksummed pieces. A shelf is
+ * a category of records, such as the journal or the log. Nothing here looks inside a piece. */
 #pragma once
 
 #include "daemon/series/piece.h"
 #include "daemon/store/db.h"
 
-/* Stores hold these numbers. */
+/* These values are on disk, so they never change. The comments say how each shelf numbers its
+ * records. */
 enum shelf {
     SHELF_JOURNAL = 1,    /* by delta */
     SHELF_LOG = 2,        /* by epoch */
@@ -24,33 +25,34 @@ struct span {
 #define SHELF_END ((uint64_t)INT64_MAX)
 #define WHOLE(shelf) ((struct span){shelf, 0, SHELF_END})
 
+/* Where a piece is: at the index `place` of the record `number`. */
 struct position {
     enum shelf shelf;
     uint64_t number, place;
     bool ends; /* the last piece of its record */
 };
 
-/* Replaces any piece that is there. */
+/* Writes one piece, and replaces any that is at that position. */
 void shelf_put(struct db *db, struct position at, const struct piece *piece);
-/* A whole record. Returns its bytes. */
+/* Writes a whole record. Returns the bytes of its pieces. */
 size_t shelf_put_record(struct db *db, enum shelf shelf, uint64_t number,
                         const struct pieces *pieces);
 void shelf_drop(struct db *db, struct span span);
 uint64_t shelf_bytes(struct db *db, enum shelf shelf);
 
-/* Takes over the piece. */
+/* Gets each piece with the number of its record, and takes over the piece. */
 typedef void shelf_reader(void *context, uint64_t number, struct piece *piece);
 
 /* Checks the pieces in order, and gives them to `each` if that is set. Returns how many records
  * there were. */
 uint64_t shelf_read(struct db *db, struct span span, shelf_reader *each, void *context);
 
-/* In a transaction. Replaces each piece of the shelf, in order, with what `change` returns for it.
- * It does not check them. */
+/* Replaces each piece of the shelf, in order, with what `change` returns for it. It does not verify
+ * their checksums. Call it inside a transaction. */
 void shelf_rewrite(struct db *db, enum shelf shelf,
                    struct piece *(*change)(void *context, const struct piece *piece),
                    void *context);
 
-/* The piece of a shelf that has only one, or NULL. */
+/* These are for a shelf that has only one piece. The first returns NULL if the shelf is empty. */
 struct piece *shelf_get_only(struct db *db, enum shelf shelf);
 void shelf_put_only(struct db *db, enum shelf shelf, const struct piece *piece);

@@ -7,7 +7,7 @@
 #define PAGES(bytes) ((bytes) / DB_PAGE_BYTES)
 
 #define WAL_FULL_PAGES PAGES(4 << 20)
-#define SPARE_PAGES PAGES(1u << 20) /* not worth giving back */
+#define SPARE_PAGES PAGES(1u << 20) /* so few free pages are not worth giving back */
 #define SLICE_PAGES PAGES(2u << 20)
 
 /* A journal swells and is trimmed all the time. Only pages that were free for this long are
@@ -28,10 +28,11 @@ void space_init(struct db *db)
     db_script(db, "PRAGMA journal_size_limit = 8388608");
 }
 
-/* It goes ahead for a log that was deleted, whose commits it saves from the open file. */
+/* Copies the write-ahead log into the main file. It checks the files' contents but not their names,
+ * so that it can still save the commits of a deleted log from the open file. */
 static bool empty_wal(struct db *db, int mode, struct error *error)
 {
-    /* After a failure, wait for another commit. */
+    /* This is reset even on failure, so that space_tidy waits for another commit to try again. */
     db->wal_pages = 0;
     if (files_check_contents(db)) {
         files_expect_write(db, FILE_MAIN);

@@ -99,7 +99,8 @@ bool store_open_readings(struct store *store, struct readings_hooks hooks, struc
     return db_finish(db, error);
 }
 
-/* Gives the writer all that was posted. Returns the number of barriers among it. */
+/* Gives the writer all the seals and work that were posted. Returns how many barriers were
+ * posted. */
 static unsigned read_mail(struct store *store, bool *stopping)
 {
     size_t count;

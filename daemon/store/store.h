@@ -1,5 +1,6 @@
-/* A node's stores, and the thread that writes them. With no state folder the store is null: it
- * takes the same path and keeps nothing. */
+/* A node's stores, and the thread that writes them. With no state folder the store is null: a seal
+ * takes the same path, and nothing is written. From store_start to store_stop, only the store's
+ * thread touches the files, and other threads post to it. */
 #pragma once
 
 #include "daemon/intake/seal.h"
@@ -16,19 +17,22 @@ struct store_setup {
     const char *const *host_nodes;
 };
 
-/* Called on the store's thread. They may block, which is how the readers slow a long load. */
+/* These are called on the store's thread. They may block, which is how their receiver slows a long
+ * load to its own pace. */
 struct store_hooks {
     void *context;
-    /* The seal is committed, as the delta `number`, or 0 if it has no series. Takes it over. */
+    /* The seal is committed as the delta `number`, which is 0 if it has no series. The hook takes
+     * over the seal. */
     void (*committed)(void *context, struct seal *seal, uint64_t number);
     /* All seals given before the barrier are committed, or the disk is failing. */
     void (*barrier_passed)(void *context);
-    /* These take over the piece, and stand for node_replayed, node_loaded and so on. */
+    /* These four stand for node_replayed, node_loaded, node_stored and node_compacted. The first
+     * two take over the piece. */
     void (*replayed)(void *context, size_t store, uint64_t number, struct piece *part);
     void (*loaded)(void *context, struct piece *piece);
     void (*stored)(void *context);
     void (*compacted)(void *context);
-    /* At least twice a second, unless the thread is stuck. */
+    /* Called at least twice a second, unless the thread is stuck. */
     void (*alive)(void *context);
 };
 
@@ -45,19 +49,21 @@ struct store;
 /* Locks and checks the stores. It changes none that it refuses. */
 bool store_open(struct store **store, const struct store_setup *setup, struct error *error);
 
-/* As they were when opened. Valid until store_close. */
+/* Returns the stores' reports as they were at store_open. They are valid until store_close. */
 const Piece__Reports *store_reports(const struct store *store);
 
-/* Calls `each` for the streams of the node's own store, oldest first. Before store_start. */
+/* Calls `each` for the streams of the node's own store, oldest first. Call it before
+ * store_start. */
 bool store_read_streams(struct store *store, void (*each)(void *, const struct stream_mark *),
                         void *context, struct error *error);
 
-/* The same for its receipts. */
+/* Calls `each` for the receipts of the node's own store, oldest first. Call it before
+ * store_start. */
 bool store_read_receipts(struct store *store, void (*each)(void *, const struct receipt *),
                          void *context, struct error *error);
 
-/* Restores the gauges' readings from the node's own store, and keeps them from then on. Before
- * store_start. */
+/* Restores the gauges' readings from the node's own store, and stores them with each commit from
+ * then on. Call it before store_start. */
 bool store_open_readings(struct store *store, struct readings_hooks hooks, struct error *error);
 
 void store_start(struct store *store, const struct store_hooks *hooks);
@@ -68,6 +74,7 @@ void store_barrier(struct store *store);
 void store_work(struct store *store, struct work work);
 void store_status(struct store *store, struct store_status *status);
 
-/* Ends the thread. Seals that it could not commit go to `abandon`. No hook is called after it. */
+/* Ends the thread. Seals that were posted before this call and could not be committed go to
+ * `abandon`, and store_close frees any that are posted later. No hook is called after it. */
 void store_stop(struct store *store, void (*abandon)(struct seal *));
 void store_close(struct store *store);

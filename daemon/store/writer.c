@@ -77,7 +77,8 @@ static void end_compaction(struct writer *writer)
     writer->hooks.compacted(writer->hooks.context);
 }
 
-/* A disk that comes and goes logs at most two lines a minute, like one that stays full. */
+/* Sets the status from the first kind of write that is failing, and logs the change. A disk that
+ * fails and recovers over and over logs at most two lines a minute. */
 static void update_status(struct writer *writer)
 {
     struct store_status *status = &writer->status;
@@ -102,7 +103,8 @@ static bool may_try(const struct retry *retry)
     return !retry->failing || clock_monotonic_us() >= retry->due_us;
 }
 
-/* Returns `written`. After a failure, `retry` has the error. */
+/* Records the outcome of a write, and returns `written`. After a failure, whose error the caller
+ * has put in `retry`, it frees what space it can and sets the time of the next attempt. */
 static bool note_outcome(struct writer *writer, struct retry *retry, bool written)
 {
     if (written && !retry->failing)
@@ -171,8 +173,8 @@ static bool record(struct writer *writer, uint64_t generation, struct error *err
 {
     for (size_t i = 0; i < writer->stores.dbs.count; i++) {
         struct db *db = writer->stores.dbs.at[i];
-        /* A commit whose sync failed in the last run may be only in the kernel's cache. This writes
-         * it anew, before anything relies on it. */
+        /* A commit whose sync failed in the last process may be only in the kernel's cache. This
+         * writes it anew, before anything relies on it. */
         if (!space_empty_wal(db, error))
             return false;
         db_begin(db);
@@ -214,8 +216,9 @@ static void give_piece(void *context, uint64_t number, struct piece *piece)
         writer->hooks.replayed(writer->hooks.context, work->store, number, piece);
 }
 
-/* What was given cannot be taken back. All of it was sound when the store was opened, and the next
- * start checks it again. */
+/* Reads for WORK_LOAD or WORK_REPLAY. A failure ends the process, since the pieces that the node
+ * already has cannot be taken back. The store was sound when it was opened, and the next start
+ * checks it again. */
 static void read_or_end(struct writer *writer, const struct work *work)
 {
     struct db *db = writer->stores.dbs.at[work->store];
@@ -228,7 +231,8 @@ static void read_or_end(struct writer *writer, const struct work *work)
         log_fatal("read %s", error.text);
 }
 
-/* All the epochs that wait, in one transaction. */
+/* Logs all the epochs at the head of the work in one transaction, and sets `count` to their
+ * number. */
 static bool log_epochs(struct writer *writer, size_t *count, struct error *error)
 {
     const struct work *work = writer->work.at;
@@ -242,7 +246,7 @@ static bool write_checkpoint(struct writer *writer, const struct work *work, siz
                              struct error *error)
 {
     end_compaction(writer);
-    writer->has_unfinished = false; /* the first slice drops them */
+    writer->has_unfinished = false; /* the first slice drops those of an unfinished checkpoint */
     writer->checkpoint.writer.snapshot = work->snapshot;
     if (!checkpoint_advance(own(writer), &writer->checkpoint, error))
         return false;
@@ -260,7 +264,8 @@ static void begin_compaction(struct writer *writer, struct work *work)
     writer->compaction = (struct checkpoint){{.snapshot = work->snapshot}, .compacts = true};
 }
 
-/* `count` becomes how many items it finished, if that is not one. */
+/* Does the first work item, or a slice of it. The caller sets `count` to 1, and this changes it if
+ * another number of items was finished. */
 static bool do_first(struct writer *writer, size_t *count, struct error *error)
 {
     struct work *work = &writer->work.at[0];
@@ -301,7 +306,7 @@ static void advance_work(struct writer *writer)
     vec_remove(&writer->work, 0, count);
 }
 
-/* ---- Work beside it ---- */
+/* ---- Work that is done beside the ordered work ---- */
 
 static bool write_trims(struct writer *writer, struct error *error)
 {
@@ -325,8 +330,8 @@ static bool write_trims(struct writer *writer, struct error *error)
     return true;
 }
 
-/* It is tried once. The deltas are as good unmerged, and the tree asks again if they go on growing.
- */
+/* A merge is tried only once. The deltas are as good unmerged, and the tree asks again if they go
+ * on growing. */
 static void write_merge(struct writer *writer)
 {
     db_begin(own(writer));
@@ -336,7 +341,8 @@ static void write_merge(struct writer *writer)
     work_free(&writer->merge);
 }
 
-/* It is given up at the first failure, since it needs room that commits need more. */
+/* A compaction is given up at its first failure, since it takes disk space that commits need
+ * more. */
 static void advance_compaction(struct writer *writer)
 {
     struct error error;
@@ -387,7 +393,7 @@ int64_t writer_work(struct writer *writer)
 
 void writer_stop(struct writer *writer)
 {
-    /* What only adds to the log is quick, and spares the next start some work. */
+    /* Logging the epochs that wait is quick, and spares the next start some work. */
     while (writer->work.count > 0 && writer->work.at[0].kind == WORK_LOG &&
            !writer->retries[WRITE_WORK].failing)
         advance_work(writer);

@@ -33,7 +33,7 @@ int rig_set_up(void **state)
     (void)state;
     rig = (struct rig){.setup = {"state", "main", "ash", "ash"}};
     disk = (struct disk){0};
-    /* With what a URI would take for its own. */
+    /* The folder's name has characters that are special in a URI. */
     snprintf(folder, sizeof folder, "/tmp/welford store?%%41#XXXXXX");
     return mkdtemp(folder) ? chdir(folder) : -1;
 }
@@ -285,7 +285,8 @@ struct piece *rig_piece(enum piece_kind kind, const char *text)
     return piece;
 }
 
-/* Two pieces and maybe a roster. One is empty, and of a kind that does not exist yet. */
+/* An epoch of two pieces and maybe a roster. One piece is empty, and of a kind that does not exist
+ * yet. */
 struct work rig_log(uint64_t epoch, const char *roster)
 {
     struct work work = {WORK_LOG, .epoch = epoch};

@@ -48,7 +48,7 @@ void rig_pause(int64_t since_us, const char *condition);
 void shell(const char *command);
 int64_t rig_bytes(const char *file);
 
-/* Also starts it. */
+/* Opens the store and starts its thread. Returns false, with rig.error set, if it is refused. */
 bool rig_try_open(void);
 void rig_open(void);
 void rig_close(void);
@@ -65,7 +65,8 @@ void rig_crash(void);
 const Piece__Report *rig_report(size_t place);
 struct store_status rig_status(void);
 
-/* The series s0, s1 and so on, each with one sample. A `stream` of 0 has no mark. */
+/* Makes a seal of the series s0, s1 and so on, each with one sample. A `stream` of 0 has no
+ * mark. */
 struct seal *rig_seal(size_t series, double value, uint64_t stream, uint64_t batch);
 struct seal *rig_add_receipt(struct seal *seal, uint64_t key, uint64_t fed, uint64_t refused);
 

@@ -35,7 +35,7 @@ static void assert_whole_and_close(void)
     rig_close();
 }
 
-/* Returns whether it was refused. */
+/* Returns whether the store was refused. */
 static bool assert_whole_or_refused_untouched(void)
 {
     shell("rm -rf before && cp -r state before");
@@ -253,7 +253,8 @@ TEST(a_file_system_without_locks_is_named)
     }
 }
 
-/* The last run's commit is then only in the kernel's cache, and so would be all that follow it. */
+/* After a failed sync, the last process's commit is only in the kernel's cache, and so would be all
+ * that follow it. */
 TEST(a_start_after_a_failed_sync_waits_until_the_log_is_written_anew)
 {
     rig_open();

@@ -204,7 +204,7 @@ TEST(a_flipped_bit_is_refused_or_changes_nothing)
     unsigned refused = 0;
     int file = open(OWN_FILE, O_RDWR);
     for (int i = 0; i < 300; i++) {
-        /* Half of them where pages have their headers. */
+        /* Half of the flipped bits are where pages have their headers. */
         off_t at = random_below(&seed, (uint32_t)size);
         at = i % 2 ? at : at % 65536 / 8192 * 8192 + at % 128;
         uint8_t sound, flipped;

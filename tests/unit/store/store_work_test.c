@@ -174,7 +174,7 @@ TEST(a_crash_in_a_checkpoint_leaves_the_one_before)
     assert_int_equal(rig_report(0)->stored_epoch, 4);
     assert_int_equal(rig_load(0, old), 2);
 
-    /* It has the number of the unfinished one, and fewer pieces. */
+    /* The next checkpoint has the number of the unfinished one, and fewer pieces. */
     rig_do((struct work){WORK_CHECKPOINT, .snapshot = snapshot_hold(old)});
     rig_crash();
     assert_int_equal(rig_load(0, old), 0);
