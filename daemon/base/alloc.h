@@ -1,5 +1,6 @@
-/* Memory for the daemon. Failure is fail-stop, so running out ends the process: every queue is
- * bounded, and what was acknowledged is already committed. */
+/* Allocation and growing arrays, for any thread. Running out of memory ends the process. That is
+ * safe because what was acknowledged is already committed, and rare because every queue is
+ * bounded. */
 #pragma once
 
 #include <stdint.h>
@@ -10,7 +11,7 @@
 
 void *must_alloc(size_t size) __attribute__((returns_nonnull, malloc));
 void *must_zalloc(size_t size) __attribute__((returns_nonnull, malloc));
-/* On a cache line, of which `size` is a multiple. */
+/* Aligns the memory to a cache line of 64 bytes. `size` must be a multiple of that. */
 void *must_alloc_aligned(size_t size) __attribute__((returns_nonnull, malloc));
 void *must_realloc(void *memory, size_t size) __attribute__((returns_nonnull));
 void *must_copy(const void *memory, size_t size) __attribute__((returns_nonnull, malloc));
@@ -20,7 +21,7 @@ static inline char *must_copy_string(const char *string)
     return must_copy(string, strlen(string) + 1);
 }
 
-/* A growing array; all zero is empty. The macros evaluate `vec` more than once. */
+/* A growing array, which is empty when zeroed. The macros evaluate `vec` more than once. */
 #define VEC(type)                                                                                  \
     struct {                                                                                       \
         type *at;                                                                                  \
@@ -46,7 +47,7 @@ void *vec_grow(void *at, size_t *capacity, size_t wanted, size_t item_size)
     (vec_reserve(vec, (vec)->count + (n)),                                                         \
      memcpy((vec)->at + (vec)->count, items, (n)*VEC_ITEM_SIZE(vec)), (void)((vec)->count += (n)))
 
-/* Grows to at least `n` items, with zeros. */
+/* Appends zeroed items until there are at least `n`. */
 #define vec_extend(vec, n)                                                                         \
     do {                                                                                           \
         if ((n) > (vec)->count) {                                                                  \

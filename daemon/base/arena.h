@@ -1,11 +1,12 @@
-/* Memory that is freed all at once: a decoded frame, a page of an answer. All zero is empty. */
+/* An arena: memory that is freed all at once, such as a decoded frame or a page of an answer. One
+ * thread at a time uses it. A zeroed arena is empty. */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
 
 struct arena {
     struct arena_block *newest;
-    size_t used; /* of the newest block */
+    size_t used; /* the bytes taken from the newest block */
     size_t total;
 };
 
@@ -16,14 +17,16 @@ char *arena_copy_string(struct arena *arena, const char *string);
 
 #define ARENA_ARRAY(arena, type, count) ((type *)arena_alloc(arena, (count) * sizeof(type)))
 
-/* An initialised protobuf message. */
+/* Returns a protobuf message of this type, with its default values. */
 void *arena_message(struct arena *arena, const ProtobufCMessageDescriptor *type);
 
-/* NULL if the bytes are malformed, or would take over 64 MiB: two bytes of a hostile message can
- * cost a hundred of memory. */
+/* Decodes a protobuf message into the arena. Returns NULL if the bytes are malformed, or if the
+ * arena would then hold over 64 MiB: two bytes of a hostile message can cost a hundred of
+ * memory. */
 void *arena_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, const uint8_t *data,
                    size_t size);
 
-/* Keeps one block of ordinary size, so that steady use allocates nothing. */
+/* Empties the arena, but keeps its newest block unless that is large, so that steady use allocates
+ * nothing. */
 void arena_reset(struct arena *arena);
 void arena_free(struct arena *arena);

@@ -1,5 +1,6 @@
-/* One line to standard error, from any thread, with the node's name in front. Where
- * JOURNAL_STREAM is set, it starts with the priority as the journal reads it. */
+/* The daemon's log. Any thread may write a line, which goes to standard error with the node's name
+ * in front. Where JOURNAL_STREAM is set, the line starts with its priority, for systemd's
+ * journal. */
 #pragma once
 
 #include <stdlib.h>
@@ -11,7 +12,8 @@ enum log_level {
     LOG_LEVEL_INFO = 6,
 };
 
-/* Before other threads log. `name` must last. */
+/* Sets the name that lines begin with, or none for NULL. It is not copied, so it must stay valid
+ * while any thread may log with it. */
 void log_set_node(const char *name);
 
 void log_line(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -39,10 +39,12 @@ void mailbox_wake(struct mailbox *mailbox);
  * that runs an event loop does not call it: its senders wake the loop. */
 void mailbox_wait(struct mailbox *mailbox, int64_t deadline_us);
 
-/* Takes all the letters, as an array that is valid until the next call. */
+/* Takes all the letters, as an array that is valid until the next call. What they point to is then
+ * the caller's. */
 void *mailbox_take(struct mailbox *mailbox, size_t *count);
 
-/* Later letters are discarded, so that no sender waits for an owner that has ended. */
+/* Discards every letter that is posted from now on, so that no sender waits for an owner that has
+ * ended. */
 void mailbox_close(struct mailbox *mailbox);
 
 /* Discards the letters that are left. No thread may post any more. */

@@ -13,7 +13,7 @@ static inline void pulse_beat(struct pulse *pulse)
     atomic_store_explicit(&pulse->silent_ticks, 0, memory_order_relaxed);
 }
 
-/* Returns the ticks since the last beat. */
+/* The watchdog calls this at each tick. Returns the ticks since the last beat. */
 static inline unsigned pulse_tick(struct pulse *pulse)
 {
     return atomic_fetch_add_explicit(&pulse->silent_ticks, 1, memory_order_relaxed) + 1;

@@ -10,8 +10,8 @@ int64_t clock_unix_us(void);
 
 void random_fill(void *memory, size_t size);
 
-/* Never 0. */
+/* Returns a random number that is never 0, so that 0 can mean "none". */
 uint64_t random_id(void);
 
-/* Signals stay with the main thread. */
+/* Starts a thread with SIGINT, SIGTERM and SIGUSR1 blocked, so that the main thread takes them. */
 pthread_t thread_start(const char *name, void *(*run)(void *), void *argument);

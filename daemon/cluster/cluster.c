@@ -16,6 +16,7 @@
 #define BUSY_POLLS 16
 #define IDLE_POLLS 3
 
+/* now() tries this often to read both clocks within this time. */
 #define CLOCK_GAP_US 10
 #define CLOCK_TRIES 8
 
@@ -52,12 +53,13 @@ struct cluster {
     atomic_uint commands;
     pthread_t thread;
 
-    /* The thread's own. */
+    /* Only the cluster's thread writes these. */
     struct seat seat;
     struct store *store;
     struct node *node;
     struct link link;
-    uint64_t ticket_given; /* to the node */
+    uint64_t ticket_given; /* the last ticket that the node was given */
+    /* How many workers' barriers have yet to pass the store for this round's WORK_SEAL. */
     unsigned barriers;
     int status;
 };
@@ -237,7 +239,8 @@ static int64_t wake_time(const struct cluster *cluster, int64_t now_us, int64_t 
     return now_us + sleep_us < due_us ? now_us + sleep_us : due_us;
 }
 
-/* The two clocks are read again if the thread was put aside between them. */
+/* Reads the monotonic clock and the wall clock, and again if the thread was preempted between
+ * them. */
 static struct instant now(void)
 {
     struct instant now;

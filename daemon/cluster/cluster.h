@@ -1,16 +1,18 @@
-/* The cluster's thread. It makes every MPI call and drives this rank's tree/ node, which alone
- * writes the replica. Other threads reach it by mail. */
+/* The cluster's thread. It makes every MPI call and drives this rank's node (tree/node.h), which
+ * alone writes the replica. Other threads reach it through its mailbox. It owns the store from the
+ * `open` hook on, and starts and stops the store's thread. */
 #pragma once
 
 #include "daemon/base/pulse.h"
 #include "daemon/store/store.h"
 #include "daemon/transport/seat.h"
 
-/* Commands that one node has on their way at once. */
+/* The most commands of one node that may wait for their results at once. */
 #define CLUSTER_MAX_COMMANDS 64
 #define CLUSTER_MAX_COMMAND_BYTES (32u << 10)
 
-/* Called on the cluster's thread. */
+/* How the cluster reaches the rest of the daemon. All but `committed` are called on the cluster's
+ * thread. */
 struct cluster_hooks {
     void *context;
     /* Opens the store and the listeners; the job starts if every rank could. */
@@ -18,33 +20,40 @@ struct cluster_hooks {
     /* Takes over WORK_SEAL, WORK_PUBLISH, WORK_RESULT and WORK_DRAIN. For a WORK_SEAL each worker
      * passes one barrier through the store. */
     void (*serve)(void *context, struct work work);
+    /* Gives the numbers of samples that the node has taken and refused, for its health. */
     void (*count)(void *context, uint64_t *samples, uint64_t *refused);
-    /* Called as the rank moves on. The thread may then be silent for as long as others take. */
+    /* These mark the rank's progress: every rank could start; it is about to leave the job, with
+     * this exit status; it has left. Before `joined` and after `leaving`, the thread may be silent
+     * for as long as the other ranks take. */
     void (*joined)(void *context);
     void (*leaving)(void *context, int status);
     void (*left)(void *context);
 
-    /* On the store's thread, once the tree has the seal's series. Takes over the seal. */
+    /* Called on the store's thread, once the seal is committed and its series are posted to the
+     * cluster's thread. Takes over the seal. */
     void (*committed)(void *context, struct seal *seal);
     struct pulse *cluster_pulse, *store_pulse;
 };
 
 struct cluster;
 
-/* `config` must outlive it. */
+/* `config` must outlive the cluster. */
 struct cluster *cluster_new(const struct config *config, const struct cluster_hooks *hooks);
 void cluster_start(struct cluster *cluster);
 
 /* Any thread may call these four. */
 void cluster_count_traffic(const struct cluster *cluster, uint64_t *messages, uint64_t *bytes);
 void cluster_drain(struct cluster *cluster);
-/* A snapshot whose fresh_ticket has reached the result answers the query. */
+/* Returns a ticket for a fresh query. A snapshot whose fresh_ticket has reached it answers the
+ * query. */
 uint64_t cluster_ask_fresh(struct cluster *cluster);
+/* Sends a copy of the request to the root, and a WORK_RESULT with this id answers it. Fails if
+ * CLUSTER_MAX_COMMANDS are waiting already. */
 bool cluster_command(struct cluster *cluster, uint64_t command_id, const Welford__Request *request,
                      struct error *error);
 
-/* After `left`: ends this thread and the store's. */
+/* Ends the cluster's thread and the store's. Call it after the `left` hook. */
 void cluster_stop(struct cluster *cluster);
 
-/* No snapshot may be held. */
+/* Every snapshot must have been released, except those that the store and the mailbox hold. */
 void cluster_free(struct cluster *cluster);

@@ -20,7 +20,7 @@ void job_prepare(void)
     setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
     if (getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK"))
         return;
-    /* Alone, Open MPI would start a helper, need ssh and listen on every interface. */
+    /* With no launcher, Open MPI would start a helper, need ssh and listen on every interface. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", "self", 0);
@@ -64,6 +64,8 @@ static struct greeting *greet(const struct config *config, struct seat *seat)
     return all;
 }
 
+/* Works out the rank's name, its port offset and whether it adopts stores. The first rank on a host
+ * takes the host's name, and the next ones add -1, -2 and so on. */
 static void take_seat(const struct greeting *all, struct seat *seat)
 {
     const struct greeting *own = &all[seat->rank];

@@ -2,8 +2,9 @@
 
 #include <assert.h>
 
-/* Open MPI takes a buffer for each send that it holds, and never frees one, so a recovery's long
- * log waits here. A round is short enough, and would be slower for waiting. */
+/* The most sends to one neighbour that MPI is given during recovery. Open MPI takes a buffer for
+ * each send that it holds, and never frees one, so the pieces of a long log wait in the queue. A
+ * round has few enough pieces, and would be slower for waiting. */
 #define RECOVERY_SENDS 16
 
 /* The analyser's MPI checker cannot follow a request that is kept in a list. */
@@ -79,7 +80,8 @@ static size_t end_sends(const struct link *link, struct transfer_queue *queue)
     return ended;
 }
 
-/* Without a node the pieces are dropped. */
+/* Gives `node` the pieces that have arrived whole, or drops them if it is NULL. Returns how
+ * many. */
 static size_t end_receives(struct transfer_queue *queue, struct node *node)
 {
     size_t ended = 0;

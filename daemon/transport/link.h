@@ -1,4 +1,5 @@
-/* Pieces between ranks, over non-blocking MPI. Only the cluster's thread calls this. */
+/* Carries pieces between neighbours in the tree, over non-blocking MPI. Only the cluster's thread
+ * calls it. The link holds each piece until its transfer has ended. */
 #pragma once
 
 #include <mpi.h>
@@ -11,11 +12,12 @@ struct transfer {
     struct piece *piece;
 };
 
-/* The transfers one way with one neighbour. They end in order, and hold up no other's. */
+/* The sends to one neighbour, or the receives from it. They end in order. Each neighbour has its
+ * own queues, so that a slow one holds up no other. */
 struct transfer_queue {
     int rank;
     VEC(struct transfer) transfers; /* the oldest first */
-    size_t begun;                   /* of the sends; the rest wait for their turn */
+    size_t begun; /* how many sends MPI has been given; the rest wait for their turn */
 };
 
 struct transfer_queues {
@@ -23,18 +25,20 @@ struct transfer_queues {
     size_t count;
 };
 
-/* All zero is empty. */
+/* A zeroed link is ready for use. */
 struct link {
     struct transfer_queues sends, receives;
     size_t unfinished;
-    bool recovered;                   /* from then on no send waits for its turn */
-    _Atomic uint64_t messages, bytes; /* both ways; any thread may read them */
+    /* Set once recovery is over. From then on, every send goes to MPI at once. */
+    bool recovered;
+    _Atomic uint64_t messages, bytes; /* sent and received; any thread may read them */
 };
 
 /* Takes over the hold on `piece`. */
 void link_send(struct link *link, int rank, struct piece *piece);
 
-/* Moves the transfers on, and gives `node` the pieces that arrived. True if any began or ended. */
+/* Advances the transfers, and gives `node` the pieces that have arrived, or drops them if it is
+ * NULL. Returns whether any transfer began or ended. */
 bool link_poll(struct link *link, struct node *node);
 
 static inline bool link_is_busy(const struct link *link)
@@ -42,5 +46,5 @@ static inline bool link_is_busy(const struct link *link)
     return link->unfinished > 0;
 }
 
-/* It must not be busy. */
+/* The link must not be busy. */
 void link_free(struct link *link);

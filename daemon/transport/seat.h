@@ -7,12 +7,16 @@
 
 struct seat {
     int rank, size;
-    unsigned port_offset; /* its rank on the machine */
+    unsigned port_offset; /* how many lower ranks share its machine */
+    /* This node's name, and the root's --cluster and --stall-timeout. */
     char node[SEAT_NAME_SIZE];
-    char cluster[SEAT_NAME_SIZE]; /* the root's */
-    int64_t stall_timeout_ms;     /* the root's */
-    bool adopts;                  /* it is the first on its host to have a state folder */
-    config_names host_nodes;      /* those of the job that share its host, itself included */
+    char cluster[SEAT_NAME_SIZE];
+    int64_t stall_timeout_ms;
+    /* Whether it opens the stores that other ranks left. The first on a host with a state folder
+     * does. */
+    bool adopts;
+    /* The names of the job's nodes on its host, its own included. The list ends in NULL. */
+    config_names host_nodes;
 };
 
 void seat_free(struct seat *seat);
