@@ -6,16 +6,18 @@
 #include "daemon/query/window.h"
 #include "tests/sim/ledger.h"
 
-#define EXPIRY_LATENESS 16 /* a series goes within this part of --expire more */
+#define EXPIRY_LATENESS 16 /* a series expires at most --expire divided by this late */
 
-/* A batch, or a shared series. Steps number the epochs along one line of descent. */
+/* What has happened to a batch, or to a shared series. Steps number the epochs along one line of
+ * descent, across jobs. */
 struct life {
-    unsigned step;      /* that counted the batch, or that last removed the series; or 0 */
-    bool present;       /* the batch's receipt, or the series */
+    unsigned step;      /* the step that counted the batch, or last removed the series; or 0 */
+    bool present;       /* whether the state has the batch's receipt, or the series */
     int64_t updated_ms; /* the time of that epoch, or of the last that added to the series */
     int64_t time_us;    /* of a batch's samples */
 };
 
+/* What the state should be after one epoch. */
 struct chapter {
     unsigned job, step;
     uint64_t epoch;
@@ -28,12 +30,12 @@ struct deletion {
 };
 
 struct chronicle {
-    VEC(struct chapter) stored; /* those that a store may have */
+    VEC(struct chapter) stored; /* the chapters that a store may have, and a later job may load */
     struct chapter now;
     struct grid first_grid;
     bool has_grid, grid_changed; /* by a step of the wall clock or another --history */
 
-    /* Of this job. */
+    /* These are about the current job. */
     bool begun;
     int64_t first_ms;
     VEC(struct deletion) deletions;
@@ -79,7 +81,8 @@ bool chronicle_has(const struct world *world, size_t entry)
 
 /* ---- A snapshot against the account ---- */
 
-/* The ids of the series with this prefix, by their numbers; the caller frees them. */
+/* Returns the ids of the series with this prefix, indexed by the number in their names. The caller
+ * frees them. */
 static uint32_t *find_ids(const struct snapshot *snapshot, const char *prefix, size_t count)
 {
     uint32_t *ids = must_alloc(count * sizeof *ids);

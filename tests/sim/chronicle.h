@@ -28,10 +28,11 @@ void chronicle_recovered(struct world *world, const struct snapshot *snapshot);
 /* The rank's command with this id deletes that shared series, or ALL_SHARED. */
 void chronicle_asked(const struct rank *rank, uint64_t command_id, uint32_t series);
 
-/* Whether it was a delete. */
+/* Checks the result of a command if it was a delete, and returns whether it was. */
 bool chronicle_answered(const struct rank *rank, uint64_t command_id, struct work_result result);
 
-/* The root has made an epoch: before it logs it, or with no `head` as it publishes it. */
+/* The root has made an epoch. This is called with the epoch's first piece as `head` before the root
+ * logs it, and with NULL as the root publishes it. */
 void chronicle_epoch(struct world *world, const struct snapshot *snapshot,
                      const struct piece *head);
 void chronicle_job_ended(struct world *world);

@@ -11,8 +11,8 @@ struct client {
     bool welcomed;
 
     uint64_t store, stream, acknowledged;
-    VEC(size_t) window; /* the batches after that one */
-    size_t sent;        /* of the window, on any connection */
+    VEC(size_t) window; /* the batches after `acknowledged`, by their place in the ledger */
+    size_t sent;        /* how many of the window were sent, on any connection */
 };
 
 static void send_up(struct connection *connection,

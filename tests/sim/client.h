@@ -9,13 +9,13 @@ struct connection {
     struct rank *rank;
     int64_t up_us, down_us;
 
-    /* From the hello, and then for the welcome. */
+    /* The hello sets these, and the worker updates them for the welcome. */
     uint64_t store, stream;
     bool resumed;
 
-    /* The worker's. */
+    /* Only the worker uses these. */
     struct worker *worker;
-    uint64_t hello;          /* its place among the rank's, from 1 */
+    uint64_t hello;          /* the place of its hello among the rank's, from 1 */
     struct session *session; /* NULL once closed */
     VEC(size_t) in_flight;   /* batches, by their place in the ledger */
 };

@@ -30,9 +30,10 @@ struct disk {
     struct piece *roster;
     uint64_t roster_epoch;
 
-    /* What only the simulator knows: the jobs, by number, that it last heard of. */
+    /* Only the simulator knows these: the numbers of the last jobs in which the store recorded a
+     * generation, settled, and wrote a checkpoint for WORK_CHECKPOINT. */
     unsigned recorded_job, settled_job, checkpoint_job;
-    bool restored; /* from a copy, since it last settled */
+    bool restored; /* it was restored from a copy, and has not settled since */
 };
 
 struct disk *disk_new(uint64_t id, const char *host, const char *node, bool durable);
@@ -44,7 +45,7 @@ Piece__Report *disk_report(const struct disk *disk, struct arena *arena);
 /* The delta after which a record of the journal begins. */
 uint64_t disk_record_after(const struct pieces *record, uint64_t delta);
 
-/* 0 until it has settled. */
+/* Returns the id of the store's cluster, or 0 until it has settled. */
 uint64_t disk_cluster(const struct disk *disk);
 size_t disk_log_bytes(const struct disk *disk);
 

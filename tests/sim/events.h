@@ -11,7 +11,9 @@ struct rank;
 
 struct event {
     void (*run)(struct world *, const struct event *);
-    struct rank *rank; /* where it runs: it waits while that is stopped, and dies with it */
+    /* The rank that it runs on, if any. It waits while that is stopped, and is dropped if that has
+     * ended. */
+    struct rank *rank;
     void *subject;
     uint64_t number;
     struct piece *piece; /* released after it has run */
@@ -20,7 +22,7 @@ struct event {
     uint64_t order;
 };
 
-/* All zero is empty. */
+/* A zeroed queue is empty, and its clock is at 0. */
 struct events {
     int64_t now_us;
     uint64_t added;

@@ -14,9 +14,11 @@ struct ledger {
     uint64_t acknowledgements;
     VEC(uint64_t) restored_stores;
     bool rewound;
-    unsigned settled_job, served_job; /* the last that got so far anywhere */
+    /* The last jobs in which any store settled, and any rank served. */
+    unsigned settled_job, served_job;
 
-    /* Of this job. */
+    /* The current job's first epoch, and a digest of the root's snapshot for each epoch from it
+     * on. */
     uint64_t first_epoch;
     VEC(uint64_t) digests;
 };

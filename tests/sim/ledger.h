@@ -34,8 +34,9 @@ struct batch {
     uint64_t store, delta; /* where it is committed; 0 if it is not, or no longer */
     uint64_t answered;     /* its place among the acknowledgements that nodes sent, from 1 */
     unsigned answered_job;
-    bool acknowledged;   /* as its client saw */
-    bool excused;        /* guarantee 3 lets it be lost */
+    bool acknowledged; /* its client has seen the acknowledgement */
+    /* It may be lost: its node had no disk, its store was destroyed, or --accept-loss named it. */
+    bool excused;
     uint64_t held_since; /* the epoch from which the cluster must have it, or 0 */
     uint64_t seen_in;    /* the epoch of this job that first had it, or 0 */
 };
@@ -54,11 +55,11 @@ size_t ledger_add_batch(struct world *world);
 size_t ledger_batch_count(const struct world *world);
 const struct batch *ledger_batch(const struct world *world, size_t entry);
 
-/* Neither acknowledged nor given up. */
+/* Counts the batches that are neither acknowledged nor given up. */
 size_t ledger_open_batches(const struct world *world);
 uint64_t ledger_acknowledgements(const struct world *world);
 
-/* How many the root's newest epoch has. Needs receipts. */
+/* Counts the batches that the root's newest epoch has. It needs receipts. */
 size_t ledger_counted(const struct world *world);
 
 /* Whether keepers may have been left with less than the cluster once had: by --accept-loss, a
@@ -88,8 +89,8 @@ void ledger_job_ended(struct world *world);
 
 void ledger_check_fresh(const struct rank *rank, uint64_t acknowledgements);
 
-/* The snapshot is exactly every batch that was pushed. */
+/* Checks that the snapshot is exactly every batch that was pushed. */
 void ledger_check_all(const struct world *world, const struct snapshot *snapshot);
 
-/* The root's newest epoch has every acknowledged batch that is not excused. */
+/* Checks that the root's newest epoch has every acknowledged batch that is not excused. */
 void ledger_check_acknowledged(const struct world *world);

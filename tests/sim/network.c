@@ -23,7 +23,7 @@ static int ascending(const void *a, const void *b)
     return (int)*(const unsigned *)a - (int)*(const unsigned *)b;
 }
 
-/* The step by which it can have received all its children's contributions. */
+/* Returns the step by which the rank can have received all its children's contributions. */
 static unsigned gathered_by(struct rank *rank)
 {
     unsigned step = 0;

@@ -199,14 +199,16 @@ void rank_stop(struct rank *rank)
     rank->state = RANK_STOPPED;
 }
 
-/* It looks at the clock before it looks at its messages, which is the harder order. */
+/* The rank looks at the clock before it looks at its messages, which is the order more likely to
+ * make it blame a neighbour. */
 void rank_continue(struct rank *rank)
 {
     trace(rank->world, "rank %d continues", rank->number);
     rank->state = RANK_RUNNING;
     rank->wake_us = INT64_MAX;
     wake_at(rank, now_us(rank->world));
-    /* Ahead of what is due at this same instant, to keep each link's order. */
+    /* This runs ahead of the events that are due at this same instant, to keep each link's
+     * order. */
     advance(rank->world, &(struct event){.rank = rank, .number = (uint64_t)rank->wake_us});
     for (size_t i = 0; i < rank->waiting.count; i++) {
         if (rank->state == RANK_RUNNING)

@@ -24,7 +24,8 @@ static inline void check_everywhere(struct world *world)
         run_until(world, rank_of(world, rank)->snapshot->epoch >= epoch);
 }
 
-/* Of the job's stores, with the trims that wait for the next write. */
+/* Returns the most deltas in any journal of the job. A trim that waits for the next write counts as
+ * done. */
 static inline uint64_t longest_journal(struct world *world)
 {
     uint64_t longest = 0;

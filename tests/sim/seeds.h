@@ -17,7 +17,7 @@ struct seeds seeds_range(uint64_t usual_count);
     for (uint64_t seed = seeds_range(usual_count).next, end_ = seeds_range(usual_count).end;       \
          (seed) < end_; (seed)++)
 
-/* Between these, a failed assertion of any kind names the seed. */
+/* Between these two calls, a failed assertion of any kind prints the seed. */
 void seed_begin(uint64_t seed);
 void seed_end(void);
 

@@ -272,7 +272,8 @@ TEST(random_trouble_loses_nothing_and_counts_nothing_twice)
         check_reached(reached);
 }
 
-/* False once `steps` is past the job's first few epochs. */
+/* Crashes a changed start after this many events, and checks the next start. Returns false once
+ * `steps` is past the job's first few epochs. */
 static bool crash_after(uint64_t seed, size_t steps)
 {
     struct world *world = world_new(seed);
@@ -283,7 +284,7 @@ static bool crash_after(uint64_t seed, size_t steps)
     push_everywhere(world);
     run_for(world, 5 * MS);
 
-    /* Other keepers, and a store to adopt. */
+    /* This layout has other keepers, and a store to adopt. */
     job_launch(world, "dcba", 0);
     uint64_t epochs = REACHED(world, EPOCH);
     run_steps(world, steps);

@@ -20,7 +20,7 @@ static const struct snapshot *newest(struct world *world)
     return fresh(world, 2);
 }
 
-/* Of any series: there is only one batch. */
+/* Reads the series with id 0. Any would do, since there is only one batch. */
 static bool window_has_samples(struct world *world, int64_t length_ms)
 {
     struct window window = window_open(newest(world), length_ms);

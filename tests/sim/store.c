@@ -22,7 +22,8 @@ static void after_write(struct rank *rank, void (*run)(struct world *, const str
                 (struct event){run, .rank = rank});
 }
 
-/* False if the disk fails; the event is then tried again. */
+/* Applies the trims that wait for a write. Returns false if the disk fails, and the event is then
+ * tried again. */
 static bool begin_write(struct world *world, const struct event *event)
 {
     struct model_store *store = &event->rank->store;

@@ -1,8 +1,8 @@
-/* A whole cluster in one process: the real tree/ and ingest/ among model disks, networks and
- * clients, on a virtual clock. The seed decides everything.
+/* A whole cluster in one process: the real tree/ and intake/ among model disks, networks and
+ * clients, on a virtual clock. There is one thread, and the seed decides everything.
  *
- * A world has hosts, which keep their disks, and runs one job at a time on some of them. The
- * ledger checks every epoch of every node, so a scenario need only say what happens. */
+ * A world has hosts, which keep their disks, and runs one job at a time on some of them. The ledger
+ * checks every epoch of every node, so a scenario need only say what happens. */
 #pragma once
 
 #include "daemon/tree/node.h"
@@ -80,12 +80,12 @@ struct job {
     int64_t wall_offset_ms; /* the world's, at the launch */
     bool wall_stepped;
 
-    int recorded, checkpointed, settled; /* stores that have */
-    int serving, finished;               /* ranks */
+    int recorded, checkpointed, settled; /* how many stores have taken each of these steps */
+    int serving, finished;               /* how many ranks serve, and how many have finished */
     bool refused;
-    int stalls;          /* ranks that ended the job */
+    int stalls;          /* how many ranks ended the job for a stall */
     char note[768];      /* the last note or abort */
-    unsigned most_steps; /* of any round */
+    unsigned most_steps; /* the most steps that any round took */
     VEC(struct connection *) connections;
 };
 
@@ -139,11 +139,11 @@ static inline bool one_in(struct world *world, size_t odds)
     return pick(world, odds) == 0;
 }
 
-/* Mostly short, and now and then up to `most_us`. */
+/* Returns a random delay, which is mostly short, and now and then up to `most_us`. */
 int64_t world_delay(struct world *world, int64_t most_us);
 void world_after(struct world *world, int64_t delay_us, struct event event);
 
-/* Runs one event, if any is due by then. */
+/* Runs the next event. Returns false if none is due by `until_us`. */
 bool world_step(struct world *world, int64_t until_us);
 void run_for(struct world *world, int64_t duration_us);
 
@@ -157,10 +157,10 @@ void run_for(struct world *world, int64_t duration_us);
  * a, and a diskless one on c. */
 void job_launch(struct world *world, const char *layout, enum start_flags flags);
 
-/* HOST_MAX_RANKS to a host. */
+/* Launches `size` ranks, with HOST_MAX_RANKS on each host. */
 void job_launch_many(struct world *world, int size, bool durable);
 
-/* Waits until all ranks serve, which is true, or have refused. */
+/* Waits until all ranks serve or all have finished. Returns false if the job refused to start. */
 bool job_await(struct world *world);
 bool job_start(struct world *world, const char *layout, enum start_flags flags);
 

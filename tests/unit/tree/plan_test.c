@@ -1,5 +1,5 @@
-/* What the simulator's scenarios do not look at: who keeps, who is expected, the last generation.
- */
+/* The parts of a plan that the simulator's scenarios do not look at: the choice of keepers, the
+ * expected hosts, and the last generation. */
 #include "daemon/tree/plan.h"
 #include "tests/unit/core.h"
 
