@@ -13,7 +13,7 @@ install(FILES deploy/welford.nft DESTINATION ${data})
 install(DIRECTORY client/examples DESTINATION ${data} USE_SOURCE_PERMISSIONS
         PATTERN CMakeLists.txt EXCLUDE)
 install(FILES README.md CHANGELOG.md DESTINATION ${manual})
-install(FILES CONTRIBUTING.md DESTINATION ${manual} OPTIONAL) # the README links to it
+install(FILES CONTRIBUTING.md DESTINATION ${manual}) # the README links to it
 install(DIRECTORY docs DESTINATION ${manual})
 
 # The man pages, the completion and the sample config are made from the programs' --help.
