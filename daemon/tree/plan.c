@@ -76,12 +76,12 @@ static void list_watermarks(struct planning *planning)
     }
 }
 
-static void make_settlement(struct planning *planning, const struct verdict *verdict)
+static void make_settlement(struct planning *planning, const struct safety *safety)
 {
     Piece__Settlement *next = arena_message(&planning->arena, &piece__settlement__descriptor);
     planning->plan.settlement = next;
-    next->cluster = verdict->last ? verdict->last->cluster : planning->setup->job_id;
-    next->generation = verdict->generation;
+    next->cluster = safety->last ? safety->last->cluster : planning->setup->job_id;
+    next->generation = safety->generation;
     next->root_store = planning->reports[0]->store;
     next->root_node = planning->reports[0]->node;
     next->incarnations = ARENA_ARRAY(&planning->arena, Piece__Incarnation *,
@@ -95,19 +95,19 @@ bool plan_make(struct planning *planning, struct error *error)
 {
     qsort(planning->reports, planning->report_count, sizeof(Piece__Report *), by_rank);
     piece__plan__init(&planning->plan);
-    struct verdict verdict;
-    bool is_safe = safety_check(planning->setup, planning->reports, planning->report_count,
-                                &planning->arena, &verdict);
-    for (size_t i = 0; i < verdict.losses.count; i++)
-        vec_push(&planning->losses, plan_explain_loss(&verdict.losses.at[i], &planning->arena));
-    vec_free(&verdict.losses);
-    if (!is_safe)
-        return plan_explain_refusal(&verdict.refusal, error);
-
-    planning->plan.source = verdict.source ? verdict.source->store : 0;
-    planning->plan.settings = (Piece__Settings *)planning->setup->settings;
-    make_roster(planning, verdict.roster);
-    list_watermarks(planning);
-    make_settlement(planning, &verdict);
-    return true;
+    struct safety safety = {planning->setup, planning->reports, planning->report_count,
+                            .arena = &planning->arena};
+    bool is_safe = safety_check(&safety) || plan_explain_refusal(&safety, error);
+    if (is_safe) {
+        for (size_t i = 0; i < safety.losses.count; i++)
+            vec_push(&planning->losses, plan_explain_loss(&safety, &safety.losses.at[i]));
+        planning->plan.source = safety.source ? safety.source->store : 0;
+        planning->plan.settings = (Piece__Settings *)planning->setup->settings;
+        make_roster(planning, safety.roster);
+        list_watermarks(planning);
+        make_settlement(planning, &safety);
+    }
+    vec_free(&safety.losses);
+    roster_free(&safety.watermarks);
+    return is_safe;
 }

@@ -6,7 +6,8 @@
 #include "proto/error.h"
 
 /* Says why the job refuses to start, and what to do about it. Returns false, as error_set does. */
-bool plan_explain_refusal(const struct violation *violation, struct error *error);
+bool plan_explain_refusal(const struct safety *safety, struct error *error);
 
-/* Says what --accept-loss has given up by waiving the violation. The text is in the arena. */
-char *plan_explain_loss(const struct violation *violation, struct arena *arena);
+/* Says what --accept-loss has given up by waiving the violation. The text is in `safety`'s arena.
+ */
+char *plan_explain_loss(const struct safety *safety, const struct violation *violation);

@@ -34,65 +34,57 @@
 #include "daemon/tree/safety.h"
 
 #include "daemon/tree/incarnations.h"
-#include "daemon/tree/roster.h"
-
-struct check {
-    const struct node_setup *setup;
-    Piece__Report *const *reports;
-    size_t count;
-    struct arena *arena;
-    struct verdict *verdict;
-};
 
 /* Records why the job must refuse, and returns false. */
-static bool refuse(struct check *check, struct violation violation)
+static bool refuse(struct safety *safety, enum violation_kind kind, const Piece__Report *store,
+                   const Piece__Report *other)
 {
-    check->verdict->refusal = violation;
+    safety->refusal = (struct violation){kind, store, other};
     return false;
 }
 
-static bool refuse_unless_loss_accepted(struct check *check, struct violation violation)
+/* Records a violation that --accept-loss can waive, and returns whether it does. */
+static bool refuse_or_waive(struct safety *safety, enum violation_kind kind,
+                            const Piece__Report *store, const Piece__Report *other)
 {
-    if (!check->setup->accept_loss)
-        return refuse(check, violation);
-    vec_push(&check->verdict->losses, violation);
+    if (!safety->setup->accept_loss)
+        return refuse(safety, kind, store, other);
+    vec_push(&safety->losses, (struct violation){kind, store, other});
     return true;
 }
 
-static const Piece__Report *find_store(const struct check *check, uint64_t store)
+static const Piece__Report *find_store(const struct safety *safety, uint64_t store)
 {
-    for (size_t i = 0; i < check->count; i++)
-        if (check->reports[i]->store == store)
-            return check->reports[i];
+    for (size_t i = 0; i < safety->count; i++)
+        if (safety->reports[i]->store == store)
+            return safety->reports[i];
     return NULL;
 }
 
-static const Piece__Roster *roster_of(struct check *check, const Piece__Report *keeper)
+static const Piece__Roster *roster_of(struct safety *safety, const Piece__Report *keeper)
 {
-    return arena_unpack(check->arena, &piece__roster__descriptor, keeper->roster.data,
+    return arena_unpack(safety->arena, &piece__roster__descriptor, keeper->roster.data,
                         keeper->roster.len);
 }
 
 /* ---- 1. The stores belong together ---- */
 
-static bool check_stores(struct check *check)
+static bool check_stores(struct safety *safety)
 {
-    const Piece__Report *root = check->reports[0], *settled = NULL;
-    for (size_t i = 0; i < check->count; i++) {
-        const Piece__Report *report = check->reports[i];
+    const Piece__Report *root = safety->reports[0], *settled = NULL;
+    for (size_t i = 0; i < safety->count; i++) {
+        const Piece__Report *report = safety->reports[i];
         if (!report_is_durable(report))
             continue;
         if (!report_is_durable(root))
-            return refuse(check,
-                          (struct violation){VIOLATION_DISKLESS_ROOT, report, .other = root});
-        const Piece__Report *first = find_store(check, report->store);
+            return refuse(safety, VIOLATION_DISKLESS_ROOT, report, root);
+        const Piece__Report *first = find_store(safety, report->store);
         if (first != report)
-            return refuse(check, (struct violation){VIOLATION_COPIES, report, .other = first});
+            return refuse(safety, VIOLATION_COPIES, report, first);
         if (!report->settlement)
             continue;
         if (settled && settled->settlement->cluster != report->settlement->cluster)
-            return refuse(check,
-                          (struct violation){VIOLATION_TWO_CLUSTERS, report, .other = settled});
+            return refuse(safety, VIOLATION_TWO_CLUSTERS, report, settled);
         settled = settled ? settled : report;
     }
     return true;
@@ -100,11 +92,11 @@ static bool check_stores(struct check *check)
 
 /* ---- 2. The source has the newest state of the last settlement ---- */
 
-static const Piece__Settlement *last_settlement(const struct check *check)
+static const Piece__Settlement *last_settlement(const struct safety *safety)
 {
     const Piece__Settlement *last = NULL;
-    for (size_t i = 0; i < check->count; i++) {
-        const Piece__Settlement *settlement = check->reports[i]->settlement;
+    for (size_t i = 0; i < safety->count; i++) {
+        const Piece__Settlement *settlement = safety->reports[i]->settlement;
         if (settlement && (!last || settlement->generation > last->generation))
             last = settlement;
     }
@@ -124,57 +116,53 @@ static bool has_newer_state(const Piece__Report *a, const Piece__Report *b)
  * one. A store that has not recorded `last` may be one of its keepers, killed before it could. Or
  * its checkpoint is from a start on other hosts, which never settled and so took the same
  * generations. The root that its roster names tells the two apart. */
-static bool descends_from(struct check *check, const Piece__Report *keeper,
+static bool descends_from(struct safety *safety, const Piece__Report *keeper,
                           const Piece__Settlement *last)
 {
     if (keeper->stored_epoch >> EPOCH_SEQUENCE_BITS < last->generation)
         return false;
     return keeper->store == last->root_store ||
            (keeper->settlement && keeper->settlement->generation == last->generation) ||
-           strcmp(roster_of(check, keeper)->members[0]->name, last->root_node) == 0;
+           strcmp(roster_of(safety, keeper)->members[0]->name, last->root_node) == 0;
 }
 
 /* Returns the store with the newest state that descends from `last`, or NULL if there is none. If
  * `last` is NULL, every store that has a state is a candidate. */
-static const Piece__Report *newest_keeper(struct check *check, const Piece__Settlement *last)
+static const Piece__Report *newest_keeper(struct safety *safety, const Piece__Settlement *last)
 {
     const Piece__Report *newest = NULL;
-    for (size_t i = 0; i < check->count; i++) {
-        const Piece__Report *report = check->reports[i];
-        if (report->roster.len && (!last || descends_from(check, report, last)) &&
+    for (size_t i = 0; i < safety->count; i++) {
+        const Piece__Report *report = safety->reports[i];
+        if (report->roster.len && (!last || descends_from(safety, report, last)) &&
             (!newest || has_newer_state(report, newest)))
             newest = report;
     }
     return newest;
 }
 
-static bool choose_source(struct check *check)
+static bool choose_source(struct safety *safety)
 {
-    struct verdict *verdict = check->verdict;
-    const Piece__Settlement *last = verdict->last = last_settlement(check);
+    const Piece__Settlement *last = safety->last = last_settlement(safety);
     if (!last)
         return true;
-    verdict->source = newest_keeper(check, last);
-    if (verdict->source)
-        return check->setup->take_over || find_store(check, last->root_store) ||
-               refuse(check, (struct violation){VIOLATION_ROOT_ABSENT, verdict->source,
-                                                .last_root = last->root_node});
-    verdict->source = newest_keeper(check, NULL);
-    return refuse_unless_loss_accepted(
-        check,
-        (struct violation){VIOLATION_NO_KEEPER, verdict->source, .last_root = last->root_node});
+    safety->source = newest_keeper(safety, last);
+    if (safety->source)
+        return safety->setup->take_over || find_store(safety, last->root_store) ||
+               refuse(safety, VIOLATION_ROOT_ABSENT, safety->source, NULL);
+    safety->source = newest_keeper(safety, NULL);
+    return refuse_or_waive(safety, VIOLATION_NO_KEEPER, safety->source, NULL);
 }
 
 /* ---- 3. No other state lacks less ---- */
 
 /* Counts the deltas that the journals present have trimmed, and that this keeper's state lacks. */
-static uint64_t deltas_missing(struct check *check, const Piece__Report *keeper)
+static uint64_t deltas_missing(struct safety *safety, const Piece__Report *keeper)
 {
     struct roster roster = {0};
-    roster_copy_watermarks(&roster, roster_of(check, keeper));
+    roster_copy_watermarks(&roster, roster_of(safety, keeper));
     uint64_t missing = 0;
-    for (size_t i = 0; i < check->count; i++) {
-        const Piece__Report *report = check->reports[i];
+    for (size_t i = 0; i < safety->count; i++) {
+        const Piece__Report *report = safety->reports[i];
         uint64_t watermark = roster_watermark(&roster, report->store);
         missing += report->trimmed > watermark ? report->trimmed - watermark : 0;
     }
@@ -184,74 +172,59 @@ static uint64_t deltas_missing(struct check *check, const Piece__Report *keeper)
 
 /* A root that was taken over can go on starting alone, and so seem to have the newest state. When
  * the two parts of the cluster meet, one state must go. The one that lacks least stays. */
-static bool check_rivals(struct check *check)
+static bool check_rivals(struct safety *safety)
 {
-    const Piece__Report *newest = check->verdict->source, *best = newest;
-    uint64_t least = newest ? deltas_missing(check, newest) : 0;
-    for (size_t i = 0; i < check->count && least > 0; i++) {
-        const Piece__Report *rival = check->reports[i];
-        uint64_t missing = rival->roster.len ? deltas_missing(check, rival) : UINT64_MAX;
+    const Piece__Report *newest = safety->source, *best = newest;
+    uint64_t least = newest ? deltas_missing(safety, newest) : 0;
+    for (size_t i = 0; i < safety->count && least > 0; i++) {
+        const Piece__Report *rival = safety->reports[i];
+        uint64_t missing = rival->roster.len ? deltas_missing(safety, rival) : UINT64_MAX;
         if (missing < least ||
             (missing == least && best != newest && has_newer_state(rival, best))) {
             least = missing;
             best = rival;
         }
     }
-    check->verdict->source = best;
-    return best == newest ||
-           refuse_unless_loss_accepted(
-               check, (struct violation){VIOLATION_TWO_PARTS, best, .other = newest});
+    safety->source = best;
+    return best == newest || refuse_or_waive(safety, VIOLATION_TWO_PARTS, best, newest);
 }
 
 /* ---- 4. Each journal continues the source's state ---- */
 
-static bool check_journal(struct check *check, const Piece__Report *report, uint64_t watermark)
+static bool check_journal(struct safety *safety, const Piece__Report *report)
 {
+    uint64_t watermark = roster_watermark(&safety->watermarks, report->store);
     if (report->last < watermark)
-        return refuse(check,
-                      (struct violation){VIOLATION_OLD_COPY, report, .watermark = watermark});
-    if (incarnations_diverge(check->verdict->roster, report, watermark))
-        return refuse(check,
-                      (struct violation){VIOLATION_DIVERGED, report, .watermark = watermark});
-    return report->trimmed <= watermark ||
-           refuse_unless_loss_accepted(
-               check, (struct violation){VIOLATION_GAP, report, .watermark = watermark});
+        return refuse(safety, VIOLATION_OLD_COPY, report, NULL);
+    if (incarnations_diverge(safety->roster, report, watermark))
+        return refuse(safety, VIOLATION_DIVERGED, report, NULL);
+    return report->trimmed <= watermark || refuse_or_waive(safety, VIOLATION_GAP, report, NULL);
 }
 
-static bool check_journals(struct check *check)
+static bool check_journals(struct safety *safety)
 {
-    struct verdict *verdict = check->verdict;
-    verdict->roster = verdict->source ? roster_of(check, verdict->source)
-                                      : arena_message(check->arena, &piece__roster__descriptor);
-    struct roster roster = {0};
-    roster_copy_watermarks(&roster, verdict->roster);
-    bool is_safe = true;
-    for (size_t i = 0; is_safe && i < check->count; i++) {
-        const Piece__Report *report = check->reports[i];
-        if (report_is_durable(report))
-            is_safe = check_journal(check, report, roster_watermark(&roster, report->store));
-    }
-    roster_free(&roster);
-    return is_safe;
+    safety->roster = safety->source ? roster_of(safety, safety->source)
+                                    : arena_message(safety->arena, &piece__roster__descriptor);
+    roster_copy_watermarks(&safety->watermarks, safety->roster);
+    for (size_t i = 0; i < safety->count; i++)
+        if (report_is_durable(safety->reports[i]) && !check_journal(safety, safety->reports[i]))
+            return false;
+    return true;
 }
 
 /* ---- 5. There is a generation left ---- */
 
-static bool choose_generation(struct check *check)
+static bool choose_generation(struct safety *safety)
 {
-    struct verdict *verdict = check->verdict;
-    for (size_t i = 0; i < check->count; i++)
-        if (check->reports[i]->next_generation > verdict->generation)
-            verdict->generation = check->reports[i]->next_generation;
-    return verdict->generation <= MAX_GENERATION ||
-           refuse(check, (struct violation){.kind = VIOLATION_NO_GENERATION});
+    for (size_t i = 0; i < safety->count; i++)
+        if (safety->reports[i]->next_generation > safety->generation)
+            safety->generation = safety->reports[i]->next_generation;
+    return safety->generation <= MAX_GENERATION ||
+           refuse(safety, VIOLATION_NO_GENERATION, NULL, NULL);
 }
 
-bool safety_check(const struct node_setup *setup, Piece__Report *const *reports, size_t count,
-                  struct arena *arena, struct verdict *verdict)
+bool safety_check(struct safety *safety)
 {
-    struct check check = {setup, reports, count, arena, verdict};
-    *verdict = (struct verdict){0};
-    return check_stores(&check) && choose_source(&check) && check_rivals(&check) &&
-           check_journals(&check) && choose_generation(&check);
+    return check_stores(safety) && choose_source(safety) && check_rivals(safety) &&
+           check_journals(safety) && choose_generation(safety);
 }
