@@ -95,7 +95,7 @@ static void read_word(const struct bucket *bucket, uint32_t at, struct moments m
 
 void bucket_pack(struct cow *cow, struct bucket *bucket)
 {
-    uint32_t count = bucket->open.branch_count * (COW_BRANCH_ITEMS / WORD_IDS);
+    uint32_t count = bucket->open.table_count * (COW_TABLE_ITEMS / WORD_IDS);
     for (uint32_t at = 0; at < count; at++) {
         if (!is_word_open(bucket, at))
             continue;

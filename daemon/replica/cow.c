@@ -66,29 +66,29 @@ static void *own_or_make(struct cow *cow, const void *object, size_t size)
 
 void *cow_array_write(struct cow *cow, struct cow_array *array, uint32_t id, size_t size)
 {
-    const size_t link_size = sizeof(struct cow_branch *);
-    uint32_t at = id / COW_BRANCH_ITEMS;
-    if (at >= array->branch_count) {
-        struct cow_branch **longer = own_or_make(cow, NULL, (at + 1) * link_size);
-        for (uint32_t i = 0; i < array->branch_count; i++)
-            longer[i] = array->branches[i];
-        cow_retire(cow, array->branches);
+    const size_t link_size = sizeof(struct cow_page_table *);
+    uint32_t at = id / COW_TABLE_ITEMS;
+    if (at >= array->table_count) {
+        struct cow_page_table **longer = own_or_make(cow, NULL, (at + 1) * link_size);
+        for (uint32_t i = 0; i < array->table_count; i++)
+            longer[i] = array->tables[i];
+        cow_retire(cow, array->tables);
         *array = (struct cow_array){longer, at + 1};
     }
-    array->branches = cow_own(cow, array->branches, array->branch_count * link_size);
-    array->branches[at] = own_or_make(cow, array->branches[at], sizeof(struct cow_branch));
-    char **page = &array->branches[at]->pages[id / COW_PAGE_ITEMS % COW_BRANCH_PAGES];
+    array->tables = cow_own(cow, array->tables, array->table_count * link_size);
+    array->tables[at] = own_or_make(cow, array->tables[at], sizeof(struct cow_page_table));
+    char **page = &array->tables[at]->pages[id / COW_PAGE_ITEMS % COW_TABLE_PAGES];
     *page = own_or_make(cow, *page, COW_PAGE_ITEMS * size);
     return *page + id % COW_PAGE_ITEMS * size;
 }
 
 void cow_array_clear(struct cow *cow, struct cow_array *array)
 {
-    for (uint32_t i = 0; i < array->branch_count; i++) {
-        for (uint32_t page = 0; array->branches[i] && page < COW_BRANCH_PAGES; page++)
-            cow_retire(cow, array->branches[i]->pages[page]);
-        cow_retire(cow, array->branches[i]);
+    for (uint32_t i = 0; i < array->table_count; i++) {
+        for (uint32_t page = 0; array->tables[i] && page < COW_TABLE_PAGES; page++)
+            cow_retire(cow, array->tables[i]->pages[page]);
+        cow_retire(cow, array->tables[i]);
     }
-    cow_retire(cow, array->branches);
+    cow_retire(cow, array->tables);
     *array = (struct cow_array){0};
 }

@@ -43,26 +43,26 @@ void cow_collect(struct cow *cow, void (*finish)(struct cow_version *));
 
 /* A sparse array by id. Writing copies one small page and the directories above it. */
 #define COW_PAGE_ITEMS 16u
-#define COW_BRANCH_PAGES 256u
-#define COW_BRANCH_ITEMS (COW_PAGE_ITEMS * COW_BRANCH_PAGES)
+#define COW_TABLE_PAGES 256u
+#define COW_TABLE_ITEMS (COW_PAGE_ITEMS * COW_TABLE_PAGES)
 
-struct cow_branch {
-    char *pages[COW_BRANCH_PAGES];
+struct cow_page_table {
+    char *pages[COW_TABLE_PAGES];
 };
 
 struct cow_array {
-    struct cow_branch **branches;
-    uint32_t branch_count;
+    struct cow_page_table **tables;
+    uint32_t table_count;
 };
 
 /* Returns the item, of `size` bytes. For one that was never written it returns NULL, or zeros if
  * its page exists. */
 static inline const void *cow_array_read(const struct cow_array *array, uint32_t id, size_t size)
 {
-    uint32_t branch = id / COW_BRANCH_ITEMS;
-    if (branch >= array->branch_count || !array->branches[branch])
+    uint32_t table = id / COW_TABLE_ITEMS;
+    if (table >= array->table_count || !array->tables[table])
         return NULL;
-    const char *page = array->branches[branch]->pages[id / COW_PAGE_ITEMS % COW_BRANCH_PAGES];
+    const char *page = array->tables[table]->pages[id / COW_PAGE_ITEMS % COW_TABLE_PAGES];
     return page ? page + id % COW_PAGE_ITEMS * size : NULL;
 }
 

@@ -62,7 +62,7 @@ static struct piece *write_bucket(struct snapshot_writer *writer)
         return NULL;
     VEC(uint32_t) ids = {0};
     VEC(struct moments) moments = {0};
-    uint32_t id_count = writer->snapshot->series.branch_count * COW_BRANCH_ITEMS;
+    uint32_t id_count = writer->snapshot->series.table_count * COW_TABLE_ITEMS;
     for (; writer->id < id_count && moments.count < PIECE_TARGET_BYTES / sizeof *moments.at;
          writer->id++) {
         struct moments found = bucket_read(&history->buckets[writer->bucket], writer->id);

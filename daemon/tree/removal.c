@@ -74,7 +74,7 @@ void removal_expire(struct node *node)
         return;
     id_list ids = {0};
     int64_t oldest_ms = state->clock_ms;
-    for (uint32_t id = 0; id < state->series.branch_count * COW_BRANCH_ITEMS; id++) {
+    for (uint32_t id = 0; id < state->series.table_count * COW_TABLE_ITEMS; id++) {
         const struct series *series = snapshot_series(state, id);
         if (!series || !series->key)
             continue;

@@ -58,7 +58,7 @@ static void stamp(struct draft *draft)
     Piece__Epoch *epoch = &draft->epoch;
     epoch->number = node->epoch + 1;
     stamp_time(node, epoch);
-    epoch->kept = round->news.stored_epoch;
+    epoch->stored_epoch = round->news.stored_epoch;
     epoch->last = round->last;
     /* A generation that has used up its numbers drains, and the next start has new ones. */
     epoch->drain =

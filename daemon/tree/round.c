@@ -86,7 +86,8 @@ static void add_news(struct news *news, const Piece__Contribution *child)
 {
     news->again |= (bool)child->again;
     news->drain |= (bool)child->drain;
-    news->stored_epoch = child->kept < news->stored_epoch ? child->kept : news->stored_epoch;
+    news->stored_epoch =
+        child->stored_epoch < news->stored_epoch ? child->stored_epoch : news->stored_epoch;
     for (size_t i = 0; i < child->watermarks->n_stores; i++) {
         vec_push(&news->stores, child->watermarks->stores[i]);
         vec_push(&news->deltas, child->watermarks->deltas[i]);
@@ -144,7 +145,7 @@ static struct piece *encode_news(const struct news *news, uint64_t epoch, size_t
     head.pieces = (uint32_t)pieces;
     head.again = news->again;
     head.drain = news->drain;
-    head.kept = news->stored_epoch;
+    head.stored_epoch = news->stored_epoch;
     head.watermarks = &watermarks;
     head.health = ARENA_ARRAY(&arena, Piece__Health *, news->health.count);
     for (; head.n_health < news->health.count; head.n_health++)
@@ -245,7 +246,7 @@ static void finish_epoch(struct node *node)
     working->fresh_ticket = round->ticket;
     struct snapshot *snapshot = replica_publish(&node->replica);
     node_emit(node, (struct work){WORK_PUBLISH, .snapshot = snapshot});
-    keeper_applied(node, snapshot, epoch->kept);
+    keeper_applied(node, snapshot, epoch->stored_epoch);
     report_results(node, epoch);
 
     if (epoch->drain)

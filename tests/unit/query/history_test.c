@@ -358,7 +358,7 @@ TEST(a_finer_history_takes_effect_at_the_restart)
 TEST(a_bucket_of_many_pieces_is_read_back_and_shrinks_with_its_series)
 {
     enum {
-        COUNT = 3 * COW_BRANCH_ITEMS
+        COUNT = 3 * COW_TABLE_ITEMS
     };
     struct model model = {0};
     start(&model, "5x1s");

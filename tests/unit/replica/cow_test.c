@@ -1,7 +1,7 @@
 #include "tests/unit/core.h"
 
 #define ITEMS 64
-#define STRIDE 301 /* so that the items lie on several branches */
+#define STRIDE 301 /* so that the items lie on several tables */
 #define HELD 6
 
 struct version {
@@ -79,7 +79,7 @@ TEST(a_version_held_for_long_keeps_only_what_it_can_see)
         cow_collect(&cow, count_finished);
     }
     check_version(old);
-    assert_int_equal(old->version.retired.count, 3); /* a page, its branch, and the directory */
+    assert_int_equal(old->version.retired.count, 3); /* a page, its table, and the directory */
     old->version.holders--;
     cow_collect(&cow, count_finished);
     cow_array_clear(&cow, &working.array);
