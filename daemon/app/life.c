@@ -102,8 +102,7 @@ static void on_work(void *context, struct work work)
 static void on_count(void *context, uint64_t *samples, uint64_t *refused)
 {
     struct service *service = &((struct life *)context)->server.service;
-    struct intake_counts counts = status_count_samples(service);
-    *samples = counts.simd_samples + counts.scalar_samples + counts.summaries;
+    *samples = intake_counts_total(status_count_samples(service));
     *refused = refusals_total(&service->refusals);
 }
 

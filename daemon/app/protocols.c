@@ -5,7 +5,8 @@
 #define TABLE(ROW)                                                                                 \
     ROW(native_protocol)                                                                           \
     ROW(http_protocol)                                                                             \
-    ROW(statsd_protocol)
+    ROW(statsd_protocol)                                                                           \
+    /* the end of the table */
 
 #define DECLARATION(name) extern const struct protocol name;
 #define ADDRESS(name) &(name),

@@ -67,8 +67,8 @@ static bool is_set(const settings_t *settings, const struct config_option *optio
 static void add_defaults(const struct config *config, settings_t *settings)
 {
     for (const struct config_option *option = config->options.at; option->name; option++) {
-        if (option->fallback && !is_set(settings, option))
-            vec_push(settings, (struct setting){option, must_copy_string(option->fallback), 0});
+        if (option->by_default && !is_set(settings, option))
+            vec_push(settings, (struct setting){option, must_copy_string(option->by_default), 0});
     }
 }
 

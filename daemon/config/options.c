@@ -18,11 +18,11 @@ static const struct config_option rows[] = {
     {"node", "NAME", "name this host, in place of its short host name",
      FIELD(name, node)},
     {"threads", "N", "workers a rank",
-     FIELD(unsigned, threads), .fallback = "1", .min = 1, .max = 256},
+     FIELD(unsigned, threads), .by_default = "1", .min = 1, .max = 256},
     {"max-connections", "N", "the most clients at once",
-     FIELD(unsigned, max_connections), .fallback = "10000", .min = 1, .max = 1000000},
+     FIELD(unsigned, max_connections), .by_default = "10000", .min = 1, .max = 1000000},
     {"fold", "NAME", "auto, avx512, avx2, neon or portable",
-     FIELD(fold, fold), .fallback = "auto"},
+     FIELD(fold, fold), .by_default = "auto"},
     {"tag-by-node", "PATTERN", "tag matching names with node= this node; repeatable",
      FIELD(patterns, tag_by_node), .repeatable = true},
 
@@ -36,18 +36,18 @@ static const struct config_option rows[] = {
      FIELD(switch, trusted_network)},
 
     {"cluster", "NAME", "refuse clients that name another cluster",
-     FIELD(name, cluster), .fallback = "default",
+     FIELD(name, cluster), .by_default = "default",
      .heading = "The whole cluster (only rank 0's values count)"},
     {"interval", "DURATION", "the time between rounds, such as 50ms",
-     FIELD(duration, interval_ms), .fallback = "1s"},
+     FIELD(duration, interval_ms), .by_default = "1s"},
     {"stall-timeout", "DURATION", "end the job if a round is stuck this long",
-     FIELD(duration, stall_timeout_ms), .fallback = "30s"},
+     FIELD(duration, stall_timeout_ms), .by_default = "30s"},
     {"history", "SPEC", "the buckets that windows merge, or off",
-     FIELD(history, history), .fallback = "6x10s,10x1m,12x5m"},
+     FIELD(history, history), .by_default = "6x10s,10x1m,12x5m"},
     {"expire", "DURATION", "drop a series with no sample for this long",
-     FIELD(lifetime, expire_ms), .fallback = "never"},
+     FIELD(lifetime, expire_ms), .by_default = "never"},
     {"max-series", "N", "refuse new series past this many",
-     FIELD(uint64, max_series), .fallback = "250000", .min = 1, .max = 1000000000},
+     FIELD(uint64, max_series), .by_default = "250000", .min = 1, .max = 1000000000},
     {"hostfile", "FILE", "expect a node on each host of this Open MPI hostfile",
      FIELD(path, hostfile)},
 
@@ -93,8 +93,8 @@ void options_print_help(const struct config_option *options)
         snprintf(flag, sizeof flag, "--%s %s", option->name,
                  option->argument ? option->argument : "");
         printf("  %-26s %s", flag, option->help);
-        if (option->fallback)
-            printf(" [%s]", option->fallback);
+        if (option->by_default)
+            printf(" [%s]", option->by_default);
         putchar('\n');
     }
     puts("\nDefaults are in brackets. SIGUSR1, to mpirun or to any rank, drains the cluster.");

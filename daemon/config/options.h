@@ -23,7 +23,7 @@ struct config_option {
     const char *help;
     const struct value_type *type; /* one of values.h */
     size_t offset;                 /* of its field, in the struct that its table fills */
-    const char *fallback;          /* the default, as a user would write it; or NULL */
+    const char *by_default;        /* the default, as a user would write it; or NULL */
     uint64_t min, max;             /* the range of a whole number */
     bool repeatable;               /* each value is parsed, not only the last */
     const char *flag_only;         /* why a config file may not set it; or NULL */

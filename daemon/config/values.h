@@ -1,4 +1,6 @@
-/* The kinds of value that an option can take, each with the type of its field. */
+/* The kinds of value that an option can take, each with the type of its field. The field of an
+ * option that is not given, and has no default, is zero or NULL. For any other kind, write a struct
+ * value_type beside the option. */
 #pragma once
 
 #include "daemon/config/options.h"
@@ -13,7 +15,7 @@ extern const struct value_type value_patterns;    /* struct config_patterns */
 extern const struct value_type value_port;        /* struct port */
 extern const struct value_type value_port_or_off; /* struct port, which may be "off" */
 extern const struct value_type value_path;        /* char * */
-extern const struct value_type value_name;        /* char *, which passes name_check */
+extern const struct value_type value_name;        /* char *, of ASCII letters, digits and . _ - : */
 extern const struct value_type value_fold;        /* const struct fold * */
 extern const struct value_type value_hosts;       /* struct config_patterns, in lower case */
 

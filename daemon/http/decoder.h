@@ -7,13 +7,8 @@
 
 #include "daemon/server/worker.h"
 
-struct decoded {
-    uint64_t accepted; /* samples */
-    uint64_t refused;  /* records or samples, which are also counted in the intake's `refusals` */
-};
-
 struct decoder {
-    const char *path;     /* where it is posted */
+    const char *path;     /* where it is posted: "/v1/push" */
     const char *contents; /* what the body holds, as messages write it: "StatsD lines" */
     size_t padding;       /* `decode` may read this many bytes past the end of a slice */
 
@@ -22,12 +17,15 @@ struct decoder {
     struct text (*slice)(struct text body, size_t from, size_t size);
     /* How many records there are in what a drain left no time for. */
     uint64_t (*count)(struct text rest);
-    /* Adds the slice's samples to the worker's intake, which has their time. `sender` is an
-     * address. `is_repeatable` if the sender will send the body again after a crash. */
-    struct decoded (*decode)(struct worker *worker, struct text slice, const char *sender,
-                             bool is_repeatable);
+    /* Adds the slice's samples to the worker's intake, and its bad records to the intake's
+     * `refusals`. It calls neither worker_set_time nor worker_took_samples: push.c does, and counts
+     * what was added. Few decoders need the last two arguments: the sender's address, and whether
+     * the sender will send the body again after a crash. */
+    void (*decode)(struct worker *worker, struct text slice, const char *sender,
+                   bool is_repeatable);
 };
 
-/* `slice` and `count` for a body of lines. A byte order mark at its start is skipped. */
+/* `slice` and `count` for a body of lines. A byte order mark at its start is skipped, and only its
+ * last slice can end without a newline. */
 struct text decoder_slice_lines(struct text body, size_t from, size_t size);
 uint64_t decoder_count_lines(struct text rest);

@@ -310,13 +310,17 @@ static void stop_daemon(struct worker *worker)
 
 static const struct config_option options[] = {
     {"http", "HOST:PORT", "serve JSON, Prometheus and the page here, or off", &value_port_or_off,
-     offsetof(struct http_settings, port), .fallback = "127.0.0.1:7820"},
+     offsetof(struct http_settings, port), .by_default = "127.0.0.1:7820"},
     {"http-host", "NAME", "answer HTTP requests for this name too; repeatable", &value_hosts,
      offsetof(struct http_settings, hosts), .repeatable = true},
     {0},
 };
 
-static const struct connection_hooks hooks = {.adopt = adopt, .close_adopted = stop_daemon};
+static const struct connection_hooks hooks = {
+    .clients_resend = true,
+    .adopt = adopt,
+    .close_adopted = stop_daemon,
+};
 
 const struct protocol http_protocol = {
     .options = {"HTTP", options, sizeof(struct http_settings), .is_securable = true},

@@ -119,12 +119,13 @@ static void feed_slice(struct exchange *exchange)
     struct text slice =
         decoder->slice((struct text){push->body.at, push->body.count}, push->receipt.fed,
                        push->slice_was_refused ? SLICE_AFTER_REFUSAL_BYTES : SLICE_BYTES);
+    const struct intake *intake = &exchange->worker->intake;
+    uint64_t before = intake_counts_total(intake->counts);
     worker_set_time(exchange->worker);
-    struct decoded counts =
-        decoder->decode(exchange->worker, slice, exchange->client->peer, push->idempotency.has_key);
+    decoder->decode(exchange->worker, slice, exchange->client->peer, push->idempotency.has_key);
     push->receipt.fed = (uint64_t)(slice.data + slice.size - push->body.at);
-    push->receipt.accepted += counts.accepted;
-    push->slice_was_refused = counts.refused > 0;
+    push->receipt.accepted += intake_counts_total(intake->counts) - before;
+    push->slice_was_refused = intake->refusals != NULL;
     take_refusals(exchange);
     idempotency_mark(&push->idempotency, exchange->worker, &push->receipt);
 }
@@ -147,9 +148,9 @@ static void await_commit(struct exchange *exchange)
     struct worker *worker = exchange->worker;
     drop_body(exchange);
     push->stage = PUSH_COMMITTING;
+    uint64_t seals = worker_flush(worker);
     if (push->receipt.accepted > 0 || push->idempotency.has_key)
-        push->seals = worker->intake.sequence + !intake_is_empty(&worker->intake);
-    worker_flush(worker);
+        push->seals = seals;
     exchange_allow(exchange, COMMIT_MS, "the samples are not committed yet, and may still be");
     worker_schedule(worker, &exchange->step, SOON);
 }
@@ -251,7 +252,7 @@ static void step(struct exchange *exchange)
         begin(exchange);
     else if (push->stage == PUSH_FEEDING)
         feed(exchange);
-    else if (exchange->worker->sealing.committed >= push->seals)
+    else if (worker_has_committed(exchange->worker, push->seals))
         answer(exchange);
     else
         worker_schedule(exchange->worker, &exchange->step, NEXT_COMMIT);

@@ -77,6 +77,7 @@ static void closed(struct connection *connection)
 
 static const struct connection_hooks hooks = {
     .size = sizeof(struct sniffer),
+    .clients_resend = true,
     .space = space,
     .bytes = peek,
     .refuse = refuse,

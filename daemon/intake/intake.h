@@ -25,6 +25,12 @@ struct intake_counts {
     uint64_t future_timestamps;
 };
 
+/* All that was accepted. A summary counts as one. */
+static inline uint64_t intake_counts_total(struct intake_counts counts)
+{
+    return counts.simd_samples + counts.scalar_samples + counts.summaries;
+}
+
 /* An intake that is all zero, apart from `fold` and `snapshot`, is empty and ready for use. */
 struct intake {
     const struct fold *fold;

@@ -432,12 +432,13 @@ static void expire_streams(struct worker *worker)
 
 static const struct config_option options[] = {
     {"listen", "HOST:PORT", "serve the native protocol here", &value_port,
-     .fallback = DEFAULT_SERVER},
+     .by_default = DEFAULT_SERVER},
     {0},
 };
 
 static const struct connection_hooks hooks = {
     .size = sizeof(struct native),
+    .clients_resend = true,
     .opened = opened,
     .space = space,
     .bytes = take_bytes,

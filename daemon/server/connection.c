@@ -90,26 +90,19 @@ void connection_close(struct connection *connection)
     uv_close((uv_handle_t *)&connection->timer, on_closed);
 }
 
-static void on_space(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
+static uv_buf_t space_to_read_into(struct connection *connection)
 {
-    (void)suggested;
-    struct connection *connection = handle->data;
     struct worker *worker = connection->worker;
     if (connection->tls)
-        *space = uv_buf_init(worker->ciphertext, sizeof worker->ciphertext);
-    else if (connection->state == CONNECTION_OPEN)
-        *space = connection_space(connection);
-    else
-        *space = uv_buf_init(worker->scratch, WORKER_SCRATCH_BYTES);
-    size_t allowed = ration_read_bytes(connection);
-    *space = (uv_buf_t){allowed > 0 ? space->base : NULL, size_min(space->len, allowed)};
+        return uv_buf_init(worker->ciphertext, sizeof worker->ciphertext);
+    return connection->state == CONNECTION_OPEN
+               ? connection_space(connection)
+               : uv_buf_init(worker->scratch, WORKER_SCRATCH_BYTES);
 }
 
-static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
+/* `size` is the number of bytes that were read into `space`, or one of libuv's errors. */
+static void take_read(struct connection *connection, ssize_t size, const uv_buf_t *space)
 {
-    struct connection *connection = stream->data;
-    if (size == UV_ENOBUFS && !space->base)
-        return; /* it has had its share of this turn */
     if (size == UV_EOF) {
         connection->input_ended = true;
         if (connection->state == CONNECTION_OPEN)
@@ -126,8 +119,23 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
         connection->ration.has_spoken = !connection->doubted;
         connection->hooks->bytes(connection, (struct text){space->base, (size_t)size});
     }
+}
+
+static void on_space(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
+{
+    (void)suggested;
+    *space = space_to_read_into(handle->data);
+    size_t allowed = ration_read_bytes(handle->data);
+    *space = (uv_buf_t){allowed > 0 ? space->base : NULL, size_min(space->len, allowed)};
+}
+
+static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
+{
+    if (size == UV_ENOBUFS && !space->base)
+        return; /* the connection has had its share of this turn */
+    take_read(stream->data, size, space);
     if (size >= 0)
-        ration_count_read(connection, (size_t)size, (size_t)size < space->len);
+        ration_count_read(stream->data, (size_t)size, (size_t)size < space->len);
 }
 
 void connection_update_reading(struct connection *connection)
@@ -143,16 +151,13 @@ void connection_update_reading(struct connection *connection)
 /* Returns whether there may be more. */
 static bool read_once(struct connection *connection)
 {
-    if (!connection->hooks->is_one_way || connection->state != CONNECTION_OPEN)
+    if (connection->hooks->clients_resend || connection->state != CONNECTION_OPEN ||
+        connection->input_ended)
         return false;
-    uv_buf_t space = connection_space(connection);
+    uv_buf_t space = space_to_read_into(connection);
     ssize_t size = read(connection_descriptor(connection), space.base, space.len);
-    if (size > 0)
-        connection->hooks->bytes(connection, (struct text){space.base, (size_t)size});
-    else if (size == 0)
-        connection_end_input(connection);
-    else if (errno != EAGAIN)
-        connection_close(connection); /* or the next read would pass for an orderly close */
+    if (size >= 0 || errno != EAGAIN)
+        take_read(connection, size == 0 ? UV_EOF : size, &space);
     return size > 0;
 }
 

@@ -36,9 +36,9 @@ struct connection {
 /* What a protocol does with its connections. Only `bytes` is needed. */
 struct connection_hooks {
     size_t size; /* of its state for a connection, which starts with the struct connection */
-    /* Its senders expect no reply, and so cannot tell what to send again. A drain therefore first
-     * takes all that they have sent. */
-    bool is_one_way;
+    /* Whether its clients send again whatever was not acknowledged. If not, a drain first reads all
+     * that they have sent, or it would be lost. */
+    bool clients_resend;
 
     void (*opened)(struct connection *connection);
     /* Where the next read goes: by default to the worker's scratch. If the space is empty, nothing
@@ -48,8 +48,9 @@ struct connection_hooks {
     void (*bytes)(struct connection *connection, struct text bytes);
     /* The client closed its side in order. It must lead to connection_finish, the default. */
     void (*ended)(struct connection *connection);
-    /* Counts the refusal and tells the client. It must lead to connection_finish. The default
-     * counts it and tells nothing. */
+    /* The server ends the connection, as at a drain or a limit. The hook counts the refusal and
+     * tells the client. It must lead to connection_finish, and can call connection_stop_input to
+     * wait for a commit first. The default counts the refusal and finishes at once. */
     void (*refuse)(struct connection *connection, const struct error *error);
     /* The output is no longer backed up. */
     void (*writable)(struct connection *connection);
@@ -71,8 +72,8 @@ uv_buf_t connection_space(struct connection *connection);
 void connection_end_input(struct connection *connection);
 void connection_refuse(struct connection *connection, const struct error *error);
 
-/* For a drain: reads what has reached the worker's one-way connections, until there is no more or
- * the monotonic clock reaches the deadline. */
+/* For a drain: reads what has reached the connections whose clients do not resend, until there is
+ * no more or the monotonic clock reaches the deadline. */
 void connections_read_rest(struct worker *worker, int64_t deadline_us);
 
 /* Sends the bytes. What the socket does not take at once is copied and queued. */

@@ -93,9 +93,9 @@ void server_work(struct server *server, struct work work)
                     (struct mail){MAIL_WORK, .work = work});
         return;
     }
-    /* A client that expects no reply may have sent all and left before it was accepted. */
+    /* A client that does not resend may have sent all and left before it was accepted. */
     for (size_t i = 0; work.kind == WORK_DRAIN && i < server->listeners.count; i++)
-        if (server->listeners.at[i]->hooks->is_one_way)
+        if (!server->listeners.at[i]->hooks->clients_resend)
             listener_accept_waiting(server->listeners.at[i]);
     for (unsigned i = 0; i < worker_count(server); i++) {
         if (work.snapshot)

@@ -51,9 +51,10 @@ static void on_turn_end(uv_check_t *check)
     obey_sealing(worker, sealing_flush(&worker->sealing, worker_now_ms(worker)));
 }
 
-void worker_flush(struct worker *worker)
+uint64_t worker_flush(struct worker *worker)
 {
     uv_check_start(&worker->turn_end, on_turn_end);
+    return worker->intake.sequence + !intake_is_empty(&worker->intake);
 }
 
 static void took_samples(struct worker *worker, const char *sender, bool is_awaited)

@@ -101,8 +101,15 @@ void worker_took_samples(struct worker *worker, const char *sender);
  * second, which saves work. */
 void worker_took_unacknowledged(struct worker *worker, const char *sender);
 
-/* Seals as soon as the store can take it. */
-void worker_flush(struct worker *worker);
+/* Seals as soon as the store can take it. Returns how many of the worker's seals must be committed
+ * before all that is in the intake now may be acknowledged. */
+uint64_t worker_flush(struct worker *worker);
+
+/* Whether that many are. A task that waits for NEXT_COMMIT can ask again. */
+static inline bool worker_has_committed(const struct worker *worker, uint64_t seals)
+{
+    return worker->sealing.committed >= seals;
+}
 
 /* Takes a connection that has ended off the worker's and the node's counts. */
 void worker_forget_connection(struct worker *worker);

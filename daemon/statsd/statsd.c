@@ -169,14 +169,12 @@ struct statsd *statsd_parser(struct worker *worker, const char *sender)
     return &own->parser;
 }
 
-static struct decoded decode(struct worker *worker, struct text slice, const char *sender,
-                             bool is_repeatable)
+static void decode(struct worker *worker, struct text slice, const char *sender, bool is_repeatable)
 {
     struct statsd_worker *own = own_of(worker);
     own->sender = sender;
     own->parser.is_repeatable = is_repeatable;
-    struct statsd_counts counts = statsd_feed(&own->parser, slice);
-    return (struct decoded){counts.accepted, counts.refused};
+    statsd_feed(&own->parser, slice);
 }
 
 static void sweep(struct worker *worker)
@@ -219,9 +217,9 @@ static const struct value_type value_gauge_signs = {parse_gauge_signs, NULL};
 
 static const struct config_option options[] = {
     {"statsd", "HOST:PORT", "take StatsD here, over TCP and UDP", &value_port_or_off,
-     offsetof(struct statsd_settings, port), .fallback = "off"},
+     offsetof(struct statsd_settings, port), .by_default = "off"},
     {"statsd-signed-gauges", "HOW", "auto, delta or absolute: what a gauge's sign means",
-     &value_gauge_signs, offsetof(struct statsd_settings, gauge_signs), .fallback = "auto"},
+     &value_gauge_signs, offsetof(struct statsd_settings, gauge_signs), .by_default = "auto"},
     {0},
 };
 

@@ -102,7 +102,6 @@ static void take_bytes(struct connection *connection, struct text bytes)
 
 const struct connection_hooks statsd_tcp_hooks = {
     .size = sizeof(struct statsd_connection),
-    .is_one_way = true,
     .space = space,
     .bytes = take_bytes,
     .ended = ended,
