@@ -26,7 +26,7 @@
 #define RUNNING (-1)
 
 /* What another thread has for the node. Each kind stands for one of node.h's events. */
-struct letter {
+struct cluster_letter {
     enum {
         LETTER_COMMITTED, /* `changes` are the own store's `delta` */
         LETTER_REPLAYED,  /* `piece` is a Part of `delta` in the journal of `store` */
@@ -66,7 +66,7 @@ struct cluster {
 
 /* A letter with series waits while the mailbox is full, which slows the store to the tree's pace.
  */
-static void post(struct cluster *cluster, struct letter letter)
+static void post(struct cluster *cluster, struct cluster_letter letter)
 {
     mailbox_post(&cluster->mailbox, &letter,
                  letter.piece ? letter.piece->size : changes_bytes(&letter.changes));
@@ -74,7 +74,7 @@ static void post(struct cluster *cluster, struct letter letter)
 
 static void letter_free(void *pointer)
 {
-    struct letter *letter = pointer;
+    struct cluster_letter *letter = pointer;
     changes_free(&letter->changes);
     piece_release(letter->piece);
     free(letter->request.data);
@@ -87,7 +87,8 @@ static void on_committed(void *context, struct seal *seal, uint64_t delta)
 {
     struct cluster *cluster = context;
     if (delta > 0) {
-        post(cluster, (struct letter){LETTER_COMMITTED, .delta = delta, .changes = seal->changes});
+        post(cluster,
+             (struct cluster_letter){LETTER_COMMITTED, .delta = delta, .changes = seal->changes});
         seal->changes = (struct changes){0};
     }
     cluster->hooks.committed(cluster->hooks.context, seal);
@@ -95,27 +96,27 @@ static void on_committed(void *context, struct seal *seal, uint64_t delta)
 
 static void on_replayed(void *context, size_t store, uint64_t delta, struct piece *part)
 {
-    post(context, (struct letter){LETTER_REPLAYED, store, delta, .piece = part});
+    post(context, (struct cluster_letter){LETTER_REPLAYED, store, delta, .piece = part});
 }
 
 static void on_loaded(void *context, struct piece *piece)
 {
-    post(context, (struct letter){LETTER_LOADED, .piece = piece});
+    post(context, (struct cluster_letter){LETTER_LOADED, .piece = piece});
 }
 
 static void on_barrier(void *context)
 {
-    post(context, (struct letter){.kind = LETTER_BARRIER});
+    post(context, (struct cluster_letter){.kind = LETTER_BARRIER});
 }
 
 static void on_stored(void *context)
 {
-    post(context, (struct letter){.kind = LETTER_STORED});
+    post(context, (struct cluster_letter){.kind = LETTER_STORED});
 }
 
 static void on_compacted(void *context)
 {
-    post(context, (struct letter){.kind = LETTER_COMPACTED});
+    post(context, (struct cluster_letter){.kind = LETTER_COMPACTED});
 }
 
 static void on_alive(void *context)
@@ -134,7 +135,7 @@ static void report_health(struct cluster *cluster)
     node_health(cluster->node, samples, refused, store.failing);
 }
 
-static void read_letter(struct cluster *cluster, struct letter *letter)
+static void read_letter(struct cluster *cluster, struct cluster_letter *letter)
 {
     struct node *node = cluster->node;
     switch (letter->kind) {
@@ -175,7 +176,7 @@ static void read_mail(struct cluster *cluster)
 {
     uint64_t ticket = cluster->ticket;
     size_t count;
-    struct letter *letters = mailbox_take(&cluster->mailbox, &count);
+    struct cluster_letter *letters = mailbox_take(&cluster->mailbox, &count);
     for (size_t i = 0; i < count; i++) {
         read_letter(cluster, &letters[i]);
         pulse_beat(cluster->hooks.cluster_pulse);
@@ -335,7 +336,7 @@ struct cluster *cluster_new(const struct config *config, const struct cluster_ho
     cluster->config = config;
     cluster->hooks = *hooks;
     cluster->status = RUNNING;
-    mailbox_init(&cluster->mailbox, sizeof(struct letter), letter_free);
+    mailbox_init(&cluster->mailbox, sizeof(struct cluster_letter), letter_free);
     return cluster;
 }
 
@@ -353,7 +354,7 @@ void cluster_count_traffic(const struct cluster *cluster, uint64_t *messages, ui
 
 void cluster_drain(struct cluster *cluster)
 {
-    post(cluster, (struct letter){.kind = LETTER_DRAIN});
+    post(cluster, (struct cluster_letter){.kind = LETTER_DRAIN});
 }
 
 uint64_t cluster_ask_fresh(struct cluster *cluster)
@@ -373,7 +374,8 @@ bool cluster_command(struct cluster *cluster, uint64_t command_id, const Welford
     }
     ProtobufCBinaryData encoded = {.data = must_alloc(welford__request__get_packed_size(request))};
     encoded.len = welford__request__pack(request, encoded.data);
-    post(cluster, (struct letter){LETTER_COMMAND, .command_id = command_id, .request = encoded});
+    post(cluster,
+         (struct cluster_letter){LETTER_COMMAND, .command_id = command_id, .request = encoded});
     return true;
 }
 

@@ -81,7 +81,7 @@ void intake_add_slowly(struct intake *intake, uint32_t slot, double value)
         return;
     if (scalar_fold_steps(&intake->folds[slot]) > 0)
         spill(intake, slot);
-    scalar_fold_start(&intake->folds[slot], value, intake->tick);
+    scalar_fold_start(&intake->folds[slot], value, intake->offset_us);
     intake->counts.scalar_samples++;
 }
 
@@ -167,14 +167,14 @@ void intake_add_adjacent(struct intake *intake, uint32_t first_slot, const uint3
 {
     struct scalar_fold *folds = intake->folds + first_slot;
     size_t prefetched = intake->slots.count > CACHED_SLOTS ? count : 0, slow = 0;
-    uint32_t tick = intake->tick;
+    uint32_t offset_us = intake->offset_us;
     for (size_t i = 0; i < count; i++) {
         if (i + LOOKAHEAD < prefetched)
             __builtin_prefetch(&folds[id_at(ids, i + LOOKAHEAD)]);
         uint32_t id = id_at(ids, i);
         double value = f64_at(values, i);
         if (intake_can_step(&folds[id], value)) {
-            scalar_fold_step(&folds[id], value, tick);
+            scalar_fold_step(&folds[id], value, offset_us);
         } else {
             intake_add_slowly(intake, first_slot + id, value);
             slow++;
@@ -251,10 +251,10 @@ void intake_set_time(struct intake *intake, int64_t time_us)
         int64_t time_ms = span_of_us(time_us).from_ms;
         int64_t edge_ms = grid_cell(&intake->snapshot->history.grid, time_ms).to_ms;
         intake->from_us = time_us;
-        intake->until_us = 1000 * int64_min(edge_ms, time_ms + FOLD_MAX_TICK / 1000);
+        intake->until_us = 1000 * int64_min(edge_ms, time_ms + FOLD_MAX_OFFSET_US / 1000);
     }
     intake->now_us = time_us;
-    intake->tick = (uint32_t)(time_us - intake->from_us);
+    intake->offset_us = (uint32_t)(time_us - intake->from_us);
 }
 
 int64_t intake_time_of(struct intake *intake, double unix_seconds, size_t samples)

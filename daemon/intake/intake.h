@@ -48,7 +48,7 @@ struct intake {
     /* These times are on the cluster's clock. */
     int64_t now_us;            /* the time of the samples being added; it never goes back */
     int64_t from_us, until_us; /* the folds take samples in [from_us, until_us) */
-    uint32_t tick;             /* now_us - from_us, as the scalar folds record it */
+    uint32_t offset_us;        /* now_us - from_us, as the scalar folds record it */
 
     /* What the next seal will take. */
     uint64_t sequence;           /* its number among this worker's seals */
@@ -63,7 +63,7 @@ struct intake {
 };
 
 /* Whether the folds have samples, and `time_us` is too late to share them: it is past their bucket,
- * or past what a tick can hold. Sealing first is then cheaper than letting intake_set_time move
+ * or past what an offset can hold. Sealing first is then cheaper than letting intake_set_time move
  * those samples to the backlog. */
 static inline bool intake_is_at_edge(const struct intake *intake, int64_t time_us)
 {
@@ -129,7 +129,7 @@ static inline void intake_add(struct intake *intake, uint32_t slot, double value
 {
     struct scalar_fold *fold = &intake->folds[slot];
     if (intake_can_step(fold, value)) {
-        scalar_fold_step(fold, value, intake->tick);
+        scalar_fold_step(fold, value, intake->offset_us);
         intake->counts.scalar_samples++;
     } else {
         intake_add_slowly(intake, slot, value);

@@ -122,6 +122,18 @@ static void refuse(struct connection *connection, const struct error *error)
     end(connection);
 }
 
+/* A frame starts with a zero byte, and a client that sends one can read an Error. */
+static void refuse_plain(struct connection *connection, struct text bytes)
+{
+    static const struct error native = {REASON(TLS_REQUIRED),
+                                        "this port needs TLS, and got plain text: use --tls or "
+                                        "--tls-ca, or set WELFORD_TLS or WELFORD_TLS_CA"};
+    static const struct error other = {REASON(WRONG_PROTOCOL),
+                                       "this port speaks Welford's native protocol over TLS, not "
+                                       "plain text such as HTTP or StatsD"};
+    refuse(connection, bytes.data[0] == 0 ? &native : &other);
+}
+
 static void ended(struct connection *connection)
 {
     size_t rest = ((struct native *)connection)->framer.unfinished.count;
@@ -444,6 +456,7 @@ static const struct connection_hooks hooks = {
     .bytes = take_bytes,
     .ended = ended,
     .refuse = refuse,
+    .refuse_plain = refuse_plain,
     .writable = writable,
     .closed = closed,
 };

@@ -52,6 +52,9 @@ struct connection_hooks {
      * tells the client. It must lead to connection_finish, and can call connection_stop_input to
      * wait for a commit first. The default counts the refusal and finishes at once. */
     void (*refuse)(struct connection *connection, const struct error *error);
+    /* Needed with connection_secure: the client's first `bytes` are not TLS. It must refuse the
+     * connection, and what it writes goes out as plain text. */
+    void (*refuse_plain)(struct connection *connection, struct text bytes);
     /* The output is no longer backed up. */
     void (*writable)(struct connection *connection);
     /* The last call for any connection, however it ended. Releases what its state holds. */

@@ -38,8 +38,8 @@ static void hand_over(struct listener *listener, int descriptor)
             idlest = service->workers[i];
     idlest->load++;
     bool over_limit = service->connections++ >= service->max_connections;
-    worker_post(idlest,
-                (struct mail){MAIL_CONNECTION, descriptor, over_limit, .hooks = listener->hooks});
+    worker_post(idlest, (struct worker_letter){LETTER_CONNECTION, descriptor, over_limit,
+                                               .hooks = listener->hooks});
 }
 
 /* Returns false if the node is out of descriptors or memory. */

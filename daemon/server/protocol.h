@@ -26,16 +26,19 @@ struct protocol {
      * `open`, also a failed one. */
     void (*close)(struct service *service);
 
-    /* Each worker calls the rest on its own thread, and `start` first: samples may now be added. */
+    /* Each worker calls the next four on its own thread, and `start` first: samples may now be
+     * added. */
     void (*start)(struct worker *worker);
     /* Twice a second. */
     void (*tick)(struct worker *worker);
-    /* The store has committed one of this worker's seals, so its samples may be acknowledged. */
+    /* The store has committed one of this worker's seals, with the marks that the protocol put in
+     * it. Samples that were added since are not committed yet: see worker_flush. */
     void (*committed)(struct worker *worker, const struct seal *seal);
     /* The node is stopping, and this is the last chance to add samples. */
     void (*drain)(struct worker *worker);
-    /* Releases what the worker's state holds. Its connections are closed, its thread has ended,
-     * and its intake and its loop are still there. */
+    /* The main thread calls this for each worker that started, to release what its state holds. The
+     * worker's connections are closed and its thread has ended, but its intake and its loop are
+     * still there. */
     void (*stop)(struct worker *worker);
 };
 

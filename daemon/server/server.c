@@ -90,7 +90,7 @@ void server_work(struct server *server, struct work work)
     struct worker **workers = server->service.workers;
     if (work.kind == WORK_RESULT) {
         worker_post(workers[work.command_id >> COMMAND_WORKER_SHIFT],
-                    (struct mail){MAIL_WORK, .work = work});
+                    (struct worker_letter){LETTER_WORK, .work = work});
         return;
     }
     /* A client that does not resend may have sent all and left before it was accepted. */
@@ -100,14 +100,15 @@ void server_work(struct server *server, struct work work)
     for (unsigned i = 0; i < worker_count(server); i++) {
         if (work.snapshot)
             snapshot_hold(work.snapshot);
-        worker_post(workers[i], (struct mail){MAIL_WORK, .work = work});
+        worker_post(workers[i], (struct worker_letter){LETTER_WORK, .work = work});
     }
     work_free(&work);
 }
 
 void server_committed(struct server *server, struct seal *seal)
 {
-    worker_post(server->service.workers[seal->worker], (struct mail){MAIL_COMMITTED, .seal = seal});
+    worker_post(server->service.workers[seal->worker],
+                (struct worker_letter){LETTER_COMMITTED, .seal = seal});
 }
 
 void server_start(struct server *server, uv_loop_t *loop)
@@ -126,7 +127,7 @@ void server_stop(struct server *server)
 {
     server_stop_listening(server);
     for (unsigned i = 0; i < worker_count(server); i++)
-        worker_post(server->service.workers[i], (struct mail){.kind = MAIL_STOP});
+        worker_post(server->service.workers[i], (struct worker_letter){.kind = LETTER_STOP});
     for (unsigned i = 0; i < worker_count(server); i++)
         worker_join(server->service.workers[i]);
 }

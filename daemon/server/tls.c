@@ -103,20 +103,10 @@ static void settle(struct tls *tls, enum tls_stage stage)
         tls_finish(tls);
 }
 
-/* A native frame starts with a zero byte, and such a client can read an Error. */
 static void refuse_plain(struct tls *tls)
 {
-    struct error error;
-    if (tls->input.data[0] == 0)
-        error_format(&error, REASON(TLS_REQUIRED),
-                     "this port needs TLS, and got plain text: use --tls or --tls-ca, or set "
-                     "WELFORD_TLS or WELFORD_TLS_CA");
-    else
-        error_format(&error, REASON(WRONG_PROTOCOL),
-                     "this port speaks Welford's native protocol over TLS, not plain text such as "
-                     "HTTP or StatsD");
     settle(tls, TLS_PLAIN);
-    connection_refuse(tls->connection, &error);
+    tls->connection->hooks->refuse_plain(tls->connection, tls->input);
 }
 
 static void fail(struct tls *tls, int code)

@@ -136,19 +136,19 @@ static void do_work(struct worker *worker, const struct work *work)
     }
 }
 
-static void adopt(struct worker *worker, const struct mail *mail)
+static void adopt(struct worker *worker, const struct worker_letter *letter)
 {
     struct error error = worker_stopping;
-    if (mail->over_limit)
+    if (letter->over_limit)
         error_format(&error, REASON(CONNECTION_LIMIT),
                      "this node is at its --max-connections of %u",
                      worker->service->max_connections);
-    const struct error *refusal = mail->over_limit || worker->draining ? &error : NULL;
-    if (mail->hooks->adopt) {
-        mail->hooks->adopt(worker, mail->descriptor, refusal);
+    const struct error *refusal = letter->over_limit || worker->draining ? &error : NULL;
+    if (letter->hooks->adopt) {
+        letter->hooks->adopt(worker, letter->descriptor, refusal);
         return;
     }
-    struct connection *connection = connection_open(worker, mail->hooks, mail->descriptor);
+    struct connection *connection = connection_open(worker, letter->hooks, letter->descriptor);
     if (refusal)
         connection_refuse(connection, refusal);
 }
@@ -177,20 +177,20 @@ void worker_forget_connection(struct worker *worker)
     stop_if_done(worker);
 }
 
-static void read_mail(struct worker *worker, struct mail *mail)
+static void read_letter(struct worker *worker, struct worker_letter *letter)
 {
-    switch (mail->kind) {
-    case MAIL_CONNECTION:
-        adopt(worker, mail);
+    switch (letter->kind) {
+    case LETTER_CONNECTION:
+        adopt(worker, letter);
         break;
-    case MAIL_COMMITTED:
-        acknowledge(worker, mail->seal);
+    case LETTER_COMMITTED:
+        acknowledge(worker, letter->seal);
         break;
-    case MAIL_WORK:
-        do_work(worker, &mail->work);
-        work_free(&mail->work);
+    case LETTER_WORK:
+        do_work(worker, &letter->work);
+        work_free(&letter->work);
         break;
-    case MAIL_STOP:
+    case LETTER_STOP:
         worker->stopping = true;
         uv_timer_start(&worker->tick_timer, close_connections, STOP_WITHIN_MS, 0);
         stop_if_done(worker);
@@ -202,22 +202,22 @@ static void on_bell(uv_async_t *bell)
 {
     struct worker *worker = bell->data;
     size_t count;
-    struct mail *mail = mailbox_take(&worker->mailbox, &count);
+    struct worker_letter *letters = mailbox_take(&worker->mailbox, &count);
     for (size_t i = 0; i < count; i++)
-        read_mail(worker, &mail[i]);
+        read_letter(worker, &letters[i]);
 }
 
-void worker_post(struct worker *worker, struct mail mail)
+void worker_post(struct worker *worker, struct worker_letter letter)
 {
-    mailbox_post(&worker->mailbox, &mail, 0);
+    mailbox_post(&worker->mailbox, &letter, 0);
     uv_async_send(&worker->bell);
 }
 
-static void mail_free(void *pointer)
+static void letter_free(void *pointer)
 {
-    struct mail *mail = pointer;
-    seal_free(mail->seal);
-    work_free(&mail->work);
+    struct worker_letter *letter = pointer;
+    seal_free(letter->seal);
+    work_free(&letter->work);
 }
 
 /* ---- Starting, ticking and ending ---- */
@@ -254,7 +254,7 @@ struct worker *worker_start(struct service *service, unsigned number)
     for (const struct protocol *const *each = service->protocols; *each; each++)
         vec_push(&worker->protocol_states, must_zalloc((*each)->worker_size));
     worker->scratch = must_alloc(WORKER_SCRATCH_BYTES);
-    mailbox_init(&worker->mailbox, sizeof(struct mail), mail_free);
+    mailbox_init(&worker->mailbox, sizeof(struct worker_letter), letter_free);
     TAILQ_INIT(&worker->connections);
     TAILQ_INIT(&worker->commands);
     TAILQ_INIT(&worker->leases);

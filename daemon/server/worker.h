@@ -16,16 +16,16 @@
 #define WORKER_DRAIN_READ_US 1000000
 #define WORKER_SCRATCH_BYTES (256u << 10)
 
-enum mail_kind {
-    MAIL_CONNECTION, /* serve `descriptor` with `hooks`; refuse it if `over_limit` */
-    MAIL_COMMITTED,  /* the store has committed `seal` */
-    MAIL_WORK,       /* do `work`, which comes from the tree */
-    MAIL_STOP,
+enum worker_letter_kind {
+    LETTER_CONNECTION, /* serve `descriptor` with `hooks`; refuse it if `over_limit` */
+    LETTER_COMMITTED,  /* the store has committed `seal` */
+    LETTER_WORK,       /* do `work`, which comes from the tree */
+    LETTER_STOP,
 };
 
 /* A letter for a worker. It owns its seal and its work. */
-struct mail {
-    enum mail_kind kind;
+struct worker_letter {
+    enum worker_letter_kind kind;
     int descriptor;
     bool over_limit;
     const struct connection_hooks *hooks;
@@ -77,9 +77,9 @@ extern const struct error worker_stopping;
 struct worker *worker_start(struct service *service, unsigned number);
 
 /* Any thread may post. */
-void worker_post(struct worker *worker, struct mail mail);
+void worker_post(struct worker *worker, struct worker_letter letter);
 
-/* The main thread waits for the worker's end, after posting MAIL_STOP. */
+/* The main thread waits for the worker's end, after posting LETTER_STOP. */
 void worker_join(struct worker *worker);
 
 /* The main thread frees a worker that has ended, once no other thread can post to it. */

@@ -6,7 +6,7 @@
 #include "daemon/store/receipt_rows.h"
 #include "daemon/store/writer.h"
 
-struct letter {
+struct store_letter {
     enum {
         LETTER_SEAL,
         LETTER_BARRIER,
@@ -29,7 +29,7 @@ struct store {
 
 static void letter_free(void *pointer)
 {
-    struct letter *letter = pointer;
+    struct store_letter *letter = pointer;
     seal_free(letter->seal);
     work_free(&letter->work);
 }
@@ -55,7 +55,7 @@ bool store_open(struct store **opened, const struct store_setup *setup, struct e
     }
     struct store *store = *opened = must_zalloc(sizeof *store);
     pthread_mutex_init(&store->status_lock, NULL);
-    mailbox_init(&store->mailbox, sizeof(struct letter), letter_free);
+    mailbox_init(&store->mailbox, sizeof(struct store_letter), letter_free);
     piece__reports__init(&store->reports);
     store->reports.n_reports = stores.reports.count;
     store->reports.reports = stores.reports.at;
@@ -104,7 +104,7 @@ bool store_open_readings(struct store *store, struct readings_hooks hooks, struc
 static unsigned read_mail(struct store *store, bool *stopping)
 {
     size_t count;
-    const struct letter *letters = mailbox_take(&store->mailbox, &count);
+    const struct store_letter *letters = mailbox_take(&store->mailbox, &count);
     unsigned barriers = 0;
     for (size_t i = 0; i < count; i++) {
         if (letters[i].kind == LETTER_SEAL)
@@ -154,17 +154,17 @@ void store_start(struct store *store, const struct store_hooks *hooks)
 
 void store_commit(struct store *store, struct seal *seal)
 {
-    mailbox_post(&store->mailbox, &(struct letter){LETTER_SEAL, .seal = seal}, 0);
+    mailbox_post(&store->mailbox, &(struct store_letter){LETTER_SEAL, .seal = seal}, 0);
 }
 
 void store_barrier(struct store *store)
 {
-    mailbox_post(&store->mailbox, &(struct letter){.kind = LETTER_BARRIER}, 0);
+    mailbox_post(&store->mailbox, &(struct store_letter){.kind = LETTER_BARRIER}, 0);
 }
 
 void store_work(struct store *store, struct work work)
 {
-    mailbox_post(&store->mailbox, &(struct letter){LETTER_WORK, .work = work}, 0);
+    mailbox_post(&store->mailbox, &(struct store_letter){LETTER_WORK, .work = work}, 0);
 }
 
 void store_status(struct store *store, struct store_status *status)
@@ -176,7 +176,7 @@ void store_status(struct store *store, struct store_status *status)
 
 void store_stop(struct store *store, void (*abandon)(struct seal *))
 {
-    mailbox_post(&store->mailbox, &(struct letter){.kind = LETTER_STOP}, 0);
+    mailbox_post(&store->mailbox, &(struct store_letter){.kind = LETTER_STOP}, 0);
     pthread_join(store->thread, NULL);
     for (size_t i = 0; i < store->writer.seals.count; i++)
         abandon(store->writer.seals.at[i]);

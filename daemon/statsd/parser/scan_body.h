@@ -122,13 +122,13 @@ static void scan(struct statsd_group *group, struct text text, const struct stat
 static size_t add_plain(const struct statsd_group *group, size_t first, struct intake *intake)
 {
     struct scalar_fold *folds = intake->folds;
-    uint32_t tick = intake->tick;
+    uint32_t offset_us = intake->offset_us;
     size_t i = first;
     for (size_t count = group->count; i < count && group->plain_slots[i] != NO_ID; i++) {
         struct scalar_fold *fold = &folds[group->plain_slots[i]];
         if (RARELY(!intake_can_step(fold, 0))) /* the value is known to be valid */
             break;
-        scalar_fold_step(fold, group->values[i], tick);
+        scalar_fold_step(fold, group->values[i], offset_us);
     }
     intake->counts.scalar_samples += i - first;
     return i;

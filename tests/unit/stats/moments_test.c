@@ -47,11 +47,11 @@ TEST(finishing_a_scalar_fold_empties_it_and_keeps_the_owners_data)
     struct scalar_fold fold = {.owner_data = 42};
     struct moments into = MOMENTS_EMPTY;
     scalar_fold_start(&fold, 1, 5);
-    scalar_fold_step(&fold, 3, FOLD_MAX_TICK);
+    scalar_fold_step(&fold, 3, FOLD_MAX_OFFSET_US);
     scalar_fold_finish(&fold, 1000, &into);
     scalar_fold_finish(&fold, 0, &into);
     assert_double_is(into.count.hi, 2);
-    assert_double_is(into.last_us, 1000 + FOLD_MAX_TICK);
+    assert_double_is(into.last_us, 1000 + FOLD_MAX_OFFSET_US);
     assert_int_equal(fold.owner_data, 42);
 }
 

@@ -1,0 +1,106 @@
+/* When a worker seals, as timelines. */
+#include "daemon/intake/sealing.h"
+#include "tests/unit/core.h"
+
+#define LARGE 3
+
+static struct snapshot snapshot = {.max_series = 1000};
+static struct intake intake;
+static struct sealing sealing;
+
+static void begin(bool is_durable)
+{
+    intake = (struct intake){.fold = fold_choose("auto"), .snapshot = &snapshot};
+    sealing_init(&sealing, &intake, is_durable);
+    sealing.large_series = LARGE;
+}
+
+static void end(void)
+{
+    seal_free(intake_seal(&intake));
+    intake_free(&intake);
+}
+
+static void add_samples(size_t series, int64_t now_ms, bool is_awaited)
+{
+    for (size_t i = 0; i < series; i++) {
+        uint32_t slot;
+        assert_true(
+            intake_hold(&intake, (struct text){&"abcdef"[i], 1}, &slot, &(struct error){0}));
+        intake_add(&intake, slot, 1);
+        intake_release(&intake, slot);
+    }
+    sealing_note_samples(&sealing, now_ms, is_awaited);
+}
+
+/* Frees the seal. Returns the number of its series, or -1 for no seal. */
+static int series_in(struct seal *seal)
+{
+    int count = seal ? (int)seal->changes.count : -1;
+    seal_free(seal);
+    return count;
+}
+
+TEST(the_earliest_deadline_holds)
+{
+    begin(true);
+    assert_int_equal(sealing_due_ms(&sealing), SEALING_NEVER);
+    add_samples(1, 0, false);
+    assert_int_equal(sealing_due_ms(&sealing), 1000);
+    add_samples(1, 10, true);
+    add_samples(2, 50, true);
+    assert_int_equal(series_in(sealing_advance(&sealing, 109)), -1);
+    assert_int_equal(series_in(sealing_advance(&sealing, 110)), 2);
+    assert_int_equal(sealing_due_ms(&sealing), SEALING_NEVER);
+    end();
+}
+
+TEST(a_large_flush_for_the_disk_waits_for_a_pause_but_not_past_the_deadline)
+{
+    begin(true);
+    add_samples(LARGE, 0, true);
+    assert_int_equal(series_in(sealing_flush(&sealing, 0)), -1);
+    assert_int_equal(sealing_due_ms(&sealing), 2);
+    for (int64_t now_ms = 1; now_ms < 100; now_ms++) {
+        add_samples(1, now_ms, true);
+        assert_int_equal(series_in(sealing_advance(&sealing, now_ms)), -1);
+    }
+    assert_int_equal(series_in(sealing_advance(&sealing, 100)), LARGE);
+    end();
+}
+
+TEST(with_no_disk_a_large_flush_leaves_its_series_for_the_round)
+{
+    begin(false);
+    add_samples(LARGE, 0, true);
+    assert_int_equal(series_in(sealing_flush(&sealing, 0)), 0);
+    assert_int_equal(series_in(sealing_begin_round(&sealing)), LARGE);
+    end();
+}
+
+TEST(a_busy_store_takes_two_seals_or_four_urgent_ones_and_then_the_rest_as_one)
+{
+    begin(true);
+    for (int made = 0; made < 5; made++) {
+        add_samples(1, 0, true);
+        assert_int_equal(series_in(sealing_flush(&sealing, 0)), made < 2 ? 1 : -1);
+        assert_int_equal(series_in(sealing_begin_round(&sealing)), made == 2 || made == 3 ? 1 : -1);
+    }
+    add_samples(2, 0, true);
+    for (uint64_t sequence = 0; sequence < 3; sequence++)
+        assert_int_equal(
+            series_in(sealing_note_commit(&sealing, &(struct seal){.sequence = sequence})),
+            sequence < 2 ? -1 : 2);
+    end();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_earliest_deadline_holds),
+        cmocka_unit_test(a_large_flush_for_the_disk_waits_for_a_pause_but_not_past_the_deadline),
+        cmocka_unit_test(with_no_disk_a_large_flush_leaves_its_series_for_the_round),
+        cmocka_unit_test(a_busy_store_takes_two_seals_or_four_urgent_ones_and_then_the_rest_as_one),
+    };
+    return cmocka_run_group_tests(tests, set_index_secret, NULL);
+}
