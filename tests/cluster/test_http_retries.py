@@ -14,11 +14,12 @@ import pytest
 
 from durable import NO_LEAK_CHECK, small_disk, totals
 from harness import TIMEOUT_SECONDS, wait_until
+from launching import UNDER_TSAN
 from secure import start_guarded
 from web import get, push_once, receive, send
 from wire import Client, refused_count
 
-LINES = 400_000
+LINES = 80_000 if UNDER_TSAN else 400_000  # ThreadSanitizer feeds far more slowly
 # Refusals make it slow to feed, and a line that is lost or repeated changes the sum.
 LONG = b"".join(b"x:%d|h\nbad\nbad\nbad\nbad\n" % i for i in range(LINES))
 LONG_TOTALS = LINES, sum(range(LINES))
