@@ -37,6 +37,13 @@ static inline bool text_opens_with(struct text text, const char *prefix)
     return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
 }
 
+/* The size of the UTF-8 byte order mark that opens the text, or 0 if none does. */
+static inline size_t text_bom_size(struct text text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    return text_opens_with(text, mark) ? strlen(mark) : 0;
+}
+
 static inline int text_compare(struct text a, struct text b)
 {
     int order = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);

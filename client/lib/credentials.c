@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define BOM "\xEF\xBB\xBF"
 #define BLANKS " \t\r\n"
 #define TOKEN_FILE_MAX_BYTES 4096
 
@@ -53,7 +52,7 @@ static bool find_token(const char *text, size_t size, struct text *token, struct
     if (strlen(text) < size)
         return error_set(error, REASON(BAD_REQUEST),
                          "a NUL byte, so the file is UTF-16 or not text: save it as UTF-8");
-    text += strncmp(text, BOM, strlen(BOM)) == 0 ? strlen(BOM) : 0;
+    text += text_bom_size(text_of(text));
     text += strspn(text, BLANKS);
     *token = (struct text){text, strcspn(text, BLANKS)};
     const char *rest = text + token->size;

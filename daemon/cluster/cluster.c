@@ -58,7 +58,6 @@ struct cluster {
     struct store *store;
     struct node *node;
     struct link link;
-    uint64_t ticket_given; /* the last ticket that the node was given */
     /* How many workers' barriers have yet to pass the store for this round's WORK_SEAL. */
     unsigned barriers;
     int status;
@@ -181,9 +180,7 @@ static void read_mail(struct cluster *cluster)
         read_letter(cluster, &letters[i]);
         pulse_beat(cluster->hooks.cluster_pulse);
     }
-    if (ticket > cluster->ticket_given)
-        node_ask_fresh(cluster->node, ticket);
-    cluster->ticket_given = ticket;
+    node_ask_fresh(cluster->node, ticket);
 }
 
 static void carry_out(struct cluster *cluster, struct work work)

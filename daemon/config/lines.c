@@ -4,8 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/base/alloc.h"
-
-#define BOM "\xEF\xBB\xBF"
+#include "proto/text.h"
 
 /* Reads into `bytes`, which can hold one byte more than the limit. The file may be a pipe. */
 static bool load(const char *path, char *bytes, struct error *error)
@@ -40,8 +39,7 @@ static char *cut_line(char **next)
         end--;
     *end = '\0';
     /* A byte order mark is skipped on any line, since files get joined with cat. */
-    if (strncmp(line, BOM, strlen(BOM)) == 0)
-        line += strlen(BOM);
+    line += text_bom_size(text_of(line));
     return line + strspn(line, " \t");
 }
 

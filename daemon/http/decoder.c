@@ -1,11 +1,9 @@
 #include "daemon/http/decoder.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 struct text decoder_slice_lines(struct text body, size_t from, size_t size)
 {
-    if (from == 0 && text_opens_with(body, BYTE_ORDER_MARK))
-        from = strlen(BYTE_ORDER_MARK);
+    if (from == 0)
+        from = text_bom_size(body);
     struct text slice = {body.data + from, body.size - from};
     size_t least = size_min(slice.size, size);
     const char *newline = memchr(slice.data + least, '\n', slice.size - least);

@@ -202,16 +202,6 @@ static void answer(struct exchange *exchange)
 
 /* ---- Its stages ---- */
 
-static bool check_can_commit(const struct worker *worker, struct error *error)
-{
-    struct store_status store;
-    store_status(worker->service->store, &store);
-    if (worker->draining)
-        return error_set(error, REASON(DRAINING), "this node is stopping");
-    return !store.failing ||
-           error_set(error, REASON(FAILED), "this node cannot commit: %s", store.error.text);
-}
-
 static void begin(struct exchange *exchange)
 {
     static const struct error other_body = {
@@ -220,7 +210,7 @@ static void begin(struct exchange *exchange)
     struct push *push = exchange->state;
     struct worker *worker = exchange->worker;
     struct error error;
-    bool can_commit = check_can_commit(worker, &error);
+    bool can_commit = worker_check_can_commit(worker, &error);
     enum receipt_outcome outcome =
         push->idempotency.has_key
             ? idempotency_take(&push->idempotency, worker, &push->receipt, can_commit)

@@ -26,12 +26,8 @@ static void serve_file(struct exchange *exchange)
 
 static bool check_health(const struct worker *worker, struct error *error)
 {
-    struct store_status store;
-    store_status(worker->service->store, &store);
-    if (worker->draining)
-        return error_set(error, REASON(DRAINING), "this node is stopping");
-    if (store.failing)
-        return error_set(error, REASON(FAILED), "this node cannot commit: %s", store.error.text);
+    if (!worker_check_can_commit(worker, error))
+        return false;
     if (coverage_is_stale(worker->snapshot, clock_monotonic_us()))
         return error_set(error, REASON(FAILED), "this node is stale: no round has ended lately");
     return true;

@@ -111,6 +111,18 @@ static void take_snapshot(struct worker *worker, struct snapshot *snapshot)
 
 const struct error worker_stopping = {REASON(DRAINING), "this node is stopping"};
 
+bool worker_check_can_commit(const struct worker *worker, struct error *error)
+{
+    if (worker->draining) {
+        *error = worker_stopping;
+        return false;
+    }
+    struct store_status store;
+    store_status(worker->service->store, &store);
+    return !store.failing ||
+           error_set(error, REASON(FAILED), "this node cannot commit: %s", store.error.text);
+}
+
 static void drain(struct worker *worker)
 {
     worker->draining = true;

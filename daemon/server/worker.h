@@ -90,6 +90,9 @@ static inline void worker_schedule(struct worker *worker, struct task *task, enu
     scheduler_add(&worker->scheduler, task, wakeup);
 }
 
+/* Fails while the node drains or its disk fails, since new samples would not be committed. */
+bool worker_check_can_commit(const struct worker *worker, struct error *error);
+
 /* Call before adding what was just read to the intake: gives those samples their time. */
 void worker_set_time(struct worker *worker);
 

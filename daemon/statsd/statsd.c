@@ -160,21 +160,23 @@ static void start(struct worker *worker)
         statsd_udp_start(own->udp, worker);
 }
 
-struct statsd *statsd_parser(struct worker *worker, const char *sender)
-{
-    struct statsd_worker *own = own_of(worker);
-    own->sender = sender;
-    own->parser.is_repeatable = false;
-    worker_set_time(worker);
-    return &own->parser;
-}
-
-static void decode(struct worker *worker, struct text slice, const char *sender, bool is_repeatable)
+static struct statsd *parser_for(struct worker *worker, const char *sender, bool is_repeatable)
 {
     struct statsd_worker *own = own_of(worker);
     own->sender = sender;
     own->parser.is_repeatable = is_repeatable;
-    statsd_feed(&own->parser, slice);
+    return &own->parser;
+}
+
+struct statsd *statsd_parser(struct worker *worker, const char *sender)
+{
+    worker_set_time(worker);
+    return parser_for(worker, sender, false);
+}
+
+static void decode(struct worker *worker, struct text slice, const char *sender, bool is_repeatable)
+{
+    statsd_feed(parser_for(worker, sender, is_repeatable), slice);
 }
 
 static void sweep(struct worker *worker)

@@ -70,8 +70,8 @@ void node_stored(struct node *node);
 /* Answers WORK_COMPACT. */
 void node_compacted(struct node *node);
 
-/* A fresh query has been asked. Each ticket is higher than the one before. A snapshot whose
- * fresh_ticket has reached this one answers the query. */
+/* Gives the ticket of the newest fresh query. Tickets never fall, and a repeated one asks nothing
+ * new. A snapshot whose fresh_ticket has reached this one answers the query. */
 void node_ask_fresh(struct node *node, uint64_t ticket);
 
 /* `request` is an encoded welford.Request that changes the cluster. WORK_RESULT answers it. */

@@ -9,7 +9,6 @@
 #include "client/cli/readers/csv_shape.h"
 #include "client/cli/readers/csv_tables.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 /* How many times a slow pipe's opening is judged again, as it grows, if it does not suit the
  * options. */
 #define HEAD_RETRIES 3
@@ -322,7 +321,7 @@ static void read_head(struct csv *csv, bool at_end)
 {
     struct text head = {csv->head, csv->head_size};
     csv->judged_size = csv->head_size;
-    csv->mark_size = text_opens_with(head, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    csv->mark_size = text_bom_size(head);
     head = (struct text){head.data + csv->mark_size, head.size - csv->mark_size};
     struct error error;
     bool found = csv_dialect_find(&csv->dialect, head, at_end, csv->options, &error);

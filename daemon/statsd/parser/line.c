@@ -7,7 +7,6 @@
 #include "proto/sample.h"
 
 #define MIN_RATE 1e-9
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static bool is_blank(char c)
 {
@@ -16,8 +15,7 @@ static bool is_blank(char c)
 
 static struct text trim(struct text text)
 {
-    if (text_opens_with(text, BYTE_ORDER_MARK))
-        text = after(text, strlen(BYTE_ORDER_MARK));
+    text = after(text, text_bom_size(text));
     while (text.size > 0 && is_blank(text.data[0]))
         text = after(text, 1);
     while (text.size > 0 && is_blank(text.data[text.size - 1]))
