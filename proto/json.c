@@ -7,6 +7,7 @@
 
 #include <jansson.h>
 
+#include "proto/coverage.h"
 #include "proto/key.h"
 #include "proto/number.h"
 #include "proto/spread.h"
@@ -149,6 +150,15 @@ static void put_string_or_null(struct json_writer *json, const char *key, const 
         json_put_null(json, key);
 }
 
+static void put_strings(struct json_writer *json, const char *key, char *const *strings,
+                        size_t count)
+{
+    json_open_list(json, key);
+    for (size_t i = 0; i < count; i++)
+        json_put_string(json, NULL, strings[i]);
+    json_close_list(json);
+}
+
 const char *json_format_time(int64_t unix_ms, char out[JSON_TIME_SIZE])
 {
     int ms = (int)(unix_ms % 1000);
@@ -173,10 +183,8 @@ static void put_coverage(struct json_writer *json, const Welford__Coverage *cove
     json_put_count(json, "reporting", coverage->nodes_reporting);
     json_put_count(json, "expected", coverage->nodes_expected);
     json_close_object(json);
-    json_open_list(json, "absent");
-    for (size_t i = 0; i < coverage->n_absent; i++)
-        json_put_string(json, NULL, coverage->absent[i]);
-    json_close_list(json);
+    put_strings(json, "absent", coverage->absent, coverage->n_absent);
+    put_strings(json, "late", coverage->late, coverage->n_late);
 }
 
 static void put_span(struct json_writer *json, int64_t from_unix_ms, int64_t to_unix_ms)
@@ -192,6 +200,7 @@ static void put_window(struct json_writer *json, const Welford__Coverage *covera
     put_span(json, coverage->from_unix_ms, coverage->to_unix_ms);
     json_put_number(json, "seconds",
                     ((double)coverage->to_unix_ms - (double)coverage->from_unix_ms) / 1000);
+    json_put_number(json, "covered", coverage_share(coverage));
     if (coverage->window_ms > 0) {
         json_put_number(json, "requested_seconds", (double)coverage->window_ms / 1000);
         json_put_bool(json, "clipped", coverage->clipped);
@@ -317,11 +326,13 @@ void json_end_answer(struct json_writer *json)
     json->in_answer = false;
 }
 
-static void put_node(struct json_writer *json, const Welford__Node *node)
+static void put_node(struct json_writer *json, const Welford__Node *node, bool late)
 {
     json_open_object(json, NULL);
     json_put_string(json, "name", node->name);
     json_put_bool(json, "present", node->present);
+    json_put_bool(json, "voter", node->voter);
+    json_put_bool(json, "late", late);
     if (node->present) {
         json_put_count(json, "rank", node->rank);
         json_put_number(json, "parent", node->parent < 0 ? NAN : (double)node->parent);
@@ -396,14 +407,16 @@ static void put_top_names(struct json_writer *json, Welford__Name *const *names,
 
 void json_put_status(struct json_writer *json, const Welford__Status *status)
 {
-    put_coverage(json, status->coverage ? status->coverage : &no_coverage);
+    const Welford__Coverage *coverage = status->coverage ? status->coverage : &no_coverage;
+    put_coverage(json, coverage);
+    put_strings(json, "warnings", status->warnings, status->n_warnings);
     json_put_string(json, "node", status->node);
     json_put_count(json, "rank", status->rank);
     json_put_string(json, "cluster", status->cluster);
     json_put_string(json, "version", status->version);
     json_open_list(json, "tree");
     for (size_t i = 0; i < status->n_tree; i++)
-        put_node(json, status->tree[i]);
+        put_node(json, status->tree[i], coverage_names_late(coverage, status->tree[i]->name));
     json_close_list(json);
     json_put_string(json, "fold", status->fold);
     json_put_count(json, "simd_samples", status->simd_samples);

@@ -42,7 +42,8 @@ static enum exit_status delete_matches(const struct invocation *invocation,
         json_put_count(output_json(), "epoch", done.epoch);
         json_put_count(output_json(), "deleted", done.count);
     } else if (done.count > 0) {
-        printf("Deleted %" PRIu64 " series in epoch %" PRIu64 ".\n", done.count, done.epoch);
+        printf("Deleted %" PRIu64 " series in epoch %s.\n", done.count,
+               figure_epoch(done.epoch, FIGURE));
     }
     return done.count > 0 ? EXIT_DONE : selection_not_found(query, error);
 }

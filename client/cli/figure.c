@@ -1,6 +1,7 @@
 #include "client/cli/figure.h"
 
 #include <float.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -51,6 +52,27 @@ const char *figure_seconds(double seconds, char out[FIGURE_SIZE])
         snprintf(out, FIGURE_SIZE, "%.0f h %.0f min", hours, fmod(minutes, 60));
     else
         snprintf(out, FIGURE_SIZE, "%.0f d %.0f h", floor(hours / 24), fmod(hours, 24));
+    return out;
+}
+
+const char *figure_share(double share, char out[FIGURE_SIZE])
+{
+    if (share > 0.999 && share < 1)
+        snprintf(out, FIGURE_SIZE, "over 99.9%%");
+    else if (share > 0 && share < 0.001)
+        snprintf(out, FIGURE_SIZE, "under 0.1%%");
+    else
+        snprintf(out, FIGURE_SIZE, "%g%%", round(1000 * share) / 10);
+    return out;
+}
+
+const char *figure_epoch(uint64_t epoch, char out[FIGURE_SIZE])
+{
+    uint32_t restarts = (uint32_t)(epoch >> 32);
+    int used = snprintf(out, FIGURE_SIZE, "%" PRIu32, (uint32_t)epoch);
+    if (restarts > 0)
+        snprintf(out + used, FIGURE_SIZE - (size_t)used, " (%" PRIu32 " restart%s)", restarts,
+                 restarts == 1 ? "" : "s");
     return out;
 }
 

@@ -1,6 +1,8 @@
 /* Numbers as people read them. Pure. Each function returns `out`. */
 #pragma once
 
+#include <stdint.h>
+
 #include "proto/number.h"
 
 #define FIGURE_SIZE NUMBER_TEXT_SIZE
@@ -17,6 +19,13 @@ const char *figure_within(double value, double spread, char out[FIGURE_SIZE]);
 
 /* Writes a duration, such as 350 us, 80 ms, 4.2 s, 6 min 52 s, 3 h 5 min, 2 d 4 h. */
 const char *figure_seconds(double seconds, char out[FIGURE_SIZE]);
+
+/* Writes a share from 0 to 1 as a percentage, such as 97.3% or "over 99.9%". Only 0 is written as
+ * 0%, and only 1 as 100%. */
+const char *figure_share(double share, char out[FIGURE_SIZE]);
+
+/* Writes an epoch as the rounds since the cluster last started, such as 412 or "7 (2 restarts)". */
+const char *figure_epoch(uint64_t epoch, char out[FIGURE_SIZE]);
 
 /* Writes a size, such as 512 B or 1.5 KiB. */
 const char *figure_bytes(double bytes, char out[FIGURE_SIZE]);

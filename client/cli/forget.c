@@ -1,7 +1,6 @@
 /* welford forget */
-#include <inttypes.h>
-
 #include "client/cli/command.h"
+#include "client/cli/figure.h"
 #include "client/cli/output.h"
 
 static enum exit_status run(const struct invocation *invocation, struct error *error)
@@ -24,7 +23,8 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
         json_put_string(output_json(), "forgotten", node);
     } else {
         output_text(node);
-        printf(" is not expected from epoch %" PRIu64 " on. Its samples stay.\n", done.epoch);
+        printf(" is not expected from epoch %s on. Its samples stay.\n",
+               figure_epoch(done.epoch, FIGURE));
     }
     return EXIT_DONE;
 }

@@ -5,6 +5,7 @@
 
 #include "client/cli/output.h"
 #include "client/cli/selection.h"
+#include "proto/coverage.h"
 #include "proto/duration.h"
 
 const char *listing_label(const Welford__Statistics *series, char out[LABEL_SIZE])
@@ -27,6 +28,11 @@ void listing_heading(FILE *out, const Welford__Answer *page)
     if (!coverage)
         return;
     output_coverage(out, coverage);
+    if (!coverage_has_epoch(coverage))
+        return;
+    if (coverage_share(coverage) < 1)
+        fprintf(out, "GAPS: %s of the nodes' time is covered, so samples may be missing.\n",
+                figure_share(coverage_share(coverage), FIGURE));
     if (coverage->clipped)
         fprintf(out, "CLIPPED: the window of %s is longer than the history kept so far.\n",
                 duration_format(coverage->window_ms, (char[DURATION_TEXT_SIZE]){0}));
@@ -123,6 +129,8 @@ static bool take_page(const Welford__Reply *reply, void *context)
     }
     for (size_t i = 0; i < page->n_series; i++)
         note_tags(listing, page->series[i]);
+    if (page->coverage)
+        listing->has_epoch = coverage_has_epoch(page->coverage);
     if (page->comparison)
         listing->left_out = page->comparison->left_out;
     listing->begun = true;
@@ -144,6 +152,10 @@ static enum exit_status nothing_to_compare(const Welford__Query *query, struct e
 static enum exit_status judge_match(const struct listing *listing, struct error *error)
 {
     const Welford__Query *query = listing->query;
+    if (listing->series_count == 0 && !listing->has_epoch) {
+        error_format(error, REASON(FAILED), NO_JOB_YET);
+        return EXIT_REFUSED;
+    }
     if (listing->series_count == 0)
         return listing->left_out ? nothing_to_compare(query, error)
                                  : selection_not_found(query, error);

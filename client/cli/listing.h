@@ -25,7 +25,7 @@ struct listing {
     void (*print)(struct listing *listing, const Welford__Answer *page);
     struct table *table;
     const Welford__Query *query;
-    bool json, begun, complete;
+    bool json, begun, complete, has_epoch;
     size_t series_count; /* on earlier pages */
     uint64_t left_out;   /* of a comparison */
     bool has_by[KEY_MAX_TAGS];

@@ -1,14 +1,14 @@
 #include "client/cli/output.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "client/cli/figure.h"
+#include "proto/coverage.h"
 
 #define MESSAGE_SIZE 2048
-#define MAX_ABSENT_NAMED 20
+#define MAX_NODES_NAMED 20
 #define ERASE_LINE "\r\033[K"
 
 static struct json_writer document;
@@ -90,21 +90,31 @@ void output_text(const char *text)
     print_escaped(stdout, text);
 }
 
+static void print_nodes(FILE *out, const char *label, char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count && i < MAX_NODES_NAMED; i++) {
+        fputs(i == 0 ? label : ", ", out);
+        print_escaped(out, names[i]);
+    }
+    if (count > MAX_NODES_NAMED)
+        fprintf(out, " and %zu more", count - MAX_NODES_NAMED);
+    if (count > 0)
+        fputc('\n', out);
+}
+
 void output_coverage(FILE *out, const Welford__Coverage *coverage)
 {
     if (!coverage)
         return;
-    fprintf(out, "Epoch %" PRIu64 ", %s old, from %u of %u node%s.\n", coverage->epoch,
+    if (!coverage_has_epoch(coverage)) {
+        fputs("STALE: " NO_JOB_YET ".\n", out);
+        return;
+    }
+    fprintf(out, "Epoch %s, %s old, from %u of %u node%s.\n", figure_epoch(coverage->epoch, FIGURE),
             figure_seconds(coverage->age_seconds, FIGURE), coverage->nodes_reporting,
             coverage->nodes_expected, plural(coverage->nodes_expected));
     if (coverage->stale)
         fputs("STALE: rounds are not completing, so newer samples are missing.\n", out);
-    for (size_t i = 0; i < coverage->n_absent && i < MAX_ABSENT_NAMED; i++) {
-        fputs(i == 0 ? "ABSENT: " : ", ", out);
-        print_escaped(out, coverage->absent[i]);
-    }
-    if (coverage->n_absent > MAX_ABSENT_NAMED)
-        fprintf(out, " and %zu more", coverage->n_absent - MAX_ABSENT_NAMED);
-    if (coverage->n_absent > 0)
-        fputc('\n', out);
+    print_nodes(out, "ABSENT: ", coverage->absent, coverage->n_absent);
+    print_nodes(out, "LATE: ", coverage->late, coverage->n_late);
 }

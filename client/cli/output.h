@@ -5,6 +5,9 @@
 
 #include "proto/json.h"
 
+/* Why an answer that has no epoch is empty. */
+#define NO_JOB_YET "this node has not joined a job yet, so it knows no series"
+
 /* Returns the JSON document of standard output. The first call opens it. */
 struct json_writer *output_json(void);
 

@@ -5,17 +5,19 @@
 #include "client/cli/figure.h"
 #include "client/cli/output.h"
 #include "client/cli/table.h"
+#include "proto/coverage.h"
 #include "proto/duration.h"
 #include "proto/key.h"
 
 /* A binomial tree of 2^32 ranks is no deeper. */
 #define TREE_MAX_DEPTH 32
 #define INDENT_SIZE (TREE_MAX_DEPTH * sizeof "│  ")
+#define NAME_LABEL_SIZE 320
 
 static int64_t wait_ms;
 
 static const struct option options[] = {
-    {"wait", 0, "DURATION", "keep trying until every rank of the job serves",
+    {"wait", 0, "DURATION", "keep trying until the node is in a working job",
      .duration_ms = &wait_ms},
     {0},
 };
@@ -33,6 +35,18 @@ static const char *describe_store(const Welford__Node *node)
     if (!node->durable)
         return "memory only";
     return node->keeper ? "disk, keeper" : "disk";
+}
+
+static const char *describe_part(const Welford__Status *status, const Welford__Node *node)
+{
+    if (coverage_names_late(status->coverage, node->name))
+        return node->voter ? "voter, LATE" : "LATE";
+    return node->voter ? "voter" : "";
+}
+
+static const char *mark_this_node(const Welford__Status *status, const Welford__Node *node)
+{
+    return strcmp(node->name, status->node) == 0 ? " (this node)" : "";
 }
 
 /* The first child of `parent` from `at` on. Children come after their parent, so a walk ends. */
@@ -53,25 +67,36 @@ static void add_subtrees(struct table *table, const Welford__Status *status, int
         next = find_child(status, parent, at + 1);
         bool last = next == status->n_tree;
         const char *branch = last ? "└─ " : "├─ ", *below = last ? "   " : "│  ";
-        char label[INDENT_SIZE + 320], deeper[INDENT_SIZE];
+        char label[INDENT_SIZE + NAME_LABEL_SIZE], deeper[INDENT_SIZE];
         snprintf(label, sizeof label, "%s%s%s%s", indent, depth ? branch : "", node->name,
-                 node->rank == status->rank ? " (this node)" : "");
+                 mark_this_node(status, node));
         snprintf(deeper, sizeof deeper, "%s%s", indent, depth ? below : "");
         TABLE_ROW(table, label, count_text(node->rank, FIGURE), count_text(node->samples, FIGURE),
-                  count_text(node->refused, FIGURE), describe_store(node));
+                  count_text(node->refused, FIGURE), describe_store(node),
+                  describe_part(status, node));
         if (depth < TREE_MAX_DEPTH)
             add_subtrees(table, status, node->rank, at + 1, deeper, depth + 1);
     }
 }
 
+/* A node that has had no job cannot tell whether the others are in one. */
+static void add_absent(struct table *table, const Welford__Status *status,
+                       const Welford__Node *node)
+{
+    char label[NAME_LABEL_SIZE];
+    snprintf(label, sizeof label, "%s%s", node->name, mark_this_node(status, node));
+    TABLE_ROW(table, label, "-", "-", "-", coverage_has_epoch(status->coverage) ? "ABSENT" : "-",
+              describe_part(status, node));
+}
+
 static void print_tree(struct table *table, const Welford__Status *status)
 {
-    table_start(table, stdout, "lrrrl");
-    TABLE_ROW(table, "NODE", "RANK", "SAMPLES", "REFUSED", "STORE");
+    table_start(table, stdout, "lrrrll");
+    TABLE_ROW(table, "NODE", "RANK", "SAMPLES", "REFUSED", "STORE", "NOTES");
     add_subtrees(table, status, -1, 0, "", 0);
     for (size_t i = 0; i < status->n_tree; i++)
         if (!status->tree[i]->present)
-            TABLE_ROW(table, status->tree[i]->name, "-", "-", "-", "ABSENT");
+            add_absent(table, status, status->tree[i]);
     table_flush(table);
 }
 
@@ -156,9 +181,8 @@ static void print_statsd(const Welford__Statsd *statsd)
     }
 }
 
-static void print_status(const Welford__Status *status)
+static void print_cluster(const Welford__Status *status)
 {
-    static struct table table;
     fputs("Cluster ", stdout);
     output_text(status->cluster);
     printf(": %" PRIu64 " series", status->series);
@@ -167,7 +191,25 @@ static void print_status(const Welford__Status *status)
     printf(" of at most %" PRIu64 ", a round every %s.\n", status->max_series,
            figure_seconds(status->interval_seconds, FIGURE));
     print_retention(status);
+}
+
+static void print_warnings(const Welford__Status *status)
+{
+    for (size_t i = 0; i < status->n_warnings; i++) {
+        fputs("WARNING: ", stdout);
+        output_text(status->warnings[i]);
+        putchar('\n');
+    }
+}
+
+static void print_status(const Welford__Status *status)
+{
+    static struct table table;
+    bool has_epoch = coverage_has_epoch(status->coverage);
+    if (has_epoch)
+        print_cluster(status);
     output_coverage(stdout, status->coverage);
+    print_warnings(status);
     putchar('\n');
     print_tree(&table, status);
     print_top_names(&table, status);
@@ -179,7 +221,8 @@ static void print_status(const Welford__Status *status)
     printf(", up %s, %u worker%s, %u connection%s\n",
            figure_seconds(status->uptime_seconds, FIGURE), status->threads, plural(status->threads),
            status->connections, plural(status->connections));
-    printf("Round:    the last took %s\n", figure_seconds(status->round_seconds, FIGURE));
+    if (has_epoch)
+        printf("Round:    the last took %s\n", figure_seconds(status->round_seconds, FIGURE));
     fputs("Fold:     ", stdout);
     output_text(status->fold);
     printf("\nSamples:  %" PRIu64 " on the SIMD path, %" PRIu64 " on the scalar path, %" PRIu64
@@ -197,15 +240,28 @@ static void print_status(const Welford__Status *status)
 
 struct outcome {
     bool json, answered;
+    const char *unready; /* why --wait passed over the answer, or NULL */
 };
+
+/* Under the service a node answers with no job, so an answer alone does not end --wait. */
+static const char *explain_unready(const Welford__Coverage *coverage)
+{
+    if (!coverage_has_epoch(coverage))
+        return "the node answers, but has not joined a job yet";
+    return coverage->stale ? "the node answers, but rounds are not completing" : NULL;
+}
 
 static bool take_reply(const Welford__Reply *reply, void *context)
 {
     struct outcome *outcome = context;
-    outcome->answered = reply->body_case == WELFORD__REPLY__BODY_STATUS;
-    if (outcome->answered && outcome->json)
+    outcome->answered = reply->body_case == WELFORD__REPLY__BODY_STATUS && reply->status->coverage;
+    if (outcome->answered && wait_ms > 0)
+        outcome->unready = explain_unready(reply->status->coverage);
+    if (!outcome->answered || outcome->unready)
+        return false;
+    if (outcome->json)
         json_put_status(output_json(), reply->status);
-    else if (outcome->answered)
+    else
         print_status(reply->status);
     return false;
 }
@@ -226,6 +282,10 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
         if (wait_ms > 0 && left_ms < attempt.timeout_ms)
             attempt.timeout_ms = left_ms > 0 ? left_ms : 1;
         status = command_ask(&attempt, &request, take_reply, &outcome, error);
+        if (outcome.unready && (status == EXIT_DONE || error->reason == REASON(TIMED_OUT))) {
+            error_format(error, REASON(TIMED_OUT), "%s", outcome.unready);
+            status = EXIT_NO_ANSWER;
+        }
     } while (command_should_retry(status, error, deadline_ms));
 
     if (status == EXIT_NO_ANSWER && wait_ms > 0)
@@ -239,7 +299,8 @@ const struct command status_command = {
     .summary = "print the cluster's tree and a node's counters",
     .usage = "Usage: welford status [--wait DURATION]\n\n"
              "Prints the cluster's tree, and the counters of the node that is asked. It exits\n"
-             "0 whenever the node answers, even if it is stale or nodes are absent.\n",
+             "0 whenever the node answers, even if it is stale or nodes are absent or late.\n"
+             "With --wait, it exits 3 if the node is still away or stale after DURATION.\n",
     .examples = "  welford status -s node-3:7620\n"
                 "  welford status --wait 60s >/dev/null && ./start-job\n"
                 "  welford status --json | jq .refused\n",

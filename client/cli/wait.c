@@ -1,5 +1,4 @@
 /* welford wait */
-#include <inttypes.h>
 #include <math.h>
 
 #include "client/cli/condition.h"
@@ -7,6 +6,7 @@
 #include "client/cli/listing.h"
 #include "client/cli/output.h"
 #include "client/cli/selection.h"
+#include "proto/coverage.h"
 #include "proto/duration.h"
 
 static const char *until, *min_series;
@@ -27,9 +27,11 @@ static const struct option options[] = {
 /* How one answer stands against the condition. */
 struct verdict {
     uint64_t epoch;
-    bool stale;
+    bool stale, has_epoch;
     size_t series_count, unmet_count;
     char first_unmet[256];
+    size_t late_count;
+    char first_late[96];
 };
 
 struct waiting {
@@ -53,11 +55,31 @@ static void judge_series(struct waiting *waiting, const Welford__Statistics *ser
              clause->relation->sign, number_format(clause->bound, FIGURE));
 }
 
+static void begin_verdict(struct verdict *verdict, const Welford__Coverage *coverage)
+{
+    *verdict =
+        (struct verdict){coverage->epoch, .stale = coverage->stale,
+                         .has_epoch = coverage_has_epoch(coverage), .late_count = coverage->n_late};
+    if (coverage->n_late > 0)
+        text_escape(text_of(coverage->late[0]), verdict->first_late, sizeof verdict->first_late);
+}
+
+/* A late node does not hold up the wait, or one bad disk would stop every script of the cluster.
+ * The user is told instead. */
+static void warn_of_late(const struct verdict *verdict)
+{
+    if (verdict->late_count == 1)
+        output_warn("%s is late, so its newest samples were not judged", verdict->first_late);
+    else if (verdict->late_count > 1)
+        output_warn("%s and %zu more are late, so their newest samples were not judged",
+                    verdict->first_late, verdict->late_count - 1);
+}
+
 static bool take_page(const Welford__Answer *page, void *context)
 {
     struct waiting *waiting = context;
     if (page->coverage)
-        waiting->open = (struct verdict){page->coverage->epoch, .stale = page->coverage->stale};
+        begin_verdict(&waiting->open, page->coverage);
     for (size_t i = 0; i < page->n_series; i++)
         judge_series(waiting, page->series[i]);
     if (page->more)
@@ -84,6 +106,8 @@ static void explain_timeout(const struct waiting *waiting, const Welford__Query 
     const struct verdict *last = &waiting->last;
     if (!waiting->answered)
         error_prefix(error, "no fresh answer came");
+    else if (!last->has_epoch)
+        error_format(error, REASON(TIMED_OUT), NO_JOB_YET);
     else if (last->unmet_count > 0)
         error_format(error, REASON(TIMED_OUT), "it is unmet for %zu of %zu series, such as %s",
                      last->unmet_count, last->series_count, last->first_unmet);
@@ -131,13 +155,14 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
     enum exit_status status = follow(invocation, request, &follower, error);
     if (status == EXIT_NO_ANSWER)
         explain_timeout(&waiting, request->query, error);
+    warn_of_late(&waiting.last);
     if (invocation->json && waiting.answered) {
         json_put_count(output_json(), "epoch", waiting.last.epoch);
         json_put_count(output_json(), "matched", waiting.last.series_count);
         json_put_count(output_json(), "unmet", waiting.last.unmet_count);
     } else if (status == EXIT_DONE) {
-        printf("The condition holds for %zu series in epoch %" PRIu64 ".\n",
-               waiting.last.series_count, waiting.last.epoch);
+        printf("The condition holds for %zu series in epoch %s.\n", waiting.last.series_count,
+               figure_epoch(waiting.last.epoch, FIGURE));
     }
     return status;
 }

@@ -8,6 +8,7 @@
 #include "client/cli/output.h"
 #include "client/cli/screen.h"
 #include "client/cli/selection.h"
+#include "proto/coverage.h"
 
 #define FRAME_BYTES (1 << 20)
 
@@ -64,6 +65,7 @@ struct view {
     struct screen_size size;
     int rows_left; /* for series and their buckets */
     size_t series_count, hidden_count;
+    bool has_epoch;
 };
 
 /* The table's columns. A narrow terminal loses the later ones. */
@@ -80,6 +82,7 @@ static void begin_frame(struct view *view, const Welford__Answer *page)
     for (long i = ftell(view->out); i-- > 0;)
         view->rows_left -= view->next[i] == '\n';
     view->series_count = view->hidden_count = 0;
+    view->has_epoch = coverage_has_epoch(page->coverage);
     listing_start(&view->table, view->out, fields);
     view->table.max_width = view->size.columns;
 }
@@ -126,7 +129,7 @@ static void end_frame(struct view *view)
 {
     if (view->series_count > 0)
         table_flush(&view->table);
-    else
+    else if (view->has_epoch)
         fputs("\nNo series matches yet.\n", view->out);
     if (view->hidden_count > 0)
         fprintf(view->out, "… and %zu more series\n", view->hidden_count);

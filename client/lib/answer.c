@@ -5,6 +5,7 @@
 #include "client/lib/ask.h"
 #include "client/lib/handle.h"
 #include "client/lib/tags.h"
+#include "proto/coverage.h"
 #include "proto/effect.h"
 #include "proto/spread.h"
 
@@ -31,21 +32,36 @@ static char *append(char *at, ProtobufCBinaryData bytes, char end)
     return at + 1;
 }
 
+/* The bytes that copy_names takes for a list and its text. */
+static size_t names_size(char *const *names, size_t count)
+{
+    size_t size = (count + 1) * sizeof(char *);
+    for (size_t i = 0; i < count; i++)
+        size += strlen(names[i]) + 1;
+    return size;
+}
+
+/* Fills `list` and ends it in a NULL. Writes the text at `at`, and returns the text's end. */
+static char *copy_names(const char **list, char *at, char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        list[i] = at;
+        at = stpcpy(at, names[i]) + 1;
+    }
+    list[count] = NULL;
+    return at;
+}
+
 static struct welford_coverage *coverage_new(const Welford__Coverage *from)
 {
-    size_t size = sizeof(struct welford_coverage) + (from->n_absent + 1) * sizeof(char *);
-    for (size_t i = 0; i < from->n_absent; i++)
-        size += strlen(from->absent[i]) + 1;
-    struct welford_coverage *coverage = malloc(size);
+    struct welford_coverage *coverage =
+        malloc(sizeof *coverage + names_size(from->absent, from->n_absent) +
+               names_size(from->late, from->n_late));
     if (!coverage)
         return NULL;
-    const char **absent = (const char **)(coverage + 1);
-    char *at = (char *)(absent + from->n_absent + 1);
-    for (size_t i = 0; i < from->n_absent; i++) {
-        absent[i] = at;
-        at = stpcpy(at, from->absent[i]) + 1;
-    }
-    absent[from->n_absent] = NULL;
+    const char **absent = (const char **)(coverage + 1), **late = absent + from->n_absent + 1;
+    char *at = copy_names(absent, (char *)(late + from->n_late + 1), from->absent, from->n_absent);
+    copy_names(late, at, from->late, from->n_late);
     *coverage = (struct welford_coverage){
         .epoch = from->epoch,
         .age_seconds = from->age_seconds,
@@ -57,6 +73,8 @@ static struct welford_coverage *coverage_new(const Welford__Coverage *from)
         .absent = absent,
         .window_ms = from->window_ms,
         .clipped = from->clipped,
+        .late = late,
+        .covered = coverage_share(from),
     };
     return coverage;
 }

@@ -220,8 +220,10 @@ struct welford_query {
 #define WELFORD_QUERY_INIT {sizeof(struct welford_query), NULL, NULL, 0, 0, 0, NULL, 0, 0, 0}
 /* clang-format on */
 
+/* A node that has not been in a job yet knows no series. It answers as stale, with an `epoch` and
+ * `nodes_reporting` of 0. */
 struct welford_coverage {
-    uint64_t epoch;
+    uint64_t epoch; /* the high 32 bits count the cluster's restarts, the low 32 the rounds since */
     double age_seconds;
     bool stale;
     uint32_t nodes_reporting, nodes_expected;
@@ -229,6 +231,10 @@ struct welford_coverage {
     const char *const *absent; /* names of nodes; ends in a NULL */
     int64_t window_ms;         /* the window that the query asked for */
     bool clipped;              /* the history is shorter than `window_ms` */
+    /* The nodes that the rounds are waiting for or going on without; ends in a NULL. */
+    const char *const *late;
+    /* The share of the expected nodes' time in the span during which they were taking samples. */
+    double covered;
 };
 
 /* A figure that is not defined is NaN. */

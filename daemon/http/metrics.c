@@ -2,6 +2,7 @@
 #include "daemon/http/exposition.h"
 #include "daemon/http/parameters.h"
 #include "daemon/server/status.h"
+#include "proto/coverage.h"
 
 #define LABELS(...) ((const char *[]){__VA_ARGS__, NULL})
 
@@ -45,24 +46,45 @@ static void put_node(struct exchange *out, const Welford__Status *status)
                          (double)status->store->journal_bytes);
     exposition_put_gauge(out, "store_failing", "1 while it cannot commit.",
                          status->store->error[0] != '\0');
+    exposition_put_gauge(out, "warnings", "How many warnings its status has.",
+                         (double)status->n_warnings);
 }
 
-static void put_cluster(struct exchange *out, const Welford__Status *status)
+static void put_rounds(struct exchange *out, const Welford__Status *status)
 {
     exposition_put_gauge(out, "round_seconds", "From its seal to the epoch, in the last round.",
                          status->round_seconds);
     exposition_put_gauge(out, "age_seconds", "The age of its newest epoch.",
                          status->coverage->age_seconds);
     exposition_put_gauge(out, "stale", "1 while its answers are stale.", status->coverage->stale);
+}
+
+/* Only the voters have a node_voter, since every node of a large cluster repeats these lists. */
+static void put_tree(struct exchange *out, const Welford__Status *status)
+{
+    exposition_put_family(out, "node_up", "gauge", "1 if an expected node is in the running job.");
+    for (size_t i = 0; i < status->n_tree; i++)
+        exposition_put_sample(out, "node_up", LABELS("node", status->tree[i]->name),
+                              status->tree[i]->present);
+    exposition_put_family(out, "node_late", "gauge",
+                          "1 if the rounds are waiting for a node or going on without it.");
+    for (size_t i = 0; i < status->n_tree; i++)
+        exposition_put_sample(out, "node_late", LABELS("node", status->tree[i]->name),
+                              coverage_names_late(status->coverage, status->tree[i]->name));
+    exposition_put_family(out, "node_voter", "gauge", "1 for each voter.");
+    for (size_t i = 0; i < status->n_tree; i++)
+        if (status->tree[i]->voter)
+            exposition_put_sample(out, "node_voter", LABELS("node", status->tree[i]->name), 1);
+}
+
+static void put_cluster(struct exchange *out, const Welford__Status *status)
+{
     exposition_put_gauge(out, "series", "The series in the cluster.", (double)status->series);
     exposition_put_gauge(out, "series_cost", "What they count as under --max-series.",
                          (double)status->series_cost);
     exposition_put_gauge(out, "max_series", "The cluster's --max-series.",
                          (double)status->max_series);
-    exposition_put_family(out, "node_up", "gauge", "1 if an expected node is in the running job.");
-    for (size_t i = 0; i < status->n_tree; i++)
-        exposition_put_sample(out, "node_up", LABELS("node", status->tree[i]->name),
-                              status->tree[i]->present);
+    put_tree(out, status);
 }
 
 static void serve(struct exchange *exchange)
@@ -71,7 +93,10 @@ static void serve(struct exchange *exchange)
     const Welford__Status *status = status_describe(exchange->worker, arena);
     exchange->content_type = EXPOSITION_TYPE;
     put_node(exchange, status);
-    put_cluster(exchange, status);
+    put_rounds(exchange, status);
+    /* A node that has had no job would report an empty cluster in which every node is down. */
+    if (coverage_has_epoch(status->coverage))
+        put_cluster(exchange, status);
     arena_reset(arena);
     exchange_finish(exchange, MHD_HTTP_OK);
 }

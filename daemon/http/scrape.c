@@ -4,6 +4,7 @@
 #include "daemon/http/exposition.h"
 #include "daemon/http/parameters.h"
 #include "daemon/server/question.h"
+#include "proto/coverage.h"
 
 #define OF_SERIES ((1u << STATISTIC_SCORE) - 1)
 #define OF_COMPARISON ((1u << STATISTIC_COUNT) - 1)
@@ -44,6 +45,9 @@ static void put_coverage(struct exchange *out, const Welford__Coverage *coverage
     exposition_put_gauge(out, "answer_stale", "1 if these series are stale.", coverage->stale);
     exposition_put_gauge(out, "answer_window_seconds", "The time that these series cover.",
                          (double)(coverage->to_unix_ms - coverage->from_unix_ms) / 1e3);
+    exposition_put_gauge(out, "answer_covered_ratio",
+                         "The share of that time in which the expected nodes were taking samples.",
+                         coverage_share(coverage));
 }
 
 static void put_page(struct exchange *out, const Welford__Reply *reply)

@@ -2,7 +2,7 @@
 groups:
   - name: welford
     rules:
-      # When a rank dies the whole job ends, and no node is left to report it.
+      # Under plain mpirun, a rank that dies ends every node, and none is left to report it.
       - alert: WelfordUnreachable
         expr: up{job=~"welford.*"} == 0
         for: 2m
@@ -10,12 +10,27 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot be scraped for {{ $labels.job }}"
 
+      # A stale node may be cut off from the job, so its list of the nodes does not count.
       - alert: WelfordNodeMissing
-        expr: min without (instance) (welford_node_up) == 0
+        expr: min without (instance) (welford_node_up unless on (instance) welford_stale == 1) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "The job runs without {{ $labels.node }}"
+
+      - alert: WelfordNodeLate
+        expr: max without (instance) (welford_node_late) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} is late, so answers lack its newest samples"
+
+      - alert: WelfordStatusWarns
+        expr: max without (instance) (welford_warnings) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "welford status has a warning, such as of a lost voter or a loss of samples"
 
       - alert: WelfordStale
         expr: welford_stale == 1

@@ -21,6 +21,10 @@ tests:
       - {series: 'welford_node_up{job="welford", instance="a", node="ash"}', values: "1x7"}
       - {series: 'welford_node_up{job="welford", instance="a", node="cedar"}', values: "1 0x6"}
       - {series: 'welford_node_up{job="welford", instance="b", node="cedar"}', values: "1 0x6"}
+      - {series: 'welford_stale{job="welford", instance="a"}', values: "0x7"}
+      # A node that is cut off still has the list of an earlier job.
+      - {series: 'welford_node_up{job="welford", instance="c", node="ash"}', values: "0x7"}
+      - {series: 'welford_stale{job="welford", instance="c"}', values: "1x7"}
     alert_rule_test:
       - {eval_time: 5m, alertname: WelfordNodeMissing, exp_alerts: []}
       - eval_time: 6m
@@ -28,6 +32,28 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: welford, node: cedar}
             exp_annotations: {summary: The job runs without cedar}
+
+  - name: a late node and a warning alert once, if they last
+    interval: 1m
+    input_series:
+      - {series: 'welford_node_late{instance="a", node="ash"}', values: "0 0 0 0 0 1"}
+      - {series: 'welford_node_late{instance="a", node="cedar"}', values: "1x5"}
+      - {series: 'welford_node_late{instance="b", node="cedar"}', values: "1x5"}
+      - {series: 'welford_node_late{instance="c", node="cedar"}', values: "0x5"}
+      - {series: 'welford_warnings{instance="a"}', values: "2x5"}
+      - {series: 'welford_warnings{instance="b"}', values: "1x5"}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: WelfordStatusWarns, exp_alerts: []}
+      - eval_time: 5m
+        alertname: WelfordNodeLate
+        exp_alerts:
+          - exp_labels: {severity: warning, node: cedar}
+            exp_annotations: {summary: "cedar is late, so answers lack its newest samples"}
+      - eval_time: 5m
+        alertname: WelfordStatusWarns
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "welford status has a warning, such as of a lost voter or a loss of samples"}
 
   - name: staleness and a failing store alert if they last
     interval: 1m

@@ -95,7 +95,7 @@ def test_query_json(cluster, name):
     cluster[0].welford("push", name, "-t", "job=b", 5)
     answer = cluster[2].query(name, "-t", "job=a*")
     assert answer["nodes"] == {"reporting": 3, "expected": 3} and answer["absent"] == []
-    assert answer["window"].keys() == {"from", "to", "seconds"}
+    assert answer["window"].keys() == {"from", "to", "seconds", "covered"}
     assert answer["series"] == [{
         "name": name, "tags": {"job": "a"}, "count": 2, "sum": 4, "mean": 2, "variance": 1,
         "stddev": 1, "sample_variance": 2, "sample_stddev": 2 ** 0.5, "m2": 2, "min": 1, "max": 3,

@@ -310,6 +310,36 @@ def test_an_absent_node_is_named(page, start, tmp_path):
     page.expect_part("#coverage", "1 of 2 nodes")
 
 
+def rewrite_answers(page, change):
+    """`change` is JavaScript that may alter each `answer` before the page reads it."""
+    page.script("""window.realFetch ||= fetch;
+        window.fetch = async (...args) => {
+          const answer = await (await realFetch(...args)).json();
+          %s;
+          return new Response(JSON.stringify(answer));
+        };""" % change)
+
+
+def test_a_small_gap_restarts_and_warnings_are_shown_as_text(page, cluster, name):
+    cluster[0].push(name, [1], "-t", "job=a")
+    cluster[1].query()
+    page.open(cluster[1], f"#series?search={name}")
+    rewrite_answers(page, """answer.epoch = 2 * 2 ** 32 + 7;
+        if (answer.window) answer.window.covered = 1 - 1e-9;
+        else Object.assign(answer, {late: ['<u>a'], warnings: ['<img src=x> is lost']})""")
+    page.expect("#alert", ["1 node late: <u>a. Warning: <img src=x> is lost."])
+    page.expect_part("#coverage", "· epoch 7 (2 restarts) ·")
+    for view in "timeline?tag=job%3Da", "groups?by=job", "compare?", f"series?search={name}":
+        page.script("location.hash = arguments[0]", f"#{view}&name={name}")
+        section = f"#{view.partition('?')[0]}"
+        page.expect_part(f"{section} .gaps", "Gaps: over 99.9% of the nodes' time is covered")
+        page.expect_part(f"{section} .caption", "epoch 7 (2 restarts)")
+
+    rewrite_answers(page, "answer.epoch = 5; if (answer.window) answer.window.covered = 1")
+    page.expect(".gaps", [])
+    page.expect_part("#coverage", "· epoch 5 ·")
+
+
 @pytest.fixture
 def outage():
     """While it is set, the proxy fails every query."""

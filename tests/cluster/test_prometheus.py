@@ -124,7 +124,7 @@ def test_promtool_passes_the_shipped_files():
 
 def test_labels_are_as_documented(cluster):
     found = samples(cluster[2], "/metrics/global")
-    assert len(found) == 2 + len(STATISTICS) * (len(AWKWARD) + 4)
+    assert len(found) == 3 + len(STATISTICS) * (len(AWKWARD) + 4)
     for label in ('a_b="true"', 'tag_job="true"', 'tag_a_2Eb="true"', 'tag_a_42="true"',
                   'tag_9="true"', 'tag_tag__job="true"', 'tag_a_empty="true"'):
         assert found[f'welford_count{{name="keys",{label}}}'] == 3
@@ -134,6 +134,7 @@ def test_filters_groups_and_chosen_statistics(cluster):
     found = samples(cluster[2], "/metrics/global", pattern="step.*", tag="node=ash-*", merge=1,
                     stat="max,count", fresh=1)
     assert found.pop("welford_answer_window_seconds") > 0
+    assert 0 < found.pop("welford_answer_covered_ratio") <= 1
     assert found == {"welford_answer_stale": 0, 'welford_count{name="step.seconds"}': 9,
                      'welford_max{name="step.seconds"}': 9}
     assert "tag to group by" in get(cluster[2], "/metrics/global", compare=1).message

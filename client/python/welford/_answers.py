@@ -43,7 +43,8 @@ class Statistics:
 
 @dataclass(frozen=True)
 class Coverage:
-    """What an answer covers."""
+    """What an answer covers. A node that has not been in a job yet knows no series: it answers as
+    stale, with an `epoch` and `nodes_reporting` of 0."""
 
     epoch: int
     age_seconds: float
@@ -55,6 +56,8 @@ class Coverage:
     end: datetime
     window: float | None = None  # as asked, in seconds
     clipped: bool = False  # the history is shorter than `window`
+    late: tuple[str, ...] = ()  # the nodes that the rounds are waiting for or going on without
+    covered: float = 1.0  # the share of the expected nodes' time in which they were taking samples
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,8 @@ def _time(unix_ms: int) -> datetime:
 def _coverage(raw: _native.Coverage) -> Coverage:
     return Coverage(raw.epoch, raw.age_seconds, raw.stale, raw.nodes_reporting, raw.nodes_expected,
                     tuple(_strings(raw.absent)), _time(raw.from_unix_ms), _time(raw.to_unix_ms),
-                    raw.window_ms / 1000 or None, raw.clipped)
+                    raw.window_ms / 1000 or None, raw.clipped, tuple(_strings(raw.late)),
+                    raw.covered)
 
 
 def _defined(figure: float) -> float | None:

@@ -38,7 +38,8 @@ class Coverage(ctypes.Structure):
     _fields_ = [("epoch", c_uint64), ("age_seconds", c_double), ("stale", c_bool),
                 ("nodes_reporting", c_uint32), ("nodes_expected", c_uint32),
                 ("from_unix_ms", c_int64), ("to_unix_ms", c_int64), ("absent", Strings),
-                ("window_ms", c_int64), ("clipped", c_bool)]
+                ("window_ms", c_int64), ("clipped", c_bool), ("late", Strings),
+                ("covered", c_double)]
 
 
 class Statistics(ctypes.Structure):

@@ -1,5 +1,6 @@
 // Builds elements. A string only ever becomes a text node, so no name can become markup.
 
+import {partial} from './format.js';
 import {linkWith} from './route.js';
 import {splitTag} from './pattern.js';
 
@@ -89,4 +90,14 @@ export function showNote(section, text) {
   const note = section.querySelector('.note');
   note.hidden = !text;
   fill(note, text);
+}
+
+/**
+ * @param {Element} section
+ * @param {?Object} answer The one that the view shows; null while it shows none.
+ */
+export function showGaps(section, answer) {
+  const line = section.querySelector('.gaps'), covered = answer ? answer.window.covered : 1;
+  line.hidden = covered === 1;
+  if (covered < 1) fill(line, `Gaps: ${partial(covered)} of the nodes' time is covered, so samples may be missing.`);
 }

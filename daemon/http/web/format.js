@@ -2,6 +2,7 @@
 
 const PLAIN_DIGITS = 4;
 const MAX_DIGITS = 17;
+const EPOCHS_A_JOB = 2 ** 32;
 const NONE = '–';
 const WHOLE = new Intl.NumberFormat('en', {maximumFractionDigits: 0});
 const COMPACT = new Intl.NumberFormat('en', {notation: 'compact', maximumSignificantDigits: 3});
@@ -103,10 +104,36 @@ export function clock(time, withSeconds = true) {
 }
 
 /**
+ * @param {number} epoch
+ * @returns {number} How often the cluster had restarted by then.
+ */
+export function restartsOf(epoch) {
+  return Math.floor(epoch / EPOCHS_A_JOB);
+}
+
+/**
+ * @param {number} epoch
+ * @returns {string} The rounds since the cluster last started, and its restarts if it has had any.
+ */
+export function epochName(epoch) {
+  const restarts = restartsOf(epoch);
+  return `epoch ${epoch % EPOCHS_A_JOB}${restarts > 0 ? ` (${counted(restarts, 'restart')})` : ''}`;
+}
+
+/**
  * @param {Object} answer
- * @returns {string} What it covers.
+ * @returns {string} Its span and its epoch.
  */
 export function coverage({window: span, epoch}) {
   const clipped = span.clipped ? ', all the history there is' : '';
-  return `${clock(span.from)} to ${clock(span.to)} (${duration(span.seconds)}${clipped}) · epoch ${epoch}`;
+  return `${clock(span.from)} to ${clock(span.to)} (${duration(span.seconds)}${clipped}) · ${epochName(epoch)}`;
+}
+
+/**
+ * @param {number} share From 0 up to, but not including, 1.
+ * @returns {string} A percentage that is never rounded to all or nothing.
+ */
+export function partial(share) {
+  if (share > 0.999) return 'over 99.9%';
+  return share > 0 && share < 0.001 ? 'under 0.1%' : `${Math.round(1000 * share) / 10}%`;
 }

@@ -1,14 +1,15 @@
 // What surrounds every view: coverage, warnings, the choice of window and the theme.
 
 import {fill, showChoice} from './dom.js';
-import {clock, counted, duration, figure} from './format.js';
+import {clock, counted, duration, epochName, figure} from './format.js';
 import {setting} from './route.js';
-import {lastStatus} from './status.js';
+import {hasEpoch, lastStatus} from './status.js';
 
 const WINDOW_SECONDS = {
   '10s': 10, '1m': 60, '5m': 300, '15m': 900, '1h': 3600, '6h': 21600, '24h': 86400, '7d': 604800,
 };
-const NAMED_ABSENT = 5;
+const NAMED_NODES = 5;
+const NO_JOB_YET = 'This node has not joined a job yet, so it knows no series.';
 
 export const prefersDark = matchMedia('(prefers-color-scheme: dark)');
 let answeredAt = null;
@@ -43,19 +44,29 @@ function showState(tone, word, warning) {
 
 /**
  * @param {Object} status
- * @returns {string}
+ * @returns {string[]} A sentence for each.
  */
-function warningOf({stale, absent, tree, series_cost: cost, max_series: maxSeries, top_names: topNames}) {
+function troublesOf({stale, absent, late, tree, series_cost: cost, max_series: maxSeries, top_names: topNames}) {
   const failing = tree.filter(node => node.disk_failing).map(node => node.name);
-  const listed = names => `${names.slice(0, NAMED_ABSENT).join(', ')}${names.length > NAMED_ABSENT ? ' and more' : ''}`;
+  const listed = names => `${names.slice(0, NAMED_NODES).join(', ')}${names.length > NAMED_NODES ? ' and more' : ''}`;
   return [
     stale && 'Rounds have stopped arriving, so these figures are stale.',
     absent.length > 0 && `${counted(absent.length, 'node')} absent: ${listed(absent)}.`,
+    late.length > 0 && `${counted(late.length, 'node')} late: ${listed(late)}.`,
     failing.length > 0 && `The disk is failing on ${listed(failing)}.`,
     cost >= maxSeries && `The cluster is at its limit of ${figure(maxSeries)} series, and refuses new ones.`,
     cost < maxSeries && topNames.length > 0 &&
       `The cluster is near its limit of ${figure(maxSeries)} series, and refuses new ones for names that hold many.`,
-  ].filter(Boolean).join(' ');
+  ].filter(Boolean);
+}
+
+/**
+ * @param {Object} status
+ * @returns {string}
+ */
+function warningOf(status) {
+  const troubles = hasEpoch(status) ? troublesOf(status) : [NO_JOB_YET];
+  return [...troubles, ...status.warnings.map(warning => `Warning: ${warning.replace(/\.?$/, '.')}`)].join(' ');
 }
 
 /** @param {Object} status */
@@ -65,8 +76,8 @@ export function showCoverage(status) {
   answeredAt = Date.now();
   showState(warning ? 'warn' : 'good', stale ? 'Stale' : 'Live', warning);
   fill(document.getElementById('cluster'), status.cluster);
-  fill(document.getElementById('covers'),
-    `${figure(nodes.reporting)} of ${counted(nodes.expected, 'node')} · epoch ${epoch} · ${age} old`);
+  fill(document.getElementById('covers'), !hasEpoch(status) ? 'no job yet'
+    : `${figure(nodes.reporting)} of ${counted(nodes.expected, 'node')} · ${epochName(epoch)} · ${age} old`);
 }
 
 /** @param {Error} error Why the status did not come. */

@@ -1,7 +1,7 @@
 // The view of one name's groups side by side, with those that stand out marked.
 
 import {request} from './api.js';
-import {element, fill, showChoice, showNote, tagElements} from './dom.js';
+import {element, fill, showChoice, showGaps, showNote, tagElements} from './dom.js';
 import {counted, coverage, figure, percent, signed} from './format.js';
 import {literal, tagParameters, tagTexts} from './pattern.js';
 import {linkTo, setting} from './route.js';
@@ -174,6 +174,7 @@ async function load(signal, isFirst) {
   const answer = groupBy() && await request('compare',
     [...selection, ['by', groupBy()], ...SETTINGS.map(key => [key, setting(key)])], signal);
   const hasGroups = answer && answer.series.length > 0;
+  showGaps(section, answer || null);
   showNote(section, hasGroups ? '' : none);
   if (hasGroups) draw(answer);
 }

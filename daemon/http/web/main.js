@@ -1,14 +1,14 @@
 // Shows the view that the URL names, and keeps it and the status fresh.
 
 import {hasToken, request, setToken} from './api.js';
-import {fill, setAttribute, showNote} from './dom.js';
+import {fill, setAttribute, showGaps, showNote} from './dom.js';
 import {prefersDark, showCoverage, showLocked, showLost, showTheme, showWindows} from './frame.js';
 import {groups} from './groups.js';
 import {nodes} from './nodes.js';
 import {poll} from './poll.js';
 import {adoptRoute, currentView, linkTo, linkWith, setting, settings} from './route.js';
 import {compare, series} from './series.js';
-import {keepsHistory, lastStatus, recordStatus} from './status.js';
+import {hasEpoch, isOfNewJob, keepsHistory, lastStatus, recordStatus} from './status.js';
 import {timeline} from './timeline.js';
 
 /**
@@ -82,6 +82,7 @@ function followQuestion() {
   if (!load) return;
   isFirst = true;
   table.rewind();
+  showGaps(section, null);
   section.classList.add('loading');
   stopView = poll(async signal => {
     await load(signal, isFirst);
@@ -100,8 +101,9 @@ function followQuestion() {
 
 /** Draws what depends on the status. */
 function followStatus() {
-  const status = lastStatus();
-  document.getElementById('empty').hidden = !status || status.series > 0 || view === nodes;
+  const status = lastStatus(), isEmpty = status !== null && status.series === 0 && view !== nodes;
+  document.getElementById('empty').hidden = !(isEmpty && hasEpoch(status));
+  document.getElementById('jobless').hidden = !(isEmpty && !hasEpoch(status));
   showWindows(view.section);
   if (view === nodes) nodes.enter();
   followQuestion();
@@ -112,14 +114,14 @@ function watchStatus() {
   stopStatus = poll(async signal => {
     const status = await request('status', [], signal);
     // A new job may have other settings, and take the question.
-    if (wasRefused && status.uptime_seconds < lastStatus().uptime_seconds) question = null;
+    if (wasRefused && isOfNewJob(status)) question = null;
     recordStatus(status);
     showCoverage(lastStatus());
     followStatus();
   }, error => {
     if (needsToken(error)) askForToken();
     else showLost(error);
-    if (wasRefused) question = null; // after an outage, the uptime check above could miss a new job
+    if (wasRefused) question = null; // after an outage, the check above could miss a new job
     followStatus();
   }, STATUS_TIMEOUT_MS);
 }

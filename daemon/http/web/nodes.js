@@ -2,7 +2,7 @@
 
 import {element, fill, showFigures, showNote} from './dom.js';
 import {duration, figure, rate} from './format.js';
-import {ingestRate, lastStatus} from './status.js';
+import {hasEpoch, ingestRate, lastStatus} from './status.js';
 import {Table} from './table.js';
 
 const section = document.getElementById('nodes');
@@ -24,10 +24,11 @@ function inTreeOrder(tree) {
  * @param {Object} node
  * @returns {HTMLElement[]}
  */
-function drawName({name, limbs}) {
+function drawName({name, voter, limbs}) {
   const drawn = limbs.map((follows, i) =>
     element(`i.limb${follows ? '.through' : ''}${i === limbs.length - 1 ? '.turn' : ''}`));
-  return [...drawn, element('b', name), element('span.tag.muted.roomy', name === lastStatus().node ? 'this node' : '')];
+  const notes = [voter && 'voter', name === lastStatus().node && 'this node'].filter(Boolean);
+  return [...drawn, element('b', name), element('span.tag.muted.roomy', notes.join(', '))];
 }
 
 /**
@@ -35,9 +36,11 @@ function drawName({name, limbs}) {
  * @returns {HTMLElement}
  */
 function drawHealth(node) {
+  if (!hasEpoch(lastStatus())) return element('span.state.warn', 'Unknown');
   if (!node.present) return element('span.state.bad', 'Absent');
   if (node.disk_failing) return element('span.state.bad', 'Disk failing');
-  // One node that hangs holds up every round, and the status cannot say which.
+  if (node.late) return element('span.state.warn', 'Late');
+  // While no round ends, nothing is heard of the others.
   if (lastStatus().stale || document.body.classList.contains('lost')) return element('span.state.warn', 'Unknown');
   return element('span.state.good', 'Reporting');
 }
@@ -71,11 +74,12 @@ function draw() {
   const rows = inTreeOrder(status.tree).map(node => ({...node, rate: ingestRate(node.name)}));
   const rates = rows.map(node => node.rate).filter(value => value !== null), busiest = Math.max(0, ...rates);
   showNote(section, '');
+  const known = text => hasEpoch(status) ? text : figure(null);
   showFigures(section.querySelector('.figures'), [
-    ['Nodes', `${figure(status.nodes.reporting)} of ${figure(status.nodes.expected)}`],
+    ['Nodes', known(`${figure(status.nodes.reporting)} of ${figure(status.nodes.expected)}`)],
     ['Ingest', rate(rates.length ? rates.reduce((sum, value) => sum + value) : null)],
-    ['Series', figure(status.series)],
-    ['Last round', duration(status.round_seconds)],
+    ['Series', known(figure(status.series))],
+    ['Last round', known(duration(status.round_seconds))],
     ['Uptime', duration(status.uptime_seconds)],
   ]);
   const refusals = Object.entries(status.refused).map(([reason, count]) => `${figure(count)} ${reason}`);

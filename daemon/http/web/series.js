@@ -1,7 +1,7 @@
 // The view of all series, and the list of names from which a comparison starts.
 
 import {request} from './api.js';
-import {element, fill, showNote, tagElements} from './dom.js';
+import {element, fill, showGaps, showNote, tagElements} from './dom.js';
 import {counted, coverage} from './format.js';
 import {searchParameters, tagTexts, tagWords} from './pattern.js';
 import {linkTo, setting} from './route.js';
@@ -31,6 +31,7 @@ function listView({id, title, merge, link}) {
     const none = setting('window') ? `No series${matching} has samples in the last ${setting('window')}.`
       : `There is no series${matching}.`;
     showNote(section, answer.series.length ? '' : none);
+    showGaps(section, answer);
     const count = counted(answer.series.length, title.toLowerCase());
     fill(section.querySelector('.caption'), answer.truncated ? `The first ${count}; loading the rest…`
       : `${count} · ${coverage(answer)}${merge ? ' · choose one to compare its groups' : ''}`);

@@ -1,5 +1,7 @@
 // The node's last status, and each node's ingest rate, which comes from those before it.
 
+import {restartsOf} from './format.js';
+
 const RATE_SPAN_MS = 5000;
 const RATE_SPAN_ROUNDS = 3;
 
@@ -16,10 +18,27 @@ export function keepsHistory() {
   return latest !== null && latest.history_seconds > 0;
 }
 
+/**
+ * @param {Object} status
+ * @returns {boolean} False if the node has not been in a job yet, and so knows nothing of the cluster.
+ */
+export function hasEpoch({epoch, nodes}) {
+  return epoch > 0 || nodes.reporting > 0;
+}
+
+/**
+ * @param {Object} status
+ * @returns {boolean} Whether the node, or only its job, has restarted since the last status.
+ */
+export function isOfNewJob(status) {
+  return latest !== null && (status.uptime_seconds < latest.uptime_seconds ||
+    restartsOf(status.epoch) !== restartsOf(latest.epoch) || hasEpoch(status) !== hasEpoch(latest));
+}
+
 /** @param {Object} status */
 export function recordStatus(status) {
-  // A restarted job counts from zero.
-  if (latest && status.uptime_seconds < latest.uptime_seconds) readings = [];
+  // In a new job, any node may count from zero.
+  if (isOfNewJob(status)) readings = [];
   latest = status;
   // The counts are those of the last round, so that is their time, on the node's own clock.
   const atMs = 1000 * (status.uptime_seconds - status.age_seconds);

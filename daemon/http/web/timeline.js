@@ -2,7 +2,7 @@
 
 import {request} from './api.js';
 import {drawChart} from './plot.js';
-import {element, fill, showFigures, showNote, tagElements} from './dom.js';
+import {element, fill, showFigures, showGaps, showNote, tagElements} from './dom.js';
 import {clock, coverage, statistic} from './format.js';
 import {literal, splitTag, tagParameters, tagTexts} from './pattern.js';
 import {linkTo, linkWith, setting, settings} from './route.js';
@@ -96,6 +96,7 @@ function explainAbsence(answer) {
 async function load(signal) {
   const result = await find(signal);
   shown = result.found ? result : null;
+  showGaps(section, result.answer);
   showNote(section, shown ? '' : explainAbsence(result.answer));
   draw();
 }

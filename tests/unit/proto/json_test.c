@@ -66,6 +66,9 @@ TEST(an_answer_has_the_documented_form)
     coverage.nodes_expected = 8;
     coverage.n_absent = 1;
     coverage.absent = (char *[]){"gpu-3"};
+    coverage.n_late = 2;
+    coverage.late = (char *[]){"gpu-4", "\"\033"};
+    coverage.uncovered = 0.125;
     coverage.from_unix_ms = 1798192800000;
     coverage.to_unix_ms = coverage.from_unix_ms + 412250;
     Welford__Tag tag = WELFORD__TAG__INIT;
@@ -86,8 +89,9 @@ TEST(an_answer_has_the_documented_form)
         written.text,
         "{\"epoch\": 412, \"age_seconds\": 0.08, \"stale\": false, "
         "\"nodes\": {\"reporting\": 7, \"expected\": 8}, \"absent\": [\"gpu-3\"], "
+        "\"late\": [\"gpu-4\", \"\\\"\\\\x1b\"], "
         "\"window\": {\"from\": \"2026-12-25T10:00:00.000Z\", "
-        "\"to\": \"2026-12-25T10:06:52.250Z\", \"seconds\": 412.25}, "
+        "\"to\": \"2026-12-25T10:06:52.250Z\", \"seconds\": 412.25, \"covered\": 0.875}, "
         "\"series\": [{\"name\": \"step.seconds\", \"tags\": {\"job\": \"a\"}, \"count\": 2, "
         "\"sum\": 4, \"mean\": 2, \"variance\": 1, \"stddev\": 1, \"sample_variance\": 2, "
         "\"sample_stddev\": 1.4142135623730951, \"m2\": 2, \"min\": 1, \"max\": 3, "
@@ -125,7 +129,8 @@ TEST(pages_stream_and_stop_with_the_sink)
 
 TEST(a_comparison_scores_every_page_and_a_window_says_what_was_asked)
 {
-    Welford__Coverage coverage = {.to_unix_ms = 2000, .window_ms = 300000, .clipped = true};
+    Welford__Coverage coverage = {
+        .epoch = 1, .to_unix_ms = 2000, .window_ms = 300000, .clipped = true};
     Welford__Comparison comparison = {
         .groups = 2, .left_out = 1, .too_few = true, .median = 3, .between_ss = 4, .f = NAN};
     Welford__Bucket bucket = {.to_unix_ms = 1000, .count = 2, .mean = 3, .m2 = 8, .max = NAN};
@@ -140,7 +145,8 @@ TEST(a_comparison_scores_every_page_and_a_window_says_what_was_asked)
     json_end_answer(&json);
     finish_as_valid_json();
     assert_contains(written.text,
-                    "\"seconds\": 2, \"requested_seconds\": 300, \"clipped\": true}, "
+                    "\"seconds\": 2, \"covered\": 1, "
+                    "\"requested_seconds\": 300, \"clipped\": true}, "
                     "\"comparison\": {\"groups\": 2, \"left_out\": 1, \"too_few\": true, "
                     "\"median\": 3, \"scale\": 0, \"min_effect\": 0, \"odd_groups\": 0, "
                     "\"slight_groups\": 0, \"apart_groups\": 0, \"populations\": 0, "
@@ -153,6 +159,36 @@ TEST(a_comparison_scores_every_page_and_a_window_says_what_was_asked)
                     "\"buckets\": [{"
                     "\"from\": \"1970-01-01T00:00:00.000Z\", \"to\": \"1970-01-01T00:00:01.000Z\", "
                     "\"count\": 2, \"mean\": 3, \"stddev\": 2, \"min\": 0, \"max\": null}]}]}");
+}
+
+TEST(an_answer_from_before_any_job_covers_nothing)
+{
+    start();
+    json_put_page(&json, &(Welford__Answer){.coverage = &(Welford__Coverage){.stale = true}});
+    finish_as_valid_json();
+    assert_contains(written.text, "\"covered\": 0}, \"series\": []");
+}
+
+TEST(a_status_marks_voters_and_late_nodes_and_lists_its_warnings)
+{
+    Welford__Node ash = {.name = "ash", .present = true, .voter = true};
+    Welford__Node birch = {.name = "birch", .present = true};
+    Welford__Node cedar = {.name = "cedar", .voter = true};
+    Welford__Status status = WELFORD__STATUS__INIT;
+    status.coverage = &(Welford__Coverage){.n_late = 1, .late = (char *[]){"birch"}};
+    status.n_tree = 3;
+    status.tree = (Welford__Node *[]){&ash, &birch, &cedar};
+    status.n_warnings = 2;
+    status.warnings = (char *[]){"a voter is lost", "\"b\""};
+
+    start();
+    json_put_status(&json, &status);
+    finish_as_valid_json();
+    assert_contains(written.text,
+                    "\"late\": [\"birch\"], \"warnings\": [\"a voter is lost\", \"\\\"b\\\"\"]");
+    assert_contains(written.text, "\"ash\", \"present\": true, \"voter\": true, \"late\": false");
+    assert_contains(written.text, "\"birch\", \"present\": true, \"voter\": false, \"late\": true");
+    assert_contains(written.text, "\"cedar\", \"present\": false, \"voter\": true");
 }
 
 TEST(a_status_maps_reasons_to_counts)
@@ -180,7 +216,8 @@ TEST(a_status_maps_reasons_to_counts)
     json_put_status(&json, &status);
     finish_as_valid_json();
     assert_contains(written.text, "\"rank\": 0, \"parent\": null");
-    assert_contains(written.text, "{\"name\": \"b\", \"present\": false}]");
+    assert_contains(written.text,
+                    "{\"name\": \"b\", \"present\": false, \"voter\": false, \"late\": false}]");
     assert_contains(written.text, "\"refused\": {\"not_finite\": 3}, "
                                   "\"refused_messages\": {\"not_finite\": \"NaN\"}");
     assert_contains(written.text,
@@ -210,6 +247,8 @@ int main(void)
         cmocka_unit_test(undefined_figures_are_null_and_names_stay_text),
         cmocka_unit_test(pages_stream_and_stop_with_the_sink),
         cmocka_unit_test(a_comparison_scores_every_page_and_a_window_says_what_was_asked),
+        cmocka_unit_test(an_answer_from_before_any_job_covers_nothing),
+        cmocka_unit_test(a_status_marks_voters_and_late_nodes_and_lists_its_warnings),
         cmocka_unit_test(a_status_maps_reasons_to_counts),
         cmocka_unit_test(an_error_has_its_reason_and_message),
         cmocka_unit_test(times_before_1970_count_back),

@@ -76,6 +76,26 @@ TEST(times_and_sizes_take_a_fitting_unit)
     assert_string_equal(figure_bytes(1536, FIGURE), "1.5 KiB");
 }
 
+TEST(a_share_is_never_rounded_to_all_or_nothing)
+{
+    assert_string_equal(figure_share(1, FIGURE), "100%");
+    assert_string_equal(figure_share(1 - 1e-15, FIGURE), "over 99.9%");
+    assert_string_equal(figure_share(0.9996, FIGURE), "over 99.9%");
+    assert_string_equal(figure_share(0.999, FIGURE), "99.9%");
+    assert_string_equal(figure_share(2.0 / 3, FIGURE), "66.7%");
+    assert_string_equal(figure_share(1 - 0.9, FIGURE), "10%");
+    assert_string_equal(figure_share(0.0004, FIGURE), "under 0.1%");
+    assert_string_equal(figure_share(0, FIGURE), "0%");
+}
+
+TEST(an_epoch_shows_the_restarts_apart)
+{
+    assert_string_equal(figure_epoch(UINT32_MAX, FIGURE), "4294967295");
+    assert_string_equal(figure_epoch(4294967297, FIGURE), "1 (1 restart)");
+    assert_string_equal(figure_epoch((UINT64_C(1) << 53) - 1, FIGURE),
+                        "4294967295 (2097151 restarts)");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -84,6 +104,8 @@ int main(void)
         cmocka_unit_test(a_table_may_be_longer_than_its_buffer),
         cmocka_unit_test(figures_keep_the_digits_that_matter),
         cmocka_unit_test(times_and_sizes_take_a_fitting_unit),
+        cmocka_unit_test(a_share_is_never_rounded_to_all_or_nothing),
+        cmocka_unit_test(an_epoch_shows_the_restarts_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

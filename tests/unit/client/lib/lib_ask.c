@@ -9,6 +9,11 @@ static void say_page(struct mock *node, const char *name, double count, bool mor
     Welford__Statistics statistics = WELFORD__STATISTICS__INIT;
     Welford__Answer answer = WELFORD__ANSWER__INIT;
     coverage.epoch = 9;
+    coverage.n_absent = 1;
+    coverage.absent = (char *[]){"ash"};
+    coverage.n_late = 2;
+    coverage.late = (char *[]){"birch", "cedar"};
+    coverage.uncovered = 0.25;
     statistics.name = (ProtobufCBinaryData){strlen(name), (uint8_t *)name};
     statistics.count = count;
     statistics.m2 = 8;
@@ -47,7 +52,14 @@ TEST(a_question_passes_a_silent_server_and_is_answered_whole_or_not_at_all)
     assert_ok(welford_open(servers, &handle));
 
     assert_ok(welford_ask(handle, &query, 3000, &answer));
-    assert_int_equal(welford_answer_coverage(answer)->epoch, 9);
+    const struct welford_coverage *coverage = welford_answer_coverage(answer);
+    assert_int_equal(coverage->epoch, 9);
+    assert_string_equal(coverage->absent[0], "ash");
+    assert_null(coverage->absent[1]);
+    assert_string_equal(coverage->late[0], "birch");
+    assert_string_equal(coverage->late[1], "cedar");
+    assert_null(coverage->late[2]);
+    assert_double_is(coverage->covered, 0.75);
     assert_int_equal(welford_answer_size(answer), 2);
     assert_double_is(welford_answer_at(answer, 0)->stddev, 2);
     assert_string_equal(welford_answer_at(answer, 1)->name, "b");
