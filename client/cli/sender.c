@@ -93,11 +93,13 @@ static uint64_t count_waiting(const struct sender *sender)
 }
 
 /* Decides whether to keep waiting after a call that could not finish yet. A node that is away
- * matters only while samples wait. */
+ * matters only while samples wait. Stranded samples are no reason to stop, since another server
+ * takes the rest, and the library gives them up after the retry time. */
 static bool keep_waiting(struct sender *sender, welford_status status)
 {
     uint64_t waiting = count_waiting(sender);
     uint64_t settled = welford_count(sender->handle, WELFORD_COUNT_ACCEPTED) - waiting;
+    waiting -= welford_count(sender->handle, WELFORD_COUNT_STRANDED);
     int64_t now_ms = clock_now_ms();
     int64_t passed_ms = now_ms - sender->last_check_ms;
     sender->stalled_ms += passed_ms < GAP_MAX_MS ? passed_ms : GAP_MAX_MS;

@@ -2,8 +2,14 @@
 
 #include "client/lib/clock.h"
 #include "client/lib/handle.h"
+#include "client/lib/race.h"
+
+/* A node may have a reason to be quiet: a fresh query waits for a round, and a watch for news.
+ * After this long, a second connection finds out whether the node is still there. */
+#define QUIET_MS 1500
 
 struct asking {
+    welford *handle;
     struct connection *connection;
     const Welford__Request *question;
     int timeout_ms;
@@ -12,6 +18,7 @@ struct asking {
     void *context;
     bool answered; /* a page has come, so the question cannot move to another server */
     bool sent;
+    int64_t check_ms; /* when to check on the server, if it has said nothing */
 };
 
 static bool is_watch(const Welford__Request *question)
@@ -29,35 +36,47 @@ static int64_t next_deadline_ms(const struct asking *asking)
     return earlier(deadline_after(clock_now_ms(), asking->timeout_ms), asking->end_ms);
 }
 
-static enum io sleep_or_fail(struct connection *connection, int64_t deadline_ms)
+/* A delete cannot move to another server, and neither can the rest of an answer. A watch is broken
+ * off, for its caller to ask again. */
+static void plan_check(struct asking *asking)
 {
-    if (clock_now_ms() < deadline_ms) {
-        connection_sleep(connection, false, deadline_ms);
-        return IO_AGAIN;
-    }
-    connection_fail(connection, REASON(TIMED_OUT), "no answer in time");
-    connection->failure = WELFORD_TIMED_OUT;
-    return IO_FAILED;
+    bool can_move = asking->handle->servers.count > 1 && !is_delete(asking->question) &&
+                    (!asking->answered || is_watch(asking->question));
+    asking->check_ms = can_move ? clock_now_ms() + QUIET_MS : NEVER;
 }
 
-static bool open_connection(welford *handle, int64_t deadline_ms)
+static size_t index_of(const welford *handle, const struct server *server)
 {
-    struct connection *connection = &handle->questions;
-    struct server *server = &handle->servers.list[handle->question_server];
-    Welford__Hello hello = WELFORD__HELLO__INIT;
-    Welford__Reply *reply;
-    server_refresh(server);
-    enum io io = connection_start(connection, server, handle->servers.cluster, &hello);
-    while (io != IO_FAILED) {
-        io = connection_greet(connection, &reply);
-        if (io == IO_DONE) {
-            welford__reply__free_unpacked(reply, NULL);
-            return true;
-        }
-        if (io == IO_AGAIN)
-            io = sleep_or_fail(connection, deadline_ms);
-    }
-    return false;
+    return (size_t)(server - handle->servers.list);
+}
+
+/* Fails the connection if its server does not welcome a second one, and another server does. That
+ * server is then the next to be asked. */
+static enum io check_on_server(struct asking *asking, int64_t deadline_ms)
+{
+    welford *handle = asking->handle;
+    struct connection *connection = asking->connection, second;
+    enum io io = race_run(&handle->servers, index_of(handle, connection->server), connection,
+                          deadline_ms, &second);
+    connection_close(&second);
+    plan_check(asking);
+    if (io != IO_DONE || second.server == connection->server)
+        return IO_AGAIN;
+    handle->question_server = index_of(handle, second.server);
+    return connection_fail(connection, REASON(FAILED), "the server has stopped answering");
+}
+
+static enum io wait_for_reply(struct asking *asking, int64_t deadline_ms)
+{
+    if (clock_now_ms() >= deadline_ms)
+        return connection_time_out(asking->connection);
+    if (clock_now_ms() >= asking->check_ms)
+        return check_on_server(asking, deadline_ms);
+    struct pollfd watch;
+    int64_t wake_ms = earlier(deadline_ms, asking->check_ms);
+    connection_watch(asking->connection, false, &watch, &wake_ms);
+    socket_sleep(&watch, 1, wake_ms);
+    return IO_AGAIN;
 }
 
 static bool converse(struct asking *asking, int64_t deadline_ms)
@@ -65,13 +84,14 @@ static bool converse(struct asking *asking, int64_t deadline_ms)
     struct connection *connection = asking->connection;
     enum io io = connection_queue(connection, asking->question);
     asking->sent |= io != IO_FAILED;
+    plan_check(asking);
     while (io != IO_FAILED) {
         Welford__Reply *page;
         io = connection_send(connection);
         if (io != IO_FAILED)
             io = connection_receive(connection, &page);
         if (io == IO_AGAIN)
-            io = sleep_or_fail(connection, deadline_ms);
+            io = wait_for_reply(asking, deadline_ms);
         if (io != IO_DONE)
             continue;
         asking->answered = true;
@@ -84,20 +104,11 @@ static bool converse(struct asking *asking, int64_t deadline_ms)
         if (!more || !wanted)
             return true;
         deadline_ms = next_deadline_ms(asking);
+        plan_check(asking);
         if (clock_now_ms() >= asking->end_ms) /* a steady flow of pages must not postpone the end */
-            io = sleep_or_fail(connection, deadline_ms);
+            io = connection_time_out(connection);
     }
     return false;
-}
-
-/* Returns the deadline for one server: its share of the time that remains, so that a silent server
- * leaves time to try the others. */
-static int64_t share_ms(int64_t deadline_ms, size_t servers_left)
-{
-    int64_t now_ms = clock_now_ms();
-    if (servers_left == 1)
-        return deadline_ms;
-    return now_ms + earlier((deadline_ms - now_ms) / (int64_t)servers_left, WELCOME_TIMEOUT_MS);
 }
 
 /* Closes the connection after a failure. Returns whether another attempt could do better. */
@@ -130,7 +141,8 @@ welford_status ask_until(welford *handle, const Welford__Request *question, int 
         return handle_fail(handle, WELFORD_INVALID, REASON(FRAME_TOO_LARGE),
                            "the question is larger than the limit of 4 MiB");
     struct connection *connection = &handle->questions;
-    struct asking asking = {connection, question, timeout_ms, end_ms, on_page, .context = context};
+    struct asking asking = {handle, connection, question,          timeout_ms,
+                            end_ms, on_page,    .context = context};
     int64_t deadline_ms = next_deadline_ms(&asking);
     size_t count = handle->servers.count;
 
@@ -140,27 +152,27 @@ welford_status ask_until(welford *handle, const Welford__Request *question, int 
         connection_close(connection);
     /* The last question's connection may have ended since, which is not held against its server. */
     if (connection->state == CONNECTION_OPEN) {
-        if (converse(&asking, share_ms(deadline_ms, count)))
+        if (converse(&asking, deadline_ms))
             return WELFORD_OK;
         if (!give_up_connection(&asking) || clock_now_ms() >= deadline_ms)
             return fail_as_connection(handle);
-        if (connection->failure == WELFORD_TIMED_OUT)
-            handle->question_server = (handle->question_server + 1) % count;
     }
 
-    welford_status status = WELFORD_OK;
     for (size_t left = count; left > 0; left--) {
-        if (open_connection(handle, share_ms(deadline_ms, left)) && converse(&asking, deadline_ms))
+        if (race_run(&handle->servers, handle->question_server, NULL, deadline_ms, connection) !=
+            IO_DONE)
+            break;
+        size_t asked = handle->question_server = index_of(handle, connection->server);
+        if (converse(&asking, deadline_ms))
             return WELFORD_OK;
         if (!give_up_connection(&asking))
-            return fail_as_connection(handle);
-        if (status != WELFORD_REFUSED) /* a refusal says more than a later server's silence */
-            status = fail_as_connection(handle);
-        handle->question_server = (handle->question_server + 1) % count;
+            break;
+        if (handle->question_server == asked)
+            handle->question_server = (asked + 1) % count;
         if (clock_now_ms() >= deadline_ms)
             break;
     }
-    return status;
+    return fail_as_connection(handle);
 }
 
 welford_status ask(welford *handle, const Welford__Request *question, int timeout_ms,

@@ -9,7 +9,8 @@
 typedef bool ask_page_fn(const Welford__Reply *page, void *context);
 
 /* Sends `question` and calls `on_page` with each reply: the pages of an Answer, or the one reply of
- * any other kind. Each server is tried once, until a page has come. `timeout_ms` bounds the wait
+ * any other kind. Until a page has come, the question moves on from a server that fails or goes
+ * silent. A watch fails then. `timeout_ms` bounds the wait
  * for the first page, over all servers, and then for each later page.
  *
  * Fails with WELFORD_UNREACHABLE, WELFORD_TIMED_OUT, WELFORD_REFUSED (a node's Error),

@@ -34,10 +34,16 @@ enum io connection_fail(struct connection *connection, reason_t reason, const ch
     return fail(connection, WELFORD_UNREACHABLE);
 }
 
-static enum io fail_for_memory(struct connection *connection)
+enum io connection_fail_for_memory(struct connection *connection)
 {
     error_format(&connection->error, REASON(FAILED), "out of memory");
     return fail(connection, WELFORD_NO_MEMORY);
+}
+
+enum io connection_time_out(struct connection *connection)
+{
+    error_format(&connection->error, REASON(TIMED_OUT), "no answer in time");
+    return fail(connection, WELFORD_TIMED_OUT);
 }
 
 static enum io fail_as_told(struct connection *connection, const Welford__Error *told)
@@ -77,7 +83,7 @@ uint8_t *connection_append(struct connection *connection, size_t size)
 {
     struct bytes *out = &connection->out;
     if (!bytes_reserve(out, size)) {
-        fail_for_memory(connection);
+        connection_fail_for_memory(connection);
         return NULL;
     }
     out->end += size;
@@ -96,8 +102,10 @@ enum io connection_queue(struct connection *connection, const Welford__Request *
 enum io connection_send_frame(struct connection *connection, const uint8_t *frame, size_t size,
                               size_t *done)
 {
-    return check(connection,
-                 transport_send(&connection->transport, frame, size, done, &connection->error));
+    size_t before = *done;
+    enum io io = transport_send(&connection->transport, frame, size, done, &connection->error);
+    connection->sent_bytes += *done - before;
+    return check(connection, io);
 }
 
 enum io connection_send(struct connection *connection)
@@ -114,7 +122,7 @@ static enum io fill(struct connection *connection, size_t size)
     while (io == IO_DONE && in->end - in->begin < size) {
         size_t missing = size - (in->end - in->begin);
         if (!bytes_reserve(in, missing > READ_MIN_BYTES ? missing : READ_MIN_BYTES))
-            return fail_for_memory(connection);
+            return connection_fail_for_memory(connection);
         io = transport_receive(&connection->transport, in->data, in->capacity, &in->end,
                                &connection->error);
     }
@@ -139,7 +147,7 @@ enum io connection_receive(struct connection *connection, Welford__Reply **reply
     *reply = welford__reply__unpack(NULL, length, in->data + in->begin + FRAME_HEADER_BYTES);
     in->begin += FRAME_HEADER_BYTES + length;
     if (!*reply)
-        return errno == ENOMEM ? fail_for_memory(connection)
+        return errno == ENOMEM ? connection_fail_for_memory(connection)
                                : connection_fail(connection, REASON(MALFORMED_FRAME), foreign);
     if ((*reply)->body_case != WELFORD__REPLY__BODY_ERROR)
         return IO_DONE;
@@ -184,10 +192,11 @@ enum io connection_greet(struct connection *connection, Welford__Reply **reply)
     return IO_DONE;
 }
 
-void connection_sleep(const struct connection *connection, bool writing, int64_t deadline_ms)
+void connection_watch(const struct connection *connection, bool writing, struct pollfd *watch,
+                      int64_t *deadline_ms)
 {
-    transport_sleep(&connection->transport, writing || connection->out.begin < connection->out.end,
-                    deadline_ms);
+    transport_watch(&connection->transport, writing || connection->out.begin < connection->out.end,
+                    watch, deadline_ms);
 }
 
 void connection_close(struct connection *connection)

@@ -5,8 +5,8 @@
 #include "client/lib/transport.h"
 #include "proto/frame.h"
 
-/* How long to wait for a server's Welcome while there is another server to try. */
-#define WELCOME_TIMEOUT_MS 3000
+/* How long a server may take to welcome a connection before the next is tried as well. */
+#define NEXT_SERVER_MS 500
 
 struct bytes {
     uint8_t *data;
@@ -23,6 +23,7 @@ struct connection {
     struct transport transport;
     struct server *server;
     struct bytes in, out;
+    uint64_t sent_bytes; /* over the life of the structure */
     /* After IO_FAILED: WELFORD_UNREACHABLE if it is worth trying again, else WELFORD_REFUSED or
      * WELFORD_NO_MEMORY. The error begins with the server's name. */
     welford_status failure;
@@ -54,10 +55,14 @@ enum io connection_send_frame(struct connection *connection, const uint8_t *fram
 /* At IO_DONE the caller frees `*reply`. An Error from the node is IO_FAILED, with its reason. */
 enum io connection_receive(struct connection *connection, Welford__Reply **reply);
 
-/* Records a failure that the owner found. */
+/* These record a failure that the owner found. After a timeout it is WELFORD_TIMED_OUT. */
 enum io connection_fail(struct connection *connection, reason_t reason, const char *text);
+enum io connection_fail_for_memory(struct connection *connection);
+enum io connection_time_out(struct connection *connection);
 
-void connection_sleep(const struct connection *connection, bool writing, int64_t deadline_ms);
+/* Like transport_watch. A connection with queued output is always `writing`. */
+void connection_watch(const struct connection *connection, bool writing, struct pollfd *watch,
+                      int64_t *deadline_ms);
 
 /* Closing leaves `failure` and `error` as they are, so the owner can still report them. */
 void connection_close(struct connection *connection);

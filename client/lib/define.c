@@ -23,9 +23,16 @@ static size_t append_series(struct connection *connection, uint32_t id, struct t
     return WIRE_SHORT_BYTES + welford__series__pack(&series, wire_length(at, DEFINE_SERIES, size));
 }
 
-enum io define_queue(struct connection *connection, struct registry *registry)
+static uint32_t take_id(struct registry *registry, uint32_t *next_id)
 {
-    uint32_t id = registry_take_undefined(registry);
+    if (!next_id)
+        return registry_take_undefined(registry);
+    return *next_id < registry->count ? (*next_id)++ : NO_ID;
+}
+
+enum io define_queue(struct connection *connection, struct registry *registry, uint32_t *next_id)
+{
+    uint32_t id = take_id(registry, next_id);
     if (id == NO_ID)
         return IO_DONE;
     size_t size = WIRE_REQUEST_BYTES;
@@ -36,7 +43,7 @@ enum io define_queue(struct connection *connection, struct registry *registry)
         if (!added)
             return IO_FAILED;
         size += added;
-        id = size < DEFINE_BYTES ? registry_take_undefined(registry) : NO_ID;
+        id = size < DEFINE_BYTES ? take_id(registry, next_id) : NO_ID;
     }
     wire_request(connection->out.data + connection->out.end - size, REQUEST_DEFINE, size);
     return IO_DONE;

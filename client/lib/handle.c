@@ -4,13 +4,14 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "client/lib/clock.h"
 
 #define BUFFER_MAX_AGE_MS 100
 #define DEFAULT_RETRY_MS 60000
 #define DEFAULT_WINDOW_BYTES ((size_t)32 << 20)
+/* Holds what a program pushes at 20 million doubles a second while a silent server is found out. */
+#define FAILOVER_WINDOW_BYTES ((size_t)256 << 20)
 #define WINDOW_MIN_BYTES ((size_t)1 << 20)
 
 uint64_t handle_forks;
@@ -49,6 +50,22 @@ static const char *environment(const char *name)
     return value && *value ? value : NULL;
 }
 
+/* Pushes that may not block need space to outlast a failover, or they would be refused. */
+static void size_for_failover(welford *handle)
+{
+    bool is_needed = handle->servers.count > 1 && handle->block_ms == 0 && !handle->window_is_set;
+    handle->window.failover_bytes = is_needed ? FAILOVER_WINDOW_BYTES : 0;
+}
+
+/* No series that was used after a stranded batch gives its id away until that batch is settled. A
+ * push that may block needs the space for those too, or it would wait for the failed server. */
+size_t handle_max_released_bytes(const welford *handle)
+{
+    size_t bytes = window_limit_bytes(&handle->window);
+    bool stretches = handle->window.stranded_bytes > 0 && !handle->window_is_set;
+    return stretches && bytes < FAILOVER_WINDOW_BYTES ? FAILOVER_WINDOW_BYTES : bytes;
+}
+
 static welford_status configure(welford *handle, const char *servers)
 {
     bool given = servers && *servers;
@@ -61,11 +78,14 @@ static welford_status configure(welford *handle, const char *servers)
             error_prefix(&handle->error, "WELFORD_SERVER");
         return status;
     }
-    handle->stream.retry = (struct retry){
-        .server_count = handle->servers.count,
-        .retry_ms = DEFAULT_RETRY_MS,
-        .seed = (uint64_t)getpid() ^ (uintptr_t)handle,
-    };
+    struct stream_context context = {.servers = &handle->servers,
+                                     .registry = &handle->registry,
+                                     .window = &handle->window,
+                                     .tally = &handle->tally};
+    if (!route_init(&handle->route, context))
+        return handle_fail_for_memory(handle);
+    route_set_retry_ms(&handle->route, DEFAULT_RETRY_MS);
+    size_for_failover(handle);
     if (!credentials_from_environment(&handle->servers.credentials, &handle->error))
         return WELFORD_INVALID;
     status = welford_set_cluster(handle, environment("WELFORD_CLUSTER"));
@@ -86,11 +106,6 @@ welford_status welford_open(const char *servers, welford **opened)
     handle->forks = handle_forks;
     handle->registry = REGISTRY_EMPTY;
     handle->window.max_bytes = DEFAULT_WINDOW_BYTES;
-    handle->stream = (struct stream){.servers = &handle->servers,
-                                     .registry = &handle->registry,
-                                     .window = &handle->window,
-                                     .tally = &handle->tally};
-    connection_init(&handle->stream.connection);
     connection_init(&handle->questions);
     handle->open_failure = buffer_init(&handle->buffer, &handle->registry, &handle->window)
                                ? configure(handle, servers)
@@ -107,9 +122,9 @@ welford_status welford_close(welford *handle, int timeout_ms)
     welford_status status = WELFORD_OK;
     if (handle_is_usable(handle)) {
         status = welford_flush(handle, timeout_ms);
-        stream_finish(&handle->stream);
+        route_finish(&handle->route);
     }
-    connection_close(&handle->stream.connection);
+    route_free(&handle->route);
     connection_close(&handle->questions);
     buffer_free(&handle->buffer);
     free(handle->invalid.reports);
@@ -144,7 +159,7 @@ welford_status welford_set_tls(welford *handle, const char *ca_file)
 {
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
-    if (handle->stream.connection.state != CONNECTION_CLOSED)
+    if (route_is_connected(&handle->route))
         return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST),
                            "the handle is already connected: set TLS before the first push");
     connection_close(&handle->questions);
@@ -170,6 +185,7 @@ welford_status welford_set_block_ms(welford *handle, int block_ms)
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
     handle->block_ms = block_ms;
+    size_for_failover(handle);
     return WELFORD_OK;
 }
 
@@ -177,7 +193,7 @@ welford_status welford_set_retry_ms(welford *handle, int retry_ms)
 {
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
-    handle->stream.retry.retry_ms = retry_ms;
+    route_set_retry_ms(&handle->route, retry_ms);
     return WELFORD_OK;
 }
 
@@ -190,51 +206,13 @@ welford_status welford_set_window_bytes(welford *handle, size_t window_bytes)
                            "a window of %zu bytes is below the least, 1 MiB", window_bytes);
     handle->window.max_bytes = window_bytes;
     handle->window_is_set = true;
+    size_for_failover(handle);
     return WELFORD_OK;
 }
 
 bool welford_is_durable(const welford *handle)
 {
-    return handle && handle->stream.durable;
-}
-
-uint64_t welford_count(const welford *handle, welford_counter counter)
-{
-    if (!handle || handle->open_failure)
-        return 0;
-    const struct tally *tally = &handle->tally;
-    uint64_t held = handle->window.samples + buffer_samples(&handle->buffer);
-    switch (counter) {
-    case WELFORD_COUNT_ACCEPTED:
-        return tally->acknowledged + tally->refused_by_node + tally->in_doubt + held;
-    case WELFORD_COUNT_ACKNOWLEDGED:
-        return tally->acknowledged;
-    case WELFORD_COUNT_REFUSED_BY_NODE:
-        return tally->refused_by_node;
-    case WELFORD_COUNT_IN_DOUBT:
-        return tally->in_doubt;
-    case WELFORD_COUNT_IN_FLIGHT:
-        return handle->stream.samples_in_flight;
-    case WELFORD_COUNT_UNSENT:
-        return held - handle->stream.samples_in_flight;
-    case WELFORD_COUNT_REFUSED_BY_LIBRARY:
-        return tally->refused_by_library;
-    case WELFORD_COUNT_RECONNECTS:
-        return tally->reconnects;
-    case WELFORD_COUNT_INVALID:
-        return tally->invalid;
-    case WELFORD_COUNT_INVALID_PENDING:
-        return handle->invalid.values + handle->window.invalid;
-    case WELFORD_COUNT_INVALID_IN_DOUBT:
-        return tally->invalid_in_doubt;
-    }
-    return 0;
-}
-
-const struct welford_refusal *welford_refusal_at(const welford *handle, size_t index)
-{
-    return handle && index < handle->tally.reason_count ? &handle->tally.reasons[index].refusal
-                                                        : NULL;
+    return handle && !handle->open_failure && route_leader(&handle->route)->durable;
 }
 
 static bool has_unsealed(const welford *handle)
@@ -260,15 +238,15 @@ welford_status handle_seal(welford *handle)
 void handle_send(welford *handle)
 {
     handle_seal(handle);
-    stream_step(&handle->stream);
+    route_step(&handle->route);
     handle->due_ms = clock_coarse_ms() + BUFFER_MAX_AGE_MS;
 }
 
 void handle_explain(welford *handle, reason_t reason, const char *text)
 {
-    const struct stream *stream = &handle->stream;
+    const struct stream *stream = route_awaited(&handle->route);
     const struct connection *connection = &stream->connection;
-    const char *server = handle->servers.list[stream->retry.server].name;
+    const char *server = stream->server->name;
     if (stream_is_open(stream))
         error_format(&handle->error, reason, "%s: waiting for %s to acknowledge", text, server);
     else if (connection->failure && connection->state != CONNECTION_GREETING)
@@ -277,59 +255,55 @@ void handle_explain(welford *handle, reason_t reason, const char *text)
         error_format(&handle->error, reason, "%s: %s has not answered yet", text, server);
 }
 
-static welford_status fail_as_stream(welford *handle)
+static welford_status fail_as_route(welford *handle)
 {
-    handle->error = handle->stream.connection.error;
-    return handle->stream.connection.failure;
+    const struct connection *connection = &route_last_resort(&handle->route)->connection;
+    handle->error = connection->error;
+    return connection->failure;
 }
 
 static welford_status drive(welford *handle, handle_goal_fn *goal, void *context,
                             int64_t deadline_ms)
 {
-    struct stream *stream = &handle->stream;
+    struct route *route = &handle->route;
     for (;;) {
-        stream_step(stream);
+        route_step(route);
         welford_status status = goal(handle, context);
         if (status != WELFORD_FULL)
             return status;
-        if (stream->retry.exhausted)
-            return fail_as_stream(handle);
+        if (route_is_exhausted(route))
+            return fail_as_route(handle);
         if (clock_now_ms() >= deadline_ms)
             return WELFORD_TIMED_OUT;
-        stream_sleep(stream, deadline_ms);
+        route_sleep(route, deadline_ms);
     }
 }
 
 welford_status handle_wait(welford *handle, handle_goal_fn *goal, void *context, int timeout_ms)
 {
-    struct stream *stream = &handle->stream;
     welford_status status = goal(handle, context);
     if (status != WELFORD_FULL)
         return status;
     int64_t now_ms = clock_now_ms();
-    retry_begin_wait(&stream->retry, now_ms);
-    stream->awaited = true;
-    stream->may_block = timeout_ms != 0;
+    route_begin_wait(&handle->route, timeout_ms != 0, now_ms);
     status = drive(handle, goal, context, deadline_after(now_ms, timeout_ms));
-    stream->awaited = stream->may_block = false;
+    route_end_wait(&handle->route);
     return status;
 }
 
-static welford_status is_connected(welford *handle, void *rounds_before)
+static welford_status is_connected(welford *handle, void *context __attribute__((unused)))
 {
-    if (stream_is_open(&handle->stream))
+    if (stream_is_open(route_leader(&handle->route)))
         return WELFORD_OK;
-    bool round_failed = handle->stream.retry.rounds > *(uint64_t *)rounds_before;
-    return round_failed ? fail_as_stream(handle) : WELFORD_FULL;
+    return route_all_have_failed(&handle->route) ? fail_as_route(handle) : WELFORD_FULL;
 }
 
 welford_status welford_connect(welford *handle, int timeout_ms)
 {
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
-    uint64_t rounds = handle->stream.retry.rounds;
-    handle->stream.retry.next_ms = clock_now_ms();
-    welford_status status = handle_wait(handle, is_connected, &rounds, timeout_ms);
+    route_hurry(&handle->route);
+    welford_status status = handle_wait(handle, is_connected, NULL, timeout_ms);
     if (status == WELFORD_TIMED_OUT)
         handle_explain(handle, REASON(TIMED_OUT), "no connection in time");
     return status;
@@ -342,8 +316,8 @@ welford_status welford_poll(welford *handle)
     if (has_unsealed(handle) && clock_coarse_ms() >= handle->due_ms)
         handle_send(handle);
     else if (handle->window.oldest)
-        stream_step(&handle->stream);
-    return handle->stream.retry.exhausted ? fail_as_stream(handle) : WELFORD_OK;
+        route_step(&handle->route);
+    return route_is_exhausted(&handle->route) ? fail_as_route(handle) : WELFORD_OK;
 }
 
 static welford_status is_flushed(welford *handle, void *context __attribute__((unused)))

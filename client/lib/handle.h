@@ -3,7 +3,7 @@
 
 #include "client/lib/buffer.h"
 #include "client/lib/invalid.h"
-#include "client/lib/stream.h"
+#include "client/lib/route.h"
 
 struct welford {
     /* Equals handle_forks while the handle is usable, so that a push tests one thing. */
@@ -19,7 +19,7 @@ struct welford {
     uint64_t reported_in_doubt, reported_refused;
 
     struct servers servers;
-    struct stream stream;
+    struct route route;
     struct connection questions;
     size_t question_server;
 
@@ -45,11 +45,14 @@ static inline bool handle_is_usable(const welford *handle)
 /* Returns the status for a call on a handle that is NULL, failed to open, or predates a fork. */
 welford_status handle_unusable(welford *handle);
 
+/* Returns how much memory released series may hold while they await an acknowledgement. */
+size_t handle_max_released_bytes(const welford *handle);
+
 /* Seals what the buffer holds, and then the reports of invalid values. Returns WELFORD_FULL if they
  * do not fit in the window. */
 welford_status handle_seal(welford *handle);
 
-/* Seals the buffer if the window has space, does the stream's pending I/O, and makes the next send
+/* Seals the buffer if the window has space, does the streams' pending I/O, and makes the next send
  * due in 100 ms. */
 void handle_send(welford *handle);
 
@@ -57,9 +60,9 @@ void handle_send(welford *handle);
  * wait with that status. */
 typedef welford_status handle_goal_fn(welford *handle, void *context);
 
-/* Drives the stream until `goal` ends the wait, the timeout passes, or the retries are
+/* Drives the streams until `goal` ends the wait, the timeout passes, or the retries are
  * exhausted. */
 welford_status handle_wait(welford *handle, handle_goal_fn *goal, void *context, int timeout_ms);
 
-/* Sets the handle's error to `text`, followed by what the stream is waiting for. */
+/* Sets the handle's error to `text`, followed by what the handle is waiting for. */
 void handle_explain(welford *handle, reason_t reason, const char *text);

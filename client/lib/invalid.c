@@ -48,7 +48,7 @@ static bool add(welford *handle, struct text key, uint64_t count)
     struct reports *reports = invalid->reports;
     welford_series counter;
     if (!reports || registry_open(&handle->registry, key, handle->window.settled,
-                                  handle->window.max_bytes, &counter) != WELFORD_OK)
+                                  handle_max_released_bytes(handle), &counter) != WELFORD_OK)
         return false;
 
     uint32_t *at = &handle->registry.slots[series_id(counter)].report;

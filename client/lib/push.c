@@ -54,7 +54,7 @@ static welford_status wait_for_space(welford *handle, handle_goal_fn *goal, void
         status = goal(handle, context);
         if (status == WELFORD_FULL && clock_coarse_ms() != handle->full_ms) {
             handle->full_ms = clock_coarse_ms();
-            stream_step(&handle->stream);
+            route_step(&handle->route);
             status = goal(handle, context);
         }
     }
@@ -122,7 +122,7 @@ welford_status push_next_batch(welford *handle, struct plan *plan)
     plan->batches--;
     plan->reserved--;
     buffer_seal(&handle->buffer);
-    stream_step(&handle->stream);
+    route_step(&handle->route);
     return WELFORD_OK;
 }
 
@@ -144,7 +144,7 @@ static welford_status has_slot(welford *handle, void *context)
 {
     const struct opening *opening = context;
     welford_status status = registry_open(&handle->registry, opening->key, handle->window.settled,
-                                          handle->window.max_bytes, opening->series);
+                                          handle_max_released_bytes(handle), opening->series);
     if (status != WELFORD_FULL)
         return status;
     /* The samples that still use the released series may be in the buffer. Seal it, so that they
@@ -231,7 +231,7 @@ static welford_status push_piece(welford *handle, struct samples *samples, size_
     }
     while ((count -= take(handle, samples, count)) > 0) {
         buffer_seal(&handle->buffer);
-        stream_step(&handle->stream);
+        route_step(&handle->route);
     }
     return WELFORD_OK;
 }

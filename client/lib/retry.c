@@ -27,36 +27,43 @@ static int64_t next_pause_ms(struct retry *retry)
     return retry->pause_ms - (int64_t)(retry->seed >> 33) % (retry->pause_ms / 2);
 }
 
-void retry_fail(struct retry *retry, bool pinned, bool refused, int64_t now_ms)
+void retry_fail(struct retry *retry, bool refused, int64_t now_ms)
 {
-    bool overdue = now_ms >= retry_deadline_ms(retry);
-    retry->denied += refused;
-    if (!pinned || overdue) {
-        retry->server = (retry->server + 1) % retry->server_count;
-        retry->next_ms = now_ms;
-        if (++retry->tried < retry->server_count)
-            return;
-    }
-    retry->exhausted = overdue || retry->denied == retry->server_count;
+    retry->has_failed = true;
+    retry->exhausted = refused || now_ms >= retry_deadline_ms(retry);
     retry->next_ms = retry->exhausted
                          ? now_ms + PAUSE_EXHAUSTED_MS
                          : earlier(now_ms + next_pause_ms(retry), retry_deadline_ms(retry));
-    retry->tried = retry->denied = 0;
-    retry->rounds++;
 }
 
 void retry_end_outage(struct retry *retry)
 {
-    retry->in_outage = retry->exhausted = false;
-    retry->tried = retry->denied = 0;
+    retry->in_outage = retry->has_failed = retry->exhausted = false;
     retry->pause_ms = retry->next_ms = 0;
+}
+
+void retry_hurry(struct retry *retry, int64_t now_ms)
+{
+    retry->has_failed = false;
+    retry->next_ms = now_ms;
+}
+
+static bool was_away(const struct retry *retry, int64_t now_ms)
+{
+    return now_ms - retry->last_step_ms > PAUSE_EXHAUSTED_MS;
+}
+
+void retry_reconsider(struct retry *retry, int64_t now_ms)
+{
+    if (was_away(retry, now_ms))
+        retry_end_outage(retry);
 }
 
 void retry_begin_wait(struct retry *retry, int64_t now_ms)
 {
     if (retry->exhausted)
         retry->next_ms = now_ms;
-    else if (now_ms - retry->last_step_ms > PAUSE_EXHAUSTED_MS)
-        retry->since_ms = now_ms; /* no server was tried while the caller was away */
+    else if (was_away(retry, now_ms))
+        retry->since_ms = now_ms; /* the server was not tried while the caller was away */
     retry->exhausted = false;
 }

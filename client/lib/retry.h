@@ -1,23 +1,18 @@
-/* Which server a stream tries next and when, and when a waiting caller gives up. Pure.
+/* When a stream next tries its server, and when a waiting caller gives up on that server. Pure.
  *
  * An outage lasts from its first attempt until a connection gets an acknowledgement or proves
- * stable. Servers are tried in rounds, with a growing pause between rounds. While a server may have
- * counted batches that it has not acknowledged, the stream is pinned to that server, and tries no
- * other until the retry time is over. */
+ * stable. The pause between attempts grows. */
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 struct retry {
-    size_t server_count, server;
     int retry_ms;
     uint64_t seed; /* of the jitter, so that a node's clients do not all retry at once */
     bool in_outage;
-    bool exhausted;       /* the retry time is over or all refuse, and a round has failed */
-    size_t tried, denied; /* in this round: failures, and the refusals among them */
-    uint64_t rounds;      /* how many rounds have failed in the handle's life */
+    bool has_failed; /* in this outage, and since retry_hurry */
+    bool exhausted;  /* the latest attempt was refused, or failed after the retry time */
     int64_t since_ms, pause_ms, next_ms;
     int64_t last_step_ms; /* when the stream last took a step */
 };
@@ -26,9 +21,16 @@ struct retry {
 int64_t retry_deadline_ms(const struct retry *retry);
 
 void retry_attempt(struct retry *retry, int64_t now_ms);
-void retry_fail(struct retry *retry, bool pinned, bool refused, int64_t now_ms);
+void retry_fail(struct retry *retry, bool refused, int64_t now_ms);
 void retry_end_outage(struct retry *retry);
 
-/* Called when a caller begins to wait. It clears `exhausted`, so that the servers are tried once
- * more before this caller is told to give up. */
+/* Cuts the pause short, and forgets that an attempt has failed. */
+void retry_hurry(struct retry *retry, int64_t now_ms);
+
+/* Called when a server is wanted again. An outage that nobody has watched for a while says nothing
+ * of the server now, and is forgotten. */
+void retry_reconsider(struct retry *retry, int64_t now_ms);
+
+/* Called when a caller begins to wait. It clears `exhausted`, so that the server is tried once more
+ * before this caller is told to give up. */
 void retry_begin_wait(struct retry *retry, int64_t now_ms);

@@ -1,8 +1,11 @@
 #include "client/lib/socket.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/socket.h>
+
+#include "client/lib/clock.h"
 
 enum io socket_fail(int code, const char *action, struct error *error)
 {
@@ -33,4 +36,11 @@ enum io socket_receive(int fd, uint8_t *data, size_t size, size_t *done, struct 
     }
     *done += (size_t)received;
     return IO_DONE;
+}
+
+void socket_sleep(struct pollfd *watches, size_t count, int64_t deadline_ms)
+{
+    int64_t now_ms = clock_now_ms();
+    if (deadline_ms > now_ms)
+        poll(watches, count, (int)earlier(deadline_ms - now_ms, INT_MAX));
 }

@@ -1,10 +1,8 @@
 #include "client/lib/transport.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include "client/lib/clock.h"
@@ -112,21 +110,19 @@ bool transport_is_securing(const struct transport *transport)
     return transport->tls && !tls_is_established(transport->tls);
 }
 
-void transport_sleep(const struct transport *transport, bool writing, int64_t deadline_ms)
+void transport_watch(const struct transport *transport, bool writing, struct pollfd *watch,
+                     int64_t *deadline_ms)
 {
     if (transport->dial_deadline_ms) {
-        deadline_ms = earlier(deadline_ms, transport->dial_deadline_ms);
+        *deadline_ms = earlier(*deadline_ms, transport->dial_deadline_ms);
         writing = true;
     }
     if (transport->tls) {
         if (tls_has_input(transport->tls))
-            return;
+            *deadline_ms = 0;
         writing = tls_has_output(transport->tls) || (writing && !transport_is_securing(transport));
     }
-    struct pollfd watch = {.fd = transport->fd, .events = writing ? POLLIN | POLLOUT : POLLIN};
-    int64_t left_ms = deadline_ms - clock_now_ms();
-    if (left_ms > 0)
-        poll(&watch, 1, (int)earlier(left_ms, INT_MAX));
+    *watch = (struct pollfd){.fd = transport->fd, .events = writing ? POLLIN | POLLOUT : POLLIN};
 }
 
 void transport_close(struct transport *transport)

@@ -1,4 +1,4 @@
-/* A byte stream to a server, in plain text or TLS. Only transport_sleep blocks. */
+/* A byte stream to a server, in plain text or TLS. Nothing here blocks. */
 #pragma once
 
 #include "client/lib/servers.h"
@@ -28,9 +28,10 @@ enum io transport_receive(struct transport *transport, uint8_t *data, size_t siz
 /* Whether the TLS handshake is under way. */
 bool transport_is_securing(const struct transport *transport);
 
-/* Sleeps until the socket is readable, or writable if `writing`, or until a signal or the
- * deadline. */
-void transport_sleep(const struct transport *transport, bool writing, int64_t deadline_ms);
+/* Fills `watch` for socket_sleep to wait until the socket is readable, or writable if `writing`.
+ * Lowers `*deadline_ms` if the transport needs a call before then. */
+void transport_watch(const struct transport *transport, bool writing, struct pollfd *watch,
+                     int64_t *deadline_ms);
 
 /* Closes without sending anything, so a forked child may call it. */
 void transport_close(struct transport *transport);

@@ -71,18 +71,21 @@ welford_status welford_set_token_file(welford *handle, const char *token_file);
 /* How long a push waits for room in the window. Default: 0, so that it never blocks. */
 welford_status welford_set_block_ms(welford *handle, int block_ms);
 
-/* How long the calls that wait keep trying to reach a server. Default: 60,000. */
+/* How long the calls that wait keep trying to reach a server, and how long stranded samples wait
+ * for theirs. Default: 60,000. */
 welford_status welford_set_retry_ms(welford *handle, int retry_ms);
 
 /* Sets the size of the window, which holds samples until they are acknowledged; at least 1 MiB.
- * Default: 32 MiB, which grows to four times the largest push that may not block, up to 1 GiB. */
+ * Default: 32 MiB, which grows to four times the largest push that may not block, up to 1 GiB.
+ * With several servers, pushes that may not block can fill the default window to 256 MiB, so that
+ * they outlast a failover. Stranded samples take up to three times the size beside the window. */
 welford_status welford_set_window_bytes(welford *handle, size_t window_bytes);
 
 /* Optional: opens the stream now, and fails as soon as each server has failed once. */
 welford_status welford_connect(welford *handle, int timeout_ms);
 
-/* Whether the node that last opened the stream acknowledges from disk. False until a stream has
- * been opened. */
+/* Whether the node that gets new samples acknowledges from disk. False until a stream has been
+ * opened. */
 bool welford_is_durable(const welford *handle);
 
 /* ---- Series ---- */
@@ -151,9 +154,9 @@ welford_status welford_push_named(welford *handle, const char *name, const char 
  * is. */
 welford_status welford_poll(welford *handle);
 
-/* Sends everything and waits for its acknowledgement. WELFORD_IN_DOUBT and WELFORD_REFUSED report,
- * once, the samples that were left in doubt or refused since the last flush. After a timeout the
- * rest stays queued. */
+/* Sends everything and waits for its acknowledgement, also for that of stranded samples.
+ * WELFORD_IN_DOUBT and WELFORD_REFUSED report, once, the samples that were left in doubt or refused
+ * since the last flush. After a timeout the rest stays queued. */
 welford_status welford_flush(welford *handle, int timeout_ms);
 
 /* ---- Counters ---- */
@@ -171,11 +174,19 @@ typedef enum welford_counter {
     WELFORD_COUNT_RECONNECTS = 7,         /* counts connections, not samples */
     /* The values counted for NAME.invalid. Their reports are not among the samples above. */
     WELFORD_COUNT_INVALID = 8,
-    WELFORD_COUNT_INVALID_PENDING = 9,  /* of those: the report awaits its acknowledgement */
-    WELFORD_COUNT_INVALID_IN_DOUBT = 10 /* of those: the report was lost, or may have been */
+    WELFORD_COUNT_INVALID_PENDING = 9,   /* of those: the report awaits its acknowledgement */
+    WELFORD_COUNT_INVALID_IN_DOUBT = 10, /* of those: the report was lost, or may have been */
+    /* Of those in flight or unsent: the samples that wait for a server that the handle has left. */
+    WELFORD_COUNT_STRANDED = 11
 } welford_counter;
 
 uint64_t welford_count(const welford *handle, welford_counter counter);
+
+/* `counter` is WELFORD_COUNT_ACCEPTED or WELFORD_COUNT_INVALID, and `first` a value that it once
+ * had. Returns how many of what it had counted by then still await an acknowledgement. So a program
+ * can wait for its earlier samples while it pushes more. */
+uint64_t welford_count_pending(const welford *handle, welford_counter counter, uint64_t first,
+                               bool with_stranded);
 
 struct welford_refusal {
     const char *reason;  /* such as "not_finite" or "window_full" */

@@ -1,37 +1,29 @@
-/* The batches that are sealed and not yet settled, oldest first, and the memory for more. A batch
- * is settled when it is acknowledged or given up as in doubt. Pure. */
+/* The batches that are sealed and not yet settled, and the memory for more. A batch is settled when
+ * it is acknowledged or given up as in doubt.
+ *
+ * The window owns every batch. Each is also in one queue: in `unsent`, or in that of the stream
+ * that took it. Since streams go to different servers, batches settle in any order. Pure. */
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
-#define BATCH_MAX_BYTES ((size_t)256 << 10)
-
-struct batch {
-    struct batch *next;
-    uint64_t samples;
-    uint64_t invalid; /* the values that it reports, if it has no samples */
-    size_t size, capacity;
-    uint8_t frame[];
-};
+#include "client/lib/batch.h"
 
 struct window {
     struct batch *oldest, *newest;
+    struct queue unsent;
     struct batch *spares; /* of full capacity, kept because fresh pages cost more than a copy */
     size_t spare_count, reserved;
     size_t bytes, max_bytes;
+    size_t failover_bytes; /* if above `max_bytes`, unsent batches may fill the window up to this */
+    size_t stranded_bytes; /* of the batches that wait for a server that the handle has left */
     uint64_t samples, invalid;
-    uint64_t sealed, settled; /* serials: batches count from 1 over the handle's life */
+    uint64_t sealed, settled; /* serials: the latest, and the one up to which all are settled */
+    uint64_t sealed_samples, sealed_invalid; /* over the handle's life */
 };
 
-/* Returns NULL if memory runs out. */
-struct batch *batch_new(size_t capacity);
-
-static inline size_t batch_bytes(const struct batch *batch)
-{
-    return sizeof *batch + batch->capacity;
-}
+/* The most bytes that the window may hold now. */
+size_t window_limit_bytes(const struct window *window);
 
 /* Whether `count` more batches fit, beside the one that is being filled. */
 bool window_can_hold(const struct window *window, size_t count);
@@ -43,7 +35,7 @@ bool window_reserve(struct window *window, size_t count);
 /* Queues a batch of full capacity, or a copy of it, and returns the batch to fill next. */
 struct batch *window_add(struct window *window, struct batch *batch);
 
-/* Drops the oldest batch, and returns the number of its samples. */
-uint64_t window_settle(struct window *window);
+/* Drops a batch that has been taken off its queue, and returns the number of its samples. */
+uint64_t window_settle(struct window *window, struct batch *batch);
 
 void window_free(struct window *window);

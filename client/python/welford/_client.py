@@ -201,10 +201,11 @@ class Client:
         refused or that are in doubt."""
         self._stream.flush(timeout)
 
-    def _settle(self, timeout: float | None) -> float | None:
-        """Waits for this client's pushes, and returns the time that is left."""
+    def _settle(self, timeout: float | None, with_stranded: bool = False) -> float | None:
+        """Waits for this client's pushes, and returns the time that is left. A question does not
+        wait for those that are stranded with a failed server, which no answer covers."""
         start = time.monotonic()
-        self._stream.settle(timeout)
+        self._stream.settle(timeout, with_stranded)
         return timeout and max(timeout - (time.monotonic() - start), 0)
 
     def query(self, pattern: str = "*", tags: TagMap | None = None, *, fresh: bool = False,
@@ -234,7 +235,8 @@ class Client:
                timeout: float | None = DEFAULT_TIMEOUT) -> int:
         """Removes the series that match, with what this client has pushed to them, and returns how
         many. After an InDoubtError it may or may not have taken effect."""
-        return delete(self._settings, pattern, _pairs(tags), self._settle(timeout))
+        return delete(self._settings, pattern, _pairs(tags),
+                      self._settle(timeout, with_stranded=True))
 
     def counters(self) -> Counters:
         """What became of the samples that this process pushed."""

@@ -87,6 +87,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "poll": (c_int, c_void_p),
     "flush": (c_int, c_void_p, c_int),
     "count": (c_uint64, c_void_p, c_int),
+    "count_pending": (c_uint64, c_void_p, c_int, c_uint64, ctypes.c_bool),
     "refusal_at": (POINTER(Refusal), c_void_p, c_size_t),
     "ask": (c_int, c_void_p, POINTER(Query), c_int, POINTER(c_void_p)),
     "answer_coverage": (POINTER(Coverage), c_void_p),

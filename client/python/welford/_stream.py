@@ -209,13 +209,14 @@ class Stream:
         met."""
         return self._count(_native.COUNT_ACCEPTED), self._count(_native.COUNT_INVALID)
 
-    def _unsettled(self, goal: tuple[int, int]) -> str:
+    def _unsettled(self, goal: tuple[int, int], with_stranded: bool) -> str:
         """Says what is still awaited of all that had been taken at `goal`, if anything is."""
-        samples, invalid = (then - now for then, now in zip(goal, self._taken()))
-        samples += self._count(_native.COUNT_IN_FLIGHT) + self._count(_native.COUNT_UNSENT)
-        if samples > 0:
+        samples, invalid = (
+            quick.welford_count_pending(self._handle, counter, first, with_stranded)
+            for counter, first in zip((_native.COUNT_ACCEPTED, _native.COUNT_INVALID), goal))
+        if samples:
             return f"{_samples_were(samples)} not acknowledged"
-        if invalid + self._count(_native.COUNT_INVALID_PENDING) > 0:
+        if invalid:
             return "a report of invalid values was not acknowledged"
         return ""
 
@@ -223,8 +224,9 @@ class Stream:
         return not any(map(self._count, (_native.COUNT_IN_FLIGHT, _native.COUNT_UNSENT,
                                          _native.COUNT_INVALID_PENDING)))
 
-    def settle(self, timeout: float | None) -> None:
-        """Waits for what was pushed before the call, however much other threads push meanwhile."""
+    def settle(self, timeout: float | None, with_stranded: bool = True) -> None:
+        """Waits for what was pushed before the call, however much other threads push meanwhile.
+        Stranded samples are those that wait for a server that the handle has left."""
         _native.milliseconds(timeout, "timeout")
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         goal, handle, pause, lock = (0, 0), None, 0.0002, self._lock
@@ -240,7 +242,8 @@ class Stream:
                     goal, handle = self._taken(), self._handle
                 elif handle is not self._handle:
                     return self._check_closed_without_loss()
-                if self._settle_briefly(goal, timeout if time.monotonic() >= deadline else None):
+                spent_seconds = timeout if time.monotonic() >= deadline else None
+                if self._settle_briefly(goal, with_stranded, spent_seconds):
                     return
             finally:
                 lock.release()
@@ -251,12 +254,13 @@ class Stream:
         if self._final and (lost := self._final.in_flight + self._final.unsent):
             raise ClosedError(f"{_samples_were(lost)} not acknowledged when the client was closed")
 
-    def _settle_briefly(self, goal: tuple[int, int], spent_seconds: float | None) -> bool:
-        if not self._unsettled(goal):
+    def _settle_briefly(self, goal: tuple[int, int], with_stranded: bool,
+                        spent_seconds: float | None) -> bool:
+        if not self._unsettled(goal, with_stranded):
             return True
         # With no time at all, the library would not look a host's name up again.
         status = slow.welford_flush(self._handle, 1)
-        if not (unsettled := self._unsettled(goal)):
+        if not (unsettled := self._unsettled(goal, with_stranded)):
             return True
         if status != _native.TIMED_OUT:
             error = failure(self._handle, status)

@@ -2,3 +2,4 @@ add_unit_tests(cli/*_test.c cli_pure)
 add_unit_tests(lib/*.c welford_core)
 target_link_options(lib_quiet PRIVATE
   LINKER:--wrap=malloc,--wrap=realloc,--wrap=connect,--wrap=send,--wrap=recv,--wrap=clock_gettime)
+target_link_options(lib_route PRIVATE LINKER:--wrap=clock_gettime)

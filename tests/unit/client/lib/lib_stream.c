@@ -92,15 +92,6 @@ TEST(a_drain_moves_the_rest_to_the_next_server_without_doubt)
     assert_ok(welford_flush(handle, 5000));
 }
 
-TEST(after_the_retry_time_a_tied_stream_moves_on)
-{
-    welford_set_retry_ms(handle, 0);
-    shutdown(node.peer, SHUT_RDWR);
-    mock_accept(&other);
-    mock_welcome(&other, 6, false, 0);
-    assert_int_equal(welford_flush(handle, 5000), WELFORD_IN_DOUBT);
-}
-
 TEST(garbage_and_false_acknowledgements_settle_nothing)
 {
     mock_ack(&node, 9, 0);
@@ -125,7 +116,7 @@ TEST(a_full_window_refuses_whole_pushes)
 
 TEST(the_default_window_grows_to_four_large_pushes_and_no_further)
 {
-    const size_t count = 5 << 20;
+    const size_t count = 10 << 20;
     double *large = calloc(count, sizeof *large);
     int taken = 0;
     while (welford_push_f64(handle, x, large, count) == WELFORD_OK)
@@ -240,7 +231,6 @@ int main(void)
         CASE(a_resumed_stream_sends_again_what_was_not_counted),
         CASE(another_store_leaves_only_the_written_batches_in_doubt),
         CASE(a_drain_moves_the_rest_to_the_next_server_without_doubt),
-        CASE(after_the_retry_time_a_tied_stream_moves_on),
         CASE(garbage_and_false_acknowledgements_settle_nothing),
         CASE(a_full_window_refuses_whole_pushes),
         CASE(the_default_window_grows_to_four_large_pushes_and_no_further),
