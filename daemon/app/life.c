@@ -1,6 +1,5 @@
 #include "daemon/app/life.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 
@@ -13,8 +12,9 @@
 #include "daemon/server/status.h"
 
 #define TICK_MS 250
-#define REPORT_MS 1000
 #define MIN_HANG_MS 2000
+/* A lasting node's job goes on without it, so the node itself can wait longer for a thread. */
+#define LASTING_HANG_MS 30000
 /* The other ranks may be starting or ending for this much longer than the stall timeout. */
 #define JOIN_GRACE_MS 90000
 #define LEAVE_GRACE_MS 10000
@@ -32,9 +32,6 @@ enum stage {
     STAGE_LEFT,
 };
 
-static const char *const stage_names[] = {"joining",  "recovering", "serving",
-                                          "draining", "leaving",    "left"};
-
 static const int drain_signals[] = {SIGUSR1, SIGTERM, SIGINT};
 
 struct life {
@@ -44,7 +41,7 @@ struct life {
     struct pulse cluster_pulse, store_pulse;
     _Atomic enum stage reached;
     atomic_int status;
-    _Atomic uint64_t epoch, nodes_reporting, nodes_expected; /* as last published */
+    uint64_t epoch; /* the last that a job has published; only the cluster's thread uses it */
 
     /* Only the main thread uses the rest. */
     uv_loop_t loop;
@@ -84,14 +81,20 @@ static bool on_open(void *context, const struct seat *seat, struct store **store
     return server_open(&life->server, protocols, config, seat, life->cluster, opened, error);
 }
 
+static void note_job(struct life *life, const struct snapshot *snapshot)
+{
+    if (snapshot->has_no_job)
+        return;
+    if (life->epoch == 0 || snapshot->epoch != life->epoch + 1)
+        log_info("joined a job as rank %u of %u", snapshot->rank, snapshot->nodes_reporting);
+    life->epoch = snapshot->epoch;
+}
+
 static void on_work(void *context, struct work work)
 {
     struct life *life = context;
-    if (work.kind == WORK_PUBLISH) {
-        life->epoch = work.snapshot->epoch;
-        life->nodes_reporting = work.snapshot->nodes_reporting;
-        life->nodes_expected = work.snapshot->nodes_expected;
-    }
+    if (work.kind == WORK_PUBLISH && life->config->launcher)
+        note_job(life, work.snapshot);
     server_work(&life->server, work);
     if (work.kind == WORK_PUBLISH && life->reached < STAGE_SERVING)
         reach(life, STAGE_SERVING);
@@ -129,25 +132,16 @@ static void on_committed(void *context, struct seal *seal)
 
 /* ---- On the main thread ---- */
 
-/* mpirun carries this report to welford-launch, which therefore needs neither a connection nor a
- * token. Every rank reports each stage, and the root also reports at a steady pace. */
-static void report(const struct life *life)
-{
-    if (!life->config->launcher)
-        return;
-    printf("report %s %s %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", life->config->node,
-           stage_names[life->stage], (uint64_t)life->epoch, (uint64_t)life->nodes_reporting,
-           (uint64_t)life->nodes_expected);
-    fflush(stdout);
-}
-
 static void begin_serving(struct life *life)
 {
     const struct service *service = &life->server.service;
     malloc_trim(0); /* what recovery read is freed, but the allocator would hold on to it */
     server_start(&life->server, &life->loop);
-    log_info("serving on %s as rank %d of %d, with the %s fold; %s",
-             life->server.listeners.at[0]->address, service->seat->rank, service->seat->size,
+    char place[64] = "";
+    if (!life->config->launcher)
+        snprintf(place, sizeof place, " as rank %d of %d", service->seat->rank,
+                 service->seat->size);
+    log_info("serving on %s%s, with the %s fold; %s", life->server.listeners.at[0]->address, place,
              life->config->fold->name,
              service->durable ? "acknowledged samples are on disk"
                               : "samples are in memory only, as there is no --state-dir");
@@ -165,7 +159,6 @@ static void on_bell(uv_async_t *bell)
         begin_serving(life);
     if (reached >= STAGE_DRAINING)
         server_stop_listening(&life->server);
-    report(life);
     if (reached == STAGE_LEFT)
         uv_stop(&life->loop);
 }
@@ -176,18 +169,22 @@ static void on_signal(uv_signal_t *signal, int number)
     if (number == SIGINT && life->interrupted)
         log_fatal("interrupted again; stopping without a drain");
     life->interrupted |= number == SIGINT;
+    bool stops_alone = life->config->launcher && number != SIGUSR1;
     if (life->asked_to_drain)
         return;
     life->asked_to_drain = true;
-    log_info("draining the cluster, on SIG%s", sigabbrev_np(number));
-    cluster_drain(life->cluster);
+    log_info("%s, on SIG%s", stops_alone ? "stopping this node" : "draining the cluster",
+             sigabbrev_np(number));
+    (stops_alone ? cluster_stop_node : cluster_drain)(life->cluster);
 }
 
 static void check_pulse(const struct life *life, struct pulse *pulse, const char *thread)
 {
     int64_t silent_ms = (int64_t)pulse_tick(pulse) * TICK_MS;
     const struct seat *seat = life->server.service.seat;
-    if (silent_ms > seat->stall_timeout_ms && silent_ms > MIN_HANG_MS)
+    if (life->config->launcher && silent_ms > int64_max(seat->stall_timeout_ms, LASTING_HANG_MS))
+        log_fatal("stall: the %s thread has hung for %.1f s", thread, (double)silent_ms / 1e3);
+    if (!life->config->launcher && silent_ms > int64_max(seat->stall_timeout_ms, MIN_HANG_MS))
         log_fatal("stall: the %s thread of rank %d has hung for %.1f s; ending the job", thread,
                   seat->rank, (double)silent_ms / 1e3);
 }
@@ -221,11 +218,9 @@ static void on_tick(uv_timer_t *tick)
     struct life *life = tick->data;
     struct service *service = &life->server.service;
     life->stage_ms += TICK_MS;
-    const char *head = life->config->launcher;
-    if (head && strcmp(head, life->config->node) == 0 && life->stage_ms % REPORT_MS == 0)
-        report(life);
+    bool is_lasting = life->config->launcher != NULL;
     int64_t late_ms = life->stage_ms - life->config->stall_timeout_ms;
-    if (life->stage == STAGE_JOINING && late_ms > JOIN_GRACE_MS)
+    if (life->stage == STAGE_JOINING && late_ms > JOIN_GRACE_MS && !is_lasting)
         log_fatal("stall: the other ranks have not all started; ending the job");
     if (life->stage == STAGE_LEAVING && late_ms > LEAVE_GRACE_MS) {
         log_warning("the other ranks have not all ended; leaving without them");
@@ -234,10 +229,12 @@ static void on_tick(uv_timer_t *tick)
     if (life->stage == STAGE_JOINING || life->stage >= STAGE_LEAVING)
         return;
     check_pulse(life, &life->cluster_pulse, "cluster");
-    check_pulse(life, &life->store_pulse, "store");
     for (unsigned i = 0; i < life->config->threads; i++)
         check_pulse(life, &service->workers[i]->pulse, "worker");
-    if (life->asked_to_drain || life->stage == STAGE_DRAINING)
+    /* A lasting node goes on answering while its disk hangs, and its drain does not wait for it. */
+    if (!is_lasting)
+        check_pulse(life, &life->store_pulse, "store");
+    if (!is_lasting && (life->asked_to_drain || life->stage == STAGE_DRAINING))
         check_drain(life);
     refusals_tick(&service->refusals);
     return_memory(life);
@@ -272,11 +269,10 @@ int life_run(const struct config *config)
 {
     struct life *life = must_zalloc(sizeof *life);
     life->config = config;
-    /* Even a stopped rank must not outlive what started it, and keep its store and ports. */
+    /* Even a stopped node must not outlive what started it, and keep its store and ports. */
     if (config->launcher)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     open_loop(life);
-    report(life);
     life->cluster =
         cluster_new(config, &(struct cluster_hooks){life, on_open, on_work, on_count, on_joined,
                                                     on_leaving, on_left, on_committed,
@@ -290,7 +286,7 @@ int life_run(const struct config *config)
     loop_close(&life->loop);
     server_free(&life->server);
     int status = life->status;
-    if (status == 0)
+    if (status != EXIT_FAILURE)
         log_info("drained");
     log_set_node(NULL);
     cluster_free(life->cluster);

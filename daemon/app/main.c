@@ -1,4 +1,4 @@
-/* welfordd: one rank of a Welford cluster. */
+/* welfordd: one node of a Welford cluster, or a relay for one. */
 #include <malloc.h>
 #include <signal.h>
 
@@ -7,6 +7,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
 #include "daemon/series/index.h"
+#include "daemon/transport/relay.h"
 
 #define EXIT_USAGE 2
 
@@ -33,7 +34,7 @@ int main(int argc, char **argv)
     int status = EXIT_SUCCESS;
     enum config_outcome outcome = protocols_read_config(&config, argc, argv, &error);
     if (outcome == CONFIG_RUN) {
-        status = run(&config);
+        status = config.relay ? relay_run(&config) : run(&config);
     } else if (outcome == CONFIG_BAD) {
         log_error("%s", error.text);
         status = EXIT_USAGE;

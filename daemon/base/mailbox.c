@@ -26,21 +26,12 @@ void mailbox_post(struct mailbox *mailbox, void *letter, size_t bytes)
     pthread_cond_signal(&mailbox->arrived);
 }
 
-void mailbox_wake(struct mailbox *mailbox)
-{
-    pthread_mutex_lock(&mailbox->lock);
-    mailbox->is_woken = true;
-    pthread_mutex_unlock(&mailbox->lock);
-    pthread_cond_signal(&mailbox->arrived);
-}
-
 void mailbox_wait(struct mailbox *mailbox, int64_t deadline_us)
 {
     struct timespec until = {deadline_us / 1000000, deadline_us % 1000000 * 1000};
     pthread_mutex_lock(&mailbox->lock);
-    if (mailbox->posted.count == 0 && !mailbox->is_woken && deadline_us > 0)
+    if (mailbox->posted.count == 0 && deadline_us > 0)
         pthread_cond_timedwait(&mailbox->arrived, &mailbox->lock, &until);
-    mailbox->is_woken = false;
     pthread_mutex_unlock(&mailbox->lock);
 }
 

@@ -22,7 +22,7 @@ struct mailbox {
         size_t count, capacity; /* in bytes */
     } posted, taken;
     size_t held_bytes; /* the memory that the posted letters point to */
-    bool is_woken, is_closed;
+    bool is_closed;
 };
 
 void mailbox_init(struct mailbox *mailbox, size_t letter_size, void (*discard)(void *letter));
@@ -32,10 +32,7 @@ void mailbox_init(struct mailbox *mailbox, size_t letter_size, void (*discard)(v
  * number of its letters itself. */
 void mailbox_post(struct mailbox *mailbox, void *letter, size_t bytes);
 
-/* Ends the owner's current or next wait, with no letter. */
-void mailbox_wake(struct mailbox *mailbox);
-
-/* Returns once there is a letter or a wake, or at the deadline on the monotonic clock. An owner
+/* Returns once there is a letter, or at the deadline on the monotonic clock. An owner
  * that runs an event loop does not call it: its senders wake the loop. */
 void mailbox_wait(struct mailbox *mailbox, int64_t deadline_us);
 

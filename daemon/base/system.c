@@ -25,6 +25,26 @@ int64_t clock_unix_us(void)
     return read_clock_us(CLOCK_REALTIME);
 }
 
+/* It reads them again if the thread was preempted in between. */
+struct instant instant_now(void)
+{
+    const int64_t most_gap_us = 10;
+    struct instant now;
+    int tries = 8;
+    do {
+        now.us = clock_monotonic_us();
+        now.unix_us = clock_unix_us();
+    } while (clock_monotonic_us() - now.us > most_gap_us && --tries > 0);
+    return now;
+}
+
+void descriptors_wait(struct pollfd *events, size_t count, int64_t due_us)
+{
+    int64_t wait_us = due_us - clock_monotonic_us();
+    wait_us = wait_us > 0 ? wait_us : 0;
+    ppoll(events, count, &(struct timespec){wait_us / 1000000, wait_us % 1000000 * 1000}, NULL);
+}
+
 void random_fill(void *memory, size_t size)
 {
     if (getentropy(memory, size) != 0)

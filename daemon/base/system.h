@@ -1,12 +1,20 @@
 /* Clocks, randomness and threads, for the modules that are not pure. */
 #pragma once
 
+#include <poll.h>
 #include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#include "daemon/base/instant.h"
+
 int64_t clock_monotonic_us(void);
 int64_t clock_unix_us(void);
+/* Reads both clocks, as nearly at once as it can. */
+struct instant instant_now(void);
+
+/* Polls the descriptors until one is ready, or until `due_us` on the monotonic clock. */
+void descriptors_wait(struct pollfd *events, size_t count, int64_t due_us);
 
 void random_fill(void *memory, size_t size);
 

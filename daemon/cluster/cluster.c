@@ -1,25 +1,18 @@
 #include "daemon/cluster/cluster.h"
 
-#include <sys/prctl.h>
+#include <errno.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
 #include "daemon/base/mailbox.h"
+#include "daemon/cluster/launcher.h"
 #include "daemon/transport/job.h"
 #include "daemon/transport/link.h"
+#include "daemon/transport/transport.h"
 
-/* MPI has no descriptor to wait on. The thread sleeps for a quarter of the time that nothing has
- * happened, so polling delays a message by at most that share, and an idle rank rarely wakes. */
-#define MIN_SLEEP_US 50
-#define MAX_SLEEP_US 20000
-/* Open MPI can take several calls to move one message. */
-#define BUSY_POLLS 16
-#define IDLE_POLLS 3
-
-/* now() tries this often to read both clocks within this time. */
-#define CLOCK_GAP_US 10
-#define CLOCK_TRIES 8
-
+#define PULSE_US 400000
+#define PATIENCE_US 500000
 #define KEEPER_LOG_BYTES (16u << 20)
 #define MERGE_AFTER_US 500000
 #define MERGE_SAVINGS 4096
@@ -36,6 +29,7 @@ struct cluster_letter {
         LETTER_COMPACTED,
         LETTER_COMMAND, /* the encoded `request` has the id `command_id` */
         LETTER_DRAIN,
+        LETTER_STOP,
     } kind;
     size_t store;
     uint64_t delta, command_id;
@@ -48,6 +42,8 @@ struct cluster {
     const struct config *config;
     struct cluster_hooks hooks;
     struct mailbox mailbox;
+    int bell; /* an eventfd, rung after each letter and each new ticket */
+    struct traffic traffic;
     /* The last fresh query's ticket. It stands for all before it, so queries need no letters. */
     _Atomic uint64_t ticket;
     atomic_uint commands;
@@ -57,7 +53,7 @@ struct cluster {
     struct seat seat;
     struct store *store;
     struct node *node;
-    struct link link;
+    struct transport *transport;
     /* How many workers' barriers have yet to pass the store for this round's WORK_SEAL. */
     unsigned barriers;
     int status;
@@ -69,6 +65,7 @@ static void post(struct cluster *cluster, struct cluster_letter letter)
 {
     mailbox_post(&cluster->mailbox, &letter,
                  letter.piece ? letter.piece->size : changes_bytes(&letter.changes));
+    eventfd_write(cluster->bell, 1);
 }
 
 static void letter_free(void *pointer)
@@ -166,6 +163,9 @@ static void read_letter(struct cluster *cluster, struct cluster_letter *letter)
     case LETTER_DRAIN:
         node_drain(node);
         break;
+    case LETTER_STOP:
+        node_stop(node);
+        break;
     }
     letter_free(letter);
 }
@@ -173,6 +173,7 @@ static void read_letter(struct cluster *cluster, struct cluster_letter *letter)
 /* The ticket is read first, so that the node gets it after every letter posted before it. */
 static void read_mail(struct cluster *cluster)
 {
+    eventfd_read(cluster->bell, &(eventfd_t){0});
     uint64_t ticket = cluster->ticket;
     size_t count;
     struct cluster_letter *letters = mailbox_take(&cluster->mailbox, &count);
@@ -191,7 +192,14 @@ static void carry_out(struct cluster *cluster, struct work work)
     }
     switch (work.kind) {
     case WORK_SEND:
-        link_send(&cluster->link, work.rank, work.piece);
+        traffic_count(&cluster->traffic, work.piece);
+        cluster->transport->send(cluster->transport, work.rank, work.piece);
+        return;
+    case WORK_LEAVE:
+        log_line(node_view(cluster->node).end->is_orderly ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
+                 "left the job: %s", work.text);
+        cluster->transport->leave(cluster->transport);
+        work_free(&work);
         return;
     case WORK_NOTE:
         log_line(work.is_refusal ? LOG_LEVEL_ERROR : LOG_LEVEL_WARNING, "%s", work.text);
@@ -200,11 +208,10 @@ static void carry_out(struct cluster *cluster, struct work work)
     case WORK_ABORT:
         log_fatal("%s", work.text);
     case WORK_FINISH:
-        cluster->status = work.is_refusal ? EXIT_FAILURE : EXIT_SUCCESS;
+        cluster->status = work.is_refusal                              ? EXIT_FAILURE
+                          : work.is_drain && cluster->config->launcher ? EXIT_CLUSTER_STOPPED
+                                                                       : EXIT_SUCCESS;
         return;
-    case WORK_PUBLISH:
-        cluster->link.recovered = true;
-        break;
     case WORK_SEAL:
         cluster->barriers = cluster->config->threads;
         break;
@@ -217,56 +224,25 @@ static void carry_out(struct cluster *cluster, struct work work)
     cluster->hooks.serve(cluster->hooks.context, work);
 }
 
-static bool poll_link(struct cluster *cluster)
-{
-    bool busy = node_is_busy(cluster->node) || link_is_busy(&cluster->link);
-    for (int polls = busy ? BUSY_POLLS : IDLE_POLLS; polls > 0 && cluster->seat.size > 1; polls--)
-        if (link_poll(&cluster->link, cluster->node))
-            return true;
-    return false;
-}
-
-static int64_t wake_time(const struct cluster *cluster, int64_t now_us, int64_t active_us,
-                         int64_t due_us)
-{
-    int64_t sleep_us = cluster->seat.size == 1 ? 20 * MAX_SLEEP_US : (now_us - active_us) / 4;
-    if (cluster->seat.size > 1 && sleep_us > MAX_SLEEP_US)
-        sleep_us = MAX_SLEEP_US;
-    if (sleep_us < MIN_SLEEP_US)
-        sleep_us = MIN_SLEEP_US;
-    return now_us + sleep_us < due_us ? now_us + sleep_us : due_us;
-}
-
-/* Reads the monotonic clock and the wall clock, and again if the thread was preempted between
- * them. */
-static struct instant now(void)
-{
-    struct instant now;
-    int tries = CLOCK_TRIES;
-    do {
-        now.us = clock_monotonic_us();
-        now.unix_us = clock_unix_us();
-    } while (clock_monotonic_us() - now.us > CLOCK_GAP_US && --tries > 0);
-    return now;
-}
-
 static void drive(struct cluster *cluster)
 {
-    int64_t active_us = 0, wake_us = 0;
+    struct transport *transport = cluster->transport;
+    int64_t active_us = 0, quiet_us = 0, due_us = 0;
     while (cluster->status == RUNNING) {
         pulse_beat(cluster->hooks.cluster_pulse);
-        mailbox_wait(&cluster->mailbox, wake_us);
+        transport->wait(transport, cluster->bell, quiet_us, due_us);
         read_mail(cluster);
-        bool active = poll_link(cluster);
+        bool active = transport->poll(transport, cluster->node);
         if (node_is_busy(cluster->node))
             report_health(cluster);
-        int64_t due_us = node_advance(cluster->node, now());
+        due_us = node_advance(cluster->node, instant_now());
         for (struct work work; node_next_work(cluster->node, &work); active = true)
             carry_out(cluster, work);
 
         int64_t now_us = clock_monotonic_us();
         active_us = active ? now_us : active_us;
-        wake_us = active ? 0 : wake_time(cluster, now_us, active_us, due_us);
+        quiet_us = now_us - active_us;
+        due_us = active ? 0 : int64_min(due_us, now_us + PULSE_US);
     }
 }
 
@@ -279,48 +255,62 @@ static void start_node(struct cluster *cluster)
     settings.max_series = config->max_series;
     settings.expire_ms = config->expire_ms;
     struct node_setup setup = {
-        .rank = cluster->seat.rank,
-        .size = cluster->seat.size,
         .reports = store_reports(cluster->store),
         .settings = &settings,
+        .history = config->history,
+        .process = random_id(),
+        .is_lasting = config->launcher != NULL,
+        .expected_hosts = (const char *const *)config->expected_hosts.at,
+        .patience_us = PATIENCE_US,
         .log_bytes = KEEPER_LOG_BYTES,
         .merge_after_us = MERGE_AFTER_US,
         .merge_savings = MERGE_SAVINGS,
-        .history = config->history,
-        .take_over = config->take_over,
-        .accept_loss = config->accept_loss,
-        .job_id = random_id(),
-        .expected_hosts = (const char *const *)config->expected_hosts.at,
     };
-    cluster->node = node_new(&setup, now());
+    cluster->node = node_new(&setup, instant_now());
     store_start(cluster->store,
                 &(struct store_hooks){cluster, on_committed, on_barrier, on_replayed, on_loaded,
                                       on_stored, on_compacted, on_alive});
+}
+
+static struct piece *describe(void *context)
+{
+    struct cluster *cluster = context;
+    struct node_view view = node_view(cluster->node);
+    struct store_status store;
+    store_status(cluster->store, &store);
+    return launcher_describe(cluster->seat.node, &view, &store);
+}
+
+static bool open_transport(struct cluster *cluster, struct error *error)
+{
+    bool is_open = cluster->config->launcher
+                       ? relayed_open(&cluster->transport, cluster->config, &cluster->seat,
+                                      (struct describer){describe, cluster}, error)
+                       : direct_open(&cluster->transport, cluster->config, &cluster->seat, error);
+    cluster->transport->traffic = &cluster->traffic;
+    return is_open;
 }
 
 static void *run(void *argument)
 {
     struct cluster *cluster = argument;
     const struct cluster_hooks *hooks = &cluster->hooks;
-    prctl(PR_SET_TIMERSLACK, 5000UL); /* the default would double the shortest sleep */
+    link_prepare_thread();
     struct error error;
-    bool could_start = job_join(cluster->config, &cluster->seat, &error) &&
+    bool could_start = open_transport(cluster, &error) &&
                        hooks->open(hooks->context, &cluster->seat, &cluster->store, &error);
     if (!could_start)
         log_error("%s", error.text);
-    if (job_agree(could_start)) {
+    if (cluster->transport->agree(cluster->transport, could_start)) {
         start_node(cluster);
         hooks->joined(hooks->context);
         drive(cluster);
     } else {
-        cluster->status = 1;
+        cluster->status = EXIT_FAILURE;
     }
     mailbox_close(&cluster->mailbox);
     hooks->leaving(hooks->context, cluster->status);
-    while (link_is_busy(&cluster->link))
-        if (!link_poll(&cluster->link, NULL))
-            usleep(MIN_SLEEP_US);
-    job_leave();
+    cluster->transport->close(cluster->transport);
     hooks->left(hooks->context);
     return NULL;
 }
@@ -333,20 +323,23 @@ struct cluster *cluster_new(const struct config *config, const struct cluster_ho
     cluster->config = config;
     cluster->hooks = *hooks;
     cluster->status = RUNNING;
+    if ((cluster->bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0)
+        log_fatal("start the cluster's thread: %s", strerror(errno));
     mailbox_init(&cluster->mailbox, sizeof(struct cluster_letter), letter_free);
     return cluster;
 }
 
 void cluster_start(struct cluster *cluster)
 {
-    job_prepare();
+    if (!cluster->config->launcher)
+        job_prepare();
     cluster->thread = thread_start("cluster", run, cluster);
 }
 
 void cluster_count_traffic(const struct cluster *cluster, uint64_t *messages, uint64_t *bytes)
 {
-    *messages = cluster->link.messages;
-    *bytes = cluster->link.bytes;
+    *messages = cluster->traffic.messages;
+    *bytes = cluster->traffic.bytes;
 }
 
 void cluster_drain(struct cluster *cluster)
@@ -354,10 +347,15 @@ void cluster_drain(struct cluster *cluster)
     post(cluster, (struct cluster_letter){.kind = LETTER_DRAIN});
 }
 
+void cluster_stop_node(struct cluster *cluster)
+{
+    post(cluster, (struct cluster_letter){.kind = LETTER_STOP});
+}
+
 uint64_t cluster_ask_fresh(struct cluster *cluster)
 {
     uint64_t ticket = ++cluster->ticket;
-    mailbox_wake(&cluster->mailbox);
+    eventfd_write(cluster->bell, 1);
     return ticket;
 }
 
@@ -390,7 +388,7 @@ void cluster_free(struct cluster *cluster)
     mailbox_free(&cluster->mailbox); /* its letters hold snapshots */
     if (cluster->node)
         node_free(cluster->node);
-    link_free(&cluster->link);
+    close(cluster->bell);
     seat_free(&cluster->seat);
     free(cluster);
 }

@@ -1,11 +1,14 @@
-/* The cluster's thread. It makes every MPI call and drives this rank's node (tree/node.h), which
- * alone writes the replica. Other threads reach it through its mailbox. It owns the store from the
+/* The cluster's thread. It runs the transport and drives the node (tree/node.h), which alone
+ * writes the replica. Other threads reach it through its mailbox. It owns the store from the
  * `open` hook on, and starts and stops the store's thread. */
 #pragma once
 
 #include "daemon/base/pulse.h"
 #include "daemon/store/store.h"
 #include "daemon/transport/seat.h"
+
+/* A lasting node's exit status after a drain of the whole cluster, so that it is not restarted. */
+#define EXIT_CLUSTER_STOPPED 3
 
 /* The most commands of one node that may wait for their results at once. */
 #define CLUSTER_MAX_COMMANDS 64
@@ -41,9 +44,11 @@ struct cluster;
 struct cluster *cluster_new(const struct config *config, const struct cluster_hooks *hooks);
 void cluster_start(struct cluster *cluster);
 
-/* Any thread may call these four. */
+/* Any thread may call these five. */
 void cluster_count_traffic(const struct cluster *cluster, uint64_t *messages, uint64_t *bytes);
 void cluster_drain(struct cluster *cluster);
+/* Stops a lasting node, and no other. */
+void cluster_stop_node(struct cluster *cluster);
 /* Returns a ticket for a fresh query. A snapshot whose fresh_ticket has reached it answers the
  * query. */
 uint64_t cluster_ask_fresh(struct cluster *cluster);

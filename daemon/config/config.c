@@ -64,11 +64,19 @@ static bool is_set(const settings_t *settings, const struct config_option *optio
     return false;
 }
 
+/* A lasting node loses nothing when its job ends, so it gives up on a silent host sooner. */
+static const char *default_of(const struct config *config, const struct config_option *option)
+{
+    return config->launcher && option->field == &config->stall_timeout_ms ? "4s"
+                                                                          : option->by_default;
+}
+
 static void add_defaults(const struct config *config, settings_t *settings)
 {
     for (const struct config_option *option = config->options.at; option->name; option++) {
         if (option->by_default && !is_set(settings, option))
-            vec_push(settings, (struct setting){option, must_copy_string(option->by_default), 0});
+            vec_push(settings,
+                     (struct setting){option, must_copy_string(default_of(config, option)), 0});
     }
 }
 
@@ -114,7 +122,7 @@ static bool complete(struct config *config, settings_t *settings, struct error *
         return false;
     if (!config->node && !name_after_host(config, error))
         return false;
-    /* The other hosts need no copy of the hostfile. */
+    /* The other ranks of a plain job need no copy of the hostfile. */
     return !config->hostfile || !is_root() ||
            hostfile_read(config->hostfile, config->node, &config->expected_hosts, &config->logins,
                          error);

@@ -46,7 +46,9 @@ struct config {
     config_names logins;         /* for each of those, "[USER@]HOST" and any " port N" */
     bool take_over, accept_loss;
 
-    char *launcher; /* the head's node name, under welford-launch; otherwise NULL */
+    /* Only welford-launch gives these. The first two name a node's socket, and make this process
+     * that node or its relay. */
+    char *launcher, *relay, *replace_voter;
 
     /* config_read acts on these by itself. */
     char *file;

@@ -9,6 +9,7 @@
 
 static const char one_start[] =
     "it is a decision for one start, and here it would hold for every restart";
+static const char launched[] = "only welford-launch gives it";
 static const char an_action[] = "it is an action, not a setting";
 
 /* clang-format off */
@@ -55,8 +56,6 @@ static const struct config_option rows[] = {
      FIELD(switch, take_over), .flag_only = one_start, .heading = "Only on the command line"},
     {"accept-loss", NULL, "with --take-over: start although no keeper is left",
      FIELD(switch, accept_loss), .flag_only = one_start},
-    {"launcher", "HEAD", "given by welford-launch: report to it on standard output",
-     FIELD(name, launcher), .flag_only = "only welford-launch gives it"},
     {"config", "FILE", "read KEY = VALUE lines; a flag overrides its key",
      FIELD(path, file), .flag_only = "one config file cannot include another"},
     {"check-config", NULL, "check the settings, print them, and exit",
@@ -65,6 +64,13 @@ static const struct config_option rows[] = {
      FIELD(switch, help), .flag_only = an_action},
     {"version", NULL, "print the version, and exit",
      FIELD(switch, version), .flag_only = an_action},
+
+    {"launcher", "SOCKET", "outlive jobs, whose relays connect to this socket",
+     FIELD(path, launcher), .flag_only = launched, .heading = "Given by welford-launch"},
+    {"relay", "SOCKET", "be the relay of the node that has this socket",
+     FIELD(path, relay), .flag_only = launched},
+    {"replace-voter", "NAME", "with --relay: choose another voter in place of this one",
+     FIELD(name, replace_voter), .flag_only = launched},
     {0},
 };
 /* clang-format on */

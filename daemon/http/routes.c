@@ -1,9 +1,7 @@
 #include "daemon/http/routes.h"
 
-#include "daemon/base/system.h"
 #include "daemon/http/decoder.h"
 #include "daemon/http/exchange.h"
-#include "daemon/query/coverage.h"
 
 static const char *const content_types[][2] = {
     {".html", "text/html; charset=utf-8"},
@@ -24,13 +22,14 @@ static void serve_file(struct exchange *exchange)
     exchange_finish(exchange, MHD_HTTP_OK);
 }
 
+/* Judges the node alone. Another host's trouble must not take a healthy node out of service. */
 static bool check_health(const struct worker *worker, struct error *error)
 {
     if (!worker_check_can_commit(worker, error))
         return false;
-    if (coverage_is_stale(worker->snapshot, clock_monotonic_us()))
-        return error_set(error, REASON(FAILED), "this node is stale: no round has ended lately");
-    return true;
+    struct store_status store;
+    store_status(worker->service->store, &store);
+    return !store.is_slow || error_set(error, REASON(FAILED), "this node's disk is slow or hangs");
 }
 
 /* Ill health is an answer, and no refusal to count. */

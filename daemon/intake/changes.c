@@ -68,7 +68,7 @@ static void move_outdated(const struct snapshot *snapshot, const struct chunk *c
         Piece__Part one = PIECE__PART__INIT;
         one.n_moments = MOMENTS_DOUBLES;
         one.moments = (double *)&chunk->moments.at[i];
-        bool keeps_id = snapshot_series(&replica->working, chunk->ids.at[i])->key == key;
+        bool keeps_id = snapshot_key(&replica->working, chunk->ids.at[i]) == key;
         if (keeps_id) {
             one.n_ids = 1;
             one.ids = &chunk->ids.at[i];

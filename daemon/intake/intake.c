@@ -244,8 +244,11 @@ static void move_folds_to_backlog(struct intake *intake)
 
 void intake_set_time(struct intake *intake, int64_t time_us)
 {
-    time_us = int64_max(time_us, intake->now_us);
-    if (intake_is_at_edge(intake, time_us))
+    bool was_guessed = intake->is_time_guessed;
+    intake->is_time_guessed = intake->snapshot->is_clock_guessed;
+    if (was_guessed == intake->is_time_guessed)
+        time_us = int64_max(time_us, intake->now_us);
+    if (intake_is_at_edge(intake, time_us) || (time_us < intake->now_us && intake->changed.count))
         move_folds_to_backlog(intake);
     if (intake->changed.count == 0) {
         int64_t time_ms = span_of_us(time_us).from_ms;

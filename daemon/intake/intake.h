@@ -48,6 +48,7 @@ struct intake {
     /* These times are on the cluster's clock. */
     int64_t now_us;            /* the time of the samples being added; it never goes back */
     int64_t from_us, until_us; /* the folds take samples in [from_us, until_us) */
+    bool is_time_guessed;      /* now_us is from a snapshot whose clock was a guess */
     uint32_t offset_us;        /* now_us - from_us, as the scalar folds record it */
 
     /* What the next seal will take. */
@@ -70,7 +71,8 @@ static inline bool intake_is_at_edge(const struct intake *intake, int64_t time_u
     return intake->changed.count > 0 && time_us >= intake->until_us;
 }
 
-/* Sets the time of the samples that follow. A time before the current one counts as the current. */
+/* Sets the time of the samples that follow. A time before the current one counts as the current,
+ * unless that was a guess. */
 void intake_set_time(struct intake *intake, int64_t time_us);
 
 /* Passed as a sample's time, it means the time of the read that brought the sample. */

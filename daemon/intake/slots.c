@@ -132,7 +132,7 @@ static void follow_removals(struct intake *intake, const struct snapshot *snapsh
     for (uint32_t slot = 0; slot < intake->slots.count; slot++) {
         struct slot *held = &intake->slots.at[slot];
         if (!held->key || held->state != SLOT_HAS_ID ||
-            snapshot_series(snapshot, held->id)->key == held->key)
+            snapshot_key(snapshot, held->id) == held->key)
             continue;
         const struct key *own = own_key(key_view(held->key), slot);
         index_replace(&intake->index, held->key, own);

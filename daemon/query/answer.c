@@ -247,8 +247,8 @@ static bool find_window_start(struct step *step)
 static Welford__Coverage *describe_coverage(const struct answer *answer, int64_t now_us,
                                             struct arena *arena)
 {
-    Welford__Coverage *coverage = coverage_describe(answer->window.snapshot, now_us, arena);
-    coverage->from_unix_ms = window_unix_ms(&answer->window, answer->window.from_ms);
+    Welford__Coverage *coverage =
+        coverage_describe(answer->window.snapshot, answer->window.from_ms, now_us, arena);
     coverage->window_ms = answer->window_ms;
     coverage->clipped = window_is_clipped(&answer->window);
     return coverage;

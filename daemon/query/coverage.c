@@ -5,17 +5,48 @@
 bool coverage_is_stale(const struct snapshot *snapshot, int64_t now_us)
 {
     int64_t age_us = now_us - snapshot->as_of_us;
-    return age_us > 3000 * snapshot->interval_ms && age_us >= 1000000;
+    return snapshot->has_no_job || (age_us > 3000 * snapshot->interval_ms && age_us >= 1000000);
 }
 
-static const Piece__Roster *read_roster(const struct snapshot *snapshot, struct arena *arena)
+const Piece__Roster *coverage_read_roster(const struct snapshot *snapshot, struct arena *arena)
 {
     return arena_unpack(arena, &piece__roster__descriptor, snapshot->roster->data,
                         snapshot->roster->size);
 }
 
-Welford__Coverage *coverage_describe(const struct snapshot *snapshot, int64_t now_us,
-                                     struct arena *arena)
+static double overlap_ms(struct time_span span, int64_t from_ms, int64_t to_ms)
+{
+    return (double)int64_max(int64_min(span.to_ms, to_ms) - int64_max(span.from_ms, from_ms), 0);
+}
+
+/* The time in the span whose samples the state lacks from this node. Where gaps were merged, their
+ * time is taken to be spread evenly. */
+static double missing_ms(const Piece__Member *member, struct time_span span)
+{
+    double missing =
+        member->missing_from_ms ? overlap_ms(span, member->missing_from_ms, INT64_MAX) : 0;
+    for (size_t i = 0; i < member->n_gaps; i++) {
+        const Piece__Gap *gap = member->gaps[i];
+        missing += overlap_ms(span, gap->from_ms, gap->to_ms) * (double)gap->missing_ms /
+                   (double)(gap->to_ms - gap->from_ms);
+    }
+    return missing;
+}
+
+static double uncovered_share(const Piece__Roster *roster, struct time_span span)
+{
+    double expected = 0, missing = 0;
+    for (size_t i = 0; i < roster->n_members; i++) {
+        const Piece__Member *member = roster->members[i];
+        struct time_span own = {int64_max(span.from_ms, member->expected_from_ms), span.to_ms};
+        expected += overlap_ms(own, INT64_MIN, INT64_MAX);
+        missing += missing_ms(member, own);
+    }
+    return expected > missing ? missing / expected : missing > 0;
+}
+
+Welford__Coverage *coverage_describe(const struct snapshot *snapshot, int64_t from_ms,
+                                     int64_t now_us, struct arena *arena)
 {
     Welford__Coverage *coverage = arena_message(arena, &welford__coverage__descriptor);
     coverage->epoch = snapshot->epoch;
@@ -23,28 +54,37 @@ Welford__Coverage *coverage_describe(const struct snapshot *snapshot, int64_t no
     coverage->stale = coverage_is_stale(snapshot, now_us);
     coverage->nodes_reporting = snapshot->nodes_reporting;
     coverage->nodes_expected = snapshot->nodes_expected;
-    coverage->from_unix_ms =
-        snapshot->unix_ms - (snapshot->clock_ms - snapshot->history.grid.began_ms);
+    coverage->from_unix_ms = snapshot->unix_ms - (snapshot->clock_ms - from_ms);
     coverage->to_unix_ms = snapshot->unix_ms;
-    if (snapshot->nodes_expected == snapshot->nodes_reporting)
-        return coverage;
-    const Piece__Roster *roster = read_roster(snapshot, arena);
+
+    const Piece__Roster *roster = coverage_read_roster(snapshot, arena);
+    struct time_span span = {from_ms, snapshot->clock_ms};
+    coverage->uncovered = snapshot->nodes_reporting > 0 ? uncovered_share(roster, span) : 1;
     coverage->absent = ARENA_ARRAY(arena, char *, roster->n_members);
-    for (size_t i = snapshot->nodes_reporting; i < roster->n_members; i++)
-        coverage->absent[coverage->n_absent++] = roster->members[i]->name;
+    coverage->late = ARENA_ARRAY(arena, char *, roster->n_members);
+    unsigned awaited = snapshot->awaited;
+    for (size_t i = 0; i < roster->n_members; i++) {
+        const Piece__Member *member = roster->members[i];
+        if (!member->present)
+            coverage->absent[coverage->n_absent++] = member->name;
+        else if (member_is_late(member) || i + 1 == awaited)
+            coverage->late[coverage->n_late++] = member->name;
+    }
     return coverage;
 }
 
 size_t coverage_list_nodes(const struct snapshot *snapshot, struct arena *arena,
                            Welford__Node ***nodes)
 {
-    const Piece__Roster *roster = read_roster(snapshot, arena);
+    const Piece__Roster *roster = coverage_read_roster(snapshot, arena);
     *nodes = ARENA_ARRAY(arena, Welford__Node *, roster->n_members);
     for (size_t i = 0; i < roster->n_members; i++) {
         const Piece__Member *member = roster->members[i];
         Welford__Node *node = (*nodes)[i] = arena_message(arena, &welford__node__descriptor);
         node->name = member->name;
         node->present = member->present;
+        for (size_t k = 0; k < roster->n_voters; k++)
+            node->voter |= strcmp(roster->voters[k]->name, member->name) == 0;
         if (!member->present)
             continue;
         node->rank = (uint32_t)i;

@@ -6,14 +6,15 @@
 #include "daemon/replica/snapshot.h"
 #include "proto/error.h"
 
-/* Whether the snapshot is older than three intervals, and at least a second old. `now_us` is on the
- * monotonic clock. */
+/* Whether the node has no job, or the snapshot is older than three intervals and at least a second
+ * old. `now_us` is on the monotonic clock. */
 bool coverage_is_stale(const struct snapshot *snapshot, int64_t now_us);
 
-/* The coverage of an answer over the whole life of the cluster. An answer with a window then sets
- * its own start. */
-Welford__Coverage *coverage_describe(const struct snapshot *snapshot, int64_t now_us,
-                                     struct arena *arena);
+const Piece__Roster *coverage_read_roster(const struct snapshot *snapshot, struct arena *arena);
+
+/* The coverage of an answer whose span begins at `from_ms` on the cluster's clock. */
+Welford__Coverage *coverage_describe(const struct snapshot *snapshot, int64_t from_ms,
+                                     int64_t now_us, struct arena *arena);
 
 /* Lists the job's nodes by rank, and then the absent ones. Returns how many. */
 size_t coverage_list_nodes(const struct snapshot *snapshot, struct arena *arena,

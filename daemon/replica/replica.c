@@ -25,11 +25,9 @@ static struct series *create(struct replica *replica, struct text text, uint32_t
  * a checkpoint needs no free list. */
 static uint32_t free_id(struct replica *replica)
 {
-    for (;; replica->search_from++) {
-        const struct series *series = snapshot_series(&replica->working, replica->search_from);
-        if (!series || !series->key)
-            return replica->search_from;
-    }
+    while (snapshot_key(&replica->working, replica->search_from))
+        replica->search_from++;
+    return replica->search_from;
 }
 
 /* The Parts of two buckets can bring the same new key. */
@@ -165,15 +163,25 @@ void replica_collect(struct replica *replica)
     cow_collect(&replica->cow, finish_snapshot);
 }
 
+void replica_clear(struct replica *replica)
+{
+    struct snapshot *working = &replica->working;
+    for (uint32_t at = 0; replica->index.count && at <= replica->index.mask; at++)
+        cow_retire(&replica->cow, replica->index.entries[at].key);
+    index_free(&replica->index);
+    order_clear(&replica->cow, &working->order);
+    cow_array_clear(&replica->cow, &working->series);
+    struct grid grid = working->history.grid;
+    history_clear(&replica->cow, &working->history);
+    working->history.grid = grid;
+    working->series_count = replica->search_from = 0;
+    working->removals++;
+}
+
 void replica_free(struct replica *replica)
 {
     replica_collect(replica);
     assert(!replica->cow.newest);
-    for (uint32_t at = 0; replica->index.count && at <= replica->index.mask; at++)
-        cow_retire(&replica->cow, replica->index.entries[at].key);
-    index_free(&replica->index);
-    order_clear(&replica->cow, &replica->working.order);
-    cow_array_clear(&replica->cow, &replica->working.series);
-    history_clear(&replica->cow, &replica->working.history);
+    replica_clear(replica);
     piece_release(replica->working.roster);
 }

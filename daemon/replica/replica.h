@@ -26,5 +26,9 @@ struct snapshot *replica_publish(struct replica *replica);
 /* Frees the snapshots that nobody holds any more, and the memory that only they could see. */
 void replica_collect(struct replica *replica);
 
+/* Removes every series and bucket, so that another state can be applied. To the holders of older
+ * snapshots it is a removal like any other. The grid stays until that state's first Epoch. */
+void replica_clear(struct replica *replica);
+
 /* Every snapshot must have been released first. */
 void replica_free(struct replica *replica);

@@ -1,5 +1,5 @@
-/* A snapshot is the cluster's state at one epoch. A published snapshot never changes, and any
- * thread may read it while it holds it. */
+/* A snapshot is the cluster's state at one epoch. That state never changes once it is published,
+ * and any thread may read it while it holds it. */
 #pragma once
 
 #include "daemon/replica/history.h"
@@ -34,6 +34,13 @@ struct snapshot {
     int64_t clock_offset_us; /* added to the monotonic clock, it gives the cluster's */
     uint32_t removals;       /* changes whenever series are removed */
     uint64_t fresh_ticket;   /* the snapshot answers fresh queries with tickets up to this */
+    uint32_t rank;
+    bool
+        is_clock_guessed; /* the node has had no epoch, so `clock_offset_us` is by its wall clock */
+
+    /* These two say why no later snapshot has come, so they are set after it is published. */
+    atomic_bool has_no_job;
+    atomic_uint awaited; /* one more than the rank that the next round is waiting for, or 0 */
 };
 
 static inline struct snapshot *snapshot_hold(struct snapshot *snapshot)
@@ -52,6 +59,13 @@ static inline void snapshot_release(struct snapshot *snapshot)
 static inline const struct series *snapshot_series(const struct snapshot *snapshot, uint32_t id)
 {
     return cow_array_read(&snapshot->series, id, sizeof(struct series));
+}
+
+/* The key of the series with this id, or NULL if there is none. */
+static inline const struct key *snapshot_key(const struct snapshot *snapshot, uint32_t id)
+{
+    const struct series *series = snapshot_series(snapshot, id);
+    return series ? series->key : NULL;
 }
 
 /* The snapshot's own copy of the key, or NULL. */

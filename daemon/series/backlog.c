@@ -56,6 +56,18 @@ void backlog_add(struct backlog *backlog, const struct grid *grid, const Piece__
     delta_add(backlog_delta(backlog, grid, part_span(part)), part, replica);
 }
 
+void backlog_move(struct backlog *backlog, const struct grid *grid, struct backlog *newer)
+{
+    if (backlog->deltas.count == 0 && newer->deltas.count > 0) {
+        struct backlog empty = *backlog;
+        *backlog = *newer;
+        *newer = empty;
+    }
+    for (size_t i = 0; i < newer->deltas.count; i++)
+        delta_merge(backlog_delta(backlog, grid, newer->deltas.at[i].span), &newer->deltas.at[i]);
+    newer->deltas.count = 0;
+}
+
 int64_t backlog_end_ms(const struct backlog *backlog)
 {
     size_t count = backlog->deltas.count;

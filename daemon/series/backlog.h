@@ -20,6 +20,9 @@ struct delta *backlog_delta(struct backlog *backlog, const struct grid *grid,
 void backlog_add(struct backlog *backlog, const struct grid *grid, const Piece__Part *part,
                  const struct index *replica);
 
+/* Combines all of `newer` into the backlog, and leaves it empty. */
+void backlog_move(struct backlog *backlog, const struct grid *grid, struct backlog *newer);
+
 /* The end of the newest sample's millisecond, or INT64_MIN if there is none. */
 int64_t backlog_end_ms(const struct backlog *backlog);
 

@@ -15,6 +15,10 @@ static const ProtobufCMessageDescriptor *const types[] = {
     [PIECE_HURRY] = &piece__hurry__descriptor,
     [PIECE_REPORTS] = &piece__reports__descriptor,
     [PIECE_PLAN] = &piece__plan__descriptor,
+    [PIECE_VOTE] = &piece__vote__descriptor,
+    [PIECE_WAITING] = &piece__waiting__descriptor,
+    [PIECE_END] = &piece__end__descriptor,
+    [PIECE_JOIN] = &piece__join__descriptor,
 };
 
 struct piece *piece_new(enum piece_kind kind, size_t size)
@@ -34,6 +38,13 @@ struct piece *piece_pack(enum piece_kind kind, const void *message)
     return piece;
 }
 
+struct piece *piece_of_text(enum piece_kind kind, struct text data)
+{
+    struct piece *piece = piece_new(kind, data.size);
+    memcpy(piece->data, data.data, data.size);
+    return piece;
+}
+
 static void *allocate(void *unused, size_t size)
 {
     (void)unused;
@@ -46,14 +57,27 @@ static void deallocate(void *unused, void *memory)
     free(memory);
 }
 
+static void *unpack(const ProtobufCMessageDescriptor *type, const uint8_t *data, size_t size)
+{
+    ProtobufCAllocator allocator = {allocate, deallocate, NULL};
+    void *message = protobuf_c_message_unpack(type, &allocator, size, data);
+    assert(message);
+    return message;
+}
+
 void *piece_unpack(const struct piece *piece)
 {
     assert(piece->kind < LENGTH(types) && types[piece->kind]);
-    ProtobufCAllocator allocator = {allocate, deallocate, NULL};
-    void *message =
-        protobuf_c_message_unpack(types[piece->kind], &allocator, piece->size, piece->data);
-    assert(message);
-    return message;
+    return unpack(types[piece->kind], piece->data, piece->size);
+}
+
+void *message_copy(const void *message)
+{
+    uint8_t *data = must_alloc(protobuf_c_message_get_packed_size(message));
+    void *copy = unpack(((const ProtobufCMessage *)message)->descriptor, data,
+                        protobuf_c_message_pack(message, data));
+    free(data);
+    return copy;
 }
 
 void message_free(void *message)

@@ -13,7 +13,7 @@
 
 /* The version of the messages between ranks. Raise it with any change that ranks of two builds
  * could not both follow. */
-#define PIECE_VERSION 2
+#define PIECE_VERSION 3
 
 /* A piece with series ends once it has this many bytes. */
 #define PIECE_TARGET_BYTES (256u << 10)
@@ -35,11 +35,25 @@ enum piece_kind {
     PIECE_HURRY,
     PIECE_REPORTS,
     PIECE_PLAN,
+    PIECE_VOTE,
+    PIECE_WAITING,
+    PIECE_END,
     /* Pieces of these kinds have no data. */
     PIECE_LOADED, /* ends the recovered state */
     PIECE_READY,  /* sent up: this subtree has finished the phase of recovery */
     PIECE_GO,     /* sent down: every rank has finished it */
     PIECE_ALIVE,
+
+    /* These cross only a node's own socket. welford-launch knows the first four by number. */
+    PIECE_STATUS = 64, /* asks for the status, or has it as JSON */
+    PIECE_CAN_LAUNCH = 65,
+    PIECE_CANNOT_LAUNCH = 66,
+    PIECE_END_JOB = 67,
+    PIECE_JOIN,
+    PIECE_REFUSED, /* has the text that says why the node cannot join */
+    PIECE_BUSY,    /* the node expects pieces soon, so its relay should poll often */
+    PIECE_IDLE,
+    PIECE_GOODBYE, /* the node leaves the job in order */
 };
 
 struct piece {
@@ -54,14 +68,17 @@ struct pieces {
     size_t count, capacity;
 };
 
-/* Both make a piece with one reference. After piece_new, the caller fills the data. */
+/* Each makes a piece with one reference. After piece_new, the caller fills the data. */
 struct piece *piece_new(enum piece_kind kind, size_t size);
 struct piece *piece_pack(enum piece_kind kind, const void *message);
+struct piece *piece_of_text(enum piece_kind kind, struct text data);
 
 /* Decodes the piece into the message of its kind, which the caller frees with message_free. Pieces
  * come from this program, and are checksummed on disk, so one that does not decode is a bug. */
 void *piece_unpack(const struct piece *piece) __attribute__((returns_nonnull));
 void message_free(void *message);
+/* Returns a deep copy of any message, for message_free. */
+void *message_copy(const void *message) __attribute__((returns_nonnull));
 
 struct piece *piece_hold(struct piece *piece);
 void piece_release(struct piece *piece);
@@ -80,6 +97,12 @@ static inline size_t part_series_count(const Piece__Part *part)
 static inline struct time_span part_span(const Piece__Part *part)
 {
     return (struct time_span){part->from_ms, part->to_ms};
+}
+
+/* Whether the rounds go on without the samples of a member that is present. */
+static inline bool member_is_late(const Piece__Member *member)
+{
+    return member->health->late || member->health->disk_failing;
 }
 
 /* Takes the first key off a `keys` field. */

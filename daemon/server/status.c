@@ -2,6 +2,7 @@
 
 #include "daemon/base/system.h"
 #include "daemon/query/coverage.h"
+#include "daemon/query/warnings.h"
 #include "daemon/replica/cap.h"
 #include "daemon/server/protocol.h"
 
@@ -41,12 +42,13 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     const struct snapshot *snapshot = worker->snapshot;
     int64_t now_us = clock_monotonic_us();
     Welford__Status *status = arena_message(arena, &welford__status__descriptor);
-    status->coverage = coverage_describe(snapshot, now_us, arena);
+    status->coverage = coverage_describe(snapshot, snapshot->history.grid.began_ms, now_us, arena);
     status->node = (char *)service->seat->node;
-    status->rank = (uint32_t)service->seat->rank;
+    status->rank = snapshot->rank;
     status->cluster = (char *)service->seat->cluster;
     status->version = WELFORD_VERSION;
     status->n_tree = coverage_list_nodes(snapshot, arena, &status->tree);
+    status->n_warnings = warnings_list(snapshot, arena, &status->warnings);
     status->series = snapshot->series_count;
     status->series_cost = cap_used(snapshot);
     status->max_series = snapshot->max_series;

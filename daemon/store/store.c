@@ -172,6 +172,7 @@ void store_status(struct store *store, struct store_status *status)
     pthread_mutex_lock(&store->status_lock);
     *status = store->status;
     pthread_mutex_unlock(&store->status_lock);
+    status->is_slow = writer_is_slow(&store->writer);
 }
 
 void store_stop(struct store *store, void (*abandon)(struct seal *))

@@ -42,6 +42,7 @@ struct store_status {
     uint64_t journal_bytes, commits;
     bool failing;
     struct error error;
+    bool is_slow; /* a write has been stuck for seconds, or has just been */
 };
 
 struct store;

@@ -11,6 +11,7 @@
 
 #define ALIVE_US 100000
 #define IDLE_US 400000
+#define SLOW_US 2000000
 #define RETRY_US 250000
 #define COMPLAIN_US 60000000
 
@@ -28,10 +29,20 @@ static void show_life(void *context)
 {
     struct writer *writer = context;
     int64_t now_us = clock_monotonic_us();
+    if (writer->alive_us && now_us - writer->alive_us >= SLOW_US)
+        writer->was_slow_us = now_us;
     if (now_us - writer->alive_us >= ALIVE_US) {
         writer->alive_us = now_us;
         writer->hooks.alive(writer->hooks.context);
     }
+}
+
+/* A disk that is slow at every write thus stays slow in between. */
+bool writer_is_slow(const struct writer *writer)
+{
+    int64_t now_us = clock_monotonic_us(), alive_us = writer->alive_us;
+    return !is_null(writer) && alive_us &&
+           (now_us - alive_us >= SLOW_US || now_us - writer->was_slow_us < SLOW_US);
 }
 
 static void measure_journal(struct writer *writer)
@@ -51,18 +62,6 @@ void writer_start(struct writer *writer)
     }
     if (!is_null(writer))
         measure_journal(writer);
-}
-
-void writer_add_work(struct writer *writer, struct work work)
-{
-    if (work.kind == WORK_MERGE) {
-        work_free(&writer->merge);
-        writer->merge = work;
-    } else if (work.kind != WORK_TRIM) {
-        vec_push(&writer->work, work);
-    } else if (!is_null(writer)) {
-        writer->trims.at[work.store] = work.delta;
-    }
 }
 
 /* ---- Failures ---- */
@@ -120,6 +119,24 @@ static bool note_outcome(struct writer *writer, struct retry *retry, bool writte
     return written;
 }
 
+void writer_add_work(struct writer *writer, struct work work)
+{
+    if (work.kind == WORK_BAR) {
+        struct retry *retry = &writer->retries[WRITE_BARRED];
+        *retry = (struct retry){.failing = true, .due_us = INT64_MAX};
+        error_format(&retry->error, REASON(FAILED), "%s", work.text);
+        work_free(&work);
+        update_status(writer);
+    } else if (work.kind == WORK_MERGE) {
+        work_free(&writer->merge);
+        writer->merge = work;
+    } else if (work.kind != WORK_TRIM) {
+        vec_push(&writer->work, work);
+    } else if (!is_null(writer)) {
+        writer->trims.at[work.store] = work.delta;
+    }
+}
+
 /* ---- Seals ---- */
 
 static bool has_content(const struct writer *writer)
@@ -154,6 +171,9 @@ void writer_commit(struct writer *writer)
     show_life(writer);
     struct retry *retry = &writer->retries[WRITE_SEALS];
     if (has_content(writer)) {
+        if (writer->retries[WRITE_BARRED].failing ||
+            (writer->work.count > 0 && writer->work.at[0].kind == WORK_BEGIN))
+            return;
         if (!is_null(writer) &&
             !(may_try(retry) && note_outcome(writer, retry, write_seals(writer, &retry->error))))
             return;
@@ -169,40 +189,50 @@ void writer_commit(struct writer *writer)
 
 /* ---- Work that is done in order ---- */
 
-static bool record(struct writer *writer, uint64_t generation, struct error *error)
+/* Writes the Settlement of the Plan, inside a transaction. */
+static void put_settlement(struct db *db, const struct piece *piece)
+{
+    Piece__Plan *plan = piece_unpack(piece);
+    struct piece *settlement = piece_new(0, piece__settlement__get_packed_size(plan->settlement));
+    piece__settlement__pack(plan->settlement, settlement->data);
+    shelf_put_only(db, SHELF_SETTLEMENT, settlement);
+    piece_release(settlement);
+    message_free(plan);
+}
+
+/* Does WORK_BEGIN or WORK_RECORD, one of which is a process's first write. */
+static bool record(struct writer *writer, const struct work *work, struct error *error)
 {
     for (size_t i = 0; i < writer->stores.dbs.count; i++) {
         struct db *db = writer->stores.dbs.at[i];
         /* A commit whose sync failed in the last process may be only in the kernel's cache. This
          * writes it anew, before anything relies on it. */
-        if (!space_empty_wal(db, error))
+        if (!writer->has_recorded && !space_empty_wal(db, error))
             return false;
         db_begin(db);
         migrate(db);
-        if (generation >= db->state.next_generation)
-            db->state.next_generation = generation + 1;
+        if (work->kind == WORK_BEGIN && i == 0)
+            put_settlement(db, work->piece);
+        if (work->kind == WORK_RECORD && work->generation >= db->state.next_generation)
+            db->state.next_generation = work->generation + 1;
         if (!db_commit(db, error))
             return false;
     }
+    writer->has_recorded = true;
     return true;
 }
 
 static bool settle(struct writer *writer, const struct work *work, struct error *error)
 {
-    Piece__Plan *plan = piece_unpack(work->piece);
-    struct piece *settlement = piece_new(0, piece__settlement__get_packed_size(plan->settlement));
-    piece__settlement__pack(plan->settlement, settlement->data);
-    message_free(plan);
     bool written = true;
     for (size_t i = 0; written && i < writer->stores.dbs.count; i++) {
         struct db *db = writer->stores.dbs.at[i];
         db_begin(db);
-        shelf_put_only(db, SHELF_SETTLEMENT, settlement);
+        put_settlement(db, work->piece);
         if (i > 0 || !work->is_keeper)
             checkpoint_drop_with_log(db);
         written = db_commit(db, error);
     }
-    piece_release(settlement);
     return written;
 }
 
@@ -270,9 +300,12 @@ static bool do_first(struct writer *writer, size_t *count, struct error *error)
 {
     struct work *work = &writer->work.at[0];
     switch (work->kind) {
+    case WORK_BEGIN:
+        return record(writer, work, error);
     case WORK_RECORD:
+        end_compaction(writer);
         writer->recovering = true;
-        return record(writer, work->generation, error);
+        return record(writer, work, error);
     case WORK_SETTLE:
         writer->recovering = false;
         return settle(writer, work, error);

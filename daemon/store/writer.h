@@ -9,7 +9,8 @@
 /* Each kind of write has a retry of its own. So a trim, which is small and frees space, does not
  * wait behind a commit that does not fit. */
 enum write_kind {
-    WRITE_FILES, /* only a check, which fails while the own store's files are not in place */
+    WRITE_BARRED, /* no write: it fails for good after a WORK_BAR */
+    WRITE_FILES,  /* only a check, which fails while the own store's files are not in place */
     WRITE_SEALS,
     WRITE_WORK,
     WRITE_TRIMS,
@@ -26,8 +27,8 @@ struct retry {
 struct writer {
     struct stores stores; /* with no db for the null store */
     struct store_hooks hooks;
-    /* When the `alive` hook was last called. */
-    int64_t alive_us;
+    /* When the `alive` hook was last called, and when that last came after a long silence. */
+    _Atomic int64_t alive_us, was_slow_us;
 
     /* The seals and the ordered work that are waiting, the oldest first. */
     VEC(struct seal *) seals;
@@ -41,8 +42,9 @@ struct writer {
     struct snapshot *compacting;
     bool has_unfinished; /* a compaction was given up, and its slices are still on disk */
 
-    bool recovering; /* from WORK_RECORD to WORK_SETTLE */
-    uint64_t last;   /* the number of the last delta committed */
+    bool has_recorded; /* this process has made its first write */
+    bool recovering;   /* from WORK_RECORD to WORK_SETTLE */
+    uint64_t last;     /* the number of the last delta committed */
     struct retry retries[WRITE_KIND_COUNT];
     struct store_status status;
     /* The earliest times at which a failed write and a failed compaction may be logged again. */
@@ -54,7 +56,10 @@ struct writer {
 void writer_start(struct writer *writer);
 void writer_add_work(struct writer *writer, struct work work);
 
-/* Commits all the seals in one transaction, unless the disk fails. */
+/* Any thread may call this one. */
+bool writer_is_slow(const struct writer *writer);
+
+/* Commits all the seals in one transaction, unless the disk fails or WORK_BEGIN waits. */
 void writer_commit(struct writer *writer);
 
 /* Does a slice of all other work. Returns when to call writer_commit and this again if nothing new

@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/series/piece.h"
-
 /* What each rank tells all the others. */
 struct greeting {
     char machine[HOST_NAME_MAX + 1];
@@ -16,7 +14,7 @@ struct greeting {
 
 void job_prepare(void)
 {
-    /* The cluster's thread sleeps between polls. A yield in each would cost a time slice. */
+    /* A rank sleeps between polls. A yield in each would cost a time slice. */
     setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
     if (getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK"))
         return;
@@ -101,7 +99,7 @@ static bool check_name(const struct greeting *all, const struct seat *seat, stru
 /* Under a launcher that it cannot talk to, Open MPI runs each process as a job of one, and reports
  * no error. Only the environment shows how many were meant. The first of these that is set counts,
  * because Open MPI's mpirun may itself run in another launcher's task. */
-static bool check_launcher(const struct seat *seat, struct error *error)
+static bool check_launcher(int size, struct error *error)
 {
     static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MPI_LOCALNRANKS"};
     for (size_t i = 0; i < LENGTH(sizes); i++) {
@@ -109,7 +107,7 @@ static bool check_launcher(const struct seat *seat, struct error *error)
         if (!value)
             continue;
         long started = strtol(value, NULL, 10);
-        return seat->size > 1 || started <= 1 ||
+        return size > 1 || started <= 1 ||
                error_set(error, REASON(FAILED),
                          "the launcher started %ld processes, but they cannot join into one job: "
                          "it is another MPI's. Use the mpirun of Open MPI %d, which welfordd was "
@@ -119,19 +117,36 @@ static bool check_launcher(const struct seat *seat, struct error *error)
     return true;
 }
 
-bool job_join(const struct config *config, struct seat *seat, struct error *error)
+bool job_begin(const struct config *config, Piece__Join *join, struct error *error)
 {
-    int threading;
+    int threading, rank, size;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
-    MPI_Comm_rank(MPI_COMM_WORLD, &seat->rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &seat->size);
-    if (!check_launcher(seat, error))
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    piece__join__init(join);
+    join->version = PIECE_VERSION;
+    join->rank = (uint32_t)rank;
+    join->size = (uint32_t)size;
+    join->n_expected_hosts = config->expected_hosts.count;
+    join->expected_hosts = config->expected_hosts.at;
+    join->take_over = config->take_over;
+    join->accept_loss = config->accept_loss;
+    if (config->replace_voter)
+        join->replace_voter = config->replace_voter;
+    if (!check_launcher(size, error))
         return false;
     int oldest = lowest_of_all(PIECE_VERSION);
-    if (oldest != -lowest_of_all(-PIECE_VERSION))
-        return error_set(error, REASON(FAILED),
-                         "the ranks run versions that cannot work together; %s has %s",
-                         config->node, WELFORD_VERSION);
+    return oldest == -lowest_of_all(-PIECE_VERSION) ||
+           error_set(error, REASON(FAILED),
+                     "the ranks run versions that cannot work together; %s has %s", config->node,
+                     WELFORD_VERSION);
+}
+
+bool job_take_seat(const struct config *config, const Piece__Join *join, struct seat *seat,
+                   struct error *error)
+{
+    seat->rank = (int)join->rank;
+    seat->size = (int)join->size;
     struct greeting *all = greet(config, seat);
     take_seat(all, seat);
     bool named = check_name(all, seat, error);

@@ -1,6 +1,18 @@
 #include "daemon/transport/link.h"
 
 #include <assert.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* MPI has no descriptor to wait on. A rank sleeps for a quarter of the time that nothing has
+ * happened, so polling delays a message by at most that share, and an idle rank rarely wakes. */
+#define MIN_SLEEP_US 50
+#define MAX_SLEEP_US 20000
+#define ALONE_SLEEP_US 400000
+#define TIMER_SLACK_NS 5000UL /* the default would double the shortest sleep */
+/* Open MPI can take several calls to move one message. */
+#define BUSY_POLLS 16
+#define IDLE_POLLS 3
 
 /* The most sends to one neighbour that MPI is given during recovery. Open MPI takes a buffer for
  * each send that it holds, and never frees one, so the pieces of a long log wait in the queue. A
@@ -24,8 +36,7 @@ static struct transfer *add_transfer(struct link *link, struct transfer_queue *q
                                      struct piece *piece)
 {
     link->unfinished++;
-    link->messages++;
-    link->bytes += piece->size;
+    link->recovered |= piece->kind == PIECE_CONTRIBUTION;
     vec_push(&queue->transfers, (struct transfer){.piece = piece});
     return &queue->transfers.at[queue->transfers.count - 1];
 }
@@ -80,22 +91,17 @@ static size_t end_sends(const struct link *link, struct transfer_queue *queue)
     return ended;
 }
 
-/* Gives `node` the pieces that have arrived whole, or drops them if it is NULL. Returns how
- * many. */
-static size_t end_receives(struct transfer_queue *queue, struct node *node)
+/* Passes on the pieces that have arrived whole, and returns how many. */
+static size_t end_receives(struct transfer_queue *queue, link_receiver *receive, void *context)
 {
     size_t ended = 0;
-    for (; ended < queue->transfers.count && has_ended(&queue->transfers.at[ended]); ended++) {
-        if (node)
-            node_receive(node, queue->rank, queue->transfers.at[ended].piece);
-        else
-            piece_release(queue->transfers.at[ended].piece);
-    }
+    for (; ended < queue->transfers.count && has_ended(&queue->transfers.at[ended]); ended++)
+        receive(context, queue->rank, queue->transfers.at[ended].piece);
     vec_remove(&queue->transfers, 0, ended);
     return ended;
 }
 
-bool link_poll(struct link *link, struct node *node)
+static bool poll_once(struct link *link, link_receiver *receive, void *context)
 {
     bool began = false;
     while (begin_receive(link))
@@ -104,15 +110,43 @@ bool link_poll(struct link *link, struct node *node)
     for (size_t i = 0; i < link->sends.count; i++)
         ended += end_sends(link, &link->sends.at[i]);
     for (size_t i = 0; i < link->receives.count; i++)
-        ended += end_receives(&link->receives.at[i], node);
+        ended += end_receives(&link->receives.at[i], receive, context);
     link->unfinished -= ended;
     return began || ended > 0;
 }
 
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
-void link_free(struct link *link)
+bool link_poll(struct link *link, bool is_expecting, link_receiver *receive, void *context)
 {
+    for (int polls = is_expecting || link->unfinished ? BUSY_POLLS : IDLE_POLLS; polls > 0; polls--)
+        if (poll_once(link, receive, context))
+            return true;
+    return false;
+}
+
+void link_prepare_thread(void)
+{
+    prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
+}
+
+int64_t link_sleep_us(uint32_t size, int64_t quiet_us)
+{
+    return size == 1 ? ALONE_SLEEP_US
+                     : int64_min(int64_max(quiet_us / 4, MIN_SLEEP_US), MAX_SLEEP_US);
+}
+
+static void drop(void *context, int from, struct piece *piece)
+{
+    (void)context, (void)from;
+    piece_release(piece);
+}
+
+void link_close(struct link *link)
+{
+    while (link->unfinished > 0)
+        if (!poll_once(link, drop, NULL))
+            usleep(MIN_SLEEP_US);
     for (size_t i = 0; i < LENGTH(link->sends.at); i++) {
         vec_free(&link->sends.at[i].transfers);
         vec_free(&link->receives.at[i].transfers);

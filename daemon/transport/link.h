@@ -1,11 +1,11 @@
-/* Carries pieces between neighbours in the tree, over non-blocking MPI. Only the cluster's thread
- * calls it. The link holds each piece until its transfer has ended. */
+/* Carries pieces between neighbours in the tree, over non-blocking MPI. Only the thread that
+ * began MPI calls it. The link holds each piece until its transfer has ended. */
 #pragma once
 
 #include <mpi.h>
 
+#include "daemon/series/piece.h"
 #include "daemon/series/topology.h"
-#include "daemon/tree/node.h"
 
 struct transfer {
     MPI_Request request;
@@ -29,22 +29,25 @@ struct transfer_queues {
 struct link {
     struct transfer_queues sends, receives;
     size_t unfinished;
-    /* Set once recovery is over. From then on, every send goes to MPI at once. */
+    /* Set by the first contribution. From then on, every send goes to MPI at once. */
     bool recovered;
-    _Atomic uint64_t messages, bytes; /* sent and received; any thread may read them */
 };
+
+/* Takes over the hold on `piece`. */
+typedef void link_receiver(void *context, int from, struct piece *piece);
+
+/* Call it on the thread that will poll, so that its short sleeps are short. */
+void link_prepare_thread(void);
 
 /* Takes over the hold on `piece`. */
 void link_send(struct link *link, int rank, struct piece *piece);
 
-/* Advances the transfers, and gives `node` the pieces that have arrived, or drops them if it is
- * NULL. Returns whether any transfer began or ended. */
-bool link_poll(struct link *link, struct node *node);
+/* Advances the transfers, and gives `receive` the pieces that have arrived. It tries harder if
+ * pieces are expected soon. Returns whether any transfer began or ended. */
+bool link_poll(struct link *link, bool is_expecting, link_receiver *receive, void *context);
 
-static inline bool link_is_busy(const struct link *link)
-{
-    return link->unfinished > 0;
-}
+/* How long to sleep before the next poll in a job of this size, after `quiet_us` with no event. */
+int64_t link_sleep_us(uint32_t size, int64_t quiet_us);
 
-/* The link must not be busy. */
-void link_free(struct link *link);
+/* Finishes the transfers, drops what arrives meanwhile, and frees the link. */
+void link_close(struct link *link);

@@ -1,4 +1,5 @@
-/* A rank's place in the job, which it learns from the other ranks at the start. */
+/* A node's name and place. A node that is itself a rank learns them from the other ranks at the
+ * start. A lasting node takes them from its config. */
 #pragma once
 
 #include "daemon/config/config.h"
@@ -6,7 +7,7 @@
 #define SEAT_NAME_SIZE (CONFIG_NAME_MAX_BYTES + 16)
 
 struct seat {
-    int rank, size;
+    int rank, size;       /* 0 for a lasting node, whose rank goes by the job */
     unsigned port_offset; /* how many lower ranks share its machine */
     /* This node's name, and the root's --cluster and --stall-timeout. */
     char node[SEAT_NAME_SIZE];

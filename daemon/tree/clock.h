@@ -21,3 +21,11 @@ struct clock_estimate {
  * is when the node's contribution to that epoch left. */
 int64_t clock_estimate_update(struct clock_estimate *estimate, const Piece__Epoch *epoch,
                               int64_t sent_us, struct instant arrived);
+
+/* The cluster's clock after a time in which no node ran, from a state's time on that clock and on
+ * the wall clock. The wall clock is believed only forwards. The result is later than the state, so
+ * a history that was off until then has all the samples that follow. */
+static inline int64_t clock_after_pause_ms(int64_t clock_ms, int64_t unix_ms, struct instant now)
+{
+    return clock_ms + int64_max(now.unix_us / 1000 - unix_ms, 1);
+}

@@ -19,16 +19,10 @@ static Piece__Member *member_of(const struct roster *roster, const Piece__Report
     return place < 0 ? NULL : roster->members.at[place];
 }
 
-static void add_incarnation(Piece__Member *member, const Piece__Incarnation *incarnation)
+static void append(Piece__Incarnation ***list, size_t *count, const Piece__Incarnation *incarnation)
 {
-    member->incarnations = must_realloc(member->incarnations, (member->n_incarnations + 1) *
-                                                                  sizeof(Piece__Incarnation *));
-    Piece__Incarnation *copy = member->incarnations[member->n_incarnations++] =
-        must_alloc(sizeof *copy);
-    piece__incarnation__init(copy);
-    copy->store = incarnation->store;
-    copy->after = incarnation->after;
-    copy->job = incarnation->job;
+    *list = must_realloc(*list, (*count + 1) * sizeof(Piece__Incarnation *));
+    (*list)[(*count)++] = message_copy(incarnation);
 }
 
 static void drop_incarnations(Piece__Member *member, uint64_t store)
@@ -46,7 +40,7 @@ static void drop_incarnations(Piece__Member *member, uint64_t store)
 void incarnations_inherit(Piece__Member *member, const Piece__Member *old)
 {
     for (size_t i = 0; i < old->n_incarnations; i++)
-        add_incarnation(member, old->incarnations[i]);
+        append(&member->incarnations, &member->n_incarnations, old->incarnations[i]);
 }
 
 bool incarnations_diverge(const Piece__Roster *roster, const Piece__Report *report,
@@ -56,46 +50,41 @@ bool incarnations_diverge(const Piece__Roster *roster, const Piece__Report *repo
     for (size_t i = 0; !member && i < roster->n_members; i++)
         if (strcmp(roster->members[i]->name, report->node) == 0)
             member = roster->members[i];
-    const Piece__Settlement *own = report->settlement;
-    if (!member || !own)
+    if (!member)
         return false;
     const Piece__Incarnation *counted =
         incarnation_of(member->incarnations, member->n_incarnations, report->store, watermark);
     const Piece__Incarnation *taken =
-        incarnation_of(own->incarnations, own->n_incarnations, report->store, watermark);
-    return counted && taken && counted->job != taken->job;
+        incarnation_of(report->incarnations, report->n_incarnations, report->store, watermark);
+    return counted && taken && counted->process != taken->process;
 }
 
-/* Puts this job's incarnation at the end of `incarnations`, and before it the store's earlier ones
- * in which it took a delta. Returns the index of the oldest. */
-static size_t recall(struct planning *planning, const Piece__Report *report,
-                     Piece__Incarnation *incarnations[MAX_INCARNATIONS])
+void incarnations_begin(Piece__Report *report, uint64_t process)
 {
-    size_t first = MAX_INCARNATIONS - 1;
-    incarnations[first] = arena_message(&planning->arena, &piece__incarnation__descriptor);
-    incarnations[first]->store = report->store;
-    incarnations[first]->after = report->last;
-    incarnations[first]->job = planning->setup->job_id;
-    for (size_t i = report->settlement ? report->settlement->n_incarnations : 0; i > 0 && first > 0;
-         i--) {
-        Piece__Incarnation *incarnation = report->settlement->incarnations[i - 1];
-        if (incarnation->store == report->store && incarnation->after < incarnations[first]->after)
-            incarnations[--first] = incarnation;
+    Piece__Incarnation own = PIECE__INCARNATION__INIT;
+    own.store = report->store;
+    own.after = report->last;
+    own.process = process;
+    const Piece__Incarnation *kept[MAX_INCARNATIONS] = {&own}; /* the newest first */
+    size_t count = 1;
+    for (size_t i = report->settlement ? report->settlement->n_incarnations : 0;
+         i > 0 && count < MAX_INCARNATIONS; i--) {
+        const Piece__Incarnation *earlier = report->settlement->incarnations[i - 1];
+        if (earlier->store == report->store && earlier->after < kept[count - 1]->after)
+            kept[count++] = earlier;
     }
-    return first;
+    while (count > 0)
+        append(&report->incarnations, &report->n_incarnations, kept[--count]);
 }
 
-void incarnations_begin(struct planning *planning, const Piece__Report *report)
+void incarnations_enter(struct roster *roster, const Piece__Report *report)
 {
-    Piece__Settlement *next = planning->plan.settlement;
-    Piece__Member *member = member_of(planning->roster, report);
-    uint64_t watermark = roster_watermark(planning->roster, report->store);
-    if (member)
-        drop_incarnations(member, report->store);
-    Piece__Incarnation *incarnations[MAX_INCARNATIONS];
-    for (size_t i = recall(planning, report, incarnations); i < MAX_INCARNATIONS; i++) {
-        next->incarnations[next->n_incarnations++] = incarnations[i];
-        if (member && (i + 1 == MAX_INCARNATIONS || incarnations[i + 1]->after >= watermark))
-            add_incarnation(member, incarnations[i]);
-    }
+    Piece__Member *member = member_of(roster, report);
+    if (!member)
+        return;
+    uint64_t watermark = roster_watermark(roster, report->store);
+    drop_incarnations(member, report->store);
+    for (size_t i = 0; i < report->n_incarnations; i++)
+        if (i + 1 == report->n_incarnations || report->incarnations[i + 1]->after >= watermark)
+            append(&member->incarnations, &member->n_incarnations, report->incarnations[i]);
 }

@@ -1,12 +1,23 @@
-/* Decides what goes to disk in a running job: the keepers' logs and checkpoints, and the trims of
- * every node's journals. */
+/* Decides what a keeper puts on disk in a running job: its log and its checkpoints. */
 #include "daemon/tree/state.h"
 
-#include <assert.h>
-
-/* Rounds wait for the root's log alone. Another keeper that falls this far behind skips epochs, and
- * catches up with a checkpoint. Meanwhile no journal is trimmed. */
+/* Only the root of a plain job holds up the rounds for its log. Any other keeper skips epochs once
+ * this many wait that are also larger than a checkpoint, and then catches up with one. */
 #define MAX_UNSTORED_EPOCHS 8
+
+/* Counts the epochs and checkpoints that the store has yet to write, and adds up their bytes. */
+static size_t count_unstored(const struct node *node, size_t *bytes)
+{
+    *bytes = 0;
+    for (size_t i = 0; i < node->errands.count; i++)
+        *bytes += node->errands.at[i].bytes;
+    return errand_count(node, WORK_LOG) + errand_count(node, WORK_CHECKPOINT);
+}
+
+static bool has_unstored(const struct node *node)
+{
+    return count_unstored(node, &(size_t){0}) > 0;
+}
 
 void keeper_log(struct node *node)
 {
@@ -14,65 +25,77 @@ void keeper_log(struct node *node)
     const struct round *round = &node->round;
     if (!keeper->is_keeper || !round->epoch->logged)
         return;
-    keeper->behind |= keeper->unstored.count >= MAX_UNSTORED_EPOCHS;
+    size_t bytes;
+    keeper->behind |= count_unstored(node, &bytes) >= MAX_UNSTORED_EPOCHS &&
+                      bytes > size_max(node->setup.log_bytes, snapshot_bytes(node->whole));
     if (keeper->behind)
         return;
     struct work work = {WORK_LOG, .epoch = round->epoch->number};
+    struct errand errand = {.epoch = work.epoch};
     for (size_t i = 0; i < round->pieces.count; i++) {
         vec_push(&work.pieces, piece_hold(round->pieces.at[i]));
-        keeper->log_bytes += round->pieces.at[i]->size;
+        errand.bytes += round->pieces.at[i]->size;
     }
-    vec_push(&keeper->unstored, work.epoch);
-    node_emit(node, work);
+    keeper->log_bytes += errand.bytes;
+    errand_ask(node, errand, work);
+}
+
+void keeper_checkpoint(struct node *node, enum chore chore)
+{
+    node->keeper.behind = false;
+    node->keeper.log_bytes = 0;
+    errand_ask(node, (struct errand){.chore = chore, .epoch = node->whole->epoch},
+               (struct work){WORK_CHECKPOINT, .snapshot = snapshot_hold(node->whole)});
 }
 
 /* If the store has nothing left to write, the epochs since the last logged one were heartbeats.
- * They changed nothing, so they count as stored. */
+ * They changed nothing, so they count as stored. A job's first epoch is always logged. */
 static void keep_heartbeats(struct node *node)
 {
-    struct keeper *keeper = &node->keeper;
-    if (keeper->unstored.count == 0 && !keeper->behind && keeper->stored_epoch < node->epoch)
-        keeper->stored_epoch = node->epoch;
+    if (node_is_serving(node) && !node->keeper.behind && !has_unstored(node))
+        node->keeper.stored_epoch = node->epoch;
 }
 
-void keeper_stored(struct node *node)
+void keeper_stored(struct node *node, uint64_t epoch)
 {
-    struct keeper *keeper = &node->keeper;
-    assert(keeper->unstored.count > 0);
-    keeper->stored_epoch = keeper->unstored.at[0];
-    vec_remove(&keeper->unstored, 0, 1);
+    node->keeper.stored_epoch = epoch;
     keep_heartbeats(node);
 }
 
-static void checkpoint_if_due(struct node *node, struct snapshot *snapshot)
+void node_compacted(struct node *node)
+{
+    node->keeper.compacting = false;
+}
+
+void keeper_applied(struct node *node)
 {
     struct keeper *keeper = &node->keeper;
-    if (keeper->compacting)
+    if (!keeper->is_keeper)
         return;
-    if (keeper->behind && keeper->unstored.count == 0) {
-        keeper->behind = false;
-        keeper->log_bytes = 0;
-        vec_push(&keeper->unstored, snapshot->epoch);
-        node_emit(node, (struct work){WORK_CHECKPOINT, .snapshot = snapshot_hold(snapshot)});
-    } else if (!keeper->behind &&
-               keeper->log_bytes > size_max(node->setup.log_bytes, 2 * snapshot_bytes(snapshot))) {
+    keep_heartbeats(node);
+    if (keeper->compacting || node->job.chore_done < node->job.chore_due)
+        return;
+    if (keeper->behind && !has_unstored(node)) {
+        keeper_checkpoint(node, CHORE_NONE);
+    } else if (!keeper->behind && keeper->log_bytes > size_max(node->setup.log_bytes,
+                                                               2 * snapshot_bytes(node->whole))) {
         keeper->compacting = true;
         keeper->log_bytes = 0;
-        node_emit(node, (struct work){WORK_COMPACT, .snapshot = snapshot_hold(snapshot)});
+        node_emit(node, (struct work){WORK_COMPACT, .snapshot = snapshot_hold(node->whole)});
     }
 }
 
-void keeper_applied(struct node *node, struct snapshot *snapshot, uint64_t stored_by_all)
+/* A state on disk counts only beside its settlement, since a store without one offers no state. A
+ * voter with no disk has what its replica has. */
+void keeper_report(struct node *node)
 {
-    if (node->keeper.is_keeper) {
-        keep_heartbeats(node);
-        checkpoint_if_due(node, snapshot);
-    }
-    for (size_t i = 0; i < node->journals.count; i++) {
-        struct journal *journal = &node->journals.at[i];
-        if (journal->trim.delta > journal->trimmed && journal->trim.epoch <= stored_by_all) {
-            journal->trimmed = journal->trim.delta;
-            node_emit(node, (struct work){WORK_TRIM, .store = i, .delta = journal->trimmed});
-        }
-    }
+    if (!node->keeper.is_keeper && !node->job.is_voter)
+        return;
+    Piece__Stored stored = PIECE__STORED__INIT;
+    stored.rank = (uint32_t)node->job.rank;
+    if (!node->journals.at[0].durable)
+        stored.epoch = node->epoch;
+    else if (node->job.chore_done >= CHORE_SETTLE)
+        stored.epoch = node->keeper.stored_epoch;
+    vec_push(&node->round.news.stored, stored);
 }

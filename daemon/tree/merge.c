@@ -1,5 +1,6 @@
-/* Bounds the journal while rounds are stuck. Each commit journals its series anew, but the node's
- * backlog holds the same samples merged and coarsened, so it can take their deltas' place.
+/* Bounds the journal while rounds are stuck, or the node has no job. Each commit journals its
+ * series anew, but the node's backlog holds the same samples merged and coarsened, so it can take
+ * their deltas' place.
  *
  * Only deltas that were never sent are merged. A watermark can name any delta that was, even in a
  * log that no node of this job has seen, and a replay could not split a merged delta there. */
@@ -27,12 +28,18 @@ static void pack_by_key(const struct delta *delta, const struct snapshot *state,
     changes_free(&changes);
 }
 
+void merge_pack_pending(const struct node *node, struct pieces *out)
+{
+    for (size_t i = 0; i < node->pending.deltas.count; i++)
+        pack_by_key(&node->pending.deltas.at[i], &node->replica.working, out);
+}
+
 void merge_journal_if_due(struct node *node)
 {
     const struct journal *journal = &node->journals.at[0];
-    int64_t interval_us = int64_min(node->settings.interval_ms * 1000, LONGEST_INTERVAL_US);
-    if (!journal->durable || !node_is_serving(node) ||
-        node->now.us < node->round.taken_us + interval_us + node->setup.merge_after_us)
+    int64_t interval_us = int64_min(node->job.interval_us, LONGEST_INTERVAL_US);
+    if (!journal->durable || node->is_barred ||
+        node->now.us < node->contributed_us + interval_us + node->setup.merge_after_us)
         return;
     size_t count = 0;
     for (size_t i = 0; i < node->pending.deltas.count; i++)
@@ -44,10 +51,9 @@ void merge_journal_if_due(struct node *node)
     node->journaled = count;
 
     Piece__Merged head = PIECE__MERGED__INIT;
-    head.after = journal->contributed;
+    head.after = journal->sent;
     struct work work = {WORK_MERGE, .delta = journal->received};
     vec_push(&work.pieces, piece_pack(PIECE_MERGED, &head));
-    for (size_t i = 0; i < node->pending.deltas.count; i++)
-        pack_by_key(&node->pending.deltas.at[i], &node->replica.working, &work.pieces);
+    merge_pack_pending(node, &work.pieces);
     node_emit(node, work);
 }

@@ -1,10 +1,15 @@
-/* One rank's part in recovery and in the rounds, as a state machine that does no I/O.
+/* One node's part in recovery and in the rounds, as a state machine that does no I/O.
  *
  * The driver reports events, calls node_advance with the time, and carries out the work that
  * node_next_work returns. One thread drives a node. The daemon's driver is cluster/, and
- * tests/sim drives thousands of nodes in one process. */
+ * tests/sim drives thousands of nodes in one process.
+ *
+ * Under plain mpirun a node joins one job, and ends with it. A *lasting* node, as the service runs
+ * them, outlives its jobs: it publishes a snapshot and takes samples from the start, and joins one
+ * job after another. */
 #pragma once
 
+#include "daemon/base/instant.h"
 #include "daemon/intake/changes.h"
 #include "daemon/tree/work.h"
 
@@ -12,31 +17,27 @@
  * bits. */
 #define EPOCH_SEQUENCE_BITS 32
 
-/* One point in time, on the node's monotonic clock and on its wall clock. */
-struct instant {
-    int64_t us; /* on the monotonic clock */
-    int64_t unix_us;
-};
-
+/* What holds for a node's whole life. node_new copies what the pointers lead to. */
 struct node_setup {
-    int rank, size;
-    /* The reports of this rank's stores, its own first. node_new copies them. */
+    /* The reports of its stores as they were opened, its own first. */
     const Piece__Reports *reports;
-    /* The root's settings hold for the whole job. Any other node uses only the stall timeout of its
-     * own, and only until the root's arrive. */
+    /* Its own settings, without the history. A plan says whose hold for the job. */
     const Piece__Settings *settings;
+    struct tiers history;
+    uint64_t process; /* random: it names this process's incarnation of the stores */
+    bool is_lasting;
+    /* The hosts that a lasting node calls absent until it has a state. Ends in NULL, or is NULL. */
+    const char *const *expected_hosts;
+
+    /* A round is overdue after one interval, but after no less than this and no more than twice
+     * this. It then names the node that it waits for, or goes on without a lasting node's disk. */
+    int64_t patience_us;
     /* A keeper compacts its log once that is larger than both this and twice the state. */
     size_t log_bytes;
     /* A journal is merged once a round is `merge_after_us` late, if that saves at least
      * `merge_savings` moments (merge.c). */
     int64_t merge_after_us;
     size_t merge_savings;
-
-    /* Only the root reads these. */
-    struct tiers history;
-    bool take_over, accept_loss;
-    uint64_t job_id;                   /* random, and not 0; a new cluster takes it as its own id */
-    const char *const *expected_hosts; /* ends in NULL, or is NULL; outlives the node */
 };
 
 struct node;
@@ -52,8 +53,27 @@ int64_t node_advance(struct node *node, struct instant now);
 /* Hands over the oldest work item, or returns false if there is none. */
 bool node_next_work(struct node *node, struct work *work);
 
+/* ---- Jobs ---- */
+
+/* Whether the node has no job, is not stopping, and has read the state that its store keeps. */
+bool node_can_join(const struct node *node);
+/* Joins a job. The node copies `join`. If it is the root, the job takes `job_id`, which is random
+ * and not 0, and so does a new cluster. */
+void node_join(struct node *node, const Piece__Join *join, uint64_t job_id, struct instant now);
+
+/* Ends a lasting node's job, if it has one, and tells the other nodes if it still can. It first
+ * reads the pieces that it has. WORK_LEAVE follows. */
+void node_end_job(struct node *node, const char *cause, bool is_orderly);
+/* Asks the whole job to stop taking samples, count those that it has, and end. A lasting node whose
+ * job does not serve stops by itself. */
+void node_drain(struct node *node);
+/* Stops a lasting node alone. It takes no more samples, and gives its job a few seconds to count
+ * and store those that it has. */
+void node_stop(struct node *node);
+
 /* ---- Events. Those that take a piece take over the caller's hold on it. ---- */
 
+/* Only between node_join and WORK_LEAVE. */
 void node_receive(struct node *node, int from, struct piece *piece);
 
 /* The node's own store has committed the delta `number`. The call frees `changes`. */
@@ -65,7 +85,7 @@ void node_sealed(struct node *node);
 void node_replayed(struct node *node, size_t store, uint64_t number, Piece__Part *part);
 /* Gives the node one piece of a checkpoint or a log, for WORK_LOAD. */
 void node_loaded(struct node *node, struct piece *piece);
-/* Answers the oldest unanswered work for the stores. */
+/* Answers the oldest unanswered work for the stores, which may be from an earlier job. */
 void node_stored(struct node *node);
 /* Answers WORK_COMPACT. */
 void node_compacted(struct node *node);
@@ -76,10 +96,35 @@ void node_ask_fresh(struct node *node, uint64_t ticket);
 
 /* `request` is an encoded welford.Request that changes the cluster. WORK_RESULT answers it. */
 void node_command(struct node *node, uint64_t command_id, struct text request);
-/* Asks the whole job to stop taking samples, count those that it has, and end. */
-void node_drain(struct node *node);
 /* Sets the node's counters and the state of its disk, which the next round takes to the roster. */
 void node_health(struct node *node, uint64_t samples, uint64_t refused, bool disk_failing);
+/* Says whether the node's host can launch a job. Only such a host is made a voter. */
+void node_set_can_launch(struct node *node, bool can_launch);
+
+/* ---- Looking at a node ---- */
 
 /* Whether pieces are expected soon, so that the driver should poll often. */
 bool node_is_busy(const struct node *node);
+
+enum node_stage {
+    NODE_STARTING,
+    NODE_ALONE,
+    NODE_JOINING,
+    NODE_SERVING,
+    NODE_STOPPING,
+};
+
+/* What a launcher needs to know of a lasting node. The pointers are valid until the next call. */
+struct node_view {
+    enum node_stage stage;
+    int64_t alone_since_us;
+    const Piece__Settlement *settlement; /* the newest that it knows, or NULL */
+    const struct snapshot *snapshot;     /* the last that it published */
+    const char *head;                    /* the root of its current or last job, or "" */
+    const Piece__End *end;               /* of its last job; empty if it has had none */
+    bool was_refused;
+    bool is_slow;       /* the rounds go on without its disk */
+    bool wants_new_job; /* it is the root, and a new job would change the voters */
+};
+
+struct node_view node_view(const struct node *node);

@@ -2,6 +2,38 @@
 
 #include <inttypes.h>
 
+/* Lists the last settlement's voters whose votes this job lacks. */
+static const char *list_missing(const struct safety *safety, struct error *list)
+{
+    const Piece__Settlement *last = safety->last;
+    struct voters sets[] = {voters_of(last->old_voters, last->n_old_voters),
+                            voters_of_settlement(last)};
+    list->text[0] = '\0';
+    for (size_t set = 0; set < LENGTH(sets); set++) {
+        for (size_t i = sets[set].count; i-- > 0;) {
+            const Piece__Voter *voter = &sets[set].at[i];
+            if (safety_find_voter(safety, voter) ||
+                (set == 0 && voters_find(&sets[1], voter->name)))
+                continue;
+            struct error rest = *list;
+            error_format(list, REASON(FAILED), "%s%s%s", voter->name, rest.text[0] ? ", " : "",
+                         rest.text);
+        }
+    }
+    return list->text;
+}
+
+static bool explain_no_majority(const struct safety *safety, struct error *error)
+{
+    struct error list;
+    return error_set(
+        error, REASON(FAILED),
+        "too few of the cluster's voters are here: it lacks %s, or their stores. Bring "
+        "them back. If they are gone for good, make sure that they are stopped, and "
+        "run welford-launch --take-over",
+        list_missing(safety, &list));
+}
+
 bool plan_explain_refusal(const struct safety *safety, struct error *error)
 {
     const Piece__Report *store = safety->refusal.store, *other = safety->refusal.other;
@@ -59,8 +91,36 @@ bool plan_explain_refusal(const struct safety *safety, struct error *error)
         return error_set(error, REASON(FAILED),
                          "this cluster has used all its %" PRIu64 " starts; use a new --state-dir",
                          MAX_GENERATION + 1);
+    case VIOLATION_NO_MAJORITY:
+        return explain_no_majority(safety, error);
+    case VIOLATION_NO_FOUNDERS:
+        return error_set(error, REASON(FAILED),
+                         "no host here has been in a cluster. A new one is started by the first "
+                         "host, %s, with a majority of the first three. Start the service on "
+                         "those, or run welford-launch --take-over to begin without them",
+                         safety->join->expected_hosts[0]);
+    case VIOLATION_NO_FIT_VOTER:
+        return error_set(error, REASON(FAILED),
+                         "no node here can be a voter, which needs a store that works");
+    case VIOLATION_BARRED:
+    case VIOLATION_ABANDONED:
+        break;
     }
     abort();
+}
+
+static void explain_take_over(const struct safety *safety, struct error *text)
+{
+    const Piece__Report *source = safety->source;
+    struct error list, from = {.text = "no state"};
+    if (source)
+        error_format(&from, REASON(FAILED), "the state on %s, which is %" PRId64 " s old",
+                     source->node,
+                     int64_max(safety->unix_ms - source->live->state_unix_ms, 0) / 1000);
+    error_format(text, REASON(FAILED),
+                 "took over without %s, from %s. Samples that the cluster counted after that are "
+                 "lost, unless a journal still has them",
+                 list_missing(safety, &list), from.text);
 }
 
 char *plan_explain_loss(const struct safety *safety, const struct violation *violation)
@@ -74,10 +134,38 @@ char *plan_explain_loss(const struct safety *safety, const struct violation *vio
         error_format(&loss, REASON(FAILED),
                      "lost: what only the state on %s held; going on from %s",
                      violation->other->node, store->node);
-    else /* VIOLATION_GAP is the only other one that --accept-loss waives. */
+    else if (violation->kind == VIOLATION_NO_MAJORITY)
+        explain_take_over(safety, &loss);
+    else if (violation->kind == VIOLATION_ABANDONED)
+        error_format(&loss, REASON(FAILED),
+                     "lost: the samples that only the state on %s held, which the cluster "
+                     "abandoned when it went on without a majority of its voters",
+                     store->node);
+    else /* VIOLATION_GAP is the only other one that can be waived. */
         error_format(&loss, REASON(FAILED),
                      "lost: the samples that %s took in its deltas %" PRIu64 " to %" PRIu64,
                      store->node, roster_watermark(&safety->watermarks, store->store) + 1,
                      store->trimmed);
     return arena_copy_string(safety->arena, loss.text);
+}
+
+char *plan_explain_bar(const struct safety *safety, const struct violation *violation)
+{
+    struct error text;
+    error_format(
+        &text, REASON(FAILED),
+        "store %s is barred: %s. Stop this host's service, move that folder out of the "
+        "state folder, and start it again. That loses what it took since the copy was made",
+        violation->store->path,
+        violation->kind == VIOLATION_OLD_COPY
+            ? "it is an old copy, and the cluster has counted more of it than it holds"
+            : "it and the cluster have run apart, one of them from an old copy");
+    return arena_copy_string(safety->arena, text.text);
+}
+
+char *plan_explain_more(struct arena *arena, size_t count, const char *root)
+{
+    struct error text;
+    error_format(&text, REASON(FAILED), "%zu more losses are named in the log on %s", count, root);
+    return arena_copy_string(arena, text.text);
 }

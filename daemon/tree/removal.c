@@ -11,15 +11,22 @@
 
 typedef VEC(uint32_t) id_list;
 
+static void unresolve(struct backlog *backlog, const struct key *key)
+{
+    for (size_t i = 0; i < backlog->deltas.count; i++)
+        delta_unresolve(&backlog->deltas.at[i], key);
+}
+
 /* The node's waiting samples for these ids go back to their keys first, so that they cannot land in
  * the series that take the ids next. */
 void removal_apply(struct node *node, struct piece *piece)
 {
     Piece__Removed *removed = piece_unpack(piece);
-    for (size_t i = 0; i < removed->n_ids; i++)
-        for (size_t delta = 0; delta < node->pending.deltas.count; delta++)
-            delta_unresolve(&node->pending.deltas.at[delta],
-                            snapshot_series(&node->replica.working, removed->ids[i])->key);
+    for (size_t i = 0; i < removed->n_ids; i++) {
+        const struct key *key = snapshot_series(&node->replica.working, removed->ids[i])->key;
+        unresolve(&node->replayed, key);
+        unresolve(&node->pending, key);
+    }
     message_free(removed);
     replica_apply(&node->replica, piece);
 }

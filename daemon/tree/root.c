@@ -5,10 +5,12 @@
 
 #include "daemon/base/arena.h"
 #include "daemon/replica/cap.h"
+#include "daemon/tree/attendance.h"
 #include "proto/error.h"
 
 #define LAST_SEQUENCE ((UINT64_C(1) << EPOCH_SEQUENCE_BITS) - 1)
 #define WALL_STEP_MS 250
+#define SOON_US 10000
 
 /* The epoch that the root is making. */
 struct draft {
@@ -19,18 +21,18 @@ struct draft {
 };
 
 /* Sets the cluster's clock for a job's first epoch. Within a job, it follows the monotonic clock.
- * Between jobs only the wall clock can tell how long the cluster was down, and it is believed only
- * forwards. A new job starts later than the state, so a history that was off until then has all of
- * this job's samples. It also starts after the samples of the journals, which the first round has
- * gathered, so a new sample is always the newer. */
+ * Lasting nodes have carried it on, and the plan has it. After a plain job only the wall clock can
+ * tell how long the cluster was down. Such a job also starts after the samples of the journals,
+ * which the first round has gathered, so a new sample is always the newer. */
 static void start_clock(struct node *node)
 {
     struct snapshot *state = &node->replica.working;
-    int64_t down_ms = node->now.unix_us / 1000 - state->unix_ms;
-    int64_t clock_ms =
-        int64_max(state->clock_ms + int64_max(down_ms, 1), backlog_end_ms(&node->round.backlog));
-    state->clock_offset_us = clock_ms * 1000 + node->now.unix_us % 1000 - node->now.us;
-    removal_start(node, clock_ms);
+    int64_t clock_ms = int64_max(clock_after_pause_ms(state->clock_ms, state->unix_ms, node->now),
+                                 backlog_end_ms(&node->round.backlog));
+    state->clock_offset_us = node_is_lasting(node)
+                                 ? node->root.clock_offset_us
+                                 : clock_ms * 1000 + node->now.unix_us % 1000 - node->now.us;
+    removal_start(node, (node->now.us + state->clock_offset_us) / 1000);
 }
 
 /* Epochs keep one distance between the cluster's clock and the wall clock, so that the times in
@@ -58,16 +60,21 @@ static void stamp(struct draft *draft)
     Piece__Epoch *epoch = &draft->epoch;
     epoch->number = node->epoch + 1;
     stamp_time(node, epoch);
-    epoch->stored_epoch = round->news.stored_epoch;
     epoch->last = round->last;
-    /* A generation that has used up its numbers drains, and the next start has new ones. */
-    epoch->drain =
-        !round->last && (round->news.drain || (epoch->number & LAST_SEQUENCE) == LAST_SEQUENCE - 1);
+    /* A generation that has used up its numbers ends, and the next start has new ones. */
+    bool is_used_up = (epoch->number & LAST_SEQUENCE) == LAST_SEQUENCE - 1;
+    if (is_used_up && node_is_lasting(node))
+        node_end_job(node, "the job has used up its epochs' numbers", true);
+    epoch->drain = !round->last && (round->news.drain || (is_used_up && !node_is_lasting(node)));
+    /* The first and the last epoch say when the nodes were taking samples. */
+    epoch->logged |= !node_is_serving(node) || epoch->last;
 
     /* The wait is counted from when this round was due, so that the round's length does not stretch
      * the interval. */
     int64_t from_us = round->due_us < round->started_us ? round->due_us : round->started_us;
-    int64_t wait_us = from_us + node->settings.interval_ms * 1000 - node->now.us;
+    int64_t wait_us = from_us + node->job.interval_us - node->now.us;
+    if (round->news.soon)
+        wait_us = int64_min(wait_us, SOON_US);
     epoch->next_in_us = round->news.again || epoch->drain || wait_us < 0 ? 0 : wait_us;
 }
 
@@ -81,6 +88,48 @@ static void record_news(struct draft *draft)
         *roster->members.at[news->health.at[i].rank]->health = news->health.at[i];
     draft->roster_changed = news->stores.count > 0 || news->health.count > 0;
     draft->epoch.logged |= news->stores.count > 0;
+}
+
+static void take_attendance(struct draft *draft)
+{
+    struct node *node = draft->node;
+    struct root *root = &node->root;
+    const struct snapshot *state = &node->replica.working;
+    bool is_first = !node_is_serving(node);
+    root->roster.rest->take_overs = root->take_overs;
+    draft->roster_changed |= is_first;
+    for (size_t i = 0; draft->roster_changed && i < root->roster.members.count; i++) {
+        Piece__Member *member = root->roster.members.at[i];
+        int64_t from_ms = i < root->taking_from_us.count
+                              ? (root->taking_from_us.at[i] + state->clock_offset_us) / 1000
+                              : draft->epoch.clock_ms;
+        if (is_first && member->present)
+            attendance_arrive(member, from_ms, state);
+        attendance_update(member, state->clock_ms);
+    }
+}
+
+/* The last epoch that no later job can lack: a majority of the voters has it. So has each keeper
+ * that keeps up, for a take-over to go on from. A plain job waits for every keeper. */
+static uint64_t stored_epoch(const struct node *node)
+{
+    const struct roster *roster = &node->root.roster;
+    const struct news *news = &node->round.news;
+    uint64_t by_keepers = UINT64_MAX, by_voters = roster->rest->n_voters > 0 ? 0 : UINT64_MAX;
+    for (size_t i = 0; i < news->stored.count; i++) {
+        const Piece__Stored *stored = &news->stored.at[i];
+        const Piece__Member *member = roster->members.at[stored->rank];
+        if (member->keeper && !(node_is_lasting(node) && member_is_late(member)) &&
+            stored->epoch < by_keepers)
+            by_keepers = stored->epoch;
+        size_t votes = 0;
+        for (size_t k = 0; k < news->stored.count; k++)
+            votes += roster->members.at[news->stored.at[k].rank]->voter &&
+                     news->stored.at[k].epoch >= stored->epoch;
+        if (votes >= voters_majority(roster->rest->n_voters) && stored->epoch > by_voters)
+            by_voters = stored->epoch;
+    }
+    return by_keepers < by_voters ? by_keepers : by_voters;
 }
 
 /* Removes an absent node from the roster. Its watermark stays, so that its deltas are still counted
@@ -129,6 +178,8 @@ void root_make_epoch(struct node *node)
     Piece__Epoch *epoch = &draft.epoch;
     stamp(&draft);
     record_news(&draft);
+    take_attendance(&draft);
+    epoch->stored_epoch = stored_epoch(node);
     struct snapshot *working = &node->replica.working;
     size_t cost_before = order_cost(working->order);
     epoch->overshoot = working->overshoot;
@@ -158,4 +209,12 @@ void root_make_epoch(struct node *node)
     round->pieces.at[0] = piece_pack(PIECE_EPOCH, epoch);
     round->epoch = piece_unpack(round->pieces.at[0]);
     arena_free(&draft.arena);
+}
+
+void root_free(struct root *root)
+{
+    roster_free(&root->roster);
+    vec_free(&root->taking_from_us);
+    vec_free(&root->votes);
+    *root = (struct root){0};
 }

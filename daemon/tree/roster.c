@@ -4,6 +4,7 @@ Piece__Member *roster_add(struct roster *roster, const char *name)
 {
     Piece__Member *member = must_copy(&(Piece__Member)PIECE__MEMBER__INIT, sizeof *member);
     member->name = must_copy_string(name);
+    member->is_new = true;
     member->health = must_copy(&(Piece__Health)PIECE__HEALTH__INIT, sizeof(Piece__Health));
     vec_push(&roster->members, member);
     return member;
@@ -55,6 +56,13 @@ void roster_set_watermark(struct roster *roster, uint64_t store, uint64_t delta)
     roster->watermarks.at[place].delta = delta;
 }
 
+void roster_drop_watermark(struct roster *roster, uint64_t store)
+{
+    size_t place = watermark_place(roster, store);
+    if (has_watermark_at(roster, place, store))
+        vec_remove(&roster->watermarks, place, 1);
+}
+
 void roster_copy_watermarks(struct roster *roster, const Piece__Roster *from)
 {
     for (size_t i = 0; from->watermarks && i < from->watermarks->n_stores; i++)
@@ -72,7 +80,7 @@ struct piece *roster_encode(const struct roster *roster)
         watermarks.stores[i] = roster->watermarks.at[i].store;
         watermarks.deltas[i] = roster->watermarks.at[i].delta;
     }
-    Piece__Roster message = PIECE__ROSTER__INIT;
+    Piece__Roster message = roster->rest ? *roster->rest : (Piece__Roster)PIECE__ROSTER__INIT;
     message.n_members = roster->members.count;
     message.members = roster->members.at;
     message.watermarks = &watermarks;
@@ -87,4 +95,6 @@ void roster_free(struct roster *roster)
         message_free(roster->members.at[i]);
     vec_free(&roster->members);
     vec_free(&roster->watermarks);
+    message_free(roster->rest);
+    roster->rest = NULL;
 }

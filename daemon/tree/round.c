@@ -8,8 +8,6 @@
 
 #include <assert.h>
 
-#include "daemon/base/arena.h"
-
 void round_hurry(struct node *node, const struct neighbour *from, uint64_t epoch)
 {
     /* The parent's hurry for the next round can overtake the epoch before it, which is still in the
@@ -24,86 +22,49 @@ void round_hurry(struct node *node, const struct neighbour *from, uint64_t epoch
     node_flood(node, from, piece_pack(PIECE_HURRY, &hurry));
 }
 
+static bool has_reason_to_hurry(const struct node *node)
+{
+    return node->fresh_asked > node->round.next_ticket || node->drain ||
+           node->commands.unsent.count > 0 || (node->stop.is_asked && journals_have_news(node));
+}
+
 static bool start(struct node *node)
 {
     struct round *round = &node->round;
     if (round->hurry_next)
         round_hurry(node, node_parent(node), node->epoch + 1);
     round->hurry_next = false;
-    if (node->fresh_asked > round->next_ticket || node->drain || node->commands.count > 0)
+    if (has_reason_to_hurry(node))
         round_hurry(node, NULL, node->epoch + 1);
-    if (!round->hurried && node->now.us < round->due_us)
+    /* A job that is over begins no round, so its nodes leave with equal replicas. */
+    if ((!round->hurried && node->now.us < round->due_us) || node->job.end)
         return false;
     round->started_us = node->now.us;
-    round->sealed = false;
-    node_emit(node, (struct work){.kind = WORK_SEAL});
+    round->seal = node->seals_asked + 1;
+    round->told = NO_RANK;
     node->phase = PHASE_SEALING;
     return true;
 }
 
-/* Adds this rank's new watermarks to the round. A journal with no trim waiting gets one, which is
- * due once every keeper has stored this round's epoch. */
-static void add_own_watermarks(struct node *node)
-{
-    for (size_t i = 0; i < node->journals.count; i++) {
-        struct journal *journal = &node->journals.at[i];
-        if (!journal->durable)
-            continue;
-        if (journal->received > journal->contributed) {
-            journal->contributed = journal->received;
-            vec_push(&node->round.news.stores, journal->store);
-            vec_push(&node->round.news.deltas, journal->received);
-        }
-        if (journal->trim.delta <= journal->trimmed) {
-            journal->trim.epoch = node->epoch + 1;
-            journal->trim.delta = journal->contributed;
-        }
-    }
-}
-
+/* A round goes on without a slow disk. It still takes what that disk has committed so far. */
 static bool take_own(struct node *node)
 {
     struct round *round = &node->round;
-    if (!round->sealed)
+    bool is_sealed = journals_seal(node, round->seal), is_ready = journals_are_ready(node);
+    bool is_late = node_is_slow(node) || node->is_barred;
+    if (!is_late && !(is_sealed && is_ready))
         return false;
-    struct backlog empty = round->backlog;
-    round->backlog = node->pending;
-    node->pending = empty;
-    node->journaled = 0;
     round->taken_us = node->now.us;
-    for (size_t i = 0; i < round->backlog.deltas.count; i++)
-        delta_resolve(&round->backlog.deltas.at[i], &node->replica.index);
-    add_own_watermarks(node);
-    round->news.stored_epoch = node->keeper.is_keeper ? node->keeper.stored_epoch : UINT64_MAX;
-    if (node->health_changed)
+    if (is_ready)
+        journals_contribute(node);
+    keeper_report(node);
+    if (node->health_changed || (bool)node->health.late != is_late) {
+        node->health.late = is_late;
         vec_push(&round->news.health, node->health);
+    }
     node->health_changed = false;
     node->phase = PHASE_GATHERING;
     return true;
-}
-
-static void add_news(struct news *news, const Piece__Contribution *child)
-{
-    news->again |= (bool)child->again;
-    news->drain |= (bool)child->drain;
-    news->stored_epoch =
-        child->stored_epoch < news->stored_epoch ? child->stored_epoch : news->stored_epoch;
-    for (size_t i = 0; i < child->watermarks->n_stores; i++) {
-        vec_push(&news->stores, child->watermarks->stores[i]);
-        vec_push(&news->deltas, child->watermarks->deltas[i]);
-    }
-    for (size_t i = 0; i < child->n_health; i++) {
-        Piece__Health health = *child->health[i];
-        /* Its unknown fields are freed with `child`, so the copy must not point to them. */
-        health.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&piece__health__descriptor);
-        vec_push(&news->health, health);
-    }
-    for (size_t i = 0; i < child->n_commands; i++) {
-        const Piece__Command *command = child->commands[i];
-        ProtobufCBinaryData copy = {command->request.len,
-                                    must_copy(command->request.data, command->request.len)};
-        vec_push(&news->commands, (struct command){command->rank, command->command_id, copy});
-    }
 }
 
 /* Adds this node's fresh queries, drain and commands to the round. No node has this epoch before
@@ -116,51 +77,8 @@ static void add_own_requests(struct node *node)
     round->next_ticket = node->fresh_asked;
     round->news.again |= round->next_ticket > round->ticket;
     round->news.drain |= node->drain;
-    for (size_t i = 0; i < node->commands.count; i++)
-        vec_push(&round->news.commands, node->commands.at[i]);
-    node->commands.count = 0;
-}
-
-static void free_news(struct news *news)
-{
-    for (size_t i = 0; i < news->commands.count; i++)
-        free(news->commands.at[i].request.data);
-    vec_free(&news->commands);
-    vec_free(&news->health);
-    vec_free(&news->stores);
-    vec_free(&news->deltas);
-    *news = (struct news){0};
-}
-
-static struct piece *encode_news(const struct news *news, uint64_t epoch, size_t pieces)
-{
-    struct arena arena = {0};
-    Piece__Watermarks watermarks = PIECE__WATERMARKS__INIT;
-    watermarks.n_stores = watermarks.n_deltas = news->stores.count;
-    watermarks.stores = news->stores.at;
-    watermarks.deltas = news->deltas.at;
-
-    Piece__Contribution head = PIECE__CONTRIBUTION__INIT;
-    head.epoch = epoch;
-    head.pieces = (uint32_t)pieces;
-    head.again = news->again;
-    head.drain = news->drain;
-    head.stored_epoch = news->stored_epoch;
-    head.watermarks = &watermarks;
-    head.health = ARENA_ARRAY(&arena, Piece__Health *, news->health.count);
-    for (; head.n_health < news->health.count; head.n_health++)
-        head.health[head.n_health] = &news->health.at[head.n_health];
-    head.commands = ARENA_ARRAY(&arena, Piece__Command *, news->commands.count);
-    for (size_t i = 0; i < news->commands.count; i++) {
-        Piece__Command *command = arena_message(&arena, &piece__command__descriptor);
-        command->rank = news->commands.at[i].rank;
-        command->command_id = news->commands.at[i].command_id;
-        command->request = news->commands.at[i].request;
-        head.commands[head.n_commands++] = command;
-    }
-    struct piece *piece = piece_pack(PIECE_CONTRIBUTION, &head);
-    arena_free(&arena);
-    return piece;
+    round->news.soon |= node->stop.is_asked;
+    commands_send(node);
 }
 
 static void contribute(struct node *node)
@@ -168,11 +86,9 @@ static void contribute(struct node *node)
     struct pieces parts = {0};
     backlog_encode(&node->round.backlog, &parts);
     node->round.sent_us = node->now.us;
-    struct piece *head = encode_news(&node->round.news, node->epoch + 1, parts.count);
-    node_send(node, node_parent(node), head);
+    node_send_up(node, news_encode(&node->round.news, node->epoch + 1, parts.count));
     for (size_t i = 0; i < parts.count; i++)
         node_send(node, node_parent(node), parts.at[i]);
-    piece_release(head);
     pieces_release(&parts);
 }
 
@@ -187,8 +103,9 @@ static bool count_piece(struct round *round)
 static bool gather(struct node *node)
 {
     struct round *round = &node->round;
-    while (node->next_child < node->child_count) {
-        struct piece *piece = neighbour_take(&node->neighbours[node->next_child]);
+    struct membership *job = &node->job;
+    while (job->next_child < job->child_count) {
+        struct piece *piece = neighbour_take(&job->neighbours[job->next_child]);
         if (!piece)
             return false;
         void *message = piece_unpack(piece);
@@ -198,14 +115,14 @@ static bool gather(struct node *node)
         } else {
             const Piece__Contribution *head = message;
             assert(head->epoch == node->epoch + 1);
-            add_news(&round->news, head);
+            news_add(&round->news, head);
             round->pieces_left = head->pieces;
         }
         message_free(message);
         piece_release(piece);
-        node->next_child += count_piece(round);
+        job->next_child += count_piece(round);
     }
-    node->next_child = 0;
+    job->next_child = 0;
     add_own_requests(node);
     if (node_is_root(node)) {
         root_make_epoch(node);
@@ -215,22 +132,8 @@ static bool gather(struct node *node)
         contribute(node);
         node->phase = PHASE_RECEIVING;
     }
-    free_news(&round->news);
+    news_free(&round->news);
     return true;
-}
-
-static void report_results(struct node *node, const Piece__Epoch *epoch)
-{
-    for (size_t i = 0; i < epoch->n_results; i++) {
-        const Piece__Result *result = epoch->results[i];
-        if (result->rank == (uint32_t)node->setup.rank)
-            node_emit(node, (struct work){
-                                WORK_RESULT,
-                                .command_id = result->command_id,
-                                .result = {epoch->number, result->count, result->reason},
-                                .text = result->error[0] ? must_copy_string(result->error) : NULL,
-                            });
-    }
 }
 
 static void finish_epoch(struct node *node)
@@ -244,13 +147,16 @@ static void finish_epoch(struct node *node)
     working->as_of_us = node->now.us - epoch->waited_us;
     working->round_us = node->now.us - round->started_us;
     working->fresh_ticket = round->ticket;
-    struct snapshot *snapshot = replica_publish(&node->replica);
-    node_emit(node, (struct work){WORK_PUBLISH, .snapshot = snapshot});
-    keeper_applied(node, snapshot, epoch->stored_epoch);
-    report_results(node, epoch);
+    working->is_clock_guessed = false;
+    node_publish(node);
+    keeper_applied(node);
+    journals_trim(node, epoch->stored_epoch);
+    commands_take_results(node, epoch);
 
-    if (epoch->drain)
-        node_emit(node, (struct work){.kind = WORK_DRAIN});
+    if (epoch->drain) {
+        node->drain = true;
+        membership_drain_workers(node);
+    }
     round->last = epoch->drain;
     round->due_us = node->now.us + epoch->next_in_us;
     round->hurried = epoch->next_in_us == 0;
@@ -260,11 +166,12 @@ static void finish_epoch(struct node *node)
     round->epoch = NULL;
 }
 
-/* The root sends an epoch down only once it is logged, so that no node answers from an epoch that a
- * crash could undo. */
+/* The root of a plain job sends an epoch down only once it is logged, so that no node answers from
+ * an epoch that a crash could undo. Lasting nodes do not wait for one disk: if a later job lacks
+ * the epoch, it has the same deltas from the journals. */
 static bool broadcast_once_logged(struct node *node)
 {
-    if (node->keeper.unstored.count > 0)
+    if (!node_is_lasting(node) && errand_count(node, WORK_LOG) > 0)
         return false;
     for (size_t i = 0; i < node->round.pieces.count; i++)
         node_send_down(node, node->round.pieces.at[i]);
@@ -283,6 +190,7 @@ static bool receive(struct node *node)
         assert(piece->kind == PIECE_EPOCH);
         round->epoch = piece_unpack(piece);
         round->pieces_left = round->epoch->pieces;
+        node->is_replica_whole = false;
         node->replica.working.clock_offset_us =
             clock_estimate_update(&node->clock, round->epoch, round->sent_us, node->now);
     }
@@ -301,6 +209,20 @@ static bool receive(struct node *node)
     return true;
 }
 
+/* A keeper need not wait for a bad disk: the other keepers have the last epoch, or the journals
+ * have its deltas. */
+static bool finish(struct node *node)
+{
+    if (errand_count(node, WORK_LOG) + errand_count(node, WORK_CHECKPOINT) > 0 &&
+        !node->health.disk_failing && !node->health.late)
+        return false;
+    if (node_is_lasting(node))
+        commands_fail(node);
+    node_emit(node, (struct work){WORK_FINISH, .is_drain = true});
+    node->phase = PHASE_DONE;
+    return true;
+}
+
 bool round_step(struct node *node)
 {
     switch (node->phase) {
@@ -315,12 +237,7 @@ bool round_step(struct node *node)
     case PHASE_RECEIVING:
         return receive(node);
     case PHASE_FINISHING:
-        /* The root has logged the last epoch, so a keeper with a failing disk need not wait. */
-        if (node->keeper.unstored.count == 0 || node->health.disk_failing) {
-            node_emit(node, (struct work){.kind = WORK_FINISH});
-            node->phase = PHASE_DONE;
-        }
-        return false;
+        return finish(node);
     default:
         return false;
     }
@@ -329,7 +246,8 @@ bool round_step(struct node *node)
 void round_free(struct round *round)
 {
     backlog_free(&round->backlog);
-    free_news(&round->news);
+    news_free(&round->news);
     pieces_release(&round->pieces);
     message_free(round->epoch);
+    *round = (struct round){0};
 }

@@ -1,4 +1,4 @@
-/* The rule that a start must keep.
+/* The rule that the start of a plain job must keep.
  *
  * The guarantee. Each delta that a store in the job has committed is counted exactly once. No epoch
  * that a node has answered from is lost, and no epoch's number is used twice.
@@ -13,7 +13,7 @@
  *      this job.
  *   3. No other state present lacks fewer of the deltas that the journals have trimmed.
  *   4. Each journal continues the source's state. It reaches its watermark, it agrees with the
- *      state on which job took that delta, and it is not trimmed beyond it.
+ *      state on which process took that delta, and it is not trimmed beyond it.
  *   5. There is a generation left above all that the stores have seen.
  *
  * Why that is enough. A state includes exactly the deltas up to its watermarks, since the two are
@@ -35,25 +35,23 @@
 
 #include "daemon/tree/incarnations.h"
 
-/* Records why the job must refuse, and returns false. */
-static bool refuse(struct safety *safety, enum violation_kind kind, const Piece__Report *store,
+bool safety_refuse(struct safety *safety, enum violation_kind kind, const Piece__Report *store,
                    const Piece__Report *other)
 {
     safety->refusal = (struct violation){kind, store, other};
     return false;
 }
 
-/* Records a violation that --accept-loss can waive, and returns whether it does. */
-static bool refuse_or_waive(struct safety *safety, enum violation_kind kind,
+bool safety_refuse_or_waive(struct safety *safety, enum violation_kind kind,
                             const Piece__Report *store, const Piece__Report *other)
 {
-    if (!safety->setup->accept_loss)
-        return refuse(safety, kind, store, other);
+    if (!safety->join->accept_loss)
+        return safety_refuse(safety, kind, store, other);
     vec_push(&safety->losses, (struct violation){kind, store, other});
     return true;
 }
 
-static const Piece__Report *find_store(const struct safety *safety, uint64_t store)
+const Piece__Report *safety_find_store(const struct safety *safety, uint64_t store)
 {
     for (size_t i = 0; i < safety->count; i++)
         if (safety->reports[i]->store == store)
@@ -61,7 +59,7 @@ static const Piece__Report *find_store(const struct safety *safety, uint64_t sto
     return NULL;
 }
 
-static const Piece__Roster *roster_of(struct safety *safety, const Piece__Report *keeper)
+const Piece__Roster *safety_roster_of(struct safety *safety, const Piece__Report *keeper)
 {
     return arena_unpack(safety->arena, &piece__roster__descriptor, keeper->roster.data,
                         keeper->roster.len);
@@ -69,22 +67,20 @@ static const Piece__Roster *roster_of(struct safety *safety, const Piece__Report
 
 /* ---- 1. The stores belong together ---- */
 
-static bool check_stores(struct safety *safety)
+bool safety_check_stores(struct safety *safety)
 {
     const Piece__Report *root = safety->reports[0], *settled = NULL;
     for (size_t i = 0; i < safety->count; i++) {
         const Piece__Report *report = safety->reports[i];
-        if (!report_is_durable(report))
-            continue;
-        if (!report_is_durable(root))
-            return refuse(safety, VIOLATION_DISKLESS_ROOT, report, root);
-        const Piece__Report *first = find_store(safety, report->store);
+        if (report_is_durable(report) && !report_is_durable(root))
+            return safety_refuse(safety, VIOLATION_DISKLESS_ROOT, report, root);
+        const Piece__Report *first = safety_find_store(safety, report->store);
         if (first != report)
-            return refuse(safety, VIOLATION_COPIES, report, first);
+            return safety_refuse(safety, VIOLATION_COPIES, report, first);
         if (!report->settlement)
             continue;
         if (settled && settled->settlement->cluster != report->settlement->cluster)
-            return refuse(safety, VIOLATION_TWO_CLUSTERS, report, settled);
+            return safety_refuse(safety, VIOLATION_TWO_CLUSTERS, report, settled);
         settled = settled ? settled : report;
     }
     return true;
@@ -123,7 +119,7 @@ static bool descends_from(struct safety *safety, const Piece__Report *keeper,
         return false;
     return keeper->store == last->root_store ||
            (keeper->settlement && keeper->settlement->generation == last->generation) ||
-           strcmp(roster_of(safety, keeper)->members[0]->name, last->root_node) == 0;
+           strcmp(safety_roster_of(safety, keeper)->members[0]->name, last->root_node) == 0;
 }
 
 /* Returns the store with the newest state that descends from `last`, or NULL if there is none. If
@@ -145,12 +141,13 @@ static bool choose_source(struct safety *safety)
     const Piece__Settlement *last = safety->last = last_settlement(safety);
     if (!last)
         return true;
+    safety->take_overs = last->take_overs;
     safety->source = newest_keeper(safety, last);
     if (safety->source)
-        return safety->setup->take_over || find_store(safety, last->root_store) ||
-               refuse(safety, VIOLATION_ROOT_ABSENT, safety->source, NULL);
+        return safety->join->take_over || safety_find_store(safety, last->root_store) ||
+               safety_refuse(safety, VIOLATION_ROOT_ABSENT, safety->source, NULL);
     safety->source = newest_keeper(safety, NULL);
-    return refuse_or_waive(safety, VIOLATION_NO_KEEPER, safety->source, NULL);
+    return safety_refuse_or_waive(safety, VIOLATION_NO_KEEPER, safety->source, NULL);
 }
 
 /* ---- 3. No other state lacks less ---- */
@@ -159,7 +156,7 @@ static bool choose_source(struct safety *safety)
 static uint64_t deltas_missing(struct safety *safety, const Piece__Report *keeper)
 {
     struct roster roster = {0};
-    roster_copy_watermarks(&roster, roster_of(safety, keeper));
+    roster_copy_watermarks(&roster, safety_roster_of(safety, keeper));
     uint64_t missing = 0;
     for (size_t i = 0; i < safety->count; i++) {
         const Piece__Report *report = safety->reports[i];
@@ -186,24 +183,31 @@ static bool check_rivals(struct safety *safety)
         }
     }
     safety->source = best;
-    return best == newest || refuse_or_waive(safety, VIOLATION_TWO_PARTS, best, newest);
+    return best == newest || safety_refuse_or_waive(safety, VIOLATION_TWO_PARTS, best, newest);
 }
 
 /* ---- 4. Each journal continues the source's state ---- */
 
-static bool check_journal(struct safety *safety, const Piece__Report *report)
+bool safety_is_bad_copy(const struct safety *safety, const Piece__Report *report,
+                        enum violation_kind *kind)
 {
     uint64_t watermark = roster_watermark(&safety->watermarks, report->store);
-    if (report->last < watermark)
-        return refuse(safety, VIOLATION_OLD_COPY, report, NULL);
-    if (incarnations_diverge(safety->roster, report, watermark))
-        return refuse(safety, VIOLATION_DIVERGED, report, NULL);
-    return report->trimmed <= watermark || refuse_or_waive(safety, VIOLATION_GAP, report, NULL);
+    *kind = report->last < watermark ? VIOLATION_OLD_COPY : VIOLATION_DIVERGED;
+    return report->last < watermark || incarnations_diverge(safety->roster, report, watermark);
+}
+
+static bool check_journal(struct safety *safety, const Piece__Report *report)
+{
+    enum violation_kind kind;
+    if (safety_is_bad_copy(safety, report, &kind))
+        return safety_refuse(safety, kind, report, NULL);
+    return report->trimmed <= roster_watermark(&safety->watermarks, report->store) ||
+           safety_refuse_or_waive(safety, VIOLATION_GAP, report, NULL);
 }
 
 static bool check_journals(struct safety *safety)
 {
-    safety->roster = safety->source ? roster_of(safety, safety->source)
+    safety->roster = safety->source ? safety_roster_of(safety, safety->source)
                                     : arena_message(safety->arena, &piece__roster__descriptor);
     roster_copy_watermarks(&safety->watermarks, safety->roster);
     for (size_t i = 0; i < safety->count; i++)
@@ -214,17 +218,22 @@ static bool check_journals(struct safety *safety)
 
 /* ---- 5. There is a generation left ---- */
 
-static bool choose_generation(struct safety *safety)
+bool safety_choose_generation(struct safety *safety)
 {
-    for (size_t i = 0; i < safety->count; i++)
-        if (safety->reports[i]->next_generation > safety->generation)
-            safety->generation = safety->reports[i]->next_generation;
+    for (size_t i = 0; i < safety->count; i++) {
+        const Piece__Report *report = safety->reports[i];
+        /* A lasting node's store can log a job's epochs before it has recorded the generation. */
+        uint64_t above =
+            report->stored_epoch ? (report->stored_epoch >> EPOCH_SEQUENCE_BITS) + 1 : 0;
+        above = report->next_generation > above ? report->next_generation : above;
+        safety->generation = above > safety->generation ? above : safety->generation;
+    }
     return safety->generation <= MAX_GENERATION ||
-           refuse(safety, VIOLATION_NO_GENERATION, NULL, NULL);
+           safety_refuse(safety, VIOLATION_NO_GENERATION, NULL, NULL);
 }
 
 bool safety_check(struct safety *safety)
 {
-    return check_stores(safety) && choose_source(safety) && check_rivals(safety) &&
-           check_journals(safety) && choose_generation(safety);
+    return safety_check_stores(safety) && choose_source(safety) && check_rivals(safety) &&
+           check_journals(safety) && safety_choose_generation(safety);
 }

@@ -7,7 +7,7 @@ enum work_kind {
     /* Send `piece` to `rank`. Pieces between two ranks keep their order. */
     WORK_SEND,
     /* Seal every worker's delta. Give node_committed all that is committed by then, and call
-     * node_sealed. A failing disk does not hold this up. */
+     * node_sealed. A failing disk does not hold this up. Only one is open at a time. */
     WORK_SEAL,
     /* Answer from `snapshot` from now on. After the first, take samples. */
     WORK_PUBLISH,
@@ -17,17 +17,26 @@ enum work_kind {
     WORK_DRAIN,
     /* Log `text`: a warning, or with `is_refusal` the reason why the job refuses to start. */
     WORK_NOTE,
-    /* End this rank, as all the others do: after a drain, or with `is_refusal` because the job
-     * refuses to start. */
+    /* End this process: after a stop, with `is_drain` after a drain of the whole cluster, or with
+     * `is_refusal` because the job refuses to start. */
     WORK_FINISH,
-    /* End the job at once, because of `text`. */
+    /* End the process at once, and so the job, because of `text`. Not for a lasting node. */
     WORK_ABORT,
+    /* A lasting node has left its job, because of `text`. Finish the sends, and give it no more of
+     * that job's pieces. */
+    WORK_LEAVE,
 
     /* The rest is for the rank's stores. `store` is an index into the node's reports, and store 0
-     * is its own. The kinds up to WORK_LOG are done in order, and each is answered by node_stored
-     * once it is done and on disk. While the disk fails they are tried again. */
+     * is its own. The kinds from WORK_BEGIN to WORK_LOG are done in order, and each is answered by
+     * node_stored once it is done and on disk. While the disk fails they are tried again. */
 
-    /* Every store records that it has seen `generation`. */
+    /* Store 0 commits nothing more, and acts as a failing disk whose error is `text`. Not
+     * answered. */
+    WORK_BAR,
+    /* Store 0 records the Settlement in the Plan `piece`, which has this process's incarnation. It
+     * commits no seal before that. Only a lasting node asks this, as its first work. */
+    WORK_BEGIN,
+    /* Every store records that it has seen `generation`. Any compaction is given up first. */
     WORK_RECORD,
     /* Give node_loaded the pieces of the checkpoint of `store`, then those of its log. */
     WORK_LOAD,
@@ -36,7 +45,8 @@ enum work_kind {
     /* Every store records the Settlement in the Plan `piece`, and drops its checkpoint and log.
      * With `is_keeper`, store 0 keeps them. */
     WORK_SETTLE,
-    /* Give node_replayed the deltas above `delta` in the journal of `store`. */
+    /* Give node_replayed the deltas above `delta` in the journal of `store`. The node ignores those
+     * that it has from node_committed. */
     WORK_REPLAY,
     /* Store 0 logs `pieces` as `epoch`. A Roster among them replaces the stored one. */
     WORK_LOG,
@@ -57,7 +67,7 @@ struct work {
     int rank;
     size_t store;
     uint64_t generation, epoch, delta, command_id;
-    bool is_keeper, is_refusal;
+    bool is_keeper, is_refusal, is_drain;
     struct piece *piece;
     struct pieces pieces;
     struct snapshot *snapshot;
@@ -70,7 +80,7 @@ struct work {
 
 static inline bool work_is_for_store(const struct work *work)
 {
-    return work->kind >= WORK_RECORD;
+    return work->kind >= WORK_BAR;
 }
 
 static inline void work_free(struct work *work)

@@ -110,7 +110,11 @@ static void start(int rank)
     settings.stall_timeout_ms = INT64_C(1000) * INTERVAL_MS;
     settings.max_series = series;
     ranks[rank].node =
-        node_new(&(struct node_setup){rank, size, &reports, &settings, .job_id = 1}, now);
+        node_new(&(struct node_setup){&reports, &settings, .patience_us = 500000}, now);
+    Piece__Join join = PIECE__JOIN__INIT;
+    join.rank = (uint32_t)rank;
+    join.size = (uint32_t)size;
+    node_join(ranks[rank].node, &join, 1, now);
 }
 
 static void run_round(uint64_t number, Piece__Part *part)

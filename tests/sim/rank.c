@@ -160,17 +160,20 @@ void rank_start(struct rank *rank)
         settings.max_series = 250000;
         settings.expire_ms = world->setup.expire_ms;
     }
-    struct node_setup setup = {.rank = rank->number,
-                               .size = world->job.size,
-                               .reports = &reports,
+    struct node_setup setup = {.reports = &reports,
                                .settings = &settings,
-                               .log_bytes = world->setup.log_bytes,
-                               .merge_after_us = world->setup.merge_after_us,
                                .history = world->setup.history,
-                               .take_over = world->job.flags != 0,
-                               .accept_loss = world->job.flags == ACCEPT_LOSS,
-                               .job_id = random_next(&world->random) | 1};
+                               .process = random_next(&world->random) | 1,
+                               .patience_us = world->setup.interval_us,
+                               .log_bytes = world->setup.log_bytes,
+                               .merge_after_us = world->setup.merge_after_us};
     rank->node = node_new(&setup, instant_of(rank));
+    Piece__Join join = PIECE__JOIN__INIT;
+    join.rank = (uint32_t)rank->number;
+    join.size = (uint32_t)world->job.size;
+    join.take_over = world->job.flags != 0;
+    join.accept_loss = world->job.flags == ACCEPT_LOSS;
+    node_join(rank->node, &join, setup.process, instant_of(rank));
     arena_free(&arena);
     rank->store.answered = rank->store.disks[0]->last;
     world->job.wall_offset_ms = world->wall_offset_ms;

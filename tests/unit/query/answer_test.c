@@ -26,6 +26,7 @@ static int set_up(void **state)
 {
     (void)state;
     replica = (struct replica){.working.history.grid.tiers = {1, {10}, {1000}}};
+    replica.working.roster = piece_new(PIECE_ROSTER, 0);
     set_clock(0);
     return 0;
 }

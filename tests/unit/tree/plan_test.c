@@ -6,7 +6,7 @@
 #define MOST 8
 
 static Piece__Report reports[MOST], *list[MOST];
-static struct node_setup setup;
+static Piece__Join join;
 static struct roster roster;
 static struct error error;
 
@@ -24,8 +24,9 @@ static struct planning planning_for(char *const *hosts)
         report->node = report->host = hosts[rank];
         report->path = hosts[rank][0] >= 'a' ? "/state" : "";
     }
-    setup = (struct node_setup){.size = (int)count, .job_id = 7};
-    return (struct planning){&setup, list, count, .roster = &roster};
+    piece__join__init(&join);
+    join.size = (uint32_t)count;
+    return (struct planning){&join, .job_id = 7, .reports = list, count, .roster = &roster};
 }
 
 static void planning_free(struct planning *planning)
@@ -48,7 +49,8 @@ TEST(keepers_are_the_first_rank_of_the_first_three_hosts_with_a_state_folder)
 TEST(hosts_of_the_hostfile_are_expected_once)
 {
     struct planning planning = planning_for((char *[]){"A", "B", NULL});
-    setup.expected_hosts = (const char *[]){"B", "C", "C", NULL};
+    join.expected_hosts = (char *[]){"B", "C", "C"};
+    join.n_expected_hosts = 3;
     assert_true(plan_make(&planning, &error));
     assert_int_equal(planning.plan.n_keepers, 0);
     assert_int_equal(roster.members.count, 3);

@@ -17,9 +17,13 @@ static struct node *start_node(int rank)
     settings.interval_ms = 10;
     settings.stall_timeout_ms = 60000;
     settings.max_series = 10;
-    struct node_setup setup = {
-        .rank = rank, .size = 2, .reports = &reports, .settings = &settings, .job_id = 7};
-    return node_new(&setup, (struct instant){0});
+    struct node_setup setup = {.reports = &reports, .settings = &settings, .patience_us = 500000};
+    struct node *node = node_new(&setup, (struct instant){0});
+    Piece__Join join = PIECE__JOIN__INIT;
+    join.rank = (uint32_t)rank;
+    join.size = 2;
+    node_join(node, &join, 7, (struct instant){0});
+    return node;
 }
 
 static struct piece *add_unknown_field(struct piece *piece)

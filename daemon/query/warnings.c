@@ -1,0 +1,60 @@
+#include "daemon/query/warnings.h"
+
+#include <inttypes.h>
+
+#include "daemon/query/coverage.h"
+
+#define NOTICE_MINUTES (7 * 24 * 60)
+#define FAILOVER_HOSTS 3
+
+struct warnings {
+    struct arena *arena;
+    char **texts;
+    size_t count;
+    struct error line;
+};
+
+#define warn(list, ...)                                                                            \
+    (error_format(&(list)->line, REASON(FAILED), __VA_ARGS__),                                     \
+     (list)->texts[(list)->count++] = arena_copy_string((list)->arena, (list)->line.text))
+
+static void check_voter(struct warnings *list, const Piece__Roster *roster, const char *name)
+{
+    const Piece__Member *member = NULL;
+    for (size_t i = 0; i < roster->n_members; i++)
+        member = strcmp(roster->members[i]->name, name) == 0 ? roster->members[i] : member;
+    if (!member || !member->voter || member_is_late(member))
+        warn(list,
+             "the voter %s %s, so the cluster cannot bear the loss of another. If that will last, "
+             "run welford-launch --replace-voter %s",
+             name, member && member->present ? "has no store that works" : "is lost", name);
+    else if (!member->health->can_launch && roster->n_voters > 1)
+        warn(list,
+             "the voter %s cannot launch a job, so the head cannot fail over to it. Run "
+             "welford-launch --check there",
+             name);
+}
+
+size_t warnings_list(const struct snapshot *snapshot, struct arena *arena, char ***texts)
+{
+    const Piece__Roster *roster = coverage_read_roster(snapshot, arena);
+    *texts = ARENA_ARRAY(arena, char *, 2 + roster->n_voters + roster->n_notices);
+    struct warnings list = {arena, .texts = *texts};
+    if (snapshot->has_no_job)
+        warn(&list, "this node is in no job. It takes samples, which count once it is in one. "
+                    "systemctl status welford says what it waits for");
+    for (size_t i = 0; i < roster->n_voters && roster->n_voters > 1; i++)
+        check_voter(&list, roster, roster->voters[i]->name);
+    if (roster->n_voters == 1 && roster->n_members >= FAILOVER_HOSTS)
+        warn(&list,
+             "%s is the only voter, so the head cannot fail over. That needs two more hosts that "
+             "can launch a job: run welford-launch --check on them",
+             roster->voters[0]->name);
+    for (size_t i = 0; i < roster->n_notices; i++) {
+        int64_t minutes = int64_max(snapshot->unix_ms - roster->notices[i]->unix_ms, 0) / 60000;
+        if (minutes < NOTICE_MINUTES)
+            warn(&list, "%s (%" PRId64 " h %" PRId64 " min ago)", roster->notices[i]->text,
+                 minutes / 60, minutes % 60);
+    }
+    return list.count;
+}

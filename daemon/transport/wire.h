@@ -1,0 +1,51 @@
+/* One end of a connection to a node's own socket. It carries pieces, each with a rank, and never
+ * blocks. A frame is the piece's kind, the rank and its size, as 32-bit numbers in the host's
+ * order, and then its data.
+ *
+ * The socket's name is abstract, so it needs no disk and no folder that both a sandboxed node and a
+ * relay under sshd can see. Any user can reach such a name, so each end checks the other's user. */
+#pragma once
+
+#include <poll.h>
+
+#include "daemon/series/piece.h"
+#include "proto/error.h"
+
+struct frame {
+    struct frame_head {
+        uint32_t kind;
+        int32_t rank;
+        uint32_t size;
+    } head;
+    struct piece *piece;
+};
+
+struct wire {
+    int descriptor;
+    bool has_ended; /* the other end has closed, and all that it sent has been read */
+    struct frame in;
+    VEC(struct frame) out;
+    size_t in_bytes, out_bytes; /* of the frame being read, and of the first to be written */
+};
+
+/* Returns the listening descriptor, or -1. */
+int wire_listen(const char *name, struct error *error);
+/* Both return NULL if there is no connection of this user or of root. */
+struct wire *wire_accept(int listener);
+struct wire *wire_connect(const char *name, struct error *error);
+
+/* Returns the next piece that has arrived whole, and sets `rank`. Or returns NULL. */
+struct piece *wire_receive(struct wire *wire, int *rank);
+
+/* Queues a piece, and takes over the hold on it. */
+void wire_send(struct wire *wire, int rank, struct piece *piece);
+/* Writes as much of the queue as the socket takes. Returns whether it wrote anything. */
+bool wire_flush(struct wire *wire);
+
+static inline struct pollfd wire_events(const struct wire *wire)
+{
+    return (struct pollfd){wire->descriptor, .events = wire->out.count ? POLLIN | POLLOUT : POLLIN};
+}
+
+/* Does nothing for NULL. */
+void wire_close(struct wire *wire);
