@@ -16,18 +16,22 @@ host=$(dirname "$0")/$1; shift
 TMPDIR=$host exec nsenter --target "$(cat "$host/pid")" --net --uts sh -c "$*"
 """
 
-# Stands in for ssh, for the arguments that welford-launch gives it.
+# Stands in for ssh, for the arguments that welford-launch gives it. Two hosts reach each other
+# while their files named side are equal.
 SSH = """#!/bin/sh
 while [ "$1" != -- ]; do shift; done
-name=${2#*@}; host=$(dirname "$0")/$name; shift 2
+name=${2#*@}; host=${0%/*}/$name; shift 2
+read -r own </proc/sys/kernel/hostname; own=${0%/*}/$own
+apart() { read -r a <"$own/side"; read -r b <"$host/side"; [ "$a" != "$b" ]; }
 if [ ! -d "$host" ]; then echo "ssh: Could not resolve hostname $name" >&2; exit 255; fi
-if [ -e "$host/cut" ]; then
+if apart; then
     sleep 3; echo "ssh: connect to host $name port 22: Connection timed out" >&2; exit 255
 fi
+if [ -e "$own/no-key" ]; then echo "$name: Permission denied (publickey)." >&2; exit 255; fi
 nsenter --target "$(cat "$host/pid")" --net --uts --mount \\
     env -i PATH="$PATH" HOME="$HOME" TMPDIR="$host" setsid -w sh -c "$*"
 status=$?
-if [ -e "$host/cut" ]; then sleep 8; exit 255; fi  # until its own keep-alives fail
+if apart; then sleep 8; exit 255; fi  # until its own keep-alives fail
 exit $status
 """
 
@@ -49,17 +53,33 @@ class Host:
         self._link = f"host{number}"
         self.folder.mkdir()
         (self.folder / "pid").write_text(str(pid))
+        self._set_side("hosts")
         (folder / name).symlink_to(self.folder)
         _ip(f"link add {self._link} up master hosts type veth peer name eth0 netns {pid}")
         for command in (f"address add {self.ip}/24 dev eth0", "link set eth0 up", "link set lo up"):
             _ip(command, *self.enter)
 
+    def _set_side(self, side: str) -> None:
+        (self.folder / "next-side").write_text(f"{side}\n")
+        (self.folder / "next-side").replace(self.folder / "side")
+
     def set_connected(self, connected: bool) -> None:
-        _ip(f"link set {self._link} {'up' if connected else 'down'}")
-        if connected:
-            (self.folder / "cut").unlink(missing_ok=True)
+        """Cuts it off from everything, or ends that or a partition."""
+        _ip(f"link set {self._link} {'up master hosts' if connected else 'down'}")
+        self._set_side("hosts" if connected else self._link)
+
+    def set_apart(self) -> None:
+        """Until set_connected(True) it reaches only the hosts that are also set apart. This
+        process then reaches its ports only through `enter`."""
+        _ip(f"link set {self._link} up master apart")
+        self._set_side("apart")
+
+    def set_key(self, has_key: bool) -> None:
+        """Whether the stand-in for ssh lets this host log in to the others."""
+        if has_key:
+            (self.folder / "no-key").unlink(missing_ok=True)
         else:
-            (self.folder / "cut").touch()
+            (self.folder / "no-key").touch()
 
     def processes(self) -> dict[int, str]:
         """The name of each process that runs on it, by id."""
@@ -92,6 +112,8 @@ def network(*names: str) -> Iterator[list[Host]]:
             (folder / script).chmod(0o755)
         _ip("link add hosts up address 02:00:00:00:00:01 type bridge")
         stack.callback(_ip, "link delete hosts")
+        _ip("link add apart up type bridge")
+        stack.callback(_ip, "link delete apart")
         _ip("address add 10.77.0.254/24 dev hosts")
         hosts = []
         for number, name in enumerate(names, 1):

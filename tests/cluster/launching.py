@@ -1,19 +1,21 @@
 """Runs welford-launch on hosts in network namespaces, and plays systemd's part."""
 
+import json
 import os
 import signal
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 from array import array
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Callable, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from durable import Pusher
 from harness import BUILD, TIMEOUT_SECONDS, Node, environment, run, wait_until
-from hosts import Host
+from hosts import Host, network
 
 LAUNCH = BUILD / "bin" / "welford-launch"
 CMAKE_CACHE = (BUILD / "CMakeCache.txt").read_text()
@@ -21,13 +23,14 @@ SANITIZED = "WELFORD_SANITIZE:STRING=\n" not in CMAKE_CACHE
 UNDER_TSAN = "WELFORD_SANITIZE:STRING=thread\n" in CMAKE_CACHE
 PORT = 7620
 RUN = 200
+MPIRUNS = ("mpirun", "prterun")
 
 
 class Launcher:
     """A running welford-launch, with its log and what it has told systemd."""
 
     def __init__(self, command: Sequence[object], folder: Path, env: Mapping[str, str]) -> None:
-        name = f"welford-{time.monotonic_ns()}"
+        name = f"launcher-{time.monotonic_ns()}"
         self._log = folder / f"{name}.log"
         self.notices: list[str] = []
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
@@ -53,32 +56,41 @@ class Launcher:
         return next((n[7:] for n in reversed(self.notices) if n.startswith("STATUS=")), "")
 
     @property
-    def starts(self) -> int:
-        """How many of its jobs have served."""
-        return self.notices.count("READY=1")
+    def jobs(self) -> int:
+        """How many jobs that it launched have served."""
+        return self.log.count("welford-launch: serving on ")
 
     def wait_log(self, text: str, times: int = 1) -> None:
         wait_until(lambda: self.log.count(text) >= times, repr(text))
 
-    def wait_serving(self, nodes: str, start: int = 1, timeout: float = TIMEOUT_SECONDS) -> None:
-        wait_until(lambda: self.starts >= start and self.status.startswith(f"{nodes} nodes"),
-                   f"start {start} to serve on {nodes} nodes", timeout)
+    def wait_status(self, text: str) -> None:
+        wait_until(lambda: text in self.status, f"the status {text!r}")
+
+    def wait_ready(self) -> "Launcher":
+        """Waits until its node takes samples."""
+        wait_until(lambda: "READY=1" in self.notices, "READY=1")
+        return self
+
+    def wait_exit(self, status: int) -> None:
+        assert self.process.wait(TIMEOUT_SECONDS) == status
+        wait_until(lambda: "STOPPING=1" in self.notices)
 
     def stop(self, number: int = signal.SIGTERM) -> None:
+        """Stops this host's service, as systemctl does."""
         self.process.send_signal(number)
-        assert self.process.wait(TIMEOUT_SECONDS) == 0
-        wait_until(lambda: "STOPPING=1" in self.notices)
+        self.wait_exit(0)
 
     def close(self) -> None:
         self.process.kill()
         self.process.wait()
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
-        print(self.log)
+        print(f"---- {self._log.name}\n{self.log}")
 
 
 class Deployment:
-    """Hosts with a config file. Its path has what a shell would trip over."""
+    """Hosts with a config file, whose path has what a shell would trip over. The methods take a
+    host's place in the list."""
 
     def __init__(self, hosts: list[Host], folder: Path, stack: ExitStack) -> None:
         self.hosts = hosts
@@ -88,6 +100,7 @@ class Deployment:
         self.state = folder / "state"
         self.path = f"{hosts[0].ssh.parent}:{os.environ['PATH']}"
         self.nodes = [Node(folder, rank, host.ip, PORT) for rank, host in enumerate(hosts)]
+        self.launchers: dict[int, Launcher] = {}  # the latest of each host
         self._stack = stack
         self.config.parent.mkdir()
         self.hostfile.write_text("".join(f"{host.name}\n" for host in hosts))
@@ -99,21 +112,81 @@ class Deployment:
                   "state_dir": self.state, **changes}
         self.config.write_text("".join(f"{k} = {v}\n" for k, v in values.items() if v))
 
-    def _command(self, head: int, flags: Sequence[str]) -> list[object]:
-        return [*self.hosts[head].enter, LAUNCH, "--config", self.config, *flags]
+    def _command(self, host: int, flags: Sequence[str]) -> list[object]:
+        return [*self.hosts[host].enter, LAUNCH, "--config", self.config, *flags]
 
-    def run(self, *flags: str, head: int = 0, status: int = 0) -> str:
-        done = run(*self._command(head, flags), env={"PATH": self.path}, status=status)
+    def run(self, *flags: str, host: int = 0, status: int = 0) -> str:
+        """Runs one of welford-launch's commands, and returns all that it printed."""
+        done = run(*self._command(host, flags), status=status, timeout=2 * TIMEOUT_SECONDS,
+                   env={"PATH": self.path, "TMPDIR": str(self.hosts[host].folder)})
         return done.stdout + done.stderr
 
-    def launch(self, *flags: str, head: int = 0, tmpdir: Path | None = None) -> Launcher:
-        launcher = Launcher(self._command(head, flags), self.folder,
-                            {"PATH": self.path, "TMPDIR": str(tmpdir or self.hosts[head].folder)})
+    def launch(self, host: int, *flags: str, **variables: str) -> Launcher:
+        """Starts a host's service. Unlike systemd, nothing restarts it."""
+        folder = self.hosts[host].folder
+        self.launchers[host] = launcher = Launcher(
+            self._command(host, flags), folder,
+            {"PATH": self.path, "TMPDIR": str(folder), "RUNTIME_DIRECTORY": str(folder),
+             **variables})
         self._stack.callback(launcher.close)
         return launcher
 
+    def start(self) -> list[Launcher]:
+        """Starts every host's service, and waits for a job of them all that has its voters. On a
+        first start, its head is the first host."""
+        everyone = range(len(self.hosts))
+        for launcher in [self.launch(host) for host in everyone[1:]]:
+            launcher.wait_ready()
+        self.launch(0)
+        self.wait_voters(3 if len(self.hosts) >= 3 else 1)
+        self.wait_serving(*everyone)
+        return [self.launchers[host] for host in everyone]
+
+    def node_status(self, host: int) -> dict[str, Any]:
+        """What the node tells its launcher, or nothing if it is down."""
+        said = self.run("--probe", self._listed_name(host), "look", host=host)
+        return json.loads(said.splitlines()[-1])["status"] or {}
+
+    def _listed_name(self, host: int) -> str:
+        own = self.hosts[host]
+        return own.ip if own.ip in self.hostfile.read_text() else own.name.partition(".")[0]
+
+    def wait_voters(self, count: int, host: int = 0) -> list[str]:
+        def settled() -> list[str]:
+            status = self.node_status(host)
+            steady = status.get("phase") == "serving" and not (
+                status["old_voters"] or status["wants_new_job"])
+            return status["voters"] if steady and len(status["voters"]) == count else []
+
+        self.launchers[host].wait_status("nodes reporting")
+        return wait_until(settled, f"{count} voters")
+
+    @property
+    def jobs(self) -> int:
+        """How many jobs have served, of the launchers in `launchers`."""
+        return sum(launcher.jobs for launcher in self.launchers.values())
+
+    def wait_serving(self, *hosts: int, timeout: float = TIMEOUT_SECONDS) -> int:
+        """Waits until these hosts, and no others, report in one job. Returns its head."""
+        def head() -> list[int]:
+            lines = {host: self.launchers[host].status for host in hosts}
+            heads = [host for host in hosts if "; the head is" not in lines[host]]
+            serving = all(line.startswith(f"{len(hosts)}/") for line in lines.values())
+            return heads if serving and len(heads) == 1 else []
+
+        return wait_until(head, f"a job on the hosts {hosts}", timeout)[0]
+
     def pids(self, host: int, *programs: str) -> list[int]:
-        return [pid for pid, name in self.hosts[host].processes().items() if name in programs]
+        """The host's processes of these programs. welfordd counts as "node" or as "relay"."""
+        def role(pid: int, name: str) -> str:
+            with suppress(OSError):
+                words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
+                if name == "welfordd":
+                    return "node" if b"--launcher" in words else "relay" * (b"--relay" in words)
+            return name
+
+        return [pid for pid, name in self.hosts[host].processes().items()
+                if role(pid, name) in programs]
 
     def signal(self, host: int, number: int, *programs: str) -> None:
         pids = self.pids(host, *programs)
@@ -121,16 +194,15 @@ class Deployment:
         for pid in pids:
             os.kill(pid, number)
 
-    def ranks(self) -> list[int]:
-        return [pid for host in range(len(self.hosts)) for pid in self.pids(host, "welfordd")]
+    def everywhere(self, *programs: str) -> list[int]:
+        return [pid for host in range(len(self.hosts)) for pid in self.pids(host, *programs)]
 
-    def time_healing(self, launcher: Launcher, what: str, fault: Callable[[], None],
-                     nodes: str) -> float:
-        """The seconds from a fault until the next job serves, and gives a fresh answer."""
-        starts, began = launcher.starts, time.monotonic()
+    def time_healing(self, what: str, fault: Callable[[], object], witness: int) -> float:
+        """The seconds from a fault until a later job gives the host `witness` a fresh answer."""
+        jobs, began = self.jobs, time.monotonic()
         fault()
-        launcher.wait_serving(nodes, starts + 1)
-        assert not self.nodes[0].query()["stale"]
+        wait_until(lambda: self.jobs > jobs, f"a job after {what}")
+        wait_until(lambda: not self.nodes[witness].query(fresh=False)["stale"], "a fresh answer")
         seconds = time.monotonic() - began
         print(f"healed in {seconds:.1f} s: {what}")
         return seconds
@@ -187,3 +259,14 @@ class Deployment:
     def start_sshd(self, host: Host) -> None:
         run(*host.enter, "/usr/sbin/sshd", "-f", host.folder / "sshd_config")
         wait_until(lambda: host.ip in run(*host.enter, "ss", "-Hltn").stdout, "sshd to listen")
+
+
+@contextmanager
+def deployment(*names: str) -> Iterator[Deployment]:
+    """Hosts of these names, with nothing running yet. At the end it prints every log."""
+    with ExitStack() as stack:
+        hosts = stack.enter_context(network(*names))
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="welford-"))
+        for host in hosts:
+            stack.callback(host.power_off)
+        yield Deployment(hosts, Path(folder), stack)

@@ -10,14 +10,13 @@ from harness import BUILD, ROOT, run
 
 sys.path.insert(0, str(ROOT / "deploy" / "launch"))
 
-from welford_launch import Refusal, commands, settings, verdict  # noqa: E402
-from welford_launch.account import Account  # noqa: E402
-from welford_launch.policy import Policy  # noqa: E402
+from welford_launch import Refusal, commands, lineup, policy, settings, verdict  # noqa: E402
+from welford_launch.reports import Findings, Service, Status  # noqa: E402
 from welford_launch.service import printable  # noqa: E402
 from welford_launch.settings import Host, Site  # noqa: E402
 
-NODES = ["ash", "birch", "cedar"]
-SILENT = "welfordd ash: error: stall: rank 2 (cedar) has been silent for 30.0 s; ending the job"
+LISTED = ["ash", "birch", "cedar", "dogwood", "elm"]
+VOTERS = LISTED[:3]
 
 
 def read(folder, config, hostfile=""):
@@ -36,24 +35,18 @@ def test_the_hosts_come_from_welfordd(tmp_path):
     assert own.get("state-dir") == "a 'b' #c"
 
 
-@pytest.mark.parametrize("text, seconds", [
-    ("30s", 30), ("1m30s", 90), ("1.5 min", 90), ("2500ms", 2.5), ("1e1s", 10), ("1d 1h", 90000)])
-def test_the_stall_timeout(tmp_path, text, seconds):
-    assert read(tmp_path, f"stall-timeout = {text}").stall_seconds == seconds
-
-
 def test_names_and_paths_stay_text(tmp_path):
     site = Site(Path("/opt/a b"), Path("/etc/$(reboot) 'x'; y"))
-    head, host = Host("ash", "ash"), Host("birch", "-oProxyCommand=$(id);'@birch", "`id`")
-    *ssh, remote = commands.probe(site, host, head, sweep=False)
+    host = Host("birch", "-oProxyCommand=$(id);'@birch", "`id`")
+    *ssh, remote = commands.probe(site, host, "ash", "look")
     assert ssh[-4:] == ["-p", "`id`", "--", host.login]
     assert shlex.split(remote)[:2] == ["/opt/a b/welford-launch", f"--config={site.config}"]
 
     (tmp_path / "ssh").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
     (tmp_path / "ssh").chmod(0o755)
-    (tmp_path / "agent").write_text(commands.agent([head, host]))
+    (tmp_path / "agent").write_text(commands.agent([(host, Service(scratch="/run/$(id) a"))]))
     done = run("/bin/sh", tmp_path / "agent", commands.label(1), "a b", env={"PATH": str(tmp_path)})
-    assert done.stdout.splitlines() == [*ssh[1:], "a b"]
+    assert done.stdout.splitlines() == [*ssh[1:], "export TMPDIR='/run/$(id) a';", "a b"]
     assert printable("a\x1b[2J\nREADY=1 é") == "a\\x1b[2J\\nREADY=1 é"
 
 
@@ -71,99 +64,139 @@ def test_flags_follow_the_version_of_open_mpi_and_the_environment():
             commands.open_mpi_major(other)
 
 
-def account_at(stage, nodes=NODES):
-    account = Account(NODES, stall_seconds=30, now=0)
-    for node in nodes:
-        assert account.read_report(f"report {node} {stage} 7 3 4", now=1)
-    return account
+def member(**changes):
+    return Status(**{"cluster": "c1", "generation": 7, "voters": VOTERS, "head": "ash", **changes})
 
 
-def test_a_job_serves_once_every_rank_does():
-    account = account_at("serving", ["ash", "cedar"])
-    assert not account.read_report("report dogwood serving 7 3 4", now=2)
-    assert account.served_at is None
-    account.read_report("report birch serving 6 1 1", now=3)
-    assert (account.served_at, account.epoch, account.reporting, account.expected) == (3, 7, 3, 4)
+def seen(status, **service):
+    return Findings(status=status, service=Service(**service))
 
 
-@pytest.mark.parametrize("stage, lines, culprit, ending", [
-    ("serving", [SILENT, "Process name: [[1,1],0]"], "cedar", True),
-    ("serving", ["<3>welfordd birch: error: stall: the store thread of rank 1 has hung"],
-     "birch", True),
-    ("serving", ["mpirun noticed that process rank 1 with PID 5 on node x", SILENT], "birch", True),
-    ("serving", ["  Remote daemon: [[60670,0],2] on node welford-rank2"], "cedar", True),
-    ("serving", ["  Process name: [prterun-ash-1@1,1]"], "birch", True),
-    ("serving", ["welfordd birch: error: disk full. Acknowledgements wait"], None, False),
-    ("serving", ['welfordd ash: warning: refused "noticed that process rank 1 "'], None, False),
-    ("joining", ["welfordd cedar: error: store is damaged", "Process name: [[1,1],0]"],
-     "cedar", True),
-    ("recovering", ["welfordd ash: error: birch refuses to join: its store"], "birch", False),
-    ("recovering", ["welfordd ash: error: the store of the last root, birch,"], "ash", False),
-    ("joining", ["welfordd birch: error: stall: the other ranks have not all started"], None, True),
+def line_up(me="ash", banned=(), take_over=False, listed=LISTED, **answers):
+    found = {node: answers[node] if isinstance(answers[node], Findings) else seen(answers[node])
+             for node in listed if node in answers}
+    return lineup.line_up(me, listed, found, banned, take_over)
+
+
+@pytest.mark.parametrize("status, places", [
+    (member(), [0, 1, 2, None]),
+    (member(head="cedar"), [1, 2, 0, None]),
+    (member(culprit="ash"), [2, 0, 1, None]),
+    (member(late=["ash"]), [2, 0, 1, None]),
+    (member(head="dogwood"), [0, 1, 2, None]),
+    (member(voters=["birch", "dogwood", "ash"], old_voters=VOTERS), [0, 1, 3, 2]),
+    (member(trouble="disk full"), [3, 3, 3, None]),
+    (member(voters=["ash"], trouble="disk full"), [0, None, None, None]),
+    (Status(), [0, 1, 2, None]),
 ])
-def test_who_ended_the_job(stage, lines, culprit, ending):
-    account = account_at(stage)
-    for line in lines:
-        account.read_log(line)
-    assert (account.culprit(), account.ending) == (culprit, ending)
+def test_whose_turn_it_is(status, places):
+    assert [lineup.place(node, status, LISTED, crashed=False) for node in LISTED[:4]] == places
 
 
-def test_a_rank_that_never_started_is_the_culprit_only_if_it_is_alone_in_that():
-    assert account_at("joining", ["ash", "cedar"]).culprit() == "birch"
-    assert account_at("joining", ["ash"]).culprit() is None
+def test_a_head_whose_node_has_crashed_lets_the_others_go_first():
+    assert lineup.place("ash", member(), LISTED, crashed=True) == 3
 
 
-def test_an_error_that_a_start_got_over_is_forgotten():
-    account = account_at("recovering")
-    account.read_log("welfordd birch: error: disk full. Acknowledgements wait")
-    for node in NODES:
-        account.read_report(f"report {node} serving 1 3 3", now=2)
-    account.read_log(SILENT)
-    assert account.culprit() == "cedar"
+def test_a_job_has_its_head_first_and_only_hosts_that_are_free():
+    chosen = line_up("cedar", ash=member(), birch=Findings(faults={"ssh": "timed out"}),
+                     cedar=member(), dogwood=Status(), elm=member(phase="stopping"))
+    assert (chosen.hosts, chosen.obstacle) == (["cedar", "ash", "dogwood"], "")
+    assert chosen.left_out == {"birch": "ssh: timed out", "elm": "its node is stopping"}
 
 
-def test_only_the_root_s_silence_is_a_hang():
-    account = account_at("serving")
-    account.read_report("report birch draining 1 3 3", now=30)
-    account.check_silence(35)
-    assert not account.ending
-    account.check_silence(37)
-    assert account.ending and "hung" in account.cause
+def test_a_job_needs_a_majority_of_the_newest_voters_old_and_new():
+    assert "lacks birch, cedar" in line_up(ash=member(), dogwood=member(), elm=member()).obstacle
+    assert not line_up(ash=member(), take_over=True).obstacle
+    changing = member(generation=8, voters=["ash", "birch", "dogwood"], old_voters=VOTERS)
+    assert "lacks birch, cedar" in line_up(ash=member(), dogwood=changing).obstacle
+    assert "lacks birch, dogwood" in line_up(ash=changing, cedar=member()).obstacle
+    assert not line_up(ash=member(), birch=changing).obstacle
+    taken_over = member(take_overs=1, generation=2, voters=["elm"])
+    assert line_up(ash=member(), birch=member(), elm=taken_over).obstacle == \
+        "only the voters launch: elm"
+
+
+def test_a_banned_host_joins_only_if_the_majority_needs_it():
+    hosts = {"ash": member(), "birch": member(), "dogwood": member()}
+    assert line_up(banned=["birch"], cedar=member(), **hosts).hosts == ["ash", "cedar", "dogwood"]
+    chosen = line_up(banned=["birch", "dogwood"], **hosts)
+    assert (chosen.hosts, chosen.obstacle) == (["ash", "birch"], "")
+
+
+def test_a_cluster_is_founded_only_where_none_shows():
+    assert not line_up(ash=Status(), cedar=Status()).obstacle
+    assert not line_up(ash=Status(), listed=["ash", "birch"]).obstacle
+    assert "needs birch or cedar" in line_up(ash=Status(), dogwood=Status()).obstacle
+    assert "only the first" in line_up("birch", ash=Status(), birch=Status()).obstacle
+    for take_over in False, True:
+        assert "the cluster's state" in line_up(take_over=take_over, ash=Status(), birch=Status(),
+                                                elm=member(phase="stopping")).obstacle
+    assert not line_up("birch", birch=Status(), cedar=member()).obstacle
+
+
+def test_clusters_do_not_mix_and_a_stray_one_gains_no_host():
+    hosts = {"ash": member(), "birch": member(), "cedar": Status(),
+             "dogwood": member(cluster="c2", voters=["dogwood"], generation=99)}
+    chosen = line_up(**hosts)
+    assert chosen.hosts == VOTERS and "another cluster" in chosen.left_out["dogwood"]
+    assert line_up("dogwood", **hosts).hosts == ["dogwood"]
+    assert "head needs one" in line_up(ash=member(durable=False), birch=member()).left_out["birch"]
+
+
+def test_a_launcher_gives_way_to_one_that_leads_its_cluster():
+    hosts = {"ash": member(), "birch": member()}
+    assert line_up(cedar=seen(member(), leading=True), **hosts).other_head == "cedar"
+    assert not line_up(cedar=seen(member(cluster="c2"), leading=True), **hosts).obstacle
+    hung = Findings(faults={"node": "it hangs"}, service=Service(leading=True))
+    assert not line_up(cedar=hung, **hosts).obstacle
+    assert line_up(take_over=True, ash=member(),
+                   elm=member(phase="serving", head="birch")).other_head == "birch"
+
+
+def test_few_hosts_try_their_ssh_and_only_to_the_voters():
+    many = LISTED + [f"gpu{number}" for number in range(195)]
+    status = member(voters=["ash", "birch", "gpu100"])
+    tries = {node: lineup.peers_to_try(node, status, many) for node in many}
+    assert sum(peers is not None for peers in tries.values()) == 9
+    assert (tries["gpu100"], tries["cedar"]) == (["ash", "birch"], ["ash", "birch", "gpu100"])
+    assert lineup.peers_to_try("birch", member(voters=["ash"]), many) == ["ash", "cedar"]
+
+
+@pytest.mark.parametrize("errors, obstacle", [
+    ({"ash": "", "birch": "", "cedar": "Connection timed out"}, ""),
+    ({"ash": "", "birch": "No route", "cedar": "No route"}, "ssh to birch: No route"),
+    ({"ash": "", "birch": "", "cedar": "Permission denied"}, "ssh to cedar: Permission denied"),
+])
+def test_a_voter_that_is_down_does_not_keep_a_host_from_replacing_it(errors, obstacle):
+    assert lineup.against_launching("dogwood", member(), LISTED, errors) == obstacle
 
 
 def test_a_host_is_left_out_for_longer_and_longer_until_it_has_behaved():
-    policy = Policy()
-    bans = [policy.blame("cedar", now=0) for _ in range(2000)]
+    strikes = policy.Strikes()
+    bans = [strikes.blame("cedar", now=0) for _ in range(2000)]
     assert bans[:5] == [0, 0, 30, 60, 120] and bans[-1] == 3600
-    assert (policy.ban_left("cedar", 3000), policy.ban_left("birch", 0)) == (600, 0)
-    policy.served(["ash", "birch"], seconds=9999)
-    policy.served(NODES, seconds=599)
-    assert policy.blame("cedar", now=0) == 3600
-    policy.served(NODES, seconds=600)
-    assert policy.blame("cedar", now=0) == 0
+    assert strikes.bans(now=3000) == {"cedar": 600}
+    assert strikes.blame("cedar", now=4199) == 3600
+    assert strikes.blame("cedar", now=4199 + 4200) == 0
+    assert strikes.blame("birch", now=0, certain=True) == 30
 
 
-def test_failed_starts_slow_down_until_one_serves():
-    policy = Policy()
-    assert [policy.pause_after_failure() for _ in range(8)] == [0.5, 1, 2, 4, 8, 16, 30, 30]
-    policy.served(NODES, seconds=1)
-    assert policy.pause_after_failure() == 0.5
+def test_with_no_culprit_named_the_hosts_that_fell_are_blamed():
+    found = {"birch": seen(member(), node_age_seconds=61), "elm": Findings(faults={"ssh": "no"}),
+             "cedar": seen(member(), node_age_seconds=1)}
+    assert policy.fallen(LISTED[1:], found, job_age_seconds=60) == ["cedar", "dogwood", "elm"]
 
 
-def test_hosts_are_taken_in_once_a_minute_at_most():
-    policy = Policy()
-    assert not policy.may_take_in(served_at=0, now=4) and policy.may_take_in(served_at=0, now=5)
-    policy.took_in(now=5)
-    assert not policy.may_take_in(served_at=7, now=64) and policy.may_take_in(served_at=7, now=65)
+def test_pauses_double_until_a_success():
+    backoff = policy.Backoff(0.5, 30)
+    assert [backoff.pause() for _ in range(8)] == [0.5, 1, 2, 4, 8, 16, 30, 30]
+    backoff.reset()
+    assert backoff.pause() == 0.5
 
 
-def test_a_config_may_differ_but_the_root_needs_a_state_folder():
-    head = verdict.Findings(values={"threads": ["1"]})
-    other = verdict.Findings(values={"threads": ["2"], "node": ["old"]})
-    verdict.judge("birch", other, head)
+def test_a_config_may_differ():
+    other = Findings(values={"threads": ["2"], "node": ["old"]})
+    verdict.compare("birch", other, "ash", {"threads": ["1"]})
     assert not other.fault
-    assert other.warnings == {"config": "threads is 2 here and 1 on the head; "
+    assert other.warnings == {"config": "threads is 2 here and 1 on ash; "
                                         "node is ignored: the hostfile names this host birch"}
-    other.values["state-dir"] = ["/state"]
-    verdict.judge("birch", other, head)
-    assert other.fault == "state: it has a state-dir, so the head needs one too"

@@ -2,16 +2,12 @@
 
 import re
 import signal
-import tempfile
-from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 from durable import Pusher
 from harness import wait_until
-from hosts import network
-from launching import SANITIZED, Deployment
+from launching import SANITIZED, deployment
 from secure import MANUAL, Secrets
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="the launcher has deadlines")
@@ -19,24 +15,19 @@ pytestmark = pytest.mark.skipif(SANITIZED, reason="the launcher has deadlines")
 
 @pytest.fixture
 def three():
-    with ExitStack() as stack:
-        hosts = stack.enter_context(network("ash", "birch", "cedar"))
-        for host in hosts:
-            stack.callback(host.power_off)
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="welford-"))
-        yield Deployment(hosts, Path(folder), stack)
+    with deployment("ash", "birch", "cedar") as hosts:
+        yield hosts
 
 
-def test_a_client_rides_through_a_killed_rank(three):
+def test_a_client_rides_through_a_killed_node(three):
     secrets = Secrets(three.config.parent, ",".join(f"IP:{host.ip}" for host in three.hosts))
     keys = dict(re.findall(r"(\S+) = (\S+)", re.search(r"```ini\n(.*?)```", MANUAL, re.S)[1]))
     keys["trusted-network"] = None
     three.configure(**keys | {"tls-cert": secrets.dated("2020", "2021")})
     assert "expired at 2021-01-02" in three.run("--check", status=2)
     three.configure(**keys)
+    launchers = three.start()
     checked = three.run("--check")
-    launcher = three.launch()
-    launcher.wait_serving("3/3")
 
     def totals():
         found = three.nodes[2].query("x", *secrets.options("read"))["series"]
@@ -45,12 +36,14 @@ def test_a_client_rides_through_a_killed_rank(three):
     with Pusher(three.nodes[1].address, "x", *secrets.options("push"), pause=0.01,
                 block=lambda number: b"%d\n" % number) as pusher:
         wait_until(lambda: totals()[0], "the first samples")
-        three.signal(1, signal.SIGKILL, "welfordd")
-        launcher.wait_serving("3/3", start=2)
+        jobs = three.jobs
+        three.signal(1, signal.SIGKILL, "node")
+        wait_until(lambda: three.jobs > jobs, "the next job")
+        three.wait_serving(0, 1, 2)
         pusher.finish()
     assert totals() == (pusher.blocks, sum(range(pusher.blocks)))
     for node in three.nodes:
         assert "needs TLS" in node.welford("status", status=1).stderr
         assert "needs a token" in node.welford("status", *secrets.options(None), status=1).stderr
-    launcher.stop()
-    secrets.assert_absent(checked + launcher.log)
+    checked += three.run("--stop-cluster")
+    secrets.assert_absent(checked + "".join(launcher.log for launcher in launchers))

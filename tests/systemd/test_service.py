@@ -10,24 +10,25 @@ CONFIG = "/etc/welford/welford.conf"
 JOB = "welfordd", "mpirun", "orted"
 
 
-def wait_for_another_job(head, ranks, nodes):
-    def serves():
-        now = head.pids("welfordd")
-        return (now and now != ranks and head.service("SubState") == "running" and
-                head.run("welford status --wait 1s", status=None).returncode == 0)
-
-    wait_until(serves, "another job", timeout=120)
-    assert head.query("x")["nodes"]["reporting"] == nodes
+def node_of(machine):
+    return machine.out("pgrep -f '^[^ ]*welfordd .* --launcher'", status=None)
 
 
-def assert_stops_clean(head, *others):
+def jobs_of(head):
+    return head.out("journalctl -u welford -o cat").count("welford-launch: serving on")
+
+
+def wait_for_another_job(head, jobs, nodes):
+    wait_until(lambda: jobs_of(head) > jobs and
+               head.service("StatusText").startswith(f"{nodes} nodes"), "another job", timeout=120)
+
+
+def assert_stops_clean(head):
     head.run("systemctl stop welford")
     assert [head.service(field) for field in ("ActiveState", "Result", "ExecMainStatus")] == [
         "inactive", "success", "0"]
-    assert not any(head.pids(program) for program in JOB)
-    for machine in others:
-        assert not machine.pids("welfordd")
-        wait_until(lambda: not machine.pids("orted"), "Open MPI's helper to end", timeout=5)
+    assert not node_of(head)
+    wait_until(lambda: not any(head.pids(program) for program in JOB), "the job to end")
 
 
 def test_one_host_from_install_to_purge(servers):
@@ -41,14 +42,14 @@ def test_one_host_from_install_to_purge(servers):
     print(host.out("systemd-analyze security --threshold=30 welford").splitlines()[-1])
 
     host.run("systemctl enable --now welford")
-    host.run("welford push x --retry 1ms 1 2 4", "user")  # ready means that it serves
-    assert host.out("ps -o user= -C welfordd") == "welford"
+    host.run("welford push x --retry 1ms 1 2 4", "user")  # ready means that it takes samples
+    assert host.out(f"ps -o user= {node_of(host)}") == "welford"
     wait_until(lambda: re.fullmatch(r"1/1 nodes reporting, epoch \d+", host.service("StatusText")))
 
     host.write(CONFIG, "interval = 200ms\n")
-    ranks = host.pids("welfordd")
+    jobs = jobs_of(host)
     host.run(INSTALL)  # an upgrade
-    wait_for_another_job(host, ranks, 1)
+    wait_for_another_job(host, jobs, "1/1")
     assert host.service("UnitFileState") == "enabled"
     assert_stops_clean(host)
 
@@ -82,7 +83,7 @@ def test_the_manual_sets_up_the_service_from_source(servers):
 def join(head, other):
     for machine in head, other:
         machine.run(INSTALL)
-        machine.write(CONFIG, "hostfile = /etc/welford/hosts\nstall-timeout = 5s\n")
+        machine.write(CONFIG, "hostfile = /etc/welford/hosts\n")
         machine.write("/etc/welford/hosts", f"{head.name}\n{other.name}\n")
     head.run("mkdir -m 700 .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519; "
              f"ssh-keyscan {other.name} >.ssh/known_hosts", "welford")
@@ -93,30 +94,53 @@ def join(head, other):
 def test_two_hosts_come_back_after_kills_and_hangs(servers):
     head, other = servers
     join(head, other)
-    head.run("systemctl start welford")
-    assert other.service("ActiveState") == "inactive"
+    for machine in other, head:
+        machine.run("systemctl start welford")
+    wait_for_another_job(head, 0, "2/2")
 
-    # The sandbox holds the head's rank, and the user's slice the other.
-    assert "Seccomp:\t2" in head.out(f"cat /proc/{head.pids('welfordd')[0]}/status")
-    assert head.out("ps -o unit= -C welfordd") == "welford.service"
-    assert other.out("ps -o slice= -C welfordd") == f"user-{other.out('id -u welford')}.slice"
+    # The sandbox holds each node, and the user's slice the relay that ssh starts.
+    for machine in servers:
+        assert "Seccomp:\t2" in machine.out(f"cat /proc/{node_of(machine)}/status")
+        assert machine.out(f"ps -o unit= {node_of(machine)}") == "welford.service"
+    assert f"user-{other.out('id -u welford')}.slice" in other.out("ps -o slice= -C welfordd")
+    assert "Run this as that user" in head.out("welford-launch --check", "user", status=1)
 
     faults = [(head, "KILL", "launcher"), (head, "STOP", "launcher"), (head, "KILL", "mpirun"),
-              (other, "KILL", "welfordd"), (head, "STOP", "welfordd")]
+              (head, "STOP", "node"), (other, "KILL", "node")]
+    spared = node_of(other)
     for number, (machine, signal, victim) in enumerate(faults, 1):
+        assert node_of(other) == spared
         other.run(f"welford push x {number}", "user")
-        ranks = head.pids("welfordd")
-        pid = head.service("MainPID") if victim == "launcher" else machine.pids(victim)[0]
+        jobs = jobs_of(head)
+        pid = (head.service("MainPID") if victim == "launcher" else
+               node_of(machine) if victim == "node" else machine.pids(victim)[0])
         machine.run(f"kill -{signal} {pid}")
-        wait_for_another_job(head, ranks, 2)
+        wait_for_another_job(head, jobs, "2/2")
         assert_accurate(head.query("x")["series"][0], range(1, number + 1))
-        assert len(other.pids("welfordd")) == 1
-    assert head.service("NRestarts") == "2"  # the launcher saw to the rest
+    assert (head.service("NRestarts"), other.service("NRestarts")) == ("2", "0")
     errors, notes = (head.out(f"journalctl -u welford -o cat -p {p}") for p in ("3", "6..6"))
     assert "Watchdog timeout" in errors and "the job has ended" in errors
-    assert "welfordd birch: serving" in notes and "serving" not in errors
-    assert_stops_clean(head, other)
+    assert "serving on 2 of 2" in notes and "serving" not in errors
 
+    assert_stops_clean(head)
+    other.run("welford push x 6", "user")
+    assert_stops_clean(other)
+
+
+def test_a_host_with_a_full_disk_joins_and_fails_the_check(servers):
+    head, other = servers
+    join(head, other)
+    other.run("install -d /var/lib/welford/state; "
+              "mount -t tmpfs -o size=16m,uid=welford tmpfs /var/lib/welford/state; "
+              "systemctl start welford")
     head.run("systemctl start welford")
-    head.run("systemctl kill --signal KILL welford; systemctl stop welford")
-    wait_until(lambda: not any(other.pids(program) for program in JOB), "no rank to be left")
+    wait_for_another_job(head, 0, "2/2")
+    other.run("cat /dev/zero >/var/lib/welford/state/filler", status=1)
+    other.run("mount -t tmpfs -o size=4k tmpfs /tmp; cat /dev/zero >/tmp/filler", status=1)
+    jobs = jobs_of(head)
+    head.run("systemctl restart welford")
+    wait_until(lambda: jobs_of(head) > jobs, "another job")
+    assert "left out" not in head.service("StatusText")
+    head.run("welford push x 1", "user")
+    assert_accurate(head.query("x")["series"][0], [1])
+    assert "No space left on device" in head.out("welford-launch --check", "welford", status=1)

@@ -1,5 +1,5 @@
-"""welford-launch. The modules account, commands, policy and verdict are pure."""
+"""welford-launch. The modules commands, lineup, policy, reports and verdict are pure."""
 
 
 class Refusal(Exception):
-    """The job cannot start, for a reason that the operator can act on."""
+    """Something cannot be done, for a reason that the operator can act on."""

@@ -1,4 +1,4 @@
-"""The command lines of ssh, mpirun and the ranks. Pure."""
+"""The command lines of ssh, mpirun, the node and the relays. Pure."""
 
 import re
 import shlex
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Mapping, Sequence
 
 from . import Refusal
+from .reports import Service
 from .settings import Host, Site
 
 SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=3", "ServerAliveInterval=2", "LogLevel=ERROR")
@@ -17,16 +18,18 @@ def ssh(host: Host) -> list[str]:
     return ["ssh", "-xT", *options, *(["-p", host.port] if host.port else []), "--", host.login]
 
 
-def probe(site: Site, host: Host, head: Host, sweep: bool) -> list[str]:
-    command = [site.launcher, f"--config={site.config}", "--probe", host.node, head.node,
-               *["--sweep"] * sweep]
-    return command if host == head else [*ssh(host), shlex.join(command)]
+def probe(site: Site, host: Host, me: str, errand: str) -> list[str]:
+    """Every version takes these words, so a host of another version can say which it has."""
+    command = [site.launcher, f"--config={site.config}", "--probe", host.node, errand]
+    return command if host.node == me else [*ssh(host), shlex.join(command)]
 
 
-def rank(site: Site, host: Host, head: Host, flags: Sequence[str]) -> list[str]:
-    """The command line of one rank. probe.find_ranks recognises a rank by these words."""
-    return [site.welfordd, "--config", str(site.config), "--node", host.node,
-            "--launcher", head.node, *flags]
+def node(site: Site, name: str, socket: str) -> list[str]:
+    return [site.welfordd, "--config", str(site.config), "--node", name, "--launcher", socket]
+
+
+def relay(site: Site, service: Service, flags: Sequence[str] = ()) -> list[str]:
+    return [site.welfordd, "--relay", service.socket, *flags]
 
 
 def label(rank_number: int) -> str:
@@ -34,10 +37,13 @@ def label(rank_number: int) -> str:
     return f"welford-rank{rank_number}" if rank_number else "localhost"
 
 
-def agent(hosts: Sequence[Host]) -> str:
-    """The script that mpirun takes for ssh, so that it reaches a host just as the probe did."""
-    cases = "".join(f'{label(number)}) shift; exec {shlex.join(ssh(host))} "$@" ;;\n'
-                    for number, host in enumerate(hosts) if number)
+def agent(others: Sequence[tuple[Host, Service]]) -> str:
+    """The script that mpirun takes for ssh, so that it reaches a host just as the probe did. Open
+    MPI's files go to the service's scratch folder there, which a full disk does not affect."""
+    cases = ""
+    for number, (host, service) in enumerate(others, 1):
+        scratch = [f"export TMPDIR={shlex.quote(service.scratch)};"] * bool(service.scratch)
+        cases += f'{label(number)}) shift; exec {shlex.join([*ssh(host), *scratch])} "$@" ;;\n'
     return f'case $1 in\n{cases}esac\nexit 1\n'
 
 
@@ -54,17 +60,16 @@ def parameters(major: int, agent_path: Path, environment: Mapping[str, str]) -> 
     shell = "rsh" if major == 4 else "ssh"
     runtime = {
         f"plm_{shell}_agent": f"sh {agent_path}",
-        f"plm_{shell}_no_tree_spawn": "1",  # only the head needs a key
+        f"plm_{shell}_no_tree_spawn": "1",  # only a voter needs a key
         "plm": shell,
         "if_base_do_not_resolve" if major == 4 else "prte_do_not_resolve": "1",
-        "odls_base_sigkill_timeout": "0",  # ranks cannot drain once one has died
-        # A host that vanishes is otherwise missed until the stall timeout.
+        "odls_base_sigkill_timeout": "0",  # a relay has nothing to save
+        # Open MPI's helper on a host that is cut off would otherwise stay for hours.
         "oob_tcp_keepalive_time": "2",
         "oob_tcp_keepalive_intvl": "1",
         "oob_tcp_keepalive_probes": "3",
     }
-    # Without the delay, a dead rank's peer often aborts first, and mpirun names that one.
-    library = {"pml": "ob1", "btl": "self,tcp", "opal_abort_delay": "2"}
+    library = {"pml": "ob1", "btl": "self,tcp"}
     layers = [("--mca", "OMPI_MCA_", library),
               ("--mca", "OMPI_MCA_", runtime) if major == 4 else
               ("--prtemca", "PRTE_MCA_", runtime)]
@@ -72,12 +77,12 @@ def parameters(major: int, agent_path: Path, environment: Mapping[str, str]) -> 
             if prefix + name not in environment for word in (flag, name, value)]
 
 
-def mpirun(site: Site, hosts: Sequence[Host], flags: Sequence[str], settings: Sequence[str],
+def mpirun(programs: Mapping[int, Sequence[str]], settings: Sequence[str],
            exported: Sequence[str]) -> list[str]:
-    """The command line for one rank on each host, in order, so that the head's is the root."""
+    """The command line that runs each program on the host with that number. 0 is this host."""
     command = ["mpirun", "--allow-run-as-root", "--bind-to", "none", *settings]
-    for number, host in enumerate(hosts):
-        command += [":"] * (number > 0) + ["-np", "1", "--host", label(number)]
+    for number, program in programs.items():
+        command += ["-np", "1", "--host", label(number)]
         command += [word for name in exported for word in ("-x", name)]
-        command += rank(site, host, hosts[0], flags)
-    return command
+        command += [*program, ":"]
+    return command[:-1]

@@ -1,116 +1,94 @@
-"""Looks at the host that it runs on. The head runs this on every host, through ssh."""
+"""Looks at the host that it runs on, and passes orders to its launcher. Others run it by ssh.
 
-import errno
-import os
-import select
-import shutil
-import signal
-import socket
-from contextlib import suppress
-from pathlib import Path
-from typing import Iterator
+Its errand is one of these:
+  look     report on the service and the node
+  await    the same, after a short wait for the node to be free
+  recheck  the same, after the launcher has tried anew whether it can launch
+  examine  as recheck, with the slower checks of --check
+  stop, replace-voter NAME
+           pass that order on, and report the outcome
+"""
 
-from . import Refusal, settings
-from .settings import Settings, Site
-from .verdict import Findings
+import time
 
-KILL_SECONDS = 3
+from . import Refusal, settings, sockets
+from .reports import NO_SERVICE, Findings, Service
+from .settings import Site
 
-
-def find_ranks(site: Site, node: str) -> Iterator[tuple[int, str]]:
-    """This user's ranks that a launcher started for this config file and node, with their head."""
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if process.stat().st_uid != os.geteuid():
-                continue
-            match os.fsdecode((process / "cmdline").read_bytes()).split("\0"):
-                case [_, "--config", config, "--node", name, "--launcher", head, *_]:
-                    if (config, name) == (str(site.config), node):
-                        yield int(process.name), head
+MARK = "-- findings --"  # the answer is the line after it
+AWAIT_SECONDS = 1.5
+RECHECK_SECONDS = 20.0
+ORDER_SECONDS = 150.0
 
 
-def end_process(pid: int) -> bool:
-    """Kills a process. Returns whether it has ended, and so released its store and its ports."""
+def look_at_node(service: Service, wait_seconds: float, findings: Findings) -> None:
+    end = time.monotonic() + wait_seconds
     try:
-        handle = os.pidfd_open(pid)
-    except ProcessLookupError:
-        return True
-    with suppress(ProcessLookupError):
-        signal.pidfd_send_signal(handle, signal.SIGKILL)
-    ended = select.select([handle], [], [], KILL_SECONDS)[0]
-    os.close(handle)
-    return bool(ended)
-
-
-def try_port(address: str, kind: socket.SocketKind) -> None:
-    """Raises OSError unless the port can be bound. Like welfordd, it must bind every address of the
-    name that this host has, and at least one."""
-    host, _, port = address.rpartition(":")
-    places = socket.getaddrinfo(host.strip("[]"), port, type=kind)
-    not_here = 0
-    for family, _, _, _, place in places:
-        try:
-            with socket.socket(family, kind) as trial:
-                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
-                trial.bind(place)
-        except OSError as error:
-            not_here += 1
-            if error.errno not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT) or \
-                    not_here == len(places):
-                raise
-
-
-def look_at_ports(own: Settings, findings: Findings) -> None:
-    wanted = [(key, socket.SOCK_STREAM) for key in ("listen", "http", "statsd")]
-    addresses = {}
-    for key, kind in [*wanted, ("statsd", socket.SOCK_DGRAM)]:
-        address = own.get(key)
-        if not address or address.lower() == "off":
-            continue
-        addresses[key] = address
-        try:
-            if not findings.running:
-                try_port(address, kind)
-        except (OSError, UnicodeError) as error:
-            findings.faults["ports"] = f"{key} {address}: {getattr(error, 'strerror', error)}"
-    state = "held by the running rank" if findings.running else "free"
-    findings.facts["ports"] = f"{', '.join(addresses.values())} {state}"
-
-
-def look_at_state(folder: str | None, findings: Findings) -> None:
-    if not folder:
-        findings.facts["state"] = "no state-dir, so samples are in memory only"
+        status = sockets.ask_node(service.socket)
+        while status.phase != "alone" and time.monotonic() < end:
+            time.sleep(0.05)
+            status = sockets.ask_node(service.socket)
+    except OSError as error:
+        findings.faults["node"] = ("it hangs" if isinstance(error, TimeoutError) else
+                                   f"it is down: {service.node_error or 'it is starting'}")
         return
-    path = Path(folder).absolute()
-    nearest = next(part for part in (path, *path.parents) if os.path.lexists(part))
-    if not os.path.isdir(nearest):
-        findings.faults["state"] = f"{nearest} is not a folder"
-    elif not os.access(nearest, os.W_OK | os.X_OK):
-        findings.faults["state"] = f"{path}: this user cannot write to {nearest}"
+    if status.phase == "starting" and service.node_error:
+        findings.faults["node"] = f"it is down: {service.node_error}"
+        return
+    findings.status = status
+    findings.facts["node"] = {"serving": f"in the job of {status.head}",
+                              "alone": "takes samples, in no job"}.get(status.phase, status.phase)
+    if status.version != findings.facts["version"]:
+        findings.faults["version"] = (f"{findings.facts['version']} is installed, but the node "
+                                      f"runs {status.version}. Restart the service")
+
+
+def look_at_service(site: Site, node: str, errand: str, findings: Findings) -> None:
+    if errand in ("recheck", "examine"):
+        sockets.ask_launcher(site, "recheck", RECHECK_SECONDS)
+    answer = sockets.ask_launcher(site, "report")
+    if not answer:
+        raise Refusal(NO_SERVICE)
+    findings.service = service = Service(**answer)
+    findings.values = service.values
+    if service.node != node:
+        raise Refusal(f"the service there runs the node {service.node}. Give every host the same "
+                      "hostfile, and restart that service")
+    if service.cannot_launch:
+        findings.warnings["launch"] = service.cannot_launch
     else:
-        findings.facts["state"] = f"{path}, {shutil.disk_usage(nearest).free / 1e9:.1f} GB free"
+        findings.facts["launch"] = "it can start a job"
+    look_at_node(service, AWAIT_SECONDS * (errand == "await"), findings)
 
 
-def look(site: Site, node: str, head: str, sweep: bool) -> Findings:
-    """Checks this host. With `sweep`, it first ends any rank that an earlier job of `head` left
-    behind."""
+def look(site: Site, node: str, errand: str) -> Findings:
     findings = Findings()
-    for pid, its_head in find_ranks(site, node):
-        if its_head != head:
-            findings.rival = f"process {pid} is a rank of a job that {its_head} started"
-        elif not sweep:
-            findings.running = True
-        elif not end_process(pid):
-            findings.faults["ports"] = f"process {pid}, a rank of an earlier job, does not end"
-    topic = "version"
     try:
         findings.facts["version"] = settings.version(site)
-        topic = "config"
-        own = settings.read(site, rank=1)
     except Refusal as refusal:
-        findings.faults[topic] = str(refusal)
-        return findings
-    findings.values = own.values
-    look_at_state(own.get("state-dir"), findings)
-    look_at_ports(own, findings)
+        return Findings(faults={"version": str(refusal)})
+    try:
+        if errand in ("look", "await", "recheck", "examine"):
+            look_at_service(site, node, errand, findings)
+        elif outcome := sockets.ask_launcher(site, errand, ORDER_SECONDS):
+            findings.outcome = outcome
+        else:
+            raise Refusal(NO_SERVICE)
+    except Refusal as refusal:
+        findings.faults["node"] = str(refusal)
+    if errand == "examine":
+        look_closer(site, node, findings)
     return findings
+
+
+def look_closer(site: Site, node: str, findings: Findings) -> None:
+    from . import examine  # not at the top, since a job's start waits for the other errands
+
+    try:
+        own = settings.read(site)
+    except Refusal as refusal:
+        findings.faults["config"] = str(refusal)
+        return
+    findings.values = own.compared
+    examine.look_at_state(own, node, findings)
+    examine.look_at_ports(own, findings)

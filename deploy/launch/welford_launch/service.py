@@ -30,8 +30,25 @@ def log(priority: int, text: str) -> None:
     write(f"welford-launch: {LABELS[priority]}{text}", priority)
 
 
+class Notices:
+    """Logs what is wrong with each subject, but only when that changes."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, str] = {}
+
+    def say(self, subject: str, text: str, priority: int = WARNING) -> None:
+        if text and self._last.get(subject) != text:
+            log(priority, text)
+        self._last[subject] = text
+
+
+def scratch_folder() -> str:
+    """The unit's folder in memory, if there is one."""
+    return os.environ.get("RUNTIME_DIRECTORY", "").partition(":")[0]
+
+
 class Notifier:
-    """Speaks sd_notify. It takes its variables out of the environment that the job inherits."""
+    """Speaks sd_notify. It takes its variables out of the environment that children inherit."""
 
     def __init__(self) -> None:
         address = os.environ.pop("NOTIFY_SOCKET", "")
@@ -54,7 +71,7 @@ class Notifier:
 
     def beat(self, busy: bool) -> None:
         """Feeds systemd's watchdog. While `busy` it also extends the unit's timeouts, so that a
-        long recovery or drain can finish."""
+        long start or drain can finish."""
         if time.monotonic() - self._beat_at >= self._beat_seconds:
             self._beat_at = time.monotonic()
             self.send("WATCHDOG=1" + "\nEXTEND_TIMEOUT_USEC=30000000" * busy)

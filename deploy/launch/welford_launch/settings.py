@@ -2,13 +2,15 @@
 
 import os
 import re
+import socket
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import Refusal
 
-UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "min": 60, "s": 1, "ms": 0.001}
+ANSWER_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -33,24 +35,32 @@ class Host:
     login: str  # [USER@]HOST
     port: str | None = None  # of its sshd
 
+    @property
+    def address(self) -> str:
+        return self.login.rpartition("@")[2]
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.address.split(".")[0] == "localhost" or self.address in ("127.0.0.1", "::1")
+
 
 @dataclass(frozen=True)
 class Settings:
     node: str  # what this host calls itself
     values: dict[str, list[str]]
-    hosts: list[Host]  # the head first
+    hosts: list[Host]  # as listed
 
     def get(self, key: str) -> str | None:
         return self.values[key][-1] if key in self.values else None
 
     @property
-    def head(self) -> Host:
-        return self.hosts[0]
+    def listed(self) -> list[str]:
+        return [host.node for host in self.hosts]
 
     @property
-    def stall_seconds(self) -> float:
-        parts = re.findall(r"([\d.]+(?:[eE][-+]?\d+)?) *([a-z]+)", self.values["stall-timeout"][0])
-        return sum(float(number) * UNIT_SECONDS[unit] for number, unit in parts)
+    def compared(self) -> dict[str, list[str]]:
+        """What should be the same on every host."""
+        return self.values | {"the list of hosts": self.listed}
 
 
 def parse(text: str) -> Settings:
@@ -66,28 +76,49 @@ def parse(text: str) -> Settings:
     return Settings(node, values, hosts or [Host(node, "localhost")])
 
 
-def ask_welfordd(site: Site, *flags: str, rank: int = 0) -> str:
-    """Runs welfordd as `rank`, and returns its output. Only rank 0 reads the hostfile."""
+def ask_welfordd(site: Site, *flags: str) -> str:
     try:
         done = subprocess.run([site.welfordd, *flags], stdin=subprocess.DEVNULL,
-                              capture_output=True,
-                              env=os.environ | {"OMPI_COMM_WORLD_RANK": str(rank)})
+                              capture_output=True, timeout=ANSWER_SECONDS)
     except OSError as error:
         raise Refusal(f"cannot run {site.welfordd}: {error.strerror}") from error
+    except subprocess.TimeoutExpired as error:
+        raise Refusal(f"{site.welfordd} gave no answer in {ANSWER_SECONDS} s") from error
     if done.returncode != 0:
         cause = re.sub(r"^(<\d>)?welfordd: error: ", "", os.fsdecode(done.stderr).strip())
         raise Refusal(cause or f"{site.welfordd} ended with status {done.returncode}")
     return os.fsdecode(done.stdout)
 
 
-def read(site: Site, rank: int = 0) -> Settings:
+def read(site: Site) -> Settings:
     """Relative paths start from the config file's folder, which is on every host."""
     try:
         os.chdir(site.config.parent)
     except OSError as error:
         raise Refusal(f"{site.config}: {error.strerror}") from error
-    return parse(ask_welfordd(site, "--config", str(site.config), "--check-config", rank=rank))
+    return parse(ask_welfordd(site, "--config", str(site.config), "--check-config"))
 
 
 def version(site: Site) -> str:
     return ask_welfordd(site, "--version").split()[-1]
+
+
+def has_address(host: Host) -> bool:
+    with suppress(OSError, UnicodeError):
+        for family, kind, _, _, place in socket.getaddrinfo(host.address, 0,
+                                                            type=socket.SOCK_STREAM):
+            with suppress(OSError), socket.socket(family, kind) as trial:
+                trial.bind(place)
+                return True
+    return False
+
+
+def own_name(settings: Settings) -> str:
+    """The name under which the hostfile lists this host: its own, or one with its address."""
+    if settings.node in settings.listed:
+        return settings.node
+    for host in settings.hosts:
+        if has_address(host):
+            return host.node
+    raise Refusal(f"this host, {settings.node}, is not in {settings.get('hostfile')}, by name or "
+                  "by address. List it there, on every host")

@@ -1,222 +1,166 @@
-"""Starts one job after another, until a signal says to stop."""
+"""The service: runs its parts, and answers signals, systemd and the launcher's socket."""
 
+import asyncio
+import json
+import os
 import signal
-import time
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+import socket
+from contextlib import suppress
+from dataclasses import asdict
 from typing import Sequence
 
-from . import Refusal, settings
-from .job import Job
-from .policy import Policy
-from .service import ERROR, INFO, WARNING, Notifier, log
-from .settings import Host, Settings, Site
-from .survey import require_head, survey
-from .takeover import TakeOver
-from .verdict import Findings
-
-TICK_SECONDS = 0.25
-LOOK_SECONDS = 5  # between probes of the hosts that are left out
-ABORT_SECONDS = 2  # for a failed job to end by itself; mpirun may wait for a host that has gone
-DRAIN_GRACE_SECONDS = 15  # beyond the stall timeout
-
-Survey = dict[Host, Findings]
+from . import Refusal, lineup, service, sockets, takeover
+from .ability import Ability
+from .actions import stop_hosts
+from .child import describe_end
+from .leader import Leader
+from .node import CLUSTER_STOPPED, Node
+from .orders import Orders
+from .reports import Service
+from .roll import Roll
+from .service import INFO, WARNING, Notifier, log
+from .survey import Surveyor
 
 
 class Supervisor:
-    def __init__(self, site: Site, first: Settings, take_over: TakeOver) -> None:
-        self._site = site
-        self._settings = first
-        self._take_over = take_over
-        self._policy = Policy()
+    def __init__(self, surveyor: Surveyor, flags: Sequence[str]) -> None:
+        self._surveyor = surveyor
         self._notifier = Notifier()
-        self._background = ThreadPoolExecutor()
-        self._head_findings = Findings()
-        # The hosts that may have ended the last job. Any that cannot join the next job is blamed.
-        self._suspects: Sequence[Host] = []
-        self._last_warning: dict[str, str] = {}
-        self._stopping = False
+        self._node = Node(surveyor.site, surveyor.me)
+        note = takeover.note_path(surveyor.settings)
+        noted = takeover.read_note(note, surveyor.me)
+        self._orders = Orders(self._node,
+                              [flag for flag in takeover.FLAGS if flag in [*flags, *noted]],
+                              note if noted else None)
+        self._roll = Roll(surveyor)
+        self._ability = Ability(surveyor, self._node)
+        self._leader = Leader(surveyor, self._roll, self._node, self._orders)
+        self._drain_asked = False
+        self._stopping_others: asyncio.Task[None] | None = None
+        self._life: asyncio.Task[int | None]
 
-    def run(self) -> None:
-        for number in signal.SIGUSR1, signal.SIGTERM, signal.SIGINT:
-            signal.signal(number, self._on_signal)
-        hosts: list[Host] = []
-        while not self._stopping:
-            try:
-                hosts = self._choose_hosts()
-                pause = 0 if self._stopping else self._run_job(hosts)
-            except (Refusal, OSError) as refusal:
-                pause = self._policy.pause_after_failure()
-                log(ERROR, f"{refusal}; trying again in {pause:g} s")
-                self._notifier.status(f"Cannot start: {refusal}")
-            self._sleep(pause)
-        if hosts:
-            self._sweep(hosts)
-        log(INFO, "stopped")
-
-    def _on_signal(self, *_: object) -> None:
-        self._stopping = True
+    async def run(self, listener: socket.socket) -> int:
+        """Returns the launcher's exit status."""
+        loop = asyncio.get_running_loop()
+        for number in signal.SIGTERM, signal.SIGINT:
+            loop.add_signal_handler(number, self._stop, signal.SIGTERM)
+        loop.add_signal_handler(signal.SIGUSR1, self._stop_cluster)
+        self._life = asyncio.create_task(self._node.run())
+        await asyncio.start_unix_server(self._answer, sock=listener)
+        parts = [asyncio.create_task(part)
+                 for part in (self._leader.run(), self._ability.run(), self._tell_systemd())]
+        done, _ = await asyncio.wait([self._life, *parts], return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()  # a part only ends by a bug, which must end the service
         self._notifier.send("STOPPING=1")
-
-    def _sleep(self, seconds: float) -> None:
-        end = time.monotonic() + seconds
-        while not self._stopping and time.monotonic() < end:
-            self._notifier.beat(busy=False)
-            time.sleep(TICK_SECONDS)
-
-    def _say_once(self, subject: str, text: str) -> None:
-        if text and self._last_warning.get(subject) != text:
-            log(WARNING, text)
-        self._last_warning[subject] = text
-
-    def _sweep(self, hosts: Sequence[Host]) -> Survey:
-        """Ends the ranks that earlier jobs left, and probes their hosts."""
-        future = self._background.submit(survey, self._site, hosts, True)
-        while not wait([future], TICK_SECONDS).done:
-            self._notifier.beat(busy=False)
-        return future.result()
-
-    def _fit(self, found: Survey) -> list[Host]:
-        fit = []
-        for host, findings in found.items():
-            fault, differs = findings.fault, findings.warnings.get("config", "")
-            self._say_once(host.node, fault and f"{host.node} is left out: {fault}")
-            self._say_once(f"{host.node} config", differs and f"{host.node}: {differs}")
-            if not fault and not self._policy.ban_left(host.node, time.monotonic()):
-                fit.append(host)
-        return fit
-
-    def _choose_hosts(self) -> list[Host]:
-        self._settings = settings.read(self._site)
-        require_head(self._settings)
-        found = self._sweep(self._settings.hosts)
-        for host, findings in found.items():
-            if findings.rival:
-                raise Refusal(f"another head runs this cluster: on {host.node}, {findings.rival}")
-        self._head_findings = found[self._settings.head]
-        if self._head_findings.fault:
-            raise Refusal(f"the head cannot start: {self._head_findings.fault}")
-        fit = self._fit(found)
-        for host in self._suspects:
-            if host not in fit:
-                self._blame(host.node)
-        self._suspects = []
-        return fit
-
-    def _run_job(self, hosts: list[Host]) -> float:
-        """Returns how long to wait before the next job."""
-        flags = self._take_over.flags(self._settings)
-        log(INFO, f"starting on {len(hosts)} of {len(self._settings.hosts)} hosts"
-            + "".join(f", with {flag}" for flag in flags))
-        job = Job(self._site, hosts, flags, self._settings.stall_seconds)
-        try:
-            self._notifier.status(f"Starting on {len(hosts)} of {len(self._settings.hosts)} hosts")
-            wanted = self._await_serving(job) and self._serve(job)
-            self._end(job, drain=wanted)
-        finally:
-            status = job.close()
-        return self._learn_from(job, status)
-
-    def _follow(self, job: Job, busy: bool) -> bool:
-        """Reads the job's output for up to one tick, and says whether the job still runs well."""
-        before = time.monotonic()
-        job.read(TICK_SECONDS)
-        self._notifier.beat(busy)
-        account, now = job.account, time.monotonic()
-        if now - before > 10 * TICK_SECONDS:
-            account.excuse(now)
-        account.check_silence(now)
-        return not account.ending and not job.has_ended()
-
-    def _await_serving(self, job: Job) -> bool:
-        while job.account.served_at is None:
-            if not self._follow(job, busy=True) or self._stopping:
-                return False
-        self._take_over.spend()
-        log(INFO, f"serving: {self._describe(job)}")
-        self._notifier.status(self._describe(job))
-        self._notifier.send("READY=1")
-        return True
-
-    def _describe(self, job: Job) -> str:
-        account = job.account
-        out = [host.node for host in self._settings.hosts if host not in job.hosts]
-        return (f"{account.reporting}/{account.expected} nodes reporting, epoch {account.epoch}"
-                + f"; left out: {', '.join(out)}" * bool(out))
-
-    def _serve(self, job: Job) -> bool:
-        """Returns True when it is time for a drain, and False if the job is ending by itself."""
-        looking: Future[Survey] | None = None
-        look_at = 0.0
-        while self._follow(job, busy=False):
-            self._notifier.status(self._describe(job))
-            if self._stopping:
-                return True
-            if looking and looking.done():
-                if self._take_in(self._fit(looking.result())):
-                    return True
-                looking, look_at = None, time.monotonic() + LOOK_SECONDS
-            elif not looking and time.monotonic() >= look_at:
-                looking = self._look_for_absent(job)
-        return False
-
-    def _look_for_absent(self, job: Job) -> Future[Survey] | None:
-        now = time.monotonic()
-        if len(job.hosts) == len(self._settings.hosts) or \
-                not self._policy.may_take_in(job.account.served_at or now, now):
-            return None
-        absent = [host for host in self._settings.hosts
-                  if host not in job.hosts and not self._policy.ban_left(host.node, now)]
-        if not absent:
-            return None
-        return self._background.submit(survey, self._site, [job.hosts[0], *absent], False,
-                                       self._head_findings)
-
-    def _take_in(self, returned: list[Host]) -> bool:
-        names = ", ".join(host.node for host in returned)
-        if not self._settings.get("state-dir"):
-            self._say_once(" returned", names and f"{names} can join, but only at the next start: "
-                           "with no state-dir, a drain would lose the statistics")
-            return False
-        if returned:
-            log(INFO, f"draining, to take in {names}")
-            self._policy.took_in(time.monotonic())
-            self._suspects = returned
-        return bool(returned)
-
-    def _end(self, job: Job, drain: bool) -> None:
-        """Gives the job a while to end by itself. A job that never served has nothing to drain."""
-        if drain:
-            self._notifier.status("Draining")
-            job.drain()
-            end = time.monotonic() + self._settings.stall_seconds + DRAIN_GRACE_SECONDS
-            while self._follow(job, busy=True) and time.monotonic() < end:
-                continue
-        end = time.monotonic() + ABORT_SECONDS * job.account.ending
-        while not job.has_ended() and time.monotonic() < end:
-            self._follow(job, busy=False)
-
-    def _learn_from(self, job: Job, status: int) -> float:
-        account, now = job.account, time.monotonic()
-        if account.served_at is not None:
-            self._policy.served(account.nodes, now - account.served_at)
-        elif self._stopping:
-            return 0
-        # Open MPI 5 can exit with 0 after it has lost a host.
-        if status == 0 and not account.cause and account.stages.get(account.nodes[0]) == "left":
-            log(INFO, "the job has drained")
-            return 0
-        cause = account.cause or (f"it was killed by signal {-status}" if status < 0 else
-                                  f"it exited with status {status}")
-        log(ERROR, f"the job has ended: {cause}")
-        self._notifier.status(f"Starting again after: {cause}")
-        culprit = account.culprit()
-        if culprit is None:
-            self._suspects = job.hosts[1:]
-        if culprit is None or culprit == account.nodes[0]:
-            return self._policy.pause_after_failure()
-        self._blame(culprit)
+        for task in parts[:2]:
+            task.cancel()
+        await asyncio.wait(parts[:2])
+        await self._leader.close()
+        if self._stopping_others:
+            await self._stopping_others
+        if self._drain_asked or self._life.result() == CLUSTER_STOPPED:
+            log(INFO, "stopped, with the whole cluster")
+            return CLUSTER_STOPPED
+        log(INFO, "stopped")
         return 0
 
-    def _blame(self, node: str) -> None:
-        if seconds := self._policy.blame(node, time.monotonic()):
-            log(WARNING, f"{node} keeps ending the job, and is left out for {seconds:g} s")
+    def _stop(self, number: signal.Signals) -> None:
+        self._drain_asked |= number == signal.SIGUSR1
+        self._notifier.send("STOPPING=1")
+        self._node.stop(number)
+
+    def _stop_cluster(self) -> None:
+        async def stop_others() -> None:
+            others = set(self._surveyor.settings.listed) - {self._surveyor.me}
+            for node, trouble in (await stop_hosts(self._surveyor, others)).items():
+                log(WARNING, f"{node} may not have stopped: {trouble}")
+
+        self._stop(signal.SIGUSR1)
+        self._stopping_others = self._stopping_others or asyncio.create_task(stop_others())
+
+    async def _tell_systemd(self) -> None:
+        ready, known = False, None
+        while True:
+            status = await self._node.next_status()
+            starting = bool(status and status.phase == "starting")
+            self._notifier.status(self._describe())
+            self._notifier.beat(busy=self._node.stopping or starting and not self._node.error)
+            if status and not starting:
+                if not ready:
+                    ready = True
+                    self._notifier.send("READY=1")
+                peers = lineup.peers_to_try(self._node.name, status, self._surveyor.settings.listed)
+                # A host that has just joined a job is likely to reach the voters again.
+                facts = peers, bool(self._ability.obstacle) and status.generation
+                if known not in (None, facts):
+                    self._ability.reconsider()
+                known = facts
+
+    def _describe(self) -> str:
+        status, job = self._node.status, self._leader.job
+        if self._node.stopping:
+            return "Draining" if self._drain_asked else "Stopping"
+        if self._node.error:
+            return f"The node is down: {self._node.error}"
+        if not status:
+            return "The node does not answer"
+        if status.phase == "serving":
+            return (f"{status.reporting}/{status.expected} nodes reporting, epoch {status.epoch}"
+                    + (self._leader.lookout.describe(job.nodes) if job else
+                       f"; the head is {status.head}"))
+        if job:
+            return f"Starting on {len(job.nodes)} of {len(self._surveyor.settings.hosts)} hosts"
+        if status.phase != "alone":
+            return status.phase.capitalize()
+        voters = ", ".join(lineup.electorate(status, self._surveyor.settings.listed))
+        return ("Taking samples, with no job: "
+                + (self._leader.obstacle or f"waiting for a voter ({voters}) to launch one"))
+
+    def _report(self) -> Service:
+        now = asyncio.get_running_loop().time()
+        return Service(self._node.name, self._node.socket, service.scratch_folder(),
+                       self._surveyor.settings.compared, self._node.error,
+                       now - self._node.started_at, self._leader.leading, self._ability.obstacle,
+                       self._leader.strikes.bans(now))
+
+    async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        # asyncio would print a traceback for a connection that is still open at the exit.
+        with suppress(OSError, ValueError, asyncio.CancelledError):
+            connection = writer.get_extra_info("socket")
+            if sockets.peer_user(connection) in (os.geteuid(), 0):
+                words = os.fsdecode(await reader.readline()).split()
+                if words == ["stop"]:
+                    os.dup(connection.fileno())  # so the connection closes only as this exits
+                try:
+                    reply = {"answer": await self._do(words)}
+                except Refusal as refusal:
+                    reply = {"refusal": str(refusal)}
+                writer.write(json.dumps(reply).encode())
+                await writer.drain()
+        writer.close()
+
+    async def _do(self, words: list[str]) -> object:
+        match words:
+            case ["report"]:
+                await self._roll.refresh()
+                return asdict(self._report())
+            case ["recheck"]:
+                await self._roll.refresh()
+                await self._ability.check()
+                for _ in range(2):  # the first poll may have begun before the check ended
+                    await self._node.next_status()
+                return "checked"
+            case ["stop"]:
+                was_down = bool(self._node.error)
+                self._stop(signal.SIGUSR1)
+                status = await asyncio.shield(self._life)
+                if status not in (0, CLUSTER_STOPPED) and not was_down:
+                    raise Refusal("its node " + (describe_end(status) if status else "hangs"))
+                return "stopped"
+            case ["take-over", *flags]:
+                return await self._orders.order_take_over(
+                    [flag for flag in takeover.FLAGS if flag in flags])
+            case ["replace-voter", voter]:
+                return await self._orders.order_replacement(voter)
+        raise Refusal("the running service is of another version. Restart it")

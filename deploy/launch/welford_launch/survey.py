@@ -1,68 +1,105 @@
-"""Probes hosts from the head, in parallel."""
+"""Probes hosts over ssh, in parallel."""
 
+import asyncio
 import json
-import socket
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Sequence
+from dataclasses import dataclass
+from typing import Callable, Collection, Sequence
 
-from . import Refusal, commands
+from . import child, commands, verdict
+from .job import rehearse
+from .probe import MARK
+from .reports import Findings
 from .settings import Host, Settings, Site
-from .verdict import Findings, judge
 
-PROBE_SECONDS = 10
+PROBE_SECONDS = 10.0
+QUIET_SECONDS = 1.0  # after the last answer, for hosts that a job can do without
 MOST_AT_ONCE = 128
-MARK = "-- findings --\n"  # a login script may print lines of its own before it
+MOST_REHEARSALS = 16
+
+Found = dict[str, Findings]
 
 
-def is_this_host(host: Host, own_name: str) -> bool:
-    if host.node == own_name:
-        return True
-    with suppress(OSError, UnicodeError):
-        for family, kind, _, _, place in socket.getaddrinfo(host.login.rpartition("@")[2], 0,
-                                                            type=socket.SOCK_STREAM):
-            with suppress(OSError), socket.socket(family, kind) as trial:
-                trial.bind(place)
-                return True
-    return False
+def last_words(status: int | None, lines: Sequence[str], seconds: float) -> str:
+    if status is None:
+        return f"no answer in {seconds:g} s"
+    return lines[-1].removeprefix("ssh: ")[:300] if lines else f"status {status}"
 
 
-def require_head(settings: Settings) -> None:
-    if not is_this_host(settings.head, settings.node):
-        raise Refusal(f"this host, {settings.node}, is not the head: the first host in "
-                      f"{settings.get('hostfile')} is {settings.head.login}. Run welford-launch "
-                      "there, or put this host first")
+async def try_ssh(host: Host) -> str:
+    """Returns why this host cannot log in there, if it cannot."""
+    status, lines = await child.run([*commands.ssh(host), "true"], PROBE_SECONDS)
+    return "" if status == 0 else last_words(status, lines, PROBE_SECONDS)
 
 
-def probe_host(site: Site, host: Host, head: Host, sweep: bool) -> Findings:
-    try:
-        done = subprocess.run(commands.probe(site, host, head, sweep), stdin=subprocess.DEVNULL,
-                              capture_output=True, encoding="utf-8", errors="replace",
-                              timeout=PROBE_SECONDS, start_new_session=True)
-    except subprocess.TimeoutExpired:
-        return Findings(faults={"ssh": f"no answer in {PROBE_SECONDS} s"})
-    except OSError as error:
-        return Findings(faults={"ssh": f"cannot run {error.filename}: {error.strerror}"})
-    reached = {"ssh": "not needed on the head" if host == head else host.login}
-    with suppress(ValueError, TypeError):
-        findings = Findings(**json.loads(done.stdout.rpartition(MARK)[2]))
-        findings.facts |= reached
+@dataclass
+class Surveyor:
+    site: Site
+    settings: Settings
+    me: str
+    version: str
+
+    async def probe(self, host: Host, errand: str, seconds: float = PROBE_SECONDS) -> Findings:
+        try:
+            status, lines = await child.run(commands.probe(self.site, host, self.me, errand),
+                                            seconds)
+        except OSError as error:
+            return Findings(faults={"ssh": f"cannot run it: {error.strerror}"})
+        if findings := self._parse(lines):
+            verdict.compare(host.node, findings, self.me, self.settings.compared)
+        elif status in (None, 255):
+            return Findings(faults={"ssh": last_words(status, lines, seconds)})
+        else:
+            cause = last_words(status, lines, seconds)
+            findings = Findings(faults={"version": f"cannot run welford-launch: {cause}"})
+        findings.facts["ssh"] = "not needed on this host" if host.node == self.me else host.login
         return findings
-    said = (done.stderr.strip() or done.stdout.strip() or f"status {done.returncode}")
-    cause = said.splitlines()[-1].removeprefix("ssh: ")[:300]
-    if done.returncode == 255:
-        return Findings(faults={"ssh": cause})
-    return Findings(reached, faults={"version": f"cannot run welford-launch: {cause}"})
 
+    def _parse(self, lines: list[str]) -> Findings | None:
+        """A login script may print lines of its own, before the answer or after it."""
+        with suppress(ValueError, TypeError, LookupError):
+            marks = [number for number, line in enumerate(lines) if line.endswith(MARK)]
+            answer = json.loads(lines[marks[-1] + 1])
+            version = answer["facts"].get("version", self.version)
+            if version != self.version:
+                return Findings(faults={"version": f"{version} here and {self.version} on "
+                                                   f"{self.me}"})
+            return Findings.from_json(answer)
+        return None
 
-def survey(site: Site, hosts: Sequence[Host], sweep: bool,
-           head_findings: Findings | None = None) -> dict[Host, Findings]:
-    """The head comes first in `hosts`. It is not probed again if its findings are given."""
-    head = hosts[0]
-    asked = hosts[1:] if head_findings else hosts
-    with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
-        found = dict(zip(asked, pool.map(lambda host: probe_host(site, host, head, sweep), asked)))
-    for host, findings in found.items():
-        judge(host.node, findings, head_findings or found[head])
-    return found
+    async def survey(self, nodes: Collection[str], errand: str, *, seconds: float = PROBE_SECONDS,
+                     to_rehearse: Callable[[str, Findings], bool] = lambda *_: False,
+                     suffices: Callable[[Found], bool] = lambda _: False,
+                     unawaited: Collection[str] = ()) -> Found:
+        """Returns the findings in the hostfile's order. Once those so far suffice, it waits only
+        while answers keep coming, and not at all for the hosts in `unawaited`."""
+        probes, rehearsals = asyncio.Semaphore(MOST_AT_ONCE), asyncio.Semaphore(MOST_REHEARSALS)
+
+        async def visit(host: Host) -> Findings:
+            async with probes:
+                findings = await self.probe(host, errand, seconds)
+            if host.node != self.me and findings.service and to_rehearse(host.node, findings):
+                async with rehearsals:
+                    if fault := await rehearse((host, findings.service)):
+                        findings.faults["mpi"] = fault
+                    else:
+                        findings.facts["mpi"] = "mpirun starts a program there"
+            return findings
+
+        tasks = {host.node: asyncio.create_task(visit(host))
+                 for host in self.settings.hosts if host.node in nodes}
+        try:
+            while True:
+                found = {node: task.result() for node, task in tasks.items() if task.done()}
+                pending = tasks.keys() - found.keys()
+                hurry = suffices(found)
+                if not pending or hurry and pending <= set(unawaited):
+                    return found
+                done, _ = await asyncio.wait([tasks[node] for node in pending],
+                                             timeout=QUIET_SECONDS if hurry else None,
+                                             return_when=asyncio.FIRST_COMPLETED)
+                if not done:
+                    return found
+        finally:
+            for task in tasks.values():
+                task.cancel()

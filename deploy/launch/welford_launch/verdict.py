@@ -1,61 +1,70 @@
-"""What a probe found on a host, and whether that host can join the head's job. Pure."""
+"""Compares what probes found on the hosts, and words the report of --check. Pure."""
 
-from dataclasses import dataclass, field
+from typing import Mapping
 
-TOPICS = ("ssh", "version", "config", "state", "ports")
-
-
-@dataclass
-class Findings:
-    facts: dict[str, str] = field(default_factory=dict)  # these three by topic
-    warnings: dict[str, str] = field(default_factory=dict)
-    faults: dict[str, str] = field(default_factory=dict)  # any keeps the host out of the job
-    values: dict[str, list[str]] = field(default_factory=dict)  # its settings
-    running: bool = False  # the host runs a rank that this head started
-    rival: str = ""  # describes a rank on the host that another head started
-
-    @property
-    def fault(self) -> str:
-        """The first reason to leave the host out, if there is one."""
-        return next((f"{topic}: {self.faults[topic]}" for topic in TOPICS if topic in self.faults),
-                    "")
+from . import lineup
+from .reports import TOPICS, Findings
 
 
-def differences(own: dict[str, list[str]], head: dict[str, list[str]]) -> list[str]:
+def differences(theirs: dict[str, list[str]], own: dict[str, list[str]], me: str) -> list[str]:
     def show(values: dict[str, list[str]], key: str) -> str:
         return ", ".join(values.get(key, ["not set"]))
 
-    return [f"{key} is {show(own, key)} here and {show(head, key)} on the head"
-            for key in sorted(own.keys() | head.keys())
-            if key != "node" and own.get(key) != head.get(key)]
+    return [f"{key} is {show(theirs, key)} here and {show(own, key)} on {me}"
+            for key in sorted(theirs.keys() | own.keys())
+            if key != "node" and theirs.get(key) != own.get(key)]
 
 
-def judge(node: str, findings: Findings, head: Findings) -> None:
-    """Adds to `findings` what only a comparison with the head shows."""
-    version, wanted = findings.facts.get("version"), head.facts.get("version")
-    if version and wanted and version != wanted:
-        findings.faults["version"] = f"{version} here and {wanted} on the head"
-    if findings.rival:
-        findings.faults["ports"] = findings.rival
-    if not findings.values or not head.values:
+def compare(node: str, findings: Findings, me: str, own_values: dict[str, list[str]]) -> None:
+    """Adds to `findings` how that host's settings differ from those of the host `me`."""
+    if not findings.values:
         return
-    if "state-dir" in findings.values and "state-dir" not in head.values:
-        findings.faults["state"] = "it has a state-dir, so the head needs one too"
-    notes = differences(findings.values, head.values)
+    notes = differences(findings.values, own_values, me)
     if findings.values.get("node", [node]) != [node]:
         notes.append(f"node is ignored: the hostfile names this host {node}")
     if notes:
         findings.warnings["config"] = "; ".join(notes)
-    findings.facts["config"] = "valid" if findings is head else "as on the head"
+    findings.facts["config"] = "valid" if node == me else f"as on {me}"
+
+
+def judge_together(found: Mapping[str, Findings]) -> None:
+    """Adds the faults that only the answers of all hosts show."""
+    if all(findings.unused or "node" not in findings.faults and not findings.service
+           for findings in found.values()):
+        for findings in found.values():
+            if findings.unused:  # a check before the first start
+                findings.faults.pop("node", None)
+                findings.facts["node"] = "not started yet"
+    cluster = lineup.commonest_cluster(lineup.statuses(found).values())
+    for node, status in lineup.statuses(found).items():
+        if status.cluster not in ("", cluster):
+            found[node].faults["state"] = lineup.foreign(status, cluster)
+    for head, findings in found.items():
+        if findings.service and findings.service.leading:
+            for node in findings.service.bans.keys() & found.keys():
+                found[node].faults.setdefault(
+                    "node", f"it kept ending the job, so {head} leaves it out for "
+                            f"{findings.service.bans[node]:.0f} s more")
 
 
 def table(node: str, findings: Findings) -> list[str]:
     """The lines of --check for one host."""
     lines = [node]
     for topic in TOPICS:
-        for mark, texts in ("FAILED", findings.faults), ("differs", findings.warnings), \
+        warning = "differs" if topic == "config" else "no"
+        for mark, texts in ("FAILED", findings.faults), (warning, findings.warnings), \
                 ("ok", findings.facts):
             if topic in texts:
                 lines.append(f"  {topic:8} {mark:8} {texts[topic]}")
                 break
     return lines
+
+
+def summary(found: Mapping[str, Findings]) -> list[str]:
+    """The last lines of --check."""
+    statuses = lineup.statuses(found).values()
+    newest = lineup.newest(statuses, lineup.commonest_cluster(statuses))
+    able = [node for node, findings in found.items() if "launch" in findings.facts]
+    fit = sum(not findings.fault for findings in found.values())
+    return [f"voters: {', '.join(newest.voters) if newest else 'none known'}",
+            f"can launch: {', '.join(able) or 'none'}", f"{fit} of {len(found)} hosts can run"]

@@ -1,0 +1,286 @@
+"""Launches a job when it is this host's turn, and sees it to its end.
+
+Launchers hold no election. Each voter waits its turns, and says on its socket that it is leading
+before it probes the hosts. Of two that try at once, at least one therefore sees the other.
+"""
+
+import asyncio
+import os
+import random
+import time
+from typing import Collection
+
+from . import Refusal, lineup, policy
+from .child import describe_end
+from .job import Job, open_mpi_major
+from .lineup import Lineup
+from .lookout import Lookout
+from .node import Node
+from .orders import Orders
+from .policy import Backoff, Strikes
+from .reports import Status
+from .roll import Roll
+from .service import ERROR, INFO, WARNING, Notices, log
+from .survey import Found, Surveyor
+
+START_SECONDS, START_SECONDS_A_HOST = 12.0, 0.2  # for every relay to be running
+LEAVE_SECONDS = 2.0  # for mpirun to follow the node out of a job, or the node mpirun
+
+
+class Leader:
+    def __init__(self, surveyor: Surveyor, roll: Roll, node: Node, orders: Orders) -> None:
+        self.leading = False
+        self.obstacle = ""  # why the last try gave no job
+        self.job: Job | None = None
+        self.strikes = Strikes()
+        self.lookout = Lookout(surveyor, roll, node, self.strikes)
+        self._surveyor = surveyor
+        self._me = surveyor.me
+        self._roll = roll
+        self._node = node
+        self._orders = orders
+        self._notices = Notices()
+        self._failed_starts = Backoff(0.5, 30)
+        self._hopeless_tries = Backoff(0.25, 4)
+        self._closing: set[asyncio.Task[None]] = set()
+        self._tried_at = self._next_try_at = 0.0
+        self._just_left = False  # the node was in a job since the last try
+        self._voters_seen: list[str] = []
+        self._newcomers: list[str] = []  # the hosts that the last job was ended for
+        self._doubted: set[str] = set()  # the hosts of starts that failed for no known reason
+        self._unexplained: Job | None = None  # the last job, if it ended with no culprit
+
+    async def run(self) -> None:
+        go_on = False
+        while True:
+            if not go_on:
+                self.leading = False
+                await self._await_turn()
+            self._tried_at = time.monotonic()
+            try:
+                go_on = await self._try()
+            except (Refusal, OSError) as refusal:
+                go_on = False
+                self._fail_start(str(refusal), self._surveyor.settings.listed)
+
+    async def close(self) -> None:
+        """Call once `run` is cancelled."""
+        await asyncio.gather(*self._closing)
+
+    def _place(self, status: Status) -> int | None:
+        return lineup.place(self._me, status, self._surveyor.settings.listed,
+                            self._node.crashed_lately)
+
+    async def _await_turn(self) -> None:
+        was_in_job, status = False, self._node.status
+        while True:
+            if status and status.in_job:
+                was_in_job = True
+                if status.phase == "serving":
+                    self._note_serving()
+                    self.lookout.reasons.clear()  # only the head keeps them up to date
+            elif status and status.phase == "alone" and not self._node.stopping:
+                if was_in_job:  # every voter keeps the record, since any may be the next head
+                    was_in_job, self._just_left = False, True
+                    self._blame_culprit(status)
+                now, place = time.monotonic(), self._place(status)
+                if self._orders.flags:
+                    due = 0 if self._orders.given_at > self._tried_at else self._next_try_at
+                elif place is not None:
+                    due = max(self._node.alone_since + place * lineup.TURN_SECONDS,
+                              self._next_try_at)
+                else:
+                    due = now + 1
+                if now >= due:
+                    return
+            status = await self._node.next_status()
+
+    def _note_serving(self) -> None:
+        self._orders.spend()
+        self._failed_starts.reset()
+        self._hopeless_tries.reset()
+        self._next_try_at, self.obstacle = 0, ""
+        self._notices.say("obstacle", "")
+
+    async def _try(self) -> bool:
+        """Returns whether this host ended its job on purpose, and so starts the next at once."""
+        await self._roll.refresh()
+        own, listed = self._node.status or Status(), self._surveyor.settings.listed
+        if self._me not in listed:
+            raise Refusal("the hostfile no longer lists this host")
+        # A try that is likely to be in vain first asks the voters alone, which is cheap.
+        if not self._just_left and not self._orders.take_over:
+            voters = {self._me, *lineup.electorate(own, listed), *self._voters_seen}
+            found, chosen = await self._survey(voters, "look", own)
+            if chosen.obstacle:
+                return self._give_up(found, chosen)
+        self.leading, self._just_left = True, False
+        found, chosen = await self._survey(listed, "await", own)
+        if ended := self._unexplained:
+            self._unexplained = None
+            for node in policy.fallen(ended.nodes[1:], found, time.monotonic() - ended.started_at):
+                self._blame(node)
+            chosen = self._line_up(found)
+        if chosen.obstacle:
+            return self._give_up(found, chosen)
+        self.lookout.record(found, chosen.left_out)
+        return await self._launch(found, chosen.hosts)
+
+    def _line_up(self, found: Found) -> Lineup:
+        return lineup.line_up(self._me, self._surveyor.settings.listed, found,
+                              self.strikes.bans(time.monotonic()), self._orders.take_over)
+
+    async def _survey(self, nodes: Collection[str], errand: str,
+                      own: Status) -> tuple[Found, Lineup]:
+        def suffices(found: Found) -> bool:
+            """To found a cluster or to take one over, a launcher must hear every host."""
+            chosen = self._line_up(found)
+            return bool(chosen.other_head) or not (
+                chosen.obstacle or self._orders.take_over or
+                not any(status.cluster for status in lineup.statuses(found).values()))
+
+        unawaited = {own.culprit, *self.strikes.bans(time.monotonic()),
+                     *(node for node, reason in self.lookout.reasons.items() if reason)}
+        found = await self._surveyor.survey(
+            nodes, errand, suffices=suffices, unawaited=unawaited,
+            to_rehearse=lambda node, _: errand == "await" and node in self._doubted)
+        chosen = self._line_up(found)
+        self._voters_seen = chosen.voters
+        return found, chosen
+
+    def _give_up(self, found: Found, chosen: Lineup) -> bool:
+        self.obstacle, self._unexplained = chosen.obstacle, None
+        pause = self._hopeless_tries.pause()
+        if chosen.other_head:
+            # The chance keeps two launchers that gave way to each other from meeting again.
+            pause += random.random()
+            theirs = found[chosen.other_head].status if chosen.other_head in found else None
+            if not theirs or theirs.phase == "serving":
+                self._orders.fail(f"{chosen.obstacle}, and its job works")
+        else:
+            self.lookout.record(found, chosen.left_out)
+            self._orders.fail(chosen.obstacle)
+        self._notices.say("obstacle", f"not launching: {chosen.obstacle}",
+                          INFO if chosen.other_head else WARNING)
+        self._next_try_at = time.monotonic() + pause
+        return False
+
+    async def _launch(self, found: Found, nodes: list[str]) -> bool:
+        settings = self._surveyor.settings
+        hosts = {host.node: host for host in settings.hosts}
+        if len(hosts) > 1 and any(host.is_loopback for host in hosts.values()) and \
+                not any(status.cluster for status in lineup.statuses(found).values()):
+            raise Refusal("the hostfile lists localhost, so every host would found a cluster. "
+                          "List each host by its name or its address")
+        members = [(hosts[node], service) for node in nodes if (service := found[node].service)]
+        major = await open_mpi_major() if len(members) > 1 else None
+        if self._node.stopping:
+            return False
+        ordered = list(self._orders.flags)
+        hostfile = settings.get("hostfile")
+        log(INFO, f"starting on {len(nodes)} of {len(hosts)} hosts"
+            + f", with {' '.join(ordered)}" * bool(ordered))
+        flags = ["--node", self._me, *ordered]
+        flags += ["--hostfile", os.path.abspath(hostfile)] if hostfile else []
+        self.job = job = Job(self._surveyor.site, members, flags, major)
+        try:
+            return await self._lead(job, ordered)
+        finally:
+            self.job = None
+            closing = asyncio.create_task(job.close(LEAVE_SECONDS))
+            self._closing.add(closing)
+            closing.add_done_callback(self._closing.discard)
+
+    async def _lead(self, job: Job, ordered: list[str]) -> bool:
+        """Follows the job until this host's node has left it."""
+        newcomers, self._newcomers = self._newcomers, []
+        node_started_at = self._node.started_at
+        deadline = job.started_at + START_SECONDS + START_SECONDS_A_HOST * len(job.nodes)
+        joined = served = on_purpose = False
+        watch = asyncio.create_task(self.lookout.watch(job.nodes))
+        try:
+            while True:
+                status, now = await self._node.next_status(), time.monotonic()
+                if self._node.started_at != node_started_at or self._node.error:
+                    return False
+                if job.status is not None:
+                    deadline = min(deadline, now + LEAVE_SECONDS * bool(status and status.in_job))
+                if status and status.phase == "alone":
+                    joined |= self._node.alone_since > job.started_at
+                    if joined:
+                        break
+                elif status and status.in_job and job.status is None:
+                    joined, deadline = True, float("inf")
+                    if status.phase == "serving" and status.head == self._me and not served:
+                        served = True
+                        self._doubted -= set(job.nodes)
+                        log(INFO, f"serving on {len(job.nodes)} of "
+                                  f"{len(self._surveyor.settings.hosts)} hosts")
+                        pending = self._orders.flags not in ([], ordered)
+                        if not pending or self._orders.take_over:
+                            self._note_serving()
+                        ordered = []
+                    if not on_purpose and (purpose := self._purpose(watch, ordered)):
+                        on_purpose = True
+                        log(INFO, f"ending the job, to {purpose}")
+                        await self._node.end_job()
+                if now >= deadline:
+                    break
+        finally:
+            watch.cancel()
+        if self._node.stopping or not status or status.phase != "alone":
+            return False
+        self._just_left = True
+        if on_purpose:
+            return True
+        self._learn(job, status if joined else None, served, newcomers)
+        return False
+
+    def _purpose(self, watch: "asyncio.Task[list[str]]", ordered: list[str]) -> str:
+        """What a new job would be good for, if anything."""
+        if self._orders.flags not in ([], ordered):
+            return f"start one with {' '.join(self._orders.flags)}"
+        if not watch.done():
+            return ""
+        self._newcomers = watch.result()
+        return f"take in {', '.join(self._newcomers)}" if self._newcomers else "change the voters"
+
+    def _learn(self, job: Job, status: Status | None, served: bool, newcomers: list[str]) -> None:
+        """Draws the lessons of a job that has ended. `status` is None if the node never joined."""
+        if status:
+            cause = status.cause or "its relay ended"
+            self._blame_culprit(status)
+        elif job.status is None:
+            cause = "the relays have not all started"
+        else:
+            cause = f"mpirun {describe_end(job.status)}"
+        if status and status.orderly and not status.refused:
+            log(INFO, f"the job has ended: {cause}")
+            return
+        refused, culprit = bool(status and status.refused), status.culprit if status else ""
+        if not culprit and not refused:
+            self._unexplained = job
+        if served or culprit not in ("", self._me) and not refused:
+            log(ERROR, f"the job has ended: {cause}")
+            return
+        if not culprit:
+            for node in set(newcomers) & set(job.nodes):
+                self._blame(node, certain=refused)
+        if refused:
+            self._orders.fail(cause)
+        self._fail_start(cause, () if refused else job.nodes)
+
+    def _fail_start(self, cause: str, doubted: Collection[str]) -> None:
+        self._doubted.update(doubted)
+        pause = self._failed_starts.pause()
+        self.obstacle, self._next_try_at = cause, time.monotonic() + pause
+        log(ERROR, f"the job did not start: {cause}; trying again in {pause:g} s")
+
+    def _blame_culprit(self, status: Status) -> None:
+        if status.culprit not in ("", self._me) and (status.refused or not status.orderly):
+            self._blame(status.culprit, certain=status.refused)
+
+    def _blame(self, node: str, certain: bool = False) -> None:
+        seconds = self.strikes.blame(node, time.monotonic(), certain)
+        if seconds and self.leading:
+            log(WARNING, f"{node} keeps ending the job, and is left out for {seconds:g} s")

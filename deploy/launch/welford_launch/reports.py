@@ -1,0 +1,83 @@
+"""What a node, a launcher and a probe say about their host. Pure."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+TOPICS = ("ssh", "version", "config", "state", "ports", "node", "mpi", "launch")
+NO_SERVICE = "the service does not run there"
+
+
+@dataclass
+class Status:
+    """A node's answer on its socket."""
+
+    version: str = ""
+    phase: str = "alone"  # starting, alone, joining, serving or stopping
+    alone_seconds: float = 0
+    cluster: str = ""  # empty if the node has never been in a cluster
+    take_overs: int = 0  # these four are of the newest settlement that the node knows
+    generation: int = 0
+    voters: list[str] = field(default_factory=list)
+    old_voters: list[str] = field(default_factory=list)  # while a change of voters is half done
+    durable: bool = True
+    head: str = ""  # of its current or last job
+    epoch: int = 0
+    reporting: int = 0
+    expected: int = 0
+    late: list[str] = field(default_factory=list)
+    culprit: str = ""  # these four say how its last job ended
+    cause: str = ""
+    orderly: bool = False
+    refused: bool = False
+    trouble: str = ""  # with its own disk or store
+    wants_new_job: bool = False  # a new job would change the voters
+
+    @classmethod
+    def from_json(cls, answer: dict[str, Any]) -> "Status":
+        return cls(**{each.name: answer[each.name] for each in fields(cls) if each.name in answer})
+
+    @property
+    def in_job(self) -> bool:
+        return self.phase in ("joining", "serving")
+
+
+@dataclass
+class Service:
+    """A launcher's answer on its socket."""
+
+    node: str = ""
+    socket: str = ""  # its node's. The name depends on the user's id, which differs between hosts
+    scratch: str = ""  # a folder in memory for Open MPI's files, if the host has one
+    values: dict[str, list[str]] = field(default_factory=dict)  # its settings
+    node_error: str = ""  # why its node last failed, until the node runs again
+    node_age_seconds: float = 0
+    leading: bool = False  # it runs a job, or is about to start one
+    cannot_launch: str = ""  # the reason
+    bans: dict[str, float] = field(default_factory=dict)  # seconds left, by node
+
+
+@dataclass
+class Findings:
+    """A probe's answer. Every version of it has facts["version"]."""
+
+    facts: dict[str, str] = field(default_factory=dict)  # these three by topic
+    warnings: dict[str, str] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)  # any keeps the host out of the job
+    values: dict[str, list[str]] = field(default_factory=dict)  # its settings
+    service: Service | None = None
+    status: Status | None = None
+    unused: bool = False  # the host has neither a running service nor a store
+    outcome: str = ""  # of an order that the probe passed on
+
+    @classmethod
+    def from_json(cls, answer: dict[str, Any]) -> "Findings":
+        findings = cls(**answer)
+        findings.service = Service(**answer["service"]) if answer["service"] else None
+        findings.status = Status(**answer["status"]) if answer["status"] else None
+        return findings
+
+    @property
+    def fault(self) -> str:
+        """The first reason to leave the host out, if there is one."""
+        return next((f"{topic}: {self.faults[topic]}" for topic in TOPICS if topic in self.faults),
+                    "")

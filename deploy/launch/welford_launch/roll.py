@@ -1,0 +1,39 @@
+"""Follows changes to the config file and the hostfile while the service runs."""
+
+import asyncio
+import os
+
+from . import Refusal, settings
+from .service import Notices
+from .survey import Surveyor
+
+
+class Roll:
+    def __init__(self, surveyor: Surveyor) -> None:
+        self._surveyor = surveyor
+        self._stamps: list[tuple[int, int, int] | None] = []
+        self._notices = Notices()
+
+    def _stamp_files(self) -> list[tuple[int, int, int] | None]:
+        def stamp(path: str) -> tuple[int, int, int] | None:
+            try:
+                facts = os.stat(path)
+            except OSError:
+                return None
+            return facts.st_ino, facts.st_ctime_ns, facts.st_size
+
+        return [stamp(str(self._surveyor.site.config)),
+                stamp(self._surveyor.settings.get("hostfile") or "")]
+
+    async def refresh(self) -> None:
+        """Reads the files again if they have changed. A mistake in them must not cost the cluster
+        its job, so the last valid settings then hold."""
+        stamps = self._stamp_files()
+        if stamps == self._stamps:
+            return
+        try:
+            self._surveyor.settings = await asyncio.to_thread(settings.read, self._surveyor.site)
+            self._stamps = stamps
+            self._notices.say("config", "")
+        except Refusal as refusal:
+            self._notices.say("config", f"{refusal}; going on with the earlier list of hosts")
