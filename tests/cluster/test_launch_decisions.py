@@ -81,8 +81,8 @@ def line_up(me="ash", banned=(), take_over=False, listed=LISTED, **answers):
 @pytest.mark.parametrize("status, places", [
     (member(), [0, 1, 2, None]),
     (member(head="cedar"), [1, 2, 0, None]),
-    (member(culprit="ash"), [2, 0, 1, None]),
-    (member(late=["ash"]), [2, 0, 1, None]),
+    (member(culprit="ash"), [0, 0, 2, None]),
+    (member(culprit="birch"), [0, 1, 2, None]),
     (member(head="dogwood"), [0, 1, 2, None]),
     (member(voters=["birch", "dogwood", "ash"], old_voters=VOTERS), [0, 1, 3, 2]),
     (member(trouble="disk full"), [3, 3, 3, None]),

@@ -64,9 +64,10 @@ def parameters(major: int, agent_path: Path, environment: Mapping[str, str]) -> 
         "plm": shell,
         "if_base_do_not_resolve" if major == 4 else "prte_do_not_resolve": "1",
         "odls_base_sigkill_timeout": "0",  # a relay has nothing to save
-        # Open MPI's helper on a host that is cut off would otherwise stay for hours.
-        "oob_tcp_keepalive_time": "2",
-        "oob_tcp_keepalive_intvl": "1",
+        # Open MPI's helper on a host that is cut off would otherwise stay for hours. The nodes'
+        # own deadline must come first, since only that names the culprit.
+        "oob_tcp_keepalive_time": "30",
+        "oob_tcp_keepalive_intvl": "10",
         "oob_tcp_keepalive_probes": "3",
     }
     library = {"pml": "ob1", "btl": "self,tcp"}

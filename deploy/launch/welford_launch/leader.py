@@ -6,7 +6,6 @@ before it probes the hosts. Of two that try at once, at least one therefore sees
 
 import asyncio
 import os
-import random
 import time
 from typing import Collection
 
@@ -46,6 +45,7 @@ class Leader:
         self._tried_at = self._next_try_at = 0.0
         self._just_left = False  # the node was in a job since the last try
         self._voters_seen: list[str] = []
+        self._silent: set[str] = set()  # the voters that this try has waited for once already
         self._newcomers: list[str] = []  # the hosts that the last job was ended for
         self._doubted: set[str] = set()  # the hosts of starts that failed for no known reason
         self._unexplained: Job | None = None  # the last job, if it ended with no culprit
@@ -108,6 +108,7 @@ class Leader:
         own, listed = self._node.status or Status(), self._surveyor.settings.listed
         if self._me not in listed:
             raise Refusal("the hostfile no longer lists this host")
+        self._silent = set()
         # A try that is likely to be in vain first asks the voters alone, which is cheap.
         if not self._just_left and not self._orders.take_over:
             voters = {self._me, *lineup.electorate(own, listed), *self._voters_seen}
@@ -116,9 +117,10 @@ class Leader:
                 return self._give_up(found, chosen)
         self.leading, self._just_left = True, False
         found, chosen = await self._survey(listed, "await", own)
-        if ended := self._unexplained:
+        if (ended := self._unexplained) and not chosen.other_head:
             self._unexplained = None
             for node in policy.fallen(ended.nodes[1:], found, time.monotonic() - ended.started_at):
+                log(WARNING, f"{node} was lost, or its node restarted")
                 self._blame(node)
             chosen = self._line_up(found)
         if chosen.obstacle:
@@ -135,25 +137,29 @@ class Leader:
         def suffices(found: Found) -> bool:
             """To found a cluster or to take one over, a launcher must hear every host."""
             chosen = self._line_up(found)
-            return bool(chosen.other_head) or not (
-                chosen.obstacle or self._orders.take_over or
-                not any(status.cluster for status in lineup.statuses(found).values()))
+            return not chosen.obstacle and not self._orders.take_over and \
+                any(status.cluster for status in lineup.statuses(found).values())
 
-        unawaited = {own.culprit, *self.strikes.bans(time.monotonic()),
+        def settles(found: Found) -> bool:
+            return bool(self._line_up(found).other_head)
+
+        unawaited = {own.culprit, *self._silent, *self.strikes.bans(time.monotonic()),
                      *(node for node, reason in self.lookout.reasons.items() if reason)}
         found = await self._surveyor.survey(
-            nodes, errand, suffices=suffices, unawaited=unawaited,
+            nodes, errand, suffices=suffices, settles=settles, unawaited=unawaited,
             to_rehearse=lambda node, _: errand == "await" and node in self._doubted)
         chosen = self._line_up(found)
         self._voters_seen = chosen.voters
+        self._silent = set(nodes) - found.keys()
         return found, chosen
 
     def _give_up(self, found: Found, chosen: Lineup) -> bool:
         self.obstacle, self._unexplained = chosen.obstacle, None
         pause = self._hopeless_tries.pause()
         if chosen.other_head:
-            # The chance keeps two launchers that gave way to each other from meeting again.
-            pause += random.random()
+            # Two launchers may have given way to each other, and must not meet again.
+            if [node for node in found if node in (self._me, chosen.other_head)][0] != self._me:
+                pause += lineup.TURN_SECONDS
             theirs = found[chosen.other_head].status if chosen.other_head in found else None
             if not theirs or theirs.phase == "serving":
                 self._orders.fail(f"{chosen.obstacle}, and its job works")

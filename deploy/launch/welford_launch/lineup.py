@@ -33,14 +33,14 @@ def electorate(status: Status, listed: Sequence[str]) -> list[str]:
 def place(me: str, status: Status, listed: Sequence[str], crashed: bool) -> int | None:
     """How many turns this host waits before it launches, or None if it does not launch.
 
-    The last head goes first, and a host that ended or held up the last job goes last."""
-    order = sorted(electorate(status, listed), key=lambda node: (
-        node == status.culprit or node in status.late, node != status.head))
+    The last head goes first. If its fault ended the last job, the second voter does not wait for
+    it. The third keeps its place, as the second may not have learnt who was at fault."""
+    order = sorted(electorate(status, listed), key=lambda node: node != status.head)
     if me not in order:
         return None
     if (crashed or status.trouble) and len(order) > 1:
         return len(order)
-    return order.index(me)
+    return 0 if order[:2] == [status.culprit, me] else order.index(me)
 
 
 def statuses(found: Mapping[str, Findings]) -> dict[str, Status]:

@@ -24,7 +24,6 @@ class Status:
     epoch: int = 0
     reporting: int = 0
     expected: int = 0
-    late: list[str] = field(default_factory=list)
     culprit: str = ""  # these four say how its last job ended
     cause: str = ""
     orderly: bool = False

@@ -70,9 +70,11 @@ class Surveyor:
     async def survey(self, nodes: Collection[str], errand: str, *, seconds: float = PROBE_SECONDS,
                      to_rehearse: Callable[[str, Findings], bool] = lambda *_: False,
                      suffices: Callable[[Found], bool] = lambda _: False,
+                     settles: Callable[[Found], bool] = lambda _: False,
                      unawaited: Collection[str] = ()) -> Found:
         """Returns the findings in the hostfile's order. Once those so far suffice, it waits only
-        while answers keep coming, and not at all for the hosts in `unawaited`."""
+        while answers keep coming, and not at all for the hosts in `unawaited`. Once they
+        settle the matter, it returns at once."""
         probes, rehearsals = asyncio.Semaphore(MOST_AT_ONCE), asyncio.Semaphore(MOST_REHEARSALS)
 
         async def visit(host: Host) -> Findings:
@@ -93,7 +95,7 @@ class Surveyor:
                 found = {node: task.result() for node, task in tasks.items() if task.done()}
                 pending = tasks.keys() - found.keys()
                 hurry = suffices(found)
-                if not pending or hurry and pending <= set(unawaited):
+                if not pending or settles(found) or hurry and pending <= set(unawaited):
                     return found
                 done, _ = await asyncio.wait([tasks[node] for node in pending],
                                              timeout=QUIET_SECONDS if hurry else None,
