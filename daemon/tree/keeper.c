@@ -2,8 +2,9 @@
 #include "daemon/tree/state.h"
 
 /* Only the root of a plain job holds up the rounds for its log. Any other keeper skips epochs once
- * this many wait that are also larger than a checkpoint, and then catches up with one. */
-#define MAX_UNSTORED_EPOCHS 8
+ * many wait, or a few that are larger than a checkpoint, and then catches up with one. */
+#define MANY_EPOCHS 1024
+#define FEW_EPOCHS 8
 
 /* Counts the epochs and checkpoints that the store has yet to write, and adds up their bytes. */
 static size_t count_unstored(const struct node *node, size_t *bytes)
@@ -25,9 +26,9 @@ void keeper_log(struct node *node)
     const struct round *round = &node->round;
     if (!keeper->is_keeper || !round->epoch->logged)
         return;
-    size_t bytes;
-    keeper->behind |= count_unstored(node, &bytes) >= MAX_UNSTORED_EPOCHS &&
-                      bytes > size_max(node->setup.log_bytes, snapshot_bytes(node->whole));
+    size_t bytes, count = count_unstored(node, &bytes);
+    bool is_large = bytes > size_max(node->setup.log_bytes, snapshot_bytes(node->whole));
+    keeper->behind |= count >= (is_large ? FEW_EPOCHS : MANY_EPOCHS);
     if (keeper->behind)
         return;
     struct work work = {WORK_LOG, .epoch = round->epoch->number};

@@ -12,7 +12,7 @@ static bool is_unused(const Piece__Report *report)
 {
     Piece__Roster *roster = piece__roster__unpack(NULL, report->roster.len, report->roster.data);
     bool is_alone = roster && roster->n_members == 1 &&
-                    (!roster->watermarks || roster->watermarks->n_stores <= 1);
+                    (!roster->watermarks || roster->watermarks->n_stores == 0);
     message_free(roster);
     return is_alone && report->last == 0;
 }
