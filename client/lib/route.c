@@ -211,7 +211,8 @@ const struct stream *route_last_resort(const struct route *route)
 
 const struct stream *route_awaited(const struct route *route)
 {
-    for (size_t i = 0; i < route->count && !leader_has_work(route); i++)
+    bool is_stuck = leader_has_work(route) && !can_lead(route_leader(route), clock_now_ms());
+    for (size_t i = 0; i < route->count && !is_stuck; i++)
         if (stream_is_stranded(&route->streams[i]))
             return &route->streams[i];
     return route_leader(route);

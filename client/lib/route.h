@@ -57,6 +57,6 @@ static inline struct stream *route_leader(const struct route *route)
 /* Returns the stream that a search tries last, whose failure stands for that of the search. */
 const struct stream *route_last_resort(const struct route *route);
 
-/* Returns the stream that a flush is waiting for: the leader, unless all that is left is
- * stranded. */
+/* Returns the stream that a flush is waiting for: the leader if it is stuck, and otherwise one that
+ * is stranded, since the leader's batches are about to be acknowledged. */
 const struct stream *route_awaited(const struct route *route);
