@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 from harness import SANITIZER_REPORT, TIMEOUT_SECONDS, WELFORD, environment, wait_until
+from lasting import Hosts
 from wire import pb
 
 
@@ -60,6 +61,22 @@ def test_watch_and_wait_ride_through_a_restart(site):
         assert answer_with(watch, has_sum(3))["epoch"] > before["epoch"]
         assert wait.wait(TIMEOUT_SECONDS) == 0
         assert json.load(wait.stdout).items() >= {"matched": 1, "unmet": 0}.items()
+
+
+def test_watch_and_wait_stay_connected_from_before_a_job_into_the_second():
+    with Hosts("ash birch") as hosts:
+        ash, birch = hosts.nodes
+        with running(birch, "wait", "x", "--until", "sum >= 3") as wait, \
+                running(birch, "watch", "x") as watch:
+            assert json.loads(line_of(watch.stdout))["nodes"]["reporting"] == 0
+            ash.push("x", [1])
+            hosts.form(hosts.nodes)
+            answer_with(watch, has_sum(1))
+            hosts.form(hosts.nodes)
+            ash.push("x", [2])
+            assert answer_with(watch, has_sum(3))["epoch"] >> 32 == 1
+            assert wait.wait(TIMEOUT_SECONDS) == 0 and b"(1 restart)" in wait.stdout.read()
+            assert not select.select([watch.stderr], [], [], 0)[0]
 
 
 def test_watch_prints_each_epoch_once_and_ends_with_its_reader(cluster, name):

@@ -12,6 +12,7 @@ from selenium.webdriver.common.keys import Keys
 
 from browser import Browser
 from harness import wait_until, welford
+from lasting import Hosts
 from package import sanitizer
 
 pytestmark = [pytest.mark.skipif(bool(sanitizer()), reason="the page is the same in every build"),
@@ -278,7 +279,8 @@ def test_the_tree_with_health_and_rates(page, cluster, name):
     wait_until(lambda: rates() == [False, False, True, False], "a rate on rank 3 alone")
     with cluster[2].stopped():
         page.expect_part("#alert", "stale")
-        page.expect("td .state", ["Unknown"] * 4)
+        page.expect("td .state", ["Unknown"] * 3 + ["Late"])
+        page.expect_part("#alert", f"1 node late: {names[2]}.")
     page.expect("#alert", [])
 
 
@@ -308,6 +310,33 @@ def test_an_absent_node_is_named(page, start, tmp_path):
     page.expect("#alert", ["1 node absent: birch."])
     page.expect("td .state", ["Reporting", "Absent"])
     page.expect_part("#coverage", "1 of 2 nodes")
+    page.click("Series")
+    node.push("x", [1])
+    page.expect_part(".gaps", "of the nodes' time is covered")
+
+
+def test_it_follows_a_node_from_before_any_job_into_the_second(page):
+    with Hosts("ash birch cedar") as hosts:
+        ash, birch, _ = hosts.nodes
+        ash.push("x", [1])
+        page.open(birch)
+        page.expect("h1", ["This node has not joined a job yet"])
+        assert len(page.texts("h1")) == 1 and "absent" not in page.texts("#alert")[0]
+        page.click("Nodes")
+        page.expect("td .state", ["Unknown"] * 3)
+        assert figures(page)["Series"] == "–"
+
+        hosts.form(hosts.nodes)
+        page.expect(NAMES, ["ash voter", "birch voter, this node", "cedar voter"])
+        page.click("Series")
+        page.expect("tbody td", ["x", "1"])
+        assert page.texts(".gaps") == page.texts("#alert") == []
+
+        hosts.form([ash, birch])
+        page.expect_part("#coverage", "(1 restart)")
+        page.expect_part("#alert", "1 node absent: cedar. Warning: the voter cedar")
+        page.expect_part(".gaps", "Gaps: ")
+        page.leave()
 
 
 def rewrite_answers(page, change):

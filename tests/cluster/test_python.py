@@ -279,3 +279,13 @@ def test_windows_groups_comparisons_and_deletes(client, cluster, name):
     client.push(name, 1, {"rack": 0})
     assert client.delete(name, {"rack": 0}) == 4
     assert len(cluster[0].query(name)["series"]) == 3
+
+
+def test_the_coverage_names_late_nodes_and_its_share(start, tmp_path):
+    (tmp_path / "hosts").write_text("ash\nbirch\n")
+    cluster = start(3, "--node", "ash", "--hostfile", tmp_path / "hosts")
+    with welford.Client(cluster[0].address) as client:
+        wait_until(lambda: 0.7 < client.query("x", fresh=True).coverage.covered < 0.8)
+        with cluster[2].stopped():
+            wait_until(lambda: client.query("x").coverage.late == ("ash-2",), "a late node")
+            assert client.query("x").coverage.absent == ("birch",)

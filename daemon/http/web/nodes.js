@@ -28,7 +28,7 @@ function drawName({name, voter, limbs}) {
   const drawn = limbs.map((follows, i) =>
     element(`i.limb${follows ? '.through' : ''}${i === limbs.length - 1 ? '.turn' : ''}`));
   const notes = [voter && 'voter', name === lastStatus().node && 'this node'].filter(Boolean);
-  return [...drawn, element('b', name), element('span.tag.muted.roomy', notes.join(', '))];
+  return [...drawn, element('b', name), ' ', element('span.tag.muted.roomy', notes.join(', '))];
 }
 
 /**
