@@ -71,9 +71,14 @@ static struct piece *date_piece(void *context, const struct piece *piece)
     return dated;
 }
 
+bool migrate_is_due(struct db *db)
+{
+    return db_run(db, "PRAGMA user_version", NO_NUMBERS) == 1;
+}
+
 void migrate(struct db *db)
 {
-    if (db_run(db, "PRAGMA user_version", NO_NUMBERS) != 1)
+    if (!migrate_is_due(db))
         return;
     checkpoint_drop_unfinished(db); /* nothing has checked those slices */
     static const enum shelf shelves[] = {SHELF_JOURNAL, SHELF_LOG, SHELF_CHECKPOINT};

@@ -166,13 +166,20 @@ static bool write_seals(struct writer *writer, struct error *error)
     return true;
 }
 
+static bool awaits_beginning(const struct writer *writer)
+{
+    for (size_t i = 0; i < writer->work.count; i++)
+        if (writer->work.at[i].kind == WORK_BEGIN)
+            return true;
+    return false;
+}
+
 void writer_commit(struct writer *writer)
 {
     show_life(writer);
     struct retry *retry = &writer->retries[WRITE_SEALS];
     if (has_content(writer)) {
-        if (writer->retries[WRITE_BARRED].failing ||
-            (writer->work.count > 0 && writer->work.at[0].kind == WORK_BEGIN))
+        if (writer->retries[WRITE_BARRED].failing || awaits_beginning(writer))
             return;
         if (!is_null(writer) &&
             !(may_try(retry) && note_outcome(writer, retry, write_seals(writer, &retry->error))))
@@ -200,7 +207,8 @@ static void put_settlement(struct db *db, const struct piece *piece)
     message_free(plan);
 }
 
-/* Does WORK_BEGIN or WORK_RECORD, one of which is a process's first write. */
+/* Does WORK_BEGIN or WORK_RECORD, or only migrates for a WORK_LOAD. One of these is a process's
+ * first write. */
 static bool record(struct writer *writer, const struct work *work, struct error *error)
 {
     for (size_t i = 0; i < writer->stores.dbs.count; i++) {
@@ -318,6 +326,8 @@ static bool do_first(struct writer *writer, size_t *count, struct error *error)
         return true;
     default:
         assert(work->kind == WORK_LOAD || work->kind == WORK_REPLAY);
+        if (migrate_is_due(writer->stores.dbs.at[work->store]) && !record(writer, work, error))
+            return false;
         read_or_end(writer, work);
         return true;
     }

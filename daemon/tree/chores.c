@@ -40,9 +40,10 @@ void chores_vote(struct node *node, struct piece *piece)
 
 static bool has_votes(const struct node *node, const uint32_t *ranks, size_t count, size_t voters)
 {
+    enum chore chore = CHORE_RECORD + (node->phase - PHASE_LOADING);
     size_t votes = 0;
     for (size_t i = 0; i < count; i++)
-        votes += node->root.votes.at[ranks[i]] >= node->job.chore_due;
+        votes += node->root.votes.at[ranks[i]] >= chore;
     return voters == 0 || votes >= voters_majority(voters);
 }
 
@@ -50,6 +51,8 @@ bool chores_allow(const struct node *node)
 {
     if (!node_is_lasting(node))
         return node->job.chore_done == node->job.chore_due && node->errands.count == 0;
+    if (node->job.is_founder && node->job.chore_done < node->job.chore_due)
+        return false;
     const Piece__Plan *plan = node->recovery.plan;
     return !node_is_root(node) ||
            (has_votes(node, plan->voters, plan->n_voters, plan->settlement->n_voters) &&

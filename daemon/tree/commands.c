@@ -47,8 +47,9 @@ void commands_send(struct node *node)
         vec_push(&commands->sent, commands->unsent.at[i].command_id);
     }
     commands->unsent.count = 0;
-    node->round.news.soon |= commands->unstored.count > 0 &&
-                             node->now.us < commands->last_result_us + node_patience_us(node);
+    bool is_recent = node->now.us < commands->last_result_us + node_patience_us(node);
+    node->round.news.soon |= node_is_lasting(node) && (commands->sent.count > 0 ||
+                                                       (commands->unstored.count > 0 && is_recent));
 }
 
 void commands_take_results(struct node *node, const Piece__Epoch *epoch)

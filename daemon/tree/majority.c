@@ -120,15 +120,31 @@ static bool may_found(const struct safety *safety)
             has_majority(safety, first, false));
 }
 
+/* A node can have stored a state from after a take-over, and not yet its settlement. A majority of
+ * that state's voters has such a settlement, so a job in which nobody has one lacks them. */
+static bool knows_only_of_abandoned_voters(struct safety *safety)
+{
+    if (safety->roster->take_overs <= safety->take_overs)
+        return false;
+    Piece__Settlement *last = arena_copy(safety->arena, safety->last, sizeof *last);
+    last->n_voters = safety->roster->n_voters;
+    last->voters = safety->roster->voters;
+    last->n_old_voters = 0;
+    safety->last = last;
+    safety->take_overs = safety->roster->take_overs;
+    return true;
+}
+
 static bool check_majority(struct safety *safety)
 {
     if (!safety->last)
         return may_found(safety) || safety->join->take_over ||
                safety_refuse(safety, VIOLATION_NO_FOUNDERS, NULL, NULL);
-    if (has_majorities(safety, true))
+    bool is_outdated = knows_only_of_abandoned_voters(safety);
+    if (!is_outdated && has_majorities(safety, true))
         return true;
     safety->take_overs++;
-    if (has_majorities(safety, false))
+    if (!is_outdated && has_majorities(safety, false))
         return true;
     if (!safety->join->take_over)
         return safety_refuse(safety, VIOLATION_NO_MAJORITY, NULL, NULL);

@@ -76,6 +76,9 @@ static void leave(struct node *node)
     node_flood(node, NULL, piece_hold(node->job.end));
     node_emit(node, (struct work){WORK_LEAVE, .text = must_copy_string(node->last_end->cause)});
     commands_fail(node);
+    /* No other node knows of this cluster yet, and none may until the founder's disk does. */
+    if (node->job.is_founder && node->job.chore_done < CHORE_SETTLE)
+        reports_unsettle(node);
     membership_free(node);
     node->published->has_no_job = true;
     node->keeper.is_keeper = false;

@@ -17,11 +17,8 @@ struct node *node_new(const struct node_setup *setup, struct instant now)
     piece__health__init(&node->health);
     reports_begin(node, setup->reports);
     node->setup.reports = node->reports;
-    if (setup->is_lasting) {
-        errand_ask(node, (struct errand){0},
-                   (struct work){WORK_BEGIN, .piece = reports_record(node)});
+    if (setup->is_lasting)
         reload_own(node);
-    }
     node->setup.expected_hosts = NULL;
     return node;
 }

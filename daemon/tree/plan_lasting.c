@@ -37,6 +37,24 @@ static size_t list_voters(const struct safety *safety, const struct voters *vote
     return present;
 }
 
+/* If a store that could have served is barred, the operator needs to hear of that. */
+static bool refuse_unfit(struct safety *safety)
+{
+    for (size_t i = 0; i < safety->bars.count; i++)
+        if (safety->bars.at[i].kind != VIOLATION_BARRED)
+            return safety_refuse(safety, safety->bars.at[i].kind, safety->bars.at[i].store, NULL);
+    return safety_refuse(safety, VIOLATION_NO_FIT_VOTER, NULL, NULL);
+}
+
+/* A new cluster waits for its founder's store, so that store must work, and is a voter's. */
+static struct voters choose_first_voters(struct roster *roster)
+{
+    if (member_is_late(roster->members.at[0]))
+        return (struct voters){0};
+    roster->members.at[0]->health->can_launch = true;
+    return voters_choose(roster, &(struct voters){0}, "");
+}
+
 /* A change that an earlier job left half done is finished before another begins. */
 static bool choose_voters(struct planning *planning, struct safety *safety)
 {
@@ -44,10 +62,12 @@ static bool choose_voters(struct planning *planning, struct safety *safety)
     struct voters next = last ? voters_of_settlement(last) : (struct voters){0}, old = next;
     if (last && last->n_old_voters > 0)
         old = voters_of(last->old_voters, last->n_old_voters);
+    else if (!safety->last)
+        next = choose_first_voters(planning->roster);
     else
         next = voters_choose(planning->roster, &old, planning->join->replace_voter);
     if (next.count == 0)
-        return safety_refuse(safety, VIOLATION_NO_FIT_VOTER, NULL, NULL);
+        return refuse_unfit(safety);
     if (voters_equal(&next, &old))
         old.count = 0;
 

@@ -100,6 +100,10 @@ bool plan_explain_refusal(const struct safety *safety, struct error *error)
                          "those, or run welford-launch --take-over to begin without them",
                          safety->join->expected_hosts[0]);
     case VIOLATION_NO_FIT_VOTER:
+        if (!safety->last)
+            return error_set(error, REASON(FAILED),
+                             "a new cluster needs a store that works on its first head, %s",
+                             safety->reports[0]->node);
         return error_set(error, REASON(FAILED),
                          "no node here can be a voter, which needs a store that works");
     case VIOLATION_BARRED:

@@ -8,7 +8,8 @@
  *      their watermarks, for the first round to carry.
  *   4. The stores record the settlement, which makes those keepers and voters the ones that count.
  *
- * chores.c says for which stores a phase waits. */
+ * chores.c says for which stores a phase waits. The founder of a cluster of lasting nodes does 4
+ * before any other node. Otherwise it could restart with no settlement, and found a second one. */
 #include "daemon/tree/state.h"
 
 #include <assert.h>
@@ -128,6 +129,8 @@ static void take_role(struct node *node, const Piece__Plan *plan)
     int rank = node->job.rank;
     node->keeper.is_keeper = lists(plan->keepers, plan->n_keepers, rank);
     node->keeper.stored_epoch = 0;
+    node->job.is_founder =
+        node_is_lasting(node) && node_is_root(node) && plan->settlement->cluster == node->job.id;
     node->job.is_voter = lists(plan->voters, plan->n_voters, rank) ||
                          lists(plan->old_voters, plan->n_old_voters, rank);
     for (size_t i = 0; i < plan->n_bars; i++) {
@@ -273,7 +276,7 @@ bool recovery_step(struct node *node)
         return false;
     if (node->phase == PHASE_LOADING) {
         adopt_state(node);
-        begin_chore(node, CHORE_CHECKPOINT);
+        begin_chore(node, node->job.is_founder ? CHORE_SETTLE : CHORE_CHECKPOINT);
         node->phase = PHASE_CHECKPOINTING;
     } else if (node->phase == PHASE_CHECKPOINTING) {
         begin_chore(node, CHORE_SETTLE);

@@ -71,7 +71,8 @@ static ptrdiff_t own_keeper(const struct node *node)
 }
 
 /* Until its first epoch, the node takes the cluster's clock to be as far from its wall clock as it
- * was when the node last settled. */
+ * was when the node last settled. It cuts time at the cluster's edges too: samples that lay across
+ * those would merge the buckets of every series. */
 static void publish_empty(struct node *node)
 {
     struct snapshot *working = &node->replica.working;
@@ -81,7 +82,8 @@ static void publish_empty(struct node *node)
     working->is_clock_guessed = true;
     working->as_of_us = node->now.us;
     take_settings(working, node->settings);
-    begin_empty(node, clock_us / 1000, node->now.unix_us / 1000, clock_us / 1000);
+    int64_t clock_ms = clock_us / 1000;
+    begin_empty(node, clock_ms, clock_ms + (settlement ? settlement->origin_unix_ms : 0), clock_ms);
 
     struct roster roster = {0};
     for (const char *const *host = node->setup.expected_hosts; host && *host; host++)
@@ -94,10 +96,14 @@ static void publish_empty(struct node *node)
     node_publish(node);
 }
 
+/* The state is read before the first write, which a full disk would hold up for good. */
 void reload_own(struct node *node)
 {
-    publish_empty(node);
     ptrdiff_t place = own_keeper(node);
+    if (place >= 0)
+        errand_ask(node, (struct errand){0}, (struct work){WORK_LOAD, .store = (size_t)place});
+    errand_ask(node, (struct errand){0}, (struct work){WORK_BEGIN, .piece = reports_record(node)});
+    publish_empty(node);
     if (place < 0)
         return;
     clear(node);
@@ -110,7 +116,6 @@ void reload_own(struct node *node)
         take_settings(&node->replica.working, roster->settings);
     message_free(roster);
     piece_release(piece);
-    errand_ask(node, (struct errand){0}, (struct work){WORK_LOAD, .store = (size_t)place});
 }
 
 void reload_own_done(struct node *node)
@@ -150,7 +155,8 @@ void node_loaded(struct node *node, struct piece *piece)
         spread(node, piece);
         return;
     }
-    node->keeper.log_bytes += piece->kind == PIECE_PART ? piece->size : 0;
+    if (piece->kind != PIECE_SAVED && piece->kind != PIECE_BUCKET)
+        node->keeper.log_bytes += piece->size;
     apply(node, piece);
     piece_release(piece);
 }

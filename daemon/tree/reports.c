@@ -99,11 +99,20 @@ void reports_settle(struct node *node, const Piece__Settlement *settlement, int6
 {
     Piece__Settlement own = *settlement;
     own.clock_ahead_ms = clock_ahead_ms;
+    own.origin_unix_ms = node_grid(node)->origin_unix_ms;
     /* Store 0 comes last, as `settlement` may be its own. */
     for (size_t i = node->reports->n_reports; i-- > 0;) {
         Piece__Settlement *before = node->reports->reports[i]->settlement;
         node->reports->reports[i]->settlement = message_copy(&own);
         message_free(before);
+    }
+}
+
+void reports_unsettle(struct node *node)
+{
+    for (size_t i = 0; i < node->reports->n_reports; i++) {
+        message_free(node->reports->reports[i]->settlement);
+        node->reports->reports[i]->settlement = NULL;
     }
 }
 

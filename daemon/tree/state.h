@@ -164,6 +164,7 @@ struct membership {
     uint64_t id; /* the job's, if this is its root */
     int rank, size;
     bool is_voter;
+    bool is_founder; /* it is the root of lasting nodes that begin a new cluster */
     int64_t interval_us, stall_timeout_us;
     /* The children in the order of a reduce, then the parent. */
     struct neighbour *neighbours;
@@ -310,6 +311,7 @@ void reports_begin(struct node *node, const Piece__Reports *opened);
 /* Returns the reports as they are now, for message_free. */
 Piece__Reports *reports_make(const struct node *node);
 void reports_settle(struct node *node, const Piece__Settlement *settlement, int64_t clock_ahead_ms);
+void reports_unsettle(struct node *node);
 /* Returns the Plan for WORK_BEGIN or WORK_SETTLE. */
 struct piece *reports_record(const struct node *node);
 

@@ -34,7 +34,8 @@ enum work_kind {
      * answered. */
     WORK_BAR,
     /* Store 0 records the Settlement in the Plan `piece`, which has this process's incarnation. It
-     * commits no seal before that. Only a lasting node asks this, as its first work. */
+     * commits no seal before that. Only a lasting node asks this, before it first
+     * publishes. */
     WORK_BEGIN,
     /* Every store records that it has seen `generation`. Any compaction is given up first. */
     WORK_RECORD,
