@@ -27,15 +27,19 @@ struct chapter {
 struct deletion {
     uint32_t rank, series;
     uint64_t command_id, count;
+    bool has_run;
 };
 
 struct chronicle {
     VEC(struct chapter) stored; /* the chapters that a store may have, and a later job may load */
-    struct chapter now;
     struct grid first_grid;
     bool has_grid, grid_changed; /* by a step of the wall clock or another --history */
+};
 
-    /* These are about the current job. */
+struct story {
+    struct world *world;
+    unsigned job;
+    struct chapter now;
     bool begun;
     int64_t first_ms;
     VEC(struct deletion) deletions;
@@ -67,16 +71,48 @@ void chronicle_free(struct chronicle *chronicle)
 {
     for (size_t i = 0; i < chronicle->stored.count; i++)
         chapter_free(&chronicle->stored.at[i]);
-    chapter_free(&chronicle->now);
     vec_free(&chronicle->stored);
-    vec_free(&chronicle->deletions);
     free(chronicle);
 }
 
-bool chronicle_has(const struct world *world, size_t entry)
+static const struct chapter *find_chapter(const struct chronicle *chronicle, struct state_id id)
 {
-    const struct chapter *now = &world->chronicle->now;
-    return entry < now->batches.count && now->batches.at[entry].step > 0;
+    for (size_t i = chronicle->stored.count; i-- > 0;)
+        if (chronicle->stored.at[i].job == id.job && chronicle->stored.at[i].epoch <= id.epoch)
+            return &chronicle->stored.at[i];
+    return NULL;
+}
+
+static bool chapter_has(const struct chapter *chapter, size_t entry)
+{
+    return chapter && entry < chapter->batches.count && chapter->batches.at[entry].step > 0;
+}
+
+void chronicle_allow_wide_buckets(struct world *world)
+{
+    world->chronicle->grid_changed = true;
+}
+
+bool chronicle_has(const struct world *world, struct state_id id, size_t entry)
+{
+    return chapter_has(find_chapter(world->chronicle, id), entry);
+}
+
+struct story *story_new(struct world *world, unsigned job)
+{
+    return must_copy(&(struct story){world, .job = job}, sizeof(struct story));
+}
+
+void story_free(struct story *story)
+{
+    chapter_free(&story->now);
+    vec_free(&story->deletions);
+    free(story);
+}
+
+bool story_has(const struct story *story, size_t entry)
+{
+    return chapter_has(&story->now, entry);
 }
 
 /* ---- A snapshot against the account ---- */
@@ -101,14 +137,14 @@ static bool is_in_window(const struct window *window, const struct life *batch)
 }
 
 /* Batches of the same microsecond have no order, so any of them may give `last`. */
-static void check_last(struct world *world, const struct window *window, uint32_t series,
+static void check_last(struct story *story, const struct window *window, uint32_t series,
                        const struct moments *got)
 {
-    const struct chapter *now = &world->chronicle->now;
+    const struct chapter *now = &story->now;
     unsigned last_step = 0, newest_step = 0;
     for (size_t entry = 0; entry < now->batches.count; entry++) {
         const struct life *life = &now->batches.at[entry];
-        const struct batch *batch = ledger_batch(world, entry);
+        const struct batch *batch = ledger_batch(story->world, entry);
         size_t end = is_in_window(window, life) && life->step > now->shared.at[series].step
                          ? batch->count
                          : 0;
@@ -124,16 +160,16 @@ static void check_last(struct world *world, const struct window *window, uint32_
     }
     check(last_step > 0 || newest_step == 0, "the last of " SHARED_PREFIX "%u is no sample's",
           series);
-    REACHED(world, LAST_CAME_EARLIER) += last_step < newest_step;
+    REACHED(story->world, LAST_CAME_EARLIER) += last_step < newest_step;
 }
 
-static void check_shared(struct world *world, const struct window *window)
+static void check_shared(struct story *story, const struct window *window)
 {
-    const struct chapter *now = &world->chronicle->now;
+    const struct chapter *now = &story->now;
     struct totals *totals = must_zalloc(now->shared.count * sizeof *totals);
     for (size_t entry = 0; entry < now->batches.count; entry++) {
         const struct life *life = &now->batches.at[entry];
-        const struct batch *batch = ledger_batch(world, entry);
+        const struct batch *batch = ledger_batch(story->world, entry);
         for (size_t i = 0; is_in_window(window, life) && i < batch->count; i++)
             if (life->step > now->shared.at[batch->ids[i]].step)
                 totals_add(&totals[batch->ids[i]], batch->values[i]);
@@ -149,7 +185,7 @@ static void check_shared(struct world *world, const struct window *window)
               "%s has the wrong time for its last sample", series->key->data);
         struct moments got = window_read(window, ids[i]);
         totals_check(series->key->data, &got, &totals[i]);
-        check_last(world, window, (uint32_t)i, &got);
+        check_last(story, window, (uint32_t)i, &got);
     }
     free(ids);
     free(totals);
@@ -164,11 +200,11 @@ static int64_t width_at_age(struct tiers tiers, int64_t age_ms)
     return width_ms;
 }
 
-static void check_bucket(struct world *world, const struct snapshot *snapshot, size_t entry,
+static void check_bucket(struct story *story, const struct snapshot *snapshot, size_t entry,
                          uint32_t id)
 {
     const struct history *history = &snapshot->history;
-    const struct life *life = &world->chronicle->now.batches.at[entry];
+    const struct life *life = &story->now.batches.at[entry];
     int64_t time_ms = life->time_us / 1000, width_ms = 0;
     for (const struct bucket *bucket = history->buckets;
          bucket && bucket < history->buckets + history->bucket_count; bucket++) {
@@ -180,25 +216,26 @@ static void check_bucket(struct world *world, const struct snapshot *snapshot, s
     check((width_ms > 0) == (time_ms >= history->grid.from_ms),
           RECEIPT_PREFIX "%zu should%s be in a bucket", entry, width_ms ? " not" : "");
     /* A node whose clock is ahead takes samples for older than they are. */
-    int64_t allowed_ms = world->chronicle->grid_changed || world->setup.wall_skew_us
+    int64_t allowed_ms = story->world->chronicle->grid_changed || story->world->setup.wall_skew_us
                              ? 0
                              : width_at_age(history->grid.tiers, snapshot->clock_ms - time_ms);
     check(allowed_ms == 0 || (width_ms > 0 && width_ms <= allowed_ms),
           RECEIPT_PREFIX "%zu is in a bucket of %" PRId64 " ms, not %" PRId64, entry, width_ms,
           allowed_ms);
-    if (life->step == world->chronicle->now.step) {
-        REACHED(world, TOO_OLD) += width_ms == 0;
-        REACHED(world, LATE_BUCKET) += width_ms > 0 && time_ms + width_ms < history->settled_ms;
+    if (life->step == story->now.step) {
+        REACHED(story->world, TOO_OLD) += width_ms == 0;
+        REACHED(story->world, LATE_BUCKET) +=
+            width_ms > 0 && time_ms + width_ms < history->settled_ms;
     }
 }
 
-static void check_buckets(struct world *world, const struct snapshot *snapshot)
+static void check_buckets(struct story *story, const struct snapshot *snapshot)
 {
-    const struct chapter *now = &world->chronicle->now;
+    const struct chapter *now = &story->now;
     uint32_t *ids = find_ids(snapshot, RECEIPT_PREFIX, now->batches.count);
     for (size_t entry = 0; entry < now->batches.count; entry++)
         if (ids[entry] != NO_ID)
-            check_bucket(world, snapshot, entry, ids[entry]);
+            check_bucket(story, snapshot, entry, ids[entry]);
     free(ids);
 }
 
@@ -211,192 +248,187 @@ static void note_grid(struct chronicle *chronicle, const struct grid *grid)
                                grid->tiers.count != chronicle->first_grid.tiers.count;
 }
 
-static void check_state(struct world *world, const struct snapshot *snapshot)
+static void check_state(struct story *story, const struct snapshot *snapshot)
 {
     struct window window = window_open(snapshot, 0);
-    check_shared(world, &window);
-    note_grid(world->chronicle, &snapshot->history.grid);
+    check_shared(story, &window);
+    note_grid(story->world->chronicle, &snapshot->history.grid);
     if (!history_is_on(&snapshot->history))
         return;
-    check_buckets(world, snapshot);
+    check_buckets(story, snapshot);
     uint64_t seed = snapshot->epoch + (uint64_t)snapshot->clock_ms;
     uint32_t reach_ms = (uint32_t)tiers_reach_ms(&snapshot->history.grid.tiers);
     window = window_open(snapshot, 1 + random_below(&seed, 2 * reach_ms));
-    for (uint32_t id = 0; id < ledger_batch_count(world) + world->setup.series; id++)
+    for (uint32_t id = 0; id < ledger_batch_count(story->world) + story->world->setup.series; id++)
         window_reach_back(&window, id);
-    check_shared(world, &window);
-    REACH(world, WINDOW);
-    REACHED(world, CLIPPED_WINDOW) += window_is_clipped(&window);
+    check_shared(story, &window);
+    REACH(story->world, WINDOW);
+    REACHED(story->world, CLIPPED_WINDOW) += window_is_clipped(&window);
 }
 
 /* ---- What an epoch did ---- */
 
-static void count_batch(struct world *world, size_t entry, int64_t clock_ms)
+static void count_batch(struct story *story, size_t entry, int64_t clock_ms)
 {
-    struct chapter *now = &world->chronicle->now;
+    struct chapter *now = &story->now;
     check(!now->batches.at[entry].step, RECEIPT_PREFIX "%zu is counted again", entry);
-    const struct batch *batch = ledger_batch(world, entry);
+    const struct batch *batch = ledger_batch(story->world, entry);
     now->batches.at[entry] =
         (struct life){now->step, true, clock_ms, int64_min(batch->time_us, clock_ms * 1000 + 999)};
     for (size_t i = 0; i < batch->count; i++) {
         struct life *series = &now->shared.at[batch->ids[i]];
-        REACHED(world, SERIES_BACK) += !series->present && series->step > 0;
+        REACHED(story->world, SERIES_BACK) += !series->present && series->step > 0;
         *series = (struct life){series->step, true, .updated_ms = clock_ms};
     }
 }
 
 /* Whether a series that was there, and that nobody deleted, has expired. */
-static bool expires(struct world *world, const struct snapshot *snapshot, struct life *life,
+static bool expires(struct story *story, const struct snapshot *snapshot, struct life *life,
                     bool is_gone)
 {
-    int64_t expire_ms = world->setup.expire_ms, idle_ms = snapshot->clock_ms - life->updated_ms;
+    int64_t expire_ms = snapshot->expire_ms, idle_ms = snapshot->clock_ms - life->updated_ms;
     if (!life->present)
         return false;
     check(!is_gone || (expire_ms > 0 && idle_ms >= expire_ms),
           "a series is gone after %" PRId64 " ms with no sample", idle_ms);
     check(is_gone || expire_ms == 0 || idle_ms < expire_ms + expire_ms / EXPIRY_LATENESS ||
-              snapshot->clock_ms < world->chronicle->first_ms + expire_ms,
+              snapshot->clock_ms < story->first_ms + expire_ms,
           "a series stays after %" PRId64 " ms with no sample", idle_ms);
-    REACHED(world, EXPIRED) += is_gone;
+    REACHED(story->world, EXPIRED) += is_gone;
     life->present = !is_gone;
     return is_gone;
 }
 
-static void read_receipts(struct world *world, const struct snapshot *snapshot)
+static void read_receipts(struct story *story, const struct snapshot *snapshot)
 {
-    struct chapter *now = &world->chronicle->now;
+    struct chapter *now = &story->now;
     uint32_t *ids = find_ids(snapshot, RECEIPT_PREFIX, now->batches.count);
     for (size_t entry = 0; entry < now->batches.count; entry++) {
         if (ids[entry] != NO_ID) {
             double count = snapshot_series(snapshot, ids[entry])->total.count.hi;
             check(count == 1, RECEIPT_PREFIX "%zu is counted %g times", entry, count);
             if (!now->batches.at[entry].present)
-                count_batch(world, entry, snapshot->clock_ms);
+                count_batch(story, entry, snapshot->clock_ms);
         }
-        expires(world, snapshot, &now->batches.at[entry], ids[entry] == NO_ID);
+        expires(story, snapshot, &now->batches.at[entry], ids[entry] == NO_ID);
     }
     free(ids);
 }
 
-static struct deletion *find_deletion(struct chronicle *chronicle, uint32_t rank,
-                                      uint64_t command_id)
+static struct deletion *find_deletion(const struct story *story, uint32_t rank, uint64_t command_id)
 {
-    for (size_t i = 0; i < chronicle->deletions.count; i++)
-        if (chronicle->deletions.at[i].rank == rank &&
-            chronicle->deletions.at[i].command_id == command_id)
-            return &chronicle->deletions.at[i];
+    for (size_t i = 0; i < story->deletions.count; i++)
+        if (story->deletions.at[i].rank == rank && story->deletions.at[i].command_id == command_id)
+            return &story->deletions.at[i];
     return NULL;
 }
 
-static void run_deletions(struct world *world, const struct piece *head)
+static void run_deletions(struct story *story, const Piece__Epoch *epoch)
 {
-    struct chapter *now = &world->chronicle->now;
-    Piece__Epoch *epoch = piece_unpack(head);
+    struct chapter *now = &story->now;
     for (size_t i = 0; i < epoch->n_results; i++) {
         struct deletion *deletion =
-            find_deletion(world->chronicle, epoch->results[i]->rank, epoch->results[i]->command_id);
-        for (uint32_t series = 0; deletion && series < now->shared.count; series++) {
+            find_deletion(story, epoch->results[i]->rank, epoch->results[i]->command_id);
+        if (!deletion)
+            continue;
+        check(!deletion->has_run, "a delete runs twice");
+        deletion->has_run = true;
+        for (uint32_t series = 0; series < now->shared.count; series++) {
             if (deletion->series != series && deletion->series != ALL_SHARED)
                 continue;
             deletion->count += now->shared.at[series].present;
-            REACHED(world, DELETED) += now->shared.at[series].present;
+            REACHED(story->world, DELETED) += now->shared.at[series].present;
             now->shared.at[series] = (struct life){.step = now->step};
         }
     }
-    message_free(epoch);
 }
 
-static void expire_shared(struct world *world, const struct snapshot *snapshot)
+static void expire_shared(struct story *story, const struct snapshot *snapshot)
 {
-    struct chapter *now = &world->chronicle->now;
+    struct chapter *now = &story->now;
     uint32_t *ids = find_ids(snapshot, SHARED_PREFIX, now->shared.count);
     for (size_t i = 0; i < now->shared.count; i++)
-        if (expires(world, snapshot, &now->shared.at[i], ids[i] == NO_ID))
+        if (expires(story, snapshot, &now->shared.at[i], ids[i] == NO_ID))
             now->shared.at[i].step = now->step;
     free(ids);
 }
 
 /* ---- Events ---- */
 
-static void open_chapter(struct world *world, uint64_t epoch)
+static void open_chapter(struct story *story, uint64_t epoch)
 {
-    struct chapter *now = &world->chronicle->now;
-    now->job = world->job.number;
+    struct chapter *now = &story->now;
+    now->job = story->job;
     now->epoch = epoch;
     now->step++;
-    vec_extend(&now->batches, ledger_batch_count(world));
-    vec_extend(&now->shared, world->setup.series);
+    vec_extend(&now->batches, ledger_batch_count(story->world));
+    vec_extend(&now->shared, story->world->setup.series);
 }
 
-void chronicle_epoch(struct world *world, const struct snapshot *snapshot, const struct piece *head)
+void story_epoch(struct story *story, const struct snapshot *snapshot, const Piece__Epoch *head)
 {
-    struct chronicle *chronicle = world->chronicle;
-    if (!world->setup.receipts || (chronicle->begun && chronicle->now.epoch == snapshot->epoch))
+    if (!story->world->setup.receipts || (story->begun && story->now.epoch == snapshot->epoch))
         return;
-    if (!chronicle->begun)
-        chronicle->first_ms = snapshot->clock_ms;
-    chronicle->begun = true;
-    open_chapter(world, snapshot->epoch);
-    read_receipts(world, snapshot);
+    if (!story->begun)
+        story->first_ms = snapshot->clock_ms;
+    story->begun = true;
+    open_chapter(story, snapshot->epoch);
+    read_receipts(story, snapshot);
     if (head)
-        run_deletions(world, head);
-    expire_shared(world, snapshot);
-    check_state(world, snapshot);
+        run_deletions(story, head);
+    expire_shared(story, snapshot);
+    check_state(story, snapshot);
     if (head)
-        vec_push(&chronicle->stored, chapter_copy(&chronicle->now));
+        vec_push(&story->world->chronicle->stored, chapter_copy(&story->now));
 }
 
-void chronicle_loaded(struct world *world, const struct disk *disk)
+void story_continue(struct story *story, struct state_id from)
 {
-    struct chronicle *chronicle = world->chronicle;
-    for (size_t i = chronicle->stored.count; i-- > 0;) {
-        const struct chapter *chapter = &chronicle->stored.at[i];
-        if (chapter->job == disk->checkpoint_job && chapter->epoch <= disk->stored_epoch) {
-            chronicle->now = chapter_copy(chapter);
-            return;
-        }
-    }
+    const struct chapter *chapter = find_chapter(story->world->chronicle, from);
+    if (chapter)
+        story->now = chapter_copy(chapter);
 }
 
-void chronicle_recovered(struct world *world, const struct snapshot *snapshot)
+void story_recovered(struct story *story, const struct snapshot *snapshot)
 {
-    struct chronicle *chronicle = world->chronicle;
-    if (!world->setup.receipts || chronicle->now.job == world->job.number)
+    struct world *world = story->world;
+    if (!world->setup.receipts || story->now.job == story->job)
         return;
-    open_chapter(world, snapshot->epoch);
-    uint32_t *ids = find_ids(snapshot, RECEIPT_PREFIX, chronicle->now.batches.count);
-    for (size_t entry = 0; entry < chronicle->now.batches.count; entry++)
-        check((ids[entry] != NO_ID) == chronicle->now.batches.at[entry].present,
+    open_chapter(story, snapshot->epoch);
+    uint32_t *ids = find_ids(snapshot, RECEIPT_PREFIX, story->now.batches.count);
+    for (size_t entry = 0; entry < story->now.batches.count; entry++)
+        check((ids[entry] != NO_ID) == story->now.batches.at[entry].present,
               "the recovered state is wrong about " RECEIPT_PREFIX "%zu", entry);
     free(ids);
-    check_state(world, snapshot);
+    check_state(story, snapshot);
     REACHED(world, HISTORY_RECOVERED) += snapshot->history.bucket_count > 1;
-    vec_push(&chronicle->stored, chapter_copy(&chronicle->now));
+    vec_push(&world->chronicle->stored, chapter_copy(&story->now));
 }
 
-void chronicle_asked(const struct rank *rank, uint64_t command_id, uint32_t series)
+void story_asked(struct story *story, int rank, uint64_t command_id, uint32_t series)
 {
-    vec_push(&rank->world->chronicle->deletions,
-             (struct deletion){(uint32_t)rank->number, series, .command_id = command_id});
+    vec_push(&story->deletions,
+             (struct deletion){(uint32_t)rank, series, .command_id = command_id});
 }
 
-bool chronicle_answered(const struct rank *rank, uint64_t command_id, struct work_result result)
+bool story_has_run(const struct story *story, int rank, uint64_t command_id)
 {
-    const struct deletion *deletion =
-        find_deletion(rank->world->chronicle, (uint32_t)rank->number, command_id);
+    const struct deletion *deletion = find_deletion(story, (uint32_t)rank, command_id);
+    return deletion && deletion->has_run;
+}
+
+bool story_answered(const struct story *story, int rank, const struct work *result,
+                    const struct snapshot *snapshot)
+{
+    const struct deletion *deletion = find_deletion(story, (uint32_t)rank, result->command_id);
     if (!deletion)
         return false;
-    check(result.count == deletion->count, "a delete reports %" PRIu64 " series, not %" PRIu64,
-          result.count, deletion->count);
+    check(result->result.count == deletion->count,
+          "a delete reports %" PRIu64 " series, not %" PRIu64, result->result.count,
+          deletion->count);
     char key[16];
     snprintf(key, sizeof key, SHARED_PREFIX "%u", deletion->series);
-    check(!snapshot_find(rank->snapshot, text_of(key)), "%s is there after its delete", key);
+    check(snapshot->epoch > result->result.epoch || !snapshot_find(snapshot, text_of(key)),
+          "%s is there after its delete", key);
     return true;
-}
-
-void chronicle_job_ended(struct world *world)
-{
-    chapter_free(&world->chronicle->now);
-    world->chronicle->begun = false;
-    world->chronicle->deletions.count = 0;
 }

@@ -14,25 +14,42 @@
 
 #define ALL_SHARED UINT32_MAX
 
+/* The state after an epoch of the job with this number. Job 0 is the empty state. */
+struct state_id {
+    unsigned job;
+    uint64_t epoch;
+};
+
 struct chronicle *chronicle_new(void);
 void chronicle_free(struct chronicle *chronicle);
 
+/* Some node may cut time in another way than the cluster, so a bucket may be of any width. */
+void chronicle_allow_wide_buckets(struct world *world);
+
+/* Whether that state has counted the batch. The job's epochs must have come with their heads. */
+bool chronicle_has(const struct world *world, struct state_id id, size_t entry);
+
+/* ---- A story is one job's part of the chronicle. Several may be written at once. ---- */
+
+struct story *story_new(struct world *world, unsigned job);
+void story_free(struct story *story);
+
 /* Whether the root's newest epoch has counted the batch. */
-bool chronicle_has(const struct world *world, size_t entry);
+bool story_has(const struct story *story, size_t entry);
 
-/* ---- Events ---- */
+/* The job goes on from that state. story_recovered checks that it has done so. */
+void story_continue(struct story *story, struct state_id from);
+void story_recovered(struct story *story, const struct snapshot *snapshot);
 
-void chronicle_loaded(struct world *world, const struct disk *disk);
-void chronicle_recovered(struct world *world, const struct snapshot *snapshot);
+/* The root has made an epoch. `head` may be NULL if no store has the epoch, or if the story already
+ * does. */
+void story_epoch(struct story *story, const struct snapshot *snapshot, const Piece__Epoch *head);
 
 /* The rank's command with this id deletes that shared series, or ALL_SHARED. */
-void chronicle_asked(const struct rank *rank, uint64_t command_id, uint32_t series);
+void story_asked(struct story *story, int rank, uint64_t command_id, uint32_t series);
+bool story_has_run(const struct story *story, int rank, uint64_t command_id);
 
-/* Checks the result of a command if it was a delete, and returns whether it was. */
-bool chronicle_answered(const struct rank *rank, uint64_t command_id, struct work_result result);
-
-/* The root has made an epoch. This is called with the epoch's first piece as `head` before the root
- * logs it, and with NULL as the root publishes it. */
-void chronicle_epoch(struct world *world, const struct snapshot *snapshot,
-                     const struct piece *head);
-void chronicle_job_ended(struct world *world);
+/* Checks a WORK_RESULT if it is a delete's, and returns whether it is. `snapshot` is the rank's
+ * newest. */
+bool story_answered(const struct story *story, int rank, const struct work *result,
+                    const struct snapshot *snapshot);

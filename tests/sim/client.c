@@ -30,17 +30,15 @@ static void connect_to(struct client *client, struct rank *rank)
     struct connection *connection = client->connection = must_alloc(sizeof *connection);
     *connection =
         (struct connection){client, rank, .store = client->store, .stream = client->stream};
-    vec_push(&rank->world->job.connections, connection);
+    vec_push(&rank->world->connections, connection);
+    vec_push(&rank->connections, connection);
     client->welcomed = false;
     send_up(connection, worker_on_hello, 0);
 }
 
-static struct rank *server_of(struct world *world, const struct client *client)
+static struct rank *server_of(const struct client *client)
 {
-    for (int i = 0; i < world->job.size; i++)
-        if (rank_of(world, i)->host == client->host && rank_of(world, i)->place == client->place)
-            return rank_of(world, i);
-    return NULL;
+    return client->host->ranks[client->place];
 }
 
 static void reconnect(struct world *world, struct client *client)
@@ -49,7 +47,7 @@ static void reconnect(struct world *world, struct client *client)
     client->connection->up_us += world_delay(world, 10 * world->setup.network_us);
     send_up(client->connection, worker_on_close, 0);
     client->connection = NULL;
-    connect_to(client, server_of(world, client));
+    connect_to(client, server_of(client));
 }
 
 static void send_window(struct world *world, struct client *client, size_t from)
@@ -135,18 +133,25 @@ static struct client *client_of(struct rank *rank)
     return *client;
 }
 
-void push(struct world *world, int rank)
+void push(struct rank *rank)
 {
-    struct client *client = client_of(rank_of(world, rank));
+    struct world *world = rank->world;
+    struct client *client = client_of(rank);
     vec_push(&client->window, ledger_add_batch(world));
     if (client->connection && client->welcomed)
         send_window(world, client, client->sent);
-    connect_to(client, rank_of(world, rank));
+    connect_to(client, rank);
 }
 
-void client_break(struct world *world, int rank)
+size_t client_backlog(struct rank *rank)
 {
-    struct client *client = client_of(rank_of(world, rank));
+    return client_of(rank)->window.count;
+}
+
+void client_break(struct rank *rank)
+{
+    struct world *world = rank->world;
+    struct client *client = client_of(rank);
     if (!client->connection)
         return;
     if (client->welcomed && client->window.count == 0) {
@@ -168,7 +173,7 @@ void clients_move(struct world *world)
 {
     for (size_t i = 0; i < world->clients.count; i++) {
         struct client *client = world->clients.at[i];
-        if (server_of(world, client))
+        if (server_of(client))
             continue;
         struct rank *rank = rank_of(world, (int)pick(world, (size_t)world->job.size));
         client->host = rank->host;
@@ -177,10 +182,13 @@ void clients_move(struct world *world)
     }
 }
 
-void clients_disconnect(struct world *world)
+void clients_disconnect(struct rank *rank)
 {
-    for (size_t i = 0; i < world->clients.count; i++)
-        world->clients.at[i]->connection = NULL;
+    for (size_t i = 0; i < rank->connections.count; i++) {
+        struct connection *connection = rank->connections.at[i];
+        if (connection->client->connection == connection)
+            connection->client->connection = NULL;
+    }
 }
 
 bool clients_are_done(const struct world *world)

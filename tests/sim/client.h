@@ -34,5 +34,6 @@ void client_on_close(struct world *world, const struct event *event);
 
 /* The rank has begun to serve. */
 void clients_connect(struct rank *rank);
-void clients_disconnect(struct world *world);
+/* The rank has ended. */
+void clients_disconnect(struct rank *rank);
 void client_free(struct client *client);

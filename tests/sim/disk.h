@@ -33,6 +33,10 @@ struct disk {
     /* Only the simulator knows these: the numbers of the last jobs in which the store recorded a
      * generation, settled, and wrote a checkpoint for WORK_CHECKPOINT. */
     unsigned recorded_job, settled_job, checkpoint_job;
+    /* For the bound on its log: the largest state that its node has had, and how many compactions
+     * in a row were given up. */
+    size_t most_state_bytes;
+    unsigned given_up;
     bool restored; /* it was restored from a copy, and has not settled since */
 };
 

@@ -2,13 +2,15 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "tests/sim/client.h"
+#include "tests/sim/chronicle.h"
 #include "tests/sim/ledger.h"
 
 static void begin_job(struct world *world, int size, enum start_flags flags)
 {
     job_kill(world);
     world->job = (struct job){.number = world->job.number + 1, .size = size, .flags = flags};
+    world->job.story = story_new(world, world->job.number);
+    world->job.wall_offset_ms = world->wall_offset_ms;
     world->job.ranks = must_zalloc((size_t)size * sizeof(struct rank));
     for (size_t i = 0; i < world->hosts.count; i++)
         world->hosts.at[i]->rank_count = 0;
@@ -46,7 +48,7 @@ static void start_ranks(struct world *world)
 {
     for (int i = 0; i < world->job.size; i++) {
         adopt_stores(rank_of(world, i));
-        rank_start(rank_of(world, i));
+        plain_start(rank_of(world, i));
     }
 }
 
@@ -115,13 +117,10 @@ void job_kill(struct world *world)
     trace(world, "job %u ends", job->number);
     count_crash(world);
     ledger_job_ended(world);
-    events_clear(&world->events);
-    clients_disconnect(world);
-    for (size_t i = 0; i < job->connections.count; i++)
-        connection_free(job->connections.at[i]);
-    vec_free(&job->connections);
     for (int i = 0; i < job->size; i++)
         rank_free(&job->ranks[i]);
+    world_clear(world);
+    story_free(job->story);
     free(job->ranks);
     job->ranks = NULL;
     job->size = 0;

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "daemon/query/window.h"
 #include "tests/sim/chronicle.h"
+#include "tests/sim/digest.h"
 
 #define LARGEST_VALUE 1000
 
@@ -106,11 +106,13 @@ bool ledger_was_restored(const struct world *world, uint64_t store)
 
 /* ---- A batch's way ---- */
 
-void ledger_read(struct world *world, size_t entry, const struct intake *intake)
+void ledger_read(const struct rank *rank, size_t entry, const struct intake *intake)
 {
+    struct world *world = rank->world;
     struct batch *batch = &world->ledger->batches.at[entry];
     batch->time_us = intake->now_us - batch->age_us;
     batch->read_job = world->job.number;
+    batch->read_store = rank->store.disks[0]->id;
     batch->intake = intake;
     batch->sequence = intake->sequence;
 }
@@ -270,7 +272,6 @@ void ledger_job_ended(struct world *world)
     FOR_BATCHES (batch, ledger)
         batch->seen_in = 0;
     ledger->digests.count = 0;
-    chronicle_job_ended(world);
 }
 
 /* ---- Epochs ---- */
@@ -314,7 +315,7 @@ void ledger_check_all(const struct world *world, const struct snapshot *snapshot
 static void note_counted(const struct world *world, uint64_t epoch)
 {
     FOR_BATCHES (batch, world->ledger) {
-        if (!chronicle_has(world, (size_t)(batch - world->ledger->batches.at)))
+        if (!story_has(world->job.story, (size_t)(batch - world->ledger->batches.at)))
             continue;
         batch->seen_in = batch->seen_in ? batch->seen_in : epoch;
         if (world->job.durable && !batch->held_since)
@@ -343,32 +344,6 @@ static void check_recovered(const struct world *world)
     }
 }
 
-static uint64_t digest_of(const struct snapshot *snapshot)
-{
-    const uint64_t head[] = {(uint64_t)snapshot->unix_ms,     (uint64_t)snapshot->clock_ms,
-                             (uint64_t)snapshot->interval_ms, snapshot->nodes_reporting,
-                             snapshot->nodes_expected,        snapshot->series_count};
-    uint64_t digest = XXH3_64bits(head, sizeof head);
-    /* All ranks share one copy of a piece, so reading a long roster on each would tell nothing. */
-    digest = XXH3_64bits_withSeed(snapshot->roster->data, size_min(snapshot->roster->size, 1024),
-                                  digest + snapshot->roster->size);
-    struct window window = window_open(snapshot, INT64_MAX);
-    digest += (uint64_t)window.from_ms + window.end;
-    struct order_cursor cursor;
-    order_seek(&cursor, snapshot->order, text_of(""));
-    for (const struct key *key; (key = order_next(&cursor));) {
-        const struct series *series = snapshot_series(snapshot, key->id);
-        if (key->data[0] == SHARED_PREFIX[0]) {
-            struct moments lately = window_read(&window, key->id);
-            digest = XXH3_64bits_withSeed(&lately, sizeof lately, digest + key->id);
-        }
-        digest = XXH3_64bits_withSeed(series->key->data, series->key->size,
-                                      digest + (uint64_t)series->updated_ms);
-        digest = XXH3_64bits_withSeed(&series->total, sizeof series->total, digest);
-    }
-    return digest;
-}
-
 void ledger_published(const struct rank *rank)
 {
     struct world *world = rank->world;
@@ -376,9 +351,9 @@ void ledger_published(const struct rank *rank)
     const struct snapshot *snapshot = rank->snapshot;
     if (rank->number > 0) {
         uint64_t place = snapshot->epoch - ledger->first_epoch;
-        check(place < ledger->digests.count && ledger->digests.at[place] == digest_of(snapshot),
-              "rank %d differs from the root in the epoch %#" PRIx64, rank->number,
-              snapshot->epoch);
+        check(
+            place < ledger->digests.count && ledger->digests.at[place] == digest_of_epoch(snapshot),
+            "rank %d differs from the root in the epoch %#" PRIx64, rank->number, snapshot->epoch);
         return;
     }
     trace(world, "epoch %#" PRIx64 " has %zu series", snapshot->epoch, snapshot->series_count);
@@ -389,10 +364,10 @@ void ledger_published(const struct rank *rank)
               "the epoch %#" PRIx64 " is used again", snapshot->epoch);
         ledger->first_epoch = snapshot->epoch;
     }
-    vec_push(&ledger->digests, digest_of(snapshot));
+    vec_push(&ledger->digests, digest_of_epoch(snapshot));
     if (!world->setup.receipts)
         return;
-    chronicle_epoch(world, snapshot, NULL);
+    story_epoch(world->job.story, snapshot, NULL);
     note_counted(world, snapshot->epoch);
     if (is_first && world->job.durable)
         check_recovered(world);

@@ -10,6 +10,8 @@
  *     --accept-loss named. It also has all that any earlier epoch had, unless the operator went
  *     back on that: after --take-over, only what a keeper that is present had logged.
  *
+ * The last two are for plain jobs; service/promises.c has their like for lasting nodes.
+ *
  * Every replica holds every receipt, so large jobs go without and check only ledger_check_all. */
 #pragma once
 
@@ -28,6 +30,7 @@ struct batch {
 
     /* Where it was last read, and the number of the seal that acknowledges it there. */
     unsigned read_job;
+    uint64_t read_store;
     const struct intake *intake;
     uint64_t sequence;
 
@@ -72,7 +75,7 @@ bool ledger_would_fork(const struct world *world);
 
 /* ---- Events ---- */
 
-void ledger_read(struct world *world, size_t entry, const struct intake *intake);
+void ledger_read(const struct rank *rank, size_t entry, const struct intake *intake);
 void ledger_committed(struct world *world, const struct disk *disk, const struct seal *seal);
 void ledger_answered(struct world *world, const struct rank *rank, const struct seal *seal);
 void ledger_acknowledged(struct world *world, size_t entry);

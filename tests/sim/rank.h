@@ -1,5 +1,4 @@
-/* One process of a job: a real node, and the models around it that stand for the daemon's threads.
- */
+/* One process: a real node, and the models around it that stand for the daemon's threads. */
 #pragma once
 
 #include "daemon/intake/sealing.h"
@@ -8,6 +7,7 @@
 #include "tests/sim/world.h"
 
 #define WORKERS 2
+#define MAX_SERIES 250000
 
 enum rank_state {
     RANK_RUNNING,
@@ -29,12 +29,14 @@ struct model_store {
     VEC(struct seal *) seals; /* NULL is a barrier */
     size_t written;           /* seals on disk and not yet answered */
     uint64_t answered;        /* the last delta that was */
+    bool has_failed;          /* its last write did */
+    bool is_committing, is_barred;
 
     VEC(struct work) work;
     size_t progress; /* within the first */
     struct work merge;
     struct snapshot *compacting;
-    unsigned given_up; /* compactions, in a row */
+    uint64_t compactions; /* that have begun */
 };
 
 struct worker {
@@ -43,20 +45,38 @@ struct worker {
     int64_t timer_ms; /* the last deadline that an event was added for */
 };
 
+/* What differs between a rank of a plain job (plain.c) and a lasting node (service/process.c). Each
+ * hook checks what it is shown. */
+struct driver {
+    /* Follows each node_advance, before its work. It may be NULL. */
+    void (*advanced)(struct rank *);
+    /* Sees each work item after rank.c has done its part, but before the store does. The driver
+     * sends the pieces, and ends the rank. */
+    void (*worked)(struct rank *, const struct work *);
+    /* The store has done ordered work on this disk. */
+    void (*stored)(struct rank *, const struct work *, struct disk *);
+    /* A worker has read samples at this time on the cluster's clock. */
+    void (*read)(struct rank *, int64_t time_us);
+    /* The rank's snapshot answers a fresh query that was asked after this many acknowledgements. */
+    void (*answered)(struct rank *, uint64_t acknowledgements);
+};
+
 struct rank {
     struct world *world;
-    int number;
+    int number; /* for a lasting node, that of its host */
     struct host *host;
     int place;
+    const struct driver *driver;
     enum rank_state state;
     VEC(struct event) waiting;
 
     struct node *node;
     int64_t wake_us;
     struct snapshot *snapshot; /* NULL until it serves */
+    uint64_t epoch;            /* of that snapshot, as far as the driver has checked */
+    int64_t clock_ms;
     bool draining;
     uint64_t samples;
-    size_t most_state_bytes;
     int64_t longest_round_us;
 
     uint64_t tickets;        /* the last fresh query */
@@ -72,7 +92,7 @@ struct rank {
     struct streams streams;
     uint64_t hellos;
     struct worker workers[WORKERS];
-    VEC(struct connection *) unready;
+    VEC(struct connection *) connections, unready;
 };
 
 static inline struct rank *rank_of(struct world *world, int number)
@@ -91,15 +111,14 @@ static inline struct rank *rank_of(struct world *world, int number)
 
 /* ---- rank.c: the cluster's thread ---- */
 
-/* Its world, number, host, place and disks are set. */
-void rank_start(struct rank *rank);
+/* Its world, number, host, place, driver and disks are set. `setup` has its settings and history,
+ * and says whether it is lasting. */
+void rank_start(struct rank *rank, struct node_setup setup);
+/* Events for the rank may still come, and are dropped. */
 void rank_free(struct rank *rank);
 
 /* No two ranks agree on the monotonic clock. */
 struct instant instant_of(const struct rank *rank);
-
-/* As only the root can read it, once the job serves. */
-int64_t cluster_clock_us(struct world *world);
 
 /* After an event for the node. It runs a little later, so that events come to it in bunches. */
 void rank_wake(struct rank *rank);
@@ -113,6 +132,16 @@ void rank_ask_forget(struct rank *rank, const char *node);
 
 /* A shared series, or ALL_SHARED. */
 void rank_ask_delete(struct rank *rank, uint32_t series);
+
+/* ---- plain.c: a rank of a plain job ---- */
+
+void plain_start(struct rank *rank);
+
+/* As only the root can read it, once the job serves. */
+int64_t cluster_clock_us(struct world *world);
+
+/* A shared series, or ALL_SHARED. */
+void ask_delete(struct rank *rank, uint32_t series);
 
 /* Ask, and wait for the answer. */
 const struct snapshot *fresh(struct world *world, int rank);
@@ -138,6 +167,4 @@ void workers_start(struct rank *rank);
 void workers_seal(struct rank *rank);
 void workers_publish(struct rank *rank);
 void workers_committed(struct rank *rank, struct seal *seal);
-
-/* The connections must be closed. */
 void workers_free(struct rank *rank);

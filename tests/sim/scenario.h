@@ -6,7 +6,7 @@
 static inline void push_everywhere(struct world *world)
 {
     for (int rank = 0; rank < world->job.size; rank++)
-        push(world, rank);
+        push(rank_of(world, rank));
 }
 
 static inline int any_rank(struct world *world)

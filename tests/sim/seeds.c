@@ -23,10 +23,19 @@ __attribute__((visibility("default"))) const char *__ubsan_default_options(void)
 struct seeds seeds_range(uint64_t usual_count)
 {
     const char *seed = getenv("WELFORD_SEED"), *count = getenv("WELFORD_SEEDS");
-    if (seed)
-        return (struct seeds){strtoull(seed, NULL, 10), strtoull(seed, NULL, 10) + 1};
-    return (struct seeds){1,
-                          1 + (count && usual_count > 1 ? strtoull(count, NULL, 10) : usual_count)};
+    uint64_t first = seed ? strtoull(seed, NULL, 10) : 1;
+    if (count && usual_count > 1)
+        return (struct seeds){first, first + strtoull(count, NULL, 10)};
+    return (struct seeds){first, first + (seed ? 1 : usual_count)};
+}
+
+void seeds_check_reached(const char *const *names, const uint64_t *reached, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        print_message("%12" PRIu64 " %s\n", reached[i], names[i]);
+    for (size_t i = 0; i < count; i++)
+        if (reached[i] == 0)
+            fail_msg("no schedule reached %s", names[i]);
 }
 
 static void report_seed(int signal_number)

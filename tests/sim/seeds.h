@@ -1,7 +1,7 @@
 /* Which seeds a test runs, and the seed's report when one fails.
  *
  *   WELFORD_SEED=N    runs that seed alone
- *   WELFORD_SEEDS=N   runs N seeds in each test that takes many
+ *   WELFORD_SEEDS=N   runs N seeds in each test that takes many, from WELFORD_SEED on
  *   WELFORD_TRACE=1   prints the timeline */
 #pragma once
 
@@ -16,6 +16,10 @@ struct seeds seeds_range(uint64_t usual_count);
 #define FOR_SEEDS(seed, usual_count)                                                               \
     for (uint64_t seed = seeds_range(usual_count).next, end_ = seeds_range(usual_count).end;       \
          (seed) < end_; (seed)++)
+
+/* Prints how often the seeds reached each case, and fails if they missed one. */
+void seeds_check_reached(const char *const *names, const uint64_t *reached, size_t count);
+#define CASE_NAME(name) #name,
 
 /* Between these two calls, a failed assertion of any kind prints the seed. */
 void seed_begin(uint64_t seed);

@@ -1,6 +1,5 @@
 /* Crashes at any step, among every kind of trouble. The ledger does the checking as they run. */
 #include <ctype.h>
-#include <inttypes.h>
 
 #include "tests/sim/chronicle.h"
 #include "tests/sim/operator.h"
@@ -96,13 +95,13 @@ static void tick(struct world *world, const struct event *event)
     if (one_in(world, 8))
         ask_something(world, rank);
     else if (schedule->deletes && one_in(world, 10))
-        rank_ask_delete(rank, one_in(world, 4) ? ALL_SHARED : pick(world, world->setup.series));
+        ask_delete(rank, one_in(world, 4) ? ALL_SHARED : pick(world, world->setup.series));
     else if (schedule->broken_connections && one_in(world, 4))
-        client_break(world, rank->number);
+        client_break(rank);
     else if (one_in(world, 20))
         clients_move(world);
     else if (ledger_open_batches(world) < 20 && (!schedule->is_long || one_in(world, 2)))
-        push(world, rank->number);
+        push(rank);
 }
 
 static void run_steps(struct world *world, size_t steps)
@@ -240,21 +239,9 @@ static void settle_accounts(struct world *world, const char *layout)
     run_until(world, world->job.finished == world->job.size);
 }
 
-static void check_reached(const uint64_t *reached)
-{
-    static const char *const names[] = {
-#define X(name) #name,
-        CASES(X)
-#undef X
-    };
-    for (int i = 0; i < REACHED_COUNT; i++) {
-        print_message("%12" PRIu64 " %s\n", reached[i], names[i]);
-        check(reached[i] > 0, "no schedule reached %s", names[i]);
-    }
-}
-
 TEST(random_trouble_loses_nothing_and_counts_nothing_twice)
 {
+    static const char *const names[] = {CASES(CASE_NAME)};
     uint64_t reached[REACHED_COUNT] = {0};
     FOR_SEEDS (seed, USUAL_SEEDS) {
         struct schedule schedule = schedule_new(seed);
@@ -269,7 +256,7 @@ TEST(random_trouble_loses_nothing_and_counts_nothing_twice)
     }
     struct seeds seeds = seeds_range(USUAL_SEEDS);
     if (seeds.end - seeds.next >= USUAL_SEEDS)
-        check_reached(reached);
+        seeds_check_reached(names, reached, REACHED_COUNT);
 }
 
 /* Crashes a changed start after this many events, and checks the next start. Returns false once

@@ -10,7 +10,7 @@ static struct world *start_with_a_batch(int64_t expire_ms)
     world->setup.history = (struct tiers){2, {10, 6}, {1000, 10000}};
     world->setup.expire_ms = expire_ms;
     assert_true(job_start(world, "abc", 0));
-    push(world, 1);
+    push(rank_of(world, 1));
     check_everywhere(world);
     return world;
 }
@@ -108,7 +108,7 @@ TEST(samples_keep_their_time_through_stuck_rounds_a_crash_and_an_absence)
         HOST(world, 'a')->disk_failing = true;
         size_t most_records = 0;
         for (int step = 0; step < 300; step++) {
-            push(world, 1 + step % 2);
+            push(rank_of(world, 1 + step % 2));
             run_for(world, 50 * MS);
             most_records = size_max(most_records, journal_records(HOST(world, 'c')->disks[0]));
         }
@@ -118,7 +118,7 @@ TEST(samples_keep_their_time_through_stuck_rounds_a_crash_and_an_absence)
         HOST(world, 'a')->disk_failing = false;
 
         assert_true(job_start(world, "ab", 0));
-        push(world, 1);
+        push(rank_of(world, 1));
         run_for(world, 2 * SECOND);
         assert_true(job_start(world, "abc", 0));
         check_everywhere(world);

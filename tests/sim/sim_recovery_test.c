@@ -14,7 +14,7 @@ static struct world *settled_world(uint64_t seed, const char *layout)
 
 static void push_and_wait(struct world *world, int rank)
 {
-    push(world, rank);
+    push(rank_of(world, rank));
     run_until(world, clients_are_done(world));
 }
 
@@ -202,9 +202,9 @@ TEST(a_failing_disk_stops_its_acknowledgements_and_nothing_else)
     FOR_SEEDS (seed, 10) {
         struct world *world = settled_world(seed, "abcd");
         HOST(world, 'b')->disk_failing = true;
-        push(world, 1);
+        push(rank_of(world, 1));
         for (int i = 0; i < 20; i++) {
-            push(world, 3);
+            push(rank_of(world, 3));
             run_for(world, world->setup.interval_us);
         }
         fresh(world, 1);

@@ -64,7 +64,7 @@ TEST(a_fresh_query_has_all_that_was_acknowledged_anywhere)
         job_launch_many(world, 2 + (int)pick(world, 15), seed % 3);
         assert_true(job_await(world));
         for (int i = 0; i < 50; i++) {
-            push(world, any_rank(world));
+            push(rank_of(world, any_rank(world)));
             run_for(world, pick(world, 10 * MS));
             rank_ask_fresh(rank_of(world, any_rank(world)));
         }
@@ -216,7 +216,7 @@ TEST(a_drain_counts_all_that_was_taken_and_ends_every_rank)
         job_launch_many(world, 1 + (int)pick(world, 12), seed % 2);
         int64_t drain_us = pick(world, 150 * MS);
         for (bool told = false; world->job.finished < world->job.size;) {
-            push(world, any_rank(world));
+            push(rank_of(world, any_rank(world)));
             run_for(world, 3 * MS);
             if (!told && (told = now_us(world) >= drain_us))
                 job_drain(world, any_rank(world));
@@ -242,7 +242,7 @@ TEST(a_forgotten_node_is_not_expected_and_is_counted_once_if_it_returns)
         assert_true(job_start(world, "abcd", 0));
         push_everywhere(world);
         check_everywhere(world);
-        push(world, 3);
+        push(rank_of(world, 3));
         run_until(world, clients_are_done(world));
 
         assert_true(job_start(world, "abc", 0));

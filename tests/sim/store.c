@@ -4,7 +4,6 @@
  * events, so a crash can come before either; so are the writes to two stores of one rank. */
 #include <inttypes.h>
 
-#include "tests/sim/chronicle.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/rank.h"
 
@@ -22,6 +21,15 @@ static void after_write(struct rank *rank, void (*run)(struct world *, const str
                 (struct event){run, .rank = rank});
 }
 
+/* Returns true if the disk hangs, and the event is then tried again. */
+static bool is_stuck(struct world *world, const struct event *event)
+{
+    bool hangs = event->rank->host->disk_hung && event->rank->store.disks[0]->durable;
+    if (hangs)
+        world_after(world, RETRY_US, *event);
+    return hangs;
+}
+
 /* Applies the trims that wait for a write. Returns false if the disk fails, and the event is then
  * tried again. */
 static bool begin_write(struct world *world, const struct event *event)
@@ -29,7 +37,10 @@ static bool begin_write(struct world *world, const struct event *event)
     struct model_store *store = &event->rank->store;
     if (!store->disks[0]->durable)
         return true;
-    if (event->rank->host->disk_failing) {
+    if (store->has_failed != event->rank->host->disk_failing)
+        rank_wake(event->rank);
+    store->has_failed = event->rank->host->disk_failing;
+    if (store->has_failed) {
         REACH(world, FAILED_WRITE);
         world_after(world, RETRY_US, *event);
         return false;
@@ -77,13 +88,18 @@ static void answer_seals(struct world *world, const struct event *event)
     } else if (store->seals.count > 0) {
         after_write(rank, write_seals);
     }
+    store->is_committing = store->seals.count > 0;
 }
 
 static void write_seals(struct world *world, const struct event *event)
 {
     struct rank *rank = event->rank;
     struct model_store *store = &rank->store;
-    if (!begin_write(world, event)) {
+    if (is_stuck(world, event))
+        return;
+    if (store->is_barred)
+        world_after(world, RETRY_US, *event);
+    if (store->is_barred || !begin_write(world, event)) {
         for (size_t i = 0; i < store->seals.count; i++) {
             if (!store->seals.at[i]) {
                 vec_remove(&store->seals, i, 1);
@@ -91,6 +107,12 @@ static void write_seals(struct world *world, const struct event *event)
             }
         }
         return;
+    }
+    for (size_t i = 0; i < store->work.count; i++) {
+        if (store->work.at[i].kind == WORK_BEGIN) {
+            world_after(world, 5 * MS, *event);
+            return;
+        }
     }
     for (; store->written < store->seals.count; store->written++) {
         const struct seal *seal = store->seals.at[store->written];
@@ -102,15 +124,18 @@ static void write_seals(struct world *world, const struct event *event)
     soon(rank, answer_seals);
 }
 
+/* The store has one thread, so a barrier also waits for other work that a bad disk holds up. */
 void model_store_commit(struct rank *rank, struct seal *seal)
 {
-    if (!seal && rank->store.seals.count == 0) {
+    bool is_held = rank->store.work.count > 0 && (rank->host->disk_hung || rank->host->disk_lag_us);
+    if (!seal && rank->store.seals.count == 0 && !is_held) {
         pass_barrier(rank);
         return;
     }
     vec_push(&rank->store.seals, seal);
-    if (rank->store.seals.count == 1)
+    if (!rank->store.is_committing)
         after_write(rank, write_seals);
+    rank->store.is_committing = true;
 }
 
 /* ---- The tree's work ---- */
@@ -135,30 +160,36 @@ static void answer_work(struct world *world, const struct event *event)
     rank_wake(event->rank);
 }
 
-static void finish_compaction(struct world *world, const struct event *event)
+static void end_compaction(struct rank *rank, bool is_written)
 {
-    struct rank *rank = event->rank;
     struct model_store *store = &rank->store;
-    if (!rank->host->disk_failing && !one_in(world, 8) && begin_write(world, event)) {
+    if (!store->compacting)
+        return;
+    if (is_written)
         disk_compact(store->disks[0], store->compacting);
-        store->given_up = 0;
-        REACH(world, COMPACTED);
-    } else {
-        store->given_up++;
-        REACH(world, COMPACTION_GIVEN_UP);
-    }
+    store->disks[0]->given_up = is_written ? 0 : store->disks[0]->given_up + 1;
+    rank->world->reached[is_written ? REACHED_COMPACTED : REACHED_COMPACTION_GIVEN_UP]++;
     snapshot_release(store->compacting);
     store->compacting = NULL;
     node_compacted(rank->node);
     rank_wake(rank);
 }
 
+static void finish_compaction(struct world *world, const struct event *event)
+{
+    struct rank *rank = event->rank;
+    if (event->number == rank->store.compactions && !is_stuck(world, event))
+        end_compaction(rank,
+                       !rank->host->disk_failing && !one_in(world, 8) && begin_write(world, event));
+}
+
 /* These do one step of their work, and return whether it was the last. */
 
-static bool load(struct rank *rank, const struct disk *disk, size_t step)
+static bool load(struct rank *rank, const struct work *work, size_t step)
 {
+    struct disk *disk = rank->store.disks[work->store];
     if (step == 0)
-        chronicle_loaded(rank->world, disk);
+        rank->driver->stored(rank, work, disk);
     const struct pieces *pieces = step == 0 ? &disk->checkpoint : &disk->log.at[step - 1].pieces;
     for (size_t i = 0; i < pieces->count; i++)
         node_loaded(rank->node, piece_hold(pieces->at[i]));
@@ -192,27 +223,24 @@ static bool replay(struct rank *rank, const struct work *work, size_t step)
 
 static bool record(struct rank *rank, const struct work *work, size_t step)
 {
-    struct job *job = &rank->world->job;
     struct disk *disk = rank->store.disks[step];
     check(work->generation >= disk->next_generation, "%s sees a generation again", disk->node);
-    if (disk->durable && job->recorded++ == 0)
-        ledger_planned(rank->world);
+    end_compaction(rank, false);
+    rank->driver->stored(rank, work, disk);
     disk->next_generation = work->generation + 1;
-    disk->recorded_job = job->number;
     return step + 1 == rank->store.disk_count;
 }
 
 static bool settle(struct rank *rank, const struct work *work, size_t step)
 {
-    struct job *job = &rank->world->job;
     struct disk *disk = rank->store.disks[step];
     piece_release(disk->plan);
     disk->plan = piece_hold(work->piece);
+    if (work->kind == WORK_BEGIN)
+        return true;
     if (step > 0 || !work->is_keeper)
         disk_drop_state(disk);
-    disk->settled_job = job->number;
-    disk->restored = false;
-    job->settled += disk->durable;
+    rank->driver->stored(rank, work, disk);
     return step + 1 == rank->store.disk_count;
 }
 
@@ -221,9 +249,7 @@ static bool checkpoint(struct rank *rank, const struct work *work)
     check(!rank->store.compacting, "rank %d checkpoints during a compaction", rank->number);
     disk_drop_state(rank->store.disks[0]);
     disk_compact(rank->store.disks[0], work->snapshot);
-    rank->store.disks[0]->checkpoint_job = rank->world->job.number;
-    chronicle_recovered(rank->world, work->snapshot);
-    rank->world->job.checkpointed++;
+    rank->driver->stored(rank, work, rank->store.disks[0]);
     REACHED(rank->world, CAUGHT_UP) += rank->snapshot != NULL;
     return true;
 }
@@ -233,8 +259,8 @@ static bool log_epoch(struct rank *rank, const struct work *work)
 {
     struct disk *disk = rank->store.disks[0];
     if (rank->snapshot) {
-        size_t limit = size_max(rank->world->setup.log_bytes, 2 * rank->most_state_bytes);
-        check(disk_log_bytes(disk) <= (3 + 2 * rank->store.given_up) * limit,
+        size_t limit = size_max(rank->world->setup.log_bytes, 2 * disk->most_state_bytes);
+        check(disk_log_bytes(disk) <= (3 + 2 * disk->given_up) * limit,
               "the log of %s has grown to %zu bytes", disk->node, disk_log_bytes(disk));
     }
     disk_log(disk, work->epoch, &work->pieces);
@@ -247,9 +273,10 @@ static bool do_step(struct rank *rank, const struct work *work, size_t step)
     case WORK_RECORD:
         return record(rank, work, step);
     case WORK_LOAD:
-        return load(rank, rank->store.disks[work->store], step);
+        return load(rank, work, step);
     case WORK_CHECKPOINT:
         return checkpoint(rank, work);
+    case WORK_BEGIN:
     case WORK_SETTLE:
         return settle(rank, work, step);
     case WORK_REPLAY:
@@ -261,22 +288,26 @@ static bool do_step(struct rank *rank, const struct work *work, size_t step)
 
 static void do_work(struct world *world, const struct event *event)
 {
-    static const char *const names[] = {"record", "load", "checkpoint", "settle", "replay", "log"};
+    static const char *const names[] = {"begin",  "record", "load", "checkpoint",
+                                        "settle", "replay", "log"};
     struct rank *rank = event->rank;
     struct model_store *store = &rank->store;
     const struct work *work = &store->work.at[0];
+    if (is_stuck(world, event))
+        return;
     if (work->kind == WORK_COMPACT) {
         check(!store->compacting, "rank %d compacts twice at once", rank->number);
         store->compacting = snapshot_hold(work->snapshot);
         world_after(world, world_delay(world, 3 * world->setup.interval_us),
-                    (struct event){finish_compaction, .rank = rank});
+                    (struct event){finish_compaction, rank, .number = ++store->compactions});
         next_work(rank);
         return;
     }
     if (work->kind != WORK_LOAD && work->kind != WORK_REPLAY && !begin_write(world, event))
         return;
-    trace(world, "rank %d: %s %#" PRIx64 ", store %zu, step %zu", rank->number,
-          names[work->kind - WORK_RECORD], work->generation | work->epoch | work->delta,
+    trace(world, "%s: %s %#" PRIx64 ", store %zu, step %zu", store->disks[0]->node,
+          names[work->kind - WORK_BEGIN],
+          work->snapshot ? work->snapshot->epoch : work->generation | work->epoch | work->delta,
           work->store, store->progress);
     if (do_step(rank, work, store->progress++))
         soon(rank, answer_work);
@@ -287,6 +318,8 @@ static void do_work(struct world *world, const struct event *event)
 static void write_merge(struct world *world, const struct event *event)
 {
     struct model_store *store = &event->rank->store;
+    if (is_stuck(world, event))
+        return;
     if (store->merge.pieces.count > 0 && !event->rank->host->disk_failing &&
         begin_write(world, event)) {
         trace(world, "%s merges up to delta %" PRIu64, store->disks[0]->node, store->merge.delta);
@@ -299,6 +332,11 @@ static void write_merge(struct world *world, const struct event *event)
 void model_store_work(struct rank *rank, struct work work)
 {
     struct model_store *store = &rank->store;
+    if (work.kind == WORK_BAR) {
+        store->is_barred = true;
+        work_free(&work);
+        return;
+    }
     if (work.kind == WORK_MERGE) {
         work_free(&store->merge);
         store->merge = work;
@@ -309,7 +347,7 @@ void model_store_work(struct rank *rank, struct work work)
         trace(rank->world, "%s may trim to delta %" PRIu64, store->disks[work.store]->node,
               work.delta);
         store->trims[work.store] = work.delta;
-        if (!rank->host->disk_failing && one_in(rank->world, 2))
+        if (!rank->host->disk_failing && !rank->host->disk_hung && one_in(rank->world, 2))
             begin_write(rank->world, &(struct event){.rank = rank});
         return;
     }
@@ -327,6 +365,7 @@ void model_store_free(struct rank *rank)
     for (size_t i = 0; i < store->work.count; i++)
         work_free(&store->work.at[i]);
     work_free(&store->merge);
+    store->disks[0]->given_up += store->compacting != NULL;
     snapshot_release(store->compacting);
     vec_free(&store->seals);
     vec_free(&store->work);

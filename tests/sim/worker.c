@@ -1,6 +1,5 @@
 /* Drives sessions and intakes as server/ and native/ do, under the real sealing policy. A
  * connection lands on either worker. */
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "tests/sim/client.h"
@@ -128,8 +127,6 @@ static void close_session(struct connection *connection)
     connection->session = NULL;
 }
 
-/* The time that the worker gives a sample must be the root's own where the wall clocks agree, and
- * otherwise within a round of it. */
 static void set_time(struct rank *rank, struct worker *worker)
 {
     struct world *world = rank->world;
@@ -138,13 +135,7 @@ static void set_time(struct rank *rank, struct worker *worker)
     struct seal *seal = sealing_set_time(&worker->sealing, time_us);
     REACHED(world, PASSED_AN_EDGE) += is_at_edge && !seal;
     obey_sealing(rank, worker, seal);
-
-    bool is_exact = world->setup.wall_skew_us == 0 && !world->job.wall_stepped;
-    int64_t error_us = worker->intake.now_us - cluster_clock_us(world);
-    check(llabs(error_us) <= (is_exact ? 0 : rank->longest_round_us + 100),
-          "the clock of rank %d is off by %" PRId64 " us", rank->number, error_us);
-    REACHED(world, EXACT_TIME) += is_exact && rank->number > 0;
-    REACHED(world, ESTIMATED_TIME) += error_us != 0;
+    rank->driver->read(rank, worker->intake.now_us);
 }
 
 /* As from a sender that dates its samples, which the native protocol cannot. */
@@ -200,9 +191,9 @@ static bool take_batch(struct connection *connection, uint64_t number, size_t en
 
 static bool has_later_hello(const struct connection *connection)
 {
-    const struct job *job = &connection->rank->world->job;
-    for (size_t i = 0; i < job->connections.count; i++) {
-        const struct connection *other = job->connections.at[i];
+    const struct rank *rank = connection->rank;
+    for (size_t i = 0; i < rank->connections.count; i++) {
+        const struct connection *other = rank->connections.at[i];
         if (other->client == connection->client && other->hello > connection->hello)
             return true;
     }
@@ -231,7 +222,7 @@ void worker_on_batch(struct world *world, const struct event *event)
         end_if_fenced(connection, &error);
         return;
     }
-    ledger_read(world, entry, &connection->worker->intake);
+    ledger_read(event->rank, entry, &connection->worker->intake);
     event->rank->samples += ledger_batch(world, entry)->count;
     note_batch(event->rank, connection->worker);
 }
@@ -256,7 +247,6 @@ void worker_on_close(struct world *world, const struct event *event)
 
 void connection_free(struct connection *connection)
 {
-    close_session(connection);
     vec_free(&connection->in_flight);
     free(connection);
 }
@@ -304,6 +294,9 @@ void workers_publish(struct rank *rank)
 
 void workers_free(struct rank *rank)
 {
+    for (size_t i = 0; i < rank->connections.count; i++)
+        close_session(rank->connections.at[i]);
+    vec_free(&rank->connections);
     for (struct worker *worker = rank->workers; worker < rank->workers + WORKERS; worker++) {
         seal_free(intake_seal(&worker->intake));
         intake_free(&worker->intake);

@@ -17,6 +17,7 @@ struct world *world_new(uint64_t seed)
                                         .disk_us = 10 * MS,
                                         .wall_skew_us = SECOND,
                                         .log_bytes = 1024,
+                                        .patience_us = 500 * MS,
                                         .merge_after_us = 50 * MS,
                                         .series = 3,
                                         .batch_samples = 48,
@@ -80,6 +81,14 @@ int64_t world_delay(struct world *world, int64_t most_us)
 void world_after(struct world *world, int64_t delay_us, struct event event)
 {
     events_add(&world->events, now_us(world) + delay_us, event);
+}
+
+void world_clear(struct world *world)
+{
+    events_clear(&world->events);
+    for (size_t i = 0; i < world->connections.count; i++)
+        connection_free(world->connections.at[i]);
+    vec_free(&world->connections);
 }
 
 bool world_step(struct world *world, int64_t until_us)

@@ -1,8 +1,9 @@
 /* A whole cluster in one process: the real tree/ and intake/ among model disks, networks and
  * clients, on a virtual clock. There is one thread, and the seed decides everything.
  *
- * A world has hosts, which keep their disks, and runs one job at a time on some of them. The ledger
- * checks every epoch of every node, so a scenario need only say what happens. */
+ * A world has hosts, which keep their disks, and runs one plain job at a time on some of them. The
+ * ledger checks every epoch of every node, so a scenario need only say what happens. service/ runs
+ * lasting nodes on the same hosts. */
 #pragma once
 
 #include "daemon/tree/node.h"
@@ -16,6 +17,7 @@ struct chronicle;
 struct client;
 struct connection;
 struct ledger;
+struct story;
 
 /* A scenario may change these between jobs, and the delays at any time. */
 struct world_setup {
@@ -23,7 +25,7 @@ struct world_setup {
     int64_t network_us, disk_us; /* the longest delay of a message, and of a write */
     int64_t wall_skew_us;        /* each rank's wall clock is this far ahead of the one before */
     size_t log_bytes;
-    int64_t merge_after_us;
+    int64_t patience_us, merge_after_us;
     struct tiers history;
     int64_t expire_ms;
     unsigned series, batch_samples; /* series that all batches share; the most in one batch */
@@ -36,7 +38,9 @@ struct host {
     char name[NAME_SIZE];
     struct disk *disks[HOST_MAX_RANKS]; /* by the rank on this host; NULL if there is none */
     struct client *clients[HOST_MAX_RANKS];
+    struct rank *ranks[HOST_MAX_RANKS]; /* those that are running */
     bool disk_failing;
+    bool disk_hung;      /* a read or a write neither fails nor returns */
     int64_t disk_lag_us; /* added to each write */
     int rank_count;      /* in this job */
 };
@@ -86,7 +90,7 @@ struct job {
     int stalls;          /* how many ranks ended the job for a stall */
     char note[768];      /* the last note or abort */
     unsigned most_steps; /* the most steps that any round took */
-    VEC(struct connection *) connections;
+    struct story *story;
 };
 
 struct world {
@@ -97,6 +101,7 @@ struct world {
     int64_t wall_offset_ms;
     VEC(struct host *) hosts;
     VEC(struct client *) clients;
+    VEC(struct connection *) connections;
     struct job job;
     struct ledger *ledger;
     struct chronicle *chronicle;
@@ -139,9 +144,18 @@ static inline bool one_in(struct world *world, size_t odds)
     return pick(world, odds) == 0;
 }
 
+/* A job's id is random, but for its number in the low half. So a roster says whose state it is. */
+static inline uint64_t job_id_new(struct world *world, unsigned number)
+{
+    return random_next(&world->random) << 32 | number;
+}
+
 /* Returns a random delay, which is mostly short, and now and then up to `most_us`. */
 int64_t world_delay(struct world *world, int64_t most_us);
 void world_after(struct world *world, int64_t delay_us, struct event event);
+
+/* Drops every event, and the connections that they may name. No rank may be running. */
+void world_clear(struct world *world);
 
 /* Runs the next event. Returns false if none is due by `until_us`. */
 bool world_step(struct world *world, int64_t until_us);
@@ -174,10 +188,13 @@ void host_restore(struct world *world, struct host *host, int place, const struc
 /* ---- client.c ---- */
 
 /* The client of that rank's node pushes a batch, and sees it through as libwelford would. */
-void push(struct world *world, int rank);
+void push(struct rank *rank);
+
+/* How many of that client's batches are neither acknowledged nor given up. */
+size_t client_backlog(struct rank *rank);
 
 /* That client loses its connection, or ends its stream if it has nothing open. */
-void client_break(struct world *world, int rank);
+void client_break(struct rank *rank);
 
 /* Clients whose node is not in this job turn to another. */
 void clients_move(struct world *world);

@@ -1,0 +1,489 @@
+#include "tests/sim/service/audit.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "daemon/tree/state.h"
+#include "tests/sim/digest.h"
+
+static size_t sequence_of(uint64_t epoch)
+{
+    return (size_t)(epoch % (UINT64_C(1) << EPOCH_SEQUENCE_BITS));
+}
+
+static const char *name_of(const struct process *process)
+{
+    return process->rank.host->name;
+}
+
+struct launch *audit_launch(const struct service *service, unsigned number)
+{
+    for (size_t i = service->launches.count; i-- > 0;)
+        if (service->launches.at[i]->number == number)
+            return service->launches.at[i];
+    return NULL;
+}
+
+/* Returns NULL for an epoch of a plain job. */
+static const struct epoch_record *record_of(const struct service *service, struct state_id id)
+{
+    const struct launch *launch = audit_launch(service, id.job);
+    if (!launch || !launch->plan)
+        return NULL;
+    check(sequence_of(id.epoch) < launch->epochs.count, "job %u has made no epoch %#" PRIx64,
+          id.job, id.epoch);
+    return &launch->epochs.at[sequence_of(id.epoch)];
+}
+
+static struct state_id identify(const struct snapshot *state, uint64_t *take_overs)
+{
+    Piece__Roster *roster = piece_unpack(state->roster);
+    struct state_id id = {(unsigned)roster->job, state->epoch};
+    *take_overs = roster->take_overs;
+    message_free(roster);
+    return id;
+}
+
+static void check_bits(const struct service *service, const struct snapshot *state,
+                       const char *name)
+{
+    struct state_id id = identify(state, &(uint64_t){0});
+    const struct epoch_record *record = record_of(service, id);
+    check(!record || record->state == digest_of_state(state),
+          "%s has other bits than job %u had in the epoch %#" PRIx64, name, id.job, id.epoch);
+}
+
+void audit_upgrade(struct service *service)
+{
+    struct world *world = service->world;
+    struct launch *launch = must_alloc(sizeof *launch);
+    *launch = (struct launch){service, .number = world->job.number};
+    launch->story = story_new(world, launch->number);
+    launch->cluster = disk_cluster(rank_of(world, 0)->store.disks[0]);
+    launch->generation = rank_of(world, 0)->snapshot->epoch >> EPOCH_SEQUENCE_BITS;
+    vec_push(&service->launches, launch);
+    FOR_DISKS (disk, world)
+        if (disk->durable)
+            promises_trimmed(launch, disk->id, disk->trimmed);
+        else
+            promises_store_lost(service, disk->id, 0);
+    SEEN(service, UPGRADED)++;
+}
+
+/* ---- The plan ---- */
+
+void audit_joining(struct seat *seat, const Piece__Join *join)
+{
+    struct service *service = seat->launch->service;
+    const struct node *node = seat->process->rank.node;
+    if (join->n_expected_hosts > 0)
+        seat->launch->first_host = site_of(service, join->expected_hosts[0][0]);
+    const struct model_store *store = &seat->process->rank.store;
+    for (size_t i = 0; i < store->disk_count; i++) {
+        seat->stores[i].id = store->disks[i]->id;
+        memcpy(seat->stores[i].node, store->disks[i]->node, NAME_SIZE);
+    }
+    if (node_view(node).settlement)
+        seat->settlement = message_copy(node_view(node).settlement);
+    if (node->has_state) {
+        seat->offer = identify(node->whole, &seat->offer_take_overs);
+        seat->is_offer_whole = node->is_replica_whole;
+        seat->is_offered = seat->settlement && !store->is_barred;
+        check_bits(service, node->whole, name_of(seat->process));
+    }
+    FOR_SITES (site, service)
+        SEEN(service, JOBS_AT_ONCE) += seat->rank == 0 && site->process && site->process->seat &&
+                                       site->process->seat->launch != seat->launch;
+}
+
+static bool has_note(const struct launch *launch, const char *start)
+{
+    for (size_t i = 0; i < launch->notes.count; i++)
+        if (strncmp(launch->notes.at[i], start, strlen(start)) == 0)
+            return true;
+    return false;
+}
+
+static bool has_same_history(const Piece__Settings *settings, const struct tiers *tiers)
+{
+    bool is_same = settings->n_history_counts == tiers->count;
+    for (unsigned i = 0; is_same && i < tiers->count; i++)
+        is_same = settings->history_counts[i] == tiers->buckets[i] &&
+                  settings->history_widths_ms[i] == tiers->width_ms[i];
+    return is_same;
+}
+
+static bool have_same_history(const Piece__Settings *a, const Piece__Settings *b)
+{
+    struct tiers tiers = {.count = (unsigned)b->n_history_counts};
+    for (unsigned i = 0; i < tiers.count; i++) {
+        tiers.buckets[i] = b->history_counts[i];
+        tiers.width_ms[i] = b->history_widths_ms[i];
+    }
+    return has_same_history(a, &tiers);
+}
+
+static void check_settings(struct launch *launch, const struct launch *parent)
+{
+    const Piece__Settings *settings = launch->plan->settings;
+    for (int i = 0; i < launch->size; i++) {
+        const struct process *first = launch->seats[i].process;
+        if (launch->seats[i].site != launch->first_host)
+            continue;
+        check(settings->expire_ms == first->expire_ms &&
+                  has_same_history(settings, &first->history),
+              "job %u lacks the settings of %s", launch->number, name_of(first));
+        return;
+    }
+    if (!parent || !parent->plan)
+        return;
+    check(settings->expire_ms == parent->plan->settings->expire_ms &&
+              have_same_history(settings, parent->plan->settings),
+          "job %u changes the settings without the first host", launch->number);
+    SEEN(launch->service, SETTINGS_INHERITED) +=
+        settings->expire_ms != launch->seats[0].process->expire_ms;
+}
+
+static void check_reloads(struct launch *launch, const struct launch *parent)
+{
+    struct service *service = launch->service;
+    const Piece__Plan *plan = launch->plan;
+    if (!parent || !parent->plan)
+        return;
+    bool is_new_history = !have_same_history(plan->settings, parent->plan->settings);
+    size_t next = 0;
+    for (const struct seat *seat = launch->seats; seat < launch->seats + launch->size; seat++) {
+        bool keeps = next < plan->n_keeping && (int)plan->keeping[next] == seat->rank;
+        bool is_equal = seat->offer.job == launch->base.job &&
+                        seat->offer.epoch == launch->base.epoch && seat->is_offer_whole;
+        check(keeps || !is_equal || !seat->is_offered || is_new_history,
+              "%s reloads a replica that equals the source's", name_of(seat->process));
+        next += keeps;
+        service->seen[keeps ? SEEN_KEPT_REPLICA : SEEN_RELOADED]++;
+        SEEN(service, ABANDONED_RETURNS) +=
+            seat->is_offered && seat->offer_take_overs < parent->take_overs;
+    }
+    SEEN(service, NEW_HISTORY) += is_new_history;
+    SEEN(service, SOURCE_IS_NOT_HEAD) += plan->source_rank > 0;
+    SEEN(service, EPOCH_UNDONE) += sequence_of(launch->base.epoch) + 1 < parent->epochs.count;
+    SEEN(service, NEW_HEAD) += parent->seats[0].site != launch->seats[0].site;
+}
+
+/* The count of take-overs may rise only by --take-over, or because voters with no disk restarted.
+ */
+static void check_take_overs(struct launch *launch)
+{
+    struct service *service = launch->service;
+    uint64_t known = 0;
+    bool may_have_forgotten = false;
+    for (int i = 0; i < launch->size; i++) {
+        const Piece__Settlement *settlement = launch->seats[i].settlement;
+        known = settlement && settlement->take_overs > known ? settlement->take_overs : known;
+        may_have_forgotten |= launch->seats[i].site->is_diskless && !settlement;
+    }
+    if (launch->plan->source)
+        known = size_max(known, launch->seats[launch->plan->source_rank].offer_take_overs);
+    if (launch->take_overs == known || service->is_forked)
+        return;
+    bool is_reported = has_note(launch, "took over");
+    check(launch->take_overs == known + 1 &&
+              (is_reported ? launch->options.flags != 0 : may_have_forgotten),
+          "job %u takes over unasked or without a word", launch->number);
+    service->seen[is_reported ? SEEN_TOOK_OVER : SEEN_VOTES_FORGOTTEN]++;
+    for (size_t i = 0; i < service->launches.count; i++) {
+        const struct launch *other = service->launches.at[i];
+        service->is_forked |= other != launch && other->epochs.count > 0 &&
+                              other->cluster == launch->cluster &&
+                              other->take_overs >= launch->take_overs;
+    }
+}
+
+static void count_voters(const struct launch *launch)
+{
+    struct service *service = launch->service;
+    const Piece__Settlement *settlement = launch->plan->settlement;
+    size_t old = settlement->n_old_voters, same_names = 0;
+    for (size_t i = 0; i < old; i++)
+        for (size_t k = 0; k < settlement->n_voters; k++)
+            same_names += strcmp(settlement->old_voters[i]->name, settlement->voters[k]->name) == 0;
+    SEEN(service, VOTERS_GREW) += old > 0 && old < settlement->n_voters;
+    SEEN(service, VOTERS_SHRANK) += old > settlement->n_voters;
+    SEEN(service, VOTER_REPLACED) += old == settlement->n_voters && same_names < old;
+    SEEN(service, VOTER_RENEWED) += old == settlement->n_voters && same_names == old;
+    const Piece__Settlement *before = launch->seats[0].settlement;
+    SEEN(service, CHANGE_RESUMED) += old > 0 && before && before->n_old_voters > 0;
+    bool is_voter = false;
+    for (size_t i = 0; i < launch->plan->n_voters; i++)
+        is_voter |= launch->plan->voters[i] == 0;
+    SEEN(service, HEAD_IS_NO_VOTER) += !is_voter;
+    SEEN(service, NO_DISKS) += launch->seats[0].site->is_diskless;
+}
+
+static void take_plan(struct launch *launch, const Piece__Plan *plan)
+{
+    launch->plan = message_copy(plan);
+    launch->cluster = plan->settlement->cluster;
+    launch->take_overs = plan->settlement->take_overs;
+    launch->generation = plan->settlement->generation;
+    if (plan->source)
+        launch->base = launch->seats[plan->source_rank].offer;
+    trace(launch->service->world,
+          "job %u has generation %" PRIu64 ", %" PRIu64 " take-overs, %zu voters and %zu old ones, "
+          "and goes on from job %u, epoch %#" PRIx64,
+          launch->number, launch->generation, launch->take_overs, plan->settlement->n_voters,
+          plan->settlement->n_old_voters, launch->base.job, launch->base.epoch);
+    story_continue(launch->story, launch->base);
+}
+
+/* ---- Epochs ---- */
+
+static void record_epoch(struct launch *launch, const struct snapshot *snapshot)
+{
+    const struct epoch_record *before = launch->epochs.count > 0
+                                            ? &launch->epochs.at[launch->epochs.count - 1]
+                                            : record_of(launch->service, launch->base);
+    check(snapshot->epoch == (launch->generation << EPOCH_SEQUENCE_BITS) + launch->epochs.count,
+          "job %u skips to the epoch %#" PRIx64, launch->number, snapshot->epoch);
+    check(!before || before->clock_ms <= snapshot->clock_ms, "the clock of job %u goes back",
+          launch->number);
+    vec_push(&launch->epochs, (struct epoch_record){digest_of_state(snapshot),
+                                                    digest_of_epoch(snapshot), snapshot->clock_ms});
+}
+
+/* The root has the job's state. By now it has also logged all that it has to say of the plan. */
+static void begin_job(struct launch *launch, const struct snapshot *state)
+{
+    const struct launch *parent = audit_launch(launch->service, launch->base.job);
+    check_settings(launch, parent);
+    check_reloads(launch, parent);
+    check_take_overs(launch);
+    count_voters(launch);
+    story_recovered(launch->story, state);
+    record_epoch(launch, state);
+}
+
+void audit_advanced(struct process *process)
+{
+    const struct node *node = process->rank.node;
+    struct seat *seat = process->seat;
+    if (!seat)
+        return;
+    struct launch *launch = seat->launch;
+    if (seat->rank == 0 && !launch->plan && node->recovery.plan && node->recovery.plan->settlement)
+        take_plan(launch, node->recovery.plan);
+    if (seat->rank == 0 && launch->plan && launch->epochs.count == 0 &&
+        identify(node->whole, &(uint64_t){0}).job == launch->number)
+        begin_job(launch, node->whole);
+    /* A node with no disk trims its shares with no work that would show it. */
+    for (size_t i = 0; i < node->journals.count; i++) {
+        if (node->journals.at[i].trimmed > process->trimmed[i])
+            promises_trimmed(launch, node->journals.at[i].store, node->journals.at[i].trimmed);
+        process->trimmed[i] = node->journals.at[i].trimmed;
+    }
+}
+
+static bool is_intact(const struct launch *launch)
+{
+    return launch->epochs.count > 1 && launch->size > 0 && launch->left == 0;
+}
+
+/* Once a node has left a job, that job can finish only the round that it is in. */
+static void check_alone_in_cluster(struct launch *launch)
+{
+    struct service *service = launch->service;
+    for (size_t i = 0; i < service->launches.count; i++) {
+        const struct launch *other = service->launches.at[i];
+        if (other == launch || other->cluster != launch->cluster || other->epochs.count <= 1)
+            continue;
+        SEEN(service, BOTH_SIDES_SERVE) += is_intact(other) && is_intact(launch);
+        if (service->is_forked || launches_are_apart(launch, other))
+            continue;
+        check(!is_intact(other) || !is_intact(launch), "jobs %u and %u advance one cluster",
+              other->number, launch->number);
+        check(other->generation != launch->generation, "jobs %u and %u have the same generation",
+              other->number, launch->number);
+    }
+}
+
+/* The root of one node sends no epoch, but it has run every command that it was given. */
+static Piece__Epoch *head_of(const struct process *root)
+{
+    const struct launch *launch = root->seat->launch;
+    if (launch->size > 1)
+        return piece_unpack(root->epoch_sent);
+    struct arena arena = {0};
+    Piece__Epoch head = PIECE__EPOCH__INIT;
+    head.logged = true;
+    head.results = ARENA_ARRAY(&arena, Piece__Result *, root->commands.count);
+    for (size_t i = 0; i < root->commands.count; i++) {
+        Piece__Result *result = arena_message(&arena, &piece__result__descriptor);
+        result->command_id = root->rank.results + 1 + i;
+        if (!story_has_run(launch->story, 0, result->command_id))
+            head.results[head.n_results++] = result;
+    }
+    Piece__Epoch *copy = message_copy(&head);
+    arena_free(&arena);
+    return copy;
+}
+
+/* What the log says of a take-over or a loss, the status must say too. */
+static void check_notices(const struct launch *launch, const struct snapshot *snapshot)
+{
+    Piece__Roster *roster = piece_unpack(snapshot->roster);
+    bool is_shown = launch->notes.count == 0;
+    for (size_t i = 0; !is_shown && i < roster->n_notices; i++)
+        is_shown = strcmp(roster->notices[i]->text, launch->notes.at[0]) == 0;
+    check(is_shown, "no status shows \"%s\"", launch->notes.at[0]);
+    message_free(roster);
+}
+
+static void make_epoch(struct process *root)
+{
+    struct launch *launch = root->seat->launch;
+    const struct snapshot *snapshot = root->rank.snapshot;
+    trace(root->rank.world, "job %u: epoch %#" PRIx64 " has %zu series", launch->number,
+          snapshot->epoch, snapshot->series_count);
+    record_epoch(launch, snapshot);
+    if (launch->epochs.count == 2) {
+        SEEN(launch->service, JOB_SERVED)++;
+        check_alone_in_cluster(launch);
+        check_notices(launch, snapshot);
+        promises_check_start(launch);
+    }
+    Piece__Epoch *head = head_of(root);
+    story_epoch(launch->story, snapshot, head->logged || head->n_results > 0 ? head : NULL);
+    message_free(head);
+}
+
+void audit_published(struct process *process)
+{
+    struct service *service = process->site->service;
+    struct rank *rank = &process->rank;
+    const struct snapshot *snapshot = rank->snapshot;
+    if (snapshot->is_clock_guessed) {
+        check(rank->epoch == 0, "%s goes back to its stored state", name_of(process));
+        SEEN(service, LOADED_OWN_STATE) += snapshot->epoch > 0;
+        check_bits(service, snapshot, name_of(process));
+        return;
+    }
+    check(process->seat, "%s publishes an epoch with no job", name_of(process));
+    struct launch *launch = process->seat->launch;
+    if (process->seat->rank == 0)
+        make_epoch(process);
+    else
+        check(record_of(service, (struct state_id){launch->number, snapshot->epoch})->whole ==
+                  digest_of_epoch(snapshot),
+              "%s differs from the root in the epoch %#" PRIx64, name_of(process), snapshot->epoch);
+    bool is_first = sequence_of(snapshot->epoch) == 1;
+    check(is_first || snapshot->epoch == rank->epoch + 1, "%s skips an epoch", name_of(process));
+    check(rank->epoch == 0 || snapshot->clock_ms >= rank->clock_ms,
+          "the clock goes back by %" PRId64 " ms on %s", rank->clock_ms - snapshot->clock_ms,
+          name_of(process));
+    launch->serving += is_first;
+    rank->epoch = snapshot->epoch;
+    rank->clock_ms = snapshot->clock_ms;
+}
+
+/* ---- Stores ---- */
+
+void audit_disk(struct service *service, const struct disk *disk)
+{
+    if (!disk->roster)
+        return;
+    struct replica replica = {0};
+    Piece__Roster *roster = piece_unpack(disk->roster);
+    struct tiers *tiers = &replica.working.history.grid.tiers;
+    for (; tiers->count < roster->settings->n_history_counts; tiers->count++) {
+        tiers->buckets[tiers->count] = roster->settings->history_counts[tiers->count];
+        tiers->width_ms[tiers->count] = roster->settings->history_widths_ms[tiers->count];
+    }
+    replica.working.max_series = roster->settings->max_series;
+    message_free(roster);
+    replica_apply(&replica, disk->roster);
+    for (size_t i = 0; i <= disk->log.count; i++) {
+        const struct pieces *pieces = i == 0 ? &disk->checkpoint : &disk->log.at[i - 1].pieces;
+        for (size_t k = 0; k < pieces->count; k++)
+            replica_apply(&replica, pieces->at[k]);
+    }
+    struct snapshot *state = replica_publish(&replica);
+    char name[2 * NAME_SIZE];
+    snprintf(name, sizeof name, "the disk of %s", disk->node);
+    check_bits(service, state, name);
+    snapshot_release(state);
+    replica_free(&replica);
+    SEEN(service, DISK_READ_BACK)++;
+}
+
+bool audit_was_voter(const struct service *service, uint64_t store)
+{
+    for (size_t i = 0; i < service->launches.count; i++) {
+        const Piece__Plan *plan = service->launches.at[i]->plan;
+        for (size_t k = 0; plan && k < plan->settlement->n_voters; k++)
+            if (plan->settlement->voters[k]->store == store)
+                return true;
+        for (size_t k = 0; plan && k < plan->settlement->n_old_voters; k++)
+            if (plan->settlement->old_voters[k]->store == store)
+                return true;
+    }
+    return false;
+}
+
+void audit_barred(struct process *process)
+{
+    struct service *service = process->site->service;
+    bool was_restored = false;
+    for (size_t i = 0; i < process->rank.store.disk_count; i++)
+        was_restored |= ledger_was_restored(service->world, process->rank.store.disks[i]->id);
+    check(was_restored, "the store of %s is barred, and is no copy", name_of(process));
+    SEEN(service, BARRED)++;
+}
+
+/* ---- What nodes say ---- */
+
+static void take_loss(struct launch *launch, const char *note)
+{
+    char node[NAME_SIZE];
+    int from = 0;
+    if (sscanf(note, "lost: the samples that %23s took in its deltas %n", node, &from) != 1 ||
+        from == 0)
+        return;
+    char *to;
+    uint64_t first = strtoull(note + from, &to, 10), last = strtoull(to + strlen(" to "), NULL, 10);
+    for (int i = 0; i < launch->size; i++) {
+        const struct seat *seat = &launch->seats[i];
+        for (size_t k = 0; k < HOST_MAX_RANKS; k++)
+            if (seat->stores[k].id && strcmp(seat->stores[k].node, node) == 0)
+                promises_loss_reported(launch->service, seat->stores[k].id, first, last);
+    }
+    SEEN(launch->service, LOSS_REPORTED)++;
+}
+
+void audit_noted(struct process *process, const struct work *note)
+{
+    struct launch *launch = process->seat->launch;
+    struct service *service = launch->service;
+    if (!note->is_refusal) {
+        vec_push(&launch->notes, must_copy_string(note->text));
+        take_loss(launch, note->text);
+        return;
+    }
+    snprintf(launch->refusal, sizeof launch->refusal, "%s", note->text);
+    SEEN(service, NO_MAJORITY) += strstr(note->text, "too few of the cluster's voters") != NULL;
+    SEEN(service, NO_FOUNDERS) += strstr(note->text, "no host here has been in a cluster") != NULL;
+    SEEN(service, NEEDS_ACCEPT_LOSS) += strstr(note->text, "--accept-loss") != NULL;
+    SEEN(service, TWO_CLUSTERS) += strstr(note->text, "another cluster's") != NULL;
+}
+
+void audit_left(struct process *process, const char *cause)
+{
+    struct service *service = process->site->service;
+    const struct seat *seat = process->seat;
+    const struct node *node = process->rank.node;
+    check(seat, "%s leaves no job", name_of(process));
+    bool has_served = seat->launch->epochs.count > 1;
+    SEEN(service, STALL) += strncmp(cause, "stall", strlen("stall")) == 0;
+    SEEN(service, LEFT_PLANNING) += !seat->launch->plan && !seat->launch->refusal[0];
+    SEEN(service, LEFT_RELOADING) += !has_served && node->has_state && !node->is_replica_whole;
+    SEEN(service, LEFT_RECOVERING) += !has_served && seat->launch->epochs.count == 1;
+    SEEN(service, LEFT_MID_EPOCH) += has_served && !node->is_replica_whole;
+}
