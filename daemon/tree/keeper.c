@@ -87,7 +87,8 @@ void keeper_applied(struct node *node)
 }
 
 /* A state on disk counts only beside its settlement, since a store without one offers no state. A
- * voter with no disk has what its replica has. */
+ * voter with no disk has what its replica has. The state that lasting nodes began with does not
+ * count before their first epoch, as a later job may prefer another to it (majority.c). */
 void keeper_report(struct node *node)
 {
     if (!node->keeper.is_keeper && !node->job.is_voter)
@@ -98,5 +99,7 @@ void keeper_report(struct node *node)
         stored.epoch = node->epoch;
     else if (node->job.chore_done >= CHORE_SETTLE)
         stored.epoch = node->keeper.stored_epoch;
+    if (node_is_lasting(node) && stored.epoch % (UINT64_C(1) << EPOCH_SEQUENCE_BITS) == 0)
+        stored.epoch = 0;
     vec_push(&node->round.news.stored, stored);
 }

@@ -34,25 +34,39 @@ static bool is_newer_settlement(const Piece__Settlement *a, const Piece__Settlem
                                           : a->n_old_voters < b->n_old_voters;
 }
 
+/* Orders the states that have the same count of take-overs. No majority has told a take-over that
+ * its source was the newest. So until it has had an epoch, its copy counts as that source does. Of
+ * the two, the copy wins only if the take-over has settled. */
+static uint64_t order_of(const struct safety *safety, const Piece__Report *report,
+                         const Piece__Roster *roster)
+{
+    if (!roster->is_provisional)
+        return 3 * report->stored_epoch + 1;
+    return 3 * roster->source_epoch + (safety->take_overs > roster->take_overs ? 2 : 0);
+}
+
 static void find_newest(struct safety *safety)
 {
     for (size_t i = 0; i < safety->count; i++) {
+        const Piece__Settlement *settlement = safety->reports[i]->settlement;
+        if (settlement && (!safety->last || is_newer_settlement(settlement, safety->last)))
+            safety->last = settlement;
+    }
+    safety->take_overs = safety->last ? safety->last->take_overs : 0;
+    for (size_t i = 0; i < safety->count; i++) {
         const Piece__Report *report = safety->reports[i], *source = safety->source;
-        if (report->settlement &&
-            (!safety->last || is_newer_settlement(report->settlement, safety->last)))
-            safety->last = report->settlement;
         if (report->roster.len == 0)
             continue;
         const Piece__Roster *roster = safety_roster_of(safety, report);
-        if (!source || (roster->take_overs != safety->roster->take_overs
-                            ? roster->take_overs > safety->roster->take_overs
-                            : report->stored_epoch > source->stored_epoch)) {
+        if (!source ||
+            (roster->take_overs != safety->roster->take_overs
+                 ? roster->take_overs > safety->roster->take_overs
+                 : order_of(safety, report, roster) > order_of(safety, source, safety->roster))) {
             safety->source = report;
             safety->roster = roster;
         }
     }
     roster_copy_watermarks(&safety->watermarks, safety->roster);
-    safety->take_overs = safety->last ? safety->last->take_overs : 0;
 }
 
 /* ---- Bars ---- */

@@ -78,11 +78,15 @@ static void add_notice(struct planning *planning, Piece__Roster *rest, char *tex
     rest->notices[rest->n_notices++] = notice;
 }
 
-static void finish_roster(struct planning *planning, const Piece__Roster *old)
+static void finish_roster(struct planning *planning, const struct safety *safety)
 {
+    const Piece__Roster *old = safety->roster;
     Piece__Roster rest = PIECE__ROSTER__INIT;
     rest.job = planning->job_id;
     rest.take_overs = old->take_overs;
+    rest.is_provisional = safety->take_overs > old->take_overs;
+    if (rest.is_provisional && safety->source)
+        rest.source_epoch = old->is_provisional ? old->source_epoch : safety->source->stored_epoch;
     rest.settings = planning->plan.settings;
     rest.n_voters = planning->plan.settlement->n_voters;
     rest.voters = planning->plan.settlement->voters;
@@ -109,6 +113,7 @@ static void choose_keepers(struct planning *planning)
 {
     Piece__Plan *plan = &planning->plan;
     const char *hosts[MAX_KEEPERS];
+    plan->n_keepers = 0;
     for (size_t i = 0; i < planning->report_count; i++) {
         const Piece__Report *report = planning->reports[i];
         if (report->place > 0)
@@ -177,7 +182,7 @@ static bool follow_verdict(struct planning *planning, struct safety *safety)
     list_watermarks(planning, safety);
     for (size_t i = 0; i < safety->losses.count; i++)
         vec_push(&planning->notices, plan_explain_loss(safety, &safety->losses.at[i]));
-    finish_roster(planning, safety->roster);
+    finish_roster(planning, safety);
     return true;
 }
 

@@ -97,6 +97,7 @@ static void take_attendance(struct draft *draft)
     const struct snapshot *state = &node->replica.working;
     bool is_first = !node_is_serving(node);
     root->roster.rest->take_overs = root->take_overs;
+    root->roster.rest->is_provisional = false;
     draft->roster_changed |= is_first;
     for (size_t i = 0; draft->roster_changed && i < root->roster.members.count; i++) {
         Piece__Member *member = root->roster.members.at[i];

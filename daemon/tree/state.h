@@ -333,7 +333,7 @@ void errand_ask(struct node *node, struct errand errand, struct work work);
 size_t errand_count(const struct node *node, enum work_kind kind);
 bool chores_step(struct node *node);
 /* Takes a Vote, at the root or on its way there. */
-void chores_vote(struct node *node, struct piece *vote);
+void chores_vote(struct node *node, struct piece *piece);
 /* Whether the job may go on past the chore that is due, as far as this node can tell. */
 bool chores_allow(const struct node *node);
 
