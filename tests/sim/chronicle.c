@@ -34,6 +34,7 @@ struct chronicle {
     VEC(struct chapter) stored; /* the chapters that a store may have, and a later job may load */
     struct grid first_grid;
     bool has_grid, grid_changed; /* by a step of the wall clock or another --history */
+    int64_t lag_ms;
 };
 
 struct story {
@@ -91,6 +92,11 @@ static bool chapter_has(const struct chapter *chapter, size_t entry)
 void chronicle_allow_wide_buckets(struct world *world)
 {
     world->chronicle->grid_changed = true;
+}
+
+void chronicle_allow_lag(struct world *world, int64_t lag_ms)
+{
+    world->chronicle->lag_ms = int64_max(world->chronicle->lag_ms, lag_ms);
 }
 
 bool chronicle_has(const struct world *world, struct state_id id, size_t entry)
@@ -216,9 +222,11 @@ static void check_bucket(struct story *story, const struct snapshot *snapshot, s
     check((width_ms > 0) == (time_ms >= history->grid.from_ms),
           RECEIPT_PREFIX "%zu should%s be in a bucket", entry, width_ms ? " not" : "");
     /* A node whose clock is ahead takes samples for older than they are. */
-    int64_t allowed_ms = story->world->chronicle->grid_changed || story->world->setup.wall_skew_us
-                             ? 0
-                             : width_at_age(history->grid.tiers, snapshot->clock_ms - time_ms);
+    int64_t allowed_ms =
+        story->world->chronicle->grid_changed || story->world->setup.wall_skew_us
+            ? 0
+            : width_at_age(history->grid.tiers,
+                           snapshot->clock_ms - time_ms + story->world->chronicle->lag_ms);
     check(allowed_ms == 0 || (width_ms > 0 && width_ms <= allowed_ms),
           RECEIPT_PREFIX "%zu is in a bucket of %" PRId64 " ms, not %" PRId64, entry, width_ms,
           allowed_ms);

@@ -26,6 +26,9 @@ void chronicle_free(struct chronicle *chronicle);
 /* Some node may cut time in another way than the cluster, so a bucket may be of any width. */
 void chronicle_allow_wide_buckets(struct world *world);
 
+/* The cluster's clock is this far behind the wall clock, which a node with no epoch goes by. */
+void chronicle_allow_lag(struct world *world, int64_t lag_ms);
+
 /* Whether that state has counted the batch. The job's epochs must have come with their heads. */
 bool chronicle_has(const struct world *world, struct state_id id, size_t entry);
 

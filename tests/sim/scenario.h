@@ -14,6 +14,19 @@ static inline int any_rank(struct world *world)
     return (int)pick(world, (size_t)world->job.size);
 }
 
+static inline struct tiers any_history(struct world *world)
+{
+    static const struct tiers choices[] = {
+        {0}, {1, {4}, {30}}, {2, {2, 3}, {20, 100}}, {3, {3, 2, 8}, {10, 40, 400}}};
+    return choices[pick(world, LENGTH(choices))];
+}
+
+static inline int64_t any_skew_us(struct world *world)
+{
+    static const int64_t skews_us[] = {0, 0, 0, 300, -300, 20 * MS, -SECOND, 3600 * SECOND};
+    return skews_us[pick(world, LENGTH(skews_us))];
+}
+
 static inline void check_everywhere(struct world *world)
 {
     run_until(world, clients_are_done(world));

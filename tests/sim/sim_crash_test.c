@@ -23,13 +23,6 @@ struct schedule {
     struct disk *copies[MAX_HOSTS];
 };
 
-static void choose_history(struct world *world)
-{
-    static const struct tiers choices[] = {
-        {0}, {1, {4}, {30}}, {2, {2, 3}, {20, 100}}, {3, {3, 2, 8}, {10, 40, 400}}};
-    world->setup.history = choices[pick(world, LENGTH(choices))];
-}
-
 static struct schedule schedule_new(uint64_t seed)
 {
     struct world *world = world_new(seed);
@@ -48,12 +41,11 @@ static struct schedule schedule_new(uint64_t seed)
     schedule.deletes = one_in(world, 2);
     world->setup.expire_ms = one_in(world, 3) ? 20 + pick(world, 300) : 0;
     schedule.moves_edges = one_in(world, 2);
-    static const int64_t skews_us[] = {0, 0, 0, 300, -300, 20 * MS, -SECOND, 3600 * SECOND};
-    world->setup.wall_skew_us = skews_us[pick(world, LENGTH(skews_us))];
+    world->setup.wall_skew_us = any_skew_us(world);
     world->setup.longest_age_us = one_in(world, 2) ? 2 * SECOND : 0;
     world->setup.merge_after_us = 0;
     world->setup.omits_flushes = one_in(world, 2);
-    choose_history(world);
+    world->setup.history = any_history(world);
     schedule.is_long = one_in(world, 12);
     if (schedule.is_long) {
         world->setup.interval_us = 10 * MS;
@@ -189,7 +181,7 @@ static void tamper(struct schedule *schedule)
     world->wall_offset_ms += (int64_t)pick(world, 2000) - (schedule->moves_edges ? 1000 : 0);
     if (schedule->moves_edges && one_in(world, 2)) {
         unsigned before = world->setup.history.count;
-        choose_history(world);
+        world->setup.history = any_history(world);
         REACHED(world, HISTORY_CHANGED) += world->setup.history.count != before;
     }
     if (schedule->wipes && host->disks[place] && one_in(world, 3))

@@ -2,7 +2,7 @@
  *
  * Jobs form a tree of descent: each goes on from one state of an earlier job. chronicle.h checks
  * every epoch against the one before, so no sample is doubled or lands in another series. Beyond
- * that, audit.c checks each job:
+ * that, audit.c and plans.c check each job:
  *
  *   - Every node has the same bits for an epoch, whether it kept its replica, reloaded it, or read
  *     it from its disk. A replica that equals the source's is not reloaded.
@@ -14,14 +14,24 @@
  * promises.c checks what the cluster has told its clients:
  *
  *   - An acknowledged batch is counted in the end, unless its store was lost before it was trimmed.
- *   - A batch that was trimmed from its journal, and a delete that was confirmed, are in every
- * later job. A take-over may abandon them, but not if a node in it has them, and not without a
- * word.
+ *   - A batch is trimmed from its journal, and a delete confirmed, only once most voters' disks
+ *     have it. Every later job has it. A take-over may abandon it, but not if a node in it has it,
+ *     and not without a word.
  *   - A fresh answer has all that was acknowledged before by the nodes that it does not call late.
  *   - Each command gets one result, and runs at most once. */
 #pragma once
 
 #include "tests/sim/service/service.h"
+
+static inline size_t sequence_of(uint64_t epoch)
+{
+    return (size_t)(epoch % (UINT64_C(1) << EPOCH_SEQUENCE_BITS));
+}
+
+static inline const char *name_of(const struct process *process)
+{
+    return process->rank.host->name;
+}
 
 /* ---- audit.c ---- */
 
@@ -31,14 +41,14 @@ void audit_upgrade(struct service *service);
 void audit_joining(struct seat *seat, const Piece__Join *join);
 void audit_advanced(struct process *process);
 void audit_published(struct process *process);
-void audit_noted(struct process *process, const struct work *note);
 void audit_barred(struct process *process);
 void audit_left(struct process *process, const char *cause);
 
 /* Checks that the state on the disk, if any, loads to the bits that its epoch had. */
 void audit_disk(struct service *service, const struct disk *disk);
 
-bool audit_was_voter(const struct service *service, uint64_t store);
+/* The state that the disk keeps, or job 0's. */
+struct state_id audit_state_on(const struct disk *disk);
 
 /* Returns NULL for a number that is no launch's. */
 struct launch *audit_launch(const struct service *service, unsigned number);
@@ -48,6 +58,18 @@ static inline bool launches_are_apart(const struct launch *a, const struct launc
 {
     return a->cluster != b->cluster || a->take_overs != b->take_overs;
 }
+
+/* ---- plans.c ---- */
+
+/* The root has made the plan. plans_check follows once the root has the job's state, and
+ * plans_check_notices with its first epoch. */
+void plans_take(struct launch *launch, const Piece__Plan *plan);
+void plans_check(struct launch *launch);
+void plans_check_notices(const struct launch *launch, const struct snapshot *snapshot);
+void plans_noted(struct process *process, const struct work *note);
+
+/* Whether any plan has had this store among its voters. */
+bool plans_had_voter(const struct service *service, uint64_t store);
 
 /* ---- promises.c ---- */
 

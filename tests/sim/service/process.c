@@ -23,7 +23,11 @@ static void check_queue(const struct rank *rank)
     size_t chores = 0, epochs = 0, bytes = 0, last_bytes = 0;
     for (size_t i = 0; i < rank->store.work.count; i++) {
         const struct work *work = &rank->store.work.at[i];
-        *(work->kind == WORK_LOG ? &epochs : &chores) += 1;
+        if (work->kind != WORK_LOG) {
+            chores++;
+            continue;
+        }
+        epochs++;
         bytes += last_bytes;
         last_bytes = 0;
         for (size_t k = 0; k < work->pieces.count; k++)
@@ -82,7 +86,7 @@ static void on_work(struct rank *rank, const struct work *work)
         promises_result(process, work);
         break;
     case WORK_NOTE:
-        audit_noted(process, work);
+        plans_noted(process, work);
         break;
     case WORK_BAR:
         audit_barred(process);

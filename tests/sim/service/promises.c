@@ -3,6 +3,8 @@
 
 #include "tests/sim/service/audit.h"
 
+#define NO_BATCH SIZE_MAX
+
 /* What has become of a batch. */
 struct fate {
     const struct launch *trimmed_by; /* the first job that let its journal drop it, or NULL */
@@ -40,6 +42,26 @@ static struct fate *fate_of(const struct service *service, size_t entry)
 
 /* ---- Events ---- */
 
+/* When a job promises something, that must already be on the disks of most of its voters. Once a
+ * node has left, those disks may have moved on. */
+static void check_on_most_disks(const struct launch *launch, size_t entry, uint64_t epoch)
+{
+    if (!launch->plan || launch->left > 0)
+        return;
+    size_t holders = 0;
+    for (size_t i = 0; i < launch->plan->n_voters; i++) {
+        const struct disk *disk =
+            launch->seats[launch->plan->voters[i]].process->rank.store.disks[0];
+        struct state_id state = audit_state_on(disk);
+        holders += !disk->durable ||
+                   (entry == NO_BATCH ? state.job == launch->number && state.epoch >= epoch
+                                      : chronicle_has(launch->service->world, state, entry));
+    }
+    check(2 * holders > launch->plan->settlement->n_voters,
+          "job %u %s that only %zu of its voters have stored", launch->number,
+          entry == NO_BATCH ? "confirms a delete" : "trims a batch", holders);
+}
+
 void promises_trimmed(struct launch *launch, uint64_t store, uint64_t delta)
 {
     struct service *service = launch->service;
@@ -49,6 +71,8 @@ void promises_trimmed(struct launch *launch, uint64_t store, uint64_t delta)
         if (batch->store != store || batch->delta > delta || fate->trimmed_by)
             continue;
         fate->trimmed_by = launch;
+        if (story_has(launch->story, entry))
+            check_on_most_disks(launch, entry, 0);
         SEEN(service, TRIM_PROMISED)++;
     }
 }
@@ -72,6 +96,12 @@ void promises_loss_reported(struct service *service, uint64_t store, uint64_t fi
     }
 }
 
+static void keep_confirmation(const struct launch *launch, uint64_t epoch)
+{
+    check_on_most_disks(launch, NO_BATCH, epoch);
+    vec_push(&launch->service->promises->deletes, (struct confirmation){launch, epoch});
+}
+
 void promises_result(struct process *process, const struct work *result)
 {
     struct service *service = process->site->service;
@@ -92,8 +122,7 @@ void promises_result(struct process *process, const struct work *result)
         check(has_run, "a delete is confirmed, and has not run");
         story_answered(command.launch->story, command.rank, result, process->rank.snapshot);
         if (result->result.count > 0)
-            vec_push(&service->promises->deletes,
-                     (struct confirmation){command.launch, result->result.epoch});
+            keep_confirmation(command.launch, result->result.epoch);
         SEEN(service, DELETE_CONFIRMED)++;
     }
 }

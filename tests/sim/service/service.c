@@ -89,7 +89,7 @@ void site_restore(struct site *site, const struct disk *copy)
     if (site->host->disks[0] && site->host->disks[0]->id != copy->id)
         site_wipe(site);
     service->has_lost_stores = true;
-    service->is_forked |= audit_was_voter(service, copy->id);
+    service->is_forked |= plans_had_voter(service, copy->id);
     promises_store_lost(service, copy->id, copy->last);
     host_restore(service->world, site->host, 0, copy);
 }

@@ -23,6 +23,16 @@ static bool is_stale_at(struct service *service, char host)
     return coverage_is_stale(rank->snapshot, instant_of(rank).us);
 }
 
+/* The nodes' time since `from_ms` that this node's answers say they do not cover. */
+static int64_t missing_ms_at(struct service *service, char host, int64_t from_ms)
+{
+    struct arena arena = {0};
+    const struct snapshot *snapshot = rank_at(service, host)->snapshot;
+    double share = coverage_describe(snapshot, from_ms, 0, &arena)->uncovered;
+    arena_free(&arena);
+    return (int64_t)ceil(share * service->size * (double)(snapshot->clock_ms - from_ms));
+}
+
 /* Checks that the answers of every node that runs name this host as late, and no other. */
 static void assert_only_late(struct service *service, const struct site *late)
 {
@@ -86,6 +96,50 @@ TEST(equal_replicas_are_kept_and_an_older_one_is_reloaded)
         push_and_wait(service, "abcde");
         assert_true(serve(service, "abcde")->state_bytes > 0);
         assert_int_equal(SEEN(service, RELOADED), 1);
+        end_exact(service);
+    }
+}
+
+TEST(a_large_state_is_reloaded_whole_after_a_job_that_ends_halfway)
+{
+    FOR_SEEDS (seed, 1) {
+        struct world *world = timeline_world(seed);
+        world->setup.series = 10 * (PIECE_TARGET_BYTES / sizeof(struct moments));
+        world->setup.batch_samples = 4 * world->setup.series;
+        world->setup.receipts = false;
+        struct service *service = service_new(world, "abcd");
+        serve(service, "abcd");
+        push_and_trim(service, "d");
+        serve(service, "bc");
+        push_and_wait(service, "abd");
+
+        struct launch *launch = launcher_launch(service, "adbc", USUALLY);
+        run_until(world, rank_at(service, 'a')->node->replica.working.series_count > 0 &&
+                             !rank_at(service, 'a')->node->is_replica_whole);
+        relay_end(&launch->seats[0], 0);
+        push_and_wait(service, "ad");
+        assert_int_equal(launch->serving, 0);
+        assert_true(serve(service, "dabc")->state_bytes > 8 * (size_t)PIECE_TARGET_BYTES);
+        ledger_check_all(world, rank_at(service, 'a')->snapshot);
+        service_free(service);
+    }
+}
+
+TEST(only_the_time_in_which_a_node_was_down_is_a_gap)
+{
+    FOR_SEEDS (seed, 10) {
+        struct service *service = settled_service(timeline_world(seed), "abcd");
+        int64_t from_ms = rank_at(service, 'b')->snapshot->clock_ms;
+        serve(service, "bc");
+        run_for(service->world, 10 * SECOND);
+        serve(service, "abcd");
+        assert_int_equal(missing_ms_at(service, 'b', from_ms), 0);
+
+        kill_on(service, "d");
+        serve(service, "abc");
+        run_for(service->world, 10 * SECOND);
+        serve(service, "abcd");
+        assert_in_range(missing_ms_at(service, 'b', from_ms), 10000, 11500);
         end_exact(service);
     }
 }
@@ -321,12 +375,35 @@ TEST(a_new_heads_wall_clock_does_not_move_the_clusters)
     }
 }
 
+TEST(a_node_that_restarts_with_no_state_blurs_no_buckets)
+{
+    FOR_SEEDS (seed, 10) {
+        struct world *world = timeline_world(seed);
+        world->setup.wall_skew_us = 100 * MS;
+        world->setup.history = (struct tiers){1, {30}, {1000}};
+        struct service *service = settled_service(world, "abcd");
+        kill_on(service, "d");
+        serve(service, "abc");
+        process_start(site_of(service, 'd'));
+        run_under_load(service, 6 * SECOND);
+        serve(service, "abcd");
+        const struct history *history = &rank_at(service, 'a')->snapshot->history;
+        assert_true(history->bucket_count >= 6);
+        for (uint32_t i = 0; i < history->bucket_count; i++)
+            assert_in_range(history->buckets[i].span.to_ms - history->buckets[i].span.from_ms, 1,
+                            1000);
+        end_exact(service);
+    }
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
     const struct CMUnitTest tests[] = {
         SIM_TEST(a_node_acknowledges_before_its_first_job_and_between_jobs),
         SIM_TEST(equal_replicas_are_kept_and_an_older_one_is_reloaded),
+        SIM_TEST(a_large_state_is_reloaded_whole_after_a_job_that_ends_halfway),
+        SIM_TEST(only_the_time_in_which_a_node_was_down_is_a_gap),
         SIM_TEST(a_minority_forms_no_job_and_its_samples_are_counted_when_it_returns),
         SIM_TEST(a_node_that_stops_hands_over_its_samples_even_with_no_disk),
         SIM_TEST(a_drain_counts_all_that_was_acknowledged_and_ends_every_node),
@@ -339,6 +416,7 @@ int main(int argc, char **argv)
         SIM_TEST(a_confirmed_delete_outlives_any_voter_and_takes_no_interval),
         SIM_TEST(a_new_head_keeps_the_settings_and_the_first_host_changes_them),
         SIM_TEST(a_new_heads_wall_clock_does_not_move_the_clusters),
+        SIM_TEST(a_node_that_restarts_with_no_state_blurs_no_buckets),
     };
     return SIM_RUN(tests, argv);
 }

@@ -1,5 +1,6 @@
 /* Lasting nodes under random trouble and launchers that keep no order. The audit does the checking
  * as they run. */
+#include "tests/sim/scenario.h"
 #include "tests/sim/service/service.h"
 
 #define USUAL_SEEDS 1500
@@ -11,20 +12,13 @@
 struct schedule {
     struct service *service;
     struct world *world;
-    bool kills, hangs, stops, partitions, bad_disks, wipes, restores, take_overs;
+    bool kills, power_cuts, hangs, stops, partitions, bad_disks, wipes, restores, take_overs;
     bool changes_voters, changes_settings, deletes, broken_connections;
     size_t calm;    /* one tick in this many brings trouble */
     size_t batches; /* the most that are pushed */
     struct disk *copies[MAX_HOSTS];
     bool is_over;
 };
-
-static struct tiers any_history(struct world *world)
-{
-    static const struct tiers choices[] = {
-        {0}, {1, {4}, {30}}, {2, {2, 3}, {20, 100}}, {3, {3, 2, 8}, {10, 40, 400}}};
-    return choices[pick(world, LENGTH(choices))];
-}
 
 static int64_t any_expiry_ms(struct world *world)
 {
@@ -33,7 +27,6 @@ static int64_t any_expiry_ms(struct world *world)
 
 static void choose_world(struct world *world)
 {
-    static const int64_t skews_us[] = {0, 0, 0, 300, -300, 20 * MS, -SECOND, 3600 * SECOND};
     struct world_setup *setup = &world->setup;
     setup->interval_us = one_in(world, 2) ? 20 * MS : 50 * MS;
     setup->network_us = one_in(world, 2) ? MS : 15 * MS;
@@ -42,7 +35,7 @@ static void choose_world(struct world *world)
     setup->stall_timeout_us = 400 * MS;
     setup->merge_after_us = 0;
     setup->batch_samples = 8;
-    setup->wall_skew_us = skews_us[pick(world, LENGTH(skews_us))];
+    setup->wall_skew_us = any_skew_us(world);
     setup->longest_age_us = one_in(world, 3) ? 2 * SECOND : 0;
     setup->omits_flushes = one_in(world, 2);
     setup->history = any_history(world);
@@ -79,6 +72,7 @@ static struct schedule schedule_new(uint64_t seed)
 
     struct schedule schedule = {service_new(world, hosts), .world = world};
     schedule.kills = !one_in(world, 4);
+    schedule.power_cuts = one_in(world, 3);
     schedule.hangs = one_in(world, 2);
     schedule.stops = one_in(world, 3);
     schedule.partitions = one_in(world, 2);
@@ -109,6 +103,21 @@ static bool is_free(const struct site *site)
     return site_is_running(site) && node_can_join(site->process->rank.node);
 }
 
+/* Most of the job's hosts lose power, and their nodes start again at once. */
+static void on_power_cut(struct world *world, const struct event *event)
+{
+    const struct schedule *schedule = event->subject;
+    const struct launch *launch = schedule->service->launches.at[event->number];
+    if (launch->left > 0 || schedule->is_over)
+        return;
+    for (int rank = 0; rank < launch->size; rank++) {
+        if (one_in(world, 3))
+            continue;
+        process_kill(launch->seats[rank].site);
+        process_start(launch->seats[rank].site);
+    }
+}
+
 /* Mostly the head takes every free host that it can reach. Sometimes it takes any of them, and now
  * and then a host that cannot join. */
 static void try_launch(struct schedule *schedule, struct site *head)
@@ -127,6 +136,12 @@ static void try_launch(struct schedule *schedule, struct site *head)
     if (schedule->changes_voters && one_in(world, 3))
         options.replace_voter = any_site(schedule)->host->name[0];
     launch_new(schedule->service, hosts, options);
+    /* A start is short, and trouble at random times would seldom fall within it. */
+    if (schedule->power_cuts && one_in(world, 2))
+        world_after(world,
+                    pick(world, (size_t)(2 * (world->setup.network_us + world->setup.disk_us))),
+                    (struct event){on_power_cut, .subject = schedule,
+                                   .number = schedule->service->launches.count - 1});
 }
 
 /* The job ends for one node, for all at once, or for each in its own time. */

@@ -11,6 +11,14 @@ static bool has_note(const struct launch *launch, const char *text)
     return false;
 }
 
+static bool has_taken_over(const struct disk *disk)
+{
+    Piece__Plan *plan = piece_unpack(disk->plan);
+    bool has = plan->settlement->take_overs > 0;
+    message_free(plan);
+    return has;
+}
+
 /* ---- Founding ---- */
 
 TEST(only_the_first_host_founds_a_cluster_and_not_alone)
@@ -192,6 +200,24 @@ TEST(a_voter_that_has_seen_a_take_over_does_not_go_on_alone)
     }
 }
 
+TEST(a_take_over_that_had_no_epoch_costs_nothing)
+{
+    FOR_SEEDS (seed, 10) {
+        struct service *service = settled_service(timeline_world(seed), "abcd");
+        serve(service, "ab");
+        push_and_trim(service, "ab");
+
+        /* The second try stores d's old state under a higher generation than a and b have. */
+        const struct disk *disk = site_of(service, 'd')->host->disks[0];
+        const struct launch *first = launcher_launch(service, "d", take_over);
+        run_until(service->world, first->plan);
+        launcher_launch(service, "d", take_over);
+        run_until(service->world, seed % 2 ? disk->stored_epoch > 0 : has_taken_over(disk));
+        kill_on(service, "d");
+        end_exact(service);
+    }
+}
+
 /* ---- Old copies ---- */
 
 static void restore_an_old_copy(struct service *service, char host)
@@ -241,6 +267,7 @@ int main(int argc, char **argv)
         SIM_TEST(a_take_over_from_a_keeper_that_kept_up_loses_nothing),
         SIM_TEST(a_take_over_from_a_keeper_that_was_away_says_what_it_loses),
         SIM_TEST(a_voter_that_has_seen_a_take_over_does_not_go_on_alone),
+        SIM_TEST(a_take_over_that_had_no_epoch_costs_nothing),
         SIM_TEST(an_old_copy_is_barred_and_stops_no_start),
         SIM_TEST(a_job_whose_only_disk_is_an_old_copy_says_so),
     };
