@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from durable import wait_trimmed
 from harness import WELFORDD, run, wait_until
 from launching import LAUNCH, MPIRUNS, SANITIZED, deployment
 
@@ -142,9 +143,15 @@ def test_the_whole_cluster_stops_with_the_hosts_outside_its_job(four, how):
     # One voter's store has it all, as a backup needs.
     for node in "ash", "cedar", "dogwood":
         shutil.rmtree(four.state / node)
-    assert ".take-over" in four.run("--take-over", "--next-start", host=BIRCH)
-    four.launch(ASH).wait_ready()  # the hosts share the state folder, but the note is for birch
-    four.launch(BIRCH)
+    if how == "command":
+        assert ".take-over" in four.run("--take-over", "--next-start", host=BIRCH)
+        four.launch(ASH).wait_ready()  # the hosts share the state folder, but the note is birch's
+        four.launch(BIRCH)
+    else:
+        four.launch(BIRCH).wait_ready()
+        four.launch(ASH)
+        four.launchers[BIRCH].wait_log("--take-over")
+        assert "birch has taken over" in four.run("--take-over", host=BIRCH)
     assert four.wait_serving(ASH, BIRCH) == BIRCH
     assert four.nodes[ASH].series("x")["sum"] == 3
     assert not (four.state / ".take-over").exists()
@@ -276,6 +283,35 @@ def test_the_take_over_flag_holds_for_one_start(three):
     assert re.findall("starting on . of 3 hosts(.*)", ash.log) == [
         ", with --take-over --accept-loss", ""]
     assert "error" not in ash.log
+
+
+@slow
+def test_a_take_over_that_loses_samples_is_refused_until_that_is_accepted(four):
+    ash, birch, cedar, _ = four.start()
+    cedar.stop()
+    four.wait_serving(ASH, BIRCH, DOGWOOD)
+    four.nodes[DOGWOOD].push("x", [1])
+    wait_trimmed(four.nodes[DOGWOOD])
+    for host in ASH, BIRCH:
+        four.hosts[host].power_off()
+    cedar = four.launch(CEDAR)
+    cedar.wait_status("and lacks ash, birch")
+    four.signal(DOGWOOD, signal.SIGKILL, "node")  # its replica was the state's last copy
+    four.launchers[DOGWOOD].wait_log("serving on", times=2)
+    assert "--accept-loss" in four.run("--take-over", host=CEDAR, status=1)
+    assert "cedar has taken over" in four.run("--take-over", "--accept-loss", host=CEDAR)
+    assert four.wait_serving(CEDAR, DOGWOOD) == CEDAR
+    assert "lost: " in cedar.log
+
+
+@slow
+def test_a_host_on_which_open_mpi_fails_does_not_stop_a_start(three):
+    three.launch(BIRCH, RUNTIME_DIRECTORY="/proc").wait_ready()
+    three.launch(CEDAR).wait_ready()
+    ash = three.launch(ASH)
+    three.wait_serving(ASH, CEDAR)
+    assert "birch is left out: mpi: " in ash.log and ash.log.count("the job did not start") == 1
+    assert "cedar is the likely cause" not in ash.log
 
 
 @slow

@@ -1,6 +1,8 @@
 """The pure parts of welford-launch."""
 
+import os
 import shlex
+import signal
 import sys
 from pathlib import Path
 
@@ -10,7 +12,8 @@ from harness import BUILD, ROOT, run
 
 sys.path.insert(0, str(ROOT / "deploy" / "launch"))
 
-from welford_launch import Refusal, commands, lineup, policy, settings, verdict  # noqa: E402
+from welford_launch import Refusal, commands, examine, lineup, policy  # noqa: E402
+from welford_launch import settings, verdict  # noqa: E402
 from welford_launch.reports import Findings, Service, Status  # noqa: E402
 from welford_launch.service import printable  # noqa: E402
 from welford_launch.settings import Host, Site  # noqa: E402
@@ -192,6 +195,15 @@ def test_pauses_double_until_a_success():
     assert [backoff.pause() for _ in range(8)] == [0.5, 1, 2, 4, 8, 16, 30, 30]
     backoff.reset()
     assert backoff.pause() == 0.5
+
+
+def test_the_check_does_not_wait_for_a_sync_that_hangs(tmp_path, monkeypatch):
+    assert examine.try_disk_apart(tmp_path, "ash")[0]
+    monkeypatch.setattr(os, "fsync", lambda _: signal.pause())
+    monkeypatch.setattr(examine, "DISK_SECONDS", 0.1)
+    works, text, _ = examine.try_disk_apart(tmp_path, "ash")
+    assert not works and "a write and a sync take over" in text
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_config_may_differ():

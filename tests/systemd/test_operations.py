@@ -116,11 +116,13 @@ def test_the_upgrade_from_0_1_0(site):
     assert_serves(ash, "3/3", [1, 2, 3])
     assert json.loads(ash.out("welford status --json"))["version"] == "0.1.0"
 
-    ash.run("systemctl stop welford; dpkg -i /mnt/welford.deb; systemctl start welford")
+    upgrade = "dpkg -i --force-confold /mnt/welford.deb"
+    ash.run(f"systemctl stop welford; {upgrade}; systemctl start welford")
     assert_serves(ash, "1/3", [1, 2, 3])
-    assert "birch is left out: version: 0.1.0 here" in ash.out("journalctl -u welford")
+    wait_until(lambda: "birch is left out: version: 0.1.0 here" in ash.out("journalctl -u welford"),
+               "the head to name the old version")
     for machine in birch, cedar:
-        machine.run("dpkg -i /mnt/welford.deb")
+        machine.run(upgrade)
     wait_until(lambda: ash.service("StatusText").endswith("no service on: birch, cedar"),
                "the head to say who lacks the service")
     ash.run("welford push x 4", "user")

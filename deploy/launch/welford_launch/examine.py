@@ -10,7 +10,7 @@ import socket
 import tempfile
 from pathlib import Path
 
-from .reports import Findings
+from .reports import NO_SERVICE, Findings
 from .settings import Settings
 
 TRIAL_BYTES = 1 << 20
@@ -99,4 +99,4 @@ def look_at_state(own: Settings, node: str, findings: Findings) -> None:
     if works and findings.status and findings.status.trouble:
         works, text = False, findings.status.trouble
     (findings.facts if works else findings.faults)["state"] = text
-    findings.unused = not findings.service and not has_store
+    findings.unused = findings.faults.get("node") == NO_SERVICE and not has_store

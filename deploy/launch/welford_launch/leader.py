@@ -116,11 +116,12 @@ class Leader:
             if chosen.obstacle:
                 return self._give_up(found, chosen)
         self.leading, self._just_left = True, False
+        asked_at = time.monotonic()
         found, chosen = await self._survey(listed, "await", own)
         if (ended := self._unexplained) and not chosen.other_head:
             self._unexplained = None
-            for node in policy.fallen(ended.nodes[1:], found, time.monotonic() - ended.started_at):
-                log(WARNING, f"{node} was lost, or its node restarted")
+            for node in policy.fallen(ended.nodes[1:], found, asked_at - ended.started_at):
+                log(WARNING, f"{node} is the likely cause: it cannot join, or its node restarted")
                 self._blame(node)
             chosen = self._line_up(found)
         if chosen.obstacle:
@@ -201,46 +202,57 @@ class Leader:
         """Follows the job until this host's node has left it."""
         newcomers, self._newcomers = self._newcomers, []
         node_started_at = self._node.started_at
-        deadline = job.started_at + START_SECONDS + START_SECONDS_A_HOST * len(job.nodes)
-        joined = served = on_purpose = False
-        watch = asyncio.create_task(self.lookout.watch(job.nodes))
-        try:
-            while True:
-                status, now = await self._node.next_status(), time.monotonic()
-                if self._node.started_at != node_started_at or self._node.error:
-                    return False
-                if job.status is not None:
-                    deadline = min(deadline, now + LEAVE_SECONDS * bool(status and status.in_job))
-                if status and status.phase == "alone":
-                    joined |= self._node.alone_since > job.started_at
-                    if joined:
-                        break
-                elif status and status.in_job and job.status is None:
-                    joined, deadline = True, float("inf")
-                    if status.phase == "serving" and status.head == self._me and not served:
-                        served = True
-                        self._doubted -= set(job.nodes)
-                        log(INFO, f"serving on {len(job.nodes)} of "
-                                  f"{len(self._surveyor.settings.hosts)} hosts")
-                        pending = self._orders.flags not in ([], ordered)
-                        if not pending or self._orders.take_over:
-                            self._note_serving()
-                        ordered = []
-                    if not on_purpose and (purpose := self._purpose(watch, ordered)):
-                        on_purpose = True
-                        log(INFO, f"ending the job, to {purpose}")
-                        await self._node.end_job()
-                if now >= deadline:
-                    break
-        finally:
-            watch.cancel()
-        if self._node.stopping or not status or status.phase != "alone":
+        joined = await self._await_joining(job)
+        served, on_purpose = await self._stay(job, ordered) if joined else (False, False)
+        status, end = self._node.status, time.monotonic() + LEAVE_SECONDS
+        while status and status.phase != "alone" and time.monotonic() < end:
+            status = await self._node.next_status()
+        if self._node.started_at != node_started_at or not status or status.phase != "alone":
             return False
         self._just_left = True
-        if on_purpose:
-            return True
-        self._learn(job, status if joined else None, served, newcomers)
-        return False
+        if not on_purpose:
+            self._learn(job, status if joined else None, served, newcomers)
+        return on_purpose
+
+    async def _await_joining(self, job: Job) -> bool:
+        """Returns whether the node has joined the job, if only for a moment between two polls."""
+        deadline = job.started_at + START_SECONDS + START_SECONDS_A_HOST * len(job.nodes)
+        while True:
+            is_last_look = job.status is not None or time.monotonic() >= deadline
+            status = await self._node.next_status()
+            if status and (status.in_job or
+                           status.phase == "alone" and self._node.alone_since > job.started_at):
+                return True
+            if is_last_look:
+                return False
+
+    async def _stay(self, job: Job, ordered: list[str]) -> tuple[bool, bool]:
+        """Returns, once the node or mpirun has left the job, whether it served and whether this
+        host ended it. `ordered` has the flags that the job was given."""
+        served = on_purpose = False
+        watch = asyncio.create_task(self.lookout.watch(job.nodes))
+        try:
+            while job.status is None:
+                status = await self._node.next_status()
+                if status and status.phase in ("alone", "starting"):
+                    break
+                if status and status.phase == "serving" and status.head == self._me and not served:
+                    served = True
+                    self._doubted -= set(job.nodes)
+                    log(INFO, f"serving on {len(job.nodes)} of "
+                              f"{len(self._surveyor.settings.hosts)} hosts")
+                    # A replacement that was ordered since the start still needs a job of its own.
+                    if self._orders.flags in ([], ordered) or self._orders.take_over:
+                        self._note_serving()
+                    ordered = []
+                if status and status.in_job and not on_purpose and (
+                        purpose := self._purpose(watch, ordered)):
+                    on_purpose = True
+                    log(INFO, f"ending the job, to {purpose}")
+                    await self._node.end_job()
+        finally:
+            watch.cancel()
+        return served, on_purpose
 
     def _purpose(self, watch: "asyncio.Task[list[str]]", ordered: list[str]) -> str:
         """What a new job would be good for, if anything."""

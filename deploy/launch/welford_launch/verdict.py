@@ -29,12 +29,11 @@ def compare(node: str, findings: Findings, me: str, own_values: dict[str, list[s
 
 def judge_together(found: Mapping[str, Findings]) -> None:
     """Adds the faults that only the answers of all hosts show."""
-    if all(findings.unused or "node" not in findings.faults and not findings.service
-           for findings in found.values()):
-        for findings in found.values():
-            if findings.unused:  # a check before the first start
-                findings.faults.pop("node", None)
-                findings.facts["node"] = "not started yet"
+    reached = [findings for findings in found.values() if findings.values]
+    if all(findings.unused for findings in reached):  # a check before the first start
+        for findings in reached:
+            del findings.faults["node"]
+            findings.facts["node"] = "not started yet"
     cluster = lineup.commonest_cluster(lineup.statuses(found).values())
     for node, status in lineup.statuses(found).items():
         if status.cluster not in ("", cluster):
