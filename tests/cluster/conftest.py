@@ -4,7 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("asking", "durable", "exact", "harness", "launching", "wire")
+pytest.register_assert_rewrite("asking", "durable", "exact", "faults", "five_hosts", "harness",
+                               "launching", "wire")
 
 from durable import Site  # noqa: E402
 from harness import WELFORDD, Cluster  # noqa: E402
