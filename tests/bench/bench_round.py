@@ -49,7 +49,7 @@ def sparse() -> bool:
     changed = range(0, AMONG, AMONG // CHANGED)
     with ExitStack() as stack:
         crowded = Job(stack, RANKS, "170ms", changed)
-        with Pusher(crowded.cluster[0], range(AMONG)) as filler:
+        with Pusher(crowded.nodes[0], range(AMONG)) as filler:
             filler.push_all()
         crowded.check(others=AMONG)
         lone = Job(stack, RANKS, "130ms", changed)

@@ -24,7 +24,7 @@ def real(ranks: int) -> Figures:
     def spent() -> list[float]:
         status = job.pushers[0].status()
         return [status.tree_bytes / 1e3, status.tree_messages,
-                1e3 * measure.cpu_seconds(job.cluster[0].pid)]
+                1e3 * measure.cpu_seconds(job.nodes[0].pid)]
 
     def turn() -> Figures:
         seconds = job.round_seconds(on_start=lambda: marks.append(spent()))

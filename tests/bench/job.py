@@ -4,26 +4,41 @@ import time
 from contextlib import ExitStack
 from typing import Callable, Sequence
 
-from harness import Cluster
+from harness import Cluster, Node
+from lasting import Hosts
+from measure import without_logs
 from series import Pusher
 from wire import Client
 
 MAX_SERIES = 2_000_000
 
 
+def _start_plain(stack: ExitStack, ranks: int, interval: str) -> Sequence[Node]:
+    return stack.enter_context(Cluster(ranks, "--max-series", MAX_SERIES, interval=interval,
+                                       transport="tcp")).wait_ready().nodes
+
+
+def _start_relayed(stack: ExitStack, ranks: int, interval: str) -> Sequence[Node]:
+    hosts = stack.enter_context(without_logs(Hosts(
+        " ".join(f"host{rank}" for rank in range(ranks)), "--max-series", MAX_SERIES,
+        durable=False, interval=interval, transport="tcp")))
+    hosts.form(hosts.nodes)
+    return hosts.nodes
+
+
 class Job:
     """A cluster whose scheduled rounds are timed, with a connection to each rank."""
 
-    def __init__(self, stack: ExitStack, ranks: int, interval: str, changed: range) -> None:
-        self.cluster = stack.enter_context(
-            Cluster(ranks, "--max-series", MAX_SERIES, interval=interval, transport="tcp"))
+    def __init__(self, stack: ExitStack, ranks: int, interval: str, changed: range,
+                 relayed: bool = False) -> None:
+        self.nodes = (_start_relayed if relayed else _start_plain)(stack, ranks, interval)
         self.pushers: Sequence[Pusher] = [stack.enter_context(Pusher(node, changed))
-                                          for node in self.cluster.wait_ready()]
+                                          for node in self.nodes]
         self.probe = changed[-1]
 
     def next_epoch(self, after: int) -> int:
         """Waits, at no cost to the ranks, until the deepest one has a later epoch."""
-        with Client(self.cluster[-1], push=False) as watcher:
+        with Client(self.nodes[-1], push=False) as watcher:
             watcher.send(query={"pattern": b"nothing", "watch": True})
             while (epoch := watcher.expect("answer").coverage.epoch) <= after:
                 pass

@@ -3,10 +3,10 @@
 import os
 import re
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from statistics import median
-from typing import Callable, Iterator, Sequence
+from typing import Callable, ContextManager, Iterator, Sequence, TypeVar
 
 from harness import BUILD
 
@@ -15,6 +15,8 @@ PROGRAMS = BUILD / "tests" / "bin"
 # Reading is much cheaper on the sender's own core, so the two are always kept apart.
 SENDER_CORE, *_, RECEIVER_CORE = sorted(os.sched_getaffinity(0))
 ON_RECEIVER_CORE = ["taskset", "-c", str(RECEIVER_CORE)]
+
+T = TypeVar("T")
 
 table: list[tuple[str, str, str, str]] = []
 
@@ -28,6 +30,15 @@ def on_sender_core() -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, before)
+
+
+@contextmanager
+def without_logs(cluster: ContextManager[T]) -> Iterator[T]:
+    """For a cluster that prints its logs as it ends. They show only after a failure."""
+    with ExitStack() as stack:
+        yield stack.enter_context(cluster)
+        with redirect_stdout(None):
+            stack.close()
 
 
 def cpu_seconds(pid: int) -> float:
