@@ -72,6 +72,7 @@ struct piece *launcher_describe(const char *name, const struct node_view *view,
     json_put_bool(&json, "orderly", view->end->is_orderly);
     json_put_bool(&json, "refused", view->was_refused);
     json_put_bool(&json, "wants_new_job", view->wants_new_job);
+    json_put_string(&json, "awaited_disk", view->awaited_disk);
     json_put_bool(&json, "durable", store->path != NULL);
     json_put_string(&json, "trouble",
                     store->failing                    ? store->error.text

@@ -18,6 +18,17 @@ struct warnings {
     (error_format(&(list)->line, REASON(FAILED), __VA_ARGS__),                                     \
      (list)->texts[(list)->count++] = arena_copy_string((list)->arena, (list)->line.text))
 
+static bool has_spare_voter(const Piece__Roster *roster)
+{
+    for (size_t i = 0; i < roster->n_members; i++) {
+        const Piece__Member *member = roster->members[i];
+        if (member->present && !member->voter && !member_is_late(member) &&
+            member->health->can_launch)
+            return true;
+    }
+    return false;
+}
+
 static void check_voter(struct warnings *list, const Piece__Roster *roster, const char *name)
 {
     const Piece__Member *member = NULL;
@@ -26,8 +37,9 @@ static void check_voter(struct warnings *list, const Piece__Roster *roster, cons
     if (!member || !member->voter || member_is_late(member))
         warn(list,
              "the voter %s %s, so the cluster cannot bear the loss of another. If that will last, "
-             "run welford-launch --replace-voter %s",
-             name, member && member->present ? "has no store that works" : "is lost", name);
+             "%srun welford-launch --replace-voter %s",
+             name, member && member->present ? "has no store that works" : "is lost",
+             has_spare_voter(roster) ? "" : "add a host that can launch a job, and ", name);
     else if (!member->health->can_launch && roster->n_voters > 1)
         warn(list,
              "the voter %s cannot launch a job, so the head cannot fail over to it. Run "

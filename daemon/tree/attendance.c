@@ -39,12 +39,40 @@ void attendance_arrive(Piece__Member *member, int64_t from_ms, const struct snap
     member->is_new = false;
 }
 
+void attendance_note_pause(Piece__Health *health, const struct snapshot *state, int64_t from_us,
+                           int64_t to_us)
+{
+    /* An epoch from after the earlier pauses shows that the root has been told of them. */
+    if (state->clock_ms > health->paused_to_ms) {
+        health->paused_from_ms = (from_us + state->clock_offset_us) / 1000;
+        health->paused_ms = 0;
+    }
+    health->paused_to_ms = (to_us + state->clock_offset_us) / 1000;
+    health->paused_ms += (to_us - from_us) / 1000;
+}
+
+/* A node repeats its latest pauses in each report of its health, so only the part after the last
+ * gap is new. */
+static void add_pauses(Piece__Member *member)
+{
+    const Piece__Health *health = member->health;
+    Piece__Gap gap = PIECE__GAP__INIT;
+    gap.from_ms = int64_max(health->paused_from_ms,
+                            member->n_gaps ? member->gaps[member->n_gaps - 1]->to_ms : 0);
+    gap.to_ms = health->paused_to_ms;
+    gap.missing_ms = int64_min(health->paused_ms, gap.to_ms - gap.from_ms);
+    if (gap.missing_ms > 0)
+        add_gap(member, &gap);
+}
+
 void attendance_update(Piece__Member *member, int64_t clock_ms)
 {
     if (member->is_new && member->expected_from_ms == 0)
         member->expected_from_ms = clock_ms;
-    if (member->present && !member_is_late(member))
+    if (member->present && !member_is_late(member)) {
         member->missing_from_ms = 0;
-    else if (member->missing_from_ms == 0)
+        add_pauses(member);
+    } else if (member->missing_from_ms == 0) {
         member->missing_from_ms = clock_ms;
+    }
 }

@@ -38,12 +38,19 @@ void chores_vote(struct node *node, struct piece *piece)
     piece_release(piece);
 }
 
+bool chores_have_vote(const struct node *node, uint32_t rank)
+{
+    enum chore awaited = node->phase == PHASE_LOADING         ? CHORE_RECORD
+                         : node->phase == PHASE_CHECKPOINTING ? CHORE_CHECKPOINT
+                                                              : CHORE_SETTLE;
+    return node->root.votes.at[rank] >= awaited;
+}
+
 static bool has_votes(const struct node *node, const uint32_t *ranks, size_t count, size_t voters)
 {
-    enum chore chore = CHORE_RECORD + (node->phase - PHASE_LOADING);
     size_t votes = 0;
     for (size_t i = 0; i < count; i++)
-        votes += node->root.votes.at[ranks[i]] >= chore;
+        votes += chores_have_vote(node, ranks[i]);
     return voters == 0 || votes >= voters_majority(voters);
 }
 

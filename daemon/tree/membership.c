@@ -159,6 +159,20 @@ static enum node_stage stage_of(const struct node *node)
     return node_is_serving(node) ? NODE_SERVING : NODE_JOINING;
 }
 
+static const char *find_awaited_disk(const struct node *node)
+{
+    if (node->phase < PHASE_LOADING || node->phase > PHASE_SETTLING || !node_is_root(node) ||
+        chores_allow(node))
+        return "";
+    const Piece__Plan *plan = node->recovery.plan;
+    for (size_t i = 0; i < plan->n_voters + plan->n_old_voters; i++) {
+        uint32_t rank = i < plan->n_voters ? plan->voters[i] : plan->old_voters[i - plan->n_voters];
+        if (!chores_have_vote(node, rank))
+            return node->root.roster.members.at[rank]->name;
+    }
+    return "";
+}
+
 struct node_view node_view(const struct node *node)
 {
     return (struct node_view){
@@ -172,5 +186,6 @@ struct node_view node_view(const struct node *node)
         .is_slow = node_is_slow(node),
         .wants_new_job =
             node_is_serving(node) && node_is_root(node) && voters_would_change(&node->root.roster),
+        .awaited_disk = find_awaited_disk(node),
     };
 }

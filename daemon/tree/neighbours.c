@@ -8,7 +8,6 @@
 /* A neighbour hears from this node at least this often in a stall timeout, whatever the round is
  * waiting for. So only the silent rank's own neighbours time out, and they can name it. */
 #define SIGNS_OF_LIFE 4
-#define ALONE_US 1000000 /* how long a node with no job may go without a node_advance */
 
 void neighbours_link(struct node *node)
 {

@@ -1,6 +1,8 @@
 /* A node's beginning and end, and the loop that moves all its parts on. */
 #include "daemon/tree/state.h"
 
+#include "daemon/tree/attendance.h"
+
 struct node *node_new(const struct node_setup *setup, struct instant now)
 {
     struct node *node = must_zalloc(sizeof *node);
@@ -121,8 +123,19 @@ static int64_t step_due_us(const struct node *node)
     return is_stopping ? int64_min(due_us, node->stop.deadline_us) : due_us;
 }
 
+/* The kernel holds a node's input through a short pause. A longer one costs samples. */
+static void note_long_pause(struct node *node, int64_t now_us)
+{
+    int64_t long_us = int64_max(node->settings->stall_timeout_ms * 1000, 2 * ALONE_US);
+    if (now_us - node->now.us < long_us || !node->published || node->published->is_clock_guessed)
+        return;
+    attendance_note_pause(&node->health, node->published, node->now.us, now_us);
+    node->health_changed = true;
+}
+
 int64_t node_advance(struct node *node, struct instant now)
 {
+    note_long_pause(node, now.us);
     /* A node that was itself stopped must not blame the others for the gap. */
     bool was_paused = now.us - node->now.us > node->job.stall_timeout_us / 2;
     node->now = now;

@@ -125,6 +125,7 @@ struct node_view {
     bool was_refused;
     bool is_slow;       /* the rounds go on without its disk */
     bool wants_new_job; /* it is the root, and a new job would change the voters */
+    const char *awaited_disk; /* at the root: a voter whose store the start waits for, or "" */
 };
 
 struct node_view node_view(const struct node *node);

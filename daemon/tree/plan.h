@@ -24,6 +24,8 @@ struct planning {
     Piece__Plan plan;
     struct roster *roster; /* the caller's, and empty before the call */
     VEC(char *) notices;   /* for the log, about a take-over and losses; the text is in the arena */
+    /* For lasting nodes, by rank: for how long the job will have all of the node's samples. */
+    int64_t *covered_for_us;
 };
 
 /* Returns false if the job must not start. The error then tells the operator what to do. */

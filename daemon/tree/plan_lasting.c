@@ -147,6 +147,22 @@ static void set_clock(struct planning *planning, const Piece__Report *source)
     plan->began_ms = (plan->clock_us - longest_us) / 1000;
 }
 
+/* A node whose journal was trimmed for an abandoned state has lost what that state had. */
+static void list_covered(struct planning *planning, const struct safety *safety)
+{
+    planning->covered_for_us = ARENA_ARRAY(&planning->arena, int64_t, planning->join->size);
+    for (size_t i = 0; i < planning->report_count; i++) {
+        const Piece__Report *report = planning->reports[i];
+        if (!report->live)
+            continue;
+        int64_t covered_us = report->live->taking_for_us;
+        if (report->trimmed > roster_watermark(&safety->watermarks, report->store))
+            covered_us = int64_min(covered_us,
+                                   planning->plan.clock_us - 1000 * report->live->state_clock_ms);
+        planning->covered_for_us[report->rank] = covered_us;
+    }
+}
+
 static bool has_same_history(const Piece__Settings *a, const Piece__Settings *b)
 {
     for (size_t i = 0; i < size_min(a->n_history_counts, b->n_history_counts); i++)
@@ -175,5 +191,6 @@ void plan_carry_on(struct planning *planning, const struct safety *safety)
 {
     planning->plan.settings = choose_settings(planning, safety);
     set_clock(planning, safety->source);
+    list_covered(planning, safety);
     list_keeping(planning, safety);
 }

@@ -29,10 +29,8 @@ static void prepare_root(struct node *node, const struct planning *planning)
     struct root *root = &node->root;
     root->take_overs = planning->plan.settlement->take_overs;
     vec_extend(&root->votes, (size_t)node->job.size);
-    for (size_t i = 0; i < planning->report_count; i++)
-        if (planning->reports[i]->live)
-            vec_push(&root->taking_from_us,
-                     node->now.us - planning->reports[i]->live->taking_for_us);
+    for (int rank = 0; planning->covered_for_us && rank < node->job.size; rank++)
+        vec_push(&root->taking_from_us, node->now.us - planning->covered_for_us[rank]);
     root->clock_offset_us = planning->plan.clock_us - node->now.us;
 }
 
@@ -251,19 +249,12 @@ static bool barrier(struct node *node)
 static void begin_chore(struct node *node, enum chore chore)
 {
     node->job.chore_due = chore;
-    if (chore >= CHORE_SETTLE && !node->is_barred)
-        reports_settle(node, node->recovery.plan->settlement, node->recovery.clock_ahead_ms);
-}
-
-/* Once a majority of the old voters knows of the change, no job can form without the new ones. */
-static void finish_change_of_voters(struct node *node)
-{
-    Piece__Settlement *settlement = node->recovery.plan->settlement;
-    size_t count = settlement->n_old_voters;
-    settlement->n_old_voters = 0;
-    if (count > 0)
-        begin_chore(node, CHORE_FINALIZE);
-    settlement->n_old_voters = count;
+    if (chore < CHORE_SETTLE || node->is_barred)
+        return;
+    Piece__Settlement settlement = *node->recovery.plan->settlement;
+    if (chore == CHORE_FINALIZE)
+        settlement.n_old_voters = 0;
+    reports_settle(node, &settlement, node->recovery.clock_ahead_ms);
 }
 
 bool recovery_step(struct node *node)
@@ -282,7 +273,10 @@ bool recovery_step(struct node *node)
         begin_chore(node, CHORE_SETTLE);
         node->phase = PHASE_SETTLING;
     } else {
-        finish_change_of_voters(node);
+        /* A majority of the old voters now knows of the change, so no job can form without the
+         * new ones. */
+        if (node->recovery.plan->settlement->n_old_voters > 0)
+            begin_chore(node, CHORE_FINALIZE);
         begin_rounds(node);
     }
     return true;

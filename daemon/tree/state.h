@@ -31,6 +31,7 @@ enum phase {
 };
 
 #define NO_RANK (-1)
+#define ALONE_US INT64_C(1000000) /* how long a node with no job may go without a node_advance */
 
 /* The node's parent, or one of its children. */
 struct neighbour {
@@ -334,6 +335,8 @@ size_t errand_count(const struct node *node, enum work_kind kind);
 bool chores_step(struct node *node);
 /* Takes a Vote, at the root or on its way there. */
 void chores_vote(struct node *node, struct piece *piece);
+/* At the root: whether this voter has done the chore that the start's phase waits for. */
+bool chores_have_vote(const struct node *node, uint32_t rank);
 /* Whether the job may go on past the chore that is due, as far as this node can tell. */
 bool chores_allow(const struct node *node);
 

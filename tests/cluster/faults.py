@@ -168,16 +168,39 @@ def take_over(five: Five, power_cut: bool) -> None:
 
 def hang(five: Five, role: str) -> None:
     """Every process of the host stops, while its kernel still accepts connections."""
-    host = five.role(role)
+    host, gap_before = five.role(role), five.gap_seconds()
     with five.roaming_client(host) as has_moved, five.down(host):
         five.say(f"{NAMES[host]} hangs")
         signal_all(five.hosts[host], signal.SIGSTOP)
+        stopped = time.monotonic()
         five.assert_noticed(host, has_moved=has_moved)
         job = five.wait_job(others(host))
         five.wait_counted(others(host))
         five.hold_job(8, job, others(host))
         signal_all(five.hosts[host], signal.SIGCONT)
+        seconds = time.monotonic() - stopped
     five.audit()
+    assert abs(five.gap_seconds() - gap_before - seconds) < INTERVAL_SECONDS
+
+
+def two_bad_voters(five: Five) -> None:
+    """One voter is lost while another's disk hangs, which no majority can bear."""
+    head = five.role("root")
+    hung, lost = (voter for voter in five.voters() if voter != head)
+    launcher = five.site.launchers[head]
+    with five.down(hung, lost):
+        five.disks[hung].delay()
+        five.wait_job(ALL, late=[hung])
+        five.power_off(lost)
+        launcher.wait_status(f"the start waits for the disk of {NAMES[hung]}")
+        five.power_off(hung)
+        launcher.wait_status("welford-launch --take-over on this host")
+        five.site.run("--take-over", host=head)
+        five.wait_counted(others(hung, lost))
+        five.disks[hung].mend()
+        for host in hung, lost:
+            five.boot(host)
+    assert all(sender.endswith("udp") for sender in five.audit())
 
 
 def flap(five: Five, role: str) -> None:

@@ -28,6 +28,7 @@ if apart; then
     sleep 3; echo "ssh: connect to host $name port 22: Connection timed out" >&2; exit 255
 fi
 if [ -e "$own/no-key" ]; then echo "$name: Permission denied (publickey)." >&2; exit 255; fi
+if [ -e "$host/login-seconds" ]; then sleep "$(cat "$host/login-seconds")"; fi
 nsenter --target "$(cat "$host/pid")" --net --uts --mount \\
     env -i PATH="$PATH" HOME="$HOME" TMPDIR="$host" setsid -w sh -c "$*"
 status=$?
@@ -80,6 +81,10 @@ class Host:
             (self.folder / "no-key").unlink(missing_ok=True)
         else:
             (self.folder / "no-key").touch()
+
+    def set_login_seconds(self, seconds: float) -> None:
+        """How long the stand-in for ssh takes to log in to this host."""
+        (self.folder / "login-seconds").write_text(str(seconds))
 
     def processes(self) -> dict[int, str]:
         """The name of each process that runs on it, by id."""

@@ -61,6 +61,11 @@ def test_a_hung_host(five, role):
 
 
 @slow
+def test_a_start_names_the_disk_that_it_cannot_do_without(five):
+    faults.two_bad_voters(five)
+
+
+@slow
 def test_a_flapping_host(five):
     faults.flap(five, "voter")
 

@@ -90,6 +90,7 @@ def test_with_no_hostfile_it_runs_this_host_alone(three):
     wait_until(lambda: launcher.notices.count("WATCHDOG=1") > beats, "the watchdog")
     three.time_healing("a killed node", lambda: three.signal(ASH, signal.SIGKILL, "node"), ASH)
     assert three.nodes[ASH].series("x")["count"] == 1
+    launcher.wait_status(" (1 restart)")
     launcher.process.kill()
     wait_until(lambda: not three.pids(ASH, "node", "relay"), "the launcher's children to end")
 
@@ -185,7 +186,9 @@ def test_a_voter_is_replaced_from_any_voter(four):
     assert "dogwood is not a voter" in four.run("--replace-voter", "dogwood", status=1)
     four.launchers[CEDAR].stop()
     four.wait_serving(ASH, BIRCH, DOGWOOD)
+    assert "add a host that can launch" in four.nodes[ASH].status()["warnings"][0]
     assert "cedar is still a voter" in four.run("--replace-voter", "cedar", host=BIRCH, status=1)
+    assert "ending the job, to start one with" not in four.launchers[ASH].log
     four.hosts[DOGWOOD].set_key(True)
     assert four.run("--replace-voter", "cedar", host=BIRCH) == \
         "cedar is no longer a voter. The voters are ash, birch, dogwood\n"
@@ -315,6 +318,59 @@ def test_a_host_on_which_open_mpi_fails_does_not_stop_a_start(three):
 
 
 @slow
+def test_a_host_with_a_slow_ssh_joins_at_the_first_try(three):
+    three.hosts[CEDAR].set_login_seconds(2)
+    three.launch(BIRCH).wait_ready()
+    ash = three.launch(ASH)
+    three.wait_serving(ASH, BIRCH)
+    three.launch(CEDAR)
+    three.wait_serving(ASH, BIRCH, CEDAR)
+    assert ash.log.count("ending the job, to take in cedar") == 1
+
+
+@slow
+@pytest.mark.parametrize("login_seconds", [0, 2])
+def test_old_voters_that_return_together_join_the_host_that_took_over(four, login_seconds):
+    old = four.start()[:DOGWOOD]
+    for launcher in old:
+        launcher.stop()
+    four.launchers[DOGWOOD].wait_status("run welford-launch --take-over")
+    four.run("--take-over", host=DOGWOOD)
+    four.hosts[DOGWOOD].set_login_seconds(login_seconds)
+    old = [four.launch(host) for host in (CEDAR, BIRCH, ASH)]
+    assert four.wait_serving(ASH, BIRCH, CEDAR, DOGWOOD) == DOGWOOD
+    assert not any("starting on" in launcher.log for launcher in old)
+
+
+@slow
+def test_a_backup_is_restored_as_the_manual_says(three):
+    three.start()
+    three.nodes[ASH].push("x", [1])
+    three.run("--stop-cluster")
+    for name in "ash", "birch":
+        shutil.rmtree(three.state / name)
+    three.run("--take-over", "--next-start", host=CEDAR)
+    for host in CEDAR, BIRCH, ASH:
+        three.launch(host).wait_ready()
+    three.wait_serving(ASH, BIRCH, CEDAR)
+    assert three.nodes[ASH].series("x")["count"] == 1
+
+
+@slow
+def test_the_check_fails_while_the_only_voter_has_lost_its_store(three):
+    three.hostfile.write_text("ash\nbirch\n")
+    three.launch(BIRCH).wait_ready()
+    ash = three.launch(ASH)
+    three.wait_serving(ASH, BIRCH)
+    ash.stop()
+    shutil.rmtree(three.state / "ash")
+    three.launch(ASH).wait_status("too few of the cluster's voters")
+    assert "FAILED   its last job was refused" in three.run("--check", status=1)
+    assert "ash has taken over" in three.run("--take-over")
+    three.run("--check")
+
+
+@slow
 def test_a_wrong_take_over_is_reported_and_its_advice_ends_the_split(three):
     ash, birch, cedar = three.start()
     three.hosts[CEDAR].set_apart()
@@ -327,6 +383,7 @@ def test_a_wrong_take_over_is_reported_and_its_advice_ends_the_split(three):
     for launcher in ash, cedar:
         launcher.wait_log("<3>welford-launch: error: TWO JOBS run this cluster")
         launcher.wait_status("Stop the service on every host of ash's job")
+    assert three.run("--check", status=1).count("FAILED   TWO JOBS") == 2
     for launcher in birch, ash:
         launcher.stop()
     three.launch(ASH)

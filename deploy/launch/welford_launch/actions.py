@@ -68,8 +68,11 @@ async def replace_voter(surveyor: Surveyor, voter: str) -> str:
     if head not in hosts:
         raise Refusal(f"the hostfile does not list the head, {head}")
     # The operator may only just have given a candidate its key.
-    await surveyor.survey(set(surveyor.settings.listed[:lineup.CANDIDATES]) - {voter}, "recheck",
-                          seconds=EXAMINE_SECONDS)
+    candidates = set(surveyor.settings.listed[:lineup.CANDIDATES]) - set(own.status.voters)
+    found = await surveyor.survey(candidates, "recheck", seconds=EXAMINE_SECONDS)
+    if not any("launch" in findings.facts for findings in found.values()):
+        raise Refusal(f"{voter} is still a voter, as no other host can launch. Add a host, or see "
+                      "what welford-launch --check says of the others")
     answer = await surveyor.probe(hosts[head], f"replace-voter {voter}",
                                   ORDER_SECONDS + PROBE_SECONDS)
     if not answer.outcome:

@@ -23,6 +23,7 @@ from .service import ERROR, INFO, WARNING, Notices, log
 from .survey import Found, Surveyor
 
 START_SECONDS, START_SECONDS_A_HOST = 12.0, 0.2  # for every relay to be running
+SLOW_SECONDS = 5.0  # for a start to be worth a warning
 LEAVE_SECONDS = 2.0  # for mpirun to follow the node out of a job, or the node mpirun
 
 
@@ -108,16 +109,16 @@ class Leader:
         own, listed = self._node.status or Status(), self._surveyor.settings.listed
         if self._me not in listed:
             raise Refusal("the hostfile no longer lists this host")
-        self._silent = set()
+        self._silent, healing = set(), self._just_left
         # A try that is likely to be in vain first asks the voters alone, which is cheap.
-        if not self._just_left and not self._orders.take_over:
+        if not healing and not self._orders.take_over:
             voters = {self._me, *lineup.electorate(own, listed), *self._voters_seen}
-            found, chosen = await self._survey(voters, "look", own)
+            found, chosen = await self._survey(voters, "look", own, hurry=True)
             if chosen.obstacle:
                 return self._give_up(found, chosen)
         self.leading, self._just_left = True, False
         asked_at = time.monotonic()
-        found, chosen = await self._survey(listed, "await", own)
+        found, chosen = await self._survey(listed, "await", own, hurry=healing)
         if (ended := self._unexplained) and not chosen.other_head:
             self._unexplained = None
             for node in policy.fallen(ended.nodes[1:], found, asked_at - ended.started_at):
@@ -133,17 +134,19 @@ class Leader:
         return lineup.line_up(self._me, self._surveyor.settings.listed, found,
                               self.strikes.bans(time.monotonic()), self._orders.take_over)
 
-    async def _survey(self, nodes: Collection[str], errand: str,
-                      own: Status) -> tuple[Found, Lineup]:
+    async def _survey(self, nodes: Collection[str], errand: str, own: Status,
+                      hurry: bool) -> tuple[Found, Lineup]:
+        """Without `hurry` it hears every host, since the cluster may have gone on elsewhere."""
         def suffices(found: Found) -> bool:
-            """To found a cluster or to take one over, a launcher must hear every host."""
-            chosen = self._line_up(found)
-            return not chosen.obstacle and not self._orders.take_over and \
+            """To found a cluster or to take one over, a launcher must hear every host too."""
+            return hurry and not self._orders.take_over and found.keys() >= newcomers and \
+                not self._line_up(found).obstacle and \
                 any(status.cluster for status in lineup.statuses(found).values())
 
         def settles(found: Found) -> bool:
             return bool(self._line_up(found).other_head)
 
+        newcomers = set(self._newcomers) & set(nodes)
         unawaited = {own.culprit, *self._silent, *self.strikes.bans(time.monotonic()),
                      *(node for node, reason in self.lookout.reasons.items() if reason)}
         found = await self._surveyor.survey(
@@ -189,6 +192,7 @@ class Leader:
             + f", with {' '.join(ordered)}" * bool(ordered))
         flags = ["--node", self._me, *ordered]
         flags += ["--hostfile", os.path.abspath(hostfile)] if hostfile else []
+        self.obstacle = ""
         self.job = job = Job(self._surveyor.site, members, flags, major)
         try:
             return await self._lead(job, ordered)
@@ -201,6 +205,8 @@ class Leader:
     async def _lead(self, job: Job, ordered: list[str]) -> bool:
         """Follows the job until this host's node has left it."""
         newcomers, self._newcomers = self._newcomers, []
+        for node in set(newcomers) - set(job.nodes):  # the last job was ended for it in vain
+            self._blame(node)
         node_started_at = self._node.started_at
         joined = await self._await_joining(job)
         served, on_purpose = await self._stay(job, ordered) if joined else (False, False)
@@ -212,6 +218,8 @@ class Leader:
         self._just_left = True
         if not on_purpose:
             self._learn(job, status if joined else None, served, newcomers)
+            if joined and status.refused and self._orders.flags == ordered:
+                self._orders.fail(status.cause)
         return on_purpose
 
     async def _await_joining(self, job: Job) -> bool:
@@ -245,6 +253,7 @@ class Leader:
                     if self._orders.flags in ([], ordered) or self._orders.take_over:
                         self._note_serving()
                     ordered = []
+                self._note_slow_start(job, status)
                 if status and status.in_job and not on_purpose and (
                         purpose := self._purpose(watch, ordered)):
                     on_purpose = True
@@ -253,6 +262,11 @@ class Leader:
         finally:
             watch.cancel()
         return served, on_purpose
+
+    def _note_slow_start(self, job: Job, status: Status | None) -> None:
+        if status and status.awaited_disk and time.monotonic() - job.started_at > SLOW_SECONDS:
+            self.obstacle = lineup.awaiting(status.awaited_disk)
+            self._notices.say("obstacle", self.obstacle)
 
     def _purpose(self, watch: "asyncio.Task[list[str]]", ordered: list[str]) -> str:
         """What a new job would be good for, if anything."""
@@ -284,8 +298,6 @@ class Leader:
         if not culprit:
             for node in set(newcomers) & set(job.nodes):
                 self._blame(node, certain=refused)
-        if refused:
-            self._orders.fail(cause)
         self._fail_start(cause, () if refused else job.nodes)
 
     def _fail_start(self, cause: str, doubted: Collection[str]) -> None:

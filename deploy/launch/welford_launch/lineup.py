@@ -69,6 +69,12 @@ def foreign(status: Status, cluster: str) -> str:
             f"it holds and let it join, {cure}")
 
 
+def awaiting(voter: str) -> str:
+    return (f"the start waits for the disk of {voter}. Mend it, or bring another voter back. If "
+            f"that cannot be done, stop the service on {voter}, and run welford-launch --take-over "
+            "on another host")
+
+
 def objection(findings: Findings, own: Status, cluster: str, commonest: str) -> str:
     """Why a host cannot join a job of `cluster` whose root has the status `own`, if it cannot."""
     status = findings.status

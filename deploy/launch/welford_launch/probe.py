@@ -58,7 +58,8 @@ def look_at_service(site: Site, node: str, errand: str, findings: Findings) -> N
         findings.warnings["launch"] = service.cannot_launch
     else:
         findings.facts["launch"] = "it can start a job"
-    look_at_node(service, AWAIT_SECONDS * (errand == "await"), findings)
+    # A head answers at once, so that no launcher goes on without knowing of it.
+    look_at_node(service, AWAIT_SECONDS * (errand == "await" and not service.leading), findings)
 
 
 def look(site: Site, node: str, errand: str) -> Findings:

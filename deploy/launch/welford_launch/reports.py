@@ -30,6 +30,7 @@ class Status:
     refused: bool = False
     trouble: str = ""  # with its own disk or store
     wants_new_job: bool = False  # a new job would change the voters
+    awaited_disk: str = ""  # a voter whose store the start of this head's job waits for
 
     @classmethod
     def from_json(cls, answer: dict[str, Any]) -> "Status":
@@ -38,6 +39,12 @@ class Status:
     @property
     def in_job(self) -> bool:
         return self.phase in ("joining", "serving")
+
+    @property
+    def progress(self) -> str:
+        """The epoch, as `welford` shows it."""
+        restarts, rounds = divmod(self.epoch, 1 << 32)
+        return f"epoch {rounds}" + f" ({restarts} restart{'s' * (restarts > 1)})" * bool(restarts)
 
 
 @dataclass

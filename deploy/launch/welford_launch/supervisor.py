@@ -106,16 +106,18 @@ class Supervisor:
         if not status:
             return "The node does not answer"
         if status.phase == "serving":
-            return (f"{status.reporting}/{status.expected} nodes reporting, epoch {status.epoch}"
+            return (f"{status.reporting}/{status.expected} nodes reporting, {status.progress}"
                     + (self._leader.lookout.describe(job.nodes) if job else
                        f"; the head is {status.head}"))
         if job:
-            return f"Starting on {len(job.nodes)} of {len(self._surveyor.settings.hosts)} hosts"
+            return (f"Starting on {len(job.nodes)} of {len(self._surveyor.settings.hosts)} hosts"
+                    + f": {self._leader.obstacle}" * bool(self._leader.obstacle))
         if status.phase != "alone":
             return status.phase.capitalize()
         voters = ", ".join(lineup.electorate(status, self._surveyor.settings.listed))
-        return ("Taking samples, with no job: "
-                + (self._leader.obstacle or f"waiting for a voter ({voters}) to launch one"))
+        waiting = f"waiting for a voter ({voters}) to launch one" + (
+            ". If they are lost for good, run welford-launch --take-over" * bool(status.cluster))
+        return f"Taking samples, with no job: {self._leader.obstacle or waiting}"
 
     def _report(self) -> Service:
         now = asyncio.get_running_loop().time()

@@ -38,12 +38,20 @@ def judge_together(found: Mapping[str, Findings]) -> None:
     for node, status in lineup.statuses(found).items():
         if status.cluster not in ("", cluster):
             found[node].faults["state"] = lineup.foreign(status, cluster)
-    for head, findings in found.items():
-        if findings.service and findings.service.leading:
-            for node in findings.service.bans.keys() & found.keys():
-                found[node].faults.setdefault(
-                    "node", f"it kept ending the job, so {head} leaves it out for "
-                            f"{findings.service.bans[node]:.0f} s more")
+        if status.refused:
+            found[node].faults.setdefault("node", f"its last job was refused: {status.cause}")
+    leaders = {node: findings.service for node, findings in found.items()
+               if findings.service and findings.service.leading}
+    for head, service in leaders.items():
+        for node in service.bans.keys() & found.keys():
+            found[node].faults.setdefault(
+                "node", f"it kept ending the job, so {head} leaves it out for "
+                        f"{service.bans[node]:.0f} s more")
+    heads = [node for node, status in lineup.statuses(found).items()
+             if node in leaders and status.phase == "serving" and status.cluster == cluster]
+    for head in heads if len(heads) > 1 else ():
+        found[head].faults["node"] = (f"TWO JOBS run this cluster, under {' and '.join(heads)}. "
+                                      "systemctl status welford there says what to do")
 
 
 def table(node: str, findings: Findings) -> list[str]:

@@ -144,6 +144,61 @@ TEST(only_the_time_in_which_a_node_was_down_is_a_gap)
     }
 }
 
+static void pause_hosts(struct service *service, const char *hosts, int64_t duration_us)
+{
+    for (const char *host = hosts; *host; host++)
+        rank_stop(rank_at(service, *host));
+    run_for(service->world, duration_us);
+    for (const char *host = hosts; *host; host++)
+        rank_continue(rank_at(service, *host));
+    run_for(service->world, 3 * SECOND);
+}
+
+/* The simulator wakes a node only when it is due, so a pause can seem a second longer. */
+TEST(each_long_pause_is_a_gap_once_whether_or_not_it_ends_the_job)
+{
+    FOR_SEEDS (seed, 10) {
+        struct service *service = settled_service(timeline_world(seed), "abcd");
+        int64_t from_ms = rank_at(service, 'b')->snapshot->clock_ms;
+        pause_hosts(service, "d", SECOND);
+        assert_int_equal(missing_ms_at(service, 'b', from_ms), 0);
+
+        pause_hosts(service, "abcd", 50 * SECOND);
+        assert_in_range(missing_ms_at(service, 'b', from_ms), 199000, 204000);
+
+        serve(service, "abc");
+        from_ms = rank_at(service, 'b')->snapshot->clock_ms;
+        for (int i = 0; i < 2; i++) {
+            pause_hosts(service, "d", 40 * SECOND);
+            run_for(service->world, 20 * SECOND);
+        }
+        for (int i = 0; i < 2; i++) {
+            serve(service, "abcd");
+            assert_in_range(missing_ms_at(service, 'b', from_ms), 79000, 82000);
+        }
+        end_exact(service);
+    }
+}
+
+TEST(the_time_whose_samples_a_take_over_has_abandoned_is_a_gap)
+{
+    FOR_SEEDS (seed, 10) {
+        struct service *service = settled_service(timeline_world(seed), "abc");
+        int64_t from_ms = rank_at(service, 'c')->snapshot->clock_ms;
+        service_partition(service, "c");
+        serve(service, "ab");
+        run_for(service->world, 20 * SECOND);
+        push_and_trim(service, "a");
+        kill_on(service, "b");
+        serve_with(service, "c", (struct launch_options){.flags = TAKE_OVER});
+        service_heal(service);
+        serve(service, "ca");
+        int64_t absent_ms = rank_at(service, 'c')->snapshot->clock_ms - from_ms; /* of b */
+        assert_true(missing_ms_at(service, 'c', from_ms) > absent_ms + 20000);
+        service_free(service);
+    }
+}
+
 TEST(a_minority_forms_no_job_and_its_samples_are_counted_when_it_returns)
 {
     FOR_SEEDS (seed, 10) {
@@ -404,6 +459,8 @@ int main(int argc, char **argv)
         SIM_TEST(equal_replicas_are_kept_and_an_older_one_is_reloaded),
         SIM_TEST(a_large_state_is_reloaded_whole_after_a_job_that_ends_halfway),
         SIM_TEST(only_the_time_in_which_a_node_was_down_is_a_gap),
+        SIM_TEST(each_long_pause_is_a_gap_once_whether_or_not_it_ends_the_job),
+        SIM_TEST(the_time_whose_samples_a_take_over_has_abandoned_is_a_gap),
         SIM_TEST(a_minority_forms_no_job_and_its_samples_are_counted_when_it_returns),
         SIM_TEST(a_node_that_stops_hands_over_its_samples_even_with_no_disk),
         SIM_TEST(a_drain_counts_all_that_was_acknowledged_and_ends_every_node),
