@@ -147,19 +147,18 @@ def test_the_connection_limit_covers_http_and_slow_requests_end(start):
     assert node.status()["refused"] == {"connection_limit": 1, "timed_out": 1, "wrong_protocol": 1}
 
 
-def test_a_stale_node_is_unhealthy_and_still_answers(start):
+def test_a_stale_node_is_healthy_and_still_answers(start):
     cluster = start(2, http=True)
     assert get(cluster[1], "/healthz").json == {"healthy": True}
     with cluster[0].stopped():
         assert push(cluster[1], "x:1|c").status == 200
         for path in "/v1/query", "/metrics/global":
             assert get(cluster[1], path, fresh=1, timeout="50ms").error == (504, "timed_out")
-        wait_until(lambda: get(cluster[1], "/healthz").status == 503)
-        assert "stale" in get(cluster[1], "/healthz").message
-        assert get(cluster[1], "/v1/query").json["stale"]
+        wait_until(lambda: get(cluster[1], "/v1/query").json["stale"])
+        assert get(cluster[1], "/healthz").json == {"healthy": True}
         assert b"\nwelford_stale 1\n" in get(cluster[1], "/metrics").body
         send(cluster[1], b"GET /v1/query?fresh HTTP/1.1\r\nHost: localhost\r\n\r\n").close()
-    wait_until(lambda: get(cluster[1], "/healthz").status == 200)
+    wait_until(lambda: not get(cluster[1], "/v1/query").json["stale"])
     wait_connections(cluster[1], 0)
 
 

@@ -155,7 +155,7 @@ def test_the_whole_cluster_stops_with_the_hosts_outside_its_job(four, how):
         assert "birch has taken over" in four.run("--take-over", host=BIRCH)
     assert four.wait_serving(ASH, BIRCH) == BIRCH
     assert four.nodes[ASH].series("x")["sum"] == 3
-    assert not (four.state / ".take-over").exists()
+    wait_until(lambda: not (four.state / ".take-over").exists(), "the note to go")
 
 
 def test_a_minority_waits_until_the_operator_follows_its_advice(three):

@@ -46,7 +46,7 @@ class Supervisor:
             loop.add_signal_handler(number, self._stop, signal.SIGTERM)
         loop.add_signal_handler(signal.SIGUSR1, self._stop_cluster)
         self._life = asyncio.create_task(self._node.run())
-        await asyncio.start_unix_server(self._answer, sock=listener)
+        server = await asyncio.start_unix_server(self._answer, sock=listener)
         parts = [asyncio.create_task(part)
                  for part in (self._leader.run(), self._ability.run(), self._tell_systemd())]
         done, _ = await asyncio.wait([self._life, *parts], return_when=asyncio.FIRST_COMPLETED)
@@ -59,6 +59,7 @@ class Supervisor:
         await self._leader.close()
         if self._stopping_others:
             await self._stopping_others
+        server.close()
         if self._drain_asked or self._life.result() == CLUSTER_STOPPED:
             log(INFO, "stopped, with the whole cluster")
             return CLUSTER_STOPPED
