@@ -357,17 +357,17 @@ def test_a_backup_is_restored_as_the_manual_says(three):
 
 
 @slow
-def test_the_check_fails_while_the_only_voter_has_lost_its_store(three):
-    three.hostfile.write_text("ash\nbirch\n")
-    three.launch(BIRCH).wait_ready()
-    ash = three.launch(ASH)
-    three.wait_serving(ASH, BIRCH)
+def test_the_check_fails_while_the_only_voter_has_lost_its_store(four):
+    four.hostfile.write_text("ash\nbirch\n")
+    four.launch(BIRCH).wait_ready()
+    ash = four.launch(ASH)
+    four.wait_serving(ASH, BIRCH)
     ash.stop()
-    shutil.rmtree(three.state / "ash")
-    three.launch(ASH).wait_status("too few of the cluster's voters")
-    assert "FAILED   its last job was refused" in three.run("--check", status=1)
-    assert "ash has taken over" in three.run("--take-over")
-    three.run("--check")
+    shutil.rmtree(four.state / "ash")
+    four.launch(ASH).wait_status("too few of the cluster's voters")
+    assert "FAILED   its last job was refused" in four.run("--check", status=1)
+    assert "ash has taken over" in four.run("--take-over")
+    four.run("--check")
 
 
 @slow

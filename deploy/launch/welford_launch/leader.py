@@ -9,14 +9,15 @@ import os
 import time
 from typing import Collection
 
-from . import Refusal, lineup, policy
+from . import Refusal, lineup
+from .blame import Blame
 from .child import describe_end
 from .job import Job, open_mpi_major
 from .lineup import Lineup
 from .lookout import Lookout
 from .node import Node
 from .orders import Orders
-from .policy import Backoff, Strikes
+from .policy import Backoff
 from .reports import Status
 from .roll import Roll
 from .service import ERROR, INFO, WARNING, Notices, log
@@ -32,8 +33,8 @@ class Leader:
         self.leading = False
         self.obstacle = ""  # why the last try gave no job
         self.job: Job | None = None
-        self.strikes = Strikes()
-        self.lookout = Lookout(surveyor, roll, node, self.strikes)
+        self.blame = Blame(surveyor.me)
+        self.lookout = Lookout(surveyor, roll, node, self.blame.strikes)
         self._surveyor = surveyor
         self._me = surveyor.me
         self._roll = roll
@@ -47,9 +48,6 @@ class Leader:
         self._just_left = False  # the node was in a job since the last try
         self._voters_seen: list[str] = []
         self._silent: set[str] = set()  # the voters that this try has waited for once already
-        self._newcomers: list[str] = []  # the hosts that the last job was ended for
-        self._doubted: set[str] = set()  # the hosts of starts that failed for no known reason
-        self._unexplained: Job | None = None  # the last job, if it ended with no culprit
 
     async def run(self) -> None:
         go_on = False
@@ -77,13 +75,14 @@ class Leader:
         while True:
             if status and status.in_job:
                 was_in_job = True
+                self.blame.follow()
                 if status.phase == "serving":
                     self._note_serving()
                     self.lookout.reasons.clear()  # only the head keeps them up to date
             elif status and status.phase == "alone" and not self._node.stopping:
-                if was_in_job:  # every voter keeps the record, since any may be the next head
+                if was_in_job:
                     was_in_job, self._just_left = False, True
-                    self._blame_culprit(status)
+                    self.blame.name_culprit(status)
                 now, place = time.monotonic(), self._place(status)
                 if self._orders.flags:
                     due = 0 if self._orders.given_at > self._tried_at else self._next_try_at
@@ -119,11 +118,8 @@ class Leader:
         self.leading, self._just_left = True, False
         asked_at = time.monotonic()
         found, chosen = await self._survey(listed, "await", own, hurry=healing)
-        if (ended := self._unexplained) and not chosen.other_head:
-            self._unexplained = None
-            for node in policy.fallen(ended.nodes[1:], found, asked_at - ended.started_at):
-                log(WARNING, f"{node} is the likely cause: it cannot join, or its node restarted")
-                self._blame(node)
+        if not chosen.other_head:
+            self.blame.find_fallen(found, asked_at)
             chosen = self._line_up(found)
         if chosen.obstacle:
             return self._give_up(found, chosen)
@@ -132,7 +128,7 @@ class Leader:
 
     def _line_up(self, found: Found) -> Lineup:
         return lineup.line_up(self._me, self._surveyor.settings.listed, found,
-                              self.strikes.bans(time.monotonic()), self._orders.take_over)
+                              self.blame.bans(), self._orders.take_over)
 
     async def _survey(self, nodes: Collection[str], errand: str, own: Status,
                       hurry: bool) -> tuple[Found, Lineup]:
@@ -146,19 +142,20 @@ class Leader:
         def settles(found: Found) -> bool:
             return bool(self._line_up(found).other_head)
 
-        newcomers = set(self._newcomers) & set(nodes)
-        unawaited = {own.culprit, *self._silent, *self.strikes.bans(time.monotonic()),
+        newcomers = self.blame.newcomers & set(nodes)
+        unawaited = {own.culprit, *self._silent, *self.blame.bans(),
                      *(node for node, reason in self.lookout.reasons.items() if reason)}
         found = await self._surveyor.survey(
             nodes, errand, suffices=suffices, settles=settles, unawaited=unawaited,
-            to_rehearse=lambda node, _: errand == "await" and node in self._doubted)
+            to_rehearse=lambda node, _: errand == "await" and node in self.blame.doubted)
         chosen = self._line_up(found)
         self._voters_seen = chosen.voters
         self._silent = set(nodes) - found.keys()
         return found, chosen
 
     def _give_up(self, found: Found, chosen: Lineup) -> bool:
-        self.obstacle, self._unexplained = chosen.obstacle, None
+        self.obstacle = chosen.obstacle
+        self.blame.leave_unexplained()
         pause = self._hopeless_tries.pause()
         if chosen.other_head:
             # Two launchers may have given way to each other, and must not meet again.
@@ -204,9 +201,7 @@ class Leader:
 
     async def _lead(self, job: Job, ordered: list[str]) -> bool:
         """Follows the job until this host's node has left it."""
-        newcomers, self._newcomers = self._newcomers, []
-        for node in set(newcomers) - set(job.nodes):  # the last job was ended for it in vain
-            self._blame(node)
+        self.blame.lead(job)
         node_started_at = self._node.started_at
         joined = await self._await_joining(job)
         served, on_purpose = await self._stay(job, ordered) if joined else (False, False)
@@ -217,7 +212,7 @@ class Leader:
             return False
         self._just_left = True
         if not on_purpose:
-            self._learn(job, status if joined else None, served, newcomers)
+            self._learn(job, status if joined else None, served)
             if joined and status.refused and self._orders.flags == ordered:
                 self._orders.fail(status.cause)
         return on_purpose
@@ -241,12 +236,12 @@ class Leader:
         watch = asyncio.create_task(self.lookout.watch(job.nodes))
         try:
             while job.status is None:
-                status = await self._node.next_status()
+                status = self._node.status
                 if status and status.phase in ("alone", "starting"):
                     break
                 if status and status.phase == "serving" and status.head == self._me and not served:
                     served = True
-                    self._doubted -= set(job.nodes)
+                    self.blame.doubted -= set(job.nodes)
                     log(INFO, f"serving on {len(job.nodes)} of "
                               f"{len(self._surveyor.settings.hosts)} hosts")
                     # A replacement that was ordered since the start still needs a job of its own.
@@ -259,6 +254,7 @@ class Leader:
                     on_purpose = True
                     log(INFO, f"ending the job, to {purpose}")
                     await self._node.end_job()
+                await self._node.next_status()
         finally:
             watch.cancel()
         return served, on_purpose
@@ -274,14 +270,15 @@ class Leader:
             return f"start one with {' '.join(self._orders.flags)}"
         if not watch.done():
             return ""
-        self._newcomers = watch.result()
-        return f"take in {', '.join(self._newcomers)}" if self._newcomers else "change the voters"
+        newcomers = watch.result()
+        self.blame.newcomers = set(newcomers)
+        return f"take in {', '.join(newcomers)}" if newcomers else "change the voters"
 
-    def _learn(self, job: Job, status: Status | None, served: bool, newcomers: list[str]) -> None:
+    def _learn(self, job: Job, status: Status | None, served: bool) -> None:
         """Draws the lessons of a job that has ended. `status` is None if the node never joined."""
         if status:
             cause = status.cause or "its relay ended"
-            self._blame_culprit(status)
+            self.blame.name_culprit(status)
         elif job.status is None:
             cause = "the relays have not all started"
         else:
@@ -290,27 +287,15 @@ class Leader:
             log(INFO, f"the job has ended: {cause}")
             return
         refused, culprit = bool(status and status.refused), status.culprit if status else ""
-        if not culprit and not refused:
-            self._unexplained = job
+        if not culprit:
+            self.blame.lack_culprit(job, served, refused)
         if served or culprit not in ("", self._me) and not refused:
             log(ERROR, f"the job has ended: {cause}")
-            return
-        if not culprit:
-            for node in set(newcomers) & set(job.nodes):
-                self._blame(node, certain=refused)
-        self._fail_start(cause, () if refused else job.nodes)
+        else:
+            self._fail_start(cause, () if refused else job.nodes)
 
     def _fail_start(self, cause: str, doubted: Collection[str]) -> None:
-        self._doubted.update(doubted)
+        self.blame.doubted.update(doubted)
         pause = self._failed_starts.pause()
         self.obstacle, self._next_try_at = cause, time.monotonic() + pause
         log(ERROR, f"the job did not start: {cause}; trying again in {pause:g} s")
-
-    def _blame_culprit(self, status: Status) -> None:
-        if status.culprit not in ("", self._me) and (status.refused or not status.orderly):
-            self._blame(status.culprit, certain=status.refused)
-
-    def _blame(self, node: str, certain: bool = False) -> None:
-        seconds = self.strikes.blame(node, time.monotonic(), certain)
-        if seconds and self.leading:
-            log(WARNING, f"{node} keeps ending the job, and is left out for {seconds:g} s")

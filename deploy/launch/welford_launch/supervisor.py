@@ -125,7 +125,7 @@ class Supervisor:
         return Service(self._node.name, self._node.socket, service.scratch_folder(),
                        self._surveyor.settings.compared, self._node.error,
                        now - self._node.started_at, self._leader.leading, self._ability.obstacle,
-                       self._leader.strikes.bans(now))
+                       self._leader.blame.bans())
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # asyncio would print a traceback for a connection that is still open at the exit.
