@@ -14,6 +14,12 @@ struct moments *changes_add_key(struct changes *changes, struct text key)
     return chunks_add_key(&changes->by_key, key);
 }
 
+void changes_add_keys_of(struct changes *changes, const struct delta *delta)
+{
+    for (size_t i = 0; i < delta->keys.count; i++)
+        *changes_add_key(changes, key_view(delta->keys.at[i])) = *chunks_moments(&delta->by_key, i);
+}
+
 const struct moments *changes_next(struct changes_cursor *cursor, struct text *key)
 {
     const struct changes *changes = cursor->changes;
@@ -114,6 +120,14 @@ size_t changes_move(struct changes *changes, struct backlog *backlog, const stru
         move_own(changes, backlog_delta(backlog, grid, changes->span), replica);
     changes_free(changes);
     return count;
+}
+
+void changes_encode(struct changes *changes, struct pieces *out)
+{
+    struct changes_cursor cursor = {.changes = changes};
+    for (struct piece *part; (part = changes_pack(&cursor));)
+        vec_push(out, part);
+    changes_free(changes);
 }
 
 size_t changes_bytes(const struct changes *changes)

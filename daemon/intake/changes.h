@@ -26,6 +26,8 @@ static inline bool changes_are_empty(const struct changes *changes)
  * `changes` must come from the same snapshot. */
 struct moments *changes_add_id(struct changes *changes, struct snapshot *snapshot, uint32_t id);
 struct moments *changes_add_key(struct changes *changes, struct text key);
+/* Appends the series that the delta holds by key. */
+void changes_add_keys_of(struct changes *changes, const struct delta *delta);
 
 /* A position for reading changes. To begin, set `changes` and zero the rest. */
 struct changes_cursor {
@@ -42,6 +44,8 @@ const struct moments *changes_next(struct changes_cursor *cursor, struct text *k
 /* Encodes the next Part of the changes, `earlier` included, or returns NULL after the last. The
  * Parts name every series by key, so that a journal does not depend on a job's ids. */
 struct piece *changes_pack(struct changes_cursor *cursor);
+/* Appends all those Parts to `out`, and frees the changes. */
+void changes_encode(struct changes *changes, struct pieces *out);
 
 /* Combines the changes, as the newer samples, into a backlog that uses the ids of `replica`. It
  * frees each chunk once it is combined, so the samples are not held twice, and leaves `changes`

@@ -24,9 +24,7 @@ static const ProtobufCMessageDescriptor *const types[] = {
 struct piece *piece_new(enum piece_kind kind, size_t size)
 {
     struct piece *piece = must_alloc(sizeof *piece + size);
-    atomic_init(&piece->references, 1);
-    piece->kind = kind;
-    piece->size = size;
+    *piece = (struct piece){1, kind, size, .data = (uint8_t *)(piece + 1)};
     return piece;
 }
 
@@ -93,7 +91,11 @@ struct piece *piece_hold(struct piece *piece)
 
 void piece_release(struct piece *piece)
 {
-    if (piece && atomic_fetch_sub_explicit(&piece->references, 1, memory_order_acq_rel) == 1)
+    if (!piece || atomic_fetch_sub_explicit(&piece->references, 1, memory_order_acq_rel) > 1)
+        return;
+    if (piece->free)
+        piece->free(piece);
+    else
         free(piece);
 }
 

@@ -60,7 +60,8 @@ struct piece {
     atomic_uint references;
     enum piece_kind kind;
     size_t size;
-    uint8_t data[];
+    uint8_t *data;
+    void (*free)(struct piece *piece); /* for one that piece_new did not make; else NULL */
 };
 
 struct pieces {

@@ -67,7 +67,7 @@ static bool begin_receive(struct link *link)
     if (!found)
         return false;
     MPI_Get_count(&status, MPI_BYTE, &size);
-    struct piece *piece = piece_new((enum piece_kind)status.MPI_TAG, (size_t)size);
+    struct piece *piece = pool_piece_new(link->pool, (enum piece_kind)status.MPI_TAG, (size_t)size);
     struct transfer_queue *queue = queue_of(&link->receives, status.MPI_SOURCE);
     MPI_Imrecv(piece->data, size, MPI_BYTE, &message, &add_transfer(link, queue, piece)->request);
     return true;

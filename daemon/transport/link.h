@@ -4,8 +4,8 @@
 
 #include <mpi.h>
 
-#include "daemon/series/piece.h"
 #include "daemon/series/topology.h"
+#include "daemon/transport/pool.h"
 
 struct transfer {
     MPI_Request request;
@@ -28,6 +28,7 @@ struct transfer_queues {
 /* A zeroed link is ready for use. */
 struct link {
     struct transfer_queues sends, receives;
+    struct pool *pool; /* to receive into, or NULL */
     size_t unfinished;
     /* Set by the first contribution. From then on, every send goes to MPI at once. */
     bool recovered;

@@ -74,10 +74,12 @@ int relay_run(const struct config *config)
     if (!job_begin(config, &relay.join, &error) ||
         !(relay.node = wire_connect(config->relay, &error)))
         log_fatal("%s", error.text);
+    relay.link.pool = relay.node->pool;
     wire_send(relay.node, 0, piece_pack(PIECE_JOIN, &relay.join));
     pass_pieces(&relay);
 
     alarm(LEAVE_SECONDS);
+    relay.link.pool = NULL;
     wire_close(relay.node);
     link_close(&relay.link);
     job_leave();

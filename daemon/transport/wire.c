@@ -6,8 +6,15 @@
 #include <unistd.h>
 
 #define MAX_PIECE_BYTES (1u << 30)
-/* The kernel may allow less. A larger buffer takes a round across with fewer wake-ups. */
+/* The kernel may allow less. It takes the pieces that the pool has no room for. */
 #define SEND_BUFFER_BYTES (4 << 20)
+#define FRAMES_A_WRITE 64 /* each write wakes the other process */
+
+/* Room for one descriptor beside a message. */
+union passed {
+    struct cmsghdr head;
+    char space[CMSG_SPACE(sizeof(int))];
+};
 
 /* ---- Connecting ---- */
 
@@ -53,6 +60,7 @@ static struct wire *trust(int descriptor)
     setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
     struct wire *wire = must_zalloc(sizeof *wire);
     wire->descriptor = descriptor;
+    wire->unsent_memory = -1;
     return wire;
 }
 
@@ -67,9 +75,23 @@ struct wire *wire_connect(const char *name, struct error *error)
     int descriptor = open_socket(name, connect);
     const char *cause = descriptor < 0 ? strerror(errno) : "it is another user's";
     struct wire *wire = descriptor < 0 ? NULL : trust(descriptor);
-    if (!wire)
+    if (!wire) {
         error_format(error, REASON(FAILED), "connect to this host's node at @%s: %s", name, cause);
-    return wire;
+        return NULL;
+    }
+    if ((wire->unsent_memory = pool_make_memory()) >= 0 &&
+        (wire->pool = pool_open(wire->unsent_memory)))
+        return wire;
+    error_format(error, REASON(FAILED), "share memory with this host's node: %s", strerror(errno));
+    wire_close(wire);
+    return NULL;
+}
+
+static void forget_last_piece(struct wire *wire)
+{
+    piece_release(wire->original);
+    piece_release(wire->shared);
+    wire->original = wire->shared = NULL;
 }
 
 void wire_close(struct wire *wire)
@@ -77,6 +99,10 @@ void wire_close(struct wire *wire)
     if (!wire)
         return;
     close(wire->descriptor);
+    if (wire->unsent_memory >= 0)
+        close(wire->unsent_memory);
+    pool_close(wire->pool);
+    forget_last_piece(wire);
     piece_release(wire->in.piece);
     for (size_t i = 0; i < wire->out.count; i++)
         piece_release(wire->out.at[i].piece);
@@ -84,14 +110,30 @@ void wire_close(struct wire *wire)
     free(wire);
 }
 
-/* ---- Frames ---- */
+/* ---- Reading ---- */
+
+static ssize_t read_some(struct wire *wire, struct iovec part)
+{
+    union passed passed;
+    struct msghdr message = {
+        .msg_iov = &part, .msg_iovlen = 1, .msg_control = &passed, .msg_controllen = sizeof passed};
+    ssize_t count = recvmsg(wire->descriptor, &message, MSG_CMSG_CLOEXEC);
+    if (count > 0 && CMSG_FIRSTHDR(&message)) {
+        int memory;
+        memcpy(&memory, CMSG_DATA(&passed.head), sizeof memory);
+        pool_close(wire->pool);
+        wire->pool = pool_open(memory);
+        close(memory);
+    }
+    return count;
+}
 
 /* Goes on reading `size` bytes to `data`. Returns whether it has them all. */
 static bool read_part(struct wire *wire, void *data, size_t size)
 {
     while (wire->in_bytes < size) {
         ssize_t count =
-            read(wire->descriptor, (char *)data + wire->in_bytes, size - wire->in_bytes);
+            read_some(wire, (struct iovec){(char *)data + wire->in_bytes, size - wire->in_bytes});
         if (count <= 0) {
             wire->has_ended = count == 0 || (errno != EAGAIN && errno != EINTR);
             return false;
@@ -102,53 +144,101 @@ static bool read_part(struct wire *wire, void *data, size_t size)
     return true;
 }
 
+/* The bytes that follow a frame's head. */
+static size_t body_bytes(const struct frame *frame)
+{
+    return frame->head.slot == NO_SLOT ? frame->head.size : 0;
+}
+
 struct piece *wire_receive(struct wire *wire, int *rank)
 {
     struct frame *in = &wire->in;
     if (!in->piece) {
         if (wire->has_ended || !read_part(wire, &in->head, sizeof in->head))
             return NULL;
-        if ((wire->has_ended = in->head.size > MAX_PIECE_BYTES))
+        enum piece_kind kind = (enum piece_kind)in->head.kind;
+        if (in->head.slot != NO_SLOT)
+            in->piece = pool_borrow(wire->pool, in->head.slot, kind, in->head.size);
+        else if (in->head.size <= MAX_PIECE_BYTES)
+            in->piece = piece_new(kind, in->head.size);
+        if ((wire->has_ended = !in->piece))
             return NULL;
-        in->piece = piece_new((enum piece_kind)in->head.kind, in->head.size);
     }
     struct piece *piece = in->piece;
-    if (!read_part(wire, piece->data, piece->size))
+    if (!read_part(wire, piece->data, body_bytes(in)))
         return NULL;
     in->piece = NULL;
     *rank = in->head.rank;
     return piece;
 }
 
+/* ---- Writing ---- */
+
 void wire_send(struct wire *wire, int rank, struct piece *piece)
 {
-    vec_push(&wire->out, (struct frame){{piece->kind, rank, (uint32_t)piece->size}, piece});
+    if (piece != wire->original) {
+        forget_last_piece(wire);
+        wire->original = piece_hold(piece);
+        wire->shared = pool_share(wire->pool, piece);
+    }
+    struct frame_head head = {(uint16_t)piece->kind, pool_lend(wire->pool, wire->shared), rank,
+                              (uint32_t)piece->size};
+    vec_push(&wire->out, (struct frame){head, piece_hold(wire->shared)});
+    piece_release(piece);
 }
 
-/* Goes on writing a frame, and returns whether it is done. A frame that cannot be written counts as
- * done: the other end has gone, which wire_receive finds once it has read the rest. */
-static bool write_frame(struct wire *wire, struct frame *frame)
+/* Writes on from where the frame at `first` has got to. Returns the count of bytes, or -1. */
+static ssize_t write_some(struct wire *wire, size_t first)
 {
-    size_t head_bytes = size_min(wire->out_bytes, sizeof frame->head);
-    size_t data_bytes = wire->out_bytes - head_bytes;
-    struct iovec parts[] = {{(char *)&frame->head + head_bytes, sizeof frame->head - head_bytes},
-                            {frame->piece->data + data_bytes, frame->piece->size - data_bytes}};
-    ssize_t count =
-        sendmsg(wire->descriptor, &(struct msghdr){.msg_iov = parts, .msg_iovlen = LENGTH(parts)},
-                MSG_NOSIGNAL);
-    if (count < 0)
-        return errno == EPIPE || errno == ECONNRESET;
-    wire->out_bytes += (size_t)count;
-    return wire->out_bytes == sizeof frame->head + frame->piece->size;
+    struct iovec parts[2 * FRAMES_A_WRITE];
+    struct msghdr message = {.msg_iov = parts};
+    for (size_t i = first; i < size_min(wire->out.count, first + FRAMES_A_WRITE); i++) {
+        struct frame *frame = &wire->out.at[i];
+        size_t done = i == first ? wire->out_bytes : 0;
+        size_t of_head = size_min(done, sizeof frame->head), of_body = done - of_head;
+        parts[message.msg_iovlen++] =
+            (struct iovec){(char *)&frame->head + of_head, sizeof frame->head - of_head};
+        parts[message.msg_iovlen++] =
+            (struct iovec){frame->piece->data + of_body, body_bytes(frame) - of_body};
+    }
+    union passed passed = {.space = {0}};
+    if (wire->unsent_memory >= 0) {
+        passed.head.cmsg_len = CMSG_LEN(sizeof(int));
+        passed.head.cmsg_level = SOL_SOCKET;
+        passed.head.cmsg_type = SCM_RIGHTS;
+        memcpy(CMSG_DATA(&passed.head), &wire->unsent_memory, sizeof(int));
+        message.msg_control = &passed;
+        message.msg_controllen = sizeof passed;
+    }
+    ssize_t count = sendmsg(wire->descriptor, &message, MSG_NOSIGNAL);
+    if (count > 0 && wire->unsent_memory >= 0) {
+        close(wire->unsent_memory);
+        wire->unsent_memory = -1;
+    }
+    return count;
 }
 
 bool wire_flush(struct wire *wire)
 {
-    size_t done = 0, bytes_before = wire->out_bytes;
-    for (; done < wire->out.count && write_frame(wire, &wire->out.at[done]); done++) {
-        piece_release(wire->out.at[done].piece);
+    forget_last_piece(wire);
+    size_t done = 0;
+    ssize_t count = 0;
+    bool has_written = false;
+    for (; done < wire->out.count && (count = write_some(wire, done)) > 0; has_written = true) {
+        wire->out_bytes += (size_t)count;
+        for (size_t bytes; done < wire->out.count; done++, wire->out_bytes -= bytes) {
+            bytes = sizeof(struct frame_head) + body_bytes(&wire->out.at[done]);
+            if (wire->out_bytes < bytes)
+                break;
+        }
+    }
+    /* The other end has gone, which wire_receive finds once it has read the rest. */
+    if (count < 0 && (errno == EPIPE || errno == ECONNRESET)) {
+        done = wire->out.count;
         wire->out_bytes = 0;
     }
+    for (size_t i = 0; i < done; i++)
+        piece_release(wire->out.at[i].piece);
     vec_remove(&wire->out, 0, done);
-    return done > 0 || wire->out_bytes != bytes_before;
+    return has_written;
 }

@@ -1,6 +1,6 @@
 /* One end of a connection to a node's own socket. It carries pieces, each with a rank, and never
- * blocks. A frame is the piece's kind, the rank and its size, as 32-bit numbers in the host's
- * order, and then its data.
+ * blocks. A frame is a head in the host's byte order, and then the piece's data, unless that is in
+ * a slot of the pool. A relay passes the pool's descriptor with its first frame.
  *
  * The socket's name is abstract, so it needs no disk and no folder that both a sandboxed node and a
  * relay under sshd can see. Any user can reach such a name, so each end checks the other's user. */
@@ -8,12 +8,12 @@
 
 #include <poll.h>
 
-#include "daemon/series/piece.h"
+#include "daemon/transport/pool.h"
 #include "proto/error.h"
 
 struct frame {
     struct frame_head {
-        uint32_t kind;
+        uint16_t kind, slot;
         int32_t rank;
         uint32_t size;
     } head;
@@ -26,11 +26,16 @@ struct wire {
     struct frame in;
     VEC(struct frame) out;
     size_t in_bytes, out_bytes; /* of the frame being read, and of the first to be written */
+    struct pool *pool;          /* NULL but between a node and its relay */
+    int unsent_memory;          /* the pool's descriptor until it has been passed, or -1 */
+    /* The last piece queued and what went in its place, so that it is copied once for all ranks. */
+    struct piece *original, *shared;
 };
 
 /* Returns the listening descriptor, or -1. */
 int wire_listen(const char *name, struct error *error);
-/* Both return NULL if there is no connection of this user or of root. */
+/* Both return NULL if there is no connection of this user or of root. wire_connect is for a relay,
+ * and makes the pool. */
 struct wire *wire_accept(int listener);
 struct wire *wire_connect(const char *name, struct error *error);
 

@@ -5,9 +5,6 @@
  * only for the last few rounds, however long the node was alone. */
 #include "daemon/tree/state.h"
 
-/* A node with no disk gives up its oldest shares beyond this. That takes voters that store nothing
- * for a long time, and loses samples only if the job's replicas are lost too. */
-#define MAX_SHARE_BYTES (256u << 20)
 /* After a slow seal, the rounds do not wait for the disk for this many times the patience. */
 #define SLOW_PATIENCES 2
 
@@ -62,19 +59,6 @@ void node_replayed(struct node *node, size_t store, uint64_t number, Piece__Part
     backlog_add(&node->replayed, node_grid(node), part, &node->replica.index);
 }
 
-static void replay_shares(struct node *node)
-{
-    for (size_t i = 0; i < node->shares.count; i++) {
-        const struct share *share = &node->shares.at[i];
-        for (size_t k = 0; share->delta > node->journals.at[0].counted && k < share->parts.count;
-             k++) {
-            Piece__Part *part = piece_unpack(share->parts.at[k]);
-            backlog_add(&node->replayed, node_grid(node), part, &node->replica.index);
-            message_free(part);
-        }
-    }
-}
-
 /* The replay waits for the job's state, whose ids it uses. */
 bool journals_step(struct node *node)
 {
@@ -83,7 +67,7 @@ bool journals_step(struct node *node)
         return false;
     node->job.replay_asked = true;
     node->replayed_us = node->now.us;
-    replay_shares(node);
+    shares_replay(node);
     for (size_t i = 0; i < node->journals.count; i++) {
         const struct journal *journal = &node->journals.at[i];
         if (journal->durable && journal->counted < journal->sent)
@@ -105,32 +89,6 @@ bool journals_have_news(const struct node *node)
     return journals_are_ready(node) && node->journals.at[0].received > node->journals.at[0].counted;
 }
 
-static void drop_shares(struct node *node, uint64_t delta)
-{
-    size_t count = 0;
-    for (; count < node->shares.count && node->shares.at[count].delta <= delta; count++)
-        pieces_release(&node->shares.at[count].parts);
-    vec_remove(&node->shares, 0, count);
-    node->journals.at[0].trimmed = delta;
-}
-
-static void keep_share(struct node *node)
-{
-    struct share share = {.delta = node->journals.at[0].received};
-    merge_pack_pending(node, &share.parts);
-    for (size_t i = 0; i < share.parts.count; i++)
-        share.bytes += share.parts.at[i]->size;
-    vec_push(&node->shares, share);
-    size_t bytes = share.bytes;
-    for (size_t i = node->shares.count - 1; i-- > 0;) {
-        bytes += node->shares.at[i].bytes;
-        if (bytes > MAX_SHARE_BYTES) {
-            drop_shares(node, node->shares.at[i].delta);
-            return;
-        }
-    }
-}
-
 /* A journal with no trim waiting gets one, which is due once this round's epoch is stored. */
 static void add_watermark(struct node *node, struct journal *journal)
 {
@@ -149,7 +107,7 @@ void journals_contribute(struct node *node)
 {
     const struct journal *own = &node->journals.at[0];
     if (is_tracked(node, own) && !own->durable && own->received > own->sent)
-        keep_share(node);
+        shares_keep(node);
     for (size_t i = 0; i < node->journals.count; i++)
         if (is_tracked(node, &node->journals.at[i]))
             add_watermark(node, &node->journals.at[i]);
@@ -174,7 +132,7 @@ void journals_trim(struct node *node, uint64_t stored_epoch)
         if (journal->durable)
             node_emit(node, (struct work){WORK_TRIM, .store = i, .delta = journal->trimmed});
         else
-            drop_shares(node, journal->trimmed);
+            shares_drop(node, journal->trimmed);
     }
 }
 
@@ -211,7 +169,7 @@ int64_t journals_watch(struct node *node)
 
 void journals_free(struct node *node)
 {
-    drop_shares(node, UINT64_MAX);
+    shares_drop(node, UINT64_MAX);
     vec_free(&node->shares);
     vec_free(&node->journals);
     backlog_free(&node->pending);

@@ -14,24 +14,13 @@
 static void pack_by_key(const struct delta *delta, const struct snapshot *state, struct pieces *out)
 {
     struct changes changes = {.span = delta->span};
-    for (size_t i = 0; i < delta->keys.count; i++)
-        *changes_add_key(&changes, key_view(delta->keys.at[i])) =
-            *chunks_moments(&delta->by_key, i);
+    changes_add_keys_of(&changes, delta);
     for (const struct chunk *chunk = delta->by_id.at;
          chunk && chunk < delta->by_id.at + delta->by_id.count; chunk++)
         for (size_t i = 0; i < chunk->ids.count; i++)
             *changes_add_key(&changes, key_view(snapshot_series(state, chunk->ids.at[i])->key)) =
                 chunk->moments.at[i];
-    struct changes_cursor cursor = {.changes = &changes};
-    for (struct piece *part; (part = changes_pack(&cursor));)
-        vec_push(out, part);
-    changes_free(&changes);
-}
-
-void merge_pack_pending(const struct node *node, struct pieces *out)
-{
-    for (size_t i = 0; i < node->pending.deltas.count; i++)
-        pack_by_key(&node->pending.deltas.at[i], &node->replica.working, out);
+    changes_encode(&changes, out);
 }
 
 void merge_journal_if_due(struct node *node)
@@ -54,6 +43,7 @@ void merge_journal_if_due(struct node *node)
     head.after = journal->sent;
     struct work work = {WORK_MERGE, .delta = journal->received};
     vec_push(&work.pieces, piece_pack(PIECE_MERGED, &head));
-    merge_pack_pending(node, &work.pieces);
+    for (size_t i = 0; i < node->pending.deltas.count; i++)
+        pack_by_key(&node->pending.deltas.at[i], &node->replica.working, &work.pieces);
     node_emit(node, work);
 }

@@ -27,6 +27,7 @@ static void take_settings(struct snapshot *working, const Piece__Settings *setti
 /* The node's waiting samples go back to their keys first, as the ids will be other series'. */
 static void clear(struct node *node)
 {
+    shares_unresolve(node);
     for (size_t i = 0; i < node->pending.deltas.count; i++) {
         struct delta *delta = &node->pending.deltas.at[i];
         while (chunks_count_ids(&delta->by_id) > 0) {

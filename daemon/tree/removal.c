@@ -21,6 +21,7 @@ static void unresolve(struct backlog *backlog, const struct key *key)
  * the series that take the ids next. */
 void removal_apply(struct node *node, struct piece *piece)
 {
+    shares_unresolve(node);
     Piece__Removed *removed = piece_unpack(piece);
     for (size_t i = 0; i < removed->n_ids; i++) {
         const struct key *key = snapshot_series(&node->replica.working, removed->ids[i])->key;

@@ -44,10 +44,10 @@ struct neighbour {
     bool needs_state; /* some rank on its side is reloading its replica */
 };
 
-/* What a node with no disk sent in one round, as Parts with keys. It stands in for a journal. */
+/* What a node with no disk sent in one round, as Parts. It stands in for a journal. */
 struct share {
     uint64_t delta; /* the last that it includes */
-    size_t bytes;
+    bool has_ids;   /* of the node's replica */
     struct pieces parts;
 };
 
@@ -356,10 +356,15 @@ bool journals_seal(struct node *node, uint64_t number);
 int64_t journals_watch(struct node *node);
 void journals_free(struct node *node);
 
-/* merge.c. merge_journal_if_due asks the store to merge the journal's unsent deltas, if rounds are
- * stuck. merge_pack_pending appends `pending` to `out` as Parts that name series by key. */
+/* shares.c. shares_keep copies `pending`, and shares_replay adds to `replayed` what the job's state
+ * lacks. Call shares_unresolve before any series leaves the replica. */
+void shares_keep(struct node *node);
+void shares_unresolve(struct node *node);
+void shares_replay(struct node *node);
+void shares_drop(struct node *node, uint64_t delta);
+
+/* merge.c: asks the store to merge the journal's unsent deltas, if rounds are stuck. */
 void merge_journal_if_due(struct node *node);
-void merge_pack_pending(const struct node *node, struct pieces *out);
 
 /* round.c */
 bool round_step(struct node *node);

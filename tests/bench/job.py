@@ -1,9 +1,12 @@
 """Times the rounds of a real cluster over TCP."""
 
+import tempfile
 import time
 from contextlib import ExitStack
-from typing import Callable, Sequence
+from pathlib import Path
+from typing import Any, Callable, Sequence
 
+from durable import Site
 from harness import Cluster, Node
 from lasting import Hosts
 from measure import without_logs
@@ -13,15 +16,25 @@ from wire import Client
 MAX_SERIES = 2_000_000
 
 
-def _start_plain(stack: ExitStack, ranks: int, interval: str) -> Sequence[Node]:
-    return stack.enter_context(Cluster(ranks, "--max-series", MAX_SERIES, interval=interval,
-                                       transport="tcp")).wait_ready().nodes
+def _host_names(ranks: int) -> str:
+    return " ".join(f"host{rank}" for rank in range(ranks))
 
 
-def _start_relayed(stack: ExitStack, ranks: int, interval: str) -> Sequence[Node]:
+def _start_plain(stack: ExitStack, ranks: int, interval: str, durable: bool) -> Sequence[Node]:
+    def start(*args: Any, **options: Any) -> Cluster:
+        return stack.enter_context(Cluster(*args, "--max-series", MAX_SERIES, **options | {
+            "interval": interval, "transport": "tcp"})).wait_ready()
+
+    if not durable:
+        return start(ranks).nodes
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    return Site(start, folder).start(_host_names(ranks)).nodes
+
+
+def _start_relayed(stack: ExitStack, ranks: int, interval: str, durable: bool) -> Sequence[Node]:
     hosts = stack.enter_context(without_logs(Hosts(
-        " ".join(f"host{rank}" for rank in range(ranks)), "--max-series", MAX_SERIES,
-        durable=False, interval=interval, transport="tcp")))
+        _host_names(ranks), "--max-series", MAX_SERIES, durable=durable, interval=interval,
+        transport="tcp")))
     hosts.form(hosts.nodes)
     return hosts.nodes
 
@@ -30,8 +43,8 @@ class Job:
     """A cluster whose scheduled rounds are timed, with a connection to each rank."""
 
     def __init__(self, stack: ExitStack, ranks: int, interval: str, changed: range,
-                 relayed: bool = False) -> None:
-        self.nodes = (_start_relayed if relayed else _start_plain)(stack, ranks, interval)
+                 relayed: bool = False, durable: bool = False) -> None:
+        self.nodes = (_start_relayed if relayed else _start_plain)(stack, ranks, interval, durable)
         self.pushers: Sequence[Pusher] = [stack.enter_context(Pusher(node, changed))
                                           for node in self.nodes]
         self.probe = changed[-1]

@@ -16,7 +16,7 @@ from harness import (RUNTIME_FLAG, SANITIZER_REPORT, TIMEOUT_SECONDS, TRANSPORTS
                      environment, wait_until)
 
 STATUS, CAN_LAUNCH, END_JOB = 64, 65, 67
-FRAME = struct.Struct("=IiI")
+FRAME = struct.Struct("=H2xiI")
 TIED = ["setpriv", "--pdeathsig", "KILL"]
 
 

@@ -14,7 +14,7 @@ from . import Refusal
 from .reports import Status
 from .settings import Site
 
-FRAME = struct.Struct("=IiI")  # the kind, 0, and the size of the data
+FRAME = struct.Struct("=H2xiI")  # the kind, 0, and the size of the data
 STATUS, CAN_LAUNCH, CANNOT_LAUNCH, END_JOB = 64, 65, 66, 67
 ANSWER_SECONDS = 2.0
 
