@@ -51,8 +51,7 @@ enum piece_kind {
     PIECE_END_JOB = 67,
     PIECE_JOIN,
     PIECE_REFUSED, /* has the text that says why the node cannot join */
-    PIECE_BUSY,    /* the node expects pieces soon, so its relay should poll often */
-    PIECE_IDLE,
+    PIECE_BUSY,    /* the node expects pieces soon, so its relay should wake */
     PIECE_GOODBYE, /* the node leaves the job in order */
 };
 

@@ -17,7 +17,7 @@ struct relay {
     Piece__Join join;
     struct wire *node;
     struct link link;
-    bool is_busy, has_left;
+    bool has_left;
 };
 
 static void pass_to_node(void *context, int from, struct piece *piece)
@@ -37,7 +37,6 @@ static bool read_node(struct relay *relay)
         if (piece->kind == PIECE_REFUSED)
             log_fatal("the node on rank %u's host %.*s", relay->join.rank, (int)piece->size,
                       piece->data);
-        relay->is_busy = piece->kind == PIECE_BUSY;
         relay->has_left |= piece->kind == PIECE_GOODBYE;
         piece_release(piece);
     }
@@ -50,8 +49,8 @@ static void pass_pieces(struct relay *relay)
 {
     for (int64_t active_us = 0; !relay->has_left;) {
         bool is_active = read_node(relay);
-        if (relay->join.size > 1)
-            is_active |= link_poll(&relay->link, relay->is_busy, pass_to_node, relay);
+        if (relay->join.size > 1) /* polling harder would only keep the node from a core */
+            is_active |= link_poll(&relay->link, false, pass_to_node, relay);
         is_active |= wire_flush(relay->node);
         int64_t now_us = clock_monotonic_us();
         struct pollfd events = wire_events(relay->node);

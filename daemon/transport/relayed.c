@@ -29,7 +29,7 @@ struct relayed {
     bool has_caller; /* the listener can be read */
     VEC(struct caller) callers;
     struct wire *relay; /* of the node's job, or NULL */
-    bool is_busy;       /* as the relay was last told */
+    bool was_busy;      /* the node, at the last poll */
 };
 
 static void add_caller(struct relayed *relayed, struct caller caller)
@@ -64,7 +64,6 @@ static void take_relay(struct relayed *relayed, struct caller *caller, const str
     } else {
         node_join(node, join, random_id(), instant_now());
         relayed->relay = caller->wire;
-        relayed->is_busy = false;
         caller->wire = NULL;
     }
     message_free(join);
@@ -126,10 +125,10 @@ static bool serve_relay(struct relayed *relayed, struct node *node)
         node_end_job(node, "its relay has ended", false);
         wire_close(relayed->relay);
         relayed->relay = NULL;
-    } else if (relayed->is_busy != node_is_busy(node)) {
-        relayed->is_busy = !relayed->is_busy;
-        wire_send(relayed->relay, 0, piece_new(relayed->is_busy ? PIECE_BUSY : PIECE_IDLE, 0));
+    } else if (node_is_busy(node) && !relayed->was_busy) {
+        wire_send(relayed->relay, 0, piece_new(PIECE_BUSY, 0));
     }
+    relayed->was_busy = node_is_busy(node);
     return is_active;
 }
 

@@ -74,6 +74,19 @@ def test_a_majority_goes_on_without_the_head_and_a_minority_does_not(durable):
         assert dogwood.query("x")["window"]["covered"] == 1
 
 
+@pytest.mark.parametrize("durable", [True, False])
+def test_rounds_of_many_series_are_exact_through_the_end_of_jobs(durable):
+    width = 20_000
+    with Hosts("ash birch cedar dogwood", durable=durable) as hosts:
+        for turn in range(1, 4):
+            hosts.form(hosts.nodes)
+            for node in hosts.nodes:
+                node.welford("push", input="".join(f"x {i} i={i}\n" for i in range(width)))
+        hosts.form(hosts.nodes)
+        for node in hosts.nodes:
+            assert totals(node) == (4 * turn * width, 4 * turn * sum(range(width)))
+
+
 def test_only_the_first_host_founds_a_cluster_and_not_alone():
     with Hosts("ash birch cedar") as hosts:
         ash, birch, cedar = hosts.nodes
