@@ -20,7 +20,6 @@ static int run(const struct config *config)
     }
     random_fill(index_secret, sizeof index_secret);
     signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN); /* a file size limit is a full disk, not a crash */
     return life_run(config);
 }
 
@@ -29,6 +28,7 @@ int main(int argc, char **argv)
     /* All threads share one heap. A delta passes from thread to thread, and so each step can reuse
      * the memory that the step before it freed. */
     mallopt(M_ARENA_MAX, 1);
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit is a full disk, not a crash */
     struct config config;
     struct error error;
     int status = EXIT_SUCCESS;

@@ -52,6 +52,7 @@ enum piece_kind {
     PIECE_JOIN,
     PIECE_REFUSED, /* has the text that says why the node cannot join */
     PIECE_BUSY,    /* the node expects pieces soon, so its relay should wake */
+    PIECE_MAPPED,  /* the node has mapped the relay's pool */
     PIECE_GOODBYE, /* the node leaves the job in order */
 };
 

@@ -49,6 +49,7 @@ static void pass_pieces(struct relay *relay)
 {
     for (int64_t active_us = 0; !relay->has_left;) {
         bool is_active = read_node(relay);
+        relay->link.pool = relay->node->pool;
         if (relay->join.size > 1) /* polling harder would only keep the node from a core */
             is_active |= link_poll(&relay->link, false, pass_to_node, relay);
         is_active |= wire_flush(relay->node);
@@ -73,7 +74,6 @@ int relay_run(const struct config *config)
     if (!job_begin(config, &relay.join, &error) ||
         !(relay.node = wire_connect(config->relay, &error)))
         log_fatal("%s", error.text);
-    relay.link.pool = relay.node->pool;
     wire_send(relay.node, 0, piece_pack(PIECE_JOIN, &relay.join));
     pass_pieces(&relay);
 

@@ -70,6 +70,13 @@ struct wire *wire_accept(int listener)
     return descriptor < 0 ? NULL : trust(descriptor);
 }
 
+static void close_memory(struct wire *wire)
+{
+    if (wire->unsent_memory >= 0)
+        close(wire->unsent_memory);
+    wire->unsent_memory = -1;
+}
+
 struct wire *wire_connect(const char *name, struct error *error)
 {
     int descriptor = open_socket(name, connect);
@@ -79,12 +86,11 @@ struct wire *wire_connect(const char *name, struct error *error)
         error_format(error, REASON(FAILED), "connect to this host's node at @%s: %s", name, cause);
         return NULL;
     }
-    if ((wire->unsent_memory = pool_make_memory()) >= 0 &&
-        (wire->pool = pool_open(wire->unsent_memory)))
-        return wire;
-    error_format(error, REASON(FAILED), "share memory with this host's node: %s", strerror(errno));
-    wire_close(wire);
-    return NULL;
+    wire->unsent_memory = pool_make_memory();
+    wire->offered = pool_open(wire->unsent_memory);
+    if (!wire->offered)
+        close_memory(wire);
+    return wire;
 }
 
 static void forget_last_piece(struct wire *wire)
@@ -99,8 +105,8 @@ void wire_close(struct wire *wire)
     if (!wire)
         return;
     close(wire->descriptor);
-    if (wire->unsent_memory >= 0)
-        close(wire->unsent_memory);
+    close_memory(wire);
+    pool_close(wire->offered);
     pool_close(wire->pool);
     forget_last_piece(wire);
     piece_release(wire->in.piece);
@@ -121,8 +127,8 @@ static ssize_t read_some(struct wire *wire, struct iovec part)
     if (count > 0 && CMSG_FIRSTHDR(&message)) {
         int memory;
         memcpy(&memory, CMSG_DATA(&passed.head), sizeof memory);
-        pool_close(wire->pool);
-        wire->pool = pool_open(memory);
+        if (!wire->pool && (wire->pool = pool_open(memory)))
+            wire_send(wire, 0, piece_new(PIECE_MAPPED, 0));
         close(memory);
     }
     return count;
@@ -150,7 +156,7 @@ static size_t body_bytes(const struct frame *frame)
     return frame->head.slot == NO_SLOT ? frame->head.size : 0;
 }
 
-struct piece *wire_receive(struct wire *wire, int *rank)
+static struct piece *read_frame(struct wire *wire)
 {
     struct frame *in = &wire->in;
     if (!in->piece) {
@@ -168,7 +174,19 @@ struct piece *wire_receive(struct wire *wire, int *rank)
     if (!read_part(wire, piece->data, body_bytes(in)))
         return NULL;
     in->piece = NULL;
-    *rank = in->head.rank;
+    return piece;
+}
+
+struct piece *wire_receive(struct wire *wire, int *rank)
+{
+    struct piece *piece = read_frame(wire);
+    if (piece && piece->kind == PIECE_MAPPED && wire->offered) {
+        wire->pool = wire->offered;
+        wire->offered = NULL;
+        piece_release(piece);
+        piece = read_frame(wire);
+    }
+    *rank = wire->in.head.rank;
     return piece;
 }
 
@@ -211,10 +229,8 @@ static ssize_t write_some(struct wire *wire, size_t first)
         message.msg_controllen = sizeof passed;
     }
     ssize_t count = sendmsg(wire->descriptor, &message, MSG_NOSIGNAL);
-    if (count > 0 && wire->unsent_memory >= 0) {
-        close(wire->unsent_memory);
-        wire->unsent_memory = -1;
-    }
+    if (count > 0)
+        close_memory(wire);
     return count;
 }
 

@@ -1,6 +1,7 @@
 /* One end of a connection to a node's own socket. It carries pieces, each with a rank, and never
  * blocks. A frame is a head in the host's byte order, and then the piece's data, unless that is in
- * a slot of the pool. A relay passes the pool's descriptor with its first frame.
+ * a slot of the pool. A relay offers the pool's descriptor with its first frame, and uses the pool
+ * once the node has mapped it too. Limits on file size or memory can leave the two without one.
  *
  * The socket's name is abstract, so it needs no disk and no folder that both a sandboxed node and a
  * relay under sshd can see. Any user can reach such a name, so each end checks the other's user. */
@@ -26,7 +27,8 @@ struct wire {
     struct frame in;
     VEC(struct frame) out;
     size_t in_bytes, out_bytes; /* of the frame being read, and of the first to be written */
-    struct pool *pool;          /* NULL but between a node and its relay */
+    struct pool *pool;          /* that both ends have, or NULL */
+    struct pool *offered;       /* that only this end has yet, or NULL */
     int unsent_memory;          /* the pool's descriptor until it has been passed, or -1 */
     /* The last piece queued and what went in its place, so that it is copied once for all ranks. */
     struct piece *original, *shared;
@@ -35,7 +37,7 @@ struct wire {
 /* Returns the listening descriptor, or -1. */
 int wire_listen(const char *name, struct error *error);
 /* Both return NULL if there is no connection of this user or of root. wire_connect is for a relay,
- * and makes the pool. */
+ * and offers a pool. */
 struct wire *wire_accept(int listener);
 struct wire *wire_connect(const char *name, struct error *error);
 

@@ -39,16 +39,26 @@ void attendance_arrive(Piece__Member *member, int64_t from_ms, const struct snap
     member->is_new = false;
 }
 
-void attendance_note_pause(Piece__Health *health, const struct snapshot *state, int64_t from_us,
-                           int64_t to_us)
+static int64_t last_gap_end_ms(const Piece__Member *member)
 {
-    /* An epoch from after the earlier pauses shows that the root has been told of them. */
-    if (state->clock_ms > health->paused_to_ms) {
-        health->paused_from_ms = (from_us + state->clock_offset_us) / 1000;
+    return member->n_gaps ? member->gaps[member->n_gaps - 1]->to_ms : 0;
+}
+
+void attendance_report_pauses(Piece__Health *health, const char *name, const struct snapshot *state,
+                              struct pauses pauses)
+{
+    Piece__Roster *roster = piece_unpack(state->roster);
+    int64_t recorded_ms = 0;
+    for (size_t i = 0; i < roster->n_members; i++)
+        if (strcmp(roster->members[i]->name, name) == 0)
+            recorded_ms = last_gap_end_ms(roster->members[i]);
+    message_free(roster);
+    if (health->paused_to_ms <= recorded_ms) {
+        health->paused_from_ms = (pauses.from_us + state->clock_offset_us) / 1000;
         health->paused_ms = 0;
     }
-    health->paused_to_ms = (to_us + state->clock_offset_us) / 1000;
-    health->paused_ms += (to_us - from_us) / 1000;
+    health->paused_to_ms = (pauses.to_us + state->clock_offset_us) / 1000;
+    health->paused_ms += pauses.total_us / 1000;
 }
 
 /* A node repeats its latest pauses in each report of its health, so only the part after the last
@@ -57,8 +67,7 @@ static void add_pauses(Piece__Member *member)
 {
     const Piece__Health *health = member->health;
     Piece__Gap gap = PIECE__GAP__INIT;
-    gap.from_ms = int64_max(health->paused_from_ms,
-                            member->n_gaps ? member->gaps[member->n_gaps - 1]->to_ms : 0);
+    gap.from_ms = int64_max(health->paused_from_ms, last_gap_end_ms(member));
     gap.to_ms = health->paused_to_ms;
     gap.missing_ms = int64_min(health->paused_ms, gap.to_ms - gap.from_ms);
     if (gap.missing_ms > 0)

@@ -16,9 +16,14 @@ void attendance_inherit(Piece__Member *member, const Piece__Member *old);
 /* The member is in a job that goes on from `state`, and has taken samples since `from_ms`. */
 void attendance_arrive(Piece__Member *member, int64_t from_ms, const struct snapshot *state);
 
-/* Adds a span in which this node did not run to its own health. `state` is its last epoch. */
-void attendance_note_pause(Piece__Health *health, const struct snapshot *state, int64_t from_us,
-                           int64_t to_us);
+/* A span of a node's monotonic clock, and for how much of it the node did not run. */
+struct pauses {
+    int64_t from_us, to_us, total_us;
+};
+
+/* Puts a node's own pauses into its health, with any earlier ones that `state` does not have. */
+void attendance_report_pauses(Piece__Health *health, const char *name, const struct snapshot *state,
+                              struct pauses pauses);
 
 /* Follows a change in the member's presence or health. `clock_ms` is the time of the last epoch. */
 void attendance_update(Piece__Member *member, int64_t clock_ms);

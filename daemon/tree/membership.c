@@ -20,7 +20,7 @@ bool node_can_join(const struct node *node)
 void node_join(struct node *node, const Piece__Join *join, uint64_t job_id, struct instant now)
 {
     assert(node_can_join(node));
-    node->now = now;
+    node_set_time(node, now);
     node->job_count++;
     node->job = (struct membership){
         .join = message_copy(join),

@@ -1,8 +1,6 @@
 /* A node's beginning and end, and the loop that moves all its parts on. */
 #include "daemon/tree/state.h"
 
-#include "daemon/tree/attendance.h"
-
 struct node *node_new(const struct node_setup *setup, struct instant now)
 {
     struct node *node = must_zalloc(sizeof *node);
@@ -124,21 +122,27 @@ static int64_t step_due_us(const struct node *node)
 }
 
 /* The kernel holds a node's input through a short pause. A longer one costs samples. */
-static void note_long_pause(struct node *node, int64_t now_us)
+void node_set_time(struct node *node, struct instant now)
 {
-    int64_t long_us = int64_max(node->settings->stall_timeout_ms * 1000, 2 * ALONE_US);
-    if (now_us - node->now.us < long_us || !node->published || node->published->is_clock_guessed)
+    struct pauses *pauses = &node->pauses;
+    int64_t away_us = now.us - node->now.us;
+    if (away_us >= int64_max(node->settings->stall_timeout_ms * 1000, 2 * ALONE_US))
+        *pauses = (struct pauses){pauses->total_us ? pauses->from_us : node->now.us, now.us,
+                                  pauses->total_us + away_us};
+    node->now = now;
+    if (pauses->total_us == 0 || !node->published || node->published->is_clock_guessed)
         return;
-    attendance_note_pause(&node->health, node->published, node->now.us, now_us);
+    attendance_report_pauses(&node->health, node->reports->reports[0]->node, node->published,
+                             *pauses);
     node->health_changed = true;
+    *pauses = (struct pauses){0};
 }
 
 int64_t node_advance(struct node *node, struct instant now)
 {
-    note_long_pause(node, now.us);
     /* A node that was itself stopped must not blame the others for the gap. */
     bool was_paused = now.us - node->now.us > node->job.stall_timeout_us / 2;
-    node->now = now;
+    node_set_time(node, now);
     replica_collect(&node->replica);
     journals_watch(node);
     while (step(node))

@@ -123,8 +123,8 @@ struct node_view {
     const char *head;                    /* the root of its current or last job, or "" */
     const Piece__End *end;               /* of its last job; empty if it has had none */
     bool was_refused;
-    bool is_slow;       /* the rounds go on without its disk */
-    bool wants_new_job; /* it is the root, and a new job would change the voters */
+    bool is_slow;             /* the rounds go on without its disk */
+    bool wants_new_job;       /* it is the root, and a new job would change the voters */
     const char *awaited_disk; /* at the root: a voter whose store the start waits for, or "" */
 };
 

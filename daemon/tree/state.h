@@ -5,6 +5,7 @@
 #include "daemon/replica/replica.h"
 #include "daemon/series/backlog.h"
 #include "daemon/series/topology.h"
+#include "daemon/tree/attendance.h"
 #include "daemon/tree/clock.h"
 #include "daemon/tree/node.h"
 #include "daemon/tree/roster.h"
@@ -191,6 +192,7 @@ struct node {
     int64_t started_us;
     enum phase phase;
     struct instant now;
+    struct pauses pauses; /* that wait for it to know the cluster's clock */
 
     VEC(struct work) work;
     size_t work_taken;
@@ -280,6 +282,7 @@ static inline struct neighbour *node_parent(struct node *node)
 /* node.c. node_emit takes over the work. node_freeze makes the replica the node's whole state, and
  * node_publish also answers from that. */
 void node_emit(struct node *node, struct work work);
+void node_set_time(struct node *node, struct instant now);
 void node_freeze(struct node *node);
 void node_publish(struct node *node);
 

@@ -71,6 +71,7 @@ class Hosts:
         self.flags = ["--interval", interval, *["--state-dir", self.folder / "state"] * durable,
                       *flags]
         self.nodes = [Lasting(self, number, name) for number, name in enumerate(names.split())]
+        self.job_prefix: list[str] = []  # a command that runs mpirun
         self._transport = TRANSPORTS[transport]
         self._jobs: list[subprocess.Popen[bytes]] = []
 
@@ -94,7 +95,8 @@ class Hosts:
         """Starts relays for these nodes, once they are free. `flags` are for the first."""
         for node in nodes:
             wait_until(lambda: node.view()["phase"] == "alone", f"{node.name} to leave its job")
-        command = [*TIED, "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
+        command = [*TIED, *self.job_prefix,
+                   "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
                    "--mca", "pml", "ob1", "--mca", "btl_tcp_if_include", "lo", *self._transport,
                    RUNTIME_FLAG, "oob_tcp_if_include", "lo",
                    RUNTIME_FLAG, "odls_base_sigkill_timeout", 0]

@@ -1,14 +1,17 @@
 """Nodes that outlive their jobs. The tests form the jobs, so they can form wrong ones too."""
 
+import resource
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from durable import totals, wait_trimmed
 from harness import TIMEOUT_SECONDS, WELFORD, environment, wait_until
 from lasting import Hosts
+from launching import SANITIZED
 
 
 def warnings(node):
@@ -85,6 +88,27 @@ def test_rounds_of_many_series_are_exact_through_the_end_of_jobs(durable):
         hosts.form(hosts.nodes)
         for node in hosts.nodes:
             assert totals(node) == (4 * turn * width, 4 * turn * sum(range(width)))
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer needs far more addresses")
+@pytest.mark.parametrize("limited", ["relays", "node"])
+def test_a_limit_that_forbids_shared_memory_costs_no_job(limited):
+    width = 5_000
+    with Hosts("ash birch cedar", durable=False) as hosts:
+        if limited == "relays":
+            hosts.job_prefix = ["prlimit", f"--fsize={50 << 20}"]
+        else:
+            pid = hosts.nodes[2].process.pid
+            pages = int(Path(f"/proc/{pid}/statm").read_text().split()[0])
+            resource.prlimit(pid, resource.RLIMIT_AS,
+                             [pages * resource.getpagesize() + (60 << 20)] * 2)
+        job = hosts.form(hosts.nodes)
+        for node in hosts.nodes:
+            node.welford("push", input="".join(f"x {i} i={i}\n" for i in range(width)))
+        assert totals(hosts.nodes[2]) == (3 * width, 3 * sum(range(width)))
+        assert job.poll() is None
+        assert ["welford-pool" in Path(f"/proc/{node.process.pid}/maps").read_text()
+                for node in hosts.nodes] == [limited == "node", limited == "node", False]
 
 
 def test_only_the_first_host_founds_a_cluster_and_not_alone():

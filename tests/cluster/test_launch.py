@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -444,6 +445,24 @@ def test_a_host_whose_node_keeps_dying_is_left_out(three):
         three.wait_serving(ASH, BIRCH)
         assert "ash leaves it out for" in three.run("--check", status=1)
         three.wait_serving(ASH, BIRCH, CEDAR)
+
+
+@slow
+@pytest.mark.parametrize("host", [CEDAR, ASH], ids=["voter", "head"])
+def test_a_host_whose_relay_keeps_dying_does_not_keep_the_others_from_a_job(three, host):
+    three.start()
+    others = sorted({ASH, BIRCH, CEDAR} - {host})
+
+    def is_left_out():
+        for pid in three.pids(host, "relay"):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return all(three.launchers[other].status.startswith("2/3") for other in others) and any(
+            f"{three.hosts[host].name} keeps ending the job, and is left out" in launcher.log
+            for launcher in three.launchers.values())
+
+    wait_until(is_left_out, "a job without that host")
+    three.wait_serving(*others)
 
 
 @slow

@@ -17,6 +17,7 @@ class Blame:
         self.doubted: set[str] = set()  # the hosts of starts that failed for no known reason
         self.newcomers: set[str] = set()  # the hosts that the last job was ended for
         self._me = me
+        self._is_head = False  # of the last job
         self._on_trial: set[str] = set()  # the newcomers of this job
         self._struck: set[str] = set()  # for this job, which costs a host one strike at most
         self._unexplained: Job | None = None  # the last job, if it ended with no culprit
@@ -27,8 +28,10 @@ class Blame:
     def follow(self) -> None:
         """This host is in another's job."""
         self._struck, self._unexplained, self.newcomers = set(), None, set()
+        self._is_head = False
 
     def lead(self, job: Job) -> None:
+        self._is_head = True
         self._struck, self._on_trial = set(), self.newcomers & set(job.nodes)
         for node in self.newcomers - self._on_trial:  # the last job was ended for it in vain
             self._strike(node)
@@ -49,15 +52,22 @@ class Blame:
         ended, self._unexplained = self._unexplained, None
         if not ended:
             return
-        for node in policy.fallen(ended.nodes[1:], found, asked_at - ended.started_at):
+        fallen = policy.fallen(ended.nodes[1:], found, asked_at - ended.started_at)
+        for node in fallen:
             log(WARNING, f"{node} is the likely cause: it cannot join, or its node restarted")
             self._strike(node)
+        if ended.first_to_fail and not fallen:
+            log(WARNING, f"{ended.first_to_fail} is the likely cause: its relay failed first")
+            self._strike(ended.first_to_fail)
 
     def leave_unexplained(self) -> None:
         self._unexplained = None
 
     def _strike(self, node: str, certain: bool = False) -> None:
-        if node not in self._struck and (
-                seconds := self.strikes.blame(node, time.monotonic(), certain)):
-            log(WARNING, f"{node} keeps ending the job, and is left out for {seconds:g} s")
+        if node in self._struck:
+            return
         self._struck.add(node)
+        seconds = self.strikes.blame(node, time.monotonic(), certain)
+        if seconds and self._is_head:
+            fate = "lets other voters lead" if node == self._me else "is left out"
+            log(WARNING, f"{node} keeps ending the job, and {fate} for {seconds:g} s")

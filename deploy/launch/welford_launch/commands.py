@@ -55,6 +55,12 @@ def open_mpi_major(version_text: str) -> int:
     return int(match[1])
 
 
+def failed_rank(line: str) -> int | None:
+    """The rank that this line of mpirun's says was the first to fail, if it says so."""
+    match = re.search(r"Process name: +\[.*,(\d+)\]|noticed that process rank (\d+) ", line)
+    return int(match[1] or match[2]) if match else None
+
+
 def parameters(major: int, agent_path: Path, environment: Mapping[str, str]) -> list[str]:
     """Open MPI's settings, except those that the operator has made in the environment."""
     shell = "rsh" if major == 4 else "ssh"

@@ -65,14 +65,16 @@ class Job:
         nothing."""
         self.nodes = [host.node for host, _ in members]
         self.started_at = time.monotonic()
+        self.first_to_fail = ""  # the host of the relay that mpirun names
         self._folder = make_folder()
         relays = {number: commands.relay(site, its_service, () if number else flags)
                   for number, (_, its_service) in enumerate(members)}
         command = mpirun(major, self._folder.name, members[1:], relays) if major else relays[0]
         self._child = child.Child(command, self._pass_on, {"TMPDIR": self._folder.name})
 
-    @staticmethod
-    def _pass_on(line: str) -> None:
+    def _pass_on(self, line: str) -> None:
+        if (rank := commands.failed_rank(line)) is not None and rank < len(self.nodes):
+            self.first_to_fail = self.nodes[rank]
         if RELAY_LINE.fullmatch(line):
             service.write(line)
         elif not NOISE.fullmatch(line):

@@ -24,7 +24,7 @@ from .service import ERROR, INFO, WARNING, Notices, log
 from .survey import Found, Surveyor
 
 START_SECONDS, START_SECONDS_A_HOST = 12.0, 0.2  # for every relay to be running
-SLOW_SECONDS = 5.0  # for a start to be worth a warning
+SLOW_SECONDS = 10.0  # for a start's wait for a disk to be worth a warning
 LEAVE_SECONDS = 2.0  # for mpirun to follow the node out of a job, or the node mpirun
 
 
@@ -45,6 +45,7 @@ class Leader:
         self._hopeless_tries = Backoff(0.25, 4)
         self._closing: set[asyncio.Task[None]] = set()
         self._tried_at = self._next_try_at = 0.0
+        self._unhindered_at = 0.0  # when this host's job last waited for no disk
         self._just_left = False  # the node was in a job since the last try
         self._voters_seen: list[str] = []
         self._silent: set[str] = set()  # the voters that this try has waited for once already
@@ -68,7 +69,7 @@ class Leader:
 
     def _place(self, status: Status) -> int | None:
         return lineup.place(self._me, status, self._surveyor.settings.listed,
-                            self._node.crashed_lately)
+                            self._node.crashed_lately or self._me in self.blame.bans())
 
     async def _await_turn(self) -> None:
         was_in_job, status = False, self._node.status
@@ -189,7 +190,7 @@ class Leader:
             + f", with {' '.join(ordered)}" * bool(ordered))
         flags = ["--node", self._me, *ordered]
         flags += ["--hostfile", os.path.abspath(hostfile)] if hostfile else []
-        self.obstacle = ""
+        self._note_awaited_disk(None)
         self.job = job = Job(self._surveyor.site, members, flags, major)
         try:
             return await self._lead(job, ordered)
@@ -248,7 +249,7 @@ class Leader:
                     if self._orders.flags in ([], ordered) or self._orders.take_over:
                         self._note_serving()
                     ordered = []
-                self._note_slow_start(job, status)
+                self._note_awaited_disk(status)
                 if status and status.in_job and not on_purpose and (
                         purpose := self._purpose(watch, ordered)):
                     on_purpose = True
@@ -259,8 +260,10 @@ class Leader:
             watch.cancel()
         return served, on_purpose
 
-    def _note_slow_start(self, job: Job, status: Status | None) -> None:
-        if status and status.awaited_disk and time.monotonic() - job.started_at > SLOW_SECONDS:
+    def _note_awaited_disk(self, status: Status | None) -> None:
+        if not status or not status.awaited_disk:
+            self._unhindered_at, self.obstacle = time.monotonic(), ""
+        elif time.monotonic() - self._unhindered_at > SLOW_SECONDS:
             self.obstacle = lineup.awaiting(status.awaited_disk)
             self._notices.say("obstacle", self.obstacle)
 

@@ -116,8 +116,9 @@ class Supervisor:
         if status.phase != "alone":
             return status.phase.capitalize()
         voters = ", ".join(lineup.electorate(status, self._surveyor.settings.listed))
-        waiting = f"waiting for a voter ({voters}) to launch one" + (
-            ". If they are lost for good, run welford-launch --take-over" * bool(status.cluster))
+        waiting = f"waiting for a voter ({voters}) to launch one"
+        if status.cluster and status.alone_seconds > lineup.VOTERS * lineup.TURN_SECONDS:
+            waiting += ". If they are lost for good, run welford-launch --take-over"
         return f"Taking samples, with no job: {self._leader.obstacle or waiting}"
 
     def _report(self) -> Service:

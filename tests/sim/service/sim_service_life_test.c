@@ -180,6 +180,34 @@ TEST(each_long_pause_is_a_gap_once_whether_or_not_it_ends_the_job)
     }
 }
 
+TEST(pauses_count_while_a_node_is_late_and_before_its_first_job)
+{
+    FOR_SEEDS (seed, 10) {
+        struct service *service = settled_service(timeline_world(seed), "abcd");
+        int64_t from_ms = rank_at(service, 'b')->snapshot->clock_ms;
+        site_of(service, 'd')->host->disk_hung = true;
+        for (int i = 0; i < 2; i++) {
+            push_on(service, "d");
+            run_for(service->world, 5 * SECOND);
+            pause_hosts(service, "d", 40 * SECOND);
+            serve(service, "abcd");
+        }
+        site_of(service, 'd')->host->disk_hung = false;
+        run_for(service->world, 10 * SECOND);
+        assert_in_range(missing_ms_at(service, 'b', from_ms), 79000, 82000);
+
+        from_ms = rank_at(service, 'b')->snapshot->clock_ms;
+        kill_on(service, "d");
+        process_start(site_of(service, 'd'));
+        run_for(service->world, 5 * SECOND);
+        pause_hosts(service, "d", 40 * SECOND);
+        serve(service, "abcd");
+        run_for(service->world, 3 * SECOND);
+        assert_in_range(missing_ms_at(service, 'b', from_ms), 39000, 42000);
+        end_exact(service);
+    }
+}
+
 TEST(the_time_whose_samples_a_take_over_has_abandoned_is_a_gap)
 {
     FOR_SEEDS (seed, 10) {
@@ -460,6 +488,7 @@ int main(int argc, char **argv)
         SIM_TEST(a_large_state_is_reloaded_whole_after_a_job_that_ends_halfway),
         SIM_TEST(only_the_time_in_which_a_node_was_down_is_a_gap),
         SIM_TEST(each_long_pause_is_a_gap_once_whether_or_not_it_ends_the_job),
+        SIM_TEST(pauses_count_while_a_node_is_late_and_before_its_first_job),
         SIM_TEST(the_time_whose_samples_a_take_over_has_abandoned_is_a_gap),
         SIM_TEST(a_minority_forms_no_job_and_its_samples_are_counted_when_it_returns),
         SIM_TEST(a_node_that_stops_hands_over_its_samples_even_with_no_disk),

@@ -34,6 +34,8 @@ static struct ends connect_ends(void)
     close(listener);
     wire_send(ends.relay, 0, piece_new(PIECE_JOIN, 0));
     piece_release(carry(ends.relay, ends.node, &(int){0}));
+    wire_flush(ends.node);
+    assert_null(wire_receive(ends.relay, &(int){0}));
     return ends;
 }
 
@@ -74,7 +76,9 @@ static size_t count_free_slots(struct pool *pool)
 /* The receiver keeps them all, so the pool runs out, and the socket's buffer fills too. */
 TEST(pieces_of_any_size_arrive_whole_and_in_order)
 {
-    enum { COUNT = 2 * POOL_SLOTS };
+    enum {
+        COUNT = 2 * POOL_SLOTS
+    };
     struct ends ends = connect_ends();
     uint64_t seed = 1;
     size_t sizes[COUNT];
