@@ -59,10 +59,10 @@ const Piece__Report *safety_find_store(const struct safety *safety, uint64_t sto
     return NULL;
 }
 
-const Piece__Roster *safety_roster_of(struct safety *safety, const Piece__Report *keeper)
+const Piece__Roster *safety_roster_of(struct safety *safety, const Piece__Report *report)
 {
-    return arena_unpack(safety->arena, &piece__roster__descriptor, keeper->roster.data,
-                        keeper->roster.len);
+    return arena_unpack(safety->arena, &piece__roster__descriptor, report->roster.data,
+                        report->roster.len);
 }
 
 /* ---- 1. The stores belong together ---- */

@@ -1,4 +1,4 @@
-"""Lasting nodes on this host, with jobs of relays that the test forms itself, as a launcher would."""
+"""Lasting nodes on this host, with jobs of relays that the test forms as a launcher would."""
 
 import json
 import os
@@ -39,7 +39,8 @@ class Lasting(Node):
             self.process = subprocess.Popen([str(part) for part in command], stderr=log,
                                             env=environment())
         self.files.with_suffix(".pid").write_text(str(self.process.pid))
-        wait_until(lambda: self.serves() and self.view()["phase"] == "alone", f"{self.name} to start")
+        wait_until(lambda: self.serves() and self.view()["phase"] == "alone",
+                   f"{self.name} to start")
         self.view(CAN_LAUNCH)
 
     def view(self, request: int = STATUS) -> dict[str, Any]:
@@ -103,7 +104,7 @@ class Hosts:
         for rank, node in enumerate(nodes):
             command += [":"] * (rank > 0) + ["-np", 1, WELFORDD, "--relay", node.socket]
             command += ["--hostfile", self.hostfile, *flags] * (rank == 0)
-        self._jobs.append(subprocess.Popen([str(part) for part in command], stdin=subprocess.DEVNULL,
+        self._jobs.append(subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL,
                                            env=environment({"TMPDIR": os.fspath(self.folder)})))
         return self._jobs[-1]
 

@@ -88,6 +88,14 @@ static inline Welford__Hello *mock_accept(struct mock *mock)
     return mock_hear(mock, HELLO)->hello;
 }
 
+static inline void mock_hear_batch(struct mock *mock, uint64_t number, double value)
+{
+    Welford__Batch *batch = mock_hear(mock, BATCH)->batch;
+    assert_int_equal(batch->number, number);
+    assert_int_equal(batch->n_values, 1);
+    assert_double_is(batch->values[0], value);
+}
+
 static inline void mock_welcome(struct mock *mock, uint64_t store, bool resumed, uint64_t last)
 {
     Welford__Welcome welcome = WELFORD__WELCOME__INIT;

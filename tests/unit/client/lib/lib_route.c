@@ -48,14 +48,6 @@ static void push_batch(double value)
     assert_int_equal(welford_flush(handle, 0), WELFORD_TIMED_OUT);
 }
 
-static void hear_batch(struct mock *mock, uint64_t number, double value)
-{
-    Welford__Batch *batch = mock_hear(mock, BATCH)->batch;
-    assert_int_equal(batch->number, number);
-    assert_int_equal(batch->n_values, 1);
-    assert_double_is(batch->values[0], value);
-}
-
 static void open_new_stream(struct mock *mock, uint64_t store)
 {
     assert_int_equal(mock_accept(mock)->stream_id, 0);
@@ -88,7 +80,7 @@ static int start(void **state __attribute__((unused)))
     push_batch(1);
     open_new_stream(&ash, 5);
     mock_hear(&ash, DEFINE);
-    hear_batch(&ash, 1, 1);
+    mock_hear_batch(&ash, 1, 1);
     return 0;
 }
 
@@ -110,7 +102,7 @@ static void move_to_birch(void)
     await_count(STRANDED, stranded);
     push_batch(2);
     mock_hear(&birch, DEFINE);
-    hear_batch(&birch, 1, 2);
+    mock_hear_batch(&birch, 1, 2);
     mock_ack(&birch, 1, 0);
     await_count(ACKNOWLEDGED, 1);
 }
@@ -147,7 +139,7 @@ TEST(a_flush_waits_for_stranded_samples_and_names_their_server)
     mock_hear(&ash, GOODBYE);
     assert_ok(welford_flush(handle, 0));
     push_batch(3);
-    hear_batch(&birch, 2, 3);
+    mock_hear_batch(&birch, 2, 3);
 }
 
 TEST(pending_counts_only_what_came_first)
@@ -167,7 +159,7 @@ TEST(pending_counts_only_what_came_first)
 TEST(a_store_that_returns_gets_only_what_it_had_not_counted)
 {
     push_batch(7);
-    hear_batch(&ash, 2, 7);
+    mock_hear_batch(&ash, 2, 7);
     move_to_birch();
     shutdown(ash.peer, SHUT_RDWR);
     pass_ms(100);
@@ -175,7 +167,7 @@ TEST(a_store_that_returns_gets_only_what_it_had_not_counted)
     assert_int_equal(mock_accept(&ash)->store_id, 5);
     mock_welcome(&ash, 5, true, 1);
     mock_hear(&ash, DEFINE);
-    hear_batch(&ash, 2, 7);
+    mock_hear_batch(&ash, 2, 7);
     mock_ack(&ash, 2, 0);
     mock_hear(&ash, GOODBYE);
     assert_ok(welford_flush(handle, 0));
@@ -186,7 +178,7 @@ TEST(a_server_that_drains_hands_its_stranded_samples_over)
 {
     move_to_birch();
     mock_refuse(&ash, REASON(DRAINING));
-    hear_batch(&birch, 2, 1);
+    mock_hear_batch(&birch, 2, 1);
 }
 
 TEST(after_the_retry_time_and_a_last_try_stranded_samples_are_in_doubt)
@@ -209,7 +201,7 @@ TEST(what_the_last_try_finds_uncounted_goes_to_the_leader)
     pass_ms(3600000);
     mock_accept(&ash);
     mock_welcome(&ash, 5, true, 0);
-    hear_batch(&birch, 2, 1);
+    mock_hear_batch(&birch, 2, 1);
     assert_count(handle, IN_DOUBT, 0);
 }
 
@@ -225,7 +217,7 @@ TEST(a_silent_second_server_is_passed_and_told_goodbye_when_it_wakes)
     mock_hear(&birch, GOODBYE);
     push_batch(2);
     mock_hear(&cedar, DEFINE);
-    hear_batch(&cedar, 1, 2);
+    mock_hear_batch(&cedar, 1, 2);
 }
 
 TEST(a_store_is_resumed_at_another_address)

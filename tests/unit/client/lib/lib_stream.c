@@ -14,14 +14,6 @@ static void push_batch(double value)
     assert_int_equal(welford_flush(handle, 0), WELFORD_TIMED_OUT);
 }
 
-static void hear_batch(struct mock *mock, uint64_t number, double value)
-{
-    Welford__Batch *batch = mock_hear(mock, BATCH)->batch;
-    assert_int_equal(batch->number, number);
-    assert_int_equal(batch->n_values, 1);
-    assert_double_is(batch->values[0], value);
-}
-
 /* Leaves batch 1 in flight to `node`. */
 static int start(void **state __attribute__((unused)))
 {
@@ -36,7 +28,7 @@ static int start(void **state __attribute__((unused)))
     mock_accept(&node);
     mock_welcome(&node, 5, false, 0);
     mock_hear(&node, DEFINE);
-    hear_batch(&node, 1, 1);
+    mock_hear_batch(&node, 1, 1);
     return 0;
 }
 
@@ -51,12 +43,12 @@ static int stop(void **state __attribute__((unused)))
 TEST(a_resumed_stream_sends_again_what_was_not_counted)
 {
     push_batch(2);
-    hear_batch(&node, 2, 2);
+    mock_hear_batch(&node, 2, 2);
     Welford__Hello *hello = mock_accept(&node);
     assert_true(hello->store_id == 5 && hello->stream_id == 7);
     mock_welcome(&node, 5, true, 1);
     mock_hear(&node, DEFINE);
-    hear_batch(&node, 2, 2);
+    mock_hear_batch(&node, 2, 2);
     mock_ack(&node, 2, 1);
     assert_int_equal(welford_flush(handle, 5000), WELFORD_REFUSED);
     assert_count(handle, ACKNOWLEDGED, 1);
@@ -74,7 +66,7 @@ TEST(another_store_leaves_only_the_written_batches_in_doubt)
     push_batch(2);
     mock_welcome(&node, 6, false, 0);
     mock_hear(&node, DEFINE);
-    hear_batch(&node, 1, 2);
+    mock_hear_batch(&node, 1, 2);
     mock_ack(&node, 1, 0);
     assert_int_equal(welford_flush(handle, 5000), WELFORD_IN_DOUBT);
     assert_count(handle, IN_DOUBT, 1);
@@ -87,7 +79,7 @@ TEST(a_drain_moves_the_rest_to_the_next_server_without_doubt)
     mock_accept(&other);
     mock_welcome(&other, 6, false, 0);
     mock_hear(&other, DEFINE);
-    hear_batch(&other, 1, 1);
+    mock_hear_batch(&other, 1, 1);
     mock_ack(&other, 1, 0);
     assert_ok(welford_flush(handle, 5000));
 }
@@ -221,7 +213,7 @@ TEST(a_forked_child_leaves_the_stream_alone)
     wait(&status);
     assert_int_equal(status, 0);
     push_batch(2);
-    hear_batch(&node, 2, 2);
+    mock_hear_batch(&node, 2, 2);
 }
 
 int main(void)
