@@ -461,7 +461,7 @@ def test_a_host_whose_relay_keeps_dying_does_not_keep_the_others_from_a_job(thre
             f"{three.hosts[host].name} keeps ending the job, and is left out" in launcher.log
             for launcher in three.launchers.values())
 
-    wait_until(is_left_out, "a job without that host")
+    wait_until(is_left_out, "a job without that host", 120)  # Open MPI 5 hangs in such a start
     three.wait_serving(*others)
 
 

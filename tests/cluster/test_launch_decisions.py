@@ -150,6 +150,8 @@ def test_a_launcher_gives_way_to_one_that_leads_its_cluster():
     hosts = {"ash": member(), "birch": member()}
     assert line_up(cedar=seen(member(), leading=True), **hosts).other_head == "cedar"
     assert not line_up(cedar=seen(member(cluster="c2"), leading=True), **hosts).obstacle
+    assert not line_up(ash=member(take_overs=1, voters=["ash"]),
+                       cedar=seen(member(), leading=True)).obstacle
     hung = Findings(faults={"node": "it hangs"}, service=Service(leading=True))
     assert not line_up(cedar=hung, **hosts).obstacle
     assert line_up(take_over=True, ash=member(),

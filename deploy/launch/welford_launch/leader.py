@@ -24,6 +24,7 @@ from .service import ERROR, INFO, WARNING, Notices, log
 from .survey import Found, Surveyor
 
 START_SECONDS, START_SECONDS_A_HOST = 12.0, 0.2  # for every relay to be running
+RETRY_SECONDS = 0.5  # after the first start that fails
 SLOW_SECONDS = 10.0  # for a start's wait for a disk to be worth a warning
 LEAVE_SECONDS = 2.0  # for mpirun to follow the node out of a job, or the node mpirun
 
@@ -41,7 +42,7 @@ class Leader:
         self._node = node
         self._orders = orders
         self._notices = Notices()
-        self._failed_starts = Backoff(0.5, 30)
+        self._failed_starts = Backoff(RETRY_SECONDS, 30)
         self._hopeless_tries = Backoff(0.25, 4)
         self._closing: set[asyncio.Task[None]] = set()
         self._tried_at = self._next_try_at = 0.0
@@ -300,5 +301,7 @@ class Leader:
     def _fail_start(self, cause: str, doubted: Collection[str]) -> None:
         self.blame.doubted.update(doubted)
         pause = self._failed_starts.pause()
+        if pause > RETRY_SECONDS:  # the fault may be this host's, so other voters get as long
+            pause = max(pause, round(time.monotonic() - self._tried_at))
         self.obstacle, self._next_try_at = cause, time.monotonic() + pause
         log(ERROR, f"the job did not start: {cause}; trying again in {pause:g} s")

@@ -107,7 +107,9 @@ def line_up(me: str, listed: Sequence[str], found: Mapping[str, Findings],
                     voters=electorate(settled or shown[me], listed))
     for node, status in shown.items():
         service = found[node].service
-        if node != me and status.cluster in ("", cluster) and (
+        # A host that has missed a take-over will give way as soon as it has heard this one.
+        is_behind = status.take_overs < shown[me].take_overs and not status.in_job
+        if node != me and status.cluster in ("", cluster) and not is_behind and (
                 service and service.leading or take_over and status.phase == "serving"):
             lineup.other_head = status.head if status.phase == "serving" else node
             lineup.obstacle = f"{lineup.other_head} leads the cluster"
