@@ -15,7 +15,8 @@ from .service import ERROR, INFO, log
 from .settings import Site
 
 CLUSTER_STOPPED = 3  # the exit status, of the node and then of the launcher, after a drain
-POLL_SECONDS, SERVING_POLL_SECONDS = 0.1, 0.25
+POLL_SECONDS = 0.1
+SERVING_POLL_SECONDS = 0.5  # these polls are a third of what an idle host costs
 HANG_SECONDS = 30
 STEADY_SECONDS = 30  # a node that has run this long is no longer taken to be crashing
 GRACE_SECONDS = {signal.SIGTERM: 15, signal.SIGUSR1: 45}
