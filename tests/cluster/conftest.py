@@ -1,6 +1,5 @@
 """Fixtures for the end-to-end tests. Any cluster that a test leaves running must drain cleanly."""
 
-import signal
 from contextlib import ExitStack
 
 import pytest
@@ -19,8 +18,6 @@ _open_clusters = []
 def pytest_configure():
     if not WELFORDD.exists():
         raise pytest.UsageError(f"{WELFORDD} is missing: run tests/run, or set WELFORD_BUILD")
-    # A shell's `&` leaves SIGINT ignored, and the tools that tests stop with it would inherit that.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         isolate_network()
     except OSError as error:

@@ -19,8 +19,9 @@ def pipe(cluster, name, tmp_path):
         """Returns the words of each line that the tool printed. An endless one is stopped once the
         node has its samples."""
         copy = tmp_path / "output"
-        source = subprocess.Popen(tool, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                                  env=environment({"LC_ALL": "C"}))
+        # A shell's `&` leaves SIGINT ignored, and the tool would inherit that.
+        source = subprocess.Popen(["env", "--default-signal=INT", *tool], stdout=subprocess.PIPE,
+                                  stderr=subprocess.STDOUT, env=environment({"LC_ALL": "C"}))
         tee = subprocess.Popen(["tee", copy], stdin=source.stdout, stdout=subprocess.PIPE)
         push = subprocess.Popen([WELFORD, "push", name, "-s", cluster[0].address, *options],
                                 stdin=tee.stdout, stderr=subprocess.PIPE, env=environment())
