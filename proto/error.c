@@ -42,3 +42,9 @@ const char *reason_name(reason_t reason, char name[REASON_NAME_SIZE])
             *c += 'a' - 'A';
     return name;
 }
+
+bool reason_is_transient(reason_t reason)
+{
+    return reason == REASON(CONNECTION_LIMIT) || reason == REASON(OVERLOADED) ||
+           reason == REASON(DRAINING);
+}

@@ -31,3 +31,6 @@ void error_prefix(struct error *error, const char *format, ...)
 /* Writes the reason in lower case, as "not_finite", or "reason_N" for a reason from a later
  * version. Returns `name`. */
 const char *reason_name(reason_t reason, char name[REASON_NAME_SIZE]);
+
+/* Whether the node is only busy or stopping, so that the request is worth trying again. */
+bool reason_is_transient(reason_t reason);

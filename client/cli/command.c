@@ -96,10 +96,8 @@ enum exit_status command_unexpected_reply(struct error *error)
 
 bool command_should_retry(enum exit_status status, const struct error *error, int64_t deadline_ms)
 {
-    bool transient = status == EXIT_NO_ANSWER ||
-                     (status == EXIT_REFUSED &&
-                      (error->reason == REASON(CONNECTION_LIMIT) ||
-                       error->reason == REASON(OVERLOADED) || error->reason == REASON(DRAINING)));
+    bool transient =
+        status == EXIT_NO_ANSWER || (status == EXIT_REFUSED && reason_is_transient(error->reason));
     if (!transient || clock_now_ms() + RETRY_PAUSE_MS >= deadline_ms)
         return false;
     poll(NULL, 0, RETRY_PAUSE_MS);

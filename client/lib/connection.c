@@ -52,9 +52,7 @@ static enum io fail_as_told(struct connection *connection, const Welford__Error 
     error_format(&connection->error, told->reason, "%s",
                  text_escape(text_of(told->message), text, sizeof text));
     /* A late hello on a connection that was given up can fence the live one. */
-    bool transient = told->reason == REASON(CONNECTION_LIMIT) ||
-                     told->reason == REASON(OVERLOADED) || told->reason == REASON(DRAINING) ||
-                     told->reason == REASON(FENCED) ||
+    bool transient = reason_is_transient(told->reason) || told->reason == REASON(FENCED) ||
                      (told->reason == REASON(TIMED_OUT) && told->closing);
     return fail(connection, transient ? WELFORD_UNREACHABLE : WELFORD_REFUSED);
 }
