@@ -33,6 +33,7 @@ struct config {
     char *tls_cert, *tls_key, *tokens_file; /* NULL: none */
     struct identity identity;               /* read from `tls_cert` and `tls_key` */
     tokens_t tokens;                        /* read from `tokens_file` */
+    char *tree_key_file;                    /* NULL: none */
     bool trusted_network;
 
     /* These apply to the whole cluster, so only the root's values are used. */

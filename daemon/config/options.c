@@ -33,6 +33,8 @@ static const struct config_option rows[] = {
      FIELD(path, tls_key)},
     {"tokens", "FILE", "ask for a token: lines of read, push or admin and one",
      FIELD(path, tokens_file)},
+    {"tree-key", "FILE", "the secret by which the nodes know each other",
+     FIELD(path, tree_key_file)},
     {"trusted-network", NULL, "listen off loopback without TLS and tokens",
      FIELD(switch, trusted_network)},
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -19,11 +20,15 @@ def parse_arguments() -> argparse.Namespace:
                     "config's hostfile into a job. Run it on every host, and run the commands "
                     "below as the same user.",
         epilog="SIGTERM and SIGINT stop this host. SIGUSR1 drains and stops the whole cluster. "
+               "SIGHUP reads the tokens, the certificate and the hostfile again. "
                "Exit status: 0 this host was stopped, or the command succeeded; 1 a check or a "
                "command failed; 2 wrong usage or settings; 3 the whole cluster was stopped.")
     add, add_action = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
-    add("--config", metavar="FILE", default=DEFAULT_CONFIG,
-        help="welfordd's config file, at the same path on every host [%(default)s]")
+    add("--config", metavar="FILE",
+        help=f"welfordd's config file, at the same path on every host [{DEFAULT_CONFIG}]")
+    add_action("--nodes", metavar="N", type=int,
+               help="run a cluster of N nodes on this host alone, with nothing listening off "
+                    "loopback. Flags after -- go to welfordd")
     add_action("--check", action="store_true",
                help="report on each host's ssh, version, config, disk, ports and node, and on the "
                     "voters, and exit")
@@ -40,7 +45,12 @@ def parse_arguments() -> argparse.Namespace:
         help="with --take-over: if the service does not run, leave it for its next start, and exit")
     add("--version", action="store_true", help="print the version, and exit")
     add("--probe", nargs=2, help=argparse.SUPPRESS)  # what other launchers run here
-    arguments = parser.parse_args()
+    add("--port-filter", nargs="+", help=argparse.SUPPRESS)  # the unit's privileged steps
+    words = sys.argv[1:]
+    end = words.index("--") if "--" in words else len(words)
+    arguments = parser.parse_args(words[:end], argparse.Namespace(daemon_flags=words[end + 1:]))
+    if arguments.daemon_flags and arguments.nodes is None:
+        parser.error("flags after -- need --nodes")
     if (arguments.accept_loss or arguments.next_start) and not arguments.take_over:
         parser.error("--accept-loss and --next-start need --take-over")
     return arguments
@@ -85,13 +95,20 @@ def launch(site: Site, arguments: argparse.Namespace) -> int:
 
 def main(programs: Path) -> int:
     arguments = parse_arguments()
-    site = Site(programs, Path(arguments.config).absolute())
+    site = Site(programs, Path(arguments.config or DEFAULT_CONFIG).absolute())
     try:
         if arguments.version:
             print("welford-launch", settings.version(site))
         elif arguments.probe:
             findings = probe.look(site, *arguments.probe)
             print(f"{probe.MARK}\n{json.dumps(asdict(findings))}")
+        elif arguments.nodes is not None:
+            from . import local
+            config = ["--config", arguments.config] * bool(arguments.config)
+            return local.run(site, arguments.nodes, [*config, *arguments.daemon_flags])
+        elif arguments.port_filter:
+            from . import port_filter
+            return port_filter.run(site, arguments.port_filter)
         else:
             return launch(site, arguments)
     except Refusal as refusal:
