@@ -49,7 +49,7 @@ struct config {
 
     /* Only welford-launch gives these. The first two name a node's socket, and make this process
      * that node or its relay. */
-    char *launcher, *relay, *replace_voter;
+    char *launcher, *relay, *replace_voter, *warnings_file;
 
     /* config_read acts on these by itself. */
     char *file;

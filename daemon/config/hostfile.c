@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/config/lines.h"
+#include "daemon/config/ranges.h"
 #include "daemon/config/values.h"
 #include "proto/token.h"
 
@@ -13,12 +14,23 @@ struct reading {
     const char *self;
     config_names *hosts, *logins, excluded;
     bool in_comment; /* a C comment is open */
+    size_t ranged;   /* how many hosts its ranges have stood for */
 };
+
+/* What a line says of each of its hosts. */
+struct entry {
+    bool is_excluded, has_slots;
+    struct text user, port; /* the user has its @ */
+};
+
+static bool is_address(const char *host)
+{
+    return strchr(host, ':') || inet_pton(AF_INET, host, &(struct in_addr){0}) == 1;
+}
 
 void host_shorten(char *host)
 {
-    struct in_addr address;
-    if (!strchr(host, ':') && inet_pton(AF_INET, host, &address) != 1)
+    if (!is_address(host))
         host[strcspn(host, ".")] = '\0';
 }
 
@@ -95,12 +107,65 @@ static bool is_loopback(const char *host)
            strcmp(host, "::1") == 0;
 }
 
-static char *describe_login(const char *login, struct text port)
+static char *describe_login(const struct entry *entry, const char *host)
 {
-    size_t size = strlen(login) + sizeof " port " + port.size;
+    struct text user = entry->user, port = entry->port;
+    size_t size = user.size + strlen(host) + sizeof " port " + port.size;
     char *text = must_alloc(size);
-    snprintf(text, size, "%s%s%.*s", login, port.size ? " port " : "", (int)port.size, port.data);
+    snprintf(text, size, "%.*s%s%s%.*s", (int)user.size, user.data, host, port.size ? " port " : "",
+             (int)port.size, port.data);
     return text;
+}
+
+static void add_host(struct reading *reading, const struct entry *entry, char *host)
+{
+    config_names *list = entry->is_excluded ? &reading->excluded : reading->hosts;
+    char *login = describe_login(entry, host);
+    host_shorten(host);
+    const char *name = is_loopback(host) ? reading->self : host;
+    bool is_new = entry->has_slots && !hosts_have(list, name);
+    if (is_new)
+        vec_push(list, must_copy_string(name));
+    if (is_new && !entry->is_excluded)
+        vec_push(reading->logins, login);
+    else
+        free(login);
+}
+
+/* Takes the brackets off an IPv6 address, which are no range. */
+static char *unwrap_address(char *pattern)
+{
+    char *end = strchr(pattern, ']');
+    if (*pattern != '[' || !end || end[1] || !strchr(pattern, ':'))
+        return pattern;
+    *end = '\0';
+    return pattern + 1;
+}
+
+/* A node's name has no domain, so hosts that differ only there would pass for one. */
+static bool check_domain(const char *pattern, const char *host, struct error *error)
+{
+    const char *dot = strchr(pattern, '.');
+    return !dot || !strchr(dot, '[') || is_address(host) ||
+           error_set(error, REASON(BAD_REQUEST),
+                     "\"%s\" has a range after a dot, but nodes are named without their domain",
+                     TEXT_EXCERPT(text_of(pattern)));
+}
+
+static bool list_hosts(struct reading *reading, char *patterns, config_names *hosts,
+                       struct error *error)
+{
+    while (patterns) {
+        const char *pattern = unwrap_address(ranges_cut_pattern(&patterns));
+        size_t next = hosts->count;
+        if (!ranges_expand(pattern, hosts, &reading->ranged, error))
+            return false;
+        for (; next < hosts->count; next++)
+            if (!check_host(hosts->at[next], error) ||
+                !check_domain(pattern, hosts->at[next], error))
+                return false;
+    }
+    return true;
 }
 
 static bool on_line(void *context, char *line, unsigned number, struct error *error)
@@ -108,28 +173,23 @@ static bool on_line(void *context, char *line, unsigned number, struct error *er
     (void)number;
     struct reading *reading = context;
     blank_comments(line, &reading->in_comment);
-    char *rest, *host = strtok_r(line, SPACES, &rest);
-    if (!host)
+    char *rest, *word = strtok_r(line, SPACES, &rest);
+    if (!word)
         return true;
-    config_names *list = *host == '^' ? &reading->excluded : reading->hosts;
-    const char *first_word = host;
-    char *after_user = strchr(host, '@');
-    host = after_user ? after_user + 1 : host + (*host == '^');
-    bool has_slots = true;
-    struct text port = text_of("");
-    if (!check_host(host, error) || !read_attributes(rest, &has_slots, &port, error))
-        return false;
-    char *login = describe_login(first_word, port);
-    host_shorten(host);
-    const char *name = is_loopback(host) ? reading->self : host;
-    bool is_new = has_slots && !hosts_have(list, name);
-    if (is_new)
-        vec_push(list, must_copy_string(name));
-    if (is_new && list == reading->hosts)
-        vec_push(reading->logins, login);
-    else
-        free(login);
-    return true;
+    struct entry entry = {.is_excluded = *word == '^', .has_slots = true, .port = text_of("")};
+    word += entry.is_excluded;
+    const char *at_sign = strchr(word, '@');
+    entry.user = (struct text){word, at_sign ? (size_t)(at_sign + 1 - word) : 0};
+    if (memchr(word, ',', entry.user.size) || memchr(word, '[', entry.user.size))
+        return error_set(error, REASON(BAD_REQUEST),
+                         "a line has one user, before all its hosts: USER@HOST");
+    config_names hosts = {0};
+    bool ok = list_hosts(reading, word + entry.user.size, &hosts, error) &&
+              read_attributes(rest, &entry.has_slots, &entry.port, error);
+    for (size_t i = 0; ok && i < hosts.count; i++)
+        add_host(reading, &entry, hosts.at[i]);
+    hosts_free(&hosts);
+    return ok;
 }
 
 static void remove_excluded(config_names *hosts, config_names *logins, const config_names *excluded)

@@ -1,4 +1,5 @@
-/* The hosts in an Open MPI hostfile, named as their nodes name themselves. */
+/* The hosts in an Open MPI hostfile, which may also have ranges, named as their nodes name
+ * themselves. */
 #pragma once
 
 #include "daemon/config/config.h"

@@ -73,6 +73,8 @@ static const struct config_option rows[] = {
      FIELD(path, relay), .flag_only = launched},
     {"replace-voter", "NAME", "with --relay: choose another voter in place of this one",
      FIELD(name, replace_voter), .flag_only = launched},
+    {"warnings", "FILE", "show this file's text in status, as this host's warning",
+     FIELD(path, warnings_file), .flag_only = launched},
     {0},
 };
 /* clang-format on */

@@ -34,6 +34,30 @@ TEST(addresses_stay_whole)
         "10.0.0.1 10.0.0.2 fd00::1 ::ffff:10.0.0.3 10 ");
 }
 
+TEST(ranges_as_slurm_writes_them)
+{
+    const char *cases[][2] = {
+        {"gpu[008-011]", "gpu008 gpu009 gpu010 gpu011 "},
+        {"gpu[1-3,7,09-10]", "gpu1 gpu2 gpu3 gpu7 gpu09 gpu10 "},
+        {"n[9-10]b\nm[0-0],k[099-100]", "n9b n10b m0 k099 k100 "},
+        {"rack[1-2]-n[01-02]", "rack1-n01 rack1-n02 rack2-n01 rack2-n02 "},
+        {"login,n[1-2].example.org slots=4\nn2", "login n1 n2 "},
+        {"n[1-6]\n^n[2-4,6]\nm[1-2] slots=0", "n1 n5 "},
+        {"10.0.[0-1].7\nfd00::[1-2]", "10.0.0.7 10.0.1.7 fd00::1 fd00::2 "},
+        {"[fd00::1]\nme@[fd00::2] port=22", "fd00::1 fd00::2 "},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++)
+        assert_string_equal(hosts_in(cases[i][0]), cases[i][1]);
+}
+
+TEST(each_host_of_a_range_has_the_lines_login)
+{
+    RUN("--check-config", "--hostfile", file_of("me@n[09-10].example.org,m port=2222 slots=2"));
+    assert_contains(printed, "# expects n09 at me@n09.example.org port 2222\n"
+                             "# expects n10 at me@n10.example.org port 2222\n"
+                             "# expects m at me@m port 2222\n");
+}
+
 TEST(localhost_is_this_node)
 {
     assert_string_equal(hosts_in("localhost slots=4\na\n127.0.0.1\n::1\nself"), "self a ");
@@ -44,9 +68,27 @@ TEST(a_mistake_names_its_file_and_line)
     const char *cases[][2] = {
         {"a\nb c", "one host a line"},
         {"a\nb 4", "one host a line"},
-        {"a\nb,c", "\"b,c\""},
+        {"a\nb,,c", "from 1 to 200"},
+        {"a\nb,me@c", "one user"},
         {"a\nb:4", "HOST slots=N"},
-        {"a\nnode[1-4]", "\"node[1-4]\""},
+        {"a\nn[4-1]", "\"n[4-1]\": the range from 4 to 1 runs backwards"},
+        {"a\nn[1-4", "not closed"},
+        {"a\nn[1, 4]", "no spaces"},
+        {"a\nn1-4]", "\"n1-4]\" is not a name"},
+        {"a\nn[]", "as in [01-16]"},
+        {"a\nn[1-]", "as in [01-16]"},
+        {"a\nn[1,]", "as in [01-16]"},
+        {"a\nn[a-d]", "as in [01-16]"},
+        {"a\nn[1:4]", "as in [01-16]"},
+        {"a\nn[1..4]", "as in [01-16]"},
+        {"a\nn[[1-2]]", "as in [01-16]"},
+        {"a\nn[1-99999999999999999999]", "up to 9 digits"},
+        {"a\nn[1-010]", "same number of digits"},
+        {"a\nn.rack[1-2].org", "without their domain"},
+        {"a\n10.0.0.[255-256]", "\"10.0.0.256\" is not an IP address"},
+        {"a\nn[1-999999999]", "at most 20000 hosts"},
+        {"a\nn[1-200]-[1-101]", "at most 20000 hosts"},
+        {padded("a\n", 200, "[1-2]"), "at most 200 bytes"},
         {"a\n../b", "\"../b\""},
         {"a\nme@", "from 1 to 200"},
         {"a\nb\x1b", "b\\x1"},
@@ -75,6 +117,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(open_mpis_syntax),
         cmocka_unit_test(addresses_stay_whole),
+        cmocka_unit_test(ranges_as_slurm_writes_them),
+        cmocka_unit_test(each_host_of_a_range_has_the_lines_login),
         cmocka_unit_test(localhost_is_this_node),
         cmocka_unit_test(a_mistake_names_its_file_and_line),
         cmocka_unit_test(only_the_root_needs_the_file),
