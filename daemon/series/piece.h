@@ -13,10 +13,11 @@
 
 /* The version of the messages between ranks. Raise it with any change that ranks of two builds
  * could not both follow. */
-#define PIECE_VERSION 3
+#define PIECE_VERSION 4
 
 /* A piece with series ends once it has this many bytes. */
 #define PIECE_TARGET_BYTES (256u << 10)
+#define PIECE_MAX_BYTES (1u << 30)
 
 #define MOMENTS_DOUBLES (sizeof(struct moments) / sizeof(double))
 
@@ -44,16 +45,21 @@ enum piece_kind {
     PIECE_GO,     /* sent down: every rank has finished it */
     PIECE_ALIVE,
 
+    /* These are the messages of a channel, which carry all the kinds above between ranks. */
+    PIECE_HELLO = 60,
+    PIECE_TLS,
+
     /* These cross only a node's own socket. welford-launch knows the first four by number. */
     PIECE_STATUS = 64, /* asks for the status, or has it as JSON */
     PIECE_CAN_LAUNCH = 65,
     PIECE_CANNOT_LAUNCH = 66,
     PIECE_END_JOB = 67,
     PIECE_JOIN,
-    PIECE_REFUSED, /* has the text that says why the node cannot join */
-    PIECE_BUSY,    /* the node expects pieces soon, so its relay should wake */
-    PIECE_MAPPED,  /* the node has mapped the relay's pool */
-    PIECE_GOODBYE, /* the node leaves the job in order */
+    PIECE_REFUSED,     /* has the text that says why the node cannot join */
+    PIECE_BUSY,        /* the node expects pieces soon, so its relay should wake */
+    PIECE_MAPPED,      /* the node has mapped the relay's pool */
+    PIECE_GOODBYE,     /* the node leaves the job in order */
+    PIECE_CREDENTIALS, /* the node has joined, and this is what its relay shows the neighbours */
 };
 
 struct piece {

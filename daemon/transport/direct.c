@@ -1,6 +1,8 @@
 /* The transport of a node that is itself an MPI rank, as under plain mpirun. It has one job. */
 #include <poll.h>
+#include <stdio.h>
 
+#include "daemon/base/log.h"
 #include "daemon/base/system.h"
 #include "daemon/transport/job.h"
 #include "daemon/transport/link.h"
@@ -9,6 +11,7 @@
 struct direct {
     struct transport transport;
     Piece__Join join;
+    struct credentials credentials;
     struct link link;
     struct node *node; /* NULL until it has joined */
 };
@@ -30,6 +33,8 @@ static void await_event(struct transport *transport, int bell, int64_t quiet_us,
 static void receive(void *context, int from, struct piece *piece)
 {
     struct direct *direct = context;
+    if (piece->kind == PIECE_END)
+        log_fatal("%s", ((Piece__End *)piece_unpack(piece))->cause);
     traffic_count(direct->transport.traffic, piece);
     node_receive(direct->node, from, piece);
 }
@@ -37,10 +42,12 @@ static void receive(void *context, int from, struct piece *piece)
 static bool poll_link(struct transport *transport, struct node *node)
 {
     struct direct *direct = (struct direct *)transport;
-    if (!direct->node)
+    if (!direct->node) {
+        link_open(&direct->link, &direct->join, &direct->credentials);
         node_join(node, &direct->join, random_id(), instant_now());
+    }
     direct->node = node;
-    return direct->join.size > 1 && link_poll(&direct->link, node_is_busy(node), receive, direct);
+    return link_poll(&direct->link, node_is_busy(node), receive, direct);
 }
 
 static void send_piece(struct transport *transport, int rank, struct piece *piece)
@@ -62,6 +69,11 @@ bool direct_open(struct transport **transport, const struct config *config, stru
     direct->transport =
         (struct transport){agree, await_event, poll_link, send_piece, .close = close_link};
     *transport = &direct->transport;
-    return job_begin(config, &direct->join, error) &&
-           job_take_seat(config, &direct->join, seat, error);
+    if (!job_begin(config, &direct->join, error) ||
+        !job_take_seat(config, &direct->join, seat, error))
+        return false;
+    struct credentials *credentials = &direct->credentials;
+    snprintf(credentials->node, sizeof credentials->node, "%s", seat->node);
+    credentials->is_local = job_is_on_one_machine(&direct->join);
+    return !config->tree_key_file || tree_key_read(config->tree_key_file, &credentials->key, error);
 }

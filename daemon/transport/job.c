@@ -154,6 +154,13 @@ bool job_take_seat(const struct config *config, const Piece__Join *join, struct 
     return named;
 }
 
+/* The ranks' host names would not do: two machines may have the same. */
+bool job_is_on_one_machine(const Piece__Join *join)
+{
+    const char *local = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+    return local && strtoul(local, NULL, 10) == join->size;
+}
+
 bool job_agree(bool could_start)
 {
     return lowest_of_all(could_start);

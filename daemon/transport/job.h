@@ -16,6 +16,9 @@ bool job_begin(const struct config *config, Piece__Join *join, struct error *err
 bool job_take_seat(const struct config *config, const Piece__Join *join, struct seat *seat,
                    struct error *error);
 
+/* Whether mpirun says that it started every rank on this machine. */
+bool job_is_on_one_machine(const Piece__Join *join);
+
 /* Waits for all ranks, and returns whether every one could start. */
 bool job_agree(bool could_start);
 

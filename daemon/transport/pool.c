@@ -5,12 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A full Part has its ids beside PIECE_TARGET_BYTES of moments. */
-#define SLOT_BYTES (PIECE_TARGET_BYTES + PIECE_TARGET_BYTES / 8)
 #define MIN_PIECE_BYTES (32u << 10) /* the socket is as fast for less */
 
 struct shared {
-    uint8_t data[POOL_SLOTS][SLOT_BYTES];
+    uint8_t data[POOL_SLOTS][POOL_SLOT_BYTES];
     atomic_uint holders[POOL_SLOTS];
 };
 
@@ -71,7 +69,7 @@ static struct piece *wrap(struct pool *pool, size_t place, enum piece_kind kind,
 /* Takes the lowest free slot, so that only as much memory is touched as is in use at one time. */
 static struct piece *take_slot(struct pool *pool, enum piece_kind kind, size_t size)
 {
-    if (!pool || size < MIN_PIECE_BYTES || size > SLOT_BYTES)
+    if (!pool || size < MIN_PIECE_BYTES || size > POOL_SLOT_BYTES)
         return NULL;
     for (size_t place = 0; place < POOL_SLOTS; place++) {
         atomic_uint *holders = &pool->shared->holders[place];
@@ -112,6 +110,6 @@ uint16_t pool_lend(struct pool *pool, const struct piece *piece)
 
 struct piece *pool_borrow(struct pool *pool, uint16_t slot, enum piece_kind kind, size_t size)
 {
-    return pool && slot <= POOL_SLOTS && size <= SLOT_BYTES ? wrap(pool, slot - 1u, kind, size)
-                                                            : NULL;
+    return pool && slot <= POOL_SLOTS && size <= POOL_SLOT_BYTES ? wrap(pool, slot - 1u, kind, size)
+                                                                 : NULL;
 }

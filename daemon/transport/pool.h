@@ -1,6 +1,6 @@
 /* Memory that a node shares with its relay, so that a large piece crosses their socket as a number.
- * The relay receives from MPI straight into it, and what the node passes on to its children goes
- * out from the same bytes.
+ * The relay decrypts straight into it, and what the node passes on to its children is encrypted
+ * from the same bytes. The relay keeps its MPI messages there too, which spares it new pages.
  *
  * The pool is cut into slots, each with a count of its holders in both processes. Either process
  * takes a free slot, and fills it before it tells the other. A pool lasts for one job, so the holds
@@ -10,6 +10,8 @@
 #include "daemon/series/piece.h"
 
 #define POOL_SLOTS 256
+/* A full Part has its ids beside PIECE_TARGET_BYTES of moments. */
+#define POOL_SLOT_BYTES (PIECE_TARGET_BYTES + PIECE_TARGET_BYTES / 8)
 #define NO_SLOT 0 /* slots count from 1 */
 
 struct pool;

@@ -1,5 +1,6 @@
 #include "daemon/transport/relay.h"
 
+#include <assert.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -37,6 +38,10 @@ static bool read_node(struct relay *relay)
         if (piece->kind == PIECE_REFUSED)
             log_fatal("the node on rank %u's host %.*s", relay->join.rank, (int)piece->size,
                       piece->data);
+        if (piece->kind == PIECE_CREDENTIALS) {
+            assert(piece->size == sizeof(struct credentials));
+            link_open(&relay->link, &relay->join, (struct credentials *)piece->data);
+        }
         relay->has_left |= piece->kind == PIECE_GOODBYE;
         piece_release(piece);
     }
@@ -50,8 +55,8 @@ static void pass_pieces(struct relay *relay)
     for (int64_t active_us = 0; !relay->has_left;) {
         bool is_active = read_node(relay);
         relay->link.pool = relay->node->pool;
-        if (relay->join.size > 1) /* polling harder would only keep the node from a core */
-            is_active |= link_poll(&relay->link, false, pass_to_node, relay);
+        /* Polling harder would only keep the node from a core. */
+        is_active |= link_poll(&relay->link, false, pass_to_node, relay);
         is_active |= wire_flush(relay->node);
         int64_t now_us = clock_monotonic_us();
         struct pollfd events = wire_events(relay->node);

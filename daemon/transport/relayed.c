@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/base/system.h"
+#include "daemon/transport/channel.h"
 #include "daemon/transport/transport.h"
 #include "daemon/transport/wire.h"
 
@@ -25,6 +26,7 @@ struct caller {
 struct relayed {
     struct transport transport;
     struct describer describer;
+    const char *name; /* the node's */
     int listener;
     bool has_caller; /* the listener can be read */
     VEC(struct caller) callers;
@@ -54,6 +56,22 @@ static const char *why_not_join(const struct node *node, const Piece__Join *join
                                     : "is in another job";
 }
 
+/* Sends the relay what it needs for its handshakes, or else why it cannot have that. */
+static bool send_credentials(struct relayed *relayed, struct wire *relay)
+{
+    struct key_reading reading = key_file_read(relayed->transport.key_file);
+    if (*reading.error.text) {
+        error_prefix(&reading.error, "cannot read its key");
+        wire_send(relay, 0, piece_of_text(PIECE_REFUSED, text_of(reading.error.text)));
+        return false;
+    }
+    struct credentials credentials = {.key = reading.key};
+    snprintf(credentials.node, sizeof credentials.node, "%s", relayed->name);
+    struct text bytes = {(char *)&credentials, sizeof credentials};
+    wire_send(relay, 0, piece_of_text(PIECE_CREDENTIALS, bytes));
+    return true;
+}
+
 static void take_relay(struct relayed *relayed, struct caller *caller, const struct piece *piece,
                        struct node *node)
 {
@@ -61,7 +79,7 @@ static void take_relay(struct relayed *relayed, struct caller *caller, const str
     const char *refusal = why_not_join(node, join);
     if (refusal) {
         wire_send(caller->wire, 0, piece_of_text(PIECE_REFUSED, text_of(refusal)));
-    } else {
+    } else if (send_credentials(relayed, caller->wire)) {
         node_join(node, join, random_id(), instant_now());
         relayed->relay = caller->wire;
         caller->wire = NULL;
@@ -205,6 +223,7 @@ static void close_socket(struct transport *transport)
         wire_close(wire);
     }
     vec_free(&relayed->callers);
+    key_file_close(transport->key_file);
     free(relayed);
 }
 
@@ -218,7 +237,9 @@ bool relayed_open(struct transport **transport, const struct config *config, str
     struct relayed *relayed = must_zalloc(sizeof *relayed);
     relayed->transport = (struct transport){agree,      await_event, poll_socket,
                                             send_piece, leave,       .close = close_socket};
+    relayed->transport.key_file = key_file_open(config->tree_key_file);
     relayed->describer = describer;
+    relayed->name = config->node;
     relayed->listener = wire_listen(config->launcher, error);
     *transport = &relayed->transport;
     return relayed->listener >= 0;

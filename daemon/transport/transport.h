@@ -3,6 +3,7 @@
  * transport. */
 #pragma once
 
+#include "daemon/transport/key_file.h"
 #include "daemon/transport/seat.h"
 #include "daemon/tree/node.h"
 
@@ -23,6 +24,7 @@ struct transport {
     void (*close)(struct transport *transport);
 
     struct traffic *traffic;
+    struct key_file *key_file; /* a lasting node's, if it has a key */
 };
 
 /* The pieces sent and received. Any thread may read them. */

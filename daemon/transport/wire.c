@@ -5,7 +5,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define MAX_PIECE_BYTES (1u << 30)
 /* The kernel may allow less. It takes the pieces that the pool has no room for. */
 #define SEND_BUFFER_BYTES (4 << 20)
 #define FRAMES_A_WRITE 64 /* each write wakes the other process */
@@ -165,7 +164,7 @@ static struct piece *read_frame(struct wire *wire)
         enum piece_kind kind = (enum piece_kind)in->head.kind;
         if (in->head.slot != NO_SLOT)
             in->piece = pool_borrow(wire->pool, in->head.slot, kind, in->head.size);
-        else if (in->head.size <= MAX_PIECE_BYTES)
+        else if (in->head.size <= PIECE_MAX_BYTES)
             in->piece = piece_new(kind, in->head.size);
         if ((wire->has_ended = !in->piece))
             return NULL;

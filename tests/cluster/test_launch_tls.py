@@ -1,10 +1,12 @@
-"""TLS and tokens on three hosts under welford-launch."""
+"""TLS for clients and between the nodes, on three hosts under welford-launch."""
 
 import re
 import signal
+from secrets import token_hex
 
 import pytest
 
+from capture import NAME, SERIES, assert_hidden, capture, push_from_within
 from durable import Pusher
 from harness import wait_until
 from launching import SANITIZED, deployment
@@ -47,3 +49,18 @@ def test_a_client_rides_through_a_killed_node(three):
         assert "needs a token" in node.welford("status", *secrets.options(None), status=1).stderr
     checked += three.run("--stop-cluster")
     secrets.assert_absent(checked + "".join(launcher.log for launcher in launchers))
+
+
+def test_a_capture_between_two_hosts_shows_no_series(three):
+    (three.config.parent / "tree.key").write_text(token_hex(32))
+    three.configure(tree_key="tree.key")
+    with capture(three.hosts[1]) as frames:
+        three.start()
+        push_from_within(three.hosts[1], three.nodes[1])
+        assert len(three.nodes[2].query(NAME)["series"]) == SERIES
+        jobs = three.jobs
+        three.signal(1, signal.SIGKILL, "node")  # so that a recovery crosses the link too
+        wait_until(lambda: three.jobs > jobs, "the next job")
+        three.wait_serving(0, 1, 2)
+        assert len(three.nodes[1].query(NAME)["series"]) == SERIES
+    assert_hidden(frames, three.hosts[1], three.nodes[1])
