@@ -62,5 +62,5 @@ def test_a_capture_between_two_hosts_shows_no_series(three):
         three.signal(1, signal.SIGKILL, "node")  # so that a recovery crosses the link too
         wait_until(lambda: three.jobs > jobs, "the next job")
         three.wait_serving(0, 1, 2)
-        assert len(three.nodes[1].query(NAME)["series"]) == SERIES
+        assert three.node_status(1)["phase"] == "serving"  # a query's answer would be in the clear
     assert_hidden(frames, three.hosts[1], three.nodes[1])
