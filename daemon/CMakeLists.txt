@@ -34,4 +34,4 @@ target_link_libraries(node PUBLIC config store MPI::MPI_C PkgConfig::LIBUV)
 target_link_libraries(node PRIVATE http_files proto_json PkgConfig::MICROHTTPD)
 
 add_executable(welfordd app/main.c)
-target_link_libraries(welfordd PRIVATE node)
+target_link_libraries(welfordd PRIVATE node proto_json)

@@ -174,7 +174,7 @@ const char *json_format_time(int64_t unix_ms, char out[JSON_TIME_SIZE])
 static const Welford__Coverage no_coverage = WELFORD__COVERAGE__INIT;
 static const Welford__Store no_store = WELFORD__STORE__INIT;
 
-static void put_coverage(struct json_writer *json, const Welford__Coverage *coverage)
+void json_put_coverage(struct json_writer *json, const Welford__Coverage *coverage)
 {
     json_put_count(json, "epoch", coverage->epoch);
     json_put_number(json, "age_seconds", coverage->age_seconds);
@@ -249,7 +249,7 @@ static void put_comparison(struct json_writer *json, const Welford__Comparison *
 static void begin_answer(struct json_writer *json, const Welford__Answer *first_page)
 {
     const Welford__Coverage *coverage = first_page->coverage ? first_page->coverage : &no_coverage;
-    put_coverage(json, coverage);
+    json_put_coverage(json, coverage);
     put_window(json, coverage);
     if (first_page->comparison)
         put_comparison(json, first_page->comparison);
@@ -408,7 +408,7 @@ static void put_top_names(struct json_writer *json, Welford__Name *const *names,
 void json_put_status(struct json_writer *json, const Welford__Status *status)
 {
     const Welford__Coverage *coverage = status->coverage ? status->coverage : &no_coverage;
-    put_coverage(json, coverage);
+    json_put_coverage(json, coverage);
     put_strings(json, "warnings", status->warnings, status->n_warnings);
     json_put_string(json, "node", status->node);
     json_put_count(json, "rank", status->rank);

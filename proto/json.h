@@ -55,6 +55,9 @@ void json_put_page(struct json_writer *json, const Welford__Answer *page);
 /* Ends an answer that broke off, so that an error can follow. Otherwise it does nothing. */
 void json_end_answer(struct json_writer *json);
 
+/* Writes the epoch, its age and its nodes. */
+void json_put_coverage(struct json_writer *json, const Welford__Coverage *coverage);
+
 void json_put_status(struct json_writer *json, const Welford__Status *status);
 void json_put_error(struct json_writer *json, const struct error *error);
 

@@ -5,6 +5,6 @@ add_library(cli_pure STATIC condition.c field.c figure.c options.c table.c ${rea
 target_link_libraries(cli_pure PUBLIC proto_text ${LIBCSV})
 
 add_executable(cli main.c command.c output.c input.c sender.c forget.c push.c query.c status.c
-  compare.c delete.c follow.c listing.c screen.c selection.c wait.c watch.c)
+  backup.c compare.c delete.c follow.c listing.c screen.c selection.c wait.c watch.c)
 set_target_properties(cli PROPERTIES OUTPUT_NAME welford)
 target_link_libraries(cli PRIVATE cli_pure proto_json welford_core)

@@ -33,7 +33,7 @@ struct command {
 };
 
 extern const struct command push_command, query_command, compare_command, watch_command,
-    wait_command, delete_command, status_command, forget_command;
+    wait_command, delete_command, status_command, forget_command, backup_command;
 
 /* For `return usage_error(error, format, ...)`. */
 #define usage_error(error, ...) (error_format(error, REASON(BAD_REQUEST), __VA_ARGS__), EXIT_USAGE)

@@ -8,8 +8,8 @@
 #include "proto/address.h"
 
 static const struct command *const commands[] = {
-    &push_command, &query_command,  &compare_command, &watch_command,
-    &wait_command, &delete_command, &status_command,  &forget_command,
+    &push_command,   &query_command,  &compare_command, &watch_command,  &wait_command,
+    &delete_command, &status_command, &forget_command,  &backup_command,
 };
 #define COMMAND_COUNT (sizeof commands / sizeof(const struct command *))
 

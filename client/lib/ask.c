@@ -31,6 +31,14 @@ static bool is_delete(const Welford__Request *question)
     return question->body_case == WELFORD__REQUEST__BODY_REMOVE;
 }
 
+static bool has_more(const Welford__Request *question, const Welford__Reply *page)
+{
+    if (page->body_case == WELFORD__REPLY__BODY_BACKUP)
+        return page->backup->more;
+    return page->body_case == WELFORD__REPLY__BODY_ANSWER &&
+           (page->answer->more || is_watch(question));
+}
+
 static int64_t next_deadline_ms(const struct asking *asking)
 {
     return earlier(deadline_after(clock_now_ms(), asking->timeout_ms), asking->end_ms);
@@ -95,8 +103,7 @@ static bool converse(struct asking *asking, int64_t deadline_ms)
         if (io != IO_DONE)
             continue;
         asking->answered = true;
-        bool more = page->body_case == WELFORD__REPLY__BODY_ANSWER &&
-                    (page->answer->more || is_watch(asking->question));
+        bool more = has_more(asking->question, page);
         bool wanted = asking->on_page(page, asking->context);
         welford__reply__free_unpacked(page, NULL);
         if (more && !wanted)

@@ -8,10 +8,10 @@
 /* `page` is valid during the call, and is never an Error. Returns false to end the question. */
 typedef bool ask_page_fn(const Welford__Reply *page, void *context);
 
-/* Sends `question` and calls `on_page` with each reply: the pages of an Answer, or the one reply of
- * any other kind. Until a page has come, the question moves on from a server that fails or goes
- * silent. A watch fails then. `timeout_ms` bounds the wait
- * for the first page, over all servers, and then for each later page.
+/* Sends `question` and calls `on_page` with each reply: the pages of an Answer or a backup, or the
+ * one reply of any other kind. Until a page has come, the question moves on from a server that
+ * fails or goes silent. A watch fails then. `timeout_ms` bounds the wait for the first page, over
+ * all servers, and then for each later page.
  *
  * Fails with WELFORD_UNREACHABLE, WELFORD_TIMED_OUT, WELFORD_REFUSED (a node's Error),
  * WELFORD_INVALID, WELFORD_NO_MEMORY or WELFORD_FORKED. Ending the question from `on_page` is no

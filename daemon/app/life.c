@@ -71,8 +71,15 @@ static bool on_open(void *context, const struct seat *seat, struct store **store
     const struct config *config = life->config;
     log_set_node(seat->node);
     struct store_setup setup = {
-        config->state_dir, seat->cluster, config->node,
-        seat->node,        seat->adopts,  (const char *const *)seat->host_nodes.at,
+        .state_dir = config->state_dir,
+        .cluster = seat->cluster,
+        .host = config->node,
+        .node = seat->node,
+        .adopts = seat->adopts,
+        .host_nodes = (const char *const *)seat->host_nodes.at,
+        .sets_aside = config->restore || config->set_aside,
+        .backup = seat->rank == 0 ? config->restore : NULL,
+        .replaced = config->replace_clusters,
     };
     struct store *opened;
     if (!store_open(&opened, &setup, error))

@@ -1,4 +1,5 @@
 /* welfordd: one node of a Welford cluster, or a relay for one. */
+#include <inttypes.h>
 #include <malloc.h>
 #include <signal.h>
 
@@ -7,12 +8,33 @@
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
 #include "daemon/series/index.h"
+#include "daemon/store/backup.h"
 #include "daemon/transport/relay.h"
+#include "proto/json.h"
 
 #define EXIT_USAGE 2
 
+static bool check_backup(const char *path, bool describes)
+{
+    struct backup backup;
+    struct error error;
+    bool is_whole = backup_read(&backup, path, NULL, NULL, &error);
+    if (!is_whole)
+        log_error("%s", error.text);
+    else if (describes)
+        printf("The backup is whole. It has %" PRIu64 " series, as of %s.\n", backup.series_count,
+               json_format_time(backup.epoch->unix_ms, (char[JSON_TIME_SIZE]){0}));
+    backup_free(&backup);
+    return is_whole;
+}
+
 static int run(const struct config *config)
 {
+    if (config->check_backup)
+        return check_backup(config->check_backup, true) ? EXIT_SUCCESS : EXIT_FAILURE;
+    /* Before MPI starts, so that no other rank sets its store aside for a bad file. */
+    if (config->restore && config_is_root() && !check_backup(config->restore, false))
+        return EXIT_FAILURE;
     if (!fold_self_check(config->fold)) {
         log_error("the %s fold disagrees with the portable one on this CPU; use --fold portable",
                   config->fold->name);

@@ -46,10 +46,12 @@ struct config {
     config_names expected_hosts; /* the short names in --hostfile, each once */
     config_names logins;         /* for each of those, "[USER@]HOST" and any " port N" */
     bool take_over, accept_loss;
+    char *restore, *check_backup; /* a backup's path, or NULL */
 
     /* Only welford-launch gives these. The first two name a node's socket, and make this process
      * that node or its relay. */
-    char *launcher, *relay, *replace_voter, *warnings_file;
+    char *launcher, *relay, *replace_voter, *replace_clusters, *warnings_file;
+    bool set_aside;
 
     /* config_read acts on these by itself. */
     char *file;
@@ -66,3 +68,6 @@ enum config_outcome {
 enum config_outcome config_read(struct config *config, const struct option_table *const *protocols,
                                 int argc, char **argv, struct error *error);
 void config_free(struct config *config);
+
+/* Whether this process is alone, or rank 0. It goes by mpirun's environment, before MPI starts. */
+bool config_is_root(void);

@@ -58,6 +58,10 @@ static const struct config_option rows[] = {
      FIELD(switch, take_over), .flag_only = one_start, .heading = "Only on the command line"},
     {"accept-loss", NULL, "with --take-over: start although no keeper is left",
      FIELD(switch, accept_loss), .flag_only = one_start},
+    {"restore", "FILE", "set the stores aside, and start from this backup",
+     FIELD(path, restore), .flag_only = one_start},
+    {"check-backup", "FILE", "check that a backup is whole, describe it, and exit",
+     FIELD(path, check_backup), .flag_only = an_action},
     {"config", "FILE", "read KEY = VALUE lines; a flag overrides its key",
      FIELD(path, file), .flag_only = "one config file cannot include another"},
     {"check-config", NULL, "check the settings, print them, and exit",
@@ -75,6 +79,10 @@ static const struct config_option rows[] = {
      FIELD(name, replace_voter), .flag_only = launched},
     {"warnings", "FILE", "show this file's text in status, as this host's warning",
      FIELD(path, warnings_file), .flag_only = launched},
+    {"replace-clusters", "IDS", "with --restore: the clusters that the hosts are in",
+     FIELD(path, replace_clusters), .flag_only = launched},
+    {"set-aside", NULL, "set the stores aside, since another host was restored",
+     FIELD(switch, set_aside), .flag_only = launched},
     {0},
 };
 /* clang-format on */

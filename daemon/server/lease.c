@@ -18,18 +18,22 @@ void lease_end(struct lease *lease)
     lease->snapshot = NULL;
 }
 
-static void revoke_oldest(struct worker *worker, const struct error *error)
+static void revoke_lease(struct lease *lease, const struct error *error)
 {
-    struct lease *oldest = TAILQ_FIRST(&worker->leases);
-    lease_end(oldest);
-    oldest->revoked(oldest, error);
+    lease_end(lease);
+    lease->revoked(lease, error);
+}
+
+void lease_renew(struct lease *lease)
+{
+    lease->deadline_ms = worker_now_ms(lease->worker) + LEASE_MAX_MS;
 }
 
 void lease_take(struct lease *lease)
 {
     struct worker *worker = lease->worker;
     lease->snapshot = snapshot_hold(worker->snapshot);
-    lease->deadline_ms = worker_now_ms(worker) + LEASE_MAX_MS;
+    lease_renew(lease);
     TAILQ_INSERT_TAIL(&worker->leases, lease, link);
     worker->leased_epochs += is_only_holder(lease);
     /* The newest epoch is allowed on top, since the worker holds its snapshot anyway. */
@@ -39,17 +43,19 @@ void lease_take(struct lease *lease)
                      "answers from over %d earlier epochs were still being read, and this one is "
                      "the oldest",
                      LEASE_MAX_EPOCHS);
-        revoke_oldest(worker, &error);
+        revoke_lease(TAILQ_FIRST(&worker->leases), &error);
     }
 }
 
 void leases_expire(struct worker *worker)
 {
-    while (!TAILQ_EMPTY(&worker->leases) &&
-           TAILQ_FIRST(&worker->leases)->deadline_ms <= worker_now_ms(worker)) {
+    for (struct lease *lease = TAILQ_FIRST(&worker->leases), *next; lease; lease = next) {
+        next = TAILQ_NEXT(lease, link);
+        if (lease->deadline_ms > worker_now_ms(worker))
+            continue;
         struct error error;
         error_format(&error, REASON(TIMED_OUT), "the answer was not read within %d s",
                      LEASE_MAX_MS / 1000);
-        revoke_oldest(worker, &error);
+        revoke_lease(lease, &error);
     }
 }

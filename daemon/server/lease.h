@@ -19,6 +19,8 @@ struct lease {
 
 /* Holds the worker's newest snapshot. */
 void lease_take(struct lease *lease);
+/* Gives the lease its whole time again. */
+void lease_renew(struct lease *lease);
 void lease_end(struct lease *lease);
 
 /* Takes back the leases that are past their deadline. The worker calls it on each tick. */

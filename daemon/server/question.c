@@ -6,6 +6,7 @@
 #include "daemon/query/coverage.h"
 #include "daemon/server/lease.h"
 #include "daemon/server/status.h"
+#include "daemon/store/backup.h"
 
 #define MAX_GROUP_BYTES (256u << 20) /* for each worker */
 #define STALE_REPEAT_MS 1000
@@ -25,6 +26,7 @@ struct question {
     unsigned repeats;
     size_t group_bytes;
     struct census census;
+    struct backup_writer backup;
 
     /* For a query that is answered again with each epoch. */
     bool watches;
@@ -180,6 +182,51 @@ static step_fn *open_status(struct question *question)
     return send_status;
 }
 
+/* ---- A backup ---- */
+
+static bool send_backup(struct question *question, Welford__Reply *reply, struct arena *arena)
+{
+    const struct snapshot *snapshot = question->lease.snapshot;
+    Welford__BackupPage *page = arena_message(arena, &welford__backup_page__descriptor);
+    if (!question->backup.has_begun) {
+        page->coverage = coverage_describe(snapshot, snapshot->history.grid.began_ms,
+                                           clock_monotonic_us(), arena);
+        page->series = snapshot->series_count;
+    }
+    page->data = text_to_bytes(backup_write_next(&question->backup, arena));
+    page->more = !question->backup.is_done;
+    reply->body_case = WELFORD__REPLY__BODY_BACKUP;
+    reply->backup = page;
+    lease_renew(&question->lease);
+    if (page->more)
+        wait_for(question, SOON);
+    else
+        question->step = NULL;
+    return true;
+}
+
+static bool await_backup(struct question *question, Welford__Reply *reply, struct arena *arena)
+{
+    if (!is_fresh(question))
+        return wait_for(question, NEXT_EPOCH);
+    if (question->worker->snapshot->epoch == 0) {
+        error_format(&question->error, REASON(NOT_FOUND),
+                     "this node has not joined a job yet, so it has nothing to save. Ask a voter");
+        return send_error(question, reply, arena);
+    }
+    lease_take(&question->lease);
+    question->backup.state.snapshot = question->lease.snapshot;
+    question->step = send_backup;
+    return send_backup(question, reply, arena);
+}
+
+static step_fn *open_backup(struct question *question, const Welford__Backup *backup)
+{
+    if (backup->fresh)
+        question->ticket = cluster_ask_fresh(question->worker->service->cluster);
+    return await_backup;
+}
+
 /* ---- A command ---- */
 
 static bool send_done(struct question *question, Welford__Reply *reply, struct arena *arena)
@@ -259,6 +306,8 @@ static step_fn *first_step(struct question *question, const Welford__Request *re
         return open_query(question, request->query);
     case WELFORD__REQUEST__BODY_STATUS:
         return open_status(question);
+    case WELFORD__REQUEST__BODY_BACKUP:
+        return open_backup(question, request->backup);
     case WELFORD__REQUEST__BODY_FORGET:
     case WELFORD__REQUEST__BODY_REMOVE:
         return open_command(question, request);

@@ -6,9 +6,9 @@
 
 struct question;
 
-/* `request` is a Query, a StatusQuery or a command; anything else fails as a BAD_REQUEST. The
- * worker runs `wake` when question_next may have more. The asker must cancel that task before it
- * frees it. */
+/* `request` is a Query, a StatusQuery, a Backup or a command; anything else fails as a BAD_REQUEST.
+ * The worker runs `wake` when question_next may have more. The asker must cancel that task before
+ * it frees it. */
 struct question *question_open(struct worker *worker, const Welford__Request *request,
                                struct task *wake);
 

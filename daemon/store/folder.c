@@ -3,9 +3,29 @@
 #include <dirent.h>
 #include <errno.h>
 #include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
 
-#include "daemon/store/open.h"
+#include "daemon/base/log.h"
+#include "daemon/store/restore.h"
+
+struct opening {
+    struct stores *stores;
+    const struct store_setup *setup;
+    char *state_dir;
+    VEC(char *) names; /* of the node, and then of those whose stores it adopts */
+    struct error *error;
+};
+
+typedef bool store_step(struct opening *opening, const char *folder, const char *name);
+
+static struct owner owner_of(const struct opening *opening, const char *node)
+{
+    return (struct owner){opening->setup->cluster, opening->setup->host, node};
+}
 
 /* Makes the folder and its parents. Each new one is synced into the one above, or a power cut could
  * lose the folder and the store in it. */
@@ -25,33 +45,7 @@ static bool make_folder(const char *path, mode_t mode, struct error *error)
     return made;
 }
 
-static bool add(struct stores *stores, const char *folder, struct owner owner, struct error *error)
-{
-    Piece__Report *report;
-    struct db *db = store_file_open(folder, owner, &report, error);
-    if (!db)
-        return false;
-    report->place = (uint32_t)stores->dbs.count;
-    vec_push(&stores->dbs, db);
-    vec_push(&stores->reports, report);
-    return true;
-}
-
-static bool open_own(struct stores *stores, const char *state_dir, const struct store_setup *setup,
-                     struct error *error)
-{
-    if (strchr(setup->node, '/') || strspn(setup->node, ".") == strlen(setup->node))
-        return error_set(error, REASON(FAILED),
-                         "the node's name \"%s\" cannot name a folder; give another with --node",
-                         setup->node);
-    struct owner owner = {setup->cluster, setup->host, setup->node};
-    char *folder = path_join(state_dir, setup->node);
-    bool opened = make_folder(folder, 0700, error) &&
-                  (store_file_exists(folder) || store_file_create(folder, owner, error)) &&
-                  add(stores, folder, owner, error);
-    free(folder);
-    return opened;
-}
+/* ---- Which stores are the node's ---- */
 
 /* Whether `name` is that of a node of this host: the host's name, alone or with a dash and a number
  * after it. A folder that was renamed aside is neither. */
@@ -72,50 +66,154 @@ static bool is_running(const char *name, const struct store_setup *setup)
     return strcmp(name, setup->node) == 0;
 }
 
-static bool adopt(struct stores *stores, const char *state_dir, const char *name,
-                  const struct store_setup *setup, struct error *error)
+/* Adds `name` if it is that of a store which another rank left on this host. */
+static bool note_if_left(struct opening *opening, const char *name)
 {
+    const struct store_setup *setup = opening->setup;
     if (!names_node_of(name, setup->host) || is_running(name, setup))
         return true;
-    struct owner owner = {setup->cluster, setup->host, name};
-    char *folder = path_join(state_dir, name);
-    bool is_anothers;
-    bool done =
-        !store_file_exists(folder) || (store_file_is_anothers(folder, owner, &is_anothers, error) &&
-                                       (is_anothers || add(stores, folder, owner, error)));
+    char *folder = path_join(opening->state_dir, name);
+    bool is_anothers = true;
+    bool is_known =
+        !store_file_exists(folder) ||
+        store_file_is_anothers(folder, owner_of(opening, name), &is_anothers, opening->error);
+    if (is_known && !is_anothers)
+        vec_push(&opening->names, must_copy_string(name));
     free(folder);
-    return done;
+    return is_known;
 }
 
-static bool adopt_all(struct stores *stores, const char *state_dir, const struct store_setup *setup,
-                      struct error *error)
+static bool list_names(struct opening *opening)
 {
+    vec_push(&opening->names, must_copy_string(opening->setup->node));
+    if (!opening->setup->adopts)
+        return true;
     struct dirent **entries;
-    int count = scandir(state_dir, &entries, NULL, versionsort);
+    int count = scandir(opening->state_dir, &entries, NULL, versionsort);
     if (count < 0)
-        return error_set(error, REASON(FAILED), "list %s: %s", state_dir, strerror(errno));
+        return error_set(opening->error, REASON(FAILED), "list %s: %s", opening->state_dir,
+                         strerror(errno));
     bool done = true;
     for (int i = 0; i < count; i++) {
-        done = done && adopt(stores, state_dir, entries[i]->d_name, setup, error);
+        done = done && note_if_left(opening, entries[i]->d_name);
         free(entries[i]);
     }
     free(entries);
     return done;
 }
 
+static bool for_each_store(struct opening *opening, store_step *step)
+{
+    bool done = true;
+    for (size_t i = 0; done && i < opening->names.count; i++) {
+        char *folder = path_join(opening->state_dir, opening->names.at[i]);
+        done = step(opening, folder, opening->names.at[i]);
+        free(folder);
+    }
+    return done;
+}
+
+/* ---- Starting anew ---- */
+
+static bool check_unused(struct opening *opening, const char *folder, const char *name)
+{
+    (void)name;
+    return !store_file_is_in_use(folder) ||
+           error_set(opening->error, REASON(FAILED),
+                     "store %s is in use by another process. Stop the cluster before a restore",
+                     folder);
+}
+
+static bool set_aside(struct opening *opening, const char *folder, const char *name)
+{
+    (void)name;
+    if (access(folder, F_OK) != 0 && errno == ENOENT)
+        return true;
+    char day[16], aside[PATH_MAX];
+    strftime(day, sizeof day, "%F", gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    int number = 0;
+    do
+        snprintf(aside, sizeof aside, "%s.before-restore.%s.%d", folder, day, ++number);
+    while (access(aside, F_OK) == 0);
+    if (rename(folder, aside) != 0)
+        return error_set(opening->error, REASON(FAILED), "set %s aside: %s", folder,
+                         strerror(errno));
+    log_warning("the store from before the restore is set aside, as %s", aside);
+    return true;
+}
+
+static void remove_draft(const char *folder)
+{
+    const char *const files[] = {STORE_FILE, WAL_FILE, MARK_FILE};
+    for (size_t i = 0; i < LENGTH(files); i++) {
+        char *path = path_join(folder, files[i]);
+        unlink(path);
+        free(path);
+    }
+    rmdir(folder);
+}
+
+/* The backup becomes a store in a folder of its own first, so that a failure changes nothing. */
+static bool start_anew(struct opening *opening)
+{
+    const struct store_setup *setup = opening->setup;
+    struct error *error = opening->error;
+    if (!for_each_store(opening, check_unused))
+        return false;
+    char *own = path_join(opening->state_dir, setup->node), draft[PATH_MAX];
+    snprintf(draft, sizeof draft, "%s.restoring", own);
+    remove_draft(draft);
+    bool done = !setup->backup || (make_folder(draft, 0700, error) &&
+                                   restore_store(draft, owner_of(opening, setup->node),
+                                                 setup->backup, setup->replaced, error));
+    done = done && for_each_store(opening, set_aside);
+    if (done && setup->backup && rename(draft, own) != 0)
+        done = error_set(error, REASON(FAILED), "rename %s: %s", draft, strerror(errno));
+    remove_draft(draft);
+    free(own);
+    while (opening->names.count > 1)
+        free(opening->names.at[--opening->names.count]);
+    return done && folder_sync(opening->state_dir, error);
+}
+
+/* ---- Opening ---- */
+
+static bool add(struct opening *opening, const char *folder, const char *name)
+{
+    struct owner owner = owner_of(opening, name);
+    if (!make_folder(folder, 0700, opening->error) ||
+        !(store_file_exists(folder) || store_file_create(folder, owner, opening->error)))
+        return false;
+    Piece__Report *report;
+    struct db *db = store_file_open(folder, owner, &report, opening->error);
+    if (!db)
+        return false;
+    report->place = (uint32_t)opening->stores->dbs.count;
+    vec_push(&opening->stores->dbs, db);
+    vec_push(&opening->stores->reports, report);
+    return true;
+}
+
 bool stores_open(struct stores *stores, const struct store_setup *setup, struct error *error)
 {
+    if (strchr(setup->node, '/') || strspn(setup->node, ".") == strlen(setup->node))
+        return error_set(error, REASON(FAILED),
+                         "the node's name \"%s\" cannot name a folder; give another with --node",
+                         setup->node);
     if (!make_folder(setup->state_dir, 0777, error))
         return error_wrap(error, "--state-dir");
     /* Absolute, for messages that are read on other hosts, and since SQLite takes "file:" for a
      * URI. */
-    char *state_dir = realpath(setup->state_dir, NULL);
-    if (!state_dir)
+    struct opening opening = {stores, setup, realpath(setup->state_dir, NULL), .error = error};
+    if (!opening.state_dir)
         return error_set(error, REASON(FAILED), "--state-dir %s: %s", setup->state_dir,
                          strerror(errno));
-    bool opened = open_own(stores, state_dir, setup, error) &&
-                  (!setup->adopts || adopt_all(stores, state_dir, setup, error));
-    free(state_dir);
+    bool opened = list_names(&opening) && (!setup->sets_aside || start_anew(&opening)) &&
+                  for_each_store(&opening, add);
+    for (size_t i = 0; i < opening.names.count; i++)
+        free(opening.names.at[i]);
+    vec_free(&opening.names);
+    free(opening.state_dir);
     return opened;
 }
 

@@ -60,6 +60,19 @@ bool store_file_exists(const char *folder)
            folder_has(folder, MARK_FILE);
 }
 
+bool store_file_is_in_use(const char *folder)
+{
+    char *path = path_join(folder, STORE_FILE);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    struct flock lock = {.l_type = F_WRLCK};
+    bool is_in_use =
+        descriptor >= 0 && fcntl(descriptor, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    if (descriptor >= 0)
+        close(descriptor);
+    free(path);
+    return is_in_use;
+}
+
 static uint64_t identity_checksum(uint64_t id, struct owner owner)
 {
     const char *names[] = {owner.cluster, owner.host, owner.node};
@@ -276,7 +289,7 @@ static void explain(const struct db *db, struct error *error)
     else if (db->code == SQLITE_CORRUPT || db->code == SQLITE_NOTADB || db->code == SQLITE_ERROR)
         error_format(error, REASON(FAILED),
                      "store %s is damaged: %s. It was not changed. Move that folder out of the "
-                     "state folder to start without it, or restore every node from a backup",
+                     "state folder to start without it, or restore the cluster from a backup",
                      db->folder, db->error.text);
     else
         error_format(error, REASON(FAILED), "store %s: %s", db->folder, db->error.text);

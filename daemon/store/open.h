@@ -14,6 +14,9 @@ struct owner {
 /* Whether `folder` holds a store or the remains of one. */
 bool store_file_exists(const char *folder);
 
+/* Whether another process has the store open. This one must not. */
+bool store_file_is_in_use(const char *folder);
+
 /* Makes a store, whole or not at all. If another process makes one there first, that one stays. */
 bool store_file_create(const char *folder, struct owner owner, struct error *error);
 

@@ -15,6 +15,10 @@ struct store_setup {
      * that are not among `host_nodes`, the ones running there. That list ends in NULL. */
     bool adopts;
     const char *const *host_nodes;
+    /* Whether to rename the stores that it would open, and to begin with a new one. That one has
+     * the state of `backup`, if that is set. `replaced` is as for restore_store. */
+    bool sets_aside;
+    const char *backup, *replaced;
 };
 
 /* These are called on the store's thread. They may block, which is how their receiver slows a long

@@ -6,15 +6,16 @@
 #include "daemon/tree/incarnations.h"
 #include "daemon/tree/safety.h"
 
-/* Whether the store has only ever been a cluster by itself, with no samples. A host that ran the
- * service before it was given its hostfile has such a store, and is free to join any cluster. */
+/* Whether the store has only ever been a cluster by itself, with no samples and no restore. A host
+ * that ran the service before it was given its hostfile has such a store, and is free to join any
+ * cluster. */
 static bool is_unused(const Piece__Report *report)
 {
     Piece__Roster *roster = piece__roster__unpack(NULL, report->roster.len, report->roster.data);
     bool is_alone = roster && roster->n_members == 1 &&
                     (!roster->watermarks || roster->watermarks->n_stores == 0);
     message_free(roster);
-    return is_alone && report->last == 0;
+    return is_alone && report->last == 0 && report->settlement->n_replaced == 0;
 }
 
 void reports_begin(struct node *node, const Piece__Reports *opened)
