@@ -22,8 +22,15 @@ add_subdirectory(fuzz)
 add_subdirectory(sim)
 add_subdirectory(bench)
 
+# Two later releases, for the tests of an upgrade: one has the same tree protocol, and one has not.
+foreach(step 0 1)
+  add_executable(welfordd_later_${step} ../daemon/app/main.c cluster/later_release.c)
+  target_compile_definitions(welfordd_later_${step} PRIVATE TREE_STEP=${step})
+  target_link_libraries(welfordd_later_${step} PRIVATE node proto_json)
+endforeach()
+
 if(WELFORD_SANITIZE)
-  foreach(program welfordd heat step_time)
+  foreach(program welfordd welfordd_later_0 welfordd_later_1 heat step_time)
     target_sources(${program} PRIVATE cluster/keep_plugins.c)
   endforeach()
 endif()

@@ -5,6 +5,7 @@
 
 #include "daemon/base/system.h"
 #include "daemon/query/coverage.h"
+#include "daemon/series/version.h"
 #include "daemon/tree/voters.h"
 #include "proto/json.h"
 
@@ -69,7 +70,8 @@ struct piece *launcher_describe(const char *name, const struct node_view *view,
     struct json_writer json;
     json_start(&json, append, &text);
     json_put_string(&json, "node", name);
-    json_put_string(&json, "version", WELFORD_VERSION);
+    json_put_string(&json, "version", release_version);
+    json_put_count(&json, "tree_version", tree_version);
     json_put_string(&json, "phase", phases[view->stage]);
     json_put_number(&json, "alone_seconds",
                     view->stage == NODE_ALONE ? (double)(now_us - view->alone_since_us) / 1e6 : 0);

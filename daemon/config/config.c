@@ -8,6 +8,7 @@
 #include "daemon/config/hostfile.h"
 #include "daemon/config/settings.h"
 #include "daemon/config/values.h"
+#include "daemon/series/version.h"
 
 static void add_options(struct config *config, const struct option_table *table, void *settings)
 {
@@ -158,7 +159,9 @@ static enum config_outcome decide(struct config *config, settings_t *settings, s
     if (config->help)
         options_print_help(config->options.at);
     else if (config->version)
-        puts("welfordd " WELFORD_VERSION);
+        printf("welfordd %s\n", release_version);
+    else if (config->versions)
+        printf("release %s\ntree %u\n", release_version, tree_version);
     else if (!complete(config, settings, error))
         return CONFIG_BAD;
     else if (config->check)

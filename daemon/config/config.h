@@ -55,7 +55,7 @@ struct config {
 
     /* config_read acts on these by itself. */
     char *file;
-    bool check, help, version;
+    bool check, help, version, versions;
 };
 
 enum config_outcome {

@@ -70,6 +70,8 @@ static const struct config_option rows[] = {
      FIELD(switch, help), .flag_only = an_action},
     {"version", NULL, "print the version, and exit",
      FIELD(switch, version), .flag_only = an_action},
+    {"versions", NULL, "print it and that of the tree's protocol, and exit",
+     FIELD(switch, versions), .flag_only = an_action},
 
     {"launcher", "SOCKET", "outlive jobs, whose relays connect to this socket",
      FIELD(path, launcher), .flag_only = launched, .heading = "Given by welford-launch"},

@@ -4,6 +4,7 @@
 #include "daemon/query/answer.h"
 #include "daemon/query/census.h"
 #include "daemon/query/coverage.h"
+#include "daemon/series/version.h"
 #include "daemon/server/lease.h"
 #include "daemon/server/status.h"
 #include "daemon/store/backup.h"
@@ -313,7 +314,7 @@ static step_fn *first_step(struct question *question, const Welford__Request *re
         return open_command(question, request);
     default:
         error_format(&question->error, REASON(BAD_REQUEST),
-                     "a request that this node's version, %s, does not know", WELFORD_VERSION);
+                     "a request that this node's version, %s, does not know", release_version);
         return send_error;
     }
 }

@@ -4,6 +4,7 @@
 #include "daemon/query/coverage.h"
 #include "daemon/query/warnings.h"
 #include "daemon/replica/cap.h"
+#include "daemon/series/version.h"
 #include "daemon/server/protocol.h"
 
 struct intake_counts status_count_samples(const struct service *service)
@@ -46,7 +47,7 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     status->node = (char *)service->seat->node;
     status->rank = snapshot->rank;
     status->cluster = (char *)service->seat->cluster;
-    status->version = WELFORD_VERSION;
+    status->version = (char *)release_version;
     status->n_tree = coverage_list_nodes(snapshot, arena, &status->tree);
     status->n_warnings = warnings_list(snapshot, arena, &status->warnings);
     status->series = snapshot->series_count;

@@ -36,6 +36,9 @@ def parse_arguments() -> argparse.Namespace:
                help="drain the cluster, stop the service on every host, and exit")
     add_action("--replace-voter", metavar="NAME",
                help="have the running cluster choose another voter in place of this one, and exit")
+    add_action("--restore", metavar="FILE",
+               help="have the running service set every host's store aside and go on from this "
+                    "file of welford backup, and exit. - is standard input")
     add_action("--take-over", action="store_true",
                help="start one job without a majority of the voters, and choose new voters. If the "
                     "service runs, tell it to, and exit")
@@ -56,6 +59,20 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def restore(site: Site, path: str) -> int:
+    try:
+        with sys.stdin.buffer if path == "-" else open(path, "rb") as backup:
+            outcome = sockets.ask_launcher(site, "restore", None, backup)
+        if not outcome:
+            raise Refusal("the service does not run here, or has just ended. Start it, and run "
+                          "this again")
+    except (OSError, Refusal) as error:
+        log(ERROR, f"{path}: {error.strerror}" if isinstance(error, OSError) else str(error))
+        return 1
+    print(*map(printable, outcome), sep="\n")
+    return 0
+
+
 def launch(site: Site, arguments: argparse.Namespace) -> int:
     # Not at the top: asyncio would double the time of a probe, which every job's start waits for.
     import asyncio
@@ -65,7 +82,7 @@ def launch(site: Site, arguments: argparse.Namespace) -> int:
     from .survey import Surveyor
 
     own = settings.read(site)
-    surveyor = Surveyor(site, own, settings.own_name(own), settings.version(site))
+    surveyor = Surveyor(site, own, settings.own_name(own))
     flags = ["--take-over"] * arguments.take_over + ["--accept-loss"] * arguments.accept_loss
     if arguments.check:
         return asyncio.run(actions.check(surveyor))
@@ -98,7 +115,7 @@ def main(programs: Path) -> int:
     site = Site(programs, Path(arguments.config or DEFAULT_CONFIG).absolute())
     try:
         if arguments.version:
-            print("welford-launch", settings.version(site))
+            print("welford-launch", settings.versions(site)[0])
         elif arguments.probe:
             findings = probe.look(site, *arguments.probe)
             print(f"{probe.MARK}\n{json.dumps(asdict(findings))}")
@@ -106,6 +123,8 @@ def main(programs: Path) -> int:
             from . import local
             config = ["--config", arguments.config] * bool(arguments.config)
             return local.run(site, arguments.nodes, [*config, *arguments.daemon_flags])
+        elif arguments.restore is not None:
+            return restore(site, arguments.restore)
         elif arguments.port_filter:
             from . import port_filter
             return port_filter.run(site, arguments.port_filter)

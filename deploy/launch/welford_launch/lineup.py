@@ -69,6 +69,11 @@ def foreign(status: Status, cluster: str) -> str:
             f"it holds and let it join, {cure}")
 
 
+def other_version(status: Status, usual: Status) -> str:
+    return (f"its release, {status.version}, cannot share a job with {usual.version}. It takes "
+            "samples, which count once the older hosts are upgraded")
+
+
 def awaiting(voter: str) -> str:
     return (f"the start waits for the disk of {voter}. Mend it, or bring another voter back. If "
             f"that cannot be done, stop the service on {voter}, and run welford-launch --take-over "
@@ -80,6 +85,8 @@ def objection(findings: Findings, own: Status, cluster: str, commonest: str) -> 
     status = findings.status
     if findings.fault or not status:
         return findings.fault
+    if status.tree_version != own.tree_version:
+        return other_version(status, own)
     if status.cluster not in ("", cluster):
         return foreign(status, cluster)
     if not status.cluster and cluster != commonest:
@@ -109,7 +116,8 @@ def line_up(me: str, listed: Sequence[str], found: Mapping[str, Findings],
         service = found[node].service
         # A host that has missed a take-over will give way as soon as it has heard this one.
         is_behind = status.take_overs < shown[me].take_overs and not status.in_job
-        if node != me and status.cluster in ("", cluster) and not is_behind and (
+        if node != me and status.cluster in ("", cluster) and not is_behind and \
+                status.tree_version == shown[me].tree_version and (
                 service and service.leading or take_over and status.phase == "serving"):
             lineup.other_head = status.head if status.phase == "serving" else node
             lineup.obstacle = f"{lineup.other_head} leads the cluster"
@@ -161,13 +169,17 @@ def peers_to_try(me: str, status: Status, listed: Sequence[str]) -> list[str] | 
     return [node for node in first if node != me and node in listed]
 
 
+def is_denial(ssh_error: str) -> bool:
+    """Whether the host is up, and ssh lacks a key for it."""
+    return "Permission denied" in ssh_error or "Host key verification failed" in ssh_error
+
+
 def against_launching(me: str, status: Status, listed: Sequence[str],
                       ssh_errors: Mapping[str, str]) -> str:
     """Why this host cannot launch, given how its ssh to each peer went. A peer that is down does
     not count against it while a majority is left, since that is when a launcher is needed."""
     failed = {node: error for node, error in ssh_errors.items() if error}
-    denied = [node for node, error in failed.items()
-              if "Permission denied" in error or "Host key verification failed" in error]
+    denied = [node for node, error in failed.items() if is_denial(error)]
     voters = status.voters or listed[:VOTERS if len(listed) >= VOTERS else 1]
     if not denied and has_majority(voters, {me, *ssh_errors} - failed.keys()):
         return ""

@@ -6,6 +6,7 @@ import re
 import signal
 import time
 from contextlib import suppress
+from typing import Sequence
 
 from . import Refusal, commands, service, sockets
 from .child import Child, describe_end, wait_for_event
@@ -33,17 +34,15 @@ class Node:
         self.started_at = time.monotonic()
         self.error = ""  # why it last failed, until it takes samples again
         self.can_launch = False  # what it is to be told
+        self.stopping = False
         self._site = site
         self._child: Child | None = None
         self._last_error_line = ""
         self._failed_at = -math.inf
         self._polled = asyncio.Event()
-        self._stop_asked = asyncio.Event()
         self._kill_at = math.inf
-
-    @property
-    def stopping(self) -> bool:
-        return self._stop_asked.is_set()
+        self._next_flags: Sequence[str] = ()  # for the next start alone
+        self._pause_ended = asyncio.Event()
 
     @property
     def crashed_lately(self) -> bool:
@@ -62,9 +61,27 @@ class Node:
         """SIGTERM stops this node, and SIGUSR1 drains its whole job."""
         if not self.stopping:
             self._kill_at = time.monotonic() + GRACE_SECONDS[number]
-            self._stop_asked.set()
+            self.stopping = True
+            self._pause_ended.set()
         if self._child:
             self._child.signal(number)
+
+    async def restart(self, flags: Sequence[str]) -> None:
+        """Starts the node anew with these flags, and waits until it takes samples."""
+        self._next_flags = flags
+        self._kill_at = min(self._kill_at, time.monotonic() + GRACE_SECONDS[signal.SIGTERM])
+        self._pause_ended.set()
+        if self._child:
+            self._child.signal(signal.SIGTERM)
+        while self._next_flags and not self.stopping:
+            await self.next_status()
+        child = self._child
+        while child and child.status is None and not self.stopping:
+            if self.status and self.status.phase != "starting":
+                return
+            await self.next_status()
+        raise Refusal("the service is stopping" if self.stopping else
+                      f"the node has failed: {self.error or self._last_error_line}")
 
     async def run(self) -> int | None:
         """Returns the node's last exit status once it is to stay down, or None if it hangs."""
@@ -73,6 +90,8 @@ class Node:
             status = await self._run_once()
             if status == CLUSTER_STOPPED or self.stopping:
                 return status
+            if self._next_flags:
+                continue
             if time.monotonic() - self.started_at > STEADY_SECONDS:
                 backoff.reset()
             pause = backoff.pause()
@@ -83,13 +102,15 @@ class Node:
                 log(ERROR, f"the node has failed: {self.error}; starting it again in {pause:g} s")
             else:
                 log(INFO, f"the node has stopped; starting it again in {pause:g} s")
-            await wait_for_event(self._stop_asked, pause)
+            await wait_for_event(self._pause_ended, pause)
             if self.stopping:
                 return status
 
     async def _run_once(self) -> int | None:
         self._last_error_line, self.started_at = "", time.monotonic()
-        self._child = child = Child(commands.node(self._site, self.name, self.socket),
+        flags, self._next_flags, self._kill_at = self._next_flags, (), math.inf
+        self._pause_ended.clear()
+        self._child = child = Child([*commands.node(self._site, self.name, self.socket), *flags],
                                     self._pass_on)
         told, silent_seconds = False, 0.0
         while child.status is None:

@@ -5,17 +5,21 @@ Its errand is one of these:
   await    the same, after a short wait for the node to be free
   recheck  the same, after the launcher has tried anew whether it can launch
   examine  as recheck, with the slower checks of --check
-  stop, replace-voter NAME
+  stop, replace-voter NAME, set-aside
            pass that order on, and report the outcome
+
+The first four may go on with the ids of clusters that a restore has replaced: see restore.py.
 """
 
 import time
+from typing import Sequence
 
 from . import Refusal, settings, sockets
-from .reports import NO_SERVICE, Findings, Service
+from .reports import NO_SERVICE, Findings, Service, from_json
 from .settings import Site
 
 MARK = "-- findings --"  # the answer is the line after it
+LOOKS = ("look", "await", "recheck", "examine")
 AWAIT_SECONDS = 1.5
 RECHECK_SECONDS = 20.0
 ORDER_SECONDS = 150.0
@@ -38,18 +42,18 @@ def look_at_node(service: Service, wait_seconds: float, findings: Findings) -> N
     findings.status = status
     findings.facts["node"] = {"serving": f"in the job of {status.head}",
                               "alone": "takes samples, in no job"}.get(status.phase, status.phase)
-    if status.version != findings.facts["version"]:
-        findings.faults["version"] = (f"{findings.facts['version']} is installed, but the node "
-                                      f"runs {status.version}. Restart the service")
 
 
-def look_at_service(site: Site, node: str, errand: str, findings: Findings) -> None:
+def look_at_service(site: Site, node: str, errand: str, replaced: Sequence[str],
+                    findings: Findings) -> None:
+    if replaced:
+        sockets.ask_launcher(site, " ".join(["set-aside", *replaced]), ORDER_SECONDS)
     if errand in ("recheck", "examine"):
         sockets.ask_launcher(site, "recheck", RECHECK_SECONDS)
     answer = sockets.ask_launcher(site, "report")
     if not answer:
         raise Refusal(NO_SERVICE)
-    findings.service = service = Service(**answer)
+    findings.service = service = from_json(Service, answer)
     findings.values = service.values
     if service.node != node:
         raise Refusal(f"the service there runs the node {service.node}. Give every host the same "
@@ -64,20 +68,28 @@ def look_at_service(site: Site, node: str, errand: str, findings: Findings) -> N
 
 def look(site: Site, node: str, errand: str) -> Findings:
     findings = Findings()
+    kind, *replaced = errand.split(" ")
     try:
-        findings.facts["version"] = settings.version(site)
+        findings.facts["version"], findings.tree_version = settings.versions(site)
     except Refusal as refusal:
         return Findings(faults={"version": str(refusal)})
     try:
-        if errand in ("look", "await", "recheck", "examine"):
-            look_at_service(site, node, errand, findings)
+        if kind in LOOKS:
+            look_at_service(site, node, kind, replaced, findings)
         elif outcome := sockets.ask_launcher(site, errand, ORDER_SECONDS):
             findings.outcome = outcome
         else:
             raise Refusal(NO_SERVICE)
     except Refusal as refusal:
         findings.faults["node"] = str(refusal)
-    if errand == "examine":
+    status, installed = findings.status, findings.facts["version"]
+    if status and (status.version, status.tree_version) != (installed, findings.tree_version):
+        # The relay is of the installed release, and must speak the node's protocol.
+        notes = findings.warnings if status.tree_version == findings.tree_version else \
+            findings.faults
+        notes["version"] = (f"{installed} is installed, but the node runs {status.version}. "
+                            "Restart the service")
+    if kind == "examine":
         look_closer(site, node, findings)
     return findings
 

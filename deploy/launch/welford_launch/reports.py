@@ -1,10 +1,20 @@
-"""What a node, a launcher and a probe say about their host. Pure."""
+"""What a node, a launcher and a probe say about their host. Pure.
 
-from dataclasses import dataclass, field, fields
-from typing import Any
+They may be of different releases. So a field keeps its meaning, and a new one needs a default.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Callable, TypeVar
 
 TOPICS = ("ssh", "version", "config", "state", "ports", "node", "mpi", "launch")
 NO_SERVICE = "the service does not run there"
+
+T = TypeVar("T")
+
+
+def from_json(kind: Callable[..., T], answer: dict[str, Any]) -> T:
+    """Makes one of the classes below, from those of the fields that this release knows."""
+    return kind(**{name: answer[name] for name in answer.keys() & vars(kind()).keys()})
 
 
 @dataclass
@@ -12,9 +22,11 @@ class Status:
     """A node's answer on its socket."""
 
     version: str = ""
+    tree_version: int = 0  # nodes share a job only if this is the same
     phase: str = "alone"  # starting, alone, joining, serving or stopping
     alone_seconds: float = 0
     cluster: str = ""  # empty if the node has never been in a cluster
+    replaced: list[str] = field(default_factory=list)  # the clusters that a restore has ended
     take_overs: int = 0  # these four are of the newest settlement that the node knows
     generation: int = 0
     voters: list[str] = field(default_factory=list)
@@ -31,10 +43,6 @@ class Status:
     trouble: str = ""  # with its own disk or store
     wants_new_job: bool = False  # a new job would change the voters
     awaited_disk: str = ""  # a voter whose store the start of this head's job waits for
-
-    @classmethod
-    def from_json(cls, answer: dict[str, Any]) -> "Status":
-        return cls(**{each.name: answer[each.name] for each in fields(cls) if each.name in answer})
 
     @property
     def in_job(self) -> bool:
@@ -70,6 +78,7 @@ class Findings:
     warnings: dict[str, str] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)  # any keeps the host out of the job
     values: dict[str, list[str]] = field(default_factory=dict)  # its settings
+    tree_version: int = 0  # of the installed release; 0.1.0 has none
     service: Service | None = None
     status: Status | None = None
     unused: bool = False  # the host has neither a running service nor a store
@@ -77,9 +86,9 @@ class Findings:
 
     @classmethod
     def from_json(cls, answer: dict[str, Any]) -> "Findings":
-        findings = cls(**answer)
-        findings.service = Service(**answer["service"]) if answer["service"] else None
-        findings.status = Status(**answer["status"]) if answer["status"] else None
+        findings = from_json(cls, answer)
+        findings.service = from_json(Service, answer["service"]) if answer["service"] else None
+        findings.status = from_json(Status, answer["status"]) if answer["status"] else None
         return findings
 
     @property

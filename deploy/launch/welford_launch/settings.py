@@ -76,14 +76,14 @@ def parse(text: str) -> Settings:
     return Settings(node, values, hosts or [Host(node, "localhost")])
 
 
-def ask_welfordd(site: Site, *flags: str) -> str:
+def ask_welfordd(site: Site, *flags: str, seconds: float | None = ANSWER_SECONDS) -> str:
     try:
         done = subprocess.run([site.welfordd, *flags], stdin=subprocess.DEVNULL,
-                              capture_output=True, timeout=ANSWER_SECONDS)
+                              capture_output=True, timeout=seconds)
     except OSError as error:
         raise Refusal(f"cannot run {site.welfordd}: {error.strerror}") from error
     except subprocess.TimeoutExpired as error:
-        raise Refusal(f"{site.welfordd} gave no answer in {ANSWER_SECONDS} s") from error
+        raise Refusal(f"{site.welfordd} gave no answer in {seconds} s") from error
     if done.returncode != 0:
         cause = re.sub(r"^(<\d>)?welfordd: error: ", "", os.fsdecode(done.stderr).strip())
         raise Refusal(cause or f"{site.welfordd} ended with status {done.returncode}")
@@ -99,8 +99,10 @@ def read(site: Site) -> Settings:
     return parse(ask_welfordd(site, "--config", str(site.config), "--check-config"))
 
 
-def version(site: Site) -> str:
-    return ask_welfordd(site, "--version").split()[-1]
+def versions(site: Site) -> tuple[str, int]:
+    """The release that is installed, and the version of its tree's protocol."""
+    found = dict(line.split() for line in ask_welfordd(site, "--versions").splitlines())
+    return found["release"], int(found["tree"])
 
 
 def has_address(host: Host) -> bool:

@@ -8,10 +8,10 @@ import json
 import os
 import socket
 import struct
-from typing import Any
+from typing import IO, Any
 
 from . import Refusal
-from .reports import Status
+from .reports import Status, from_json
 from .settings import Site
 
 FRAME = struct.Struct("=H2xiI")  # the kind, 0, and the size of the data
@@ -49,7 +49,7 @@ def listen_as_launcher(site: Site) -> socket.socket:
     return listener
 
 
-def _connect(connection: socket.socket, address: str, seconds: float) -> None:
+def _connect(connection: socket.socket, address: str, seconds: float | None) -> None:
     connection.settimeout(seconds)
     connection.connect(address)
     user = peer_user(connection)
@@ -64,21 +64,26 @@ def ask_node(name: str, request: int = STATUS) -> Status:
         connection.sendall(FRAME.pack(request, 0, 0))
         try:
             size = FRAME.unpack(answer.read(FRAME.size))[2]
-            return Status.from_json(json.loads(answer.read(size).decode(errors="replace")))
+            return from_json(Status, json.loads(answer.read(size).decode(errors="replace")))
         except (struct.error, ValueError) as error:
             raise ConnectionResetError("the node closed the connection") from error
 
 
-def ask_launcher(site: Site, errand: str, seconds: float = ANSWER_SECONDS) -> Any:
+def ask_launcher(site: Site, errand: str, seconds: float | None = ANSWER_SECONDS,
+                 body: IO[bytes] | None = None) -> Any:
     """Returns the answer once the launcher has closed the connection, or None if none runs."""
     with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as answer:
         try:
             _connect(connection, _launcher_address(site), seconds)
             connection.sendall(os.fsencode(errand) + b"\n")
+            if body:
+                while block := body.read(1 << 20):
+                    connection.sendall(block)
+                connection.shutdown(socket.SHUT_WR)
             reply = json.loads(answer.read())
         except (ConnectionError, ValueError):
             return None
-        except OSError as error:
+        except (TimeoutError, BlockingIOError) as error:
             raise Refusal(f"the service gave no answer in {seconds:g} s") from error
     if "refusal" in reply:
         raise Refusal(reply["refusal"])

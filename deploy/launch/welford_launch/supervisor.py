@@ -17,6 +17,7 @@ from .leader import Leader
 from .node import CLUSTER_STOPPED, Node
 from .orders import Orders
 from .reports import Service
+from .restore import Restorer
 from .roll import Roll
 from .service import INFO, WARNING, Notifier, log
 from .survey import Surveyor
@@ -35,6 +36,8 @@ class Supervisor:
         self._roll = Roll(surveyor)
         self._ability = Ability(surveyor, self._node)
         self._leader = Leader(surveyor, self._roll, self._node, self._orders)
+        self._restorer = Restorer(surveyor, self._node)
+        surveyor.replaced = lambda: self._node.status.replaced if self._node.status else []
         self._drain_asked = False
         self._stopping_others: asyncio.Task[None] | None = None
         self._life: asyncio.Task[int | None]
@@ -137,14 +140,14 @@ class Supervisor:
                 if words == ["stop"]:
                     os.dup(connection.fileno())  # so the connection closes only as this exits
                 try:
-                    reply = {"answer": await self._do(words)}
+                    reply = {"answer": await self._do(words, reader)}
                 except Refusal as refusal:
                     reply = {"refusal": str(refusal)}
                 writer.write(json.dumps(reply).encode())
                 await writer.drain()
         writer.close()
 
-    async def _do(self, words: list[str]) -> object:
+    async def _do(self, words: list[str], reader: asyncio.StreamReader) -> object:
         match words:
             case ["report"]:
                 await self._roll.refresh()
@@ -165,6 +168,11 @@ class Supervisor:
             case ["take-over", *flags]:
                 return await self._orders.order_take_over(
                     [flag for flag in takeover.FLAGS if flag in flags])
+            case ["restore"]:
+                await self._roll.refresh()
+                return await self._restorer.restore(reader)
+            case ["set-aside", *clusters]:
+                return await self._restorer.set_aside(clusters)
             case ["replace-voter", voter]:
                 return await self._orders.order_replacement(voter)
         raise Refusal("the running service is of another version. Restart it")

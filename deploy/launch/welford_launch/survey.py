@@ -8,7 +8,7 @@ from typing import Callable, Collection, Sequence
 
 from . import child, commands, verdict
 from .job import rehearse
-from .probe import MARK
+from .probe import LOOKS, MARK
 from .reports import Findings
 from .settings import Host, Settings, Site
 
@@ -37,9 +37,10 @@ class Surveyor:
     site: Site
     settings: Settings
     me: str
-    version: str
+    replaced: Callable[[], list[str]] = list  # the clusters whose stores are to be set aside
 
     async def probe(self, host: Host, errand: str, seconds: float = PROBE_SECONDS) -> Findings:
+        errand = " ".join([errand, *self.replaced() * (errand in LOOKS and host.node != self.me)])
         try:
             status, lines = await child.run(commands.probe(self.site, host, self.me, errand),
                                             seconds)
@@ -60,10 +61,9 @@ class Surveyor:
         with suppress(ValueError, TypeError, LookupError):
             marks = [number for number, line in enumerate(lines) if line.endswith(MARK)]
             answer = json.loads(lines[marks[-1] + 1])
-            version = answer["facts"].get("version", self.version)
-            if version != self.version:
-                return Findings(faults={"version": f"{version} here and {self.version} on "
-                                                   f"{self.me}"})
+            if "tree_version" not in answer:
+                return Findings(faults={"version": f"{answer['facts']['version']} is too old to "
+                                                   "join. Upgrade it"})
             return Findings.from_json(answer)
         return None
 

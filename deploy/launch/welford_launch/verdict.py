@@ -1,9 +1,10 @@
 """Compares what probes found on the hosts, and words the report of --check. Pure."""
 
+from collections import Counter
 from typing import Mapping
 
 from . import lineup
-from .reports import TOPICS, Findings
+from .reports import TOPICS, Findings, Status
 
 
 def differences(theirs: dict[str, list[str]], own: dict[str, list[str]], me: str) -> list[str]:
@@ -35,7 +36,13 @@ def judge_together(found: Mapping[str, Findings]) -> None:
             del findings.faults["node"]
             findings.facts["node"] = "not started yet"
     cluster = lineup.commonest_cluster(lineup.statuses(found).values())
+    shown = list(lineup.statuses(found).values())
+    versions = Counter(status.tree_version for status in shown)
+    usual = max(shown, key=lambda each: (versions[each.tree_version], each.tree_version),
+                default=Status())
     for node, status in lineup.statuses(found).items():
+        if status.tree_version != usual.tree_version:
+            found[node].faults.setdefault("version", lineup.other_version(status, usual))
         if status.cluster not in ("", cluster):
             found[node].faults["state"] = lineup.foreign(status, cluster)
         if status.refused:
@@ -58,7 +65,7 @@ def table(node: str, findings: Findings) -> list[str]:
     """The lines of --check for one host."""
     lines = [node]
     for topic in TOPICS:
-        warning = "differs" if topic == "config" else "no"
+        warning = "differs" if topic in ("version", "config") else "no"
         for mark, texts in ("FAILED", findings.faults), (warning, findings.warnings), \
                 ("ok", findings.facts):
             if topic in texts:
