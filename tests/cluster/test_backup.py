@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from asking import ask_all
 from durable import Pusher, totals
 from harness import WELFORD, WELFORDD, environment, run, wait_until
 from launching import LAUNCH, deployment
 
 ASH, BIRCH, CEDAR, DOGWOOD = range(4)
-HISTORY = "--history", "100000x100ms"  # no bucket merges while a test runs
+HISTORY = "--history", "500x1s"  # no bucket merges while a test runs
 EXACT = "count", "sum", "mean", "variance", "min", "max", "last"
 
 
@@ -24,7 +25,8 @@ def state(node):
 
     timelines = node.query("--window", "1h", "--timeline")["series"]
     return ([exact(series) for series in node.query()["series"]],
-            [[exact(series), series["buckets"]] for series in timelines])
+            [[exact(series), [bucket | {"to": "the newest bucket ends now"}
+                              for bucket in series["buckets"]]] for series in timelines])
 
 
 def fill(nodes):
@@ -155,10 +157,9 @@ def test_a_backup_that_fails_leaves_the_last_one(saved, tmp_path):
 
 def test_a_released_backup_opens(site):
     backup = Path(__file__).with_name("stores") / "format-2.backup"
-    node = site.start("elm", "--history", "9x3650d", "--restore", backup)[0]
-    assert {series["name"]: series["sum"] for series in node.query()["series"]} == \
-        {"early": 9, "x": 73, "z": 7}
-    assert node.series("x", "--window", "30000d")["count"] == 4
+    cluster = site.start("elm", "--history", "9x3650d", "--restore", backup)
+    assert ask_all(cluster) == {"early": 9, "x v": 73, "z": 7}
+    assert ask_all(cluster, window_ms=2**60) == {"x v": 73, "z": 7}
 
 
 # ---- Under the service ----

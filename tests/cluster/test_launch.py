@@ -232,12 +232,8 @@ def test_check_reports_each_fault(four):
     four.state.mkdir()
     run(*ash.enter, "mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", four.state)
     run(*birch.enter, "mount", "-t", "tmpfs", "-o", "ro", "tmpfs", four.state)
-    newer = four.folder / "newer"
-    newer.write_text('#!/bin/sh\n[ "$1" != --version ] || exec echo welfordd 99.0\n'
-                     f'exec {four.folder}/welfordd "$@"\n')
-    newer.chmod(0o755)
-    run("cp", WELFORDD, four.folder)
-    run(*cedar.enter, "mount", "--bind", newer, WELFORDD)
+    run(*cedar.enter, "mount", "--bind", WELFORDD.parents[1] / "tests/bin/welfordd_later_1",
+        WELFORDD)
     four.hostfile.write_text(four.hostfile.read_text() + "elm\n")
     with subprocess.Popen([*dogwood.enter, WELFORDD], stderr=subprocess.PIPE) as squatter:
         try:
@@ -248,7 +244,8 @@ def test_check_reports_each_fault(four):
     for line in (f"state FAILED cannot write to {four.state}: No space left on device",
                  "config differs interval is 2s here and 100ms on ash",
                  f"state FAILED {four.state}: this user cannot write",
-                 "version FAILED 99.0 here and", "7820: Address already in use",
+                 "version FAILED its release, 99.0, cannot",
+                 "7820: Address already in use",
                  "elm ssh FAILED Could not resolve hostname elm", "0 of 5 hosts can run"):
         assert line in words(report), report
 

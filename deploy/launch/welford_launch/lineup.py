@@ -69,8 +69,8 @@ def foreign(status: Status, cluster: str) -> str:
             f"it holds and let it join, {cure}")
 
 
-def other_version(status: Status, usual: Status) -> str:
-    return (f"its release, {status.version}, cannot share a job with {usual.version}. It takes "
+def other_version(release: str, usual: str) -> str:
+    return (f"its release, {release}, cannot share a job with {usual}. It takes "
             "samples, which count once the older hosts are upgraded")
 
 
@@ -86,7 +86,7 @@ def objection(findings: Findings, own: Status, cluster: str, commonest: str) -> 
     if findings.fault or not status:
         return findings.fault
     if status.tree_version != own.tree_version:
-        return other_version(status, own)
+        return other_version(status.version, own.version)
     if status.cluster not in ("", cluster):
         return foreign(status, cluster)
     if not status.cluster and cluster != commonest:

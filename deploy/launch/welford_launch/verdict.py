@@ -1,10 +1,10 @@
 """Compares what probes found on the hosts, and words the report of --check. Pure."""
 
 from collections import Counter
-from typing import Mapping
+from typing import Mapping, Sequence
 
 from . import lineup
-from .reports import TOPICS, Findings, Status
+from .reports import TOPICS, Findings
 
 
 def differences(theirs: dict[str, list[str]], own: dict[str, list[str]], me: str) -> list[str]:
@@ -28,6 +28,16 @@ def compare(node: str, findings: Findings, me: str, own_values: dict[str, list[s
     findings.facts["config"] = "valid" if node == me else f"as on {me}"
 
 
+def _judge_versions(installed: Sequence[Findings]) -> None:
+    counts = Counter(findings.tree_version for findings in installed)
+    usual = max(installed, key=lambda each: (counts[each.tree_version], each.tree_version),
+                default=Findings())
+    for findings in installed:
+        if findings.tree_version != usual.tree_version:
+            findings.faults.setdefault("version", lineup.other_version(findings.facts["version"],
+                                                                       usual.facts["version"]))
+
+
 def judge_together(found: Mapping[str, Findings]) -> None:
     """Adds the faults that only the answers of all hosts show."""
     reached = [findings for findings in found.values() if findings.values]
@@ -36,13 +46,8 @@ def judge_together(found: Mapping[str, Findings]) -> None:
             del findings.faults["node"]
             findings.facts["node"] = "not started yet"
     cluster = lineup.commonest_cluster(lineup.statuses(found).values())
-    shown = list(lineup.statuses(found).values())
-    versions = Counter(status.tree_version for status in shown)
-    usual = max(shown, key=lambda each: (versions[each.tree_version], each.tree_version),
-                default=Status())
+    _judge_versions([findings for findings in found.values() if findings.tree_version])
     for node, status in lineup.statuses(found).items():
-        if status.tree_version != usual.tree_version:
-            found[node].faults.setdefault("version", lineup.other_version(status, usual))
         if status.cluster not in ("", cluster):
             found[node].faults["state"] = lineup.foreign(status, cluster)
         if status.refused:
