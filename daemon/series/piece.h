@@ -11,10 +11,6 @@
 #include "piece.pb-c.h"
 #include "proto/text.h"
 
-/* The version of the messages between ranks. Raise it with any change that ranks of two builds
- * could not both follow. */
-#define PIECE_VERSION 4
-
 /* A piece with series ends once it has this many bytes. */
 #define PIECE_TARGET_BYTES (256u << 10)
 #define PIECE_MAX_BYTES (1u << 30)

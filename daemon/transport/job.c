@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "daemon/series/version.h"
+
 /* What each rank tells all the others. */
 struct greeting {
     char machine[HOST_NAME_MAX + 1];
@@ -124,7 +126,7 @@ bool job_begin(const struct config *config, Piece__Join *join, struct error *err
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     piece__join__init(join);
-    join->version = PIECE_VERSION;
+    join->version = tree_version;
     join->rank = (uint32_t)rank;
     join->size = (uint32_t)size;
     join->n_expected_hosts = config->expected_hosts.count;
@@ -135,11 +137,11 @@ bool job_begin(const struct config *config, Piece__Join *join, struct error *err
         join->replace_voter = config->replace_voter;
     if (!check_launcher(size, error))
         return false;
-    int oldest = lowest_of_all(PIECE_VERSION);
-    return oldest == -lowest_of_all(-PIECE_VERSION) ||
+    int oldest = lowest_of_all((int)tree_version);
+    return oldest == -lowest_of_all(-(int)tree_version) ||
            error_set(error, REASON(FAILED),
                      "the ranks run versions that cannot work together; %s has %s", config->node,
-                     WELFORD_VERSION);
+                     release_version);
 }
 
 bool job_take_seat(const struct config *config, const Piece__Join *join, struct seat *seat,

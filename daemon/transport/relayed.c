@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/base/system.h"
+#include "daemon/series/version.h"
 #include "daemon/transport/channel.h"
 #include "daemon/transport/transport.h"
 #include "daemon/transport/wire.h"
@@ -47,7 +48,7 @@ static void add_caller(struct relayed *relayed, struct caller caller)
 
 static const char *why_not_join(const struct node *node, const Piece__Join *join)
 {
-    if (!join || join->version != PIECE_VERSION || join->rank >= join->size)
+    if (!join || join->version != tree_version || join->rank >= join->size)
         return "runs another version; restart its service";
     enum node_stage stage = node_view(node).stage;
     return stage == NODE_ALONE      ? NULL

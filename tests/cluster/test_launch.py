@@ -341,7 +341,7 @@ def test_old_voters_that_return_together_join_the_host_that_took_over(four, logi
 
 
 @slow
-def test_a_backup_is_restored_as_the_manual_says(three):
+def test_a_copy_is_put_back_as_the_manual_says(three):
     three.start()
     three.nodes[ASH].push("x", [1])
     three.run("--stop-cluster")

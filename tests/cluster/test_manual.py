@@ -9,7 +9,7 @@ from manual import assert_links_lead_somewhere
 
 README = ROOT / "README.md"
 PAGES = sorted((ROOT / "docs").glob("*.md"))
-COMMANDS = "push", "query", "compare", "watch", "wait", "delete", "status", "forget"
+COMMANDS = "push", "query", "compare", "watch", "wait", "delete", "status", "forget", "backup"
 
 
 def flags(text):

@@ -245,18 +245,18 @@ def test_a_query_and_a_new_stream_go_on_to_the_next_server(site):
 
 
 def follow_the_manual(heading, site):
-    page = (ROOT / "docs/failures.md").read_text()
+    page = (ROOT / "docs/backup.md").read_text()
     commands = re.search(rf"### {heading}\n.*?```sh\n(.*?)```", page, re.S)[1]
     run("sh", "-ec", commands.replace("/var/lib/welford/state", str(site.state)),
         cwd=site.state.parent)
 
 
-def test_backup_and_restore_as_documented(site):
+def test_a_copy_is_made_and_put_back_as_documented(site):
     cluster = site.start("ash ash birch")
     for node in cluster:
         node.push("x", [10 ** node.rank])
     cluster.drain()
-    follow_the_manual("Back up", site)
+    follow_the_manual("Make a copy", site)
     shutil.copytree(site.state / "birch", site.state.parent / "old-birch")
     cluster = site.start("ash ash birch")
     cluster[2].push("x", [5000])
@@ -265,7 +265,7 @@ def test_backup_and_restore_as_documented(site):
     shutil.copytree(site.state.parent / "old-birch", site.state / "birch", dirs_exist_ok=True)
     assert re.search("birch refuses to join.*is an old copy", site.refusal("ash ash birch"))
 
-    follow_the_manual("Restore", site)
+    follow_the_manual("Put a copy back", site)
     shutil.rmtree(site.state / "birch")  # a host with a disk of its own is not in the backup
     cluster = site.start("ash ash birch")
     assert totals(cluster[2]) == (3, 111)
