@@ -410,6 +410,7 @@ void json_put_status(struct json_writer *json, const Welford__Status *status)
     const Welford__Coverage *coverage = status->coverage ? status->coverage : &no_coverage;
     json_put_coverage(json, coverage);
     put_strings(json, "warnings", status->warnings, status->n_warnings);
+    put_strings(json, "differences", status->differences, status->n_differences);
     json_put_string(json, "node", status->node);
     json_put_count(json, "rank", status->rank);
     json_put_string(json, "cluster", status->cluster);
@@ -436,6 +437,7 @@ void json_put_status(struct json_writer *json, const Welford__Status *status)
     json_put_count(json, "tree_messages", status->tree_messages);
     json_put_count(json, "tree_bytes", status->tree_bytes);
     json_put_number(json, "uptime_seconds", status->uptime_seconds);
+    json_put_count(json, "certificate_ends_unix", (uint64_t)status->certificate_ends_unix);
     put_refusals(json, status->refused, status->n_refused);
     put_store(json, status->store ? status->store : &no_store);
     if (status->statsd)

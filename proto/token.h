@@ -7,7 +7,10 @@
 #define TOKEN_MIN_BYTES 32
 #define TOKEN_MAX_BYTES 512
 
-#define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
+/* Only authenticated ciphers: CBC's padding has leaked plain text more than once. */
+#define TLS_PRIORITIES                                                                             \
+    "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:"                                                  \
+    "-CIPHER-ALL:+AES-256-GCM:+CHACHA20-POLY1305:+AES-128-GCM"
 #define TLS_HANDSHAKE_BYTE 0x16 /* the first byte that either end sends */
 #define TLS_ALERT_BYTE 0x15
 

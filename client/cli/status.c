@@ -6,6 +6,7 @@
 #include "client/cli/output.h"
 #include "client/cli/table.h"
 #include "proto/coverage.h"
+#include "proto/date.h"
 #include "proto/duration.h"
 #include "proto/key.h"
 
@@ -193,11 +194,11 @@ static void print_cluster(const Welford__Status *status)
     print_retention(status);
 }
 
-static void print_warnings(const Welford__Status *status)
+static void print_lines(const char *label, char *const *lines, size_t count)
 {
-    for (size_t i = 0; i < status->n_warnings; i++) {
-        fputs("WARNING: ", stdout);
-        output_text(status->warnings[i]);
+    for (size_t i = 0; i < count; i++) {
+        fputs(label, stdout);
+        output_text(lines[i]);
         putchar('\n');
     }
 }
@@ -209,7 +210,8 @@ static void print_status(const Welford__Status *status)
     if (has_epoch)
         print_cluster(status);
     output_coverage(stdout, status->coverage);
-    print_warnings(status);
+    print_lines("WARNING: ", status->warnings, status->n_warnings);
+    print_lines("Hosts differ: ", status->differences, status->n_differences);
     putchar('\n');
     print_tree(&table, status);
     print_top_names(&table, status);
@@ -233,6 +235,9 @@ static void print_status(const Welford__Status *status)
         printf("          %" PRIu64 " dated over a minute ahead, and taken as of their arrival\n",
                status->future_timestamps);
     print_store(status->store);
+    if (status->certificate_ends_unix)
+        printf("TLS:      the certificate is valid until %s\n",
+               date_format(status->certificate_ends_unix, (char[DATE_TEXT_SIZE]){0}));
     print_refusals(status);
     if (status->statsd)
         print_statsd(status->statsd);

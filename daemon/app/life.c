@@ -6,6 +6,7 @@
 #include <malloc.h>
 
 #include "daemon/app/protocols.h"
+#include "daemon/app/reloader.h"
 #include "daemon/base/log.h"
 #include "daemon/server/loop.h"
 #include "daemon/server/server.h"
@@ -38,6 +39,7 @@ struct life {
     const struct config *config;
     struct cluster *cluster;
     struct server server;
+    struct reloader *reloader;
     struct pulse cluster_pulse, store_pulse;
     _Atomic enum stage reached;
     atomic_int status;
@@ -118,7 +120,9 @@ static void on_count(void *context, uint64_t *samples, uint64_t *refused)
 
 static void on_joined(void *context)
 {
-    reach(context, STAGE_RECOVERING);
+    struct life *life = context;
+    reloader_start(life->reloader, &life->server);
+    reach(life, STAGE_RECOVERING);
 }
 
 static void on_leaving(void *context, int status)
@@ -244,6 +248,7 @@ static void on_tick(uv_timer_t *tick)
     if (!is_lasting && (life->asked_to_drain || life->stage == STAGE_DRAINING))
         check_drain(life);
     refusals_tick(&service->refusals);
+    reloader_tick(life->reloader);
     return_memory(life);
 }
 
@@ -279,6 +284,7 @@ int life_run(const struct config *config)
     /* Even a stopped node must not outlive what started it, and keep its store and ports. */
     if (config->launcher)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+    life->reloader = reloader_new(config);
     open_loop(life);
     life->cluster =
         cluster_new(config, &(struct cluster_hooks){life, on_open, on_work, on_count, on_joined,
@@ -288,6 +294,7 @@ int life_run(const struct config *config)
     uv_run(&life->loop, UV_RUN_DEFAULT);
 
     block_signals();
+    reloader_stop(life->reloader);
     server_stop(&life->server);
     cluster_stop(life->cluster);
     loop_close(&life->loop);
@@ -295,8 +302,11 @@ int life_run(const struct config *config)
     int status = life->status;
     if (status != EXIT_FAILURE)
         log_info("drained");
+    bool is_reading = !reloader_free(life->reloader);
     log_set_node(NULL);
     cluster_free(life->cluster);
+    if (is_reading)
+        _Exit(status);
     free(life);
     return status;
 }

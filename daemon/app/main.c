@@ -5,6 +5,7 @@
 
 #include "daemon/app/life.h"
 #include "daemon/app/protocols.h"
+#include "daemon/app/reloader.h"
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
 #include "daemon/series/index.h"
@@ -47,6 +48,7 @@ static int run(const struct config *config)
 
 int main(int argc, char **argv)
 {
+    reloader_block_signals();
     /* All threads share one heap. A delta passes from thread to thread, and so each step can reuse
      * the memory that the step before it freed. */
     mallopt(M_ARENA_MAX, 1);

@@ -7,6 +7,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/mailbox.h"
 #include "daemon/cluster/launcher.h"
+#include "daemon/config/hostfile.h"
 #include "daemon/transport/job.h"
 #include "daemon/transport/link.h"
 #include "daemon/transport/transport.h"
@@ -28,6 +29,8 @@ struct cluster_letter {
         LETTER_STORED,
         LETTER_COMPACTED,
         LETTER_COMMAND, /* the encoded `request` has the id `command_id` */
+        LETTER_CONDITION,
+        LETTER_EXPECT, /* `hosts` are those of the hostfile */
         LETTER_DRAIN,
         LETTER_STOP,
     } kind;
@@ -36,6 +39,8 @@ struct cluster_letter {
     struct changes changes;
     struct piece *piece;
     ProtobufCBinaryData request;
+    Piece__Condition *condition;
+    config_names hosts;
 };
 
 struct cluster {
@@ -74,6 +79,8 @@ static void letter_free(void *pointer)
     changes_free(&letter->changes);
     piece_release(letter->piece);
     free(letter->request.data);
+    message_free(letter->condition);
+    hosts_free(&letter->hosts);
 }
 
 /* ---- On the store's thread ---- */
@@ -159,6 +166,12 @@ static void read_letter(struct cluster *cluster, struct cluster_letter *letter)
         break;
     case LETTER_COMMAND:
         node_command(node, letter->command_id, text_of_bytes(letter->request));
+        break;
+    case LETTER_CONDITION:
+        node_set_condition(node, letter->condition);
+        break;
+    case LETTER_EXPECT:
+        node_expect(node, letter->hosts.at, letter->hosts.count);
         break;
     case LETTER_DRAIN:
         node_drain(node);
@@ -350,6 +363,19 @@ void cluster_drain(struct cluster *cluster)
 void cluster_stop_node(struct cluster *cluster)
 {
     post(cluster, (struct cluster_letter){.kind = LETTER_STOP});
+}
+
+void cluster_set_condition(struct cluster *cluster, const Piece__Condition *condition)
+{
+    post(cluster, (struct cluster_letter){LETTER_CONDITION, .condition = message_copy(condition)});
+}
+
+void cluster_expect(struct cluster *cluster, const config_names *hosts)
+{
+    struct cluster_letter letter = {.kind = LETTER_EXPECT};
+    for (size_t i = 0; i < hosts->count; i++)
+        vec_push(&letter.hosts, must_copy_string(hosts->at[i]));
+    post(cluster, letter);
 }
 
 uint64_t cluster_ask_fresh(struct cluster *cluster)

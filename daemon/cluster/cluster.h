@@ -44,11 +44,14 @@ struct cluster;
 struct cluster *cluster_new(const struct config *config, const struct cluster_hooks *hooks);
 void cluster_start(struct cluster *cluster);
 
-/* Any thread may call these five. */
+/* Any thread may call those down to cluster_command. */
 void cluster_count_traffic(const struct cluster *cluster, uint64_t *messages, uint64_t *bytes);
 void cluster_drain(struct cluster *cluster);
 /* Stops a lasting node, and no other. */
 void cluster_stop_node(struct cluster *cluster);
+/* These two send copies, for node_set_condition and node_expect. */
+void cluster_set_condition(struct cluster *cluster, const Piece__Condition *condition);
+void cluster_expect(struct cluster *cluster, const config_names *hosts);
 /* Returns a ticket for a fresh query. A snapshot whose fresh_ticket has reached it answers the
  * query. */
 uint64_t cluster_ask_fresh(struct cluster *cluster);

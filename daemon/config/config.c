@@ -20,8 +20,7 @@ static void add_options(struct config *config, const struct option_table *table,
     }
 }
 
-/* Whether a setting counts: flags override the file, and the last flag overrides the others. */
-static bool in_force(const settings_t *settings, const struct setting *setting)
+bool setting_is_in_force(const settings_t *settings, const struct setting *setting)
 {
     for (const struct setting *other = settings->at; other < settings->at + settings->count;
          other++) {
@@ -50,7 +49,8 @@ static bool apply_from(struct config *config, const settings_t *settings, size_t
                        struct error *error)
 {
     for (size_t i = first; i < settings->count; i++) {
-        if (in_force(settings, &settings->at[i]) && !apply(config, &settings->at[i], error))
+        if (setting_is_in_force(settings, &settings->at[i]) &&
+            !apply(config, &settings->at[i], error))
             return false;
     }
     return true;
@@ -101,7 +101,7 @@ static bool read_secrets(struct config *config, struct error *error)
     if (!config->tls_cert != !config->tls_key)
         return error_set(error, REASON(BAD_REQUEST), "--tls-cert and --tls-key need each other");
     if (config->tls_cert &&
-        !identity_read(&config->identity, config->tls_cert, config->tls_key, error))
+        !(config->identity = identity_read(config->tls_cert, config->tls_key, error)))
         return false;
     return !config->tokens_file || tokens_read(config->tokens_file, &config->tokens, error) ||
            error_wrap(error, "--tokens");
@@ -124,6 +124,7 @@ static bool complete(struct config *config, settings_t *settings, struct error *
         return false;
     if (!config->node && !name_after_host(config, error))
         return false;
+    compared_list(config, settings);
     /* The other ranks of a plain job need no copy of the hostfile. */
     return !config->hostfile || !config_is_root() ||
            hostfile_read(config->hostfile, config->node, &config->expected_hosts, &config->logins,
@@ -144,7 +145,7 @@ static void print_settings(const struct config *config, const settings_t *settin
     printf("# The settings are valid for node %s.\n", config->node);
     for (const struct config_option *option = config->options.at; option->name; option++) {
         for (size_t i = 0; i < settings->count && !option->flag_only; i++) {
-            if (settings->at[i].option == option && in_force(settings, &settings->at[i]))
+            if (settings->at[i].option == option && setting_is_in_force(settings, &settings->at[i]))
                 print_setting(&settings->at[i]);
         }
     }
@@ -204,7 +205,10 @@ void config_free(struct config *config)
     vec_free(&config->protocol_settings);
     vec_free(&config->options);
     hosts_free(&config->expected_hosts);
-    identity_free(&config->identity);
+    identity_release(config->identity);
+    for (size_t i = 0; i < config->compared.count; i++)
+        message_free(config->compared.at[i]);
+    vec_free(&config->compared);
     vec_free(&config->tokens);
     hosts_free(&config->logins);
     *config = (struct config){0};

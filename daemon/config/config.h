@@ -6,6 +6,7 @@
 #include "daemon/config/options.h"
 #include "daemon/config/tokens.h"
 #include "daemon/series/pattern.h"
+#include "daemon/series/piece.h"
 #include "daemon/series/tiers.h"
 #include "daemon/stats/fold.h"
 
@@ -22,7 +23,8 @@ struct config_patterns {
 struct config {
     /* The protocols' rows, then the node's, then one with no name. */
     VEC(struct config_option) options;
-    VEC(void *) protocol_settings; /* in the order of the tables that config_read was given */
+    VEC(void *) protocol_settings;  /* in the order of the tables that config_read was given */
+    VEC(Piece__Setting *) compared; /* the settings that a status compares with other hosts' */
 
     char *state_dir; /* NULL: memory only */
     char *node;      /* the short host name, unless --node gave another */
@@ -30,10 +32,10 @@ struct config {
     const struct fold *fold;
     struct config_patterns tag_by_node;
 
-    char *tls_cert, *tls_key, *tokens_file; /* NULL: none */
-    struct identity identity;               /* read from `tls_cert` and `tls_key` */
-    tokens_t tokens;                        /* read from `tokens_file` */
-    char *tree_key_file;                    /* NULL: none */
+    char *tls_cert, *tls_key, *tokens_file, *tree_key_file; /* NULL: none */
+    /* These two are as read at the start. The workers have the ones in force. */
+    struct identity *identity;
+    tokens_t tokens;
     bool trusted_network;
 
     /* These apply to the whole cluster, so only the root's values are used. */

@@ -4,6 +4,8 @@
 #include <gnutls/x509.h>
 #include <time.h>
 
+#include "daemon/base/alloc.h"
+#include "proto/date.h"
 #include "proto/token.h"
 
 static bool load_pem(const char *flag, const char *path, const char *label, gnutls_datum_t *pem,
@@ -20,32 +22,77 @@ static bool load_pem(const char *flag, const char *path, const char *label, gnut
                      path, label);
 }
 
-/* A node does not start with a certificate that is out of date. Every client would refuse such a
- * node for good, whereas they wait for a node that is down. */
-static bool check_dates(const struct identity *identity, const char *path, struct error *error)
+static bool check_dates(gnutls_x509_crt_t certificate, struct error *error)
+{
+    time_t first = gnutls_x509_crt_get_activation_time(certificate);
+    time_t last = gnutls_x509_crt_get_expiration_time(certificate), now = time(NULL);
+    bool early = now < first;
+    return (first <= now && now <= last) ||
+           error_set(error, REASON(BAD_REQUEST), "%s %s: %s",
+                     early ? "is not valid until" : "expired at",
+                     date_format(early ? first : last, (char[DATE_TEXT_SIZE]){0}),
+                     early ? "check the clocks" : "renew it");
+}
+
+/* A certificate that lists no purposes, or no uses of its key, is good for all. */
+static bool check_purpose(gnutls_x509_crt_t leaf, struct error *error)
+{
+    bool is_for_server = true;
+    char oid[128];
+    for (unsigned i = 0;
+         gnutls_x509_crt_get_key_purpose_oid(leaf, i, oid, &(size_t){sizeof oid}, NULL) >= 0; i++) {
+        is_for_server =
+            strcmp(oid, GNUTLS_KP_TLS_WWW_SERVER) == 0 || strcmp(oid, GNUTLS_KP_ANY) == 0;
+        if (is_for_server)
+            break;
+    }
+    if (!is_for_server)
+        return error_set(error, REASON(BAD_REQUEST),
+                         "is not for a server: its extendedKeyUsage lacks serverAuth");
+    unsigned usage;
+    return gnutls_x509_crt_get_key_usage(leaf, &usage, NULL) < 0 ||
+           (usage & GNUTLS_KEY_DIGITAL_SIGNATURE) ||
+           error_set(error, REASON(BAD_REQUEST),
+                     "is not for a server: its keyUsage lacks digitalSignature");
+}
+
+/* Turns the fault of the certificate at `place` in the chain into a whole message. */
+static bool blame(const char *path, gnutls_x509_crt_t certificate, unsigned place,
+                  struct error *error)
+{
+    struct error fault = *error;
+    if (place == 0)
+        return error_set(error, fault.reason, "--tls-cert: %s %s", path, fault.text);
+    char subject[256] = "";
+    gnutls_x509_crt_get_dn(certificate, subject, &(size_t){sizeof subject});
+    return error_set(error, fault.reason, "--tls-cert: in the chain of %s, the issuer \"%s\" %s",
+                     path, TEXT_EXCERPT(text_of(subject)), fault.text);
+}
+
+/* A node takes no certificate that clients would refuse. They refuse such a node for good, whereas
+ * they wait for a node that is down. */
+static bool check_chain(struct identity *identity, const char *path, struct error *error)
 {
     gnutls_x509_crt_t *chain;
     unsigned count;
     int code = gnutls_certificate_get_x509_crt(identity->credentials, 0, &chain, &count);
     if (code < 0)
         return error_set(error, REASON(FAILED), "--tls-cert: %s: %s", path, gnutls_strerror(code));
-    time_t first = gnutls_x509_crt_get_activation_time(chain[0]);
-    time_t last = gnutls_x509_crt_get_expiration_time(chain[0]), now = time(NULL);
-    for (unsigned i = 0; i < count; i++)
+    bool ok = true;
+    identity->ends_unix = INT64_MAX;
+    for (unsigned i = 0; i < count; i++) {
+        if (ok && !(check_dates(chain[i], error) && (i > 0 || check_purpose(chain[i], error))))
+            ok = blame(path, chain[i], i, error);
+        identity->ends_unix =
+            int64_min(identity->ends_unix, gnutls_x509_crt_get_expiration_time(chain[i]));
         gnutls_x509_crt_deinit(chain[i]);
+    }
     gnutls_free(chain);
-    if (first <= now && now <= last)
-        return true;
-    bool early = now < first;
-    char date[64];
-    strftime(date, sizeof date, "%F %T UTC", gmtime_r(early ? &first : &last, &(struct tm){0}));
-    return error_set(error, REASON(BAD_REQUEST), "--tls-cert: %s %s %s: %s", path,
-                     early ? "is not valid until" : "expired at", date,
-                     early ? "check the clocks" : "renew it");
+    return ok;
 }
 
-bool identity_read(struct identity *identity, const char *certificate_path, const char *key_path,
-                   struct error *error)
+static bool load(struct identity *identity, const char *certificate_path, const char *key_path,
+                 struct error *error)
 {
     if (!load_pem("--tls-cert", certificate_path, "CERTIFICATE", &identity->certificate, error) ||
         !load_pem("--tls-key", key_path, "PRIVATE KEY", &identity->key, error))
@@ -63,15 +110,35 @@ bool identity_read(struct identity *identity, const char *certificate_path, cons
     if (code < 0)
         return error_set(error, REASON(BAD_REQUEST), "--tls-cert %s with --tls-key %s: %s",
                          certificate_path, key_path, gnutls_strerror(code));
-    return check_dates(identity, certificate_path, error);
+    return check_chain(identity, certificate_path, error);
 }
 
-void identity_free(struct identity *identity)
+struct identity *identity_read(const char *certificate_path, const char *key_path,
+                               struct error *error)
 {
+    struct identity *identity = identity_hold(must_zalloc(sizeof *identity));
+    if (load(identity, certificate_path, key_path, error))
+        return identity;
+    identity_release(identity);
+    return NULL;
+}
+
+struct identity *identity_hold(struct identity *identity)
+{
+    if (identity)
+        identity->holders++;
+    return identity;
+}
+
+void identity_release(struct identity *identity)
+{
+    if (!identity || --identity->holders > 0)
+        return;
     if (identity->credentials)
         gnutls_certificate_free_credentials(identity->credentials);
     if (identity->priorities)
         gnutls_priority_deinit(identity->priorities);
     gnutls_free(identity->certificate.data);
     gnutls_free(identity->key.data);
+    free(identity);
 }

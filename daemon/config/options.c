@@ -17,7 +17,7 @@ static const struct config_option rows[] = {
     {"state-dir", "DIR", "the state folder, with a subfolder a node",
      FIELD(path, state_dir)},
     {"node", "NAME", "name this host, in place of its short host name",
-     FIELD(name, node)},
+     FIELD(name, node), .is_not_compared = true},
     {"threads", "N", "workers a rank",
      FIELD(unsigned, threads), .by_default = "1", .min = 1, .max = 256},
     {"max-connections", "N", "the most clients at once",
@@ -30,7 +30,7 @@ static const struct config_option rows[] = {
     {"tls-cert", "FILE", "speak only TLS, native and HTTP, with this PEM chain",
      FIELD(path, tls_cert), .heading = "Access to each node"},
     {"tls-key", "FILE", "the certificate's private key, in PEM",
-     FIELD(path, tls_key)},
+     FIELD(path, tls_key), .is_not_compared = true},
     {"tokens", "FILE", "ask for a token: lines of read, push or admin and one",
      FIELD(path, tokens_file)},
     {"tree-key", "FILE", "the secret by which the nodes know each other",
@@ -52,7 +52,7 @@ static const struct config_option rows[] = {
     {"max-series", "N", "refuse new series past this many",
      FIELD(uint64, max_series), .by_default = "250000", .min = 1, .max = 1000000000},
     {"hostfile", "FILE", "expect a node on each host of this Open MPI hostfile",
-     FIELD(path, hostfile)},
+     FIELD(path, hostfile), .is_not_compared = true},
 
     {"take-over", NULL, "start without the last root's store",
      FIELD(switch, take_over), .flag_only = one_start, .heading = "Only on the command line"},
@@ -117,5 +117,6 @@ void options_print_help(const struct config_option *options)
             printf(" [%s]", option->by_default);
         putchar('\n');
     }
-    puts("\nDefaults are in brackets. SIGUSR1, to mpirun or to any rank, drains the cluster.");
+    puts("\nDefaults are in brackets. SIGUSR1, to mpirun or to any rank, drains the cluster.\n"
+         "SIGHUP to a rank, or SIGUSR2 to mpirun, reads the tokens and the certificate again.");
 }

@@ -9,12 +9,16 @@
 #include "proto/error.h"
 #include "proto/text.h"
 
+#define VALUE_TEXT_SIZE 96
+
 struct config_option;
 
 struct value_type {
     bool (*parse)(const struct config_option *option, const char *text, void *field,
                   struct error *error);
     void (*free)(void *field); /* NULL if the field owns nothing */
+    /* Writes what hosts compare of the field. If NULL, they compare the text that was given. */
+    void (*describe)(const void *field, char out[VALUE_TEXT_SIZE]);
 };
 
 struct config_option {
@@ -26,6 +30,7 @@ struct config_option {
     const char *by_default;        /* the default, as a user would write it; or NULL */
     uint64_t min, max;             /* the range of a whole number */
     bool repeatable;               /* each value is parsed, not only the last */
+    bool is_not_compared;          /* a status does not say where hosts differ in it */
     const char *flag_only;         /* why a config file may not set it; or NULL */
     const char *heading;           /* starts a group in --help */
 

@@ -1,8 +1,7 @@
 /* What the user wrote, before its values are parsed, and the two places where it is written. */
 #pragma once
 
-#include "daemon/base/alloc.h"
-#include "daemon/config/options.h"
+#include "daemon/config/config.h"
 
 struct setting {
     const struct config_option *option;
@@ -17,3 +16,9 @@ bool flags_read(int argc, char **argv, const struct config_option *options, sett
                 struct error *error);
 bool file_read(const char *path, const struct config_option *options, settings_t *settings,
                struct error *error);
+
+/* Whether a setting counts: flags override the file, and the last flag overrides the others. */
+bool setting_is_in_force(const settings_t *settings, const struct setting *setting);
+
+/* Fills the config's `compared`, once the settings are applied. */
+void compared_list(struct config *config, const settings_t *settings);

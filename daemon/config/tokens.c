@@ -1,5 +1,6 @@
 #include "daemon/config/tokens.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <gnutls/crypto.h>
 #include <strings.h>
@@ -56,14 +57,70 @@ static bool on_line(void *tokens, char *line, unsigned number, struct error *err
     return true;
 }
 
+static int by_digest(const void *a, const void *b)
+{
+    const struct grant *x = a, *y = b;
+    return memcmp(x->digest, y->digest, sizeof x->digest);
+}
+
+static void sort_and_merge(tokens_t *tokens)
+{
+    qsort(tokens->at, tokens->count, sizeof *tokens->at, by_digest);
+    size_t last = 0;
+    for (size_t i = 1; i < tokens->count; i++) {
+        if (by_digest(&tokens->at[last], &tokens->at[i]) == 0)
+            tokens->at[last].roles |= tokens->at[i].roles;
+        else
+            tokens->at[++last] = tokens->at[i];
+    }
+    tokens->count = last + 1;
+}
+
 bool tokens_read(const char *path, tokens_t *tokens, struct error *error)
 {
     if (access(path, F_OK) != 0)
         return error_set(error, REASON(BAD_REQUEST), "%s: %s", token_file_label(path),
                          strerror(errno));
-    return lines_read(path, on_line, tokens, error) &&
-           (tokens->count > 0 ||
-            error_set(error, REASON(BAD_REQUEST), "%s: the file has no token", path));
+    if (!lines_read(path, on_line, tokens, error))
+        return false;
+    if (tokens->count == 0)
+        return error_set(error, REASON(BAD_REQUEST), "%s: the file has no token", path);
+    sort_and_merge(tokens);
+    return true;
+}
+
+tokens_t tokens_copy(const tokens_t *tokens)
+{
+    tokens_t copy = {0};
+    if (tokens->count > 0)
+        vec_append(&copy, tokens->at, tokens->count);
+    return copy;
+}
+
+uint32_t tokens_digest(const tokens_t *tokens)
+{
+    if (tokens->count == 0)
+        return 0;
+    VEC(uint8_t) input = {0};
+    for (const struct grant *grant = tokens->at; grant < tokens->at + tokens->count; grant++) {
+        vec_append(&input, grant->digest, sizeof grant->digest);
+        vec_push(&input, (uint8_t)grant->roles);
+    }
+    uint32_t digest[8] = {0};
+    gnutls_hash_fast(GNUTLS_DIG_SHA256, input.at, input.count, digest);
+    vec_free(&input);
+    return le32toh(digest[0]) | 1;
+}
+
+static bool look_up_roles(const tokens_t *tokens, struct grant *grant)
+{
+    grant->roles = tokens->count == 0 ? ALL_ROLES : 0;
+    for (size_t i = 0; i < tokens->count; i++) {
+        const struct grant *known = &tokens->at[i];
+        unsigned same = gnutls_memcmp(known->digest, grant->digest, sizeof grant->digest) == 0;
+        grant->roles |= known->roles & -same;
+    }
+    return grant->roles != 0;
 }
 
 bool tokens_identify(const tokens_t *tokens, struct text token, struct grant *grant,
@@ -77,12 +134,14 @@ bool tokens_identify(const tokens_t *tokens, struct text token, struct grant *gr
                          "this node needs a token, and none was given");
     if (!digest_token(token, grant, error))
         return false;
-    for (const struct grant *known = tokens->at; known < tokens->at + tokens->count; known++) {
-        unsigned same = gnutls_memcmp(known->digest, grant->digest, sizeof grant->digest) == 0;
-        grant->roles |= known->roles & -same;
-    }
-    return grant->roles ||
+    return look_up_roles(tokens, grant) ||
            error_set(error, REASON(UNAUTHENTICATED), "the token is not one that this node knows");
+}
+
+bool tokens_renew(const tokens_t *tokens, struct grant *grant, struct error *error)
+{
+    return look_up_roles(tokens, grant) ||
+           error_set(error, REASON(UNAUTHENTICATED), "the token has been withdrawn");
 }
 
 bool roles_allow(unsigned roles, enum role needed, struct error *error)

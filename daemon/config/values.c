@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "daemon/config/config.h"
@@ -152,16 +153,50 @@ static void free_string(void *field)
     free(*(char **)field);
 }
 
-const struct value_type value_switch = {parse_switch, NULL};
-const struct value_type value_unsigned = {parse_unsigned, NULL};
-const struct value_type value_uint64 = {parse_uint64, NULL};
-const struct value_type value_duration = {parse_duration, NULL};
-const struct value_type value_lifetime = {parse_lifetime, NULL};
-const struct value_type value_history = {parse_history, NULL};
-const struct value_type value_patterns = {parse_patterns, free_patterns};
-const struct value_type value_port = {parse_port, NULL};
-const struct value_type value_port_or_off = {parse_port_or_off, NULL};
-const struct value_type value_path = {parse_path, free_string};
-const struct value_type value_name = {parse_name, free_string};
-const struct value_type value_fold = {parse_fold, NULL};
-const struct value_type value_hosts = {parse_hosts, free_patterns};
+#define DESCRIBER(name) static void name(const void *field, char out[VALUE_TEXT_SIZE])
+
+DESCRIBER(describe_switch)
+{
+    stpcpy(out, *(const bool *)field ? "on" : "off");
+}
+
+DESCRIBER(describe_duration)
+{
+    int64_t ms = *(const int64_t *)field;
+    stpcpy(out, ms > 0 ? duration_format(ms, (char[DURATION_TEXT_SIZE]){0}) : "never");
+}
+
+DESCRIBER(describe_history)
+{
+    const struct tiers *tiers = field;
+    stpcpy(out, tiers->count > 0 ? "" : "off");
+    for (unsigned i = 0; i < tiers->count; i++)
+        snprintf(out + strlen(out), VALUE_TEXT_SIZE - strlen(out), "%s%" PRIu32 "x%s", i ? "," : "",
+                 tiers->buckets[i],
+                 duration_format(tiers->width_ms[i], (char[DURATION_TEXT_SIZE]){0}));
+}
+
+/* Addresses and paths are a host's own, so hosts compare only whether they have one. */
+DESCRIBER(describe_port)
+{
+    stpcpy(out, ((const struct port *)field)->address.port ? "on" : "off");
+}
+
+DESCRIBER(describe_path)
+{
+    stpcpy(out, *(char *const *)field ? "set" : "not set");
+}
+
+const struct value_type value_switch = {parse_switch, NULL, describe_switch};
+const struct value_type value_unsigned = {parse_unsigned, NULL, NULL};
+const struct value_type value_uint64 = {parse_uint64, NULL, NULL};
+const struct value_type value_duration = {parse_duration, NULL, describe_duration};
+const struct value_type value_lifetime = {parse_lifetime, NULL, describe_duration};
+const struct value_type value_history = {parse_history, NULL, describe_history};
+const struct value_type value_patterns = {parse_patterns, free_patterns, NULL};
+const struct value_type value_port = {parse_port, NULL, describe_port};
+const struct value_type value_port_or_off = {parse_port_or_off, NULL, describe_port};
+const struct value_type value_path = {parse_path, free_string, describe_path};
+const struct value_type value_name = {parse_name, free_string, NULL};
+const struct value_type value_fold = {parse_fold, NULL, NULL};
+const struct value_type value_hosts = {parse_hosts, free_patterns, NULL};

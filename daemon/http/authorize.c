@@ -27,11 +27,16 @@ static bool identify_basic(const tokens_t *tokens, struct text encoded, struct g
     return known;
 }
 
+static bool check_role(const struct exchange *exchange, struct error *error)
+{
+    return roles_allow(exchange->grant.roles,
+                       exchange->route->access == ACCESS_PUSH ? ROLE_PUSH : ROLE_READ, error);
+}
+
 bool authorize(struct exchange *exchange, struct error *error)
 {
-    const tokens_t *tokens = &exchange->worker->service->config->tokens;
-    enum access access = exchange->route->access;
-    if (tokens->count == 0 || access == ACCESS_PUBLIC)
+    const tokens_t *tokens = &exchange->worker->in_force.tokens;
+    if (tokens->count == 0 || exchange->route->access == ACCESS_PUBLIC)
         return true;
     const char *header = exchange_header(exchange, "Authorization");
     struct text basic = after_scheme(header, "Basic ");
@@ -39,5 +44,18 @@ bool authorize(struct exchange *exchange, struct error *error)
     bool known = basic.size > 0
                      ? identify_basic(tokens, basic, grant, error)
                      : tokens_identify(tokens, after_scheme(header, "Bearer "), grant, error);
-    return known && roles_allow(grant->roles, access == ACCESS_PUSH ? ROLE_PUSH : ROLE_READ, error);
+    return known && check_role(exchange, error);
+}
+
+/* A push whose body has arrived goes on. Some of it may be counted, and a try with another token
+ * would count that again. */
+void authorize_again(struct exchange *exchange)
+{
+    if (!exchange->state || !exchange->grant.roles ||
+        (exchange->route->access == ACCESS_PUSH && exchange->stage > EXCHANGE_READING_BODY))
+        return;
+    struct error error;
+    if (!tokens_renew(&exchange->worker->in_force.tokens, &exchange->grant, &error) ||
+        !check_role(exchange, &error))
+        exchange_fail(exchange, 0, &error);
 }

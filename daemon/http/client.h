@@ -24,6 +24,7 @@ struct client {
     struct http *http;
     int descriptor;
     char peer[PEER_TEXT_SIZE];
+    struct identity *identity; /* what its TLS session uses, or NULL */
     struct error *refusal;     /* the answer to its first request, or NULL */
     struct exchange *exchange; /* NULL between requests */
     int64_t deadline_ms;

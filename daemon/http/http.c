@@ -6,6 +6,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/config/values.h"
+#include "daemon/http/authorize.h"
 #include "daemon/http/exchange.h"
 #include "daemon/http/idempotency.h"
 #include "daemon/http/sniff.h"
@@ -105,6 +106,7 @@ static void forget(struct client *client)
                         ? fcntl(client->descriptor, F_DUPFD_CLOEXEC, 0)
                         : -1;
     TAILQ_REMOVE(&client->http->clients, client, link);
+    identity_release(client->identity);
     free(client->refusal);
     free(client);
     if (lingering >= 0)
@@ -113,14 +115,26 @@ static void forget(struct client *client)
         worker_forget_connection(worker);
 }
 
+/* libmicrohttpd keeps the certificate that it started with, so each session is given the newest. */
+static void set_identity(struct client *client, struct MHD_Connection *connection)
+{
+    client->identity = identity_hold(client->http->worker->in_force.identity);
+    if (!client->identity)
+        return;
+    gnutls_session_t session =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+    if (gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, client->identity->credentials) < 0)
+        log_fatal("out of memory for a TLS session");
+}
+
 static void on_connection(void *context, struct MHD_Connection *connection, void **client,
                           enum MHD_ConnectionNotificationCode code)
 {
-    (void)connection;
     struct http *http = context;
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
         *client = http->arriving;
         http->arriving = NULL;
+        set_identity(*client, connection);
     } else {
         forget(*client);
     }
@@ -216,20 +230,20 @@ static void start(struct worker *worker)
 static void start_daemon(struct http *http)
 {
     struct worker *worker = http->worker;
-    const struct identity *identity = &worker->service->config->identity;
+    const struct identity *identity = worker->service->config->identity;
     struct MHD_OptionItem tls[] = {
-        {MHD_OPTION_HTTPS_MEM_CERT, 0, identity->certificate.data},
-        {MHD_OPTION_HTTPS_MEM_KEY, 0, identity->key.data},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, identity ? identity->certificate.data : NULL},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, identity ? identity->key.data : NULL},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
         {MHD_OPTION_END, 0, NULL},
     };
-    if (!identity->credentials)
+    if (!identity)
         tls[0].option = MHD_OPTION_END;
     unsigned flags =
         MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | USE_NO_THREAD_SAFETY;
     /* clang-format off */
     http->daemon = MHD_start_daemon(
-        identity->credentials ? flags | MHD_USE_TLS : flags, 0, NULL, NULL,
+        identity ? flags | MHD_USE_TLS : flags, 0, NULL, NULL,
         exchange_on_request, NULL,
         MHD_OPTION_URI_LOG_CALLBACK, exchange_on_begin, NULL,
         MHD_OPTION_NOTIFY_COMPLETED, exchange_on_end, NULL,
@@ -278,6 +292,15 @@ static void adopt(struct worker *worker, int descriptor, const struct error *ref
 
 /* ---- Ending ---- */
 
+static void check_grants(struct worker *worker)
+{
+    struct http *http = protocol_worker(&http_protocol, worker);
+    struct client *client;
+    TAILQ_FOREACH (client, &http->clients, link)
+        if (client->exchange)
+            authorize_again(client->exchange);
+}
+
 /* Ends the requests that wait, and lets the answers that are under way go on. */
 static void drain(struct worker *worker)
 {
@@ -312,7 +335,7 @@ static const struct config_option options[] = {
     {"http", "HOST:PORT", "serve JSON, Prometheus and the page here, or off", &value_port_or_off,
      offsetof(struct http_settings, port), .by_default = "127.0.0.1:7820"},
     {"http-host", "NAME", "answer HTTP requests for this name too; repeatable", &value_hosts,
-     offsetof(struct http_settings, hosts), .repeatable = true},
+     offsetof(struct http_settings, hosts), .repeatable = true, .is_not_compared = true},
     {0},
 };
 
@@ -332,6 +355,7 @@ const struct protocol http_protocol = {
     .start = start,
     .tick = check_deadlines,
     .committed = idempotency_committed,
+    .reloaded = check_grants,
     .drain = drain,
     .stop = stop_daemon,
 };

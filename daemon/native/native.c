@@ -31,6 +31,8 @@ struct native {
     struct task check_ready;
     uint64_t acknowledged; /* the last batch that the client has an Ack for */
     struct question *question;
+    enum role question_needs;
+    bool is_command; /* the question changes the cluster, and cannot be taken back */
     struct task answer;
     struct error *farewell; /* why the connection ends; sent after the last Ack */
 };
@@ -164,6 +166,20 @@ static void closed(struct connection *connection)
     unlock_streams(streams);
 }
 
+/* Ends the connection if its token no longer allows what it does. A command that is on its way gets
+ * its result first, or the client would take it for refused. */
+static void check_grant(struct native *native)
+{
+    struct connection *connection = &native->connection;
+    struct error error;
+    bool is_allowed =
+        tokens_renew(&connection->worker->in_force.tokens, &native->grant, &error) &&
+        (!native->session || roles_allow(native->grant.roles, ROLE_PUSH, &error)) &&
+        (!native->question || roles_allow(native->grant.roles, native->question_needs, &error));
+    if (!is_allowed && !(native->question && native->is_command && !native->session))
+        refuse(connection, &error);
+}
+
 /* ---- Asking ---- */
 
 static void answer(struct task *task)
@@ -182,8 +198,11 @@ static void answer(struct task *task)
         refusals_add(&service_of(native)->refusals, question_error(native->question),
                      connection->peer);
     send_reply(native, reply);
-    if (question_is_answered(native->question))
-        drop_question(native);
+    if (!question_is_answered(native->question))
+        return;
+    drop_question(native);
+    if (native->is_command)
+        check_grant(native);
 }
 
 static void writable(struct connection *connection)
@@ -199,8 +218,11 @@ static bool ask(struct native *native, const Welford__Request *request, struct e
         return error_set(error, REASON(BAD_REQUEST), "a question while another is still open");
     bool reads = request->body_case == WELFORD__REQUEST__BODY_QUERY ||
                  request->body_case == WELFORD__REQUEST__BODY_STATUS;
-    if (!roles_allow(native->grant.roles, reads ? ROLE_READ : ROLE_ADMIN, error))
+    native->question_needs = reads ? ROLE_READ : ROLE_ADMIN;
+    if (!roles_allow(native->grant.roles, native->question_needs, error))
         return false;
+    native->is_command = request->body_case == WELFORD__REQUEST__BODY_REMOVE ||
+                         request->body_case == WELFORD__REQUEST__BODY_FORGET;
     native->answer.run = answer;
     native->question = question_open(native->connection.worker, request, &native->answer);
     answer(&native->answer);
@@ -275,7 +297,7 @@ static bool greet(struct native *native, const Welford__Hello *hello, struct err
         return error_set(error, REASON(UNKNOWN_VERSION),
                          "protocol version %u; this node speaks version %d", hello->version,
                          PROTOCOL_VERSION);
-    if (!tokens_identify(&service_of(native)->config->tokens, text_of_bytes(hello->token),
+    if (!tokens_identify(&native->connection.worker->in_force.tokens, text_of_bytes(hello->token),
                          &native->grant, error) ||
         (hello->push && !roles_allow(native->grant.roles, ROLE_PUSH, error)))
         return false;
@@ -442,6 +464,15 @@ static void expire_streams(struct worker *worker)
         worker_flush(worker);
 }
 
+static void check_grants(struct worker *worker)
+{
+    struct connection *connection;
+    TAILQ_FOREACH (connection, &worker->connections, link)
+        if (connection->hooks == native_protocol.connection &&
+            ((struct native *)connection)->greeted)
+            check_grant((struct native *)connection);
+}
+
 static const struct config_option options[] = {
     {"listen", "HOST:PORT", "serve the native protocol here", &value_port,
      .by_default = DEFAULT_SERVER},
@@ -469,4 +500,5 @@ const struct protocol native_protocol = {
     .close = close_node,
     .tick = expire_streams,
     .committed = committed,
+    .reloaded = check_grants,
 };

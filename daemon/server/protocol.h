@@ -26,7 +26,7 @@ struct protocol {
      * `open`, also a failed one. */
     void (*close)(struct service *service);
 
-    /* Each worker calls the next four on its own thread, and `start` first: samples may now be
+    /* Each worker calls the next five on its own thread, and `start` first: samples may now be
      * added. */
     void (*start)(struct worker *worker);
     /* Twice a second. */
@@ -34,6 +34,8 @@ struct protocol {
     /* The store has committed one of this worker's seals, with the marks that the protocol put in
      * it. Samples that were added since are not committed yet: see worker_flush. */
     void (*committed)(struct worker *worker, const struct seal *seal);
+    /* The worker's `in_force` is new: end what a client's token no longer allows. */
+    void (*reloaded)(struct worker *worker);
     /* The node is stopping, and this is the last chance to add samples. */
     void (*drain)(struct worker *worker);
     /* The main thread calls this for each worker that started, to release what its state holds. The

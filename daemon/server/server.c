@@ -111,6 +111,13 @@ void server_committed(struct server *server, struct seal *seal)
                 (struct worker_letter){LETTER_COMMITTED, .seal = seal});
 }
 
+void server_reload(struct server *server, const struct reloadable *reloaded)
+{
+    for (unsigned i = 0; i < worker_count(server); i++)
+        worker_post(server->service.workers[i],
+                    (struct worker_letter){LETTER_RELOAD, .reloaded = reloadable_copy(reloaded)});
+}
+
 void server_start(struct server *server, uv_loop_t *loop)
 {
     for (size_t i = 0; i < server->listeners.count; i++)

@@ -19,6 +19,9 @@ bool server_open(struct server *server, const struct protocol *const *protocols,
 void server_work(struct server *server, struct work work);
 void server_committed(struct server *server, struct seal *seal);
 
+/* Any thread may call it. Each worker gets a copy, before any connection that is accepted later. */
+void server_reload(struct server *server, const struct reloadable *reloaded);
+
 /* The rest is for the main thread. server_start begins to accept connections, so call it only once
  * the workers have been given a snapshot. */
 void server_start(struct server *server, uv_loop_t *loop);

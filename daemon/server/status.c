@@ -2,6 +2,7 @@
 
 #include "daemon/base/system.h"
 #include "daemon/query/coverage.h"
+#include "daemon/query/hosts.h"
 #include "daemon/query/warnings.h"
 #include "daemon/replica/cap.h"
 #include "daemon/series/version.h"
@@ -50,6 +51,9 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     status->version = (char *)release_version;
     status->n_tree = coverage_list_nodes(snapshot, arena, &status->tree);
     status->n_warnings = warnings_list(snapshot, arena, &status->warnings);
+    const struct reloadable *in_force = &worker->in_force;
+    hosts_describe(snapshot, (struct own_host){status->node, in_force->condition}, arena, status);
+    status->certificate_ends_unix = in_force->identity ? in_force->identity->ends_unix : 0;
     status->series = snapshot->series_count;
     status->series_cost = cap_used(snapshot);
     status->max_series = snapshot->max_series;

@@ -15,6 +15,7 @@ enum tls_stage {
 struct tls {
     struct connection *connection;
     gnutls_session_t session;
+    struct identity *identity;
     enum tls_stage stage;
     struct text input; /* what GnuTLS has yet to read; set only during tls_received */
     VEC(char) early;   /* a refusal that came before the handshake's end */
@@ -42,8 +43,9 @@ static ssize_t push(gnutls_transport_ptr_t context, const void *data, size_t siz
 
 struct tls *tls_open(struct connection *connection)
 {
-    const struct identity *identity = &connection->worker->service->config->identity;
     struct tls *tls = must_zalloc(sizeof *tls);
+    const struct identity *identity = tls->identity =
+        identity_hold(connection->worker->in_force.identity);
     tls->connection = connection;
     if (gnutls_init(&tls->session, GNUTLS_SERVER | GNUTLS_NONBLOCK | GNUTLS_NO_TICKETS) < 0 ||
         gnutls_priority_set(tls->session, identity->priorities) < 0 ||
@@ -61,6 +63,7 @@ void tls_free(struct tls *tls)
     if (!tls)
         return;
     gnutls_deinit(tls->session);
+    identity_release(tls->identity);
     vec_free(&tls->early);
     free(tls);
 }

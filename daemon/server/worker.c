@@ -148,6 +148,28 @@ static void do_work(struct worker *worker, const struct work *work)
     }
 }
 
+struct reloadable reloadable_copy(const struct reloadable *reloadable)
+{
+    return (struct reloadable){identity_hold(reloadable->identity),
+                               tokens_copy(&reloadable->tokens),
+                               message_copy(reloadable->condition)};
+}
+
+static void reloadable_free(struct reloadable *reloadable)
+{
+    identity_release(reloadable->identity);
+    vec_free(&reloadable->tokens);
+    message_free(reloadable->condition);
+}
+
+static void reload(struct worker *worker, struct reloadable reloaded)
+{
+    reloadable_free(&worker->in_force);
+    worker->in_force = reloaded;
+    if (worker->snapshot)
+        PROTOCOLS_CALL(worker->service, reloaded, worker);
+}
+
 static void adopt(struct worker *worker, const struct worker_letter *letter)
 {
     struct error error = worker_stopping;
@@ -202,6 +224,9 @@ static void read_letter(struct worker *worker, struct worker_letter *letter)
         do_work(worker, &letter->work);
         work_free(&letter->work);
         break;
+    case LETTER_RELOAD:
+        reload(worker, letter->reloaded);
+        break;
     case LETTER_STOP:
         worker->stopping = true;
         uv_timer_start(&worker->tick_timer, close_connections, STOP_WITHIN_MS, 0);
@@ -230,6 +255,7 @@ static void letter_free(void *pointer)
     struct worker_letter *letter = pointer;
     seal_free(letter->seal);
     work_free(&letter->work);
+    reloadable_free(&letter->reloaded);
 }
 
 /* ---- Starting, ticking and ending ---- */
@@ -256,6 +282,9 @@ struct worker *worker_start(struct service *service, unsigned number)
     struct worker *worker = must_zalloc(sizeof *worker);
     worker->service = service;
     worker->number = number;
+    worker->in_force =
+        reloadable_copy(&(struct reloadable){service->config->identity, service->config->tokens,
+                                             &(Piece__Condition)PIECE__CONDITION__INIT});
     worker->intake.fold = service->config->fold;
     worker->intake.quota.other_workers = service->config->threads - 1;
     const struct config_patterns *tagged = &service->config->tag_by_node;
@@ -300,6 +329,7 @@ void worker_free(struct worker *worker)
     intake_free(&worker->intake);
     snapshot_release(worker->snapshot);
     loop_close(&worker->loop);
+    reloadable_free(&worker->in_force);
     for (size_t i = 0; i < worker->protocol_states.count; i++)
         free(worker->protocol_states.at[i]);
     vec_free(&worker->protocol_states);

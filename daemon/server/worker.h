@@ -16,14 +16,24 @@
 #define WORKER_DRAIN_READ_US 1000000
 #define WORKER_SCRATCH_BYTES (256u << 10)
 
+/* What a reload replaces. Each worker has a copy of its own, so it needs no lock. */
+struct reloadable {
+    struct identity *identity; /* NULL without TLS */
+    tokens_t tokens;
+    Piece__Condition *condition;
+};
+
+struct reloadable reloadable_copy(const struct reloadable *reloadable);
+
 enum worker_letter_kind {
     LETTER_CONNECTION, /* serve `descriptor` with `hooks`; refuse it if `over_limit` */
     LETTER_COMMITTED,  /* the store has committed `seal` */
     LETTER_WORK,       /* do `work`, which comes from the tree */
+    LETTER_RELOAD,     /* go on with `reloaded` */
     LETTER_STOP,
 };
 
-/* A letter for a worker. It owns its seal and its work. */
+/* A letter for a worker. It owns what it carries. */
 struct worker_letter {
     enum worker_letter_kind kind;
     int descriptor;
@@ -31,6 +41,7 @@ struct worker_letter {
     const struct connection_hooks *hooks;
     struct seal *seal;
     struct work work;
+    struct reloadable reloaded;
 };
 
 struct worker {
@@ -39,6 +50,7 @@ struct worker {
     uv_loop_t loop;
     struct intake intake;
     struct snapshot *snapshot; /* the newest; set before the first connection comes */
+    struct reloadable in_force;
     VEC(void *) protocol_states;
     bool draining; /* it takes no more samples */
     bool stopping; /* it ends with its last connection */

@@ -215,7 +215,7 @@ static bool parse_gauge_signs(const struct config_option *option, const char *te
                      TEXT_EXCERPT(text_of(text)));
 }
 
-static const struct value_type value_gauge_signs = {parse_gauge_signs, NULL};
+static const struct value_type value_gauge_signs = {.parse = parse_gauge_signs};
 
 static const struct config_option options[] = {
     {"statsd", "HOST:PORT", "take StatsD here, over TCP and UDP", &value_port_or_off,

@@ -32,6 +32,7 @@ void node_join(struct node *node, const Piece__Join *join, uint64_t job_id, stru
     neighbours_link(node);
     node->health.rank = join->rank;
     node->health_changed |= node_is_lasting(node);
+    node->condition_changed = node->condition.count > 0;
     node->clock = (struct clock_estimate){0};
     node->round.ticket = node->round.next_ticket = node->replica.working.fresh_ticket;
     node->was_refused = false;

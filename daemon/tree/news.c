@@ -24,6 +24,8 @@ void news_add(struct news *news, const Piece__Contribution *child)
         health.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&piece__health__descriptor);
         vec_push(&news->health, health);
     }
+    for (size_t i = 0; i < child->n_conditions; i++)
+        conditions_add(&news->conditions, child->conditions[i]);
     for (size_t i = 0; i < child->n_commands; i++) {
         const Piece__Command *command = child->commands[i];
         ProtobufCBinaryData copy = {command->request.len,
@@ -38,6 +40,7 @@ void news_free(struct news *news)
         free(news->commands.at[i].request.data);
     vec_free(&news->commands);
     vec_free(&news->health);
+    conditions_free(&news->conditions);
     vec_free(&news->stored);
     vec_free(&news->stores);
     vec_free(&news->deltas);
@@ -65,6 +68,8 @@ struct piece *news_encode(const struct news *news, uint64_t epoch, size_t pieces
     head.health = ARENA_ARRAY(&arena, Piece__Health *, news->health.count);
     for (; head.n_health < news->health.count; head.n_health++)
         head.health[head.n_health] = &news->health.at[head.n_health];
+    head.n_conditions = news->conditions.count;
+    head.conditions = news->conditions.at;
     head.commands = ARENA_ARRAY(&arena, Piece__Command *, news->commands.count);
     for (size_t i = 0; i < news->commands.count; i++) {
         Piece__Command *command = arena_message(&arena, &piece__command__descriptor);

@@ -37,6 +37,8 @@ void node_free(struct node *node)
     message_free(node->settings);
     message_free(node->last_end);
     free(node->head);
+    node_expect(node, NULL, 0);
+    vec_free(&node->condition);
     vec_free(&node->errands);
     vec_free(&node->work);
     free(node);
@@ -86,6 +88,28 @@ void node_health(struct node *node, uint64_t samples, uint64_t refused, bool dis
     health->samples = samples;
     health->refused = refused;
     health->disk_failing = disk_failing;
+}
+
+void node_set_condition(struct node *node, const Piece__Condition *condition)
+{
+    size_t size = piece__condition__get_packed_size(condition);
+    uint8_t *encoded = must_alloc(size + 1);
+    piece__condition__pack(condition, encoded);
+    if (size != node->condition.count || (size && memcmp(encoded, node->condition.at, size) != 0)) {
+        node->condition.count = 0;
+        vec_append(&node->condition, encoded, size);
+        node->condition_changed = true;
+    }
+    free(encoded);
+}
+
+void node_expect(struct node *node, char *const *hosts, size_t count)
+{
+    for (size_t i = 0; i < node->new_hosts.count; i++)
+        free(node->new_hosts.at[i]);
+    vec_free(&node->new_hosts);
+    for (size_t i = 0; i < count; i++)
+        vec_push(&node->new_hosts, must_copy_string(hosts[i]));
 }
 
 void node_set_can_launch(struct node *node, bool can_launch)

@@ -98,6 +98,12 @@ void node_ask_fresh(struct node *node, uint64_t ticket);
 void node_command(struct node *node, uint64_t command_id, struct text request);
 /* Sets the node's counters and the state of its disk, which the next round takes to the roster. */
 void node_health(struct node *node, uint64_t samples, uint64_t refused, bool disk_failing);
+/* Sets the node's warnings and settings, which the next round takes to the roster if they have
+ * changed. That makes no store write anything. */
+void node_set_condition(struct node *node, const Piece__Condition *condition);
+/* At the root: has the next epoch add those of these hosts that the roster lacks, as absent. The
+ * list replaces one that still waits. */
+void node_expect(struct node *node, char *const *hosts, size_t count);
 /* Says whether the node's host can launch a job. Only such a host is made a voter. */
 void node_set_can_launch(struct node *node, bool can_launch);
 

@@ -86,8 +86,23 @@ static void record_news(struct draft *draft)
         roster_set_watermark(roster, news->stores.at[i], news->deltas.at[i]);
     for (size_t i = 0; i < news->health.count; i++)
         *roster->members.at[news->health.at[i].rank]->health = news->health.at[i];
-    draft->roster_changed = news->stores.count > 0 || news->health.count > 0;
+    conditions_update(&roster->conditions, &news->conditions, roster->members.count);
+    draft->roster_changed =
+        news->stores.count > 0 || news->health.count > 0 || news->conditions.count > 0;
     draft->epoch.logged |= news->stores.count > 0;
+}
+
+static void expect_new_hosts(struct draft *draft)
+{
+    struct node *node = draft->node;
+    for (size_t i = 0; i < node->new_hosts.count; i++) {
+        if (roster_find(&node->root.roster, text_of(node->new_hosts.at[i])) < 0) {
+            roster_add(&node->root.roster, node->new_hosts.at[i]);
+            draft->roster_changed = true;
+            draft->epoch.logged = true;
+        }
+    }
+    node_expect(node, NULL, 0);
 }
 
 static void take_attendance(struct draft *draft)
@@ -179,6 +194,7 @@ void root_make_epoch(struct node *node)
     Piece__Epoch *epoch = &draft.epoch;
     stamp(&draft);
     record_news(&draft);
+    expect_new_hosts(&draft);
     take_attendance(&draft);
     epoch->stored_epoch = stored_epoch(node);
     struct snapshot *working = &node->replica.working;

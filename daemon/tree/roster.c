@@ -84,6 +84,8 @@ struct piece *roster_encode(const struct roster *roster)
     message.n_members = roster->members.count;
     message.members = roster->members.at;
     message.watermarks = &watermarks;
+    message.n_conditions = roster->conditions.count;
+    message.conditions = roster->conditions.at;
     struct piece *piece = piece_pack(PIECE_ROSTER, &message);
     free(watermarks.stores);
     return piece;
@@ -95,6 +97,7 @@ void roster_free(struct roster *roster)
         message_free(roster->members.at[i]);
     vec_free(&roster->members);
     vec_free(&roster->watermarks);
+    conditions_free(&roster->conditions);
     message_free(roster->rest);
     roster->rest = NULL;
 }

@@ -2,7 +2,7 @@
  * decoded, and it reaches the others as a piece. It owns its members. A zeroed roster is empty. */
 #pragma once
 
-#include "daemon/series/piece.h"
+#include "daemon/tree/conditions.h"
 
 struct watermark {
     uint64_t store, delta;
@@ -11,7 +11,8 @@ struct watermark {
 struct roster {
     VEC(Piece__Member *) members;
     VEC(struct watermark) watermarks; /* sorted by store */
-    Piece__Roster *rest;              /* the message's other fields, or NULL; its own copy */
+    conditions_t conditions;
+    Piece__Roster *rest; /* the message's other fields, or NULL; its own copy */
 };
 
 /* Appends a member that is new and absent. */

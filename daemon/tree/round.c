@@ -46,6 +46,17 @@ static bool start(struct node *node)
     return true;
 }
 
+static void report_condition(struct node *node)
+{
+    Piece__Alike own = PIECE__ALIKE__INIT;
+    own.condition = (ProtobufCBinaryData){node->condition.count, node->condition.at};
+    own.n_ranks = 1;
+    own.ranks = &node->health.rank;
+    if (node->condition_changed)
+        conditions_add(&node->round.news.conditions, &own);
+    node->condition_changed = false;
+}
+
 /* A round goes on without a slow disk. It still takes what that disk has committed so far. */
 static bool take_own(struct node *node)
 {
@@ -63,6 +74,7 @@ static bool take_own(struct node *node)
         vec_push(&round->news.health, node->health);
     }
     node->health_changed = false;
+    report_condition(node);
     node->phase = PHASE_GATHERING;
     return true;
 }

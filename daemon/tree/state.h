@@ -90,6 +90,7 @@ struct news {
     /* The watermarks that have moved, as two parallel lists. */
     VEC(uint64_t) stores, deltas;
     VEC(Piece__Health) health;
+    conditions_t conditions;
     VEC(struct command) commands;
 };
 
@@ -221,7 +222,9 @@ struct node {
 
     struct commands commands;
     Piece__Health health;
-    bool health_changed, drain, is_draining;
+    VEC(uint8_t) condition; /* encoded */
+    bool health_changed, condition_changed, drain, is_draining;
+    VEC(char *) new_hosts; /* at the root: those to expect from the next epoch on */
     uint64_t fresh_asked;
     struct stop stop;
 
