@@ -8,7 +8,7 @@ from typing import Any, Callable
 from harness import ROOT, Cluster, run, wait_until
 
 MANUAL = (ROOT / "docs/security.md").read_text()
-MAKE, SERVE, USE, _ = re.findall(r"```sh\n(.*?)```", MANUAL, re.S)
+MAKE, SERVE, USE, *_ = re.findall(r"```sh\n(.*?)```", MANUAL, re.S)
 
 
 class Secrets:
