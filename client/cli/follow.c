@@ -23,32 +23,25 @@ static bool take_page(const Welford__Reply *reply, void *context)
     return !attempt->ended;
 }
 
-static enum exit_status try_once(const struct invocation *invocation,
-                                 const Welford__Request *request, int64_t timeout_ms,
-                                 struct attempt *attempt, struct error *error)
+static enum exit_status try_once(welford *handle, const Welford__Request *request,
+                                 int64_t timeout_ms, struct attempt *attempt, struct error *error)
 {
-    welford *handle;
-    enum exit_status result = command_open(invocation, &handle, error);
-    if (result == EXIT_DONE) {
-        welford_status status = ask_until(handle, request, command_library_ms(timeout_ms),
-                                          attempt->follower->deadline_ms, take_page, attempt);
-        if (status != WELFORD_OK)
-            result = command_fail(handle, status, error);
-        else if (!attempt->ended)
-            result = command_unexpected_reply(error);
-    }
-    welford_close(handle, 0);
-    return result;
+    welford_status status = ask_until(handle, request, command_library_ms(timeout_ms),
+                                      attempt->follower->deadline_ms, take_page, attempt);
+    if (status != WELFORD_OK)
+        return command_fail(handle, status, error);
+    return attempt->ended ? EXIT_DONE : command_unexpected_reply(error);
 }
 
-enum exit_status follow(const struct invocation *invocation, Welford__Request *request,
-                        const struct follower *follower, struct error *error)
+static enum exit_status keep_asking(welford *handle, const struct invocation *invocation,
+                                    Welford__Request *request, const struct follower *follower,
+                                    struct error *error)
 {
     request->query->watch = true;
     bool persists = follower->waits_for_node, in_outage = false;
     for (int64_t timeout_ms = invocation->timeout_ms;;) {
         struct attempt attempt = {.follower = follower};
-        enum exit_status status = try_once(invocation, request, timeout_ms, &attempt, error);
+        enum exit_status status = try_once(handle, request, timeout_ms, &attempt, error);
         persists |= attempt.got_page;
         if (status != EXIT_NO_ANSWER || !persists)
             return status;
@@ -68,4 +61,16 @@ enum exit_status follow(const struct invocation *invocation, Welford__Request *r
         if (clock_now_ms() >= follower->deadline_ms)
             return EXIT_NO_ANSWER;
     }
+}
+
+/* One handle serves every attempt, as it keeps the token that worked while its file is replaced. */
+enum exit_status follow(const struct invocation *invocation, Welford__Request *request,
+                        const struct follower *follower, struct error *error)
+{
+    welford *handle;
+    enum exit_status status = command_open(invocation, &handle, error);
+    if (status == EXIT_DONE)
+        status = keep_asking(handle, invocation, request, follower, error);
+    welford_close(handle, 0);
+    return status;
 }

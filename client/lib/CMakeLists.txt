@@ -1,9 +1,9 @@
 # The library with its insides showing, for the command line and the tests.
 add_library(
   welford_core STATIC
-  answer.c ask.c batch.c buffer.c columns.c connection.c counters.c credentials.c define.c handle.c
-  invalid.c outflow.c push.c race.c registry.c retry.c route.c servers.c socket.c stream.c
-  summaries.c tags.c tally.c tls.c transport.c weighted.c window.c)
+  answer.c ask.c batch.c buffer.c columns.c connection.c counters.c credentials.c define.c files.c
+  handle.c invalid.c outflow.c push.c race.c registry.c retry.c route.c servers.c socket.c
+  stream.c summaries.c tags.c tally.c tls.c transport.c weighted.c window.c)
 target_link_libraries(welford_core PUBLIC proto ${GNUTLS} Threads::Threads)
 
 # What ships is one object in which all but the API is local, so that no name in the static library
@@ -27,6 +27,7 @@ foreach(library welford_shared welford_static)
   target_link_libraries(${library} PRIVATE ${GNUTLS} ${PROTOBUF_C} ${UNISTRING} Threads::Threads m)
 endforeach()
 set_target_properties(welford_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-target_link_options(welford_shared PRIVATE LINKER:-Bsymbolic-functions)
+# It is never unloaded, as a thread of files.c may still be waiting for a file system.
+target_link_options(welford_shared PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
 
 include(install.cmake)

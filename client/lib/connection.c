@@ -3,7 +3,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "client/lib/clock.h"
+
 #define READ_MIN_BYTES 4096
+#define MAX_REFUSALS 4
+#define CREDENTIALS_POLL_MS 1
 
 void connection_init(struct connection *connection)
 {
@@ -46,6 +50,14 @@ enum io connection_time_out(struct connection *connection)
     return fail(connection, WELFORD_TIMED_OUT);
 }
 
+bool connection_lost_its_token(const struct connection *connection)
+{
+    reason_t reason = connection->error.reason;
+    return connection->state == CONNECTION_OPEN &&
+           (reason == REASON(UNAUTHENTICATED) ||
+            (reason == REASON(FORBIDDEN) && connection->greeting.hello.push));
+}
+
 static enum io fail_as_told(struct connection *connection, const Welford__Error *told)
 {
     char text[sizeof connection->error.text];
@@ -53,7 +65,8 @@ static enum io fail_as_told(struct connection *connection, const Welford__Error 
                  text_escape(text_of(told->message), text, sizeof text));
     /* A late hello on a connection that was given up can fence the live one. */
     bool transient = reason_is_transient(told->reason) || told->reason == REASON(FENCED) ||
-                     (told->reason == REASON(TIMED_OUT) && told->closing);
+                     (told->reason == REASON(TIMED_OUT) && told->closing) ||
+                     connection_lost_its_token(connection);
     return fail(connection, transient ? WELFORD_UNREACHABLE : WELFORD_REFUSED);
 }
 
@@ -154,22 +167,68 @@ enum io connection_receive(struct connection *connection, Welford__Reply **reply
     return IO_FAILED;
 }
 
-enum io connection_start(struct connection *connection, struct server *server, const char *cluster,
-                         Welford__Hello *hello)
+static void await_credentials(struct connection *connection)
 {
+    credentials_refresh(connection->server->credentials, connection->greeting.refusals > 0);
+    connection->greeting.awaits_credentials = true;
+    connection->state = CONNECTION_DIALLING;
+}
+
+void connection_start(struct connection *connection, struct server *server, const char *cluster,
+                      const Welford__Hello *hello)
+{
+    connection->server = server;
+    connection->greeting = (struct greeting){.hello = *hello, .cluster = cluster};
+    await_credentials(connection);
+}
+
+/* Returns false if all that the handle has was refused. The last refusal then stands. */
+static bool choose_credentials(struct connection *connection)
+{
+    const struct credentials *credentials = connection->server->credentials;
+    struct greeting *greeting = &connection->greeting;
+    bool is_new = greeting->refusals == 0 || greeting->version != credentials->version;
+    bool falls_back = !is_new && !greeting->sends_proven_token &&
+                      connection->error.reason == REASON(UNAUTHENTICATED) &&
+                      strcmp(credentials->token, credentials->proven_token) != 0;
+    greeting->version = credentials->version;
+    greeting->sends_proven_token = falls_back;
+    if (is_new || falls_back)
+        return true;
+    struct error refusal = connection->error;
+    if (refusal.reason == REASON(UNAUTHENTICATED) && credentials->token_fault.text[0])
+        error_format(&connection->error, refusal.reason, "%s, and no newer one could be read: %s",
+                     refusal.text, credentials->token_fault.text);
+    return false;
+}
+
+static enum io queue_hello(struct connection *connection)
+{
+    struct credentials *credentials = connection->server->credentials;
+    struct greeting *greeting = &connection->greeting;
+    if (credentials_are_pending(credentials))
+        return IO_AGAIN;
+    greeting->awaits_credentials = false;
+    if (!choose_credentials(connection))
+        return IO_FAILED;
+    Welford__Hello hello = greeting->hello;
+    hello.version = PROTOCOL_VERSION;
+    hello.cluster = text_to_bytes(text_of(greeting->cluster));
+    hello.token = text_to_bytes(
+        text_of(greeting->sends_proven_token ? credentials->proven_token : credentials->token));
     Welford__Request request = WELFORD__REQUEST__INIT;
     request.body_case = WELFORD__REQUEST__BODY_HELLO;
-    request.hello = hello;
-    hello->version = PROTOCOL_VERSION;
-    hello->cluster = text_to_bytes(text_of(cluster));
-    hello->token = text_to_bytes(text_of(server->credentials->token));
-    connection->server = server;
-    connection->state = CONNECTION_DIALLING;
+    request.hello = &hello;
     return connection_queue(connection, &request);
 }
 
-enum io connection_greet(struct connection *connection, Welford__Reply **reply)
+static enum io await_welcome(struct connection *connection, Welford__Reply **reply)
 {
+    if (connection->greeting.awaits_credentials) {
+        enum io io = queue_hello(connection);
+        if (io != IO_DONE)
+            return io;
+    }
     if (connection->state == CONNECTION_DIALLING) {
         enum io io = transport_dial(&connection->transport, connection->server, &connection->error);
         if (io != IO_DONE)
@@ -190,9 +249,38 @@ enum io connection_greet(struct connection *connection, Welford__Reply **reply)
     return IO_DONE;
 }
 
+static bool may_try_other_credentials(const struct connection *connection)
+{
+    const struct credentials *credentials = connection->server->credentials;
+    reason_t reason = connection->error.reason;
+    if (connection->state != CONNECTION_GREETING || connection->greeting.refusals == MAX_REFUSALS)
+        return false;
+    if (reason == REASON(TLS_FAILED))
+        return credentials->ca_path;
+    return credentials->token_path &&
+           (reason == REASON(UNAUTHENTICATED) || reason == REASON(FORBIDDEN));
+}
+
+enum io connection_greet(struct connection *connection, Welford__Reply **reply)
+{
+    struct credentials *credentials = connection->server->credentials;
+    struct greeting *greeting = &connection->greeting;
+    enum io io = await_welcome(connection, reply);
+    if (io == IO_DONE && !greeting->sends_proven_token && greeting->version == credentials->version)
+        memcpy(credentials->proven_token, credentials->token, sizeof credentials->token);
+    if (io != IO_FAILED || !may_try_other_credentials(connection))
+        return io;
+    connection_close(connection);
+    greeting->refusals++;
+    await_credentials(connection);
+    return IO_AGAIN;
+}
+
 void connection_watch(const struct connection *connection, bool writing, struct pollfd *watch,
                       int64_t *deadline_ms)
 {
+    if (connection->state == CONNECTION_DIALLING && connection->greeting.awaits_credentials)
+        *deadline_ms = earlier(*deadline_ms, clock_now_ms() + CREDENTIALS_POLL_MS);
     transport_watch(&connection->transport, writing || connection->out.begin < connection->out.end,
                     watch, deadline_ms);
 }

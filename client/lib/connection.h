@@ -13,6 +13,16 @@ struct bytes {
     size_t begin, end, capacity;
 };
 
+/* What it takes to say Hello, and to say it again with other credentials. */
+struct greeting {
+    Welford__Hello hello;
+    const char *cluster;
+    bool awaits_credentials;
+    unsigned refusals;       /* of its credentials, so far */
+    uint64_t version;        /* of the credentials that it last tried */
+    bool sends_proven_token; /* in place of that version's */
+};
+
 struct connection {
     enum {
         CONNECTION_CLOSED,
@@ -22,6 +32,7 @@ struct connection {
     } state;
     struct transport transport;
     struct server *server;
+    struct greeting greeting;
     struct bytes in, out;
     uint64_t sent_bytes; /* over the life of the structure */
     /* After IO_FAILED: WELFORD_UNREACHABLE if it is worth trying again, else WELFORD_REFUSED or
@@ -32,12 +43,14 @@ struct connection {
 
 void connection_init(struct connection *connection);
 
-/* Begins to open a closed connection. `hello` gets the version, the cluster and the token here. */
-enum io connection_start(struct connection *connection, struct server *server, const char *cluster,
-                         Welford__Hello *hello);
+/* Begins to open a closed connection. A copy of `hello` gets the version, the cluster and the
+ * token. `cluster` must outlast the connection. */
+void connection_start(struct connection *connection, struct server *server, const char *cluster,
+                      const Welford__Hello *hello);
 
-/* Continues to open the connection. At IO_DONE `*reply` holds the Welcome, and the caller frees
- * it. */
+/* Continues to open the connection. If the token or the server's certificate is refused, it dials
+ * again as long as the handle has other credentials to try. At IO_DONE `*reply` holds the Welcome,
+ * and the caller frees it. */
 enum io connection_greet(struct connection *connection, Welford__Reply **reply);
 
 /* Appends `size` bytes to the output, and returns them for the caller to fill. Returns NULL, and
@@ -54,6 +67,10 @@ enum io connection_send_frame(struct connection *connection, const uint8_t *fram
 
 /* At IO_DONE the caller frees `*reply`. An Error from the node is IO_FAILED, with its reason. */
 enum io connection_receive(struct connection *connection, Welford__Reply **reply);
+
+/* After IO_FAILED: whether the node has taken back what it allowed at the Welcome. Another
+ * connection is then worth trying, as the token's file may have a new one. */
+bool connection_lost_its_token(const struct connection *connection);
 
 /* These record a failure that the owner found. After a timeout it is WELFORD_TIMED_OUT. */
 enum io connection_fail(struct connection *connection, reason_t reason, const char *text);

@@ -27,8 +27,7 @@ static void start_next(struct race *race)
     Welford__Hello hello = WELFORD__HELLO__INIT;
     server_refresh(server);
     connection_init(attempt);
-    if (connection_start(attempt, server, servers->cluster, &hello) == IO_FAILED)
-        lose(race, attempt);
+    connection_start(attempt, server, servers->cluster, &hello);
 }
 
 /* Returns IO_DONE if an attempt has won, and IO_FAILED if none is under way. */

@@ -19,7 +19,7 @@ union endpoint {
 
 struct server {
     struct address address;
-    const struct credentials *credentials; /* the handle's */
+    struct credentials *credentials; /* the handle's */
     char name[ADDRESS_TEXT_SIZE];
     union endpoint endpoints[SERVER_MAX_ENDPOINTS];
     size_t endpoint_count;

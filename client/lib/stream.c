@@ -104,7 +104,7 @@ static enum io take_welcome(struct stream *stream, const Welford__Welcome *welco
     return IO_DONE;
 }
 
-static enum io dial(struct stream *stream)
+static void dial(struct stream *stream)
 {
     if (stream->context->may_block)
         server_refresh(stream->server);
@@ -113,8 +113,8 @@ static enum io dial(struct stream *stream)
     hello.push = true;
     hello.store_id = stream->store_id;
     hello.stream_id = stream->stream_id;
-    return connection_start(&stream->connection, stream->server, stream->context->servers->cluster,
-                            &hello);
+    connection_start(&stream->connection, stream->server, stream->context->servers->cluster,
+                     &hello);
 }
 
 static int64_t welcome_deadline_ms(const struct stream *stream)
@@ -135,7 +135,8 @@ static enum io greet(struct stream *stream)
     enum io io = connection_greet(connection, &reply);
     if (was_securing && !transport_is_securing(&connection->transport))
         stream->state_since_ms = clock_now_ms(); /* the Hello went only now */
-    if (io == IO_AGAIN && clock_now_ms() >= welcome_deadline_ms(stream))
+    if (io == IO_AGAIN && connection->state == CONNECTION_GREETING &&
+        clock_now_ms() >= welcome_deadline_ms(stream))
         return connection_fail(
             connection, REASON(TIMED_OUT),
             "connected, and got no reply: it may be recovering, or its disk full");
@@ -204,7 +205,8 @@ static void hang_up(struct stream *stream, bool wanted)
     struct connection *connection = &stream->connection;
     bool was_open = stream_is_open(stream);
     int64_t now_ms = clock_now_ms();
-    if (was_open && connection->error.reason == REASON(DRAINING))
+    if ((was_open && connection->error.reason == REASON(DRAINING)) ||
+        connection_lost_its_token(connection))
         rewind_to(stream, stream->acknowledged);
     if (was_open &&
         (!wants_connection(stream, wanted) || now_ms - stream->state_since_ms >= STABLE_AFTER_MS))
@@ -225,9 +227,9 @@ static bool advance(struct stream *stream, bool wanted)
     if (stream->connection.state == CONNECTION_CLOSED) {
         if (!wants_connection(stream, wanted) || clock_now_ms() < stream->retry.next_ms)
             return true;
-        io = dial(stream);
+        dial(stream);
     }
-    if (io == IO_DONE && !stream_is_open(stream))
+    if (!stream_is_open(stream))
         io = greet(stream);
     if (io == IO_DONE)
         io = exchange(stream);

@@ -2,9 +2,9 @@
  *
  * The first `written - acknowledged` batches of the stream's queue are in flight: the node had all
  * their bytes, and may have counted them. Only that node's store can say, in an Ack, in the Welcome
- * that resumes the stream, or by draining. If a new stream is opened instead, they are in doubt.
- * The batches after them are known not to be counted, and go back to the window when the connection
- * ends, for any stream to take.
+ * that resumes the stream, or by closing in order, as at a drain. If a new stream is opened
+ * instead, they are in doubt. The batches after them are known not to be counted, and go back to
+ * the window when the connection ends, for any stream to take.
  *
  * Only the stream that *leads* takes batches from the window. The batches that a stream still holds
  * when it stops leading are *stranded*. It goes on with them for the retry time, tries its server a

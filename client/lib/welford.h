@@ -1,8 +1,9 @@
 /* libwelford: pushes samples to a Welford cluster and asks it for their statistics.
  *
- * A handle is used by one thread at a time, in the process that opened it. The library has no
- * thread of its own, so all its work happens inside these calls. It copies what it is given, and
- * never prints, aborts or raises a signal. Enumerations and structures only grow at their ends. */
+ * A handle is used by one thread at a time, in the process that opened it. All its work
+ * happens inside these calls, except that a brief thread reads the token file and the CA file again
+ * for a new connection. The library copies what it is given, and never prints, aborts or raises a
+ * signal. Enumerations and structures only grow at their ends. */
 #ifndef WELFORD_H
 #define WELFORD_H
 
@@ -61,10 +62,11 @@ welford_status welford_set_cluster(welford *handle, const char *cluster);
 
 /* Speaks TLS, and trusts only the authorities in the PEM file `ca_file`. NULL means those of
  * $WELFORD_TLS_CA, else the system's. The server's certificate and name are always verified.
- * Default: on if $WELFORD_TLS is 1 or $WELFORD_TLS_CA is set. Call it before the first push. */
+ * Default: on if $WELFORD_TLS is 1 or $WELFORD_TLS_CA is set. Call it before the first push.
+ * Authorities that are later added to the file are trusted from the next connection on. */
 welford_status welford_set_tls(welford *handle, const char *ca_file);
 
-/* Reads a token now, for the connections made after this call. Off loopback the token is sent only
+/* Reads a token now, and again for each later connection. Off loopback the token is sent only
  * over TLS. Default: $WELFORD_TOKEN_FILE, else none. */
 welford_status welford_set_token_file(welford *handle, const char *token_file);
 
