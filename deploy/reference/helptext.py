@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass, field
 
 OPTION = re.compile(r" +(?:(?P<short>-\w)(?: [A-Z]\S*)?, )?(?P<long>--[\w-]+)"
-                    r"(?: (?P<argument>[A-Z{]\S*))?(?: +(?P<text>.*))?")
+                    r"(?: \[?(?P<argument>[A-Z{][^\s\]]*)\]?)?(?: +(?P<text>.*))?")
 COMMAND = re.compile(r"  (\w+) +(.*)")
 
 

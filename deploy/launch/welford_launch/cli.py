@@ -18,7 +18,7 @@ def parse_arguments() -> argparse.Namespace:
         prog="welford-launch", allow_abbrev=False,
         description="Keeps this host's node running. On a voter, it also joins the nodes of the "
                     "config's hostfile into a job. Run it on every host, and run the commands "
-                    "below as the same user.",
+                    "below, except --set-up, as the same user.",
         epilog="SIGTERM and SIGINT stop this host. SIGUSR1 drains and stops the whole cluster. "
                "SIGHUP reads the tokens, the certificate and the hostfile again. "
                "Exit status: 0 this host was stopped, or the command succeeded; 1 a check or a "
@@ -29,6 +29,10 @@ def parse_arguments() -> argparse.Namespace:
     add_action("--nodes", metavar="N", type=int,
                help="run a cluster of N nodes on this host alone, with nothing listening off "
                     "loopback. Flags after -- go to welfordd")
+    add_action("--set-up", metavar="FILE", nargs="?", const="",
+               help="make the hosts of this hostfile, or of the config's, a running cluster with "
+                    "this host's config, and exit. It uses your own ssh, and root or sudo on each "
+                    "host. Run it again to add a host or to spread a change")
     add_action("--check", action="store_true",
                help="report on each host's ssh, version, config, disk, ports and node, and on the "
                     "voters, and exit")
@@ -46,6 +50,16 @@ def parse_arguments() -> argparse.Namespace:
         help="with --take-over: start although samples are known to be lost")
     add("--next-start", action="store_true",
         help="with --take-over: if the service does not run, leave it for its next start, and exit")
+    add("--package", metavar="FILE",
+        help="with --set-up: install this .deb where Welford is missing or older")
+    add("--login", metavar="USER", help="with --set-up: log in to the hosts as this user")
+    add("--tls", action="store_true",
+        help="with --set-up: turn on TLS and tokens although hosts are in use without them")
+    add("--renew", metavar="WHAT", action="append", default=[],
+        choices=["certificates", "read", "push", "admin"],
+        help="with --set-up: issue new certificates, or add a new read, push or admin token")
+    add("--dry-run", action="store_true",
+        help="with --set-up: say what it would do, and change nothing")
     add("--version", action="store_true", help="print the version, and exit")
     add("--probe", nargs=2, help=argparse.SUPPRESS)  # what other launchers run here
     add("--port-filter", nargs="+", help=argparse.SUPPRESS)  # the unit's privileged steps
@@ -56,6 +70,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("flags after -- need --nodes")
     if (arguments.accept_loss or arguments.next_start) and not arguments.take_over:
         parser.error("--accept-loss and --next-start need --take-over")
+    for flag in "package", "login", "tls", "renew", "dry-run":
+        if getattr(arguments, flag.replace("-", "_")) and arguments.set_up is None:
+            parser.error(f"--{flag} needs --set-up")
     return arguments
 
 
@@ -125,6 +142,9 @@ def main(programs: Path) -> int:
             return local.run(site, arguments.nodes, [*config, *arguments.daemon_flags])
         elif arguments.restore is not None:
             return restore(site, arguments.restore)
+        elif arguments.set_up is not None:
+            from .set_up import run
+            return run.main(site, arguments)
         elif arguments.port_filter:
             from . import port_filter
             return port_filter.run(site, arguments.port_filter)
