@@ -42,7 +42,7 @@ class Machine:
             **options: Any) -> subprocess.CompletedProcess[str]:
         """Runs a script under `sh -e` in the user's home, with the options of harness.run."""
         return run(*self._enter, "setpriv", "--reuid", user, "--regid", user, "--init-groups",
-                   "--reset-env", "sh", "-ec", f"cd; {script}", timeout=120, **options)
+                   "--reset-env", "sh", "-ec", f"cd; {script}", **{"timeout": 300} | options)
 
     def out(self, script: str, user: str = "root", **options: Any) -> str:
         return self.run(script, user, **options).stdout.strip()

@@ -2,7 +2,8 @@
 
 import json
 import re
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -19,26 +20,54 @@ def commands(section, page=PAGE):
     return re.findall(r"(?s)```sh\n(.*?)```", text)
 
 
+SET_UP, AS_ADMIN = commands("Set up a cluster")
+ADMIN = AS_ADMIN.splitlines()[0] + "\n"
+AGAIN = "welford-launch --set-up"
+CLIENT = "export WELFORD_TLS_CA=/etc/welford/ca.pem WELFORD_TOKEN_FILE=/etc/welford/push.token\n"
+SNAPSHOT = ("find /etc/welford /var/lib/welford/.ssh -printf '%p %C@\\n'; "
+            "systemctl show welford -p InvocationID -p ExecReload")
+
+
 @pytest.fixture
 def site():
-    """Four hosts, whose user can use ssh and sudo on each."""
+    """Four bare hosts. The user of the first has the package, and ssh and sudo on each."""
     with network("ash", "birch", "cedar", "dogwood") as hosts, ExitStack() as stack:
         machines = [stack.enter_context(boot(host, hosts, "sudo:runtime:base")) for host in hosts]
-        machines[0].run("ssh-keygen -q -t ed25519 -N '' -f key", "user")
-        key = machines[0].out("cat key", "user") + "\n"
+        machines[0].run("cp /mnt/welford.deb .; mkdir -m 700 .ssh; cd .ssh; "
+                        "ssh-keygen -q -t ed25519 -N '' -f id_ed25519; "
+                        "ssh-keyscan ash birch cedar dogwood >known_hosts", "user")
+        key = machines[0].out("cat .ssh/id_ed25519.pub", "user")
         for machine in machines:
             machine.write("/etc/sudoers.d/user", "user ALL=(ALL) NOPASSWD: ALL\n")
-            machine.run("umask 77; mkdir .ssh; cd .ssh; cat >id_ed25519; "
-                        "ssh-keygen -y -f id_ed25519 >authorized_keys; "
-                        "ssh-keyscan ash birch cedar dogwood >known_hosts", "user", input=key)
+            machine.run("mkdir -p .ssh; cat >.ssh/authorized_keys", "user", input=key)
         yield hosts, machines
         for machine in machines:
             print(machine.out("journalctl -u welford -n 60"))
 
 
+def operate(machine, script, status=0):
+    done = machine.run(script, "user", status=None)
+    print(f"$ {script}\n{done.stdout}{done.stderr}")
+    assert done.returncode == status
+    return done.stdout + done.stderr
+
+
+def push(machine, value):
+    machine.run(f"{CLIENT} welford push x {value}")
+
+
+def series(machine, name):
+    """Asks with the token that the machine has, if it has tokens."""
+    ask = f"""if [ -e /etc/welford/tokens ]; then
+        awk '$1 == "admin" {{print $2}}' /etc/welford/tokens >token
+        export WELFORD_TLS_CA=/etc/welford/ca.pem WELFORD_TOKEN_FILE=token; fi
+        welford query {name} --fresh --json --timeout 60s"""
+    return json.loads(machine.out(ask))["series"]
+
+
 def assert_serves(machine, nodes, values):
     wait_until(lambda: machine.service("StatusText").startswith(f"{nodes} nodes"), nodes)
-    assert_accurate(machine.query("x")["series"][0], values)
+    assert_accurate(series(machine, "x")[0], values)
 
 
 def wait_voters(machine, *names):
@@ -46,28 +75,47 @@ def wait_voters(machine, *names):
         "welford-launch --check", "welford", status=None), f"the voters {names}")
 
 
+def assert_has_the_files_of_the_manual(machine, is_operators):
+    expected = set()
+    for paths, where, owner, mode in re.findall(r"(?m)^\| (`.*?) \| (.*?) \| (\S+) (\d+) \|", PAGE):
+        for path in re.findall("`(.*?)`", paths) * (is_operators or where != "yours"):
+            owner = {"root": "root:root", "you": "user:root", "welford": "welford:welford"}.get(
+                owner, owner)
+            expected.add(f"{path.removeprefix('~/.ssh/')} {owner} {mode}")
+    assert set(machine.out("find /etc/welford /var/lib/welford/.ssh -type f "
+                           "-printf '%P %u:%g %m\\n'").splitlines()) == expected
+
+
 def test_the_life_of_a_cluster(site):
     hosts, machines = site
     ash, birch, cedar, dogwood = machines
-    configure, make_key, spread, start = commands("Set up a cluster")
     (stop,) = commands("Stop and start")
     add, remove = commands("Add or remove a host")
     (replace,) = commands("Replace a voter")
     (take_over,) = commands("Take over")
-    for machine in machines:
-        machine.run("dpkg -i /mnt/welford.deb")
+    assert (len(SET_UP.splitlines()), len(add.splitlines())) == (3, 2)
 
-    ash.run("systemctl enable --now welford")  # as the page on installing allows
-    ash.run("welford push x 1", "user")
-    ash.run(configure + make_key, "user")
-    assert "Host key verification failed" in ash.out("welford-launch --check", "welford", status=1)
-    assert "3 of 3 hosts can run" in ash.out(spread + start, "user")
-    wait_voters(ash, "ash", "birch", "cedar")
+    said = operate(ash, SET_UP)
+    assert "3 of 3 hosts are set up" in said
+    assert said.split("To see the cluster:")[1].split()[:5] == AS_ADMIN.split()
+    assert "voters: ash, birch, cedar\n" in ash.out("welford-launch --check", "welford")
+    assert "3/3" in operate(ash, AS_ADMIN)
+    assert "TLS" in operate(ash, "welford status -s birch:7620", status=1)
+    assert_has_the_files_of_the_manual(ash, True)
+    assert_has_the_files_of_the_manual(cedar, False)
+    assert "Permission denied" in cedar.run(f"{CLIENT} welford push x 1", "user",
+                                            status=None).stderr
+    cedar.run("usermod -aG welford-push user")
+    cedar.run(f"{CLIENT} welford push x 1", "user")
     assert_serves(cedar, "3/3", [1])
 
-    ash.write("/etc/welford/hosts", "dogwood\n")
-    ash.run(spread + add, "user")
-    dogwood.run("welford push x 2", "user")
+    before = [machine.out(SNAPSHOT) for machine in machines[:3]]
+    assert operate(ash, AGAIN).startswith("3 of 3 hosts")
+    assert "Would reload ash, birch, cedar" in operate(ash, f"{AGAIN} --dry-run --renew push")
+    assert [machine.out(SNAPSHOT) for machine in machines[:3]] == before
+
+    assert "4 of 4 hosts are set up" in operate(ash, add)
+    push(dogwood, 2)
     assert_serves(ash, "4/4", [1, 2])
 
     assert "4 of 4 hosts are stopped" in birch.out(stop, "user")
@@ -76,19 +124,18 @@ def test_the_life_of_a_cluster(site):
         assert (machine.service("Result"), machine.service("NRestarts")) == ("success", "0")
         machine.run("dpkg -i /mnt/welford.deb")  # an upgrade
         assert machine.service("SubState") == "dead"
-    assert "4 of 4 hosts can run" in ash.out(start, "user")
+    assert "4 of 4 hosts are set up" in operate(ash, AGAIN)
     assert_serves(ash, "4/4", [1, 2])
 
-    ash.run("sed -i /dogwood/d /etc/welford/hosts")
-    ash.run(spread + remove, "user")
+    operate(ash, ADMIN + remove)
     assert_serves(ash, "3/3", [1, 2])
-    ash.write("/etc/welford/hosts", "dogwood\n")
-    ash.run(spread + add, "user")
+    operate(ash, add)
     assert_serves(ash, "4/4", [1, 2])
 
     hosts[2].set_connected(False)
-    cedar.run("welford push x 4", "user")  # only its own journal has this
+    push(cedar, 4)  # only its own journal has this
     assert_serves(birch, "3/4", [1, 2])
+    assert "FAILED cedar: ssh: connect" in operate(ash, AGAIN, status=1)
     assert "The voters are ash, birch, dogwood" in birch.out(replace, "user")
     hosts[0].set_connected(False)
     assert_serves(birch, "2/4", [1, 2])
@@ -105,6 +152,101 @@ def test_the_life_of_a_cluster(site):
     assert birch.out("journalctl -u welford").count("hosts, with --take-over") == 1
 
 
+@contextmanager
+def load(machines, *scripts):
+    """On each machine, each script pushes 1, 2, 3 and so on to a series of its own. A script reads
+    those from its input, and has the series in $name. At the end each must be counted once."""
+    def feed(machine, number, script):
+        machine.run(f"""{CLIENT} name=load.{machine.name}.{number}; n=0
+            while [ ! -e stop ]; do n=$((n + 1)); echo $n; echo $n >sent$name; sleep 0.05; done |
+            {script}""", timeout=900)
+        return f"load.{machine.name}.{number}", int(machine.out(f"cat sentload.*.{number}"))
+
+    def wait_flowing():
+        def counts():
+            return {each["name"]: each["count"] for each in series(machines[0], "'load.*'")}
+
+        before = counts()
+        wait_until(lambda: sum(count > before.get(name, 0) for name, count in counts().items())
+                   == len(feeds), "samples from every client")
+
+    with ThreadPoolExecutor(len(machines) * len(scripts)) as pool:
+        feeds = [pool.submit(feed, machine, *each)
+                 for machine in machines for each in enumerate(scripts)]
+        try:
+            wait_flowing()
+            yield wait_flowing
+            wait_flowing()
+        finally:
+            for machine in machines:
+                machine.run("touch stop")
+            sent = dict(each.result() for each in feeds)
+    print(sent)
+    assert {each["name"]: (each["count"], each["sum"]) for each in series(machines[0], "'load.*'")
+            } == {name: (last, last * (last + 1) / 2) for name, last in sent.items()}
+
+
+ONE_CONNECTION = "welford push $name --retry 5m"
+# Each sample has a connection of its own, and no second try.
+MANY_CONNECTIONS = "while read -r n; do welford push $name $n -s birch:7620 --retry 0s; done"
+
+
+def test_a_token_and_the_certificates_are_replaced_under_load(site):
+    _, (ash, birch, cedar, _) = site
+    add_token, withdraw_token, renew = commands("Replace a token or a certificate")
+    served = ("openssl s_client -connect birch:7620 </dev/null 2>/dev/null | openssl x509 -serial "
+              "-noout")
+    operate(ash, SET_UP)
+    cedar.run("cp /etc/welford/push.token old.token")
+    serial = ash.out(served)
+    starts = [machine.out("pgrep -f 'welfordd .*--launcher'") for machine in (ash, birch, cedar)]
+
+    with load([ash, cedar], ONE_CONNECTION, MANY_CONNECTIONS) as wait_flowing:
+        for step in add_token, withdraw_token, renew:
+            assert "Reloaded ash, birch, cedar" in operate(ash, step)
+            wait_flowing()
+    assert ash.out(served) not in ("", serial)
+    for machine in ash, birch, cedar:
+        assert json.loads(ash.out(f"{ADMIN} welford status --json -s {machine.name}:7620"))[
+            "refused"] == {}
+    assert "token" in cedar.run(f"{CLIENT} welford push x 1 --token-file old.token",
+                                status=1).stderr
+    assert starts == [each.out("pgrep -f 'welfordd .*--launcher'") for each in (ash, birch, cedar)]
+
+
+def test_a_newer_package_and_a_setting_go_to_one_host_at_a_time(site):
+    _, (ash, birch, cedar, _) = site
+    (upgrade,) = commands("Upgrade")
+    operate(ash, SET_UP)
+    ash.run("dpkg-deb -R welford.deb tree; sed -i '/^Version/s/$/+1/' tree/DEBIAN/control; "
+            "dpkg-deb --root-owner-group -Znone -b tree welford.deb", "user")
+    with load([birch], ONE_CONNECTION):
+        assert "Upgraded ash, which has joined again (3 of 3)" in operate(ash, upgrade)
+        ash.write("/etc/welford/welford.conf", "threads = 2\n")
+        assert "which has joined again (3 of 3)" in operate(ash, AGAIN)
+    assert cedar.out("dpkg-query -W welford").endswith("+1")
+    assert json.loads(ash.out(f"{ADMIN} welford status --json -s cedar:7620"))["threads"] == 2
+    assert "the package is the older" in operate(ash, f"{AGAIN} --package /mnt/welford.deb", 2)
+
+
+def test_root_follows_no_link_of_the_services_user(site):
+    _, (ash, birch, _, _) = site
+    for machine in ash, birch:
+        machine.run("dpkg -i /mnt/welford.deb")
+    birch.run("mkdir -m 700 /private")
+    birch.run("ln -s /private .ssh", "welford")
+    ash.write("/etc/welford/hosts", "ash\nbirch\ncedar\n")
+    assert "run this without sudo" in operate(
+        ash, f"sudo cp -r .ssh/known_hosts /etc/ssh/ssh_known_hosts; sudo {AGAIN} --dry-run", 1)
+    said = operate(ash, f"{AGAIN} --dry-run", 1)
+    assert re.search("FAILED birch: .*Permission denied", said)
+    assert "FAILED cedar: Welford is not installed" in said
+    birch.run("chmod 755 /private")
+    ash.run("sed -i /cedar/d /etc/welford/hosts")
+    assert re.search("FAILED birch: .*Permission denied", operate(ash, AGAIN, 1))
+    assert birch.out("ls -A /private") == ""
+
+
 def test_the_upgrade_from_0_1_0(site):
     hosts, (ash, birch, cedar, _) = site
     old_page = run("git", "show", "4ebd262:docs/operations.md", cwd=ROOT).stdout
@@ -115,21 +257,16 @@ def test_the_upgrade_from_0_1_0(site):
         machine.run(f"welford push x {value}", "user")
     assert_serves(ash, "3/3", [1, 2, 3])
     assert json.loads(ash.out("welford status --json"))["version"] == "0.1.0"
+    key = ash.out("cat .ssh/id_ed25519", "welford")
 
-    upgrade = "dpkg -i --force-confold /mnt/welford.deb"
-    ash.run(f"systemctl stop welford; {upgrade}; systemctl start welford")
-    assert_serves(ash, "1/3", [1, 2, 3])
-    wait_until(lambda: "birch is left out: version: 0.1.0 here" in ash.out("journalctl -u welford"),
-               "the head to name the old version")
-    for machine in birch, cedar:
-        machine.run(upgrade)
-    wait_until(lambda: ash.service("StatusText").endswith("no service on: birch, cedar"),
-               "the head to say who lacks the service")
-    ash.run("welford push x 4", "user")
-    assert_serves(ash, "1/3", [1, 2, 3, 4])
-
-    assert "3 of 3 hosts can run" in ash.out("".join(commands("Set up a cluster")[1:]), "user")
+    ash.run("systemctl stop welford; dpkg -i --force-confold /mnt/welford.deb")
+    assert "3 of 3 hosts are set up" in operate(ash, *commands("Upgrade"))
     wait_voters(ash, "ash", "birch", "cedar")
+    assert cedar.out("cat .ssh/id_ed25519", "welford") == key
+    ash.run("welford push x 4 -s birch:7620", "user")  # still with no TLS
     assert_serves(cedar, "3/3", [1, 2, 3, 4])
+
+    assert "3 of 3 hosts are set up" in operate(ash, f"{AGAIN} --tls")
+    assert "TLS" in operate(ash, "welford push x 8 -s birch:7620", status=1)
     hosts[0].set_connected(False)
     assert_serves(cedar, "2/3", [1, 2, 3, 4])
