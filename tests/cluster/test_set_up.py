@@ -62,7 +62,7 @@ def test_a_cluster_is_set_up_finished_and_changed(four):
     four.set_up()
     assert sorted(four.orders()) == [f"reload {host}" for host in four.hosts]
     for host in four.hosts:
-        wait_until(lambda: "4/4" in four.welford(host, token, "status", status=None))
+        wait_until(lambda: "4 of 4 nodes" in four.welford(host, token, "status", status=None))
 
     config = four.file("ash", "welford.conf")
     good = config.read_text()

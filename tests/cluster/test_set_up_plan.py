@@ -37,7 +37,7 @@ class Model:
         self.found[name] = Facts(True, files={CONFIG: config}, host_keys=[f"ssh-rsa {name}"])
 
     def token(self):
-        return f"secret{next(self._numbers)}\n"
+        return f"secret{next(self._numbers):032}\n"
 
     ssh_key = token
 
@@ -174,11 +174,16 @@ def test_a_new_token_reaches_the_nodes_before_their_clients(three):
     steps = three.apply(renew=["push"]).steps["cedar"]
     (tokens,), (token,) = steps.files, steps.late_files
     assert steps.reload and not steps.restart_in_turn
-    assert f"push {old}  # replaced\n" in tokens.text and tokens.text.endswith(f"push {token.text}")
+    line = f"push {token.text.strip()}  # push.token\n"
+    assert f"push {old}  # replaced\n" in tokens.text and tokens.text.endswith(line)
+
+    for facts in three.found.values():  # as after a run that was cut short
+        facts.files["/e/push.token"] = old
+    assert [steps.late_files for steps in three.apply().steps.values()] == [[token]] * 3
 
     three.found["birch"].world_readable = [TOKENS, CONFIG]
     assert [written(each) for each in three.plan().steps.values()] == [[], [TOKENS], []]
-    three.found["ash"].files[TOKENS] = tokens.text.replace(f"push {token.text}", "")
+    three.found["ash"].files[TOKENS] = tokens.text.replace(line, "")
     assert "/e/push.token is withdrawn" in three.plan().notes[0]
 
 

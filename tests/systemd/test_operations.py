@@ -99,7 +99,7 @@ def test_the_life_of_a_cluster(site):
     assert "3 of 3 hosts are set up" in said
     assert said.split("To see the cluster:")[1].split()[:5] == AS_ADMIN.split()
     assert "voters: ash, birch, cedar\n" in ash.out("welford-launch --check", "welford")
-    assert "3/3" in operate(ash, AS_ADMIN)
+    assert "from 3 of 3 nodes" in operate(ash, AS_ADMIN)
     assert "TLS" in operate(ash, "welford status -s birch:7620", status=1)
     assert_has_the_files_of_the_manual(ash, True)
     assert_has_the_files_of_the_manual(cedar, False)

@@ -6,7 +6,7 @@ taken from the other hosts, and is made only if the cluster cannot have one.
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Callable, Collection, Mapping, Protocol, Sequence
 
 from .. import Refusal
@@ -20,6 +20,7 @@ HERE = "this host"  # the name of the operator's host, if the hostfile does not 
 USER = "welford"
 PUSHERS = "welford-push"  # the group that may read the push token
 RENEW_DAYS = 30
+MOST_NAMED = 4
 CERTIFICATES = "certificates"  # what --renew takes, besides a role
 REPLACED = "# replaced"
 ACCESS_KEYS = (*FOR_TLS, "statsd", "trusted-network")
@@ -126,6 +127,12 @@ def check_hosts(hosts: Sequence[Host]) -> None:
                           "List it by its name")
 
 
+def some(nodes: Sequence[str]) -> str:
+    if len(nodes) <= MOST_NAMED:
+        return ", ".join(nodes)
+    return f"{', '.join(nodes[:MOST_NAMED - 1])} and {len(nodes) - MOST_NAMED + 1} more"
+
+
 def in_turn(nodes: Collection[str], found: Mapping[str, Facts]) -> list[str]:
     """The order of restarts. The head is last, so that the cluster changes its head only once."""
     return sorted(nodes, key=lambda node: found[node].status.head == node)
@@ -151,6 +158,7 @@ class Planner:
         self._everywhere: list[File] = []
         self._only_here: list[File] = []
         self._late: list[File] = []
+        self._ending: list[str] = []  # hosts whose certificate is due, and cannot be renewed here
 
     def plan(self) -> Plan:
         self._check_source()
@@ -175,6 +183,10 @@ class Planner:
         if self._order.me in self._plan.faults:
             raise Refusal(f"{self._order.me}: {self._plan.faults[self._order.me]}")
         self._choose_restarts()
+        if self._ending:
+            self._plan.notes.append(
+                f"This host cannot renew {self._layout.path('tls-cert')} on {some(self._ending)}, "
+                f"which ends within {RENEW_DAYS} days. Replace it, and run set-up again.")
         return self._plan
 
     def _config_of(self, node: str) -> dict[str, list[str]]:
@@ -190,14 +202,13 @@ class Planner:
         if keepers and me not in keepers:
             raise Refusal(f"this cluster is set up from {keepers[0]}, which has its authority. Run "
                           f"this there, or move {layout.beside('authority')} to this host")
-        if "hostfile" in layout.settings:
-            return
-        if members := [node for node in self._found if "hostfile" in self._config_of(node)]:
+        members = [node for node in self._found if "hostfile" in self._config_of(node)]
+        if members and me not in members:
             raise Refusal(f"{members[0]} is in a cluster already, and this host lacks that "
                           "cluster's config. Run this on the host that set the cluster up")
         if me == HERE and self._own.runs:
             raise Refusal("the service runs on this host, which the hostfile does not list. List "
-                          "it, or stop the service")
+                          "every host of the cluster, or stop the service here")
 
     def _choose_config(self) -> None:
         settings = self._layout.settings
@@ -239,7 +250,7 @@ class Planner:
                                      "tls-cert" in layout.settings and not certified)
         if key and not certificate:
             raise Refusal(f"{layout.authority_key} is here, but not its certificate. Put that in "
-                          f"{layout.authority}")
+                          f"{layout.authority}, or move the key away")
         if not certificate and not certified:
             key, certificate = self._maker.authority()
             self._only_here.append(File(layout.authority_key, key, 0o600, replaces=False))
@@ -252,32 +263,32 @@ class Planner:
                           "host lacks")
 
     def _choose_tokens(self) -> None:
+        """A comment in the tokens file marks the token that goes in each role's own file, so that
+        a run which was cut short loses none."""
         layout = self._layout
-        tokens = self._existing(layout.path("tokens"), "tokens" in layout.settings)
-        new_roles = ROLES if tokens is None else self._order.renew
-        lines = (tokens or "").splitlines(keepends=True)
+        path = layout.path("tokens")
+        old = self._existing(path, "tokens" in layout.settings)
+        tokens = old or ""
         for role in ROLES:
-            text = self._own.files.get(layout.token(role), "")
-            old = text.lstrip("\ufeff").strip()
-            holds_old = [bool(old) and old in line.partition("#")[0] for line in lines]
-            if role in new_roles:
-                text = self._maker.token()
-                lines = [f"{line.rstrip()}  {REPLACED}\n" if holds else f"{line.rstrip()}\n"
-                         for line, holds in zip(lines, holds_old)] + [f"{role} {text}"]
-                if any(holds_old):
+            marked = re.compile(rf"([\w.~+/=-]{{32,}})([ \t]+)# {role}\.token\b")
+            if old is None or role in self._order.renew:
+                tokens, replaced = marked.subn(rf"\1\2{REPLACED}", tokens)
+                tokens += "\n" * (tokens[-1:] not in "\n")
+                tokens += f"{role} {self._maker.token().strip()}  # {role}.token\n"
+                if replaced:
                     self._plan.notes.append(
                         f"The old {role} token still works. To withdraw it, delete the line with "
-                        f'"{REPLACED}" from {layout.path("tokens")}, and run set-up again.')
-            elif not any(holds_old):
-                if old:
-                    self._plan.notes.append(f"The token in {layout.token(role)} is withdrawn. "
-                                            f"--renew {role} makes another.")
-                continue
-            if role == "push":
-                self._late.append(File(layout.token(role), text, 0o640, group=PUSHERS))
-            else:
-                self._only_here.append(File(layout.token(role), text, 0o600, self._order.operator))
-        self._everywhere.append(File(layout.path("tokens"), "".join(lines), 0o640, group=USER))
+                        f'"{REPLACED}" from {path}, and run set-up again.')
+            if matches := marked.findall(tokens):
+                file = File(layout.token(role), f"{matches[-1][0]}\n", 0o600, self._order.operator)
+                if role == "push":
+                    self._late.append(replace(file, mode=0o640, owner="root", group=PUSHERS))
+                else:
+                    self._only_here.append(file)
+            elif self._own.files.get(layout.token(role), "").strip() not in tokens:
+                self._plan.notes.append(f"The token in {layout.token(role)} is withdrawn. "
+                                        f"--renew {role} makes another.")
+        self._everywhere.append(File(path, tokens, 0o640, group=USER))
 
     def _conflict(self, node: str) -> str:
         """Why the host must be left alone, if it must."""
@@ -287,6 +298,8 @@ class Planner:
                     file.text.split():
                 return (f"its {file.path} is not this cluster's. If the host is in no other "
                         "cluster, move that file away")
+        if node == HERE:
+            return ""
         theirs = self._config_of(node)
         if "hostfile" in theirs and "tree-key" not in theirs and "tree-key" not in layout.settings:
             for key in ACCESS_KEYS:
@@ -296,7 +309,7 @@ class Planner:
         if "tls-cert" in self._settings and not facts.certificate and not self._plan.authority:
             return (f"it needs a certificate, and this host lacks {layout.authority_key}. Bring "
                     f"that back, or give the host {layout.path('tls-cert')} and its key yourself")
-        if facts.installed and not facts.host_keys and len(self._listed) > 1 and node != HERE:
+        if facts.installed and not facts.host_keys and len(self._listed) > 1:
             return "it has no /etc/ssh/ssh_host_*_key.pub. Install an ssh server there"
         return ""
 
@@ -328,22 +341,18 @@ class Planner:
 
     def _names_to_certify(self, node: str) -> list[str]:
         facts, old = self._found[node], self._found[node].certificate
-        listed = [self._listed[node].address.lower(), node.lower()] if node != HERE else []
-        if "tls-cert" not in self._settings:
+        if "tls-cert" not in self._settings or node == HERE:
             return []
         if old and not (old.is_ours and self._plan.authority):
-            if old.days_left < RENEW_DAYS:
-                note = (f"A certificate that this host cannot renew ends within {RENEW_DAYS} days: "
-                        f"replace {self._layout.path('tls-cert')} on ")
-                if not any(each.startswith(note) for each in self._plan.notes):
-                    self._plan.notes.append(f"{note}{node}, and check the other hosts.")
+            self._ending += [node] * (old.days_left < RENEW_DAYS)
             return []
-        if old and old.days_left >= RENEW_DAYS and set(listed[:1]) <= set(old.names) and \
+        address = self._listed[node].address.lower()
+        if old and old.days_left >= RENEW_DAYS and address in old.names and \
                 self._layout.path("tls-key") in facts.files and \
                 CERTIFICATES not in self._order.renew:
             return []
-        return list(dict.fromkeys([*listed, *facts.names, "localhost", "127.0.0.1", "::1",
-                                   *(old.names if old else [])]))
+        return list(dict.fromkeys([address, node.lower(), *facts.names, "localhost", "127.0.0.1",
+                                   "::1", *(old.names if old else [])]))
 
     def _steps(self, node: str) -> Steps:
         facts, layout = self._found[node], self._layout
@@ -373,7 +382,8 @@ class Planner:
         in_force = {node: given(facts.config_in_force) for node, facts in running.items()
                     if facts.config_in_force is not None}
         changed = [key for key in JOINING_KEYS for node, settings in in_force.items()
-                   if settings.get(key) != self._settings.get(key) and running[node].serves]
+                   if settings.get(key) != self._settings.get(key) and "hostfile" in settings
+                   and running[node].serves]
         if changed and "state-dir" not in self._settings:
             raise Refusal(f"a new {changed[0]} needs all hosts to restart at once, and with no "
                           "state-dir that loses the statistics. To accept that, stop the cluster "

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Callable, Collection, Iterable, Sequence
 
-from .. import Refusal, settings
+from .. import Refusal, lineup, settings
 from ..reports import Status
 from ..service import printable
 from ..settings import Site
@@ -131,8 +131,9 @@ class SetUp:
 
     def _check(self, sketch: Plan) -> None:
         """Finds a mistake in the operator's files before any host is changed."""
-        steps, key = sketch.steps[self._order.me], keys.tls_key()
-        files = steps.files + self._certified(keys.self_signed(key), key) * bool(steps.certify)
+        files, key = sketch.steps[self._order.me].files, keys.tls_key()
+        if self._order.me == HERE or sketch.steps[self._order.me].certify:
+            files = files + self._certified(keys.self_signed(key), key)
         self._reach.ask(self._order.me, self._layout, "check", files=list(map(asdict, files)),
                         flags=self._flags(sketch))
 
@@ -149,7 +150,7 @@ class SetUp:
             # The authority is saved before what it has signed, and the config after what it names.
             files = sorted(files + certified, key=lambda file: file.path == self._layout.config)
         self._reach.ask(node, self._layout, "put", files=list(map(asdict, files)),
-                        flags=self._flags(made), reload=steps.reload)
+                        flags={} if node == HERE else self._flags(made), reload=steps.reload)
 
     def _activate(self, node: str, steps: Steps) -> None:
         self._reach.ask(node, self._layout, "activate", files=list(map(asdict, steps.late_files)),
@@ -169,7 +170,7 @@ class SetUp:
 
         serving = [node for node in nodes if self._found[node].serves]
         if done := self._each([node for node in nodes if node not in serving], install):
-            say(f"Installed welford {package.version} on {words.some(done)}")
+            say(f"Installed welford {package.version} on {plan.some(done)}")
         return self._in_turn(serving, "upgraded", install)
 
     def _carry_out(self, made: Plan) -> None:
@@ -201,6 +202,12 @@ class SetUp:
         self._each([node for node, steps in made.steps.items()
                     if node != HERE and (steps.restart or not self._found[node].serves)],
                    lambda node: self._join(node, seconds=max(end - time.monotonic(), 0)))
+        # A host that has run alone serves too, in a cluster of its own.
+        statuses = {node: self._statuses.get(node, self._found[node].status)
+                    for node in self._hosts if node not in self._faults}
+        cluster = lineup.commonest_cluster(statuses.values())
+        self._faults |= {node: lineup.foreign(status, cluster) for node, status in statuses.items()
+                         if status.cluster != cluster}
 
     def _finish(self, lines: Sequence[str] = ()) -> int:
         say(*words.failures(self._faults, self._hosts), *lines)
@@ -222,7 +229,7 @@ class SetUp:
                       if package and package.is_wanted(node, self._found[node])]
         if dry_run:
             if package and to_install:
-                say(f"Would install welford {package.version} on {words.some(to_install)}")
+                say(f"Would install welford {package.version} on {plan.some(to_install)}")
             steps = {node: each for node, each in sketch.steps.items() if node not in self._faults}
             return self._finish(words.deeds(self._layout, steps, done=False)
                                 or ["Would change no file and no service."])

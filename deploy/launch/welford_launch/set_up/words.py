@@ -6,15 +6,7 @@ from typing import Callable, Collection, Mapping, Sequence
 
 from ..settings import Host
 from .layout import Layout
-from .plan import PUSHERS, Steps
-
-MOST_NAMED = 4
-
-
-def some(nodes: Sequence[str]) -> str:
-    if len(nodes) <= MOST_NAMED:
-        return ", ".join(nodes)
-    return f"{', '.join(nodes[:MOST_NAMED - 1])} and {len(nodes) - MOST_NAMED + 1} more"
+from .plan import PUSHERS, Steps, some
 
 
 def deeds(layout: Layout, steps: Mapping[str, Steps], done: bool) -> list[str]:
