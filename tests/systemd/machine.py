@@ -28,7 +28,7 @@ echo "$name" >"$scratch/root/etc/hostname"
 echo "$HOSTS" >"$scratch/root/etc/hosts"
 SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1 exec systemd-nspawn --boot --directory "$scratch/root" \
     --machine "$name" --bind-ro "$PWD/files:/mnt" --register=no --keep-unit --link-journal=no \
-    --resolv-conf=off --console=pipe --quiet
+    --capability=CAP_NET_ADMIN --resolv-conf=off --console=pipe --quiet
 """
 
 

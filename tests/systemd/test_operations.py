@@ -152,6 +152,10 @@ def test_the_life_of_a_cluster(site):
     assert birch.out("journalctl -u welford").count("hosts, with --take-over") == 1
 
 
+def counts(machine):
+    return {each["name"]: each["count"] for each in series(machine, "'load.*'")}
+
+
 @contextmanager
 def load(machines, *scripts):
     """On each machine, each script pushes 1, 2, 3 and so on to a series of its own. A script reads
@@ -163,12 +167,9 @@ def load(machines, *scripts):
         return f"load.{machine.name}.{number}", int(machine.out(f"cat sentload.*.{number}"))
 
     def wait_flowing():
-        def counts():
-            return {each["name"]: each["count"] for each in series(machines[0], "'load.*'")}
-
-        before = counts()
-        wait_until(lambda: sum(count > before.get(name, 0) for name, count in counts().items())
-                   == len(feeds), "samples from every client")
+        before = counts(machines[0])
+        wait_until(lambda: len(counts(machines[0]).items() - before.items()) == len(feeds),
+                   "samples from every client")
 
     with ThreadPoolExecutor(len(machines) * len(scripts)) as pool:
         feeds = [pool.submit(feed, machine, *each)
@@ -191,7 +192,7 @@ ONE_CONNECTION = "welford push $name --retry 5m"
 MANY_CONNECTIONS = "while read -r n; do welford push $name $n -s birch:7620 --retry 0s; done"
 
 
-def test_a_token_and_the_certificates_are_replaced_under_load(site):
+def test_a_token_and_the_certificates_are_replaced_and_a_backup_is_taken_under_load(site):
     _, (ash, birch, cedar, _) = site
     add_token, withdraw_token, renew = commands("Replace a token or a certificate")
     served = ("openssl s_client -connect birch:7620 </dev/null 2>/dev/null | openssl x509 -serial "
@@ -205,6 +206,9 @@ def test_a_token_and_the_certificates_are_replaced_under_load(site):
         for step in add_token, withdraw_token, renew:
             assert "Reloaded ash, birch, cedar" in operate(ash, step)
             wait_flowing()
+        least = counts(ash)
+        operate(ash, f"{ADMIN} welford backup saved")
+        most = counts(ash)
     assert ash.out(served) not in ("", serial)
     for machine in ash, birch, cedar:
         assert json.loads(ash.out(f"{ADMIN} welford status --json -s {machine.name}:7620"))[
@@ -212,6 +216,13 @@ def test_a_token_and_the_certificates_are_replaced_under_load(site):
     assert "token" in cedar.run(f"{CLIENT} welford push x 1 --token-file old.token",
                                 status=1).stderr
     assert starts == [each.out("pgrep -f 'welfordd .*--launcher'") for each in (ash, birch, cedar)]
+
+    operate(ash, "sudo welford-launch --restore saved")
+    restored = series(cedar, "'load.*'")
+    assert len(restored) == 4
+    for each in restored:
+        assert least[each["name"]] <= each["count"] <= most[each["name"]]
+        assert_accurate(each, range(1, int(each["count"]) + 1))
 
 
 def test_a_newer_package_and_a_setting_go_to_one_host_at_a_time(site):

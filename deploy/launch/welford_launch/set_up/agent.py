@@ -121,7 +121,10 @@ def write(path: str, text: str, mode: int, owner: str | int, group: str, replace
                     os.fchown(descriptor, *ids)
                 os.fchmod(descriptor, mode)
                 os.fsync(descriptor)
-            (os.replace if replaces else os.link)(draft, target)
+            if replaces:
+                os.replace(draft, target)
+            else:
+                os.link(draft, target)  # which fails if the name is taken
         finally:
             Path(draft).unlink(missing_ok=True)
         folder = os.open(target.parent, os.O_RDONLY)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Callable, Collection, Iterable, Sequence
 
 from .. import Refusal, lineup, settings
-from ..reports import Status
+from ..reports import Status, from_json
 from ..service import printable
 from ..settings import Site
 from . import keys, plan, words
@@ -100,7 +100,7 @@ class SetUp:
         except NotInstalled:
             self._found[node] = Facts()
             return
-        answer["status"] = Status.from_json(answer["status"])
+        answer["status"] = from_json(Status, answer["status"])
         facts = Facts(**answer)
         if certificate := facts.files.get(layout.path("tls-cert")):
             own = self._found.get(self._order.me, facts)
@@ -157,7 +157,7 @@ class SetUp:
                         enable=steps.enable, start=steps.start or steps.restart)
 
     def _join(self, node: str, restart: bool = False, seconds: float | None = None) -> None:
-        self._statuses[node] = Status.from_json(self._reach.ask(
+        self._statuses[node] = from_json(Status, self._reach.ask(
             node, self._layout, "join", restart=restart,
             seconds=JOIN_SECONDS + len(self._hosts) if seconds is None else seconds))
 

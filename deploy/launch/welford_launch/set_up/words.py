@@ -2,7 +2,7 @@
 
 import posixpath
 import shlex
-from typing import Callable, Collection, Mapping, Sequence
+from typing import Callable, Collection, Mapping
 
 from ..settings import Host
 from .layout import Layout
