@@ -2,6 +2,7 @@
 #include "daemon/http/exposition.h"
 #include "daemon/http/parameters.h"
 #include "daemon/server/status.h"
+#include "daemon/tree/node.h"
 #include "proto/coverage.h"
 
 #define LABELS(...) ((const char *[]){__VA_ARGS__, NULL})
@@ -48,6 +49,10 @@ static void put_node(struct exchange *out, const Welford__Status *status)
                          status->store->error[0] != '\0');
     exposition_put_gauge(out, "warnings", "How many warnings its status has.",
                          (double)status->n_warnings);
+    if (status->certificate_ends_unix != 0)
+        exposition_put_gauge(out, "certificate_end_timestamp_seconds",
+                             "When the first certificate of its chain ends.",
+                             (double)status->certificate_ends_unix);
 }
 
 static void put_rounds(struct exchange *out, const Welford__Status *status)
@@ -84,6 +89,8 @@ static void put_cluster(struct exchange *out, const Welford__Status *status)
                          (double)status->series_cost);
     exposition_put_gauge(out, "max_series", "The cluster's --max-series.",
                          (double)status->max_series);
+    put_counter(out, "job_restarts_total", "The cluster's jobs before the running one.",
+                status->coverage->epoch >> EPOCH_SEQUENCE_BITS);
     put_tree(out, status);
 }
 

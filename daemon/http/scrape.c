@@ -48,6 +48,13 @@ static void put_coverage(struct exchange *out, const Welford__Coverage *coverage
     exposition_put_gauge(out, "answer_covered_ratio",
                          "The share of that time in which the expected nodes were taking samples.",
                          coverage_share(coverage));
+    /* The recording rules choose among the nodes' answers by these two. */
+    if (coverage_has_epoch(coverage)) {
+        exposition_put_gauge(out, "answer_epoch", "The epoch of these series.",
+                             (double)coverage->epoch);
+        exposition_put_gauge(out, "answer_timestamp_seconds", "When that epoch was made.",
+                             (double)coverage->to_unix_ms / 1e3);
+    }
 }
 
 static void put_page(struct exchange *out, const Welford__Reply *reply)

@@ -1,21 +1,16 @@
 """Debian's Prometheus and promtool against a real cluster, with the files of deploy/prometheus."""
 
 import itertools
-import json
 import re
-import shutil
-import subprocess
-import urllib.request
-from contextlib import suppress
-from urllib.parse import urlencode
+import time
 
 import pytest
 
-from harness import ROOT, run, wait_until
+from harness import run, wait_until
+from scraping import DEPLOY, scraping
 from web import get, push
 from wire import Client
 
-DEPLOY = ROOT / "deploy" / "prometheus"
 STATISTICS = "count sum mean variance stddev min max last".split()
 
 NAMES = ["a.b", "a-b", "a_b", "a b", "9lives", "温度", "é", 'say "hi"', "back\\slash\\n", "x{y=1}",
@@ -71,29 +66,8 @@ def cluster(start_shared, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def promql(cluster, tmp_path_factory):
-    """Asks a Prometheus that runs the shipped files, at the cluster's ports and a quicker pace."""
-    folder = tmp_path_factory.mktemp("prometheus")
-    config = (DEPLOY / "prometheus.yml").read_text().replace("15s", "1s").replace("[1m]", "[1h]")
-    (folder / "prometheus.yml").write_text(
-        re.sub(r":782(\d)", lambda match: f":{cluster[int(match[1])].http_port}", config))
-    shutil.copy(DEPLOY / "alerts.yml", folder)
-    address = f"127.0.0.1:{cluster.port + 300}"
-
-    def ask(query):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with suppress(OSError):  # it is still starting
-            with opener.open(f"http://{address}/api/v1/query?{urlencode({'query': query})}") as got:
-                return [(r["metric"], float(r["value"][1]))
-                        for r in json.load(got)["data"]["result"]]
-
-    with subprocess.Popen(["setpriv", "--pdeathsig", "KILL", "prometheus", "--log.level=warn",
-                           "--config.file=prometheus.yml", "--storage.tsdb.path=data",
-                           f"--web.listen-address={address}"], cwd=folder) as process:
-        try:
-            wait_until(lambda: ask("sum(up) == 6"), "every target to be scraped")
-            yield ask
-        finally:
-            process.kill()
+    with scraping(cluster, tmp_path_factory.mktemp("prometheus")) as prometheus:
+        yield prometheus
 
 
 def test_prometheus_holds_the_commands_values(cluster, promql):
@@ -113,18 +87,40 @@ def test_the_rules_find_the_odd_node_and_the_missing_one(promql):
 
     wait_until(lambda: len(alerts()) >= 2)
     assert alerts() == {("WelfordOddNodeOut", "ash-2"), ("WelfordNodeMissing", "cedar")}
-    for metric in set(re.findall(r"welford_\w+", (DEPLOY / "alerts.yml").read_text())):
-        assert promql(metric), f"no node gives {metric}"
+
+
+def test_every_scraped_family_is_recorded(promql):
+    names = promql.get("label/__name__/values", {"match[]": '{job=~"welford-.*"}'})
+    scraped = {name.removeprefix("scraped_") for name in names if name.startswith("scraped_")}
+    assert scraped == {name for name in names if name.startswith("welford_")}
 
 
 def test_promtool_passes_the_shipped_files():
     run("promtool", "check", "config", "prometheus.yml", cwd=DEPLOY)
-    run("promtool", "test", "rules", "alerts_test.yml", cwd=DEPLOY)
+    run("promtool", "test", "rules", "alerts_test.yml", "series_test.yml", cwd=DEPLOY)
+
+
+@pytest.mark.parametrize("alert", re.findall(r"alert: (\w+)", (DEPLOY / "alerts.yml").read_text()))
+def test_promtool_sees_each_alert_quiet_and_firing_after_a_failed_scrape(alert):
+    cases = (DEPLOY / "alerts_test.yml").read_text().split("- name:")
+    assert any(f"alertname: {alert}, exp_alerts: []" in case for case in cases)
+    assert any(re.search(rf"alertname: {alert}\n +exp_alerts:.*\n +- ", case)
+               and re.search(r'values: ".*stale|up{.*values: "1\S* 0 1', case) for case in cases)
+
+
+def test_promtool_sees_each_recording_rule():
+    """Those of alerts.yml are tested through the alerts that read them."""
+    alerts = (DEPLOY / "alerts.yml").read_text()
+    for rules, users in [(alerts, alerts[alerts.index("- alert:"):]),
+                         ((DEPLOY / "recording/series.yml").read_text(),
+                          (DEPLOY / "series_test.yml").read_text())]:
+        recorded = set(re.findall(r"record: (\S+)", rules))
+        assert recorded and recorded <= set(re.findall(r"(?<!\w)welford[\w:]+", users))
 
 
 def test_labels_are_as_documented(cluster):
     found = samples(cluster[2], "/metrics/global")
-    assert len(found) == 3 + len(STATISTICS) * (len(AWKWARD) + 4)
+    assert len(found) == 5 + len(STATISTICS) * (len(AWKWARD) + 4)
     for label in ('a_b="true"', 'tag_job="true"', 'tag_a_2Eb="true"', 'tag_a_42="true"',
                   'tag_9="true"', 'tag_tag__job="true"', 'tag_a_empty="true"'):
         assert found[f'welford_count{{name="keys",{label}}}'] == 3
@@ -134,6 +130,8 @@ def test_filters_groups_and_chosen_statistics(cluster):
     found = samples(cluster[2], "/metrics/global", pattern="step.*", tag="node=ash-*", merge=1,
                     stat="max,count", fresh=1)
     assert found.pop("welford_answer_window_seconds") > 0
+    assert 0 < found.pop("welford_answer_epoch") <= cluster[2].status()["epoch"]
+    assert found.pop("welford_answer_timestamp_seconds") == pytest.approx(time.time(), abs=60)
     assert 0 < found.pop("welford_answer_covered_ratio") <= 1
     assert found == {"welford_answer_stale": 0, 'welford_count{name="step.seconds"}': 9,
                      'welford_max{name="step.seconds"}': 9}
@@ -148,7 +146,9 @@ def test_a_nodes_own_health(start):
         client.flush()
     found = samples(node, "/metrics")
     expected = {"samples_total": 2, "summaries_total": 1, 'node_up{node="ash"}': 1, "stale": 0,
+                "job_restarts_total": 0,
                 'refused_total{reason="malformed_line"}': 1, 'refused_total{reason="bad_key"}': 0}
     assert {key: found["welford_" + key] for key in expected} == expected
+    assert "welford_certificate_end_timestamp_seconds" not in found
     bare = samples(node, "/metrics/global", pattern="bare", fresh=1)
     assert 'welford_mean{name="bare"}' in bare and 'welford_min{name="bare"}' not in bare
