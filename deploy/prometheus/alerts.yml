@@ -30,7 +30,7 @@ groups:
             last_over_time(welford_series_cost[1m]) / last_over_time(welford_max_series[1m])
             and on (job, instance) welford:stale == 0)
       - record: welford:job_restarts
-        expr: max by (job) (last_over_time(welford_job_restarts_total[1m]) and on (job, instance) welford:stale == 0)
+        expr: max by (job) (welford_job_restarts_total and on (job, instance) welford:stale == 0)
 
       # ---- Nodes. A fault that all of them have is one alert, with no `instance` ----
 

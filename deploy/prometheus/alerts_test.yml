@@ -145,7 +145,7 @@ tests:
   - name: certificates near their end are one alert, until the last is replaced
     interval: 15s
     input_series: # 1209600 s are 14 days
-      - {series: 'welford_certificate_end_timestamp_seconds{job="welford", instance="a"}', values: "1209630x8 9e6"}
+      - {series: 'welford_certificate_end_timestamp_seconds{job="welford", instance="a"}', values: "1209630x3 stale 1209630x3 9e6"}
       - {series: 'welford_certificate_end_timestamp_seconds{job="welford", instance="b"}', values: "1209620x3 stale 9e6x4"}
     alert_rule_test:
       - {eval_time: 15s, alertname: WelfordCertificateEnding, exp_alerts: []}

@@ -55,16 +55,17 @@ tests:
   - name: a cluster that starts anew is followed, though a stale node has a higher epoch
     interval: 15s
     input_series:
-      - {series: 'scraped_welford_answer_epoch{job="g", instance="a"}', values: "900 2"}
-      - {series: 'scraped_welford_answer_timestamp_seconds{job="g", instance="a"}', values: "10 20"}
-      - {series: 'scraped_welford_answer_stale{job="g", instance="a"}', values: "0 0"}
-      - {series: 'scraped_welford_count{job="g", instance="a"}', values: "100 7"}
+      - {series: 'scraped_welford_answer_epoch{job="g", instance="a"}', values: "900 2 stale"}
+      - {series: 'scraped_welford_answer_timestamp_seconds{job="g", instance="a"}', values: "10 20 stale"}
+      - {series: 'scraped_welford_answer_stale{job="g", instance="a"}', values: "0 0 stale"}
+      - {series: 'scraped_welford_count{job="g", instance="a"}', values: "100 7 stale"}
       - {series: 'scraped_welford_answer_epoch{job="g", instance="b"}', values: "900 900"}
       - {series: 'scraped_welford_answer_timestamp_seconds{job="g", instance="b"}', values: "10 10"}
       - {series: 'scraped_welford_answer_stale{job="g", instance="b"}', values: "0 1"}
       - {series: 'scraped_welford_count{job="g", instance="b"}', values: "100 100"}
     promql_expr_test:
       - {eval_time: 30s, expr: welford_count, exp_samples: [{labels: 'welford_count{job="g"}', value: 7}]}
+      - {eval_time: 45s, expr: welford_count, exp_samples: []}
 
   - name: a clock that is set back leaves no gap
     interval: 15s
