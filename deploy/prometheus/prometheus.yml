@@ -2,8 +2,8 @@
 # The targets are those of deploy/quickstart. To use host names without TLS, see --http-host.
 #
 # A cluster made by `welford-launch --set-up` has TLS and tokens. For it, name its hosts as the
-# hostfile does, such as "ash:7820", and uncomment the three lines in each job. welford.token holds
-# a token with the role "read".
+# hostfile does, such as "ash:7820", and uncomment the three lines in each job. welford.token is a
+# copy of /etc/welford/read.token that only Prometheus can read.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
