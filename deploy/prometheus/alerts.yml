@@ -102,8 +102,8 @@ groups:
         annotations:
           summary: >-
             welford status has a warning
-            {{- range printf "topk(1, last_over_time(welford_warnings{job=%q}[1m]) and welford:stale == 0)" $labels.job | query }}
-            on {{ .Labels.instance }}{{ end }}
+            {{- range printf "topk(1, last_over_time(welford_warnings{job=%q}[1m]) and welford:stale == 0)" $labels.job | query }},
+            as told by {{ .Labels.instance }}{{ end }}
 
       # The range is long because a node whose certificate has ended cannot be scraped.
       - alert: WelfordCertificateEnding

@@ -105,7 +105,7 @@ tests:
         alertname: WelfordStatusWarns
         exp_alerts:
           - exp_labels: {severity: warning, job: welford}
-            exp_annotations: {summary: welford status has a warning on b}
+            exp_annotations: {summary: "welford status has a warning, as told by b"}
 
   - name: a node that keeps restarting is named, and the jobs that it ends add no alert
     interval: 15s
