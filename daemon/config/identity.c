@@ -91,10 +91,27 @@ static bool check_chain(struct identity *identity, const char *path, struct erro
     return ok;
 }
 
+/* GnuTLS 3.7 leaks a damaged certificate when it reads one with its key, which each reload would
+ * repeat. */
+static bool check_parses(const gnutls_datum_t *pem, const char *path, struct error *error)
+{
+    gnutls_x509_crt_t *chain;
+    unsigned count;
+    int code = gnutls_x509_crt_list_import2(&chain, &count, pem, GNUTLS_X509_FMT_PEM, 0);
+    if (code < 0)
+        return error_set(error, REASON(BAD_REQUEST), "--tls-cert: %s is damaged or cut short: %s",
+                         path, gnutls_strerror(code));
+    for (unsigned i = 0; i < count; i++)
+        gnutls_x509_crt_deinit(chain[i]);
+    gnutls_free(chain);
+    return true;
+}
+
 static bool load(struct identity *identity, const char *certificate_path, const char *key_path,
                  struct error *error)
 {
     if (!load_pem("--tls-cert", certificate_path, "CERTIFICATE", &identity->certificate, error) ||
+        !check_parses(&identity->certificate, certificate_path, error) ||
         !load_pem("--tls-key", key_path, "PRIVATE KEY", &identity->key, error))
         return false;
     if (strstr((const char *)identity->key.data, "ENCRYPTED"))

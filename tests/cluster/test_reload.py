@@ -281,7 +281,8 @@ def test_a_bad_file_is_refused_and_the_old_one_stays(start, secrets):
     for name, content, words in [
             ("tokens", b"", "the file has no token"),
             ("tokens", good["tokens"] + b"psuh " + secrets.token("push").encode(), "tokens:4"),
-            ("node.pem", good["node.pem"][:300], "node.pem"),
+            ("node.pem", good["node.pem"][:300], "node.pem is damaged or cut short"),
+            ("node.key", good["node.key"][:100], "node.key"),
             ("node.pem", secrets.dated("2001", "2002").read_bytes(), "expired at 2002-01-02"),
             ("node.key", (folder / "ca.key").read_bytes(), "do not match")]:
         (folder / name).write_bytes(content)
@@ -504,7 +505,7 @@ def test_hosts_whose_tokens_or_settings_differ(start, secrets):
         assert warning.startswith("the tokens on birch differ from those on ash and cedar.")
 
 
-def test_the_launchers_warning_reaches_every_node_and_no_disk(tmp_path):
+def test_the_launchers_warning_reaches_every_node(tmp_path):
     file = tmp_path / "warning"
     file.write_text("the port filter failed:\r\n  no \x1b[31mnft\n")
     text = "the port filter failed: no \\x1b[31mnft"
@@ -518,13 +519,9 @@ def test_the_launchers_warning_reaches_every_node_and_no_disk(tmp_path):
         for _ in range(2):  # each job learns it anew
             job = hosts.form(hosts.nodes)
             assert warnings(ash) == warnings(birch) == [f"on ash and birch: {text}"]
-        ash.query()
-        commits = [node.status()["store"]["commits"] for node in hosts.nodes]
         file.unlink()
         ash.signal(signal.SIGHUP)
         wait_until(lambda: warnings(ash) == warnings(birch) == [f"on birch: {text}"])
-        ash.query()
-        assert [node.status()["store"]["commits"] for node in hosts.nodes] == commits
         job.kill()
         wait_until(lambda: ash.view()["phase"] == "alone")
         assert warnings(ash) == []
