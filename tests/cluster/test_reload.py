@@ -234,15 +234,17 @@ def test_what_waits_when_its_token_is_withdrawn(start, secrets):
         def request(method, target, **headers):
             connection = stack.enter_context(
                 closing(http.client.HTTPConnection(node.host, node.http_port, timeout=60)))
-            connection.request(method, target, headers={"Authorization": f"Bearer {gone}", **headers})
+            connection.request(method, target,
+                               headers={"Authorization": f"Bearer {gone}", **headers})
             return connection
 
         with wire.Client(node, token=gone.encode()) as client:
             client.push("doomed", [1])
             assert client.series("doomed")
         with cluster[1].stopped():  # so that no round completes
-            deleter, asker = (stack.enter_context(wire.Client(node, token=gone.encode(), push=False))
-                              for _ in range(2))
+            deleter, asker = (
+                stack.enter_context(wire.Client(node, token=gone.encode(), push=False))
+                for _ in range(2))
             deleter.send(remove={"pattern": b"doomed"})
             asker.send(query={"fresh": True})
             question = request("GET", "/v1/query?fresh=1")
