@@ -291,7 +291,8 @@ static struct piece *describe(void *context)
     struct node_view view = node_view(cluster->node);
     struct store_status store;
     store_status(cluster->store, &store);
-    return launcher_describe(cluster->seat.node, &view, &store);
+    struct key_reading key = key_file_last(cluster->transport->key_file);
+    return launcher_describe(cluster->seat.node, &view, &store, &key);
 }
 
 static bool open_transport(struct cluster *cluster, struct error *error)

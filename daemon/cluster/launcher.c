@@ -62,7 +62,7 @@ static void put_coverage(struct json_writer *json, const struct snapshot *snapsh
 }
 
 struct piece *launcher_describe(const char *name, const struct node_view *view,
-                                const struct store_status *store)
+                                const struct store_status *store, const struct key_reading *key)
 {
     static const char *const phases[] = {"starting", "alone", "joining", "serving", "stopping"};
     int64_t now_us = clock_monotonic_us();
@@ -84,6 +84,8 @@ struct piece *launcher_describe(const char *name, const struct node_view *view,
     json_put_bool(&json, "refused", view->was_refused);
     json_put_bool(&json, "wants_new_job", view->wants_new_job);
     json_put_string(&json, "awaited_disk", view->awaited_disk);
+    json_put_string(&json, "tree_key", key->key.fingerprint);
+    json_put_string(&json, "tree_key_error", key->error.text);
     json_put_bool(&json, "durable", store->path != NULL);
     json_put_string(&json, "trouble",
                     store->failing                    ? store->error.text

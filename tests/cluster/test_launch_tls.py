@@ -8,7 +8,7 @@ import pytest
 
 from capture import NAME, SERIES, assert_hidden, capture, push_from_within
 from durable import Pusher
-from harness import wait_until
+from harness import run, wait_until
 from launching import SANITIZED, deployment
 from secure import MANUAL, Secrets
 
@@ -64,3 +64,35 @@ def test_a_capture_between_two_hosts_shows_no_series(three):
         three.wait_serving(0, 1, 2)
         assert three.node_status(1)["phase"] == "serving"  # a query's answer would be in the clear
     assert_hidden(frames, three.hosts[1], three.nodes[1])
+
+
+@pytest.mark.parametrize("odd, text, fault", [
+    (1, token_hex(32), "the tree keys differ: it has "),
+    pytest.param(0, token_hex(32), "the tree keys differ: it has ", marks=pytest.mark.slow),
+    pytest.param(0, "", "has no token", marks=pytest.mark.slow),
+], ids=["a member", "the head", "the head's file is empty"])
+def test_a_host_with_the_wrong_key_is_left_out_until_it_has_the_right_one(three, odd, text, fault):
+    key, own = three.config.parent / "tree.key", three.folder / "own.key"
+    key.write_text(token_hex(32))
+    own.write_text(key.read_text())
+    run(*three.hosts[odd].enter, "mount", "--bind", own, key)
+    three.configure(tree_key="tree.key")
+    launchers = three.start()
+    right = three.node_status(odd)["tree_key"]
+    own.write_text(text)
+    wait_until(lambda: three.node_status(odd)["tree_key"] != right, "the node to read its key")
+    three.signal(2, signal.SIGKILL, "relay")
+
+    head = three.wait_serving(*{0, 1, 2} - {odd})
+    name = three.hosts[odd].name
+    wait_until(lambda: re.search(f"{name} is left out: .*{fault}", launchers[head].log))
+    assert re.search(f"{name}\n(  .*\n)*  config +FAILED .*{fault}",
+                     three.run("--check", host=2, status=1))
+    three.nodes[odd].push("x", [1])
+
+    own.write_text(key.read_text())
+    three.wait_serving(0, 1, 2)
+    assert three.nodes[2].series("x")["count"] == 1
+    logs = "".join(launcher.log for launcher in launchers)
+    assert "Give every host the same --tree-key" not in logs  # no job was tried with it
+    assert key.read_text()[:16] not in logs

@@ -74,6 +74,18 @@ def other_version(release: str, usual: str) -> str:
             "samples, which count once the older hosts are upgraded")
 
 
+def key_fault(status: Status, other: Status, whose: str) -> str:
+    """Why the node with `status` and the one with `other` would not accept each other's keys."""
+    if status.tree_key_error:
+        return status.tree_key_error
+    if other.tree_key_error:
+        return f"{whose} cannot read its own tree key"
+    if status.tree_key != other.tree_key:
+        return (f"the tree keys differ: it has {status.tree_key or 'none'}, and {whose} has "
+                f"{other.tree_key or 'none'}")
+    return ""
+
+
 def awaiting(voter: str) -> str:
     return (f"the start waits for the disk of {voter}. Mend it, or bring another voter back. If "
             f"that cannot be done, stop the service on {voter}, and run welford-launch --take-over "
@@ -93,6 +105,8 @@ def objection(findings: Findings, own: Status, cluster: str, commonest: str) -> 
         return f"it is new, and most hosts belong to another cluster, {commonest}"
     if status.durable and not own.durable:
         return "it has a state-dir, so the head needs one too"
+    if fault := key_fault(status, own, "the head"):
+        return fault
     if status.phase != "alone":
         return "its node is " + ("in another job" if status.in_job else status.phase)
     return ""

@@ -38,6 +38,17 @@ def _judge_versions(installed: Sequence[Findings]) -> None:
                                                                        usual.facts["version"]))
 
 
+def _judge_keys(found: Mapping[str, Findings]) -> None:
+    """Faults the hosts that lack the commonest tree key."""
+    shown = lineup.statuses(found)
+    counts = Counter(status.tree_key for status in shown.values() if not status.tree_key_error)
+    usual = max(shown, default="",
+                key=lambda node: (not shown[node].tree_key_error, counts[shown[node].tree_key]))
+    for node, status in shown.items():
+        if fault := lineup.key_fault(status, shown[usual], usual):
+            found[node].faults["config"] = fault
+
+
 def judge_together(found: Mapping[str, Findings]) -> None:
     """Adds the faults that only the answers of all hosts show."""
     reached = [findings for findings in found.values() if findings.values]
@@ -52,6 +63,7 @@ def judge_together(found: Mapping[str, Findings]) -> None:
             found[node].faults["state"] = lineup.foreign(status, cluster)
         if status.refused:
             found[node].faults.setdefault("node", f"its last job was refused: {status.cause}")
+    _judge_keys(found)
     leaders = {node: findings.service for node, findings in found.items()
                if findings.service and findings.service.leading}
     for head, service in leaders.items():
