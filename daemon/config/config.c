@@ -7,6 +7,7 @@
 #include "daemon/config/exposure.h"
 #include "daemon/config/hostfile.h"
 #include "daemon/config/settings.h"
+#include "daemon/config/tree_key.h"
 #include "daemon/config/values.h"
 #include "daemon/series/version.h"
 
@@ -121,6 +122,10 @@ static bool complete(struct config *config, settings_t *settings, struct error *
     if (config->restore && !config->state_dir && config_is_root())
         return error_set(error, REASON(BAD_REQUEST), "--restore needs --state-dir");
     if (!read_secrets(config, error) || !exposure_check(config, error))
+        return false;
+    /* A node reads its tree key later, as it joins a job. */
+    if (config->check && config->tree_key_file &&
+        !tree_key_read(config->tree_key_file, &(struct tree_key){0}, error))
         return false;
     if (!config->node && !name_after_host(config, error))
         return false;

@@ -4,10 +4,11 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from secrets import token_hex
 from typing import Any, Callable, Sequence
 
 from durable import Site
-from harness import Cluster, Node
+from harness import Args, Cluster, Node
 from lasting import Hosts
 from measure import without_logs
 from series import Pusher
@@ -20,9 +21,10 @@ def _host_names(ranks: int) -> str:
     return " ".join(f"host{rank}" for rank in range(ranks))
 
 
-def _start_plain(stack: ExitStack, ranks: int, interval: str, durable: bool) -> Sequence[Node]:
+def _start_plain(stack: ExitStack, ranks: int, interval: str, durable: bool,
+                 flags: Args) -> Sequence[Node]:
     def start(*args: Any, **options: Any) -> Cluster:
-        return stack.enter_context(Cluster(*args, "--max-series", MAX_SERIES, **options | {
+        return stack.enter_context(Cluster(*args, *flags, **options | {
             "interval": interval, "transport": "tcp"})).wait_ready()
 
     if not durable:
@@ -31,10 +33,10 @@ def _start_plain(stack: ExitStack, ranks: int, interval: str, durable: bool) -> 
     return Site(start, folder).start(_host_names(ranks)).nodes
 
 
-def _start_relayed(stack: ExitStack, ranks: int, interval: str, durable: bool) -> Sequence[Node]:
+def _start_relayed(stack: ExitStack, ranks: int, interval: str, durable: bool,
+                   flags: Args) -> Sequence[Node]:
     hosts = stack.enter_context(without_logs(Hosts(
-        _host_names(ranks), "--max-series", MAX_SERIES, durable=durable, interval=interval,
-        transport="tcp")))
+        _host_names(ranks), *flags, durable=durable, interval=interval, transport="tcp")))
     hosts.form(hosts.nodes)
     return hosts.nodes
 
@@ -43,8 +45,15 @@ class Job:
     """A cluster whose scheduled rounds are timed, with a connection to each rank."""
 
     def __init__(self, stack: ExitStack, ranks: int, interval: str, changed: range,
-                 relayed: bool = False, durable: bool = False) -> None:
-        self.nodes = (_start_relayed if relayed else _start_plain)(stack, ranks, interval, durable)
+                 relayed: bool = False, durable: bool = False, tls: bool = False) -> None:
+        """Without `tls`, plain ranks send in the clear, since they share a machine."""
+        flags = ["--max-series", MAX_SERIES]
+        if tls:
+            key = Path(stack.enter_context(tempfile.TemporaryDirectory()), "tree.key")
+            key.write_text(token_hex(32))
+            flags += ["--tree-key", key]
+        start = _start_relayed if relayed else _start_plain
+        self.nodes = start(stack, ranks, interval, durable, flags)
         self.pushers: Sequence[Pusher] = [stack.enter_context(Pusher(node, changed))
                                           for node in self.nodes]
         self.probe = changed[-1]
