@@ -42,16 +42,11 @@ void idempotency_committed(struct worker *worker, const struct seal *seal)
     }
 }
 
-/* The hash is cryptographic, so that no sender can choose a key that equals another token's. */
-static bool digest_key(const struct exchange *exchange, struct text key, struct receipt *receipt,
-                       struct error *error)
+/* The token is no part of it, since a sender's token may be replaced between two tries. */
+static bool digest_key(struct text key, struct receipt *receipt, struct error *error)
 {
-    uint8_t input[sizeof exchange->grant.digest + IDEMPOTENCY_KEY_MAX_BYTES];
-    memcpy(input, exchange->grant.digest, sizeof exchange->grant.digest);
-    memcpy(input + sizeof exchange->grant.digest, key.data, key.size);
     uint64_t digest[4];
-    int code = gnutls_hash_fast(GNUTLS_DIG_SHA256, input, sizeof exchange->grant.digest + key.size,
-                                digest);
+    int code = gnutls_hash_fast(GNUTLS_DIG_SHA256, key.data, key.size, digest);
     if (code != 0)
         return error_set(error, REASON(FAILED), "hash the " HEADER ": %s", gnutls_strerror(code));
     receipt->key[0] = le64toh(digest[0]);
@@ -72,7 +67,7 @@ bool idempotency_read(struct idempotency *idempotency, const struct exchange *ex
         return error_set(error, REASON(BAD_REQUEST), "an " HEADER " has 1 to %d bytes, not %zu",
                          IDEMPOTENCY_KEY_MAX_BYTES, key.size);
     idempotency->has_key = true;
-    return digest_key(exchange, key, receipt, error);
+    return digest_key(key, receipt, error);
 }
 
 void idempotency_digest_body(struct receipt *receipt, struct text body)

@@ -5,7 +5,7 @@
 #include "daemon/intake/tally.h"
 
 struct receipt {
-    uint64_t key[2]; /* a digest of the sender's token and the Idempotency-Key */
+    uint64_t key[2]; /* a digest of the Idempotency-Key */
     uint64_t body;   /* a digest of the whole body */
     uint64_t fed;    /* how many bytes of the body are counted */
     uint64_t accepted;

@@ -112,15 +112,14 @@ def test_tries_that_overlap_count_once(node):
     assert totals(node) == LONG_TOTALS
 
 
-def test_each_token_has_its_own_keys(start, tmp_path):
-    tokens = "a" * 32, "b" * 32
-    (tmp_path / "tokens").write_text("".join(f"push {token}\n" for token in tokens))
+def test_a_push_counts_once_though_its_token_is_replaced_between_tries(start, tmp_path):
+    old, new = "a" * 32, "b" * 32
+    (tmp_path / "tokens").write_text(f"push {old}\npush {new}\n")
     node = start_guarded(start, None, "--tokens", tmp_path / "tokens", http=True)[0]
-    for value, token in enumerate(tokens):
-        first = push_once(node, "k", f"x:{value}|h", Authorization=f"Bearer {token}")
-        assert (first.status, is_replayed(first)) == (200, False)
-        basic = base64.b64encode(f"me:{token}".encode()).decode()
-        assert is_replayed(push_once(node, "k", f"x:{value}|h", Authorization=f"Basic {basic}"))
+    first = push_once(node, "k", "x:0|h", Authorization=f"Bearer {old}")
+    assert (first.status, is_replayed(first)) == (200, False)
+    basic = base64.b64encode(f"me:{new}".encode()).decode()
+    assert is_replayed(push_once(node, "k", "x:0|h", Authorization=f"Basic {basic}"))
     assert push_once(node, "k", "x:0|h").status == 401
 
 
