@@ -8,8 +8,8 @@ set_target_properties(welfordd PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS welfordd cli)
 
 install(FILES proto/welford.proto DESTINATION ${data})
-install(DIRECTORY deploy/prometheus deploy/slurm DESTINATION ${data} USE_SOURCE_PERMISSIONS)
-install(FILES deploy/welford.nft DESTINATION ${data})
+install(DIRECTORY deploy/grafana deploy/prometheus deploy/slurm DESTINATION ${data}
+        USE_SOURCE_PERMISSIONS)
 install(DIRECTORY client/examples DESTINATION ${data} USE_SOURCE_PERMISSIONS
         PATTERN CMakeLists.txt EXCLUDE)
 install(FILES README.md CHANGELOG.md DESTINATION ${manual})
@@ -41,16 +41,18 @@ foreach(program welford welfordd welford-launch)
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 endforeach()
 
-# systemd looks in lib/ on every architecture. The unit names the launcher by its full path, which
+# systemd looks in lib/ on every architecture. The units name the launcher by its full path, which
 # only the install knows, as it may be given another --prefix.
 install(FILES deploy/systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME welford.conf)
 install(CODE "set(bindir \"${CMAKE_INSTALL_BINDIR}\")
-              set(template \"${PROJECT_SOURCE_DIR}/deploy/systemd/welford.service.in\")")
+              set(templates \"${PROJECT_SOURCE_DIR}/deploy/systemd\")")
 install(CODE [[
   get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
   get_filename_component(bindir "${bindir}" ABSOLUTE BASE_DIR "${prefix}")
-  set(unit "${prefix}/lib/systemd/system/welford.service")
-  message(STATUS "Installing: $ENV{DESTDIR}${unit}")
-  configure_file("${template}" "$ENV{DESTDIR}${unit}" @ONLY NO_SOURCE_PERMISSIONS)
-  list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${unit}")
+  foreach(name welford.service welford-port-filter.service)
+    set(unit "${prefix}/lib/systemd/system/${name}")
+    message(STATUS "Installing: $ENV{DESTDIR}${unit}")
+    configure_file("${templates}/${name}.in" "$ENV{DESTDIR}${unit}" @ONLY NO_SOURCE_PERMISSIONS)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${unit}")
+  endforeach()
 ]])

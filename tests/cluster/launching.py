@@ -101,6 +101,7 @@ class Deployment:
         self.path = f"{hosts[0].ssh.parent}:{os.environ['PATH']}"
         self.nodes = [Node(folder, rank, host.ip, PORT) for rank, host in enumerate(hosts)]
         self.launchers: dict[int, Launcher] = {}  # the latest of each host
+        self.filters: dict[int, Launcher] = {}
         self._stack = stack
         self.config.parent.mkdir()
         self.hostfile.write_text("".join(f"{host.name}\n" for host in hosts))
@@ -121,13 +122,24 @@ class Deployment:
                    env={"PATH": self.path, "TMPDIR": str(self.hosts[host].folder)})
         return done.stdout + done.stderr
 
+    def start_filter(self, host: int, **variables: str) -> Launcher:
+        """Starts a host's port filter, unless it runs. Its socket is in the host's folder."""
+        own = self.hosts[host]
+        if host not in self.filters or self.filters[host].process.poll() is not None:
+            self.filters[host] = Launcher([*own.enter, LAUNCH, "--port-filter", "serve", "root",
+                                           own.folder / "filter"], own.folder, variables)
+            self._stack.callback(self.filters[host].close)
+        return self.filters[host].wait_ready()
+
     def launch(self, host: int, *flags: str, **variables: str) -> Launcher:
         """Starts a host's service. Unlike systemd, nothing restarts it."""
         folder = self.hosts[host].folder
+        if "WELFORD_PORT_FILTER" not in variables:
+            self.start_filter(host)
         self.launchers[host] = launcher = Launcher(
             self._command(host, flags), folder,
             {"PATH": self.path, "TMPDIR": str(folder), "RUNTIME_DIRECTORY": str(folder),
-             **variables})
+             "WELFORD_PORT_FILTER": str(folder / "filter"), **variables})
         self._stack.callback(launcher.close)
         return launcher
 

@@ -47,9 +47,14 @@ def test_names_and_paths_stay_text(tmp_path):
 
     (tmp_path / "ssh").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
     (tmp_path / "ssh").chmod(0o755)
-    (tmp_path / "agent").write_text(commands.agent([(host, Service(scratch="/run/$(id) a"))]))
+    theirs = Service(scratch="/run/$(id) a", has_filter=True)
+    (tmp_path / "agent").write_text(commands.agent(site, [(host, theirs)], "admit job '$(id)"))
     done = run("/bin/sh", tmp_path / "agent", commands.label(1), "a b", env={"PATH": str(tmp_path)})
-    assert done.stdout.splitlines() == [*ssh[1:], "export TMPDIR='/run/$(id) a';", "a b"]
+    *login, pinning, scratch, probe, errand, _, helper = done.stdout.splitlines()
+    assert (login, scratch, helper) == (ssh[1:], "export TMPDIR='/run/$(id) a';", "a b")
+    assert shlex.split(f"{probe} {errand}") == [*shlex.split(remote)[:-1], "admit job '$(id)"]
+    assert run("sh", "-c", f'{pinning} echo "$LD_LIBRARY_PATH"',
+               env={"LD_LIBRARY_PATH": "/x"}).stdout == "/opt/lib/welford:/x\n"
     assert printable("a\x1b[2J\nREADY=1 é") == "a\\x1b[2J\\nREADY=1 é"
 
 

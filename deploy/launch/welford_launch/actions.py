@@ -1,8 +1,9 @@
 """The operator's commands that reach other hosts: --check, --stop-cluster and --replace-voter."""
 
+from contextlib import suppress
 from typing import Collection
 
-from . import Refusal, lineup, verdict
+from . import Refusal, lineup, sockets, verdict
 from .probe import ORDER_SECONDS, RECHECK_SECONDS
 from .reports import NO_SERVICE
 from .service import printable
@@ -17,8 +18,13 @@ def say(*lines: str) -> None:
 
 
 async def check(surveyor: Surveyor) -> int:
-    found = await surveyor.survey(surveyor.settings.listed, "examine", seconds=EXAMINE_SECONDS,
-                                  to_rehearse=lambda *_: True)
+    # Without the service this host has no port filter, and the others' must not admit it.
+    runs_here = False
+    with suppress(Refusal):  # the report says why
+        runs_here = bool(sockets.ask_launcher(surveyor.site, "report"))
+    found = await surveyor.survey(
+        surveyor.settings.listed, "examine", seconds=EXAMINE_SECONDS,
+        to_rehearse=lambda _, findings: runs_here or "filter" not in findings.facts)
     verdict.judge_together(found)
     for node, findings in found.items():
         say(*verdict.table(node, findings))

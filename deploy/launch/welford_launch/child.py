@@ -66,6 +66,10 @@ class Child:
         self._ended.set()
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
     def status(self) -> int | None:
         """None while it runs, and negative if a signal ended it."""
         return self._process.returncode

@@ -10,6 +10,7 @@ from .reports import Service
 from .settings import Host, Site
 
 SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=3", "ServerAliveInterval=2", "LogLevel=ERROR")
+MPI_PORTS = "61700-61827"  # above Linux's ephemeral ports. An mpirun or a helper takes three
 
 
 def ssh(host: Host) -> list[str]:
@@ -24,8 +25,9 @@ def probe(site: Site, host: Host, me: str, errand: str) -> list[str]:
     return command if host.node == me else [*ssh(host), shlex.join(command)]
 
 
-def node(site: Site, name: str, socket: str) -> list[str]:
-    return [site.welfordd, "--config", str(site.config), "--node", name, "--launcher", socket]
+def node(site: Site, name: str, socket: str, warnings: Path | None) -> list[str]:
+    return [site.welfordd, "--config", str(site.config), "--node", name, "--launcher", socket,
+            *(["--warnings", str(warnings)] if warnings else [])]
 
 
 def relay(site: Site, service: Service, flags: Sequence[str] = ()) -> list[str]:
@@ -37,14 +39,37 @@ def label(rank_number: int) -> str:
     return f"welford-rank{rank_number}" if rank_number else "localhost"
 
 
-def agent(others: Sequence[tuple[Host, Service]]) -> str:
-    """The script that mpirun takes for ssh, so that it reaches a host just as the probe did. Open
-    MPI's files go to the service's scratch folder there, which a full disk does not affect."""
+def confinement(site: Site, variable: str, value: str) -> str:
+    """A shell command that preloads ports.c, with one of its settings, into all that follows.
+    LD_PRELOAD cannot hold a path with a space, so the folder goes in the search path."""
+    library = site.ports_library
+    return (f"export {variable}={shlex.quote(value)} "
+            f'LD_PRELOAD="{library.name}${{LD_PRELOAD:+:$LD_PRELOAD}}" LD_LIBRARY_PATH='
+            f'{shlex.quote(str(library.parent))}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}";')
+
+
+def pinning(site: Site) -> str:
+    return confinement(site, "WELFORD_MPI_PORTS", MPI_PORTS)
+
+
+def after(shell_command: str, command: Sequence[str]) -> list[str]:
+    return ["sh", "-c", f'{shell_command} exec "$@"', "sh", *command]
+
+
+def agent(site: Site, others: Sequence[tuple[Host, Service]], admission: str) -> str:
+    """The script that mpirun takes for ssh, so that it reaches a host just as the probe did. There
+    it first runs the errand `admission`, which opens the port filter. Open MPI's files go to the
+    service's scratch folder, which a full disk does not affect."""
     cases = ""
     for number, (host, service) in enumerate(others, 1):
-        scratch = [f"export TMPDIR={shlex.quote(service.scratch)};"] * bool(service.scratch)
-        cases += f'{label(number)}) shift; exec {shlex.join([*ssh(host), *scratch])} "$@" ;;\n'
-    return f'case $1 in\n{cases}esac\nexit 1\n'
+        words = [shlex.join([*ssh(host), pinning(site)])]
+        if service.scratch:
+            words += [shlex.quote(f"export TMPDIR={shlex.quote(service.scratch)};")]
+        if service.has_filter:
+            command = probe(site, host, host.node, "")[:-1]
+            words += [shlex.quote(shlex.join(command)), '"$errand"', "'>/dev/null;'"]
+        cases += f'{label(number)}) shift; exec {" ".join(words)} "$@" ;;\n'
+    return f'errand={shlex.quote(shlex.quote(admission))}\ncase $1 in\n{cases}esac\nexit 1\n'
 
 
 def open_mpi_major(version_text: str) -> int:
@@ -77,6 +102,8 @@ def parameters(major: int, agent_path: Path, environment: Mapping[str, str]) -> 
         "oob_tcp_keepalive_probes": "3",
     }
     library = {"pml": "ob1", "btl": "self,tcp"}
+    for family in "v4", "v6":  # asks for any port, so that ports.c chooses it
+        library |= {f"btl_tcp_port_min_{family}": "0", f"btl_tcp_port_range_{family}": "1"}
     layers = [("--mca", "OMPI_MCA_", library),
               ("--mca", "OMPI_MCA_", runtime) if major == 4 else
               ("--prtemca", "PRTE_MCA_", runtime)]
@@ -93,3 +120,13 @@ def mpirun(programs: Mapping[int, Sequence[str]], settings: Sequence[str],
         command += [word for name in exported for word in ("-x", name)]
         command += [*program, ":"]
     return command[:-1]
+
+
+def local_mpirun(major: int, nodes: int, program: Sequence[str]) -> list[str]:
+    """The command line that runs a program `nodes` times on this host, over shared memory."""
+    runtime, shell, memory = ("--mca", "rsh", "vader") if major == 4 else ("--prtemca", "ssh", "sm")
+    return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
+            "--mca", "pml", "ob1", "--mca", "btl", f"self,{memory}",
+            runtime, "oob_tcp_if_include", "lo",
+            runtime, f"plm_{shell}_agent", "false",  # it would refuse to start without an ssh
+            "-np", str(nodes), "--host", f"localhost:{nodes}", *program]

@@ -1,5 +1,6 @@
 """Runs mpirun: for a job of relays, or to see whether Open MPI reaches a host."""
 
+import asyncio
 import os
 import re
 import tempfile
@@ -7,7 +8,8 @@ import time
 from pathlib import Path
 from typing import Mapping, Sequence
 
-from . import Refusal, child, commands, service
+from . import Refusal, child, commands, service, sockets
+from .interfaces import own_addresses
 from .reports import Service
 from .settings import Host, Site
 
@@ -33,19 +35,29 @@ def make_folder() -> "tempfile.TemporaryDirectory[str]":
                                        dir="/tmp" if re.search(r"[\s:]", parent) else parent)
 
 
-def mpirun(major: int, folder: str, others: Sequence[Member],
+def mpirun(site: Site, major: int, folder: str, others: Sequence[Member], admission: str,
            programs: Mapping[int, Sequence[str]]) -> list[str]:
     agent = Path(folder, "ssh-to-rank")
-    agent.write_bytes(os.fsencode(commands.agent(others)))
-    return commands.mpirun(programs, commands.parameters(major, agent, os.environ),
-                           ["JOURNAL_STREAM"] * service.has_journal())
+    agent.write_bytes(os.fsencode(commands.agent(site, others, admission)))
+    return commands.after(commands.pinning(site),
+                          commands.mpirun(programs, commands.parameters(major, agent, os.environ),
+                                          ["JOURNAL_STREAM"] * service.has_journal()))
 
 
-async def rehearse(member: Member) -> str:
+async def admit(site: Site, role: str, members: Sequence[Member]) -> str:
+    """Opens this host's port filter to the members. Returns the errand that opens theirs."""
+    addresses = {*own_addresses(), *(each for _, theirs in members for each in theirs.addresses)}
+    errand = " ".join(["admit", role, *sorted(addresses)])
+    await asyncio.to_thread(sockets.ask_launcher, site, errand, MPIRUN_SECONDS)
+    return errand
+
+
+async def rehearse(site: Site, member: Member) -> str:
     """Returns why mpirun cannot start a program on the host, if it cannot."""
     try:
         with make_folder() as folder:
-            command = mpirun(await open_mpi_major(), folder, [member], {1: ["echo", "started"]})
+            command = mpirun(site, await open_mpi_major(), folder, [member],
+                             await admit(site, "guests", [member]), {1: ["echo", "started"]})
             status, lines = await child.run(command, MPIRUN_SECONDS, {"TMPDIR": folder})
     except (Refusal, OSError) as error:
         return str(error)
@@ -60,16 +72,17 @@ class Job:
     """One relay on each host. The first member is this host, so its node is the root."""
 
     def __init__(self, site: Site, members: Sequence[Member], flags: Sequence[str],
-                 major: int | None) -> None:
+                 major: int | None, admission: str) -> None:
         """With one member there is no `major`: mpirun would listen on every interface for
-        nothing."""
+        nothing. `admission` is what `admit` returned."""
         self.nodes = [host.node for host, _ in members]
         self.started_at = time.monotonic()
         self.first_to_fail = ""  # the host of the relay that mpirun names
         self._folder = make_folder()
         relays = {number: commands.relay(site, its_service, () if number else flags)
                   for number, (_, its_service) in enumerate(members)}
-        command = mpirun(major, self._folder.name, members[1:], relays) if major else relays[0]
+        command = (mpirun(site, major, self._folder.name, members[1:], admission, relays)
+                   if major else relays[0])
         self._child = child.Child(command, self._pass_on, {"TMPDIR": self._folder.name})
 
     def _pass_on(self, line: str) -> None:

@@ -12,7 +12,7 @@ from typing import Collection
 from . import Refusal, lineup
 from .blame import Blame
 from .child import describe_end
-from .job import Job, open_mpi_major
+from .job import Job, admit, open_mpi_major
 from .lineup import Lineup
 from .lookout import Lookout
 from .node import Node
@@ -183,6 +183,7 @@ class Leader:
                           "List each host by its name or its address")
         members = [(hosts[node], service) for node in nodes if (service := found[node].service)]
         major = await open_mpi_major() if len(members) > 1 else None
+        admission = await admit(self._surveyor.site, "job", members)
         if self._node.stopping:
             return False
         ordered = list(self._orders.flags)
@@ -192,7 +193,7 @@ class Leader:
         flags = ["--node", self._me, *ordered]
         flags += ["--hostfile", os.path.abspath(hostfile)] if hostfile else []
         self._note_awaited_disk(None)
-        self.job = job = Job(self._surveyor.site, members, flags, major)
+        self.job = job = Job(self._surveyor.site, members, flags, major, admission)
         try:
             return await self._lead(job, ordered)
         finally:

@@ -6,6 +6,7 @@ import re
 import signal
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Sequence
 
 from . import Refusal, commands, service, sockets
@@ -22,11 +23,12 @@ HANG_SECONDS = 30
 STEADY_SECONDS = 30  # a node that has run this long is no longer taken to be crashing
 GRACE_SECONDS = {signal.SIGTERM: 15, signal.SIGUSR1: 45}
 KILL_SECONDS = 5
+RELOAD_SECONDS = 10
 ERROR_LINE = re.compile(r"(?:<\d>)?welfordd(?: \S+)?: error: (.*)")
 
 
 class Node:
-    def __init__(self, site: Site, name: str) -> None:
+    def __init__(self, site: Site, name: str, warnings: Path | None) -> None:
         self.name = name
         self.socket = sockets.node_name(site, name)
         self.status: Status | None = None  # None while the node is down or hangs
@@ -36,6 +38,8 @@ class Node:
         self.can_launch = False  # what it is to be told
         self.stopping = False
         self._site = site
+        self._warnings = warnings
+        self._owes_reload = False
         self._child: Child | None = None
         self._last_error_line = ""
         self._failed_at = -math.inf
@@ -83,6 +87,17 @@ class Node:
         raise Refusal("the service is stopping" if self.stopping else
                       f"the node has failed: {self.error or self._last_error_line}")
 
+    async def reload(self) -> bool:
+        """Has the node read its files again. Returns False if it has yet to be told."""
+        self._owes_reload = True
+        end = time.monotonic() + RELOAD_SECONDS
+        # A node that is down reads them as it starts.
+        while self._owes_reload and self._child and self._child.status is None:
+            if time.monotonic() > end:
+                return False
+            await self.next_status()
+        return True
+
     async def run(self) -> int | None:
         """Returns the node's last exit status once it is to stay down, or None if it hangs."""
         backoff = Backoff(0.25, 15)
@@ -110,8 +125,9 @@ class Node:
         self._last_error_line, self.started_at = "", time.monotonic()
         flags, self._next_flags, self._kill_at = self._next_flags, (), math.inf
         self._pause_ended.clear()
-        self._child = child = Child([*commands.node(self._site, self.name, self.socket), *flags],
-                                    self._pass_on)
+        self._owes_reload = False
+        command = commands.node(self._site, self.name, self.socket, self._warnings)
+        self._child = child = Child([*command, *flags], self._pass_on)
         told, silent_seconds = False, 0.0
         while child.status is None:
             wanted, asked_at = self.can_launch, time.monotonic()
@@ -121,6 +137,9 @@ class Node:
                 self._publish(await asyncio.to_thread(sockets.ask_node, self.socket, request),
                               asked_at)
                 told, silent_seconds = wanted, 0
+                if self._owes_reload:  # until a node answers, SIGHUP may still kill it
+                    self._owes_reload = False
+                    child.signal(signal.SIGHUP)
             except (OSError, Refusal) as error:
                 self._publish(None, asked_at)
                 # Counted by polls, so that a pause of the whole host is not held against the node.

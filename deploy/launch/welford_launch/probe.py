@@ -5,8 +5,9 @@ Its errand is one of these:
   await    the same, after a short wait for the node to be free
   recheck  the same, after the launcher has tried anew whether it can launch
   examine  as recheck, with the slower checks of --check
-  stop, replace-voter NAME, set-aside
+  stop, replace-voter NAME, set-aside, admit job|guests ADDRESS...
            pass that order on, and report the outcome
+  reload   the same, but fail if it does. The unit runs this
 
 The first four may go on with the ids of clusters that a restore has replaced: see restore.py.
 """
@@ -62,6 +63,10 @@ def look_at_service(site: Site, node: str, errand: str, replaced: Sequence[str],
         findings.warnings["launch"] = service.cannot_launch
     else:
         findings.facts["launch"] = "it can start a job"
+    if service.unfiltered:
+        findings.warnings["filter"] = service.unfiltered
+    elif service.has_filter:
+        findings.facts["filter"] = "Open MPI's ports admit only the job"
     # A head answers at once, so that no launcher goes on without knowing of it.
     look_at_node(service, AWAIT_SECONDS * (errand == "await" and not service.leading), findings)
 
@@ -81,6 +86,8 @@ def look(site: Site, node: str, errand: str) -> Findings:
         else:
             raise Refusal(NO_SERVICE)
     except Refusal as refusal:
+        if errand == "reload":
+            raise
         findings.faults["node"] = str(refusal)
     status, installed = findings.status, findings.facts["version"]
     if status and (status.version, status.tree_version) != (installed, findings.tree_version):

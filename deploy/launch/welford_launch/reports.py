@@ -6,7 +6,7 @@ They may be of different releases. So a field keeps its meaning, and a new one n
 from dataclasses import dataclass, field
 from typing import Any, Callable, TypeVar
 
-TOPICS = ("ssh", "version", "config", "state", "ports", "node", "mpi", "launch")
+TOPICS = ("ssh", "version", "config", "state", "ports", "node", "mpi", "filter", "launch")
 NO_SERVICE = "the service does not run there"
 
 T = TypeVar("T")
@@ -70,6 +70,9 @@ class Service:
     leading: bool = False  # it runs a job, or is about to start one
     cannot_launch: str = ""  # the reason
     bans: dict[str, float] = field(default_factory=dict)  # seconds left, by node
+    addresses: list[str] = field(default_factory=list)  # all that its host has
+    has_filter: bool = False  # a port filter must admit a host before Open MPI can reach it
+    unfiltered: str = ""  # why Open MPI's ports are open there
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import suppress
 
 from . import Refusal, settings
 from .service import Notices
@@ -25,15 +26,20 @@ class Roll:
         return [stamp(str(self._surveyor.site.config)),
                 stamp(self._surveyor.settings.get("hostfile") or "")]
 
-    async def refresh(self) -> None:
-        """Reads the files again if they have changed. A mistake in them must not cost the cluster
-        its job, so the last valid settings then hold."""
+    async def read(self) -> None:
+        """Reads the files again. A mistake in them must not cost the cluster its job, so the last
+        valid settings hold if this raises Refusal."""
         stamps = self._stamp_files()
-        if stamps == self._stamps:
-            return
         try:
             self._surveyor.settings = await asyncio.to_thread(settings.read, self._surveyor.site)
-            self._stamps = stamps
-            self._notices.say("config", "")
         except Refusal as refusal:
             self._notices.say("config", f"{refusal}; going on with the earlier list of hosts")
+            raise
+        self._stamps = stamps
+        self._notices.say("config", "")
+
+    async def refresh(self) -> None:
+        """Reads the files again if they have changed."""
+        if self._stamp_files() != self._stamps:
+            with suppress(Refusal):
+                await self.read()

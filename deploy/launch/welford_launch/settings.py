@@ -28,6 +28,11 @@ class Site:
     def launcher(self) -> str:
         return str(self.programs / "welford-launch")
 
+    @property
+    def ports_library(self) -> Path:
+        """What confines Open MPI's listeners: see ports.c."""
+        return self.programs.parent / "lib" / "welford" / "libwelford-ports.so"
+
 
 @dataclass(frozen=True)
 class Host:

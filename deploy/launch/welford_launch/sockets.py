@@ -17,6 +17,7 @@ from .settings import Site
 FRAME = struct.Struct("=H2xiI")  # the kind, 0, and the size of the data
 STATUS, CAN_LAUNCH, CANNOT_LAUNCH, END_JOB = 64, 65, 66, 67
 ANSWER_SECONDS = 2.0
+LONGEST_ERRAND_BYTES = 1 << 17  # as long as an argument can be
 
 
 def _digest(*parts: object) -> str:

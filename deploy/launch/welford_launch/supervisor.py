@@ -12,14 +12,16 @@ from typing import Sequence
 from . import Refusal, lineup, service, sockets, takeover
 from .ability import Ability
 from .actions import stop_hosts
+from .admission import Admission, warnings_file
 from .child import describe_end
+from .interfaces import own_addresses
 from .leader import Leader
 from .node import CLUSTER_STOPPED, Node
 from .orders import Orders
 from .reports import Service
 from .restore import Restorer
 from .roll import Roll
-from .service import INFO, WARNING, Notifier, log
+from .service import ERROR, INFO, WARNING, Notifier, log
 from .survey import Surveyor
 
 
@@ -27,7 +29,8 @@ class Supervisor:
     def __init__(self, surveyor: Surveyor, flags: Sequence[str]) -> None:
         self._surveyor = surveyor
         self._notifier = Notifier()
-        self._node = Node(surveyor.site, surveyor.me)
+        self._node = Node(surveyor.site, surveyor.me, warnings_file())
+        self._admission = Admission(surveyor, self._node)
         note = takeover.note_path(surveyor.settings)
         noted = takeover.read_note(note, surveyor.me)
         self._orders = Orders(self._node,
@@ -39,6 +42,7 @@ class Supervisor:
         self._restorer = Restorer(surveyor, self._node)
         surveyor.replaced = lambda: self._node.status.replaced if self._node.status else []
         self._drain_asked = False
+        self._hung_up = asyncio.Event()
         self._stopping_others: asyncio.Task[None] | None = None
         self._life: asyncio.Task[int | None]
 
@@ -48,17 +52,20 @@ class Supervisor:
         for number in signal.SIGTERM, signal.SIGINT:
             loop.add_signal_handler(number, self._stop, signal.SIGTERM)
         loop.add_signal_handler(signal.SIGUSR1, self._stop_cluster)
+        loop.add_signal_handler(signal.SIGHUP, self._hung_up.set)
         self._life = asyncio.create_task(self._node.run())
-        server = await asyncio.start_unix_server(self._answer, sock=listener)
+        server = await asyncio.start_unix_server(self._answer, sock=listener,
+                                                 limit=sockets.LONGEST_ERRAND_BYTES)
         parts = [asyncio.create_task(part)
-                 for part in (self._leader.run(), self._ability.run(), self._tell_systemd())]
+                 for part in (self._leader.run(), self._ability.run(), self._admission.run(),
+                              self._reload_on_signal(), self._tell_systemd())]
         done, _ = await asyncio.wait([self._life, *parts], return_when=asyncio.FIRST_COMPLETED)
         for task in done:
             task.result()  # a part only ends by a bug, which must end the service
         self._notifier.send("STOPPING=1")
-        for task in parts[:2]:
+        for task in parts[:-1]:
             task.cancel()
-        await asyncio.wait(parts[:2])
+        await asyncio.wait(parts[:-1])
         await self._leader.close()
         if self._stopping_others:
             await self._stopping_others
@@ -83,12 +90,33 @@ class Supervisor:
         self._stop(signal.SIGUSR1)
         self._stopping_others = self._stopping_others or asyncio.create_task(stop_others())
 
+    async def _reload(self) -> None:
+        """The node is told even if a file is bad: it keeps what it had of that one."""
+        try:
+            await self._roll.read()
+        finally:
+            await self._admission.update()
+            self._ability.reconsider()
+            told = await self._node.reload()
+        if not told:
+            raise Refusal("the node does not answer. It will reload once it does")
+
+    async def _reload_on_signal(self) -> None:
+        while True:
+            await self._hung_up.wait()
+            self._hung_up.clear()
+            try:
+                await self._reload()
+            except Refusal as refusal:
+                log(ERROR, f"cannot reload: {refusal}")
+
     async def _tell_systemd(self) -> None:
         ready, known = False, None
         while True:
             status = await self._node.next_status()
             starting = bool(status and status.phase == "starting")
-            self._notifier.status(self._describe())
+            self._notifier.status("; ".join(filter(None, [self._describe(),
+                                                          self._admission.warning])))
             self._notifier.beat(busy=self._node.stopping or starting and not self._node.error)
             if status and not starting:
                 if not ready:
@@ -129,7 +157,8 @@ class Supervisor:
         return Service(self._node.name, self._node.socket, service.scratch_folder(),
                        self._surveyor.settings.compared, self._node.error,
                        now - self._node.started_at, self._leader.leading, self._ability.obstacle,
-                       self._leader.blame.bans())
+                       self._leader.blame.bans(), own_addresses(), self._admission.has_filter,
+                       self._admission.unfiltered)
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # asyncio would print a traceback for a connection that is still open at the exit.
@@ -158,6 +187,12 @@ class Supervisor:
                 for _ in range(2):  # the first poll may have begun before the check ended
                     await self._node.next_status()
                 return "checked"
+            case ["reload"]:
+                await self._reload()
+                return "reloaded"
+            case ["admit", "job" | "guests" as role, *addresses]:
+                await self._admission.admit(addresses, as_guests=role == "guests")
+                return "admitted"
             case ["stop"]:
                 was_down = bool(self._node.error)
                 self._stop(signal.SIGUSR1)

@@ -82,7 +82,7 @@ class Surveyor:
                 findings = await self.probe(host, errand, seconds)
             if host.node != self.me and findings.service and to_rehearse(host.node, findings):
                 async with rehearsals:
-                    if fault := await rehearse((host, findings.service)):
+                    if fault := await rehearse(self.site, (host, findings.service)):
                         findings.faults["mpi"] = fault
                     else:
                         findings.facts["mpi"] = "mpirun starts a program there"
