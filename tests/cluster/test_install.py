@@ -9,6 +9,8 @@ import pytest
 
 from harness import BUILD, ROOT, run
 from installed import assert_main_job_runs
+from launching import MPIRUNS
+from listeners import parse_listeners
 from manual import assert_links_lead_somewhere
 from package import sanitizer
 
@@ -111,6 +113,15 @@ def test_an_ordinary_user_runs_the_main_job_and_the_c_example(prefix):
     assert_main_job_runs(lambda script: as_user(prefix, script))
 
 
+def test_an_ordinary_user_runs_a_cluster_on_loopback(prefix):
+    found = parse_listeners(as_user(prefix, """
+        welford-launch --nodes 2 -- --listen 127.0.0.1:9720 --http off &
+        trap 'kill $!; wait $!' EXIT
+        welford status --wait 60s -s 127.0.0.1:9720 >&2
+        ss -Hltnp"""))
+    assert {each.address for each in found if each.program in MPIRUNS} == {"127.0.0.1", "::1"}
+
+
 @pytest.mark.parametrize("tool", BUILDS)
 def test_a_program_links_shared_and_static(prefix, start, tmp_path, tool):
     (tmp_path / "program.c").write_text(PROGRAM)
@@ -135,7 +146,7 @@ def test_the_library_exports_its_api_and_nothing_else(prefix, library, table):
 
 def test_nothing_installed_needs_the_checkout_or_the_first_prefix(prefix):
     for path in prefix.rglob("*"):
-        if path.is_file() and path.name != "welford.service":
+        if path.is_file() and path.suffix != ".service":
             binary = path.read_bytes().startswith((b"\x7fELF", b"!<arch>"))
             text = run("readelf", "-d", path).stdout if binary else path.read_text("latin-1")
             for place in f"{ROOT}/client", f"{ROOT}/deploy", f"{BUILD}/", f"{prefix.parent}/first":
