@@ -6,6 +6,7 @@ The user welford is root here, since a user namespace has no other. tests/system
 import os
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Iterator
 
 from harness import TIMEOUT_SECONDS, WELFORD, run
@@ -87,13 +88,18 @@ class Fleet:
         log.unlink(missing_ok=True)
         return lines
 
+    def run(self, host: str, *command: object, status: int | None = 0) -> CompletedProcess[str]:
+        variables = {"PATH": f"{self.folder}:{os.environ['PATH']}",
+                     "TMPDIR": str(self.hosts[host].folder)}
+        return run(*self.hosts[host].enter, *command, env=variables, status=status,
+                   timeout=4 * TIMEOUT_SECONDS)
+
     def set_up(self, *flags: object, listing: str = "", on: str = "", status: int = 0) -> str:
         if listing:
             self.hostfile.write_text(listing.replace(" ", "\n") + "\n")
-        host = self.hosts[on or next(iter(self.hosts))]
-        done = run(*host.enter, LAUNCH, "--config", self.config, "--set-up", self.hostfile, *flags,
-                   env={"PATH": f"{self.folder}:{os.environ['PATH']}", "TMPDIR": str(host.folder)},
-                   status=status, timeout=4 * TIMEOUT_SECONDS)
+        done = self.run(on or next(iter(self.hosts)), LAUNCH, "--config", self.config, "--set-up",
+                        self.hostfile, *flags, status=None)
+        assert done.returncode == status, done.stdout + done.stderr
         return done.stdout + done.stderr
 
     def welford(self, host: str, token: Path, *words: object, status: int = 0) -> str:

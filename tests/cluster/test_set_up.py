@@ -1,10 +1,11 @@
 """welford-launch --set-up, with real nodes. tests/systemd adds real users, sshd and systemd."""
 
 import json
+import time
 
 import pytest
 
-from harness import run, wait_until
+from harness import TIMEOUT_SECONDS, WELFORD, run, wait_until
 from launching import LAUNCH
 from setting_up import fleet
 
@@ -86,9 +87,11 @@ def test_a_host_that_is_not_listed_sets_up_another_and_renews_its_expired_certif
 
     key, certificate = four.file("birch", "node.key"), four.file("birch", "node.pem")
     authority, old_key = four.file("ash", "ca.pem"), key.read_text()
+    public = four.folder / "public"
+    run("openssl", "pkey", "-in", key, "-pubout", "-out", public)
     certificate.write_text(run(
-        "openssl", "x509", "-in", certificate, "-days", -1, "-CA", authority,
-        "-CAkey", four.file("ash", "authority/ca.key")).stdout)
+        "openssl", "x509", "-new", "-force_pubkey", public, "-subj", "/CN=old", "-days", -1,
+        "-CA", authority, "-CAkey", four.file("ash", "authority/ca.key")).stdout)
     assert "Issued a certificate for birch\nReloaded birch\n" in four.set_up()
     assert key.read_text() == old_key
     for name in ("-verify_hostname", "birch"), ("-verify_hostname", "localhost"), \
@@ -96,11 +99,28 @@ def test_a_host_that_is_not_listed_sets_up_another_and_renews_its_expired_certif
         run("openssl", "verify", "-x509_strict", "-purpose", "sslserver", *name,
             "-attime", int(certificate.stat().st_mtime) - 3600, "-trusted", authority, certificate)
 
+
+def test_hosts_of_other_clusters_are_named(four):
+    four.set_up(listing="ash")
     four.file("cedar", "tree.key").write_text("k" * 64)
     foreign = four.files("cedar")
-    said = four.set_up(listing="birch cedar", status=1)
+    four.run("birch", "systemctl", "restart")
+    wait_until(lambda: four.run("birch", WELFORD, "push", "x", 1, status=None).returncode == 0)
+    four.run("birch", WELFORD, "query", "--fresh")
+    said = four.set_up(listing="ash birch cedar", status=1)
+    assert "FAILED birch: it belongs to another cluster" in said
     assert "FAILED cedar: its " in said and "tree.key is not this cluster's" in said
     assert four.files("cedar") == foreign
+
+
+@pytest.mark.slow
+def test_a_new_cluster_does_not_wait_for_a_first_host_that_is_down(four):
+    four.hosts["dogwood"].set_connected(False)
+    began = time.monotonic()
+    assert "0 of 3 hosts" in four.set_up(listing="dogwood ash birch", status=1)
+    assert time.monotonic() - began < TIMEOUT_SECONDS
+    four.hosts["dogwood"].set_connected(True)
+    assert "3 of 3 hosts" in four.set_up()
 
 
 @pytest.mark.parametrize("listing, message", [

@@ -210,9 +210,9 @@ def test_a_token_and_the_certificates_are_replaced_and_a_backup_is_taken_under_l
         operate(ash, f"{ADMIN} welford backup saved")
         most = counts(ash)
     assert ash.out(served) not in ("", serial)
-    for machine in ash, birch, cedar:
-        assert json.loads(ash.out(f"{ADMIN} welford status --json -s {machine.name}:7620"))[
-            "refused"] == {}
+    # Each lasting connection was closed once, as its token was withdrawn, and came back.
+    assert [json.loads(ash.out(f"{ADMIN} welford status --json -s {name}:7620"))["refused"]
+            for name in ("birch", "ash", "cedar")] == [{}, *[{"unauthenticated": 1}] * 2]
     assert "token" in cedar.run(f"{CLIENT} welford push x 1 --token-file old.token",
                                 status=1).stderr
     assert starts == [each.out("pgrep -f 'welfordd .*--launcher'") for each in (ash, birch, cedar)]
@@ -249,7 +249,7 @@ def test_root_follows_no_link_of_the_services_user(site):
     ash.write("/etc/welford/hosts", "ash\nbirch\ncedar\n")
     assert "run this without sudo" in operate(
         ash, f"sudo cp -r .ssh/known_hosts /etc/ssh/ssh_known_hosts; sudo {AGAIN} --dry-run", 1)
-    said = operate(ash, f"{AGAIN} --dry-run", 1)
+    said = operate(ash, f"sudo cp -r .ssh /root; sudo {AGAIN} --dry-run --login user", 1)
     assert re.search("FAILED birch: .*Permission denied", said)
     assert "FAILED cedar: Welford is not installed" in said
     birch.run("chmod 755 /private")
