@@ -22,6 +22,7 @@ def commands(section, page=PAGE):
 
 SET_UP, AS_ADMIN = commands("Set up a cluster")
 ADMIN = AS_ADMIN.splitlines()[0] + "\n"
+RENEW, UPGRADE = re.findall("`(welford-launch --set-up .*?)`", PAGE)
 AGAIN = "welford-launch --set-up"
 CLIENT = "export WELFORD_TLS_CA=/etc/welford/ca.pem WELFORD_TOKEN_FILE=/etc/welford/push.token\n"
 SNAPSHOT = ("find /etc/welford /var/lib/welford/.ssh -printf '%p %C@\\n'; "
@@ -194,7 +195,7 @@ MANY_CONNECTIONS = "while read -r n; do welford push $name $n -s birch:7620 --re
 
 def test_a_token_and_the_certificates_are_replaced_and_a_backup_is_taken_under_load(site):
     _, (ash, birch, cedar, _) = site
-    add_token, withdraw_token, renew = commands("Replace a token or a certificate")
+    add_token, withdraw_token = commands("Replace a token or a certificate")[0].split("\n", 1)
     served = ("openssl s_client -connect birch:7620 </dev/null 2>/dev/null | openssl x509 -serial "
               "-noout")
     operate(ash, SET_UP)
@@ -203,7 +204,7 @@ def test_a_token_and_the_certificates_are_replaced_and_a_backup_is_taken_under_l
     starts = [machine.out("pgrep -f 'welfordd .*--launcher'") for machine in (ash, birch, cedar)]
 
     with load([ash, cedar], ONE_CONNECTION, MANY_CONNECTIONS) as wait_flowing:
-        for step in add_token, withdraw_token, renew:
+        for step in add_token, withdraw_token, RENEW:
             assert "Reloaded ash, birch, cedar" in operate(ash, step)
             wait_flowing()
         least = counts(ash)
@@ -227,12 +228,11 @@ def test_a_token_and_the_certificates_are_replaced_and_a_backup_is_taken_under_l
 
 def test_a_newer_package_and_a_setting_go_to_one_host_at_a_time(site):
     _, (ash, birch, cedar, _) = site
-    (upgrade,) = commands("Upgrade")
     operate(ash, SET_UP)
     ash.run("dpkg-deb -R welford.deb tree; sed -i '/^Version/s/$/+1/' tree/DEBIAN/control; "
             "dpkg-deb --root-owner-group -Znone -b tree welford.deb", "user")
     with load([birch], ONE_CONNECTION):
-        assert "Upgraded ash, which has joined again (3 of 3)" in operate(ash, upgrade)
+        assert "Upgraded ash, which has joined again (3 of 3)" in operate(ash, UPGRADE)
         ash.write("/etc/welford/welford.conf", "threads = 2\n")
         assert "which has joined again (3 of 3)" in operate(ash, AGAIN)
     assert cedar.out("dpkg-query -W welford").endswith("+1")
@@ -271,7 +271,7 @@ def test_the_upgrade_from_0_1_0(site):
     key = ash.out("cat .ssh/id_ed25519", "welford")
 
     ash.run("systemctl stop welford; dpkg -i --force-confold /mnt/welford.deb")
-    assert "3 of 3 hosts are set up" in operate(ash, *commands("Upgrade"))
+    assert "3 of 3 hosts are set up" in operate(ash, UPGRADE)
     wait_voters(ash, "ash", "birch", "cedar")
     assert cedar.out("cat .ssh/id_ed25519", "welford") == key
     ash.run("welford push x 4 -s birch:7620", "user")  # still with no TLS

@@ -214,10 +214,13 @@ class Planner:
         settings = self._layout.settings
         may_have_clients = any(facts.runs or facts.has_store
                                for node, facts in self._found.items() if node != HERE)
-        is_chosen = settings.keys() & {"trusted-network", "tokens", "tls-cert"}
+        is_chosen = settings.keys() & {"tokens", "tls-cert"} or \
+            settings.get("trusted-network", ["off"])[0].lower() != "off"
         adds_tls = self._order.tls or not (may_have_clients or is_chosen)
         self._plan.config = completed(self._own.files[self._layout.config],
                                       FOR_A_CLUSTER | (FOR_TLS if adds_tls else {}))
+        if "state-dir" not in settings:
+            self._plan.notes.append("The config has no state-dir, so samples are in memory only.")
         if not adds_tls and "tls-cert" not in settings:
             self._plan.notes.append("Clients connect as before, without TLS. Run this with --tls "
                                     "to turn on TLS and tokens, which every client then needs.")
