@@ -108,6 +108,7 @@ def test_only_the_jobs_hosts_and_user_reach_its_ports(serve):
             assert reached(enter, closed | unrelated) == unrelated
 
         listing = nft(ash, "--stateless", "list ruleset")
+        assert "reject" in listing
         nft(ash, "flush ruleset")
         wait_until(lambda: nft(ash, "--stateless", "list ruleset") == listing, "the repair")
 
@@ -122,6 +123,7 @@ def test_only_the_jobs_hosts_and_user_reach_its_ports(serve):
             assert reached(enter, closed) == closed
 
 
+@pytest.mark.slow
 def test_a_host_is_admitted_only_while_it_is_in_the_job(serve):
     with deployment("ash", "birch", "cedar") as site:
         ash, _, cedar = site.hosts
@@ -133,13 +135,18 @@ def test_a_host_is_admitted_only_while_it_is_in_the_job(serve):
         site.wait_serving(ASH, BIRCH)
         assert not reached(cedar.enter, target)
         site.hostfile.write_text("ash\nbirch\ncedar\n")
-        site.launch(CEDAR)
-        site.wait_serving(ASH, BIRCH, CEDAR)
+        cedar.set_login_seconds(1)  # so that it hears late what the others know
+        site.launch(CEDAR).wait_ready()
+
+        def has_joined():
+            assert not HAS_OTHER_USERS or not reached([*cedar.enter, *AS_NOBODY], target)
+            return site.launchers[CEDAR].status.startswith("3/3")
+
+        wait_until(has_joined, "a job with the new host")
         assert reached(cedar.enter, target)
         site.launchers[CEDAR].stop()
         site.wait_serving(ASH, BIRCH)
-        wait_until(lambda: cedar.ip not in nft(ash, "list ruleset"), "its rehearsal to lapse")
-        assert not reached(cedar.enter, target)
+        wait_until(lambda: not reached(cedar.enter, target), "its rehearsal to lapse")
 
 
 def test_without_a_filter_the_job_forms_and_status_says_why(tmp_path):
@@ -173,10 +180,11 @@ def test_the_filter_takes_nothing_but_addresses():
         host = site.hosts[ASH]
         nft(host, "add table inet other")
         site.start_filter(ASH)
-        assert tell('["10.0.0.1", "fe80::1%x }; flush ruleset;"]') == ""
+        assert tell('[["10.0.0.1"], ["fe80::1%x }; flush ruleset;"]]') == ""
         listing = nft(host, "list ruleset")
         assert all(text in listing for text in ("inet other", "10.0.0.1", "fe80::1 "))
-        for request in '["10.0.0.2 }; flush ruleset"]', '["ash"]', "[7]", "7", "", "[" * 100000:
+        for request in ('[["10.0.0.2 }; flush ruleset"]]', '[["ash"]]', "[[7]]", "7", "",
+                        "[[], [], []]", "[" * 100000):
             assert "refused a list of hosts" in tell(request)
         assert nft(host, "list ruleset") == listing
     assert "not an IP address" in run(LAUNCH, "--port-filter", "print", "root", "ash",

@@ -2,6 +2,9 @@
 
 The filter admits the hosts of the current job, by the addresses that each has reported over ssh.
 So no name is ever resolved, and a host that has left, and has no filter any more, is not admitted.
+
+A filter cannot tell which user of another host connects, so each host *guards* the others: it keeps
+its own other users from their ports. A host is admitted only once it does: see job.admit.
 """
 
 import asyncio
@@ -20,6 +23,7 @@ from .survey import Surveyor
 GUEST_SECONDS = 10.0  # longer than a rehearsal
 UPDATE_SECONDS = 3.0  # how soon a filter that has failed or restarted is noticed
 ANSWER_SECONDS = 3.0
+MOST_GUARDED = 8192  # beyond these, the addresses of longest ago are forgotten
 
 
 def filter_socket() -> str:
@@ -33,13 +37,13 @@ def warnings_file() -> Path | None:
     return Path(folder, "warnings") if folder and filter_socket() else None
 
 
-def tell_filter(addresses: Collection[str]) -> str:
+def tell_filter(admitted: Collection[str], guarded: Collection[str]) -> str:
     """Returns why the filter is not in force, if it is not."""
     try:
         with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as answer:
             connection.settimeout(ANSWER_SECONDS)
             connection.connect(filter_socket())
-            connection.sendall(json.dumps(sorted(addresses)).encode() + b"\n")
+            connection.sendall(json.dumps([[*admitted], [*guarded]]).encode() + b"\n")
             return str(json.loads(answer.readline()))
     except (FileNotFoundError, ConnectionRefusedError):
         return "welford-port-filter.service does not run"
@@ -50,6 +54,7 @@ def tell_filter(addresses: Collection[str]) -> str:
 class Admission:
     def __init__(self, surveyor: Surveyor, node: Node) -> None:
         self.has_filter = bool(filter_socket())
+        self.guarded: list[str] = []
         self._surveyor = surveyor
         self._node = node
         self._trouble = "" if self.has_filter else "the launcher runs without a port filter"
@@ -69,13 +74,19 @@ class Admission:
     def warning(self) -> str:
         return self.unfiltered if self.has_filter else ""
 
+    async def guard(self, addresses: Collection[str]) -> None:
+        again = set(addresses)
+        self.guarded = [*(each for each in self.guarded if each not in again),
+                        *sorted(again)][-MOST_GUARDED:]
+        await self.update()
+
     async def admit(self, addresses: Collection[str], as_guests: bool) -> None:
         """Guests are the two hosts of a rehearsal. A job's hosts replace those of the last."""
         if as_guests:
             self._guests |= dict.fromkeys(addresses, time.monotonic() + GUEST_SECONDS)
         else:
             self._members = set(addresses)
-        await self.update()
+        await self.guard(addresses)
 
     async def update(self) -> None:
         if not self.has_filter:
@@ -83,8 +94,9 @@ class Admission:
         async with self._turn:
             now, library = time.monotonic(), self._surveyor.site.ports_library
             self._guests = {address: end for address, end in self._guests.items() if end > now}
-            self._trouble = (await asyncio.to_thread(tell_filter, {*self._members, *self._guests})
-                             or f"{library} is missing" * (not os.path.exists(library)))
+            trouble = await asyncio.to_thread(tell_filter, [*self._members, *self._guests],
+                                              self.guarded)
+            self._trouble = trouble or f"{library} is missing" * (not os.path.exists(library))
 
     async def run(self) -> None:
         shown = ""

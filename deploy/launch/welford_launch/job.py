@@ -16,6 +16,7 @@ from .settings import Host, Site
 Member = tuple[Host, Service]
 
 MPIRUN_SECONDS = 8  # for an mpirun that has next to nothing to do
+MOST_LOGINS = 128
 RELAY_LINE = re.compile(r"(<\d>)?welfordd[ :].*")
 NOISE = re.compile(r"-*|.*Warning: setpgid.*")  # from a healthy mpirun
 
@@ -44,10 +45,23 @@ def mpirun(site: Site, major: int, folder: str, others: Sequence[Member], admiss
                                           ["JOURNAL_STREAM"] * service.has_journal()))
 
 
-async def admit(site: Site, role: str, members: Sequence[Member]) -> str:
-    """Opens this host's port filter to the members. Returns the errand that opens theirs."""
-    addresses = {*own_addresses(), *(each for _, theirs in members for each in theirs.addresses)}
-    errand = " ".join(["admit", role, *sorted(addresses)])
+async def admit(site: Site, role: str, others: Sequence[Member]) -> str:
+    """Opens this host's port filter to the others. Returns the errand that opens theirs. Every
+    host first guards all the rest, or its users could connect before it has heard of them."""
+    addresses = sorted({*own_addresses(),
+                        *(address for _, theirs in others for address in theirs.addresses)})
+    logins = asyncio.Semaphore(MOST_LOGINS)
+
+    async def guard(host: Host) -> None:
+        async with logins:
+            _, lines = await child.run(
+                commands.probe(site, host, "", " ".join(["guard", *addresses])), MPIRUN_SECONDS)
+        if not any('"outcome": "guarded"' in line for line in lines):
+            raise Refusal(f"cannot tell the port filter of {host.node} about the other hosts")
+
+    await asyncio.gather(*(guard(host) for host, theirs in others
+                           if theirs.has_filter and not set(addresses) <= set(theirs.guarded)))
+    errand = " ".join(["admit", role, *addresses])
     await asyncio.to_thread(sockets.ask_launcher, site, errand, MPIRUN_SECONDS)
     return errand
 

@@ -183,7 +183,7 @@ class Leader:
                           "List each host by its name or its address")
         members = [(hosts[node], service) for node in nodes if (service := found[node].service)]
         major = await open_mpi_major() if len(members) > 1 else None
-        admission = await admit(self._surveyor.site, "job", members)
+        admission = await admit(self._surveyor.site, "job", members[1:])
         if self._node.stopping:
             return False
         ordered = list(self._orders.flags)

@@ -1,7 +1,7 @@
 """The port filter: keeps Open MPI's ports to a job's hosts, and there to one user, with nftables.
 
 This is the service's only privileged part. It reads no file of the service's, and all that it
-takes from the launcher is a list of IP addresses.
+takes from the launcher is two lists of IP addresses.
 """
 
 import ipaddress
@@ -15,7 +15,7 @@ import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Collection, Iterable
+from typing import Iterable, NamedTuple
 
 from . import Refusal, sockets
 from .commands import MPI_PORTS
@@ -26,12 +26,18 @@ TABLE = "inet welford_ports"
 REMOVAL = f"table {TABLE}\ndelete table {TABLE}\n"  # made first, since it may not be there
 NFT_SECONDS = 10
 REQUEST_SECONDS = 2
+BEAT_SECONDS = 5
 REPAIR_SECONDS = 0.5  # between looks at the table, while other programs keep changing theirs
 MOST_REQUEST_BYTES = 1 << 20
 NETLINK_NETFILTER, NFTABLES_EVENTS = 12, 1 << 6
 USAGE = "--port-filter takes: print USER ADDRESS..., serve USER SOCKET, or remove"
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+
+class Hosts(NamedTuple):
+    admitted: frozenset[Address] = frozenset()  # may connect to this host's ports
+    guarded: frozenset[Address] = frozenset()  # this host's other users may not connect to theirs
 
 
 def parse_addresses(words: Iterable[str]) -> frozenset[Address]:
@@ -45,19 +51,19 @@ def parse_addresses(words: Iterable[str]) -> frozenset[Address]:
     return frozenset(map(parse, words))
 
 
-def rules(user: int, addresses: Collection[Address]) -> str:
+def rules(user: int, hosts: Hosts) -> str:
     """A script for nft, which replaces the table in one step. Only the first packet of a connection
     is judged, so a connection that exists is never cut."""
-    def elements(version: int) -> str:
-        own = sorted(str(address) for address in addresses if address.version == version)
-        return f"elements = {{ {', '.join(own)} }};" if own else ""
-
+    sets = ""
+    for name, addresses in hosts._asdict().items():
+        for version in 4, 6:
+            own = ", ".join(sorted(str(each) for each in addresses if each.version == version))
+            elements = f"elements = {{ {own} }}; " if own else ""
+            sets += f"    set {name}{version} {{ type ipv{version}_addr; {elements}}}\n"
     opening = f"tcp dport {MPI_PORTS} tcp flags & (syn | ack) == syn"
     refuse = "meta l4proto tcp counter reject with tcp reset"
     return f"""{REMOVAL}table {TABLE} {{
-    set hosts4 {{ type ipv4_addr; {elements(4)} }}
-    set hosts6 {{ type ipv6_addr; {elements(6)} }}
-    chain input {{
+{sets}    chain input {{
         type filter hook input priority filter; policy accept;
         {opening} iif != lo jump arriving
     }}
@@ -71,19 +77,19 @@ def rules(user: int, addresses: Collection[Address]) -> str:
     }}
     # The sender's filter guards only listed destinations, so both ends must be listed.
     chain arriving {{
-        ip saddr @hosts4 ip daddr @hosts4 accept
-        ip6 saddr @hosts6 ip6 daddr @hosts6 accept
+        ip saddr @admitted4 ip daddr @admitted4 accept
+        ip6 saddr @admitted6 ip6 daddr @admitted6 accept
         {refuse}
     }}
     chain leaving {{
         oif lo {refuse}
-        ip daddr @hosts4 {refuse}
-        ip6 daddr @hosts6 {refuse}
+        ip daddr @guarded4 {refuse}
+        ip6 daddr @guarded6 {refuse}
     }}
     # A container behind NAT would arrive with this host's address.
     chain passing {{
-        ip saddr != @hosts4 ip daddr @hosts4 {refuse}
-        ip6 saddr != @hosts6 ip6 daddr @hosts6 {refuse}
+        ip saddr != @guarded4 ip daddr @guarded4 {refuse}
+        ip6 saddr != @guarded6 ip6 daddr @guarded6 {refuse}
     }}
 }}
 """
@@ -107,21 +113,18 @@ def nft(*words: str, script: str = "") -> str:
 
 
 class Table:
-    def __init__(self, user: int) -> None:
+    def __init__(self, user: int, notifier: Notifier) -> None:
         self.trouble = ""
         self._user = user
-        self._addresses: frozenset[Address] = frozenset()
+        self._hosts = Hosts()
         self._listing = ""  # of the table as it was loaded
         self._notices = Notices()
-        self._notifier = Notifier()
+        self._notifier = notifier
         self._load()
 
-    def say_ready(self) -> None:
-        self._notifier.send("READY=1")
-
-    def admit(self, addresses: frozenset[Address]) -> None:
-        if self.trouble or addresses != self._addresses:
-            self._addresses = addresses
+    def update(self, hosts: Hosts) -> None:
+        if self.trouble or hosts != self._hosts:
+            self._hosts = hosts
             self._load()
 
     def repair(self) -> None:
@@ -136,7 +139,7 @@ class Table:
 
     def _load(self) -> None:
         try:
-            nft("-f", "-", script=rules(self._user, self._addresses))
+            nft("-f", "-", script=rules(self._user, self._hosts))
             self._listing, self.trouble = self._list(), ""
         except Refusal as refusal:
             self.trouble = str(refusal)
@@ -144,18 +147,18 @@ class Table:
                 nft("-f", "-", script=REMOVAL)
         self._notices.say("nft", self.trouble)
         self._notifier.status(self.trouble or f"Ports {MPI_PORTS} admit "
-                                              f"{len(self._addresses)} addresses")
+                                              f"{len(self._hosts.admitted)} addresses")
 
 
 def answer(connection: socket.socket, user: int, table: Table) -> None:
-    """A request is a line with a JSON list of addresses. The answer is the trouble, if any."""
+    """A request is a line of JSON with the lists of Hosts. The answer is the trouble, if any."""
     with suppress(OSError), connection, connection.makefile("rb") as request:
         if sockets.peer_user(connection) not in (user, 0):
             return
         connection.settimeout(REQUEST_SECONDS)
         try:
-            words = json.loads(request.readline(MOST_REQUEST_BYTES))
-            table.admit(parse_addresses(map(str, words)))
+            lists = json.loads(request.readline(MOST_REQUEST_BYTES))
+            table.update(Hosts(*(parse_addresses(map(str, words)) for words in lists)))
             trouble = table.trouble
         except (Refusal, ValueError, TypeError, RecursionError) as error:
             trouble = f"the port filter refused a list of hosts: {error}"
@@ -183,12 +186,14 @@ def serve(user: int, path: Path) -> None:
     except OSError as error:
         raise Refusal(f"cannot listen on {path}: {error.strerror or error}") from error
     listener.listen(64)
-    watched, table, next_look = watch_rules(), Table(user), 0.0
-    table.say_ready()
+    notifier = Notifier()
+    watched, table, next_look = watch_rules(), Table(user, notifier), 0.0
+    notifier.send("READY=1")
     while True:
+        notifier.beat(busy=False)
         pause = next_look - time.monotonic()
         ready = (select.select([listener], [], [], pause) if pause > 0 else
-                 select.select([listener, *watched], [], []))[0]
+                 select.select([listener, *watched], [], [], BEAT_SECONDS))[0]
         for each in ready:
             if each is listener:
                 answer(listener.accept()[0], user, table)
@@ -217,8 +222,9 @@ def user_id(name: str) -> int:
 
 def run(site: Site, words: list[str]) -> int:
     match words:
-        case ["print", user, *addresses]:
-            print(rules(user_id(user), parse_addresses(addresses)), end="")
+        case ["print", user, *listed]:
+            addresses = parse_addresses(listed)
+            print(rules(user_id(user), Hosts(addresses, addresses)), end="")
         case ["serve", user, path]:
             serve(user_id(user), Path(path))
         case ["remove"]:

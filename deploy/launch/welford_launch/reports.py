@@ -72,6 +72,7 @@ class Service:
     bans: dict[str, float] = field(default_factory=dict)  # seconds left, by node
     addresses: list[str] = field(default_factory=list)  # all that its host has
     has_filter: bool = False  # a port filter must admit a host before Open MPI can reach it
+    guarded: list[str] = field(default_factory=list)  # see admission.py
     unfiltered: str = ""  # why Open MPI's ports are open there
 
 

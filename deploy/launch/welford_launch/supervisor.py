@@ -158,7 +158,7 @@ class Supervisor:
                        self._surveyor.settings.compared, self._node.error,
                        now - self._node.started_at, self._leader.leading, self._ability.obstacle,
                        self._leader.blame.bans(), own_addresses(), self._admission.has_filter,
-                       self._admission.unfiltered)
+                       self._admission.guarded, self._admission.unfiltered)
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # asyncio would print a traceback for a connection that is still open at the exit.
@@ -190,6 +190,9 @@ class Supervisor:
             case ["reload"]:
                 await self._reload()
                 return "reloaded"
+            case ["guard", *addresses]:
+                await self._admission.guard(addresses)
+                return "guarded"
             case ["admit", "job" | "guests" as role, *addresses]:
                 await self._admission.admit(addresses, as_guests=role == "guests")
                 return "admitted"
