@@ -1,12 +1,14 @@
 """Ordinary users, with no checkout: by hand, and in a Slurm job."""
 
 import json
+import shlex
 
 import pytest
 
 from exact import assert_accurate
 from harness import wait_until
 from installed import assert_main_job_runs
+from listeners import parse_listeners
 
 SLURM_CONF = """
 ClusterName=test
@@ -54,17 +56,27 @@ def slurm(workstations):
     return head
 
 
-def submit(slurm, task):
+def submit(slurm, task, options=""):
     """Runs `task` on every CPU of both nodes."""
-    return slurm.out(f"sbatch --parsable -N 2 --ntasks-per-node 2 {SCRIPT} srun sh -c '{task}'",
-                     "user")
+    return slurm.out(f"sbatch --parsable -N 2 --ntasks-per-node 2 {options} {SCRIPT} "
+                     f"srun sh -c '{task}'", "user")
+
+
+def client_of(job):
+    """What follows a command of welford, for the job's node on this host."""
+    return f"-s 127.0.0.1:{20000 + int(job)} --token-file /tmp/welford-{job}-*/token"
+
+
+def wait_for_tasks(slurm, job):
+    wait_until(lambda: slurm.run(f"welford wait task --until 'count == 4' {client_of(job)}",
+                                 status=None).returncode == 0, "the tasks' samples")
 
 
 def finish(slurm, job):
     """The job's exit status and its saved answer."""
     wait_until(lambda: not slurm.out("squeue -h"), "the job to end")
     print(slurm.out(f"cat slurm-{job}.out", "user"))  # shown on a failure
-    assert not slurm.pids("welfordd")
+    assert not slurm.pids("welfordd") and not slurm.out(f"find /tmp -name 'welford-{job}-*'")
     status = slurm.out(f"scontrol show job {job}").split(" ExitCode=")[1].split(":")[0]
     return int(status), json.loads(slurm.out(f"cat welford-{job}.json", "user"))
 
@@ -93,9 +105,50 @@ def test_a_slurm_job_that_fails_keeps_its_status(slurm):
 
 def test_a_slurm_job_near_its_time_limit_saves_its_statistics(slurm):
     job = submit(slurm, "welford push task $SLURM_PROCID; sleep 600")
-    slurm.run(f"welford wait task --until 'count == 4' -s 127.0.0.1:{20000 + int(job)} "
-              "--timeout 60s")
+    wait_for_tasks(slurm, job)
     slurm.run(f"scontrol update job={job} TimeLimit=1")
     status, answer = finish(slurm, job)
     assert status != 0
     assert_accurate(answer["series"][0], range(4))
+
+
+@pytest.mark.parametrize("name", ["URG", "USR1"])
+def test_a_slurm_job_survives_a_warning_before_its_command(slurm, name):
+    """URG comes all the time from the shell's start on, and USR1 while the nodes start."""
+    sender = "pgrep -u user -x srun" if name == "USR1" else "pgrep -u user -x slurm_script"
+    job = submit(slurm, "sleep 600", "--hold")
+    slurm.run(f"""scontrol release {job}
+                  until {sender}; do :; done
+                  while pkill -{name} -o -u user -x slurm_script; do sleep 0.01; done""")
+    status, answer = finish(slurm, job)
+    assert (status, answer["series"], answer["nodes"]["reporting"]) == (1, [], 2)
+    assert "not starting srun" in slurm.out(f"cat slurm-{job}.out", "user")
+
+
+def test_a_slurm_job_is_closed_to_other_users_and_leaves_no_secret(slurm, workstations):
+    job = submit(slurm, "welford push task $SLURM_PROCID; sleep 600")
+    wait_for_tasks(slurm, job)
+    secrets = slurm.out(f"cat /tmp/welford-{job}-*/token /tmp/welford-{job}-*/tree.key").split()
+    assert len(set(secrets)) == 2
+    for machine in workstations:
+        for command in "query", "push x 1", "delete task":
+            assert "token" in machine.run(f"welford {command} -s 127.0.0.1:{20000 + int(job)}",
+                                          "daemon", status=1).stderr
+        assert "Permission denied" in machine.run(f"ls /tmp/welford-{job}-*/", "daemon",
+                                                  status=2).stderr
+        public = machine.out("ps -eww -o args; cat /home/user/slurm-*.out", status=None)
+        assert not any(secret in public for secret in secrets)
+
+        # A listener of Open MPI's waits for its peer to speak, unless it turns that peer away.
+        ports = [each.port for each in parse_listeners(machine.out("ss -Hltnp4"))
+                 if each.program in ("mpirun", "orted", "welfordd")
+                 and each.port != 20000 + int(job)]
+        assert len(ports) >= 3
+        for port in ports:
+            read = shlex.quote(f"cat </dev/tcp/127.0.0.1/{port}")
+            machine.run(f"timeout 10 bash -c {read}", "daemon")
+    slurm.run(f"welford query task --fresh {client_of(job)}")
+    slurm.run(f"scancel {job}")
+    wait_until(lambda: not slurm.out("squeue -h"), "the job to end")
+    for machine in workstations:
+        assert not machine.out(f"find /tmp -name 'welford-{job}-*'")
