@@ -25,6 +25,7 @@ ADMIN = AS_ADMIN.splitlines()[0] + "\n"
 RENEW, UPGRADE = re.findall("`(welford-launch --set-up .*?)`", PAGE)
 AGAIN = "welford-launch --set-up"
 CLIENT = "export WELFORD_TLS_CA=/etc/welford/ca.pem WELFORD_TOKEN_FILE=/etc/welford/push.token\n"
+NODE_PID = "pgrep -f '^[^ ]*welfordd .* --launcher'"
 SNAPSHOT = ("find /etc/welford /var/lib/welford/.ssh -printf '%p %C@\\n'; "
             "systemctl show welford -p InvocationID -p ExecReload")
 
@@ -201,7 +202,7 @@ def test_a_token_and_the_certificates_are_replaced_and_a_backup_is_taken_under_l
     operate(ash, SET_UP)
     cedar.run("cp /etc/welford/push.token old.token")
     serial = ash.out(served)
-    starts = [machine.out("pgrep -f 'welfordd .*--launcher'") for machine in (ash, birch, cedar)]
+    starts = [machine.out(NODE_PID) for machine in (ash, birch, cedar)]
 
     with load([ash, cedar], ONE_CONNECTION, MANY_CONNECTIONS) as wait_flowing:
         for step in add_token, withdraw_token, RENEW:
@@ -216,7 +217,7 @@ def test_a_token_and_the_certificates_are_replaced_and_a_backup_is_taken_under_l
             for name in ("birch", "ash", "cedar")] == [{}, *[{"unauthenticated": 1}] * 2]
     assert "token" in cedar.run(f"{CLIENT} welford push x 1 --token-file old.token",
                                 status=1).stderr
-    assert starts == [each.out("pgrep -f 'welfordd .*--launcher'") for each in (ash, birch, cedar)]
+    assert starts == [each.out(NODE_PID) for each in (ash, birch, cedar)]
 
     operate(ash, "sudo welford-launch --restore saved")
     restored = series(cedar, "'load.*'")
