@@ -7,6 +7,9 @@
 # Warn this script a minute before the time limit, so that the statistics are saved then too.
 # Unlike USR1, URG cannot kill a shell that has yet to set its trap.
 #SBATCH --signal=B:URG@60
+#
+# Backquotes are on purpose: bash 5.2 fails if a trap runs while it parses the newer form.
+# shellcheck disable=SC2006
 warned=false
 trap 'warned=true' URG USR1
 set -u
@@ -14,13 +17,15 @@ if [[ $# == 0 || -z ${SLURM_JOB_ID-} ]]; then
     echo "Usage: sbatch [OPTION]... with-welford.sbatch COMMAND [ARGUMENT]..." >&2
     exit 2
 fi
-libraries=$(dirname "$(readlink -f "$(command -v welfordd)")")/../lib/welford
+program=`command -v welfordd`
+program=`readlink -f "$program"`
+libraries=${program%/*}/../lib/welford
 if [[ ! -e $libraries/libwelford-ports.so ]]; then
     echo "The PATH has no welfordd with ../lib/welford/libwelford-ports.so beside it" >&2
     exit 2
 fi
 
-random() { od -An -N"$1" -tx1 /dev/urandom | tr -d ' \n' && echo; }
+random() { od -An -N"$1" -tx1 /dev/urandom | tr -d ' \n'; }
 
 # As wait, but a warning does not cut it short.
 finish() {
@@ -37,8 +42,7 @@ keep_secrets() {
     folder=$1
     mkdir "$folder"
     trap 'rm -rf "$folder"' EXIT
-    read -r token
-    read -r key
+    read -r token key
     echo "$token" >"$folder/token"
     echo "admin $token" >"$folder/tokens"
     echo "$key" >"$folder/tree.key"
@@ -57,7 +61,7 @@ clean_up() {
 }
 
 # Each task pushes to its own host. The port and the name keep jobs that share a host apart.
-secrets=/tmp/welford-$SLURM_JOB_ID-$(random 8)
+secrets=/tmp/welford-$SLURM_JOB_ID-`random 8`
 export WELFORD_SERVER=127.0.0.1:$((20000 + SLURM_JOB_ID % 10000))
 export WELFORD_CLUSTER=job-$SLURM_JOB_ID WELFORD_TOKEN_FILE=$secrets/token
 unset WELFORD_TLS WELFORD_TLS_CA # the clients' ports are on loopback
@@ -66,10 +70,10 @@ hosts=$SLURM_JOB_NUM_NODES daemon='' peers=''
 
 # This job step, and that of mpirun's helpers, must leave the CPUs and memory to the command's.
 coproc srun --overlap --nodes "$hosts" --ntasks "$hosts" --ntasks-per-node 1 --kill-on-bad-exit \
-    --input all bash -c "$(declare -f keep_secrets); keep_secrets \"\$0\"" "$secrets"
+    --input all bash -c "`declare -f keep_secrets`; keep_secrets \"\$0\"" "$secrets"
 keepers=$! to_keepers=${COPROC[1]} from_keepers=${COPROC[0]}
 trap clean_up EXIT
-echo "$(random 32)"$'\n'"$(random 32)" >&"$to_keepers"
+echo "`random 32` `random 32`" >&"$to_keepers"
 for ((host = 0; host < hosts; host++)); do
     if ! read -r addresses <&"$from_keepers"; then
         echo "The job's token has not reached every host" >&2
@@ -92,8 +96,8 @@ if $warned; then
     echo "The time limit is near: not starting $1" >&2
 else
     "$@" &
-    work=$!
-    trap 'echo "The time limit is near: ending $1" >&2; kill $work' URG USR1
+    work=$! name=$1
+    trap 'echo "The time limit is near: ending $name" >&2; kill $work' URG USR1
     if $warned; then kill -URG $$; fi # it came between the two looks
     finish $work
     status=$?

@@ -108,7 +108,7 @@ def test_a_slurm_job_near_its_time_limit_saves_its_statistics(slurm):
     wait_for_tasks(slurm, job)
     slurm.run(f"scontrol update job={job} TimeLimit=1")
     status, answer = finish(slurm, job)
-    assert status != 0
+    assert status != 0 and "near: ending srun" in slurm.out(f"cat slurm-{job}.out", "user")
     assert_accurate(answer["series"][0], range(4))
 
 
