@@ -67,7 +67,7 @@ def test_the_filter_comes_and_goes_with_the_service(servers):
     wait_until(lambda: not tables(other), "the filter to go")
     head.run("welford-launch --stop-cluster", "welford")
     wait_until(lambda: tables(head) == ["table inet other"], "the filter to go with the cluster")
-    assert head.out("systemctl --failed --no-legend 'welford*'") == ""
+    assert head.out("systemctl list-units --failed --no-legend 'welford*'") == ""
 
 
 @pytest.mark.parametrize("fault, cause", [

@@ -127,6 +127,5 @@ def local_mpirun(major: int, nodes: int, program: Sequence[str]) -> list[str]:
     runtime, shell, memory = ("--mca", "rsh", "vader") if major == 4 else ("--prtemca", "ssh", "sm")
     return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
             "--mca", "pml", "ob1", "--mca", "btl", f"self,{memory}",
-            runtime, "oob_tcp_if_include", "lo",
             runtime, f"plm_{shell}_agent", "false",  # it would refuse to start without an ssh
             "-np", str(nodes), "--host", f"localhost:{nodes}", *program]
