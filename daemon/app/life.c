@@ -66,23 +66,34 @@ static void reach(struct life *life, enum stage stage)
     uv_async_send(&life->bell);
 }
 
-static bool on_open(void *context, const struct seat *seat, struct store **store,
-                    struct error *error)
+static struct store_setup store_setup_of(const struct config *config, const struct seat *seat)
 {
-    struct life *life = context;
-    const struct config *config = life->config;
-    log_set_node(seat->node);
-    struct store_setup setup = {
+    return (struct store_setup){
         .state_dir = config->state_dir,
         .cluster = seat->cluster,
         .host = config->node,
         .node = seat->node,
         .adopts = seat->adopts,
         .host_nodes = (const char *const *)seat->host_nodes.at,
-        .sets_aside = config->restore || config->set_aside,
+        .sets_aside = config->restore || config->restored_as,
         .backup = seat->rank == 0 ? config->restore : NULL,
-        .replaced = config->replace_clusters,
+        .restored_as = config->restored_as,
     };
+}
+
+static bool on_prepare(void *context, const struct seat *seat, struct error *error)
+{
+    log_set_node(seat->node);
+    struct store_setup setup = store_setup_of(((struct life *)context)->config, seat);
+    return store_prepare(&setup, error);
+}
+
+static bool on_open(void *context, const struct seat *seat, struct store **store,
+                    struct error *error)
+{
+    struct life *life = context;
+    const struct config *config = life->config;
+    struct store_setup setup = store_setup_of(config, seat);
     struct store *opened;
     if (!store_open(&opened, &setup, error))
         return false;
@@ -287,8 +298,8 @@ int life_run(const struct config *config)
     life->reloader = reloader_new(config);
     open_loop(life);
     life->cluster =
-        cluster_new(config, &(struct cluster_hooks){life, on_open, on_work, on_count, on_joined,
-                                                    on_leaving, on_left, on_committed,
+        cluster_new(config, &(struct cluster_hooks){life, on_prepare, on_open, on_work, on_count,
+                                                    on_joined, on_leaving, on_left, on_committed,
                                                     &life->cluster_pulse, &life->store_pulse});
     cluster_start(life->cluster);
     uv_run(&life->loop, UV_RUN_DEFAULT);

@@ -15,14 +15,14 @@
 
 #define EXIT_USAGE 2
 
-static bool check_backup(const char *path, bool describes)
+static bool check_backup(const char *path)
 {
     struct backup backup;
     struct error error;
     bool is_whole = backup_read(&backup, path, NULL, NULL, &error);
     if (!is_whole)
         log_error("%s", error.text);
-    else if (describes)
+    else
         printf("The backup is whole. It has %" PRIu64 " series, as of %s.\n", backup.series_count,
                json_format_time(backup.epoch->unix_ms, (char[JSON_TIME_SIZE]){0}));
     backup_free(&backup);
@@ -32,10 +32,7 @@ static bool check_backup(const char *path, bool describes)
 static int run(const struct config *config)
 {
     if (config->check_backup)
-        return check_backup(config->check_backup, true) ? EXIT_SUCCESS : EXIT_FAILURE;
-    /* Before MPI starts, so that no other rank sets its store aside for a bad file. */
-    if (config->restore && config_is_root() && !check_backup(config->restore, false))
-        return EXIT_FAILURE;
+        return check_backup(config->check_backup) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (!fold_self_check(config->fold)) {
         log_error("the %s fold disagrees with the portable one on this CPU; use --fold portable",
                   config->fold->name);

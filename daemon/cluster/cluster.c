@@ -305,17 +305,25 @@ static bool open_transport(struct cluster *cluster, struct error *error)
     return is_open;
 }
 
+static bool all_could(struct cluster *cluster, bool could, const struct error *error)
+{
+    if (!could)
+        log_error("%s", error->text);
+    return cluster->transport->agree(cluster->transport, could);
+}
+
 static void *run(void *argument)
 {
     struct cluster *cluster = argument;
     const struct cluster_hooks *hooks = &cluster->hooks;
     link_prepare_thread();
     struct error error;
-    bool could_start = open_transport(cluster, &error) &&
-                       hooks->open(hooks->context, &cluster->seat, &cluster->store, &error);
-    if (!could_start)
-        log_error("%s", error.text);
-    if (cluster->transport->agree(cluster->transport, could_start)) {
+    if (all_could(cluster,
+                  open_transport(cluster, &error) &&
+                      hooks->prepare(hooks->context, &cluster->seat, &error),
+                  &error) &&
+        all_could(cluster, hooks->open(hooks->context, &cluster->seat, &cluster->store, &error),
+                  &error)) {
         start_node(cluster);
         hooks->joined(hooks->context);
         drive(cluster);

@@ -18,7 +18,9 @@
  * thread. */
 struct cluster_hooks {
     void *context;
-    /* Opens the store and the listeners; the job starts if every rank could. */
+    /* The first makes ready what a restore needs, and the second opens the store and the listeners.
+     * The start goes on after each only if every rank could. */
+    bool (*prepare)(void *context, const struct seat *seat, struct error *error);
     bool (*open)(void *context, const struct seat *seat, struct store **store, struct error *error);
     /* Takes over WORK_SEAL, WORK_PUBLISH, WORK_RESULT and WORK_DRAIN. For a WORK_SEAL each worker
      * passes one barrier through the store. */

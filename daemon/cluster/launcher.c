@@ -25,22 +25,14 @@ static void put_voters(struct json_writer *json, const char *key, struct voters 
     json_close_list(json);
 }
 
-static void put_cluster(struct json_writer *json, const char *key, uint64_t id)
-{
-    char text[sizeof "0123456789abcdef"] = "";
-    if (id)
-        snprintf(text, sizeof text, "%016" PRIx64, id);
-    json_put_string(json, key, text);
-}
-
 static void put_settlement(struct json_writer *json, const Piece__Settlement *known)
 {
     const Piece__Settlement none = PIECE__SETTLEMENT__INIT, *settlement = known ? known : &none;
-    put_cluster(json, "cluster", settlement->cluster);
-    json_open_list(json, "replaced");
-    for (size_t i = 0; i < settlement->n_replaced; i++)
-        put_cluster(json, NULL, settlement->replaced[i]);
-    json_close_list(json);
+    char cluster[sizeof "0123456789abcdef"] = "";
+    if (known)
+        snprintf(cluster, sizeof cluster, "%016" PRIx64, known->cluster);
+    json_put_string(json, "cluster", cluster);
+    json_put_count(json, "restored_unix_ms", (uint64_t)settlement->restored_unix_ms);
     json_put_count(json, "take_overs", settlement->take_overs);
     json_put_count(json, "generation", settlement->generation);
     put_voters(json, "voters", known ? voters_of_settlement(known) : (struct voters){0});

@@ -91,7 +91,8 @@ static bool name_after_host(struct config *config, struct error *error)
     return name_check(host, error) || error_wrap(error, "give --node, because of the host name");
 }
 
-bool config_is_root(void)
+/* The rank comes from mpirun's environment, since MPI has not started yet. */
+static bool is_root(void)
 {
     const char *rank = getenv("OMPI_COMM_WORLD_RANK");
     return !rank || strcmp(rank, "0") == 0;
@@ -119,7 +120,7 @@ static bool complete(struct config *config, settings_t *settings, struct error *
         return false;
     if (config->accept_loss && !config->take_over)
         return error_set(error, REASON(BAD_REQUEST), "--accept-loss needs --take-over");
-    if (config->restore && !config->state_dir && config_is_root())
+    if (config->restore && !config->state_dir && is_root())
         return error_set(error, REASON(BAD_REQUEST), "--restore needs --state-dir");
     if (!read_secrets(config, error) || !exposure_check(config, error))
         return false;
@@ -131,7 +132,7 @@ static bool complete(struct config *config, settings_t *settings, struct error *
         return false;
     compared_list(config, settings);
     /* The other ranks of a plain job need no copy of the hostfile. */
-    return !config->hostfile || !config_is_root() ||
+    return !config->hostfile || !is_root() ||
            hostfile_read(config->hostfile, config->node, &config->expected_hosts, &config->logins,
                          error);
 }

@@ -52,8 +52,7 @@ struct config {
 
     /* Only welford-launch gives these. The first two name a node's socket, and make this process
      * that node or its relay. */
-    char *launcher, *relay, *replace_voter, *replace_clusters, *warnings_file;
-    bool set_aside;
+    char *launcher, *relay, *replace_voter, *restored_as, *warnings_file;
 
     /* config_read acts on these by itself. */
     char *file;
@@ -70,6 +69,3 @@ enum config_outcome {
 enum config_outcome config_read(struct config *config, const struct option_table *const *protocols,
                                 int argc, char **argv, struct error *error);
 void config_free(struct config *config);
-
-/* Whether this process is alone, or rank 0. It goes by mpirun's environment, before MPI starts. */
-bool config_is_root(void);

@@ -81,10 +81,8 @@ static const struct config_option rows[] = {
      FIELD(name, replace_voter), .flag_only = launched},
     {"warnings", "FILE", "show this file's text in status, as this host's warning",
      FIELD(path, warnings_file), .flag_only = launched},
-    {"replace-clusters", "IDS", "with --restore: the clusters that the hosts are in",
-     FIELD(path, replace_clusters), .flag_only = launched},
-    {"set-aside", NULL, "set the stores aside, since another host was restored",
-     FIELD(switch, set_aside), .flag_only = launched},
+    {"restored-as", "ID,MS,NAME", "set the stores aside, and begin in this restored cluster",
+     FIELD(path, restored_as), .flag_only = launched},
     {0},
 };
 /* clang-format on */

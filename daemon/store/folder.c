@@ -16,7 +16,8 @@ struct opening {
     struct stores *stores;
     const struct store_setup *setup;
     char *state_dir;
-    VEC(char *) names; /* of the node, and then of those whose stores it adopts */
+    char draft[PATH_MAX]; /* the folder in which a restore makes the node's new store */
+    VEC(char *) names;    /* of the node, and then of those whose stores it adopts */
     struct error *error;
 };
 
@@ -153,27 +154,41 @@ static void remove_draft(const char *folder)
     rmdir(folder);
 }
 
-/* The backup becomes a store in a folder of its own first, so that a failure changes nothing. */
-static bool start_anew(struct opening *opening)
+static bool has_draft(const struct store_setup *setup)
+{
+    return setup->backup || setup->restored_as;
+}
+
+static bool make_draft(struct opening *opening)
 {
     const struct store_setup *setup = opening->setup;
-    struct error *error = opening->error;
     if (!for_each_store(opening, check_unused))
         return false;
-    char *own = path_join(opening->state_dir, setup->node), draft[PATH_MAX];
-    snprintf(draft, sizeof draft, "%s.restoring", own);
-    remove_draft(draft);
-    bool done = !setup->backup || (make_folder(draft, 0700, error) &&
-                                   restore_store(draft, owner_of(opening, setup->node),
-                                                 setup->backup, setup->replaced, error));
-    done = done && for_each_store(opening, set_aside);
-    if (done && setup->backup && rename(draft, own) != 0)
-        done = error_set(error, REASON(FAILED), "rename %s: %s", draft, strerror(errno));
-    remove_draft(draft);
-    free(own);
+    remove_draft(opening->draft);
+    if (!has_draft(setup) || (make_folder(opening->draft, 0700, opening->error) &&
+                              restore_store(opening->draft, owner_of(opening, setup->node),
+                                            setup->backup, setup->restored_as, opening->error)))
+        return true;
+    remove_draft(opening->draft);
+    return false;
+}
+
+static bool put_draft_in_place(struct opening *opening, const char *folder, const char *name)
+{
+    (void)name;
+    return !has_draft(opening->setup) || rename(opening->draft, folder) == 0 ||
+           error_set(opening->error, REASON(FAILED), "rename %s: %s", opening->draft,
+                     strerror(errno));
+}
+
+static bool start_anew(struct opening *opening)
+{
+    if (!for_each_store(opening, set_aside))
+        return false;
     while (opening->names.count > 1)
         free(opening->names.at[--opening->names.count]);
-    return done && folder_sync(opening->state_dir, error);
+    return for_each_store(opening, put_draft_in_place) &&
+           folder_sync(opening->state_dir, opening->error);
 }
 
 /* ---- Opening ---- */
@@ -194,7 +209,16 @@ static bool add(struct opening *opening, const char *folder, const char *name)
     return true;
 }
 
-bool stores_open(struct stores *stores, const struct store_setup *setup, struct error *error)
+static bool open_all(struct opening *opening)
+{
+    if ((opening->setup->sets_aside && !start_anew(opening)) || !for_each_store(opening, add))
+        return false;
+    remove_draft(opening->draft); /* of a restore that was given up */
+    return true;
+}
+
+static bool visit(struct stores *stores, const struct store_setup *setup,
+                  bool (*act)(struct opening *), struct error *error)
 {
     if (strchr(setup->node, '/') || strspn(setup->node, ".") == strlen(setup->node))
         return error_set(error, REASON(FAILED),
@@ -208,13 +232,24 @@ bool stores_open(struct stores *stores, const struct store_setup *setup, struct 
     if (!opening.state_dir)
         return error_set(error, REASON(FAILED), "--state-dir %s: %s", setup->state_dir,
                          strerror(errno));
-    bool opened = list_names(&opening) && (!setup->sets_aside || start_anew(&opening)) &&
-                  for_each_store(&opening, add);
+    snprintf(opening.draft, sizeof opening.draft, "%s/%s.restoring", opening.state_dir,
+             setup->node);
+    bool done = list_names(&opening) && act(&opening);
     for (size_t i = 0; i < opening.names.count; i++)
         free(opening.names.at[i]);
     vec_free(&opening.names);
     free(opening.state_dir);
-    return opened;
+    return done;
+}
+
+bool store_prepare(const struct store_setup *setup, struct error *error)
+{
+    return !setup->state_dir || !setup->sets_aside || visit(NULL, setup, make_draft, error);
+}
+
+bool stores_open(struct stores *stores, const struct store_setup *setup, struct error *error)
+{
+    return visit(stores, setup, open_all, error);
 }
 
 void stores_close(struct stores *stores)

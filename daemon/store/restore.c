@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "daemon/base/log.h"
 #include "daemon/base/system.h"
 #include "daemon/store/backup.h"
 #include "daemon/store/shelf.h"
@@ -43,50 +42,55 @@ static void put_roster(struct db *db, const struct backup *backup,
                  backup->series_count, settlement->root_node,
                  int64_max(notice.unix_ms - backup->epoch->unix_ms, 0) / 1000);
     notice.text = text.text;
-    log_info("%s", text.text);
 
     Piece__Roster roster = *backup->roster;
-    roster.cluster = roster.job = settlement->cluster;
+    roster.job = settlement->cluster;
     roster.is_provisional = false;
-    roster.n_voters = settlement->n_voters;
-    roster.voters = settlement->voters;
+    roster.n_voters = 0;
     roster.n_notices = LENGTH(notices);
     roster.notices = notices;
     put_message(db, SHELF_ROSTER, PIECE_ROSTER, &roster);
 }
 
-static void found_cluster(struct db *db, const char *node, const struct backup *backup,
-                          const char *replaced)
+static bool put_state(struct db *db, const char *backup_path, Piece__Settlement *settlement,
+                      struct error *error)
 {
-    VEC(uint64_t) clusters = {0};
-    vec_push(&clusters, backup->roster->cluster);
-    for (const char *id = replaced; id; id = strchr(id, ','))
-        vec_push(&clusters, strtoull(id += *id == ',', NULL, 16));
+    struct backup backup;
+    bool is_whole =
+        backup_read(&backup, backup_path, put_piece, &(struct filling){.db = db}, error);
+    if (is_whole) {
+        settlement->generation = backup.epoch->number >> EPOCH_SEQUENCE_BITS;
+        settlement->root_store = db->id;
+        settlement->take_overs = backup.roster->take_overs;
+        settlement->origin_unix_ms = backup.epoch->unix_ms - backup.epoch->clock_ms;
+        settlement->clock_ahead_ms = -settlement->origin_unix_ms;
+        put_roster(db, &backup, settlement);
+        db->state.next_generation = settlement->generation + 1;
+        db->state.checkpoint = FIRST_CHECKPOINT;
+        db->state.stored_epoch = backup.epoch->number;
+    }
+    backup_free(&backup);
+    return is_whole;
+}
 
-    Piece__Voter voter = PIECE__VOTER__INIT, *voters[] = {&voter};
+/* With no list of voters, a settlement's root is the only one. Its store is unknown here. */
+static Piece__Settlement settlement_of(const char *restored_as, const char *node)
+{
     Piece__Settlement settlement = PIECE__SETTLEMENT__INIT;
-    settlement.cluster = random_id();
-    settlement.generation = backup->epoch->number >> EPOCH_SEQUENCE_BITS;
-    settlement.root_store = voter.store = db->id;
-    settlement.root_node = voter.name = (char *)node;
-    settlement.take_overs = backup->roster->take_overs;
-    settlement.n_voters = LENGTH(voters);
-    settlement.voters = voters;
-    settlement.n_replaced = clusters.count;
-    settlement.replaced = clusters.at;
-    settlement.origin_unix_ms = backup->epoch->unix_ms - backup->epoch->clock_ms;
-    settlement.clock_ahead_ms = -settlement.origin_unix_ms;
-    put_message(db, SHELF_SETTLEMENT, 0, &settlement);
-    put_roster(db, backup, &settlement);
-    vec_free(&clusters);
-
-    db->state.next_generation = settlement.generation + 1;
-    db->state.checkpoint = FIRST_CHECKPOINT;
-    db->state.stored_epoch = backup->epoch->number;
+    settlement.cluster = settlement.root_store = random_id();
+    settlement.restored_unix_ms = clock_unix_us() / 1000;
+    settlement.root_node = (char *)node;
+    if (restored_as) {
+        char *rest;
+        settlement.cluster = strtoull(restored_as, &rest, 16);
+        settlement.restored_unix_ms = strtoll(rest + (*rest == ','), &rest, 10);
+        settlement.root_node = rest + (*rest == ',');
+    }
+    return settlement;
 }
 
 bool restore_store(const char *folder, struct owner owner, const char *backup_path,
-                   const char *replaced, struct error *error)
+                   const char *restored_as, struct error *error)
 {
     Piece__Report *report;
     struct db *db = store_file_create(folder, owner, error)
@@ -95,13 +99,11 @@ bool restore_store(const char *folder, struct owner owner, const char *backup_pa
     if (!db)
         return false;
     message_free(report);
-    struct backup backup;
+    Piece__Settlement settlement = settlement_of(restored_as, owner.node);
     db_begin(db);
-    bool is_made = backup_read(&backup, backup_path, put_piece, &(struct filling){.db = db}, error);
-    if (is_made)
-        found_cluster(db, owner.node, &backup, replaced);
+    bool is_made = !backup_path || put_state(db, backup_path, &settlement, error);
+    put_message(db, SHELF_SETTLEMENT, 0, &settlement);
     is_made = is_made && db_commit(db, error);
-    backup_free(&backup);
     store_file_close(db);
     return is_made;
 }

@@ -1,10 +1,16 @@
-/* Makes a store from a backup. The store founds a cluster of its own, with a new id and with itself
- * as the only voter. So no store from before can join it or outvote it, whatever its epoch. */
+/* The stores with which a restore begins. A restore founds a cluster with a new id, so no store
+ * from before can join it or outvote it, whatever its epoch. The store that has the backup is its
+ * only voter. */
 #pragma once
 
 #include "daemon/store/open.h"
 
-/* Makes the store in `folder`, which must have none. `replaced` lists the ids of the clusters whose
- * place it takes, beside the backup's own, in hexadecimal with commas. It may be NULL. */
+/* Makes a store in `folder`, which must have none.
+ *
+ * `restored_as` is "CLUSTER,UNIX_MS,NODE": the new cluster's id in hexadecimal, the time of the
+ * restore, and the node that has the backup. If it is NULL, that is this node, now.
+ *
+ * With no `backup_path`, the store has no state, but belongs to that cluster. An empty store would
+ * not do: a few of them could found a cluster of their own. */
 bool restore_store(const char *folder, struct owner owner, const char *backup_path,
-                   const char *replaced, struct error *error);
+                   const char *restored_as, struct error *error);

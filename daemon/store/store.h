@@ -15,10 +15,10 @@ struct store_setup {
      * that are not among `host_nodes`, the ones running there. That list ends in NULL. */
     bool adopts;
     const char *const *host_nodes;
-    /* Whether to rename the stores that it would open, and to begin with a new one. That one has
-     * the state of `backup`, if that is set. `replaced` is as for restore_store. */
+    /* For a restore: whether to rename the stores that it would open, and to begin with a new one.
+     * The other two are as for restore_store. With neither, the new store is an ordinary one. */
     bool sets_aside;
-    const char *backup, *replaced;
+    const char *backup, *restored_as;
 };
 
 /* These are called on the store's thread. They may block, which is how their receiver slows a long
@@ -50,6 +50,10 @@ struct store_status {
 };
 
 struct store;
+
+/* For a restore, makes the new store beside the old ones, and changes none of those. So a rank that
+ * fails here has cost the others nothing. */
+bool store_prepare(const struct store_setup *setup, struct error *error);
 
 /* Locks and checks the stores. It changes none that it refuses. */
 bool store_open(struct store **store, const struct store_setup *setup, struct error *error);

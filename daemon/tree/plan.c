@@ -83,7 +83,6 @@ static void finish_roster(struct planning *planning, const struct safety *safety
     const Piece__Roster *old = safety->roster;
     Piece__Roster rest = PIECE__ROSTER__INIT;
     rest.job = planning->job_id;
-    rest.cluster = planning->plan.settlement->cluster;
     rest.take_overs = old->take_overs;
     rest.is_provisional = safety->take_overs > old->take_overs;
     if (rest.is_provisional && safety->source)
@@ -164,8 +163,7 @@ static void begin_plan(struct planning *planning, const struct safety *safety)
 
     plan->settlement = arena_message(&planning->arena, &piece__settlement__descriptor);
     plan->settlement->cluster = safety->last ? safety->last->cluster : planning->job_id;
-    plan->settlement->n_replaced = safety->last ? safety->last->n_replaced : 0;
-    plan->settlement->replaced = safety->last ? safety->last->replaced : NULL;
+    plan->settlement->restored_unix_ms = safety->last ? safety->last->restored_unix_ms : 0;
     plan->settlement->generation = safety->generation;
     plan->settlement->take_overs = safety->take_overs;
     plan->settlement->root_store = planning->reports[0]->store;

@@ -15,7 +15,7 @@ static bool is_unused(const Piece__Report *report)
     bool is_alone = roster && roster->n_members == 1 &&
                     (!roster->watermarks || roster->watermarks->n_stores == 0);
     message_free(roster);
-    return is_alone && report->last == 0 && report->settlement->n_replaced == 0;
+    return is_alone && report->last == 0 && report->settlement->restored_unix_ms == 0;
 }
 
 void reports_begin(struct node *node, const Piece__Reports *opened)

@@ -95,8 +95,9 @@ groups:
 
       # ---- The cluster. Each is one alert, whose text names the node to look at first ----
 
+      # Some warnings stand for a week. Their number is a label, so that a further one is a new alert.
       - alert: WelfordStatusWarns
-        expr: welford:warnings > 0
+        expr: count_values by (job) ("warnings", welford:warnings > 0)
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -104,7 +104,7 @@ tests:
       - eval_time: 5m
         alertname: WelfordStatusWarns
         exp_alerts:
-          - exp_labels: {severity: warning, job: welford}
+          - exp_labels: {severity: warning, job: welford, warnings: "2"}
             exp_annotations: {summary: "welford status has a warning, as told by b"}
 
   - name: a node that keeps restarting is named, and the jobs that it ends add no alert

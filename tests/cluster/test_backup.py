@@ -4,13 +4,15 @@ import json
 import random
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from asking import ask_all
-from durable import Pusher, totals
+from durable import Pusher, push_into_journals, totals
 from harness import WELFORD, WELFORDD, environment, run, wait_until
+from lasting import Hosts
 from launching import LAUNCH, deployment
 
 ASH, BIRCH, CEDAR, DOGWOOD = range(4)
@@ -86,6 +88,15 @@ def test_a_survivor_with_a_higher_epoch_does_not_overrule_a_restore(site, tmp_pa
     site.start("birch", "--restore", tmp_path / "backup").drain()
     assert "is another cluster's" in site.refusal("ash birch")
     assert totals(site.start("birch")[0]) == (1, 1)
+
+
+def test_a_restore_that_fails_at_the_root_costs_no_other_rank_its_store(saved, site):
+    push_into_journals(site.start("ash birch"), {1: [5]})
+    cluster = site.start("ash birch", "--restore", saved[1], prefix=["prlimit", "--fsize=500000"],
+                         transport="tcp", wait=False)
+    assert cluster.wait_exit() == 1 and "File too large" in cluster.log
+    assert sorted(path.name for path in site.state.iterdir()) == ["ash", "birch"]
+    assert totals(site.start("ash birch")[0]) == (1, 5)
 
 
 def test_a_backup_under_load_is_one_epoch_with_all_that_was_acknowledged(site, tmp_path):
@@ -190,13 +201,32 @@ def test_one_command_restores_a_running_cluster_and_hosts_that_were_away_follow(
     assert state(four.nodes[CEDAR]) == before
     assert set_aside(four.state) == ["cedar", "dogwood"]
 
+    four.launchers[DOGWOOD].stop()
     for host in ASH, BIRCH:
         four.launch(host)
+    four.wait_serving(ASH, BIRCH)
+    four.launch(DOGWOOD)
     four.wait_serving(ASH, BIRCH, CEDAR, DOGWOOD)
     four.wait_voters(3)
     assert [state(node) for node in four.nodes] == [before] * 4
     assert set_aside(four.state) == ["ash", "birch", "cedar", "dogwood"]
-    assert not list(four.state.glob(".*"))
+    wait_until(lambda: not list(four.state.glob(".*")), "the note to go")
+
+
+@pytest.mark.slow
+def test_of_two_restores_at_once_the_later_holds(four, saved):
+    four.start()
+    with ThreadPoolExecutor() as pool:
+        said = list(pool.map(lambda host: four.run("--restore", str(saved[1]), host=host,
+                                                   status=None), (ASH, CEDAR)))
+    assert any("on 4 of 4 hosts" in each for each in said), said
+    four.wait_serving(ASH, BIRCH, CEDAR, DOGWOOD)
+    assert state(four.nodes[BIRCH]) == state(saved[0][0])
+
+
+def test_nodes_that_follow_a_restore_found_no_cluster_without_it():
+    with Hosts("ash birch cedar", "--restored-as", "abc,1,dogwood") as hosts:
+        assert "it lacks dogwood" in hosts.refusal(hosts.nodes)
 
 
 @pytest.mark.slow

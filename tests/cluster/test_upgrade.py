@@ -44,6 +44,8 @@ def test_a_node_that_cannot_join_takes_samples_until_the_others_follow(three):
         head = three.launchers[three.wait_serving(ASH, BIRCH)]
         head.wait_log("cedar is left out: its release, 99.0, cannot share a job with")
         assert "cannot share a job" in three.run("--check", status=1)
+        three.launchers[CEDAR].wait_status("runs, but its release")
+        assert "its job works" in three.run("--take-over", host=CEDAR, status=1)
         three.nodes[CEDAR].push("apart", [1])
 
         install(three, BIRCH, OTHER_PROTOCOL)

@@ -12,12 +12,9 @@ import json
 import os
 import socket
 import time
-from pathlib import Path
 from typing import Collection
 
-from . import service
-from .node import Node
-from .service import ERROR, Notices, log
+from .service import Notices
 from .survey import Surveyor
 
 GUEST_SECONDS = 10.0  # longer than a rehearsal
@@ -29,12 +26,6 @@ MOST_GUARDED = 8192  # beyond these, the addresses of longest ago are forgotten
 def filter_socket() -> str:
     """The unit names it. A launcher that is run by hand has no filter."""
     return os.environ.get("WELFORD_PORT_FILTER", "")
-
-
-def warnings_file() -> Path | None:
-    """The file whose text the node shows in the cluster's status."""
-    folder = service.scratch_folder()
-    return Path(folder, "warnings") if folder and filter_socket() else None
 
 
 def tell_filter(admitted: Collection[str], guarded: Collection[str]) -> str:
@@ -52,11 +43,10 @@ def tell_filter(admitted: Collection[str], guarded: Collection[str]) -> str:
 
 
 class Admission:
-    def __init__(self, surveyor: Surveyor, node: Node) -> None:
+    def __init__(self, surveyor: Surveyor) -> None:
         self.has_filter = bool(filter_socket())
         self.guarded: list[str] = []
         self._surveyor = surveyor
-        self._node = node
         self._trouble = "" if self.has_filter else "the launcher runs without a port filter"
         self._members: set[str] = set()
         self._guests: dict[str, float] = {}  # until when
@@ -99,19 +89,7 @@ class Admission:
             self._trouble = trouble or f"{library} is missing" * (not os.path.exists(library))
 
     async def run(self) -> None:
-        shown = ""
         while True:
             await self.update()
             self._notices.say("filter", self.warning)
-            if self.warning != shown:
-                shown = self.warning
-                await self._show_in_status(shown)
             await asyncio.sleep(UPDATE_SECONDS)
-
-    async def _show_in_status(self, warning: str) -> None:
-        if path := warnings_file():
-            try:
-                path.write_text(service.printable(warning), encoding="utf-8")
-            except OSError as error:
-                log(ERROR, f"cannot write {path}: {error.strerror}")
-            await self._node.reload()

@@ -70,7 +70,7 @@ def foreign(status: Status, cluster: str) -> str:
 
 
 def other_version(release: str, usual: str) -> str:
-    return (f"its release, {release}, cannot share a job with {usual}. It takes "
+    return (f"its release, {release}, cannot share a job with {usual}. Both take "
             "samples, which count once the older hosts are upgraded")
 
 
@@ -130,12 +130,16 @@ def line_up(me: str, listed: Sequence[str], found: Mapping[str, Findings],
         service = found[node].service
         # A host that has missed a take-over will give way as soon as it has heard this one.
         is_behind = status.take_overs < shown[me].take_overs and not status.in_job
-        if node != me and status.cluster in ("", cluster) and not is_behind and \
-                status.tree_version == shown[me].tree_version and (
-                service and service.leading or take_over and status.phase == "serving"):
+        is_rival = service and service.leading and status.tree_version == shown[me].tree_version
+        if node != me and status.cluster in ("", cluster) and not is_behind and (
+                is_rival or take_over and status.phase == "serving"):
             lineup.other_head = status.head if status.phase == "serving" else node
             lineup.obstacle = f"{lineup.other_head} leads the cluster"
             return lineup
+
+    unfit = {node: reasons[node] for node, status in shown.items()
+             if status.cluster == cluster and (status.tree_version != shown[me].tree_version or
+                                               key_fault(status, shown[me], me))}
 
     def against(hosts: Sequence[str]) -> str:
         if reasons[me]:
@@ -144,7 +148,7 @@ def line_up(me: str, listed: Sequence[str], found: Mapping[str, Findings],
             return "no host that has the cluster's state is free"
         if take_over:
             return ""
-        return (_against_going_on(me, settled, hosts) if settled else
+        return (_against_going_on(me, settled, hosts, unfit) if settled else
                 _against_founding(me, listed, hosts))
 
     lineup.hosts = [node for node in free if node == me or node not in banned]
@@ -154,13 +158,17 @@ def line_up(me: str, listed: Sequence[str], found: Mapping[str, Findings],
     return lineup
 
 
-def _against_going_on(me: str, settled: Status, hosts: Sequence[str]) -> str:
+def _against_going_on(me: str, settled: Status, hosts: Sequence[str],
+                      unfit: Mapping[str, str]) -> str:
+    """`unfit` has the reasons of hosts that run, but with another release or key."""
     for voters in settled.voters, settled.old_voters:
         if not has_majority(voters, hosts):
             missing = ", ".join(voter for voter in voters if voter not in hosts)
+            advice = next((f"{voter} runs, but {unfit[voter]}" for voter in voters
+                           if voter in unfit), "Bring a voter back. If they are lost for good, "
+                                               "run welford-launch --take-over on this host")
             return (f"a job needs a majority of the voters ({', '.join(voters)}), and lacks "
-                    f"{missing}. Bring a voter back. If they are lost for good, run "
-                    "welford-launch --take-over on this host")
+                    f"{missing}. {advice}")
     if me not in settled.voters + settled.old_voters:
         return f"only the voters launch: {', '.join(settled.voters)}"
     return ""

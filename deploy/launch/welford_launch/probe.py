@@ -5,22 +5,18 @@ Its errand is one of these:
   await    the same, after a short wait for the node to be free
   recheck  the same, after the launcher has tried anew whether it can launch
   examine  as recheck, with the slower checks of --check
-  stop, replace-voter NAME, set-aside, guard ADDRESS..., admit job|guests ADDRESS...
+  stop, replace-voter NAME, follow CLUSTER TIME NAME, guard ADDRESS..., admit job|guests ADDRESS...
            pass that order on, and report the outcome
   reload   the same, but fail if it does. The unit runs this
-
-The first four may go on with the ids of clusters that a restore has replaced: see restore.py.
 """
 
 import time
-from typing import Sequence
 
 from . import Refusal, settings, sockets
 from .reports import NO_SERVICE, Findings, Service, from_json
 from .settings import Site
 
 MARK = "-- findings --"  # the answer is the line after it
-LOOKS = ("look", "await", "recheck", "examine")
 AWAIT_SECONDS = 1.5
 RECHECK_SECONDS = 20.0
 ORDER_SECONDS = 150.0
@@ -45,10 +41,7 @@ def look_at_node(service: Service, wait_seconds: float, findings: Findings) -> N
                               "alone": "takes samples, in no job"}.get(status.phase, status.phase)
 
 
-def look_at_service(site: Site, node: str, errand: str, replaced: Sequence[str],
-                    findings: Findings) -> None:
-    if replaced:
-        sockets.ask_launcher(site, " ".join(["set-aside", *replaced]), ORDER_SECONDS)
+def look_at_service(site: Site, node: str, errand: str, findings: Findings) -> None:
     if errand in ("recheck", "examine"):
         sockets.ask_launcher(site, "recheck", RECHECK_SECONDS)
     answer = sockets.ask_launcher(site, "report")
@@ -73,14 +66,13 @@ def look_at_service(site: Site, node: str, errand: str, replaced: Sequence[str],
 
 def look(site: Site, node: str, errand: str) -> Findings:
     findings = Findings()
-    kind, *replaced = errand.split(" ")
     try:
         findings.facts["version"], findings.tree_version = settings.versions(site)
     except Refusal as refusal:
         return Findings(faults={"version": str(refusal)})
     try:
-        if kind in LOOKS:
-            look_at_service(site, node, kind, replaced, findings)
+        if errand in ("look", "await", "recheck", "examine"):
+            look_at_service(site, node, errand, findings)
         elif outcome := sockets.ask_launcher(site, errand, ORDER_SECONDS):
             findings.outcome = outcome
         else:
@@ -96,7 +88,7 @@ def look(site: Site, node: str, errand: str) -> Findings:
             findings.faults
         notes["version"] = (f"{installed} is installed, but the node runs {status.version}. "
                             "Restart the service")
-    if kind == "examine":
+    if errand == "examine":
         look_closer(site, node, findings)
     return findings
 

@@ -26,7 +26,7 @@ class Status:
     phase: str = "alone"  # starting, alone, joining, serving or stopping
     alone_seconds: float = 0
     cluster: str = ""  # empty if the node has never been in a cluster
-    replaced: list[str] = field(default_factory=list)  # the clusters that a restore has ended
+    restored_unix_ms: int = 0  # when that cluster began, if it did so with a restore
     take_overs: int = 0  # these four are of the newest settlement that the node knows
     generation: int = 0
     voters: list[str] = field(default_factory=list)

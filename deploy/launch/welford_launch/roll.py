@@ -11,6 +11,7 @@ from .survey import Surveyor
 
 class Roll:
     def __init__(self, surveyor: Surveyor) -> None:
+        self.trouble = ""  # why a change to the files was refused
         self._surveyor = surveyor
         self._stamps: list[tuple[int, int, int] | None] = []
         self._notices = Notices()
@@ -33,9 +34,11 @@ class Roll:
         try:
             self._surveyor.settings = await asyncio.to_thread(settings.read, self._surveyor.site)
         except Refusal as refusal:
-            self._notices.say("config", f"{refusal}; going on with the earlier list of hosts")
+            trouble = f"{refusal}; going on with the earlier list of hosts"
+            self._notices.say("config", trouble)
+            self.trouble = trouble * (stamps != self._stamps)
             raise
-        self._stamps = stamps
+        self._stamps, self.trouble = stamps, ""
         self._notices.say("config", "")
 
     async def refresh(self) -> None:

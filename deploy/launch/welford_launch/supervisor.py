@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Sequence
 
-from . import Refusal, lineup, service, sockets, takeover
+from . import Refusal, host_warning, lineup, service, sockets, takeover
 from .ability import Ability
 from .actions import stop_hosts
-from .admission import Admission, warnings_file
+from .admission import Admission
 from .child import describe_end
 from .interfaces import own_addresses
 from .leader import Leader
@@ -29,8 +29,8 @@ class Supervisor:
     def __init__(self, surveyor: Surveyor, flags: Sequence[str]) -> None:
         self._surveyor = surveyor
         self._notifier = Notifier()
-        self._node = Node(surveyor.site, surveyor.me, warnings_file())
-        self._admission = Admission(surveyor, self._node)
+        self._node = Node(surveyor.site, surveyor.me, host_warning.warnings_file())
+        self._admission = Admission(surveyor)
         note = takeover.note_path(surveyor.settings)
         noted = takeover.read_note(note, surveyor.me)
         self._orders = Orders(self._node,
@@ -40,7 +40,6 @@ class Supervisor:
         self._ability = Ability(surveyor, self._node)
         self._leader = Leader(surveyor, self._roll, self._node, self._orders)
         self._restorer = Restorer(surveyor, self._node)
-        surveyor.replaced = lambda: self._node.status.replaced if self._node.status else []
         self._drain_asked = False
         self._hung_up = asyncio.Event()
         self._stopping_others: asyncio.Task[None] | None = None
@@ -58,7 +57,8 @@ class Supervisor:
                                                  limit=sockets.LONGEST_ERRAND_BYTES)
         parts = [asyncio.create_task(part)
                  for part in (self._leader.run(), self._ability.run(), self._admission.run(),
-                              self._reload_on_signal(), self._tell_systemd())]
+                              host_warning.run(self._node, self._admission, self._roll),
+                              self._restorer.run(), self._reload_on_signal(), self._tell_systemd())]
         done, _ = await asyncio.wait([self._life, *parts], return_when=asyncio.FIRST_COMPLETED)
         for task in done:
             task.result()  # a part only ends by a bug, which must end the service
@@ -209,8 +209,8 @@ class Supervisor:
             case ["restore"]:
                 await self._roll.refresh()
                 return await self._restorer.restore(reader)
-            case ["set-aside", *clusters]:
-                return await self._restorer.set_aside(clusters)
+            case ["follow", cluster, unix_ms, restored]:
+                return await self._restorer.follow(cluster, int(unix_ms), restored)
             case ["replace-voter", voter]:
                 return await self._orders.order_replacement(voter)
         raise Refusal("the running service is of another version. Restart it")

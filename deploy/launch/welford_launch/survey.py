@@ -8,7 +8,7 @@ from typing import Callable, Collection, Sequence
 
 from . import child, commands, verdict
 from .job import rehearse
-from .probe import LOOKS, MARK
+from .probe import MARK
 from .reports import Findings
 from .settings import Host, Settings, Site
 
@@ -37,10 +37,8 @@ class Surveyor:
     site: Site
     settings: Settings
     me: str
-    replaced: Callable[[], list[str]] = list  # the clusters whose stores are to be set aside
 
     async def probe(self, host: Host, errand: str, seconds: float = PROBE_SECONDS) -> Findings:
-        errand = " ".join([errand, *self.replaced() * (errand in LOOKS and host.node != self.me)])
         try:
             status, lines = await child.run(commands.probe(self.site, host, self.me, errand),
                                             seconds)
