@@ -77,7 +77,8 @@ def config_entry(option: Option) -> list[str]:
 def config_lines(daemon: Help) -> list[str]:
     out = []
     for block in daemon.blocks:
-        if block.options and block.heading != "Only on the command line":
+        if block.options and block.heading not in ("Only on the command line",
+                                                   "Given by welford-launch"):
             out += ["", f"### {block.heading}"]
             out += [line for option in block.options for line in config_entry(option)]
     return out

@@ -67,3 +67,21 @@ def test_sighup_does_not_kill_a_node_that_is_starting():
         wait_until(has_restarted, "the node to start again")
         site.run(*RELOAD)
         assert ash.log.count("the node has failed") == 1
+
+
+def test_every_status_warns_of_a_hostfile_or_a_tree_key_that_is_refused(tmp_path):
+    def warnings():
+        return " ".join(site.nodes[1].status()["warnings"])
+
+    key = tmp_path / "tree.key"
+    key.write_text("a" * 32)
+    with deployment("ash", "birch") as site:
+        site.configure(tree_key=key)
+        site.start()
+        key.write_text("")
+        wait_until(lambda: "no new job can start: --tree-key" in warnings(), "the key's warning")
+        key.write_text("a" * 32)
+        site.hostfile.write_text("ash birch\n")
+        wait_until(lambda: "one host a line" in warnings(), "the hostfile's warning")
+        site.hostfile.write_text("ash\nbirch\n")
+        wait_until(lambda: not warnings(), "the warnings to go")
