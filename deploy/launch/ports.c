@@ -1,16 +1,17 @@
 /* A library that is preloaded into Open MPI's processes, to confine their TCP listeners. Open MPI
  * has no setting that binds to loopback, takes a range for PMIx, or reuses a port in TIME_WAIT.
  *
- *   WELFORD_MPI_PORTS=FIRST-LAST     a listener that asks for any port gets one of these
- *   WELFORD_MPI_PEERS="ADDRESS ..."  a listener accepts only these other hosts, and on this host
- *                                    only its own user. With no address, it binds to loopback
+ *   WELFORD_MPI_PORTS=FIRST-LAST  a listener that asks for any port gets one of these
+ *   WELFORD_MPI_KEY=FILE          on those ports, the kernel drops every packet that is not signed
+ *                                 with this file's first line. That needs no privilege
+ *   WELFORD_MPI_LOCAL=1           a listener binds to loopback, and accepts only its own user
  */
 #include <arpa/inet.h>
 #include <errno.h>
-#include <ifaddrs.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
+#include <netinet/tcp.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -21,7 +22,6 @@
 #include <unistd.h>
 
 #define EXPORTED __attribute__((visibility("default")))
-#define SPACES " \t\n"
 
 union place {
     struct sockaddr any;
@@ -52,6 +52,59 @@ static bool is_loopback(struct in6_addr address)
 {
     return IN6_IS_ADDR_LOOPBACK(&address) ||
            (IN6_IS_ADDR_V4MAPPED(&address) && address.s6_addr[12] == IN_LOOPBACKNET);
+}
+
+static bool is_stream(int fd)
+{
+    int type = 0;
+    getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
+    return type == SOCK_STREAM;
+}
+
+struct range {
+    unsigned long first, last; /* both are 0 if there is none */
+};
+
+/* The srun that mpirun starts inherits this library, and must talk to Slurm's daemons. */
+static struct range pinned_ports(void)
+{
+    char *text = getenv("WELFORD_MPI_PORTS");
+    if (!text || strcmp(program_invocation_short_name, "srun") == 0)
+        return (struct range){0};
+    unsigned long first = strtoul(text, &text, 10);
+    return (struct range){first, *text == '-' ? strtoul(text + 1, NULL, 10) : first};
+}
+
+/* ---- Signed connections (RFC 2385) ---- */
+
+static bool sign_for(int fd, struct tcp_md5sig *signature, union place everyone)
+{
+    memcpy(&signature->tcpm_addr, &everyone, sizeof everyone);
+    return setsockopt(fd, IPPROTO_TCP, TCP_MD5SIG_EXT, signature, sizeof *signature) == 0;
+}
+
+/* A prefix of no bits stands for every peer. An IPv6 socket may have IPv4 peers too. */
+static bool sign(int fd, sa_family_t family)
+{
+    const char *path = getenv("WELFORD_MPI_KEY");
+    if (!path)
+        return true;
+    struct tcp_md5sig signature = {.tcpm_flags = TCP_MD5SIG_FLAG_PREFIX};
+    char *key = (char *)signature.tcpm_key;
+    errno = ENODATA;
+    FILE *file = fopen(path, "re");
+    if (file && fgets(key, sizeof signature.tcpm_key, file))
+        signature.tcpm_keylen = (uint16_t)strcspn(key, "\n");
+    if (file)
+        fclose(file);
+    union place all = {.v6.sin6_family = family}, all_v4 = all;
+    all_v4.v6.sin6_addr = address_of(&(union place){.v4.sin_family = AF_INET});
+    bool is_signed = signature.tcpm_keylen > 0 && sign_for(fd, &signature, all) &&
+                     (family == AF_INET || sign_for(fd, &signature, all_v4));
+    if (!is_signed)
+        fprintf(stderr, "cannot sign Open MPI's connections with %s: %s\n", path, strerror(errno));
+    explicit_bzero(&signature, sizeof signature);
+    return is_signed;
 }
 
 /* ---- Where a listener binds ---- */
@@ -86,13 +139,12 @@ static int claim(unsigned port)
     return -1;
 }
 
-static int bind_in_range(int fd, union place place, socklen_t size, const char *range)
+static int bind_in_range(int fd, union place place, socklen_t size, struct range range)
 {
-    char *rest;
-    unsigned long first = strtoul(range, &rest, 10);
-    unsigned long last = *rest == '-' ? strtoul(rest + 1, NULL, 10) : first;
+    if (!sign(fd, place.any.sa_family))
+        return -1;
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    for (unsigned long port = first; port && port <= last && port <= UINT16_MAX; port++) {
+    for (unsigned long port = range.first; port <= range.last && port <= UINT16_MAX; port++) {
         int holder = claim((unsigned)port);
         if (holder < 0)
             continue;
@@ -105,20 +157,14 @@ static int bind_in_range(int fd, union place place, socklen_t size, const char *
         if (cause != EADDRINUSE)
             return -1;
     }
-    fprintf(stderr, "no port of %s is free for Open MPI\n", range);
+    fprintf(stderr, "no port of %lu-%lu is free for Open MPI\n", range.first, range.last);
     errno = EADDRINUSE;
     return -1;
 }
 
-static bool is_stream(int fd)
-{
-    int type = 0;
-    getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
-    return type == SOCK_STREAM;
-}
-
 /* The names differ from the C library's, whose declarations take a union. */
 EXPORTED int confined_bind(int fd, const struct sockaddr *asked, socklen_t size) __asm__("bind");
+EXPORTED int confined_connect(int fd, const struct sockaddr *to, socklen_t size) __asm__("connect");
 EXPORTED int confined_accept(int fd, struct sockaddr *peer, socklen_t *size) __asm__("accept");
 
 int confined_bind(int fd, const struct sockaddr *asked, socklen_t size)
@@ -128,46 +174,27 @@ int confined_bind(int fd, const struct sockaddr *asked, socklen_t size)
     union place place = {0};
     size = size < sizeof place ? size : sizeof place;
     memcpy(&place, asked, size);
-    const char *range = getenv("WELFORD_MPI_PORTS"), *peers = getenv("WELFORD_MPI_PEERS");
-    if (peers && !*peers && is_wildcard(&place))
+    struct range range = pinned_ports();
+    if (getenv("WELFORD_MPI_LOCAL") && is_wildcard(&place))
         return bind_to_loopback(fd, place, size);
     /* Open MPI binds to an interface's address only to connect from it. */
-    if (range && !place.v4.sin_port && (is_wildcard(&place) || is_loopback(address_of(&place))))
+    if (range.first && !place.v4.sin_port &&
+        (is_wildcard(&place) || is_loopback(address_of(&place))))
         return bind_in_range(fd, place, size, range);
     return system_bind(fd, &place, size);
 }
 
-/* ---- Whom a listener accepts ---- */
-
-static bool is_listed(struct in6_addr address, const char *list)
+int confined_connect(int fd, const struct sockaddr *to, socklen_t size)
 {
-    for (size_t size; *(list += strspn(list, SPACES)); list += size) {
-        size = strcspn(list, SPACES);
-        char word[sizeof "::ffff:" + INET6_ADDRSTRLEN];
-        snprintf(word, sizeof word, "%s%.*s", memchr(list, ':', size) ? "" : "::ffff:", (int)size,
-                 list);
-        struct in6_addr listed;
-        if (inet_pton(AF_INET6, word, &listed) == 1 && IN6_ARE_ADDR_EQUAL(&listed, &address))
-            return true;
-    }
-    return false;
+    struct range range = pinned_ports();
+    unsigned port = is_ip(to) ? ntohs(((const struct sockaddr_in *)to)->sin_port) : 0;
+    if (port && port >= range.first && port <= range.last && is_stream(fd) &&
+        !sign(fd, to->sa_family))
+        return -1;
+    return (int)syscall(SYS_connect, fd, to, size);
 }
 
-static bool is_this_host(struct in6_addr address)
-{
-    struct ifaddrs *all;
-    if (is_loopback(address) || getifaddrs(&all) != 0)
-        return true;
-    bool found = false;
-    for (const struct ifaddrs *each = all; each && !found; each = each->ifa_next) {
-        if (!is_ip(each->ifa_addr))
-            continue;
-        struct in6_addr own = address_of((const union place *)each->ifa_addr);
-        found = IN6_ARE_ADDR_EQUAL(&own, &address);
-    }
-    freeifaddrs(all);
-    return found;
-}
+/* ---- Whom a local listener accepts ---- */
 
 /* Whether this user has the open TCP socket of this host that connects `from` with `to`. */
 static bool is_own_socket(const union place *from, const union place *to)
@@ -214,7 +241,7 @@ static bool knows_owners(int listener)
     return is_own_socket(&own, &nobody);
 }
 
-static bool is_welcome(int listener, int fd, const char *peers)
+static bool is_welcome(int listener, int fd)
 {
     union place own = {0}, peer = {0};
     getsockname(fd, &own.any, &(socklen_t){sizeof own});
@@ -222,19 +249,14 @@ static bool is_welcome(int listener, int fd, const char *peers)
         return true;
     if (getpeername(fd, &peer.any, &(socklen_t){sizeof peer}) != 0)
         return false;
-    if (!is_this_host(address_of(&peer)))
-        return is_listed(address_of(&peer), peers);
     return is_own_socket(&peer, &own) || !knows_owners(listener);
 }
 
 int confined_accept(int fd, struct sockaddr *peer, socklen_t *size)
 {
-    /* The srun that mpirun starts inherits this library, and must hear from Slurm's daemons. */
-    bool is_srun = strcmp(program_invocation_short_name, "srun") == 0;
-    const char *peers = is_srun ? NULL : getenv("WELFORD_MPI_PEERS");
     for (;;) {
         int accepted = accept4(fd, peer, size, 0);
-        if (accepted < 0 || !peers || is_welcome(fd, accepted, peers))
+        if (accepted < 0 || !getenv("WELFORD_MPI_LOCAL") || is_welcome(fd, accepted))
             return accepted;
         close(accepted);
     }

@@ -34,7 +34,7 @@ finish() {
 }
 
 # Runs on each host. It keeps the secrets from its input in the folder $1 until that input ends or
-# the job is cancelled, and prints the host's addresses once they are there.
+# the job is cancelled, and prints a line once they are there.
 # shellcheck disable=SC2317
 keep_secrets() {
     set -e
@@ -42,11 +42,12 @@ keep_secrets() {
     folder=$1
     mkdir "$folder"
     trap 'rm -rf "$folder"' EXIT
-    read -r token key
+    read -r token key signing
     echo "$token" >"$folder/token"
     echo "admin $token" >"$folder/tokens"
     echo "$key" >"$folder/tree.key"
-    hostname -I
+    echo "$signing" >"$folder/mpi.key"
+    echo kept
     while read -r; do :; done
 }
 
@@ -66,26 +67,29 @@ export WELFORD_SERVER=127.0.0.1:$((20000 + SLURM_JOB_ID % 10000))
 export WELFORD_CLUSTER=job-$SLURM_JOB_ID WELFORD_TOKEN_FILE=$secrets/token
 unset WELFORD_TLS WELFORD_TLS_CA # the clients' ports are on loopback
 answer=welford-$SLURM_JOB_ID.json
-hosts=$SLURM_JOB_NUM_NODES daemon='' peers=''
+hosts=$SLURM_JOB_NUM_NODES daemon=''
 
 # This job step, and that of mpirun's helpers, must leave the CPUs and memory to the command's.
 coproc srun --overlap --nodes "$hosts" --ntasks "$hosts" --ntasks-per-node 1 --kill-on-bad-exit \
     --input all bash -c "`declare -f keep_secrets`; keep_secrets \"\$0\"" "$secrets"
 keepers=$! to_keepers=${COPROC[1]} from_keepers=${COPROC[0]}
 trap clean_up EXIT
-echo "`random 32` `random 32`" >&"$to_keepers"
+echo "`random 32` `random 32` `random 32`" >&"$to_keepers"
 for ((host = 0; host < hosts; host++)); do
-    if ! read -r addresses <&"$from_keepers"; then
+    if ! read -r <&"$from_keepers"; then
         echo "The job's token has not reached every host" >&2
         exit 1
     fi
-    peers+="$addresses "
 done
 
-# With the library, Open MPI accepts only the job's hosts, and on each only this user.
-SLURM_OVERLAP=1 WELFORD_MPI_PEERS=$peers LD_PRELOAD=libwelford-ports.so${LD_PRELOAD:+:$LD_PRELOAD} \
+# With the library, Open MPI's ports take only packets that are signed with the job's key. They lie
+# above those of the service, whose filter would refuse them.
+SLURM_OVERLAP=1 WELFORD_MPI_PORTS=62000-65535 WELFORD_MPI_KEY=$secrets/mpi.key \
+    LD_PRELOAD=libwelford-ports.so${LD_PRELOAD:+:$LD_PRELOAD} \
     LD_LIBRARY_PATH=$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
     mpirun --map-by ppr:1:node --bind-to none --mca pml ob1 --mca btl self,tcp \
+    --mca btl_tcp_port_min_v4 0 --mca btl_tcp_port_range_v4 1 \
+    --mca btl_tcp_port_min_v6 0 --mca btl_tcp_port_range_v6 1 \
     welfordd --listen "$WELFORD_SERVER" --cluster "$WELFORD_CLUSTER" --http off \
     --tokens "$secrets/tokens" --tree-key "$secrets/tree.key" </dev/null &
 daemon=$!

@@ -221,15 +221,36 @@ def test_a_pinned_port_is_never_shared_and_is_free_again_at_once(serve):
     assert serve(**pinned)[1] == port
 
 
-def test_with_no_privilege_a_listener_accepts_only_its_peers_and_its_user(serve):
-    with network("ash", "birch", "outsider") as hosts:
-        ash, birch, outsider = hosts
-        addresses = add_networks(hosts)
-        _, port = serve(ash.enter, **LIBRARY,
-                        WELFORD_MPI_PEERS=" ".join(addresses[ash] + addresses[birch]) + " \n")
-        for address in addresses[ash]:
-            assert greets(birch.enter, address, port)
-            assert not greets(outsider.enter, address, port)
-        for address in addresses[ash] + LOOPBACK:
-            assert greets(ash.enter, address, port)
-            assert not HAS_OTHER_USERS or not greets([*ash.enter, *AS_NOBODY], address, port)
+def test_a_local_listener_accepts_only_its_user(serve):
+    _, port = serve(**LIBRARY, WELFORD_MPI_LOCAL="1")
+    assert greets([], "::1", port)
+    assert not HAS_OTHER_USERS or not greets(AS_NOBODY, "::1", port)
+
+
+def test_with_no_privilege_a_listener_takes_only_those_who_have_the_key(serve, tmp_path):
+    def with_key(host, name):
+        variables = LIBRARY | {"WELFORD_MPI_PORTS": "62000-62009",
+                               "WELFORD_MPI_KEY": tmp_path / name}
+        return [*host.enter, "env", *(f"{name}={value}" for name, value in variables.items())]
+
+    def unsigned():
+        said = run(*ash.enter, "nstat", "-asz", "TcpExtTCPMD5NotFound", "TcpExtTCPMD5Failure")
+        return sum(int(line.split()[1]) for line in said.stdout.splitlines()[1:])
+
+    for name in "job", "other":
+        (tmp_path / name).write_text(f"{name * 10}\n")
+    with network("ash", "birch") as hosts:
+        ash, birch = hosts
+        addresses = add_networks(hosts)[ash]
+        assert serve(with_key(ash, "missing"))[1] == 0
+        _, port = serve(with_key(ash, "job"))
+        for host, address in [(birch, each) for each in addresses] + \
+                [(ash, each) for each in addresses + LOOPBACK]:
+            assert greets(with_key(host, "job"), address, port)
+            for stranger in host.enter, with_key(host, "other"):
+                dropped = unsigned()
+                with subprocess.Popen([*stranger, "bash", "-c", f": </dev/tcp/{address}/{port}"]
+                                      ) as caller:
+                    wait_until(lambda: unsigned() > dropped, "the kernel to drop its packet")
+                    assert caller.poll() is None
+                    caller.kill()

@@ -414,9 +414,12 @@ def test_a_missing_file_of_tokens_is_named(path):
 
 def test_the_slurm_script_ignores_credentials_for_another_cluster(secrets, tmp_path):
     env = {"PATH": f"{tmp_path}:{BUILD}/bin:{os.environ['PATH']}", "SLURM_JOB_ID": "12999",
-           "WELFORD_TLS_CA": str(secrets.ca), "WELFORD_TOKEN_FILE": str(secrets.file("read"))}
-    (tmp_path / "mpirun").write_text('#!/bin/sh\nshift 4\nexec "$@"\n')  # no Slurm is here
-    (tmp_path / "mpirun").chmod(0o755)
+           "SLURM_JOB_NUM_NODES": "1", "WELFORD_TLS_CA": str(secrets.ca),
+           "WELFORD_TOKEN_FILE": str(secrets.file("read"))}
+    for program, first in ("mpirun", "welfordd"), ("srun", "bash"):  # no Slurm is here
+        (tmp_path / program).write_text(f'#!/bin/sh\nuntil [ "$1" = {first} ]; do shift; done\n'
+                                        'exec env -u LD_PRELOAD "$@"\n')
+        (tmp_path / program).chmod(0o755)
     run("bash", ROOT / "deploy/slurm/with-welford.sbatch", "welford", "push", "x", 3, env=env,
         cwd=tmp_path)
     assert json.loads((tmp_path / "welford-12999.json").read_text())["series"][0]["mean"] == 3

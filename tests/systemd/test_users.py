@@ -1,7 +1,6 @@
 """Ordinary users, with no checkout: by hand, and in a Slurm job."""
 
 import json
-import shlex
 
 import pytest
 
@@ -128,8 +127,8 @@ def test_a_slurm_job_survives_a_warning_before_its_command(slurm, name):
 def test_a_slurm_job_is_closed_to_other_users_and_leaves_no_secret(slurm, workstations):
     job = submit(slurm, "welford push task $SLURM_PROCID; sleep 600")
     wait_for_tasks(slurm, job)
-    secrets = slurm.out(f"cat /tmp/welford-{job}-*/token /tmp/welford-{job}-*/tree.key").split()
-    assert len(set(secrets)) == 2
+    secrets = slurm.out(f"cat /tmp/welford-{job}-*/token /tmp/welford-{job}-*/*.key").split()
+    assert len(set(secrets)) == 3
     for machine in workstations:
         for command in "query", "push x 1", "delete task":
             assert "token" in machine.run(f"welford {command} -s 127.0.0.1:{20000 + int(job)}",
@@ -139,14 +138,15 @@ def test_a_slurm_job_is_closed_to_other_users_and_leaves_no_secret(slurm, workst
         public = machine.out("ps -eww -o args; cat /home/user/slurm-*.out", status=None)
         assert not any(secret in public for secret in secrets)
 
-        # A listener of Open MPI's waits for its peer to speak, unless it turns that peer away.
         ports = [each.port for each in parse_listeners(machine.out("ss -Hltnp4"))
                  if each.program in ("mpirun", "orted", "welfordd")
                  and each.port != 20000 + int(job)]
         assert len(ports) >= 3
-        for port in ports:
-            read = shlex.quote(f"cat </dev/tcp/127.0.0.1/{port}")
-            machine.run(f"timeout 10 bash -c {read}", "daemon")
+        for caller in workstations:
+            address = "127.0.0.1" if caller is machine else machine.ip
+            calls = "".join(f"(timeout 1 bash -c ': </dev/tcp/{address}/{port}' && echo {port}) &\n"
+                            for port in [*ports, 22])
+            assert caller.out(f"{calls} wait", "daemon") == "22"
     slurm.run(f"welford query task --fresh {client_of(job)}")
     slurm.run(f"scancel {job}")
     wait_until(lambda: not slurm.out("squeue -h"), "the job to end")

@@ -60,7 +60,7 @@ class LocalCluster:
         with job.make_folder() as folder:
             script = Path(folder, "rank")
             script.write_bytes(os.fsencode(rank_script(site, flags)))
-            command = commands.after(commands.confinement(site, "WELFORD_MPI_PEERS", ""),
+            command = commands.after(commands.confinement(site, "WELFORD_MPI_LOCAL", "1"),
                                      commands.local_mpirun(major, self._nodes, ["sh", str(script)]))
             self._mpirun = mpirun = Child(command, self._pass_on, {"TMPDIR": folder})
             self._pass_signals()
