@@ -65,6 +65,7 @@ clean_up() {
 secrets=/tmp/welford-$SLURM_JOB_ID-`random 8`
 export WELFORD_SERVER=127.0.0.1:$((20000 + SLURM_JOB_ID % 10000))
 export WELFORD_CLUSTER=job-$SLURM_JOB_ID WELFORD_TOKEN_FILE=$secrets/token
+export SLURM_EXPORT_ENV=ALL # the tasks need those, also after sbatch --export=NONE
 unset WELFORD_TLS WELFORD_TLS_CA # the clients' ports are on loopback
 answer=welford-$SLURM_JOB_ID.json
 hosts=$SLURM_JOB_NUM_NODES daemon=''

@@ -15,7 +15,7 @@ from welford_launch.set_up import keys, words  # noqa: E402
 from welford_launch.set_up.layout import (KNOWN_HOSTS, SSH_KEY, Layout, completed,  # noqa: E402
                                           given)
 from welford_launch.set_up.plan import (Certificate, Facts, Order, Planner, Steps,  # noqa: E402
-                                        in_turn)
+                                        broken_by, in_turn)
 from welford_launch.settings import Host  # noqa: E402
 
 CONFIG, TOKENS, TREE_KEY, CA, CA_KEY, CERTIFICATE, KEY = (f"/e/{name}" for name in (
@@ -230,3 +230,34 @@ def test_hosts_that_fail_alike_share_a_line():
     faults = {name: f"ssh: connect to host {name} port 22: No route." for name in "ca"}
     assert words.failures(faults | {"b": "full"}, hosts) == [
         "FAILED a, c: ssh: connect to host HOST port 22: No route.", "FAILED b: full"]
+
+
+def test_a_hostfile_that_lacks_hosts_of_the_job_is_refused():
+    model = Model("ash", "birch", "cedar")
+    model.apply()
+    model.found["ash"].status.reporting = 3
+    model.plan(down=["birch"])
+    del model.hosts[1], model.found["birch"]
+    with pytest.raises(Refusal, match="the job has 3 hosts"):
+        model.plan()
+
+
+def test_a_host_that_has_lost_its_config_is_told_where_to_get_it():
+    model = Model("ash", "birch")
+    model.apply()
+    model.found["ash"].files[CONFIG] = SHIPPED
+    with pytest.raises(Refusal, match=f"Copy {CONFIG} from birch"):
+        model.plan()
+
+
+def test_a_change_goes_no_further_while_no_node_runs_with_it():
+    def host(version, node_runs):
+        return Facts(version=version, state="active", status=Status(version="x" * node_runs))
+
+    def is_new(facts):
+        return facts.version == "new"
+
+    found = {"ash": host("new", False), "birch": host("old", True)}
+    assert broken_by(is_new, found) == ["ash"]
+    assert broken_by(is_new, found | {"cedar": host("new", True)}) == []
+    assert broken_by(is_new, {"ash": host("old", False)}) == []

@@ -233,12 +233,35 @@ def test_a_newer_package_and_a_setting_go_to_one_host_at_a_time(site):
     ash.run("dpkg-deb -R welford.deb tree; sed -i '/^Version/s/$/+1/' tree/DEBIAN/control; "
             "dpkg-deb --root-owner-group -Znone -b tree welford.deb", "user")
     with load([birch], ONE_CONNECTION):
-        assert "Upgraded ash, which has joined again (3 of 3)" in operate(ash, UPGRADE)
+        assert "Upgraded ash (3 of 3)" in operate(ash, UPGRADE)
         ash.write("/etc/welford/welford.conf", "threads = 2\n")
-        assert "which has joined again (3 of 3)" in operate(ash, AGAIN)
+        assert "(3 of 3)" in operate(ash, AGAIN)
     assert cedar.out("dpkg-query -W welford").endswith("+1")
     assert json.loads(ash.out(f"{ADMIN} welford status --json -s cedar:7620"))["threads"] == 2
     assert "the package is the older" in operate(ash, f"{AGAIN} --package /mnt/welford.deb", 2)
+
+
+def test_a_package_with_another_tree_protocol_goes_to_one_host_at_a_time(site):
+    _, (ash, birch, _, _) = site
+    operate(ash, SET_UP)
+    ash.run("dpkg-deb -R welford.deb tree; sed -i '/^Version/s/$/+1/' tree/DEBIAN/control; "
+            "cp /mnt/welfordd_later_1 tree/usr/bin/welfordd; "
+            "dpkg-deb --root-owner-group -Znone -b tree welford.deb", "user")
+    with load([birch], ONE_CONNECTION):
+        assert "3 of 3 hosts are set up" in operate(ash, UPGRADE)
+    assert json.loads(ash.out(f"{ADMIN} welford status --json"))["version"] == "99.0"
+
+
+def test_a_bad_setting_costs_one_host_however_often_it_is_tried(site):
+    _, (ash, birch, cedar, _) = site
+    operate(ash, SET_UP)
+    starts = [machine.out(NODE_PID) for machine in (ash, cedar)]
+    ash.write("/etc/welford/welford.conf", "statsd = 192.0.2.1:8125\ntrusted-network = on\n")
+    assert "not restarted, since birch failed" in operate(ash, AGAIN, 1)
+    assert "since birch has this change and is down" in operate(ash, AGAIN, 1)
+    assert starts == [machine.out(NODE_PID) for machine in (ash, cedar)]
+    ash.run("sed -i '/^statsd/d; /^trusted-network/d' /etc/welford/welford.conf")
+    assert "3 of 3 hosts are set up" in operate(ash, AGAIN)
 
 
 def test_root_follows_no_link_of_the_services_user(site):

@@ -53,11 +53,15 @@ def test_the_filter_comes_and_goes_with_the_service(servers):
     for machine in servers:
         assert reached_by(machine, "user", remote | ssh | targets(machine, "127.0.0.1")) == ssh
 
-    # It comes back whole after its own death, and the job goes on meanwhile.
-    jobs = jobs_of(head)
-    head.run("systemctl kill --signal KILL welford-port-filter")
-    wait_until(lambda: head.out("systemctl show --value -p NRestarts welford-port-filter") == "1"
-               and other.ip in head.out("nft list ruleset"), "the filter to restart")
+    # Its death and its restart open nothing, and the job goes on meanwhile.
+    jobs, table = jobs_of(head), head.out("nft --stateless list ruleset")
+    head.run("systemctl kill --signal STOP --kill-whom main welford")  # so it cannot send its lists
+    for order in "kill --signal KILL", "restart":
+        head.run(f"systemctl {order} welford-port-filter")
+        wait_until(lambda: head.out("nft --stateless list ruleset") != table or head.out(
+            "systemctl show --value -p SubState welford-port-filter") == "running", "the filter")
+        assert head.out("nft --stateless list ruleset") == table
+    head.run("systemctl kill --signal CONT --kill-whom main welford")
     assert jobs_of(head) == jobs
     head.run("systemctl restart welford")
     wait_for_another_job(head, jobs, "2/2")
@@ -65,7 +69,10 @@ def test_the_filter_comes_and_goes_with_the_service(servers):
 
     other.run("systemctl stop welford")
     wait_until(lambda: not tables(other), "the filter to go")
+    other.run("systemctl start welford")
     head.run("welford-launch --stop-cluster", "welford")
+    other.run("systemctl start welford; dpkg --remove welford")
+    assert not tables(other)
     wait_until(lambda: tables(head) == ["table inet other"], "the filter to go with the cluster")
     assert head.out("systemctl list-units --failed --no-legend 'welford*'") == ""
 

@@ -80,8 +80,9 @@ def finish(slurm, job):
     return int(status), json.loads(slurm.out(f"cat welford-{job}.json", "user"))
 
 
-def test_a_slurm_job_saves_its_statistics(slurm):
-    status, answer = finish(slurm, submit(slurm, "welford push task $SLURM_PROCID"))
+@pytest.mark.parametrize("options", ["", "--export=NONE"])
+def test_a_slurm_job_saves_its_statistics(slurm, options):
+    status, answer = finish(slurm, submit(slurm, "welford push task $SLURM_PROCID", options))
     assert (status, answer["nodes"]["reporting"]) == (0, 2)
     assert_accurate(answer["series"][0], range(4))
 

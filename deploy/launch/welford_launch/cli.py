@@ -153,4 +153,6 @@ def main(programs: Path) -> int:
     except Refusal as refusal:
         log(ERROR, str(refusal))
         return 2
+    except KeyboardInterrupt:
+        return 1
     return 0

@@ -149,7 +149,7 @@ def line_up(me: str, listed: Sequence[str], found: Mapping[str, Findings],
         if take_over:
             return ""
         return (_against_going_on(me, settled, hosts, unfit) if settled else
-                _against_founding(me, listed, hosts))
+                against_founding(me, listed, hosts))
 
     lineup.hosts = [node for node in free if node == me or node not in banned]
     if against(lineup.hosts):  # a banned voter is better than no job
@@ -174,7 +174,7 @@ def _against_going_on(me: str, settled: Status, hosts: Sequence[str],
     return ""
 
 
-def _against_founding(me: str, listed: Sequence[str], hosts: Sequence[str]) -> str:
+def against_founding(me: str, listed: Sequence[str], hosts: Sequence[str]) -> str:
     if me != listed[0]:
         return f"only the first listed host, {listed[0]}, founds a cluster"
     if len(listed) >= VOTERS and not has_majority(listed[:VOTERS], hosts):

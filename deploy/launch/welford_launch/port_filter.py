@@ -51,6 +51,10 @@ def parse_addresses(words: Iterable[str]) -> frozenset[Address]:
     return frozenset(map(parse, words))
 
 
+def parse_hosts(request: bytes) -> Hosts:
+    return Hosts(*(parse_addresses(map(str, words)) for words in json.loads(request)))
+
+
 def rules(user: int, hosts: Hosts) -> str:
     """A script for nft, which replaces the table in one step. Only the first packet of a connection
     is judged, so a connection that exists is never cut."""
@@ -113,18 +117,25 @@ def nft(*words: str, script: str = "") -> str:
 
 
 class Table:
-    def __init__(self, user: int, notifier: Notifier) -> None:
+    def __init__(self, user: int, notifier: Notifier, memory: Path) -> None:
+        """`memory` keeps the lists through a restart, which must open no port."""
         self.trouble = ""
         self._user = user
+        self._memory = memory
         self._hosts = Hosts()
+        with suppress(OSError, Refusal, ValueError, TypeError):
+            self._hosts = parse_hosts(memory.read_bytes())
         self._listing = ""  # of the table as it was loaded
         self._notices = Notices()
         self._notifier = notifier
         self._load()
 
-    def update(self, hosts: Hosts) -> None:
+    def update(self, request: bytes) -> None:
+        hosts = parse_hosts(request)
         if self.trouble or hosts != self._hosts:
             self._hosts = hosts
+            with suppress(OSError):
+                self._memory.write_bytes(request)
             self._load()
 
     def repair(self) -> None:
@@ -157,8 +168,7 @@ def answer(connection: socket.socket, user: int, table: Table) -> None:
             return
         connection.settimeout(REQUEST_SECONDS)
         try:
-            lists = json.loads(request.readline(MOST_REQUEST_BYTES))
-            table.update(Hosts(*(parse_addresses(map(str, words)) for words in lists)))
+            table.update(request.readline(MOST_REQUEST_BYTES))
             trouble = table.trouble
         except (Refusal, ValueError, TypeError, RecursionError) as error:
             trouble = f"the port filter refused a list of hosts: {error}"
@@ -177,7 +187,7 @@ def watch_rules() -> list[socket.socket]:
 
 
 def serve(user: int, path: Path) -> None:
-    """Runs until it is killed. The unit then removes the table."""
+    """Runs until it is killed. The unit removes the table."""
     listener = socket.socket(socket.AF_UNIX)
     try:
         path.unlink(missing_ok=True)
@@ -187,7 +197,8 @@ def serve(user: int, path: Path) -> None:
         raise Refusal(f"cannot listen on {path}: {error.strerror or error}") from error
     listener.listen(64)
     notifier = Notifier()
-    watched, table, next_look = watch_rules(), Table(user, notifier), 0.0
+    watched, next_look = watch_rules(), 0.0
+    table = Table(user, notifier, path.with_suffix(".hosts"))
     notifier.send("READY=1")
     while True:
         notifier.beat(busy=False)

@@ -26,6 +26,7 @@ UNIT = "welford.service"
 IN_FORCE = "/run/welford-set-up.json"
 LARGEST_FILE_BYTES = 4 << 20
 START_SECONDS = 20  # a start that takes longer goes on, and the wait for the job reports on it
+FAILING_SECONDS = 10  # for a node that has failed to start after all
 
 Json = dict[str, Any]
 
@@ -44,8 +45,10 @@ def account() -> pwd.struct_passwd:
 def run(*command: str, as_service: bool = False, seconds: float = 60, **options: Any) -> str:
     if as_service and account().pw_uid != os.geteuid():
         user = account()
+        # That user can trace the process, so it gets neither root's terminal nor its environment.
         options |= {"user": user.pw_uid, "group": user.pw_gid,
-                    "extra_groups": os.getgrouplist(USER, user.pw_gid)}
+                    "extra_groups": os.getgrouplist(USER, user.pw_gid), "start_new_session": True,
+                    "stdin": subprocess.DEVNULL, "env": {"PATH": os.defpath, "HOME": user.pw_dir}}
     try:
         done = subprocess.run(command, capture_output=True, timeout=seconds, **options)
     except OSError as error:
@@ -249,18 +252,24 @@ class Agent:
                 time.sleep(0.1)
         return {}
 
-    def join(self, restart: bool, seconds: float) -> Json:
-        """Waits until the node is in a job that is not about to be replaced."""
+    def join(self, restart: bool, tree_version: int, seconds: float) -> Json:
+        """Waits until the node is in a job that is not about to be replaced. A node that no longer
+        has this `tree_version` need only run, since its job forms once the voters have followed."""
         self.activate([], False, restart)
-        end = time.monotonic() + seconds
+        end = deadline = time.monotonic() + seconds
         while True:
             service = unit()
             found = {} if service["Job"] else self._probe()
             status = found.get("status") or {}
-            if status.get("phase") == "serving" and not (
+            is_ahead = 0 < tree_version < status.get("tree_version", 0)
+            if is_ahead and status["phase"] == "alone" or status.get("phase") == "serving" and not (
                     found["faults"] or status["wants_new_job"] or status["old_voters"]):
                 self._note(self._in_force())
                 return dict(status)
+            if (found.get("service") or {}).get("node_error"):
+                end = min(end, time.monotonic() + FAILING_SECONDS)
+            elif status:
+                end = deadline
             if time.monotonic() >= end or service["ActiveState"] in ("inactive", "failed") and \
                     not service["Job"]:
                 why = service["StatusText"] or f"its service is {service['ActiveState']}"

@@ -134,8 +134,16 @@ def some(nodes: Sequence[str]) -> str:
 
 
 def in_turn(nodes: Collection[str], found: Mapping[str, Facts]) -> list[str]:
-    """The order of restarts. The head is last, so that the cluster changes its head only once."""
-    return sorted(nodes, key=lambda node: found[node].status.head == node)
+    """The order of restarts. A change that fails then costs a voter only if all hosts are voters.
+    The head is last, so that the cluster changes its head only once."""
+    return sorted(nodes, key=lambda node: (found[node].status.head == node,
+                                           node in found[node].status.voters))
+
+
+def broken_by(has_change: Callable[[Facts], bool], found: Mapping[str, Facts]) -> list[str]:
+    """The hosts whose nodes are down with a change, unless some node runs with it."""
+    changed = {node: facts for node, facts in found.items() if facts.runs and has_change(facts)}
+    return [] if any(facts.status.version for facts in changed.values()) else list(changed)
 
 
 def known_as(host: Host) -> str:
@@ -203,9 +211,17 @@ class Planner:
             raise Refusal(f"this cluster is set up from {keepers[0]}, which has its authority. Run "
                           f"this there, or move {layout.beside('authority')} to this host")
         members = [node for node in self._found if "hostfile" in self._config_of(node)]
+        if members and me not in members and me in keepers:
+            raise Refusal(f"this host's config is not the cluster's. Copy {layout.config} from "
+                          f"{members[0]}, and run this again")
         if members and me not in members:
             raise Refusal(f"{members[0]} is in a cluster already, and this host lacks that "
                           "cluster's config. Run this on the host that set the cluster up")
+        in_job = max((facts.status.reporting for facts in self._found.values() if facts.serves),
+                     default=0)
+        if in_job > sum(node not in self._found or self._found[node].runs for node in self._listed):
+            raise Refusal(f"the job has {in_job} hosts, and the hostfile lacks some of them. List "
+                          "them all, or first stop the service on those that you remove")
         if me == HERE and self._own.runs:
             raise Refusal("the service runs on this host, which the hostfile does not list. List "
                           "every host of the cluster, or stop the service here")

@@ -4,8 +4,10 @@ import argparse
 import os
 import posixpath
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Callable, Collection, Iterable, Sequence
@@ -25,7 +27,8 @@ JOIN_SECONDS = 120.0  # and a second for each host
 
 def say(*lines: str) -> None:
     for line in lines:
-        print(printable(line), flush=True)
+        with suppress(BrokenPipeError):  # the hosts matter more than the report
+            os.write(sys.stdout.fileno(), f"{printable(line)}\n".encode())
 
 
 def read_file(path: str | Path) -> bytes:
@@ -79,14 +82,20 @@ class SetUp:
             pool.shutdown(cancel_futures=True)
         return [node for node in chosen if node not in self._faults]
 
-    def _in_turn(self, nodes: Collection[str], verb: str, action: Callable[[str], object]) -> bool:
-        """Acts on one host at a time, and stops at a fault, so that it costs only one host."""
+    def _in_turn(self, nodes: Collection[str], verb: str, action: Callable[[str], object],
+                 has_change: Callable[[Facts], bool]) -> bool:
+        """Acts on one host at a time, and stops at a fault. So a bad change costs only one host,
+        however often set-up is run."""
         waiting = plan.in_turn([node for node in nodes if node not in self._faults], self._found)
+        if waiting and (broken := plan.broken_by(has_change, self._found)):
+            self._faults |= dict.fromkeys(
+                waiting, f"not {verb}, since {plan.some(broken)} has this change and is down")
+            return False
         for number, node in enumerate(waiting, 1):
             if not self._each([node], action):
                 self._faults |= dict.fromkeys(waiting[number:], f"not {verb}, since {node} failed")
                 return False
-            say(f"{verb.capitalize()} {node}, which has joined again ({number} of {len(waiting)})")
+            say(f"{verb.capitalize()} {node} ({number} of {len(waiting)})")
         return True
 
     def _look(self, node: str) -> None:
@@ -159,6 +168,7 @@ class SetUp:
     def _join(self, node: str, restart: bool = False, seconds: float | None = None) -> None:
         self._statuses[node] = from_json(Status, self._reach.ask(
             node, self._layout, "join", restart=restart,
+            tree_version=self._found[node].status.tree_version,
             seconds=JOIN_SECONDS + len(self._hosts) if seconds is None else seconds))
 
     def _install(self, nodes: Sequence[str], package: Package) -> bool:
@@ -171,7 +181,8 @@ class SetUp:
         serving = [node for node in nodes if self._found[node].serves]
         if done := self._each([node for node in nodes if node not in serving], install):
             say(f"Installed welford {package.version} on {plan.some(done)}")
-        return self._in_turn(serving, "upgraded", install)
+        return self._in_turn(serving, "upgraded", install,
+                             lambda facts: facts.version == package.version)
 
     def _carry_out(self, made: Plan) -> None:
         def where(wanted: Callable[[Steps], object]) -> list[str]:
@@ -193,11 +204,14 @@ class SetUp:
         say(*words.deeds(self._layout, {node: steps for node, steps in made.steps.items()
                                         if node not in self._faults}, done=True))
         self._in_turn(where(lambda steps: steps.restart_in_turn), "restarted",
-                      lambda node: self._join(node, restart=True))
+                      lambda node: self._join(node, restart=True),
+                      lambda facts: given(facts.config_in_force or "") == given(made.config))
 
     def _await_cluster(self, made: Plan) -> None:
         is_new = not any(facts.has_store or facts.serves for facts in self._found.values())
-        is_hopeless = is_new and self._order.hosts[0].node in self._faults
+        listed = list(self._hosts)
+        is_hopeless = is_new and (listed[0] in self._faults or lineup.against_founding(
+            listed[0], listed, [node for node in listed if node not in self._faults]))
         end = time.monotonic() + (0 if is_hopeless else JOIN_SECONDS + len(self._hosts))
         self._each([node for node, steps in made.steps.items()
                     if node != HERE and (steps.restart or not self._found[node].serves)],
@@ -241,6 +255,10 @@ class SetUp:
         good = [node for node in self._hosts if node not in self._faults]
         lines = [f"{len(good)} of {len(self._hosts)} hosts are set up and in the cluster."
                  + " Mend the others, and run this again." * bool(self._faults), *made.notes]
+        if any(self._statuses.get(node, self._found[node].status).expected > len(self._hosts)
+               for node in good):
+            lines.append("The cluster still expects a host that is not listed. welford status "
+                         "names it, and welford forget drops it.")
         if good:
             paths = {*self._found[me].files, *(file.path for file in made.steps[me].files),
                      *(file.path for file in made.steps[me].late_files)}
