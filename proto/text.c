@@ -1,6 +1,7 @@
 #include "proto/text.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <stdio.h>
 #include <unistr.h>
 
@@ -53,4 +54,16 @@ bool text_parse_switch(const char *text, bool *on)
         }
     }
     return false;
+}
+
+ssize_t text_read(struct text *input, void *into, size_t capacity)
+{
+    size_t size = capacity < input->size ? capacity : input->size;
+    if (size == 0) {
+        errno = EAGAIN;
+        return -1;
+    }
+    memcpy(into, input->data, size);
+    *input = (struct text){input->data + size, input->size - size};
+    return (ssize_t)size;
 }

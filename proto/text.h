@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/types.h>
 
 #include <protobuf-c/protobuf-c.h>
 
@@ -77,3 +78,7 @@ const char *text_escape(struct text text, char *out, size_t out_size);
 /* Reads on, yes, true or 1, and off, no, false or 0, in any case. Returns false for any other
  * text. */
 bool text_parse_switch(const char *text, bool *on);
+
+/* Takes up to `capacity` bytes off `input`, as read(2) does from a descriptor that does not block.
+ * GnuTLS reads so. */
+ssize_t text_read(struct text *input, void *into, size_t capacity);

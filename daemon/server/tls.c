@@ -1,7 +1,5 @@
 #include "daemon/server/tls.h"
 
-#include <errno.h>
-
 #include "daemon/base/log.h"
 
 enum tls_stage {
@@ -24,15 +22,7 @@ struct tls {
 
 static ssize_t pull(gnutls_transport_ptr_t context, void *into, size_t capacity)
 {
-    struct text *input = &((struct tls *)context)->input;
-    size_t size = size_min(capacity, input->size);
-    if (size == 0) {
-        errno = EAGAIN;
-        return -1;
-    }
-    memcpy(into, input->data, size);
-    *input = (struct text){input->data + size, input->size - size};
-    return (ssize_t)size;
+    return text_read(&((struct tls *)context)->input, into, capacity);
 }
 
 static ssize_t push(gnutls_transport_ptr_t context, const void *data, size_t size)

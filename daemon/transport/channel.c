@@ -1,7 +1,6 @@
 #include "daemon/transport/channel.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <gnutls/crypto.h>
 #include <stdio.h>
 
@@ -112,15 +111,7 @@ enum channel_stage channel_stage(const struct channel *channel)
 
 static ssize_t pull(gnutls_transport_ptr_t context, void *into, size_t capacity)
 {
-    struct text *input = &((struct channel *)context)->input;
-    size_t size = size_min(capacity, input->size);
-    if (size == 0) {
-        errno = EAGAIN;
-        return -1;
-    }
-    memcpy(into, input->data, size);
-    *input = (struct text){input->data + size, input->size - size};
-    return (ssize_t)size;
+    return text_read(&((struct channel *)context)->input, into, capacity);
 }
 
 /* A message has room for the records of its piece. The handshake, and the key updates that GnuTLS

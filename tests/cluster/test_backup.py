@@ -13,7 +13,7 @@ from asking import ask_all
 from durable import Pusher, push_into_journals, totals
 from harness import WELFORD, WELFORDD, environment, run, wait_until
 from lasting import Hosts
-from launching import LAUNCH, deployment
+from launching import LAUNCH, SANITIZED, deployment
 
 ASH, BIRCH, CEDAR, DOGWOOD = range(4)
 HISTORY = "--history", "500x1s"  # no bucket merges while a test runs
@@ -177,6 +177,8 @@ def test_a_released_backup_opens(site):
 
 @pytest.fixture
 def four():
+    if SANITIZED:
+        pytest.skip("the launcher has deadlines")
     with deployment("ash", "birch", "cedar", "dogwood") as hosts:
         hosts.configure(history=HISTORY[1])
         yield hosts

@@ -97,7 +97,9 @@ def test_a_name_counts_as_loopback_only_if_all_its_addresses_are(with_names, fla
 
 @pytest.mark.parametrize("flags", [[], ["-pmi-port"]])
 def test_another_mpis_mpirun_is_refused(tmp_path, flags):
-    done = run("mpirun.mpich", "-iface", "lo", *flags, "-n", 2,
+    # Two Open MPI processes that start at once can both fail to make their one temporary folder.
+    apart = "sh", "-c", 'TMPDIR=$(mktemp -d -p "$0") exec "$@"', tmp_path
+    done = run("mpirun.mpich", "-iface", "lo", *flags, "-n", 2, *apart,
                "timeout", 10, WELFORDD, "--http", "off", "--state-dir", tmp_path / "state",
                status=None, env={"ASAN_OPTIONS": "detect_leaks=0"})
     assert done.stderr.count("started 2 processes") == 2, done.stderr

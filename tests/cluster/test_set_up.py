@@ -6,12 +6,14 @@ import time
 import pytest
 
 from harness import TIMEOUT_SECONDS, WELFORD, run, wait_until
-from launching import LAUNCH
+from launching import LAUNCH, SANITIZED
 from setting_up import fleet
 
 
 @pytest.fixture
 def four():
+    if SANITIZED:
+        pytest.skip("the launcher has deadlines")
     with fleet("ash", "birch", "cedar", "dogwood") as hosts:
         yield hosts
 

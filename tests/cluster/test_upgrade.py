@@ -3,7 +3,7 @@
 import pytest
 
 from harness import BUILD, WELFORDD, run, wait_until
-from launching import deployment
+from launching import SANITIZED, deployment
 
 ASH, BIRCH, CEDAR = range(3)
 SAME_PROTOCOL, OTHER_PROTOCOL = (BUILD / f"tests/bin/welfordd_later_{step}" for step in (0, 1))
@@ -11,6 +11,8 @@ SAME_PROTOCOL, OTHER_PROTOCOL = (BUILD / f"tests/bin/welfordd_later_{step}" for 
 
 @pytest.fixture
 def three():
+    if SANITIZED:
+        pytest.skip("the launcher has deadlines")
     with deployment("ash", "birch", "cedar") as hosts:
         hosts.start()
         yield hosts
