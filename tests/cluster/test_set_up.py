@@ -92,8 +92,10 @@ def test_a_host_that_is_not_listed_sets_up_another_and_renews_its_expired_certif
     public = four.folder / "public"
     run("openssl", "pkey", "-in", key, "-pubout", "-out", public)
     certificate.write_text(run(
-        "openssl", "x509", "-new", "-force_pubkey", public, "-subj", "/CN=old", "-days", -1,
+        "openssl", "x509", "-new", "-force_pubkey", public, "-subj", "/CN=old", "-days", 0,
         "-CA", authority, "-CAkey", four.file("ash", "authority/ca.key")).stdout)
+    wait_until(lambda: run("openssl", "x509", "-in", certificate, "-checkend", 0,
+                           status=None).returncode, "the certificate's end")
     assert "Issued a certificate for birch\nReloaded birch\n" in four.set_up()
     assert key.read_text() == old_key
     for name in ("-verify_hostname", "birch"), ("-verify_hostname", "localhost"), \

@@ -9,6 +9,7 @@ import pytest
 
 from capture import NAME, SERIES, assert_hidden, capture, push_from_within
 from harness import TIMEOUT_SECONDS, environment, run, wait_until
+from hosts import network
 from lasting import END_JOB, Hosts
 
 FINGERPRINT = "[0-9a-f]{16}"
@@ -17,6 +18,13 @@ FINGERPRINT = "[0-9a-f]{16}"
 def write_key(path, token=None):
     path.write_text((token or secrets.token_hex(32)) + "\n")
     return path
+
+
+@pytest.fixture
+def hosts():
+    """For one test: beside their bridge, Open MPI 5 would not run the others on loopback."""
+    with network("ash", "birch", "cedar") as three:
+        yield three
 
 
 @pytest.mark.parametrize("has_key", [True, False])
