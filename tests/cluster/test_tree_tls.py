@@ -28,7 +28,7 @@ def hosts():
 
 
 @pytest.mark.parametrize("has_key", [True, False])
-def test_a_capture_between_two_hosts_shows_no_series(start, hosts, tmp_path, has_key):
+def test_a_capture_between_two_hosts_shows_no_series(hosts, start, tmp_path, has_key):
     flags = ["--tree-key", write_key(tmp_path / "key")] * has_key
     with capture(hosts[1]) as frames:
         cluster = start(3, *flags, hosts=hosts)
