@@ -1,15 +1,13 @@
 #include "daemon/base/mailbox.h"
 
+#include "daemon/base/system.h"
+
 void mailbox_init(struct mailbox *mailbox, size_t letter_size, void (*discard)(void *letter))
 {
     *mailbox = (struct mailbox){.letter_size = letter_size, .discard = discard};
     pthread_mutex_init(&mailbox->lock, NULL);
     pthread_cond_init(&mailbox->emptied, NULL);
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&mailbox->arrived, &attributes);
-    pthread_condattr_destroy(&attributes);
+    cond_init(&mailbox->arrived);
 }
 
 void mailbox_post(struct mailbox *mailbox, void *letter, size_t bytes)
@@ -28,10 +26,9 @@ void mailbox_post(struct mailbox *mailbox, void *letter, size_t bytes)
 
 void mailbox_wait(struct mailbox *mailbox, int64_t deadline_us)
 {
-    struct timespec until = {deadline_us / 1000000, deadline_us % 1000000 * 1000};
     pthread_mutex_lock(&mailbox->lock);
     if (mailbox->posted.count == 0 && deadline_us > 0)
-        pthread_cond_timedwait(&mailbox->arrived, &mailbox->lock, &until);
+        cond_wait_until(&mailbox->arrived, &mailbox->lock, deadline_us);
     pthread_mutex_unlock(&mailbox->lock);
 }
 

@@ -75,3 +75,18 @@ pthread_t thread_start(const char *name, void *(*run)(void *), void *argument)
     pthread_setname_np(thread, name);
     return thread;
 }
+
+void cond_init(pthread_cond_t *cond)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(cond, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, int64_t due_us)
+{
+    struct timespec due = {due_us / 1000000, due_us % 1000000 * 1000};
+    return pthread_cond_timedwait(cond, lock, &due) == 0;
+}

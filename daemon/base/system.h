@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -23,3 +24,7 @@ uint64_t random_id(void);
 
 /* Starts a thread with SIGINT, SIGTERM and SIGUSR1 blocked, so that the main thread takes them. */
 pthread_t thread_start(const char *name, void *(*run)(void *), void *argument);
+
+/* A condition variable whose waits go by the monotonic clock. A wait returns false at `due_us`. */
+void cond_init(pthread_cond_t *cond);
+bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, int64_t due_us);

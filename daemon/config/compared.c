@@ -4,6 +4,7 @@
 
 #include "daemon/config/config.h"
 #include "daemon/config/settings.h"
+#include "daemon/series/version.h"
 
 static int by_text(const void *a, const void *b)
 {
@@ -52,7 +53,7 @@ static void add(struct config *config, const char *name, const char *value)
 
 void compared_list(struct config *config, const settings_t *settings)
 {
-    add(config, "the version", WELFORD_VERSION);
+    add(config, "the version", release_version);
     for (const struct config_option *option = config->options.at; option->name; option++) {
         char value[VALUE_TEXT_SIZE];
         if (option->flag_only || option->is_not_compared)

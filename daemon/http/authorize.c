@@ -47,8 +47,8 @@ bool authorize(struct exchange *exchange, struct error *error)
     return known && check_role(exchange, error);
 }
 
-/* A push whose body has arrived goes on. Some of it may be counted, and a try with another token
- * would count that again. */
+/* A push whose body has arrived goes on. Some of it may be counted, and a try with no
+ * Idempotency-Key would count that again. */
 void authorize_again(struct exchange *exchange)
 {
     if (!exchange->state || !exchange->grant.roles ||

@@ -22,14 +22,6 @@ static void put_piece(void *context, const struct piece *piece, bool is_last)
               piece);
 }
 
-static void put_message(struct db *db, enum shelf shelf, enum piece_kind kind, const void *message)
-{
-    struct piece *piece = piece_new(kind, protobuf_c_message_get_packed_size(message));
-    protobuf_c_message_pack(message, piece->data);
-    shelf_put_only(db, shelf, piece);
-    piece_release(piece);
-}
-
 /* The members stay, so that answers know who was missing when. */
 static void put_roster(struct db *db, const struct backup *backup,
                        const Piece__Settlement *settlement)
@@ -49,7 +41,7 @@ static void put_roster(struct db *db, const struct backup *backup,
     roster.n_voters = 0;
     roster.n_notices = LENGTH(notices);
     roster.notices = notices;
-    put_message(db, SHELF_ROSTER, PIECE_ROSTER, &roster);
+    shelf_put_message(db, SHELF_ROSTER, PIECE_ROSTER, &roster);
 }
 
 static bool put_state(struct db *db, const char *backup_path, Piece__Settlement *settlement,
@@ -102,7 +94,7 @@ bool restore_store(const char *folder, struct owner owner, const char *backup_pa
     Piece__Settlement settlement = settlement_of(restored_as, owner.node);
     db_begin(db);
     bool is_made = !backup_path || put_state(db, backup_path, &settlement, error);
-    put_message(db, SHELF_SETTLEMENT, 0, &settlement);
+    shelf_put_message(db, SHELF_SETTLEMENT, 0, &settlement);
     is_made = is_made && db_commit(db, error);
     store_file_close(db);
     return is_made;

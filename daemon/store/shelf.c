@@ -135,3 +135,11 @@ void shelf_put_only(struct db *db, enum shelf shelf, const struct piece *piece)
 {
     shelf_put(db, (struct position){shelf, .ends = true}, piece);
 }
+
+void shelf_put_message(struct db *db, enum shelf shelf, enum piece_kind kind, const void *message)
+{
+    struct piece *piece = piece_new(kind, protobuf_c_message_get_packed_size(message));
+    protobuf_c_message_pack(message, piece->data);
+    shelf_put_only(db, shelf, piece);
+    piece_release(piece);
+}

@@ -56,3 +56,5 @@ void shelf_rewrite(struct db *db, enum shelf shelf,
 /* These are for a shelf that has only one piece. The first returns NULL if the shelf is empty. */
 struct piece *shelf_get_only(struct db *db, enum shelf shelf);
 void shelf_put_only(struct db *db, enum shelf shelf, const struct piece *piece);
+/* Encodes any message as that piece. */
+void shelf_put_message(struct db *db, enum shelf shelf, enum piece_kind kind, const void *message);

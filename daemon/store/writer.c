@@ -200,10 +200,7 @@ void writer_commit(struct writer *writer)
 static void put_settlement(struct db *db, const struct piece *piece)
 {
     Piece__Plan *plan = piece_unpack(piece);
-    struct piece *settlement = piece_new(0, piece__settlement__get_packed_size(plan->settlement));
-    piece__settlement__pack(plan->settlement, settlement->data);
-    shelf_put_only(db, SHELF_SETTLEMENT, settlement);
-    piece_release(settlement);
+    shelf_put_message(db, SHELF_SETTLEMENT, 0, plan->settlement);
     message_free(plan);
 }
 

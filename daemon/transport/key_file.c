@@ -24,8 +24,7 @@ struct key_file {
 /* Returns false once it is `due_us`. */
 static bool await_change(struct key_file *file, int64_t due_us)
 {
-    struct timespec due = {due_us / 1000000, due_us % 1000000 * 1000};
-    return pthread_cond_timedwait(&file->changed, &file->lock, &due) == 0;
+    return cond_wait_until(&file->changed, &file->lock, due_us);
 }
 
 static bool is_same_time(struct timespec a, struct timespec b)
@@ -89,11 +88,7 @@ struct key_file *key_file_open(const char *path)
     error_format(&file->last.error, REASON(FAILED),
                  "--tree-key: the disk has yet to give the file");
     pthread_mutex_init(&file->lock, NULL);
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&file->changed, &attributes);
-    pthread_condattr_destroy(&attributes);
+    cond_init(&file->changed);
     file->thread = thread_start("tree key", follow, file);
     key_file_read(file);
     return file;
