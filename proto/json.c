@@ -11,6 +11,7 @@
 #include "proto/key.h"
 #include "proto/number.h"
 #include "proto/spread.h"
+#include "proto/statistic.h"
 
 /* jansson quotes the strings. It cannot stream, nor print a double in its shortest form. */
 
@@ -224,10 +225,18 @@ static void put_difference(struct json_writer *json, const Welford__Difference *
     json_close_object(json);
 }
 
+/* A 0.1.0 node names none, and compares means. */
+static bool names_statistic(const Welford__Comparison *comparison)
+{
+    return comparison && comparison->stat && *comparison->stat;
+}
+
 static void put_comparison(struct json_writer *json, const Welford__Comparison *comparison)
 {
     json_open_object(json, "comparison");
+    json_put_string(json, "stat", names_statistic(comparison) ? comparison->stat : "mean");
     json_put_count(json, "groups", comparison->groups);
+    json_put_count(json, "unknown_groups", comparison->unknown_groups);
     json_put_count(json, "left_out", comparison->left_out);
     json_put_bool(json, "too_few", comparison->too_few);
     json_put_number(json, "median", comparison->median);
@@ -256,6 +265,46 @@ static void begin_answer(struct json_writer *json, const Welford__Answer *first_
     json_open_list(json, "series");
     json->in_answer = true;
     json->in_comparison = first_page->comparison != NULL;
+    json->has_values = names_statistic(first_page->comparison);
+}
+
+static const Welford__Figures no_figures = {
+    .rate = NAN, .count_rate = NAN, .last_sum = NAN, .distinct = NAN};
+
+static void put_figures(struct json_writer *json, const Welford__Figures *figures)
+{
+    json_put_number(json, "rate", figures->rate);
+    json_put_number(json, "count_rate", figures->count_rate);
+    json_put_number(json, "last_sum", figures->last_sum);
+    json_put_number(json, "distinct", figures->distinct);
+    if (figures->n_values == 0) {
+        json_put_null(json, "quantiles");
+        json_put_null(json, "quantiles_covered");
+        return;
+    }
+    json_open_object(json, "quantiles");
+    for (size_t i = 0; i < figures->n_quantiles && i < figures->n_values; i++)
+        json_put_number(json, number_format(figures->quantiles[i], (char[NUMBER_TEXT_SIZE]){0}),
+                        figures->values[i]);
+    json_close_object(json);
+    json_put_number(json, "quantiles_covered", figures->quantiles_covered);
+}
+
+static void put_histogram(struct json_writer *json, const Welford__Histogram *histogram)
+{
+    if (!histogram) {
+        json_put_null(json, "histogram");
+        return;
+    }
+    json_open_list(json, "histogram");
+    for (size_t i = 0; i < histogram_size(histogram); i++) {
+        json_open_object(json, NULL);
+        json_put_number(json, "from", histogram->lows[i]);
+        json_put_number(json, "to", histogram->highs[i]);
+        json_put_number(json, "count", histogram->counts[i]);
+        json_close_object(json);
+    }
+    json_close_list(json);
 }
 
 static void put_buckets(struct json_writer *json, Welford__Bucket *const *buckets, size_t count)
@@ -270,6 +319,7 @@ static void put_buckets(struct json_writer *json, Welford__Bucket *const *bucket
         json_put_number(json, "stddev", spread_of(bucket->count, bucket->m2).stddev);
         json_put_number(json, "min", bucket->min);
         json_put_number(json, "max", bucket->max);
+        put_figures(json, bucket->figures ? bucket->figures : &no_figures);
         json_close_object(json);
     }
     json_close_list(json);
@@ -278,6 +328,7 @@ static void put_buckets(struct json_writer *json, Welford__Bucket *const *bucket
 static void put_series(struct json_writer *json, const Welford__Statistics *series)
 {
     struct spread spread = spread_of(series->count, series->m2);
+    const Welford__Figures *figures = series->figures ? series->figures : &no_figures;
     json_open_object(json, NULL);
     json_put_text(json, "name", text_of_bytes(series->name));
     json_open_object(json, "tags");
@@ -298,7 +349,11 @@ static void put_series(struct json_writer *json, const Welford__Statistics *seri
     json_put_number(json, "min", series->min);
     json_put_number(json, "max", series->max);
     json_put_number(json, "last", series->last);
+    put_figures(json, figures);
+    if (json->with_histograms)
+        put_histogram(json, figures->histogram);
     if (json->in_comparison) {
+        json_put_number(json, "value", json->has_values ? series->value : series->mean);
         json_put_number(json, "score", series->score);
         json_put_bool(json, "odd", series->odd);
         json_put_bool(json, "slight", series->slight);

@@ -19,7 +19,8 @@ struct json_writer {
     void *context;
     bool failed;      /* the sink refused, or memory ran out */
     bool needs_comma; /* the open object or list has a member */
-    bool in_answer, in_comparison;
+    bool in_answer, in_comparison, has_values;
+    bool with_histograms; /* the caller sets it after json_start, if the query asks for them */
     size_t used;
     char buffer[4096];
 };

@@ -61,6 +61,39 @@ const char *statistic_name(struct statistic statistic, char out[STATISTIC_NAME_S
     return out;
 }
 
+bool quantiles_add(struct quantiles *quantiles, double quantile, struct error *error)
+{
+    double *at = quantiles->items, *end = at + quantiles->count;
+    while (at < end && *at < quantile)
+        at++;
+    if (at < end && *at == quantile)
+        return true;
+    if (quantiles->count == QUANTILES_MAX)
+        return error_set(error, REASON(BAD_REQUEST),
+                         "there are more than the limit of %d quantiles", QUANTILES_MAX);
+    memmove(at + 1, at, (size_t)(end - at) * sizeof *at);
+    *at = quantile;
+    quantiles->count++;
+    return true;
+}
+
+bool quantiles_add_text(struct quantiles *quantiles, struct text text, struct error *error)
+{
+    double number;
+    if (parse_percentile(text, &number))
+        return quantiles_add(quantiles, number, error);
+    bool is_number = number_parse(text.data, text.size, &number);
+    if (is_number && number >= 0 && number <= 1)
+        return quantiles_add(quantiles, fabs(number), error); /* -0 would be a key of its own */
+    if (is_number && number > 1 && number <= 100)
+        return error_set(error, REASON(BAD_REQUEST), "\"%s\" is above 1; write p%.14g or %.14g",
+                         TEXT_EXCERPT(text), number, number / 100);
+    return error_set(error, REASON(BAD_REQUEST),
+                     "\"%s\" is not a quantile from 0 to 1, such as 0.999, or a percentile from p0 "
+                     "to p100, such as p99.9",
+                     TEXT_EXCERPT(text));
+}
+
 static double quantile_of(const Welford__Figures *figures, double quantile)
 {
     for (size_t i = 0; figures && i < figures->n_quantiles && i < figures->n_values; i++)

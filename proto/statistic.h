@@ -40,6 +40,30 @@ bool statistic_parse(struct text name, struct statistic *statistic, struct error
 /* Writes the name that statistic_parse reads. Returns `out`. */
 const char *statistic_name(struct statistic statistic, char out[STATISTIC_NAME_SIZE]);
 
+struct quantiles {
+    double items[QUANTILES_MAX]; /* in rising order, and each once */
+    size_t count;
+};
+
+/* Adding a quantile that is there already changes nothing. Fails if the list is full. */
+bool quantiles_add(struct quantiles *quantiles, double quantile, struct error *error);
+
+/* Adds a quantile that is written as 0.999 or as p99.9. */
+bool quantiles_add_text(struct quantiles *quantiles, struct text text, struct error *error);
+
+/* Whether the statistic comes from a sketch, which Query.skip_sketches leaves out. */
+static inline bool statistic_needs_sketch(struct statistic statistic)
+{
+    return statistic.kind == STATISTIC_QUANTILE || statistic.kind == STATISTIC_DISTINCT;
+}
+
+/* The number of a histogram's buckets. It is 0 if the lists of a faulty reply differ in length. */
+static inline size_t histogram_size(const Welford__Histogram *histogram)
+{
+    size_t size = histogram->n_counts;
+    return histogram->n_lows == size && histogram->n_highs == size ? size : 0;
+}
+
 /* Returns NaN if the series has no such figure, as with a quantile that its query did not ask
  * for. */
 double statistic_of(const Welford__Statistics *series, struct statistic statistic);

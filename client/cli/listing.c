@@ -122,7 +122,7 @@ static bool take_page(const Welford__Reply *reply, void *context)
         return false;
     const Welford__Answer *page = reply->answer;
     if (listing->json) {
-        json_put_page(output_json(), page);
+        output_page(listing->query, page);
     } else {
         listing_heading(stdout, page);
         (listing->print ? listing->print : print_series)(listing, page);

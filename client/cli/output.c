@@ -35,6 +35,12 @@ struct json_writer *output_json(void)
     return &document;
 }
 
+void output_page(const Welford__Query *query, const Welford__Answer *page)
+{
+    output_json()->with_histograms = query->histogram;
+    json_put_page(output_json(), page);
+}
+
 void output_end_json(void)
 {
     if (document.sink && !json_finish(&document) && !write_errno)

@@ -11,6 +11,9 @@
 /* Returns the JSON document of standard output. The first call opens it. */
 struct json_writer *output_json(void);
 
+/* Writes a page of the answer to `query` in that document. */
+void output_page(const Welford__Query *query, const Welford__Answer *page);
+
 /* Ends that document, if it is open, and flushes it. The next call opens another. */
 void output_end_json(void);
 

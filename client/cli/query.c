@@ -3,7 +3,8 @@
 #include "client/cli/selection.h"
 
 static const struct option options[] = {
-    OPTION_TAG, OPTION_FRESH, OPTION_WINDOW, OPTION_MERGE, OPTION_BY, OPTION_TIMELINE, {0},
+    OPTION_TAG,      OPTION_FRESH,    OPTION_WINDOW,    OPTION_MERGE, OPTION_BY,
+    OPTION_TIMELINE, OPTION_QUANTILE, OPTION_HISTOGRAM, {0},
 };
 
 static enum exit_status run(const struct invocation *invocation, struct error *error)

@@ -1,6 +1,7 @@
 #include "client/cli/selection.h"
 
 #include "client/cli/readers/reader.h"
+#include "proto/statistic.h"
 
 struct selection selection = {.window_ms = -1};
 
@@ -44,6 +45,20 @@ static bool add_by(Welford__Query *query, const char *list, struct error *error)
     }
 }
 
+static bool add_quantiles(Welford__Query *query, const char *list, struct error *error)
+{
+    static struct quantiles quantiles;
+    for (const char *at = list, *end;; at = end + 1) {
+        end = strchrnul(at, ',');
+        if (!quantiles_add_text(&quantiles, text_trim(at, end, " "), error))
+            return error_wrap(error, "--quantile");
+        query->quantiles = quantiles.items;
+        query->n_quantiles = quantiles.count;
+        if (!*end)
+            return true;
+    }
+}
+
 static bool fill_query(Welford__Query *query, struct error *error)
 {
     if (selection.window_ms == 0)
@@ -54,6 +69,10 @@ static bool fill_query(Welford__Query *query, struct error *error)
     query->window_ms = selection.window_ms > 0 ? selection.window_ms : 0;
     query->merge = selection.merge;
     query->timeline = selection.timeline;
+    query->histogram = selection.histogram;
+    for (size_t i = 0; i < selection.quantiles.count; i++)
+        if (!add_quantiles(query, selection.quantiles.items[i], error))
+            return false;
     for (size_t i = 0; i < selection.by.count; i++)
         if (!add_by(query, selection.by.items[i], error))
             return false;

@@ -5,8 +5,8 @@
 #include "proto/text.h"
 
 struct selection {
-    struct string_list tags, by;
-    bool fresh, merge, timeline;
+    struct string_list tags, by, quantiles;
+    bool fresh, merge, timeline, histogram;
     int64_t window_ms; /* negative unless given */
 };
 
@@ -27,6 +27,11 @@ extern struct selection selection;
     {"by", 0, "TAG,...", "combine the series that agree in these tags", .list = &selection.by}
 #define OPTION_TIMELINE \
     {"timeline", 0, NULL, "also give each bucket of the history", .flag = &selection.timeline}
+#define OPTION_QUANTILE \
+    {"quantile", 0, "Q,...", "give these quantiles, such as 0.25,p99.9", \
+     .list = &selection.quantiles}
+#define OPTION_HISTOGRAM \
+    {"histogram", 0, NULL, "draw the distribution of each series", .flag = &selection.histogram}
 /* clang-format on */
 
 /* Builds the request for these options and the pattern in the operands. It is valid until the

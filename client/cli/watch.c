@@ -13,12 +13,14 @@
 #define FRAME_BYTES (1 << 20)
 
 static const struct option options[] = {
-    OPTION_TAG, OPTION_FRESH, OPTION_WINDOW, OPTION_MERGE, OPTION_BY, OPTION_TIMELINE, {0},
+    OPTION_TAG,      OPTION_FRESH,    OPTION_WINDOW,    OPTION_MERGE, OPTION_BY,
+    OPTION_TIMELINE, OPTION_QUANTILE, OPTION_HISTOGRAM, {0},
 };
 
 /* ---- A JSON line an epoch ---- */
 
 struct lines {
+    const Welford__Query *query;
     uint64_t epoch;
     bool any, stale, repeated, open;
 };
@@ -35,7 +37,7 @@ static bool print_line(const Welford__Answer *page, void *context)
     }
     if (lines->repeated)
         return true;
-    json_put_page(output_json(), page);
+    output_page(lines->query, page);
     lines->open = page->more;
     lines->any = !page->more;
     if (!page->more)
@@ -185,7 +187,7 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
         return EXIT_USAGE;
     if (!invocation->json && isatty(STDOUT_FILENO))
         return watch_live(invocation, request, error);
-    struct lines lines = {0};
+    struct lines lines = {.query = request->query};
     struct follower follower = {print_line, break_line, &lines, .deadline_ms = FOLLOW_FOREVER};
     enum exit_status status = follow(invocation, request, &follower, error);
     if (status != EXIT_DONE)

@@ -2,6 +2,8 @@
 #include "daemon/http/parameters.h"
 #include "daemon/server/question.h"
 
+#define ANSWER_PARAMETERS "timeline", "histogram", "sketches", "limit"
+
 struct asking {
     struct json_writer json;
     bool is_limited;
@@ -41,6 +43,8 @@ static void ask(struct exchange *exchange, const Welford__Request *request)
 {
     struct asking *asking = exchange->state;
     exchange_start_json(exchange, &asking->json);
+    asking->json.with_histograms =
+        request->body_case == WELFORD__REQUEST__BODY_QUERY && request->query->histogram;
     exchange->question = question_open(exchange->worker, request, &exchange->step);
 }
 
@@ -53,14 +57,22 @@ static bool check_comparison(const Welford__Query *query, struct error *error)
                      query->pattern.len ? "by" : "name");
 }
 
+static bool check_sketches(const Welford__Query *query, struct error *error)
+{
+    return !query->skip_sketches || (query->n_quantiles == 0 && !query->histogram) ||
+           error_set(error, REASON(BAD_REQUEST),
+                     "quantile and histogram need the sketches that sketches=0 leaves out");
+}
+
 static bool open_query(struct exchange *exchange, struct error *error)
 {
-    static const char *const of_query[] = {QUERY_PARAMETERS, "timeline", "limit", NULL};
+    static const char *const of_query[] = {QUERY_PARAMETERS, ANSWER_PARAMETERS, NULL};
     static const char *const of_compare[] = {
-        "name", COMPARE_PARAMETERS, QUERY_PARAMETERS, "timeline", "limit", NULL};
+        "name", "stat", COMPARE_PARAMETERS, QUERY_PARAMETERS, ANSWER_PARAMETERS, NULL};
     bool compares = exchange->route == &compare_route;
     struct parameters parameters;
     if (!parameters_read(&parameters, exchange, compares ? of_compare : of_query, error) ||
+        !check_sketches(&parameters.query, error) ||
         (compares && !check_comparison(&parameters.query, error)))
         return false;
     parameters.query.compare = compares ? &parameters.compare : NULL;

@@ -4,30 +4,40 @@
 #include <math.h>
 
 #include "proto/number.h"
-#include "proto/spread.h"
+#include "proto/statistic.h"
 
 #define ESCAPED_PREFIX "tag_"
 
 /* A count and a sum are untyped: without a window they accumulate like counters, and with a window
- * they rise and fall like gauges. */
+ * they rise and fall like gauges. The quantiles and last_sum are untyped too, since promtool allows
+ * a gauge neither the label `quantile` nor the ending _sum. */
 static const struct {
     const char *name, *type, *help;
-} statistics[STATISTIC_COUNT] = {
-    {"count", "untyped", "The samples of a series, with their weights."},
-    {"sum", "untyped", "The sum of a series."},
-    {"mean", "gauge", "The mean of a series."},
-    {"variance", "gauge", "The variance of a series, divided by its count."},
-    {"stddev", "gauge", "The square root of the variance."},
-    {"min", "gauge", "The smallest sample of a series."},
-    {"max", "gauge", "The largest sample of a series."},
-    {"last", "gauge", "The newest sample of a series."},
-    {"score", "gauge", "How far a group's mean is from the others', in robust deviations."},
-    {"odd", "gauge", "1 if a group stands out from the others."},
+    enum statistic_kind statistic; /* for the families before FAMILY_QUANTILE */
+} families[FAMILY_END] = {
+    {"count", "untyped", "The samples of a series, with their weights.", STATISTIC_COUNT},
+    {"sum", "untyped", "The sum of a series.", STATISTIC_SUM},
+    {"mean", "gauge", "The mean of a series.", STATISTIC_MEAN},
+    {"variance", "gauge", "The variance of a series, divided by its count.", STATISTIC_VARIANCE},
+    {"stddev", "gauge", "The square root of the variance.", STATISTIC_STDDEV},
+    {"min", "gauge", "The smallest sample of a series.", STATISTIC_MIN},
+    {"max", "gauge", "The largest sample of a series.", STATISTIC_MAX},
+    {"last", "gauge", "The newest sample of a series.", STATISTIC_LAST},
+    {"rate", "gauge", "The sum a second, over the time that the answer covers.", STATISTIC_RATE},
+    {"count_rate", "gauge", "The count a second, over that time.", STATISTIC_COUNT_RATE},
+    {"last_sum", "untyped", "The sum of the newest sample of each of a group's series.",
+     STATISTIC_LAST_SUM},
+    {"distinct", "gauge", "The number of different values in a set.", STATISTIC_DISTINCT},
+    {"quantile", "untyped", .help = "The quantiles of a series."},
+    {"quantiles_covered", "gauge", .help = "The share of the count that the quantiles are of."},
+    {"value", "gauge", .help = "A group's value of the statistic that is compared."},
+    {"score", "gauge", .help = "How far that value is from the others', in robust deviations."},
+    {"odd", "gauge", .help = "1 if a group stands out from the others."},
 };
 
-const char *statistic_name(enum statistic statistic)
+const char *family_name(enum family family)
 {
-    return statistics[statistic].name;
+    return families[family].name;
 }
 
 static void put(struct exchange *out, const char *text)
@@ -148,27 +158,57 @@ static void put_tag(struct exchange *out, struct text key, struct text value)
 
 /* ---- Series ---- */
 
-void exposition_put_statistic_family(struct exchange *out, enum statistic statistic)
+void exposition_open_family(struct exchange *out, enum family family)
 {
-    exposition_put_family(out, statistics[statistic].name, statistics[statistic].type,
-                          statistics[statistic].help);
+    exposition_put_family(out, families[family].name, families[family].type, families[family].help);
 }
 
-void exposition_put_statistic(struct exchange *out, enum statistic statistic,
-                              const Welford__Statistics *series)
+static double value_in(enum family family, const Welford__Statistics *series)
 {
-    struct spread spread = spread_of(series->count, series->m2);
-    const double values[STATISTIC_COUNT] = {
-        series->count, series->sum, series->mean, spread.variance, spread.stddev,
-        series->min,   series->max, series->last, series->score,   series->odd,
-    };
-    if (isnan(values[statistic]))
+    switch (family) {
+    case FAMILY_QUANTILES_COVERED:
+        return series->figures && series->figures->n_values > 0 ? series->figures->quantiles_covered
+                                                                : NAN;
+    case FAMILY_VALUE:
+        return series->value;
+    case FAMILY_SCORE:
+        return series->score;
+    case FAMILY_ODD:
+        return series->odd;
+    default:
+        return statistic_of(series, (struct statistic){.kind = families[family].statistic});
+    }
+}
+
+/* `quantile` is the value of that label, or NULL for none. */
+static void put_series_sample(struct exchange *out, enum family family,
+                              const Welford__Statistics *series, const char *quantile, double value)
+{
+    if (isnan(value))
         return;
-    put_name(out, statistics[statistic].name);
+    put_name(out, families[family].name);
     put(out, "{name");
     put_label_value(out, text_of_bytes(series->name));
     for (size_t i = 0; i < series->n_tags; i++)
         put_tag(out, text_of_bytes(series->tags[i]->key), text_of_bytes(series->tags[i]->value));
+    if (quantile) {
+        put(out, ",quantile");
+        put_label_value(out, text_of(quantile));
+    }
     put(out, "}");
-    put_value(out, values[statistic]);
+    put_value(out, value);
+}
+
+void exposition_put_series(struct exchange *out, enum family family,
+                           const Welford__Statistics *series)
+{
+    if (family != FAMILY_QUANTILE) {
+        put_series_sample(out, family, series, NULL, value_in(family, series));
+        return;
+    }
+    const Welford__Figures *figures = series->figures;
+    char quantile[NUMBER_TEXT_SIZE];
+    for (size_t i = 0; figures && i < figures->n_values; i++)
+        put_series_sample(out, family, series, number_format(figures->quantiles[i], quantile),
+                          figures->values[i]);
 }

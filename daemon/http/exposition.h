@@ -5,22 +5,36 @@
 
 #define EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-/* Each statistic is exposed as the metric family welford_NAME. */
-enum statistic {
-    STATISTIC_SAMPLES,
-    STATISTIC_SUM,
-    STATISTIC_MEAN,
-    STATISTIC_VARIANCE,
-    STATISTIC_STDDEV,
-    STATISTIC_MIN,
-    STATISTIC_MAX,
-    STATISTIC_LAST,
-    STATISTIC_SCORE, /* these two need a comparison */
-    STATISTIC_ODD,
-    STATISTIC_COUNT,
+/* The families of the cluster's series, in the order of a scrape. Each is exposed as welford_NAME.
+ */
+enum family {
+    FAMILY_COUNT,
+    FAMILY_SUM,
+    FAMILY_MEAN,
+    FAMILY_VARIANCE,
+    FAMILY_STDDEV,
+    FAMILY_MIN,
+    FAMILY_MAX,
+    FAMILY_LAST,
+    FAMILY_RATE,
+    FAMILY_COUNT_RATE,
+    FAMILY_LAST_SUM,
+    FAMILY_DISTINCT,
+    FAMILY_QUANTILE,
+    FAMILY_QUANTILES_COVERED,
+    FAMILY_VALUE,
+    FAMILY_SCORE,
+    FAMILY_ODD,
+    FAMILY_END,
 };
 
-const char *statistic_name(enum statistic statistic);
+/* Sets of families, with a bit for each. */
+#define FAMILIES_ALL ((1u << FAMILY_END) - 1)
+#define FAMILIES_OF_QUANTILES (1u << FAMILY_QUANTILE | 1u << FAMILY_QUANTILES_COVERED)
+#define FAMILIES_OF_SKETCHES (1u << FAMILY_DISTINCT | FAMILIES_OF_QUANTILES)
+#define FAMILIES_OF_COMPARISON (1u << FAMILY_VALUE | 1u << FAMILY_SCORE | 1u << FAMILY_ODD)
+
+const char *family_name(enum family family);
 
 /* Names are given without "welford_". */
 void exposition_put_family(struct exchange *out, const char *name, const char *type,
@@ -31,7 +45,7 @@ void exposition_put_sample(struct exchange *out, const char *name, const char *c
 /* Writes a gauge's family and its only sample, which has no labels. */
 void exposition_put_gauge(struct exchange *out, const char *name, const char *help, double value);
 
-void exposition_put_statistic_family(struct exchange *out, enum statistic statistic);
-/* Writes one statistic of a series as a sample. Writes nothing if that statistic is NaN. */
-void exposition_put_statistic(struct exchange *out, enum statistic statistic,
-                              const Welford__Statistics *series);
+void exposition_open_family(struct exchange *out, enum family family);
+/* Writes a series' samples in one family. A figure that the series lacks has no sample. */
+void exposition_put_series(struct exchange *out, enum family family,
+                           const Welford__Statistics *series);

@@ -55,15 +55,36 @@ READER(read_by)
     return true;
 }
 
-READER(read_statistic)
+READER(read_quantile)
 {
-    for (unsigned i = 0; i < STATISTIC_COUNT; i++) {
-        if (is(value, statistic_name(i))) {
-            parameters->statistics |= 1u << i;
+    bool valid = quantiles_add_text(&parameters->quantiles,
+                                    text_trim(value.data, value.data + value.size, " "), error);
+    parameters->query.n_quantiles = parameters->quantiles.count;
+    return valid;
+}
+
+/* Quantiles always come with their coverage, so that partial ones cannot pass for whole. */
+READER(read_family)
+{
+    char names[256], *end = names;
+    for (unsigned i = 0; i < FAMILY_END; i++) {
+        if (is(value, family_name(i))) {
+            parameters->families |= i == FAMILY_QUANTILE ? FAMILIES_OF_QUANTILES : 1u << i;
             return true;
         }
+        end = stpcpy(stpcpy(end, family_name(i)), ", ");
     }
-    return refuse("is not count, sum, mean, variance, stddev, min, max, last, score or odd");
+    struct statistic statistic;
+    if (!statistic_parse(value, &statistic, error) || statistic.kind != STATISTIC_QUANTILE)
+        return refuse("is not %sor a percentile such as p99", names);
+    parameters->families |= FAMILIES_OF_QUANTILES;
+    return read_quantile(parameters, value, error);
+}
+
+READER(read_compared)
+{
+    parameters->compare.stat = text_to_bytes(value);
+    return statistic_parse(value, &(struct statistic){0}, error);
 }
 
 static bool read_switch(protobuf_c_boolean *on, struct text value, struct error *error)
@@ -88,12 +109,27 @@ READER(read_timeline)
     return read_switch(&parameters->query.timeline, value, error);
 }
 
-READER(read_compare)
+READER(read_histogram)
+{
+    return read_switch(&parameters->query.histogram, value, error);
+}
+
+READER(read_sketches)
 {
     protobuf_c_boolean on;
     bool valid = read_switch(&on, value, error);
-    parameters->query.compare = on ? &parameters->compare : NULL;
+    parameters->query.skip_sketches = !on;
     return valid;
+}
+
+/* A scrape names the statistic to compare here, since its `stat` chooses the families. */
+READER(read_compare)
+{
+    protobuf_c_boolean on;
+    bool is_switch = read_switch(&on, value, error);
+    parameters->query.compare = on || !is_switch ? &parameters->compare : NULL;
+    return is_switch || read_compared(parameters, value, error) ||
+           error_wrap(error, "it takes 1, 0 or a statistic");
 }
 
 READER(read_direction)
@@ -148,37 +184,44 @@ static const struct parameter {
         REPEATS,
         LIST /* repeats, and takes commas */
     } form;
+    const struct route *only_on; /* for a name whose meaning depends on the route */
 } known[] = {
-    {"pattern", read_pattern, ONCE},
-    {"name", read_pattern, ONCE},
-    {"tag", read_tag, REPEATS},
-    {"by", read_by, LIST},
-    {"stat", read_statistic, LIST},
-    {"fresh", read_fresh, ONCE},
-    {"merge", read_merge, ONCE},
-    {"timeline", read_timeline, ONCE},
-    {"compare", read_compare, ONCE},
-    {"window", read_window, ONCE},
-    {"direction", read_direction, ONCE},
-    {"timeout", read_timeout, ONCE},
-    {"limit", read_limit, ONCE},
-    {"min_effect", read_min_effect, ONCE},
-    {"top", read_top, ONCE},
+    {"pattern", read_pattern, .form = ONCE},
+    {"name", read_pattern, .form = ONCE},
+    {"tag", read_tag, .form = REPEATS},
+    {"by", read_by, .form = LIST},
+    {"stat", read_family, LIST, &global_metrics_route},
+    {"stat", read_compared, ONCE, &compare_route},
+    {"quantile", read_quantile, .form = LIST},
+    {"histogram", read_histogram, .form = ONCE},
+    {"sketches", read_sketches, .form = ONCE},
+    {"fresh", read_fresh, .form = ONCE},
+    {"merge", read_merge, .form = ONCE},
+    {"timeline", read_timeline, .form = ONCE},
+    {"compare", read_compare, .form = ONCE},
+    {"window", read_window, .form = ONCE},
+    {"direction", read_direction, .form = ONCE},
+    {"timeout", read_timeout, .form = ONCE},
+    {"limit", read_limit, .form = ONCE},
+    {"min_effect", read_min_effect, .form = ONCE},
+    {"top", read_top, .form = ONCE},
 };
 
 struct reading {
     struct parameters *parameters;
+    const struct route *route;
     const char *const *allowed;
     struct error *error;
     bool failed, seen[LENGTH(known)];
 };
 
-static const struct parameter *find(const char *const *allowed, struct text name)
+static const struct parameter *find(const struct reading *reading, struct text name)
 {
+    const char *const *allowed = reading->allowed;
     while (*allowed && !is(name, *allowed))
         allowed++;
     for (size_t i = 0; *allowed && i < LENGTH(known); i++)
-        if (is(name, known[i].name))
+        if (is(name, known[i].name) && (!known[i].only_on || known[i].only_on == reading->route))
             return &known[i];
     return NULL;
 }
@@ -195,7 +238,7 @@ static bool refuse_unknown(const char *const *allowed, struct text name, struct 
 static bool read_one(struct reading *reading, struct text name, struct text value)
 {
     struct error *error = reading->error;
-    const struct parameter *parameter = find(reading->allowed, name);
+    const struct parameter *parameter = find(reading, name);
     if (!parameter)
         return refuse_unknown(reading->allowed, name, error);
     if (parameter->form == ONCE && reading->seen[parameter - known])
@@ -230,7 +273,8 @@ bool parameters_read(struct parameters *parameters, const struct exchange *excha
                                       .timeout_ms = DEFAULT_TIMEOUT_MS, .limit = UINT64_MAX};
     parameters->query.tags = parameters->tag_list;
     parameters->query.by = parameters->by;
-    struct reading reading = {parameters, allowed, error, .failed = false};
+    parameters->query.quantiles = parameters->quantiles.items;
+    struct reading reading = {parameters, exchange->route, allowed, error, .failed = false};
     MHD_get_connection_values_n(exchange->connection, MHD_GET_ARGUMENT_KIND, on_parameter,
                                 &reading);
     return !reading.failed;

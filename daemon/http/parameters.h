@@ -3,9 +3,10 @@
 
 #include "daemon/http/exchange.h"
 #include "proto/key.h"
+#include "proto/statistic.h"
 
 /* The parameters of every route that selects series. */
-#define QUERY_PARAMETERS "pattern", "tag", "fresh", "timeout", "window", "merge", "by"
+#define QUERY_PARAMETERS "pattern", "tag", "fresh", "timeout", "window", "merge", "by", "quantile"
 /* The parameters of every route that compares groups. */
 #define COMPARE_PARAMETERS "direction", "min_effect", "top"
 
@@ -14,9 +15,10 @@ struct parameters {
     Welford__Query query;
     Welford__Compare compare;
     int64_t timeout_ms;
-    uint64_t limit;      /* UINT64_MAX: none */
-    unsigned statistics; /* a bit for each of `enum statistic`; 0 if none is named */
+    uint64_t limit;    /* UINT64_MAX: none */
+    unsigned families; /* a bit for each of `enum family`; 0 if none is named */
 
+    struct quantiles quantiles;
     Welford__Tag tags[KEY_MAX_TAGS], *tag_list[KEY_MAX_TAGS];
     ProtobufCBinaryData by[KEY_MAX_TAGS];
 };

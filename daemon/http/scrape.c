@@ -1,16 +1,13 @@
 /* /metrics/global. The format wants each family's lines together, so the query is answered once
- * for each statistic, all from one snapshot. That holds one page in memory, where sorting the lines
+ * for each family, all from one snapshot. That holds one page in memory, where sorting the lines
  * would hold the whole answer. */
 #include "daemon/http/exposition.h"
 #include "daemon/http/parameters.h"
 #include "daemon/server/question.h"
 #include "proto/coverage.h"
 
-#define OF_SERIES ((1u << STATISTIC_SCORE) - 1)
-#define OF_COMPARISON ((1u << STATISTIC_COUNT) - 1)
-
 struct scrape {
-    unsigned remaining; /* a bit for each statistic; the lowest is being written */
+    unsigned remaining; /* a bit for each family; the lowest is being written */
     bool begun;
 };
 
@@ -22,14 +19,17 @@ static bool open_scrape(struct exchange *exchange, struct error *error)
     struct parameters parameters;
     if (!parameters_read(&parameters, exchange, allowed, error))
         return false;
-    unsigned possible = parameters.query.compare ? OF_COMPARISON : OF_SERIES;
+    unsigned possible = FAMILIES_ALL & ~(parameters.query.compare ? 0 : FAMILIES_OF_COMPARISON);
     const Welford__Compare *compare = &parameters.compare;
     bool has_options = compare->direction || compare->has_min_effect_case || compare->top;
-    if ((parameters.statistics & ~possible) || (has_options && !parameters.query.compare))
+    if ((parameters.families & ~possible) || (has_options && !parameters.query.compare))
         return error_set(error, REASON(BAD_REQUEST),
-                         "direction, min_effect, top, and the stats score and odd, need the "
+                         "direction, min_effect, top, and the stats value, score and odd, need the "
                          "parameter compare=1");
-    scrape->remaining = parameters.statistics ? parameters.statistics : possible;
+    scrape->remaining = parameters.families ? parameters.families : possible;
+    if (parameters.query.n_quantiles > 0)
+        scrape->remaining |= FAMILIES_OF_QUANTILES;
+    parameters.query.skip_sketches = !(scrape->remaining & FAMILIES_OF_SKETCHES);
     Welford__Request request = WELFORD__REQUEST__INIT;
     request.body_case = WELFORD__REQUEST__BODY_QUERY;
     request.query = &parameters.query;
@@ -61,14 +61,14 @@ static void put_page(struct exchange *out, const Welford__Reply *reply)
 {
     const Welford__Answer *page = reply->answer;
     struct scrape *scrape = out->state;
-    enum statistic statistic = (enum statistic)__builtin_ctz(scrape->remaining);
+    enum family family = (enum family)__builtin_ctz(scrape->remaining);
     if (!scrape->begun)
         put_coverage(out, page->coverage);
     scrape->begun = true;
     if (page->coverage)
-        exposition_put_statistic_family(out, statistic);
+        exposition_open_family(out, family);
     for (size_t i = 0; i < page->n_series; i++)
-        exposition_put_statistic(out, statistic, page->series[i]);
+        exposition_put_series(out, family, page->series[i]);
     if (!page->more)
         scrape->remaining &= scrape->remaining - 1;
     if (scrape->remaining)

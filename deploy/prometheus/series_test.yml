@@ -111,6 +111,14 @@ tests:
       - {series: 'scraped_welford_min{job="g", instance="a"}', values: "1 99"}
       - {series: 'scraped_welford_max{job="g", instance="a"}', values: "7 99"}
       - {series: 'scraped_welford_last{job="g", instance="a"}', values: "7 99"}
+      - {series: 'scraped_welford_rate{job="g", instance="a"}', values: "0.125 99"}
+      - {series: 'scraped_welford_count_rate{job="g", instance="a"}', values: "0.03 99"}
+      - {series: 'scraped_welford_last_sum{job="g", instance="a"}', values: "14 99"}
+      - {series: 'scraped_welford_distinct{job="g", instance="a"}', values: "6 99"}
+      - {series: 'scraped_welford_quantile{job="g", instance="a", quantile="0.5"}', values: "1.5 99"}
+      - {series: 'scraped_welford_quantile{job="g", instance="a", quantile="0.99"}', values: "6.5 99"}
+      - {series: 'scraped_welford_quantiles_covered{job="g", instance="a"}', values: "0.5 99"}
+      - {series: 'scraped_welford_value{job="g", instance="a"}', values: "4.5 99"}
       - {series: 'scraped_welford_score{job="g", instance="a"}', values: "5 99"}
       - {series: 'scraped_welford_odd{job="g", instance="a"}', values: "1 99"}
       - {series: 'scraped_welford_answer_epoch{job="g", instance="b"}', values: "9"}
@@ -135,5 +143,13 @@ tests:
           - {labels: 'welford_min{job="g"}', value: 1}
           - {labels: 'welford_max{job="g"}', value: 7}
           - {labels: 'welford_last{job="g"}', value: 7}
+          - {labels: 'welford_rate{job="g"}', value: 0.125}
+          - {labels: 'welford_count_rate{job="g"}', value: 0.03}
+          - {labels: 'welford_last_sum{job="g"}', value: 14}
+          - {labels: 'welford_distinct{job="g"}', value: 6}
+          - {labels: 'welford_quantile{job="g", quantile="0.5"}', value: 1.5}
+          - {labels: 'welford_quantile{job="g", quantile="0.99"}', value: 6.5}
+          - {labels: 'welford_quantiles_covered{job="g"}', value: 0.5}
+          - {labels: 'welford_value{job="g"}', value: 4.5}
           - {labels: 'welford_score{job="g"}', value: 5}
           - {labels: 'welford_odd{job="g"}', value: 1}

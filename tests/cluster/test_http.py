@@ -97,6 +97,17 @@ def test_a_long_answer_and_its_limit(cluster, name):
     ("/v1/compare?name=a&by=a&top=0", "parameter top"),
     ("/metrics/global?min_effect=0.05", "compare=1"),
     ("/metrics/global?stat=odd", "compare=1"),
+    ("/metrics/global?stat=value", "compare=1"),
+    ("/metrics/global?stat=m2", "quantile, quantiles_covered, value"),
+    ("/metrics/global?compare=median&by=a", 'a statistic: "median" is not one of count'),
+    ("/metrics/global?histogram=1", '"histogram"'),
+    ("/v1/query?quantile=99", 'parameter quantile: "99" is above 1; write p99 or 0.99'),
+    ("/v1/query?quantile=0.5,", "parameter quantile"),
+    ("/v1/query?quantile=" + ",".join(f"p{i}" for i in range(33)), "limit of 32"),
+    ("/v1/query?histogram=1&sketches=0", "sketches=0 leaves out"),
+    ("/v1/query?stat=mean", 'unknown parameter "stat"'),
+    ("/v1/compare?name=a&by=a&stat=median", 'parameter stat: "median"'),
+    ("/v1/compare?name=a&by=a&stat=p50&stat=p99", "stat: it is given twice"),
 ], ids=lambda value: value[:36])
 def test_a_bad_parameter_is_named(cluster, target, words):
     response = get(cluster[0], target)
@@ -105,7 +116,8 @@ def test_a_bad_parameter_is_named(cluster, target, words):
 
 @pytest.mark.parametrize("path", ["/v1/query", "/v1/compare", "/metrics/global"])
 def test_the_file_lists_the_parameters_that_a_path_takes(cluster, path):
-    listed = {p["$ref"].rpartition("/")[2] for p in OPENAPI["paths"][path]["get"]["parameters"]}
+    listed = {OPENAPI["components"]["parameters"][p["$ref"].rpartition("/")[2]]["name"]
+              for p in OPENAPI["paths"][path]["get"]["parameters"]}
     assert set(get(cluster[0], path, x=1).message.partition("takes ")[2].split(", ")) == listed
 
 

@@ -55,6 +55,20 @@ groups:
         expr: max without (instance) (scraped_welford_max offset 15s and on (job, instance) welford:source)
       - record: welford_last
         expr: max without (instance) (scraped_welford_last offset 15s and on (job, instance) welford:source)
+      - record: welford_rate
+        expr: max without (instance) (scraped_welford_rate offset 15s and on (job, instance) welford:source)
+      - record: welford_count_rate
+        expr: max without (instance) (scraped_welford_count_rate offset 15s and on (job, instance) welford:source)
+      - record: welford_last_sum
+        expr: max without (instance) (scraped_welford_last_sum offset 15s and on (job, instance) welford:source)
+      - record: welford_distinct
+        expr: max without (instance) (scraped_welford_distinct offset 15s and on (job, instance) welford:source)
+      - record: welford_quantile
+        expr: max without (instance) (scraped_welford_quantile offset 15s and on (job, instance) welford:source)
+      - record: welford_quantiles_covered
+        expr: max without (instance) (scraped_welford_quantiles_covered offset 15s and on (job, instance) welford:source)
+      - record: welford_value
+        expr: max without (instance) (scraped_welford_value offset 15s and on (job, instance) welford:source)
       - record: welford_score
         expr: max without (instance) (scraped_welford_score offset 15s and on (job, instance) welford:source)
       - record: welford_odd

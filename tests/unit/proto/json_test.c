@@ -81,6 +81,15 @@ TEST(an_answer_has_the_documented_form)
     series.mean = 2;
     series.min = 1;
     series.max = series.last = 3;
+    series.figures = &(Welford__Figures){.rate = 0.5,
+                                         .count_rate = 0.25,
+                                         .last_sum = 3,
+                                         .distinct = NAN,
+                                         .n_quantiles = 2,
+                                         .quantiles = (double[]){0.5, 0.999},
+                                         .n_values = 2,
+                                         .values = (double[]){1, 3},
+                                         .quantiles_covered = 1};
 
     start();
     PUT_PAGE(&series, .coverage = &coverage);
@@ -95,7 +104,48 @@ TEST(an_answer_has_the_documented_form)
         "\"series\": [{\"name\": \"step.seconds\", \"tags\": {\"job\": \"a\"}, \"count\": 2, "
         "\"sum\": 4, \"mean\": 2, \"variance\": 1, \"stddev\": 1, \"sample_variance\": 2, "
         "\"sample_stddev\": 1.4142135623730951, \"m2\": 2, \"min\": 1, \"max\": 3, "
-        "\"last\": 3}]}\n");
+        "\"last\": 3, \"rate\": 0.5, \"count_rate\": 0.25, \"last_sum\": 3, \"distinct\": null, "
+        "\"quantiles\": {\"0.5\": 1, \"0.999\": 3}, \"quantiles_covered\": 1}]}\n");
+}
+
+TEST(a_histogram_that_was_asked_for_is_a_list_or_null)
+{
+    Welford__Statistics series = statistics("x", 3, 1);
+    start();
+    json.with_histograms = true;
+    PUT_PAGE(&series, .more = true);
+    series.figures =
+        &(Welford__Figures){.histogram = &(Welford__Histogram){.n_lows = 2,
+                                                               .lows = (double[]){0, 1},
+                                                               .n_highs = 2,
+                                                               .highs = (double[]){0, 1.5},
+                                                               .n_counts = 2,
+                                                               .counts = (double[]){1, 2.5}}};
+    PUT_PAGE(&series, .more = false);
+    finish_as_valid_json();
+    assert_contains(written.text, "\"histogram\": null}");
+    assert_contains(written.text, "\"histogram\": [{\"from\": 0, \"to\": 0, \"count\": 1}, "
+                                  "{\"from\": 1, \"to\": 1.5, \"count\": 2.5}]}");
+}
+
+TEST(a_comparison_names_its_statistic_and_each_groups_value)
+{
+    Welford__Statistics group = statistics("x", 0, 0);
+    group.mean = NAN;
+    group.value = 7;
+    start();
+    PUT_PAGE(&group, .comparison = &(Welford__Comparison){.stat = "rate", .unknown_groups = 2});
+    finish_as_valid_json();
+    assert_contains(written.text, "{\"stat\": \"rate\", \"groups\": 0, \"unknown_groups\": 2, ");
+    assert_contains(written.text, "\"count\": 0, \"sum\": 0, \"mean\": null, \"variance\": null");
+    assert_contains(written.text, "\"value\": 7, ");
+
+    group.mean = 3;
+    start();
+    PUT_PAGE(&group, .comparison = &(Welford__Comparison){.stat = ""});
+    finish_as_valid_json();
+    assert_contains(written.text, "{\"stat\": \"mean\", ");
+    assert_contains(written.text, "\"value\": 3, ");
 }
 
 TEST(undefined_figures_are_null_and_names_stay_text)
@@ -107,6 +157,9 @@ TEST(undefined_figures_are_null_and_names_stay_text)
     assert_contains(written.text, "\"name\": \"\\\"é\\\\\\\\x1b\\\\xff\", \"tags\": {}");
     assert_contains(written.text, "\"sample_variance\": null, \"sample_stddev\": null");
     assert_contains(written.text, "\"min\": null, \"max\": null, \"last\": null");
+    assert_contains(written.text, "\"rate\": null, \"count_rate\": null, \"last_sum\": null, "
+                                  "\"distinct\": null, \"quantiles\": null, "
+                                  "\"quantiles_covered\": null}");
 }
 
 TEST(pages_stream_and_stop_with_the_sink)
@@ -134,6 +187,7 @@ TEST(a_comparison_scores_every_page_and_a_window_says_what_was_asked)
     Welford__Comparison comparison = {
         .groups = 2, .left_out = 1, .too_few = true, .median = 3, .between_ss = 4, .f = NAN};
     Welford__Bucket bucket = {.to_unix_ms = 1000, .count = 2, .mean = 3, .m2 = 8, .max = NAN};
+    bucket.figures = &(Welford__Figures){.rate = 6, .count_rate = 2};
     Welford__Statistics series = statistics("x", 1, 0);
     start();
     PUT_PAGE(&series, .coverage = &coverage, .comparison = &comparison, .more = true);
@@ -147,7 +201,8 @@ TEST(a_comparison_scores_every_page_and_a_window_says_what_was_asked)
     assert_contains(written.text,
                     "\"seconds\": 2, \"covered\": 1, "
                     "\"requested_seconds\": 300, \"clipped\": true}, "
-                    "\"comparison\": {\"groups\": 2, \"left_out\": 1, \"too_few\": true, "
+                    "\"comparison\": {\"stat\": \"mean\", \"groups\": 2, \"unknown_groups\": 0, "
+                    "\"left_out\": 1, \"too_few\": true, "
                     "\"median\": 3, \"scale\": 0, \"min_effect\": 0, \"odd_groups\": 0, "
                     "\"slight_groups\": 0, \"apart_groups\": 0, \"populations\": 0, "
                     "\"difference\": null}, "
@@ -158,7 +213,9 @@ TEST(a_comparison_scores_every_page_and_a_window_says_what_was_asked)
                     "\"score\": -4.5, \"odd\": true, \"slight\": false, \"apart\": false, "
                     "\"buckets\": [{"
                     "\"from\": \"1970-01-01T00:00:00.000Z\", \"to\": \"1970-01-01T00:00:01.000Z\", "
-                    "\"count\": 2, \"mean\": 3, \"stddev\": 2, \"min\": 0, \"max\": null}]}]}");
+                    "\"count\": 2, \"mean\": 3, \"stddev\": 2, \"min\": 0, \"max\": null, "
+                    "\"rate\": 6, \"count_rate\": 2, \"last_sum\": 0, \"distinct\": 0, "
+                    "\"quantiles\": null, \"quantiles_covered\": null}]}]}");
 }
 
 TEST(an_answer_from_before_any_job_covers_nothing)
@@ -244,6 +301,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_answer_has_the_documented_form),
+        cmocka_unit_test(a_histogram_that_was_asked_for_is_a_list_or_null),
+        cmocka_unit_test(a_comparison_names_its_statistic_and_each_groups_value),
         cmocka_unit_test(undefined_figures_are_null_and_names_stay_text),
         cmocka_unit_test(pages_stream_and_stop_with_the_sink),
         cmocka_unit_test(a_comparison_scores_every_page_and_a_window_says_what_was_asked),
