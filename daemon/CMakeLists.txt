@@ -8,7 +8,7 @@ add_subdirectory(http)
 # The pure code: it makes no call to a socket, a file, a thread, a clock or MPI.
 file(GLOB pure CONFIGURE_DEPENDS series/*.c replica/*.c query/*.c intake/*.c tree/*.c */parser/*.c)
 list(FILTER pure EXCLUDE REGEX "statsd/parser/scan_avx[0-9]+\\.c$")
-add_library(core STATIC base/alloc.c base/arena.c ${pure})
+add_library(core STATIC base/arena.c ${pure})
 target_link_libraries(core PUBLIC stats piece_pb proto_text)
 
 # Only these files may use the wider instructions: the rest must run on any CPU.

@@ -75,6 +75,23 @@ static bool fold_agrees(const struct fold *fold, const double *wide, const float
     return memcmp(got.accepted, expected.accepted, sizeof got.accepted) == 0;
 }
 
+/* The order of the bins is open, so this compares the sums of their squares. */
+static bool bins_agree(const struct fold *fold, const double *wide, const float *narrow)
+{
+    const struct shifts shifts = {1, 0};
+    int32_t bins[2][CHECK_VALUES];
+    fold->bins_f64(wide, CHECK_VALUES, shifts, bins[0]);
+    fold->bins_f32(narrow, CHECK_VALUES, shifts, bins[1]);
+    int64_t difference = 0;
+    for (size_t i = 0; i < CHECK_VALUES; i++) {
+        int64_t expected[] = {bin_coarsen(bin_of(wide[i]), shifts),
+                              bin_coarsen(bin_of(narrow[i]), shifts)};
+        for (size_t form = 0; form < 2; form++)
+            difference += (int64_t)bins[form][i] * bins[form][i] - expected[form] * expected[form];
+    }
+    return difference == 0;
+}
+
 bool fold_self_check(const struct fold *fold)
 {
     double wide[CHECK_VALUES];
@@ -91,5 +108,9 @@ bool fold_self_check(const struct fold *fold)
     if (!fold_agrees(fold, wide, narrow, CHECK_VALUES))
         return false;
     wide[CHECK_VALUES / 2] = narrow[CHECK_VALUES / 2] = NAN;
-    return fold_agrees(fold, wide, narrow, CHECK_VALUES);
+    if (!fold_agrees(fold, wide, narrow, CHECK_VALUES))
+        return false;
+    for (int i = 0; i < CHECK_VALUES; i++)
+        wide[i] = narrow[i] = (float)i * 0.25f - 1000;
+    return bins_agree(fold, wide, narrow);
 }

@@ -1,9 +1,10 @@
-/* The SIMD folds, which turn many samples into moments at once, and the choice of the one that
- * suits the CPU. Pure. */
+/* The SIMD folds, which turn many samples into moments or a sketch's bins at once, and the choice
+ * of the one that suits the CPU. Pure. */
 #pragma once
 
 #include <stddef.h>
 
+#include "daemon/stats/bin.h"
 #include "daemon/stats/moments.h"
 
 /* The shortest run that fills the lanes of every fold. */
@@ -14,7 +15,9 @@
  * The samples have the time 0, so fold into moments that have no time yet, and then set it.
  *
  * The column forms take `rows` rows of `columns` series, each row `stride` values after the one
- * before, and combine column c into into[c]. One bad value leaves every column as it was. */
+ * before, and combine column c into into[c]. One bad value leaves every column as it was.
+ *
+ * The last two forms give the bin of each value, which must be valid, in no set order. */
 struct fold {
     const char *name; /* "avx512", "avx2", "neon" or "portable" */
     bool (*f64)(const double *values, size_t count, struct moments *into);
@@ -23,6 +26,8 @@ struct fold {
                         struct moments *into);
     bool (*columns_f32)(const float *values, size_t rows, size_t columns, size_t stride,
                         struct moments *into);
+    void (*bins_f64)(const double *values, size_t count, struct shifts shifts, int32_t *bins);
+    void (*bins_f32)(const float *values, size_t count, struct shifts shifts, int32_t *bins);
 };
 
 /* The fold of that name, or the fastest for "auto". NULL if this CPU cannot run it. */

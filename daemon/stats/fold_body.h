@@ -373,7 +373,10 @@ static bool columns_fold_f32(const float *values, size_t rows, size_t columns, s
     return columns_fold(input, rows, columns, stride, into);
 }
 
+#include "daemon/stats/bin_body.h"
+
 #define FOLD_OF_BODY(name)                                                                         \
     {                                                                                              \
-        name, series_fold_f64, series_fold_f32, columns_fold_f64, columns_fold_f32                 \
+        name, series_fold_f64, series_fold_f32, columns_fold_f64, columns_fold_f32, bins_find_f64, \
+            bins_find_f32                                                                          \
     }

@@ -335,6 +335,57 @@ TEST(a_bad_value_anywhere_changes_nothing)
     }
 }
 
+static int by_bin(const void *a, const void *b)
+{
+    return *(const int32_t *)a - *(const int32_t *)b;
+}
+
+#define BIN_BLOCK 4099
+
+/* Checks every fold's bins against the scalar code's, as doubles and as misaligned floats. */
+static void check_bins(const double *values, size_t count, struct shifts shifts)
+{
+    static int32_t expected[2][BIN_BLOCK], got[2][BIN_BLOCK];
+    static char narrow[1 + BIN_BLOCK * sizeof(float)];
+    for (size_t i = 0; i < count; i++) {
+        float value = fabs(values[i]) < 1e38 ? (float)values[i] : 0;
+        memcpy(narrow + 1 + i * sizeof value, &value, sizeof value);
+        expected[0][i] = bin_coarsen(bin_of(values[i]), shifts);
+        expected[1][i] = bin_coarsen(bin_of(value), shifts);
+    }
+    for (size_t form = 0; form < 2; form++)
+        qsort(expected[form], count, sizeof **expected, by_bin);
+    for (size_t s = 0; s < simd_count; s++) {
+        subjects[s].fold.bins_f64(values, count, shifts, got[0]);
+        subjects[s].fold.bins_f32((const void *)(narrow + 1), count, shifts, got[1]);
+        for (size_t form = 0; form < 2; form++) {
+            qsort(got[form], count, sizeof **got, by_bin);
+            if (memcmp(got[form], expected[form], count * sizeof **got) != 0)
+                fail_msg("%s finds other bins from %a on", subjects[s].fold.name, values[0]);
+        }
+    }
+}
+
+TEST(every_fold_finds_the_same_bins)
+{
+    static double values[BIN_BLOCK];
+    /* Every fraction that bin_of tells apart. */
+    for (size_t first = 0; first <= 1 << BIN_FRACTION_BITS; first += BIN_BLOCK) {
+        for (size_t i = 0; i < BIN_BLOCK; i++)
+            values[i] = 1 + ldexp((double)(first + i), -BIN_FRACTION_BITS);
+        check_bins(values, BIN_BLOCK, (struct shifts){0});
+    }
+    uint64_t seed = 1;
+    const double special[] = {0,           -0.0,  5e-324, -5e-324, 0x1p-1022,
+                              0x1.1p-1022, 1e100, -1e100, 1,       -1};
+    for (size_t count = 1; count <= 200; count++) {
+        shape_fill((enum shape)(count % SHAPE_COUNT), &seed, false, values, count, 1);
+        for (size_t i = 0; i < count; i += 3)
+            values[i] = special[random_below(&seed, LENGTH(special))];
+        check_bins(values, count, (struct shifts){(uint8_t)(count % 11), (uint8_t)(count % 7)});
+    }
+}
+
 TEST(every_fold_passes_the_self_check)
 {
     for (size_t s = 0; s < simd_count; s++)
@@ -370,6 +421,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(random_splits_weights_and_summaries),
         cmocka_unit_test(every_number_of_columns),
         cmocka_unit_test(a_bad_value_anywhere_changes_nothing),
+        cmocka_unit_test(every_fold_finds_the_same_bins),
         cmocka_unit_test(every_fold_passes_the_self_check),
         cmocka_unit_test(aarch64_combines_to_the_same_bits),
     };

@@ -19,7 +19,7 @@ static pid_t runner;
 static bool call(enum neon_call which, const void *values, size_t value_size, size_t rows,
                  size_t columns, size_t stride, struct moments *into)
 {
-    size_t count = rows && columns ? (rows - 1) * stride + columns : 0;
+    size_t count = rows && columns ? (rows - 1) * stride + columns : rows;
     struct neon_request request = {
         which, rows, columns, stride, (uintptr_t)values % 16, count * value_size};
     bool accepted;
@@ -54,6 +54,25 @@ static bool columns_f32(const float *values, size_t rows, size_t columns, size_t
     return call(NEON_COLUMNS_F32, values, sizeof *values, rows, columns, stride, into);
 }
 
+static void find_bins(enum neon_call which, const void *values, size_t value_size, size_t count,
+                      struct shifts shifts, int32_t *bins)
+{
+    struct moments unused;
+    call(which, values, value_size, count, 0, shifts.negative | (size_t)shifts.positive << 8,
+         &unused);
+    assert_int_equal(fread(bins, sizeof *bins, count, replies), count);
+}
+
+static void bins_f64(const double *values, size_t count, struct shifts shifts, int32_t *bins)
+{
+    find_bins(NEON_BINS_F64, values, sizeof *values, count, shifts, bins);
+}
+
+static void bins_f32(const float *values, size_t count, struct shifts shifts, int32_t *bins)
+{
+    find_bins(NEON_BINS_F32, values, sizeof *values, count, shifts, bins);
+}
+
 void neon_proxy_combine(struct moments *into, const struct moments *newer)
 {
     call(NEON_COMBINE, newer, sizeof *newer, 1, 1, 1, into);
@@ -67,7 +86,8 @@ bool neon_proxy_self_check(void)
 
 const struct fold *neon_proxy_start(void)
 {
-    static const struct fold proxy = {"neon (qemu)", f64, f32, columns_f64, columns_f32};
+    static const struct fold proxy = {"neon (qemu)", f64,      f32,     columns_f64,
+                                      columns_f32,   bins_f64, bins_f32};
     char *arguments[] = {QEMU, NEON_RUNNER, NULL};
     if (!arguments[0])
         return NULL;

@@ -10,11 +10,14 @@ enum neon_call {
     NEON_F32,
     NEON_COLUMNS_F64,
     NEON_COLUMNS_F32,
+    NEON_BINS_F64, /* `stride` has the shifts */
+    NEON_BINS_F32,
     NEON_COMBINE, /* the values are one struct moments */
     NEON_SELF_CHECK,
 };
 
-/* The moments of each column follow, then the values. The reply is a bool, then the moments. */
+/* The moments of each column follow, then the values. The reply is a bool, then the moments,
+ * and for a call with no columns a bin for each row. */
 struct neon_request {
     uint64_t call, rows, columns, stride, misalignment, value_bytes;
 };

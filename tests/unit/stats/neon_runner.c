@@ -4,8 +4,10 @@
 
 #include "tests/unit/stats/neon_proxy.h"
 
-static bool serve(const struct neon_request *request, const void *values, struct moments *into)
+static bool serve(const struct neon_request *request, const void *values, struct moments *into,
+                  int32_t *bins)
 {
+    struct shifts shifts = {(uint8_t)request->stride, (uint8_t)(request->stride >> 8)};
     const struct fold *fold = fold_choose("neon");
     switch (request->call) {
     case NEON_F64:
@@ -16,6 +18,12 @@ static bool serve(const struct neon_request *request, const void *values, struct
         return fold->columns_f64(values, request->rows, request->columns, request->stride, into);
     case NEON_COLUMNS_F32:
         return fold->columns_f32(values, request->rows, request->columns, request->stride, into);
+    case NEON_BINS_F64:
+        fold->bins_f64(values, request->rows, shifts, bins);
+        return true;
+    case NEON_BINS_F32:
+        fold->bins_f32(values, request->rows, shifts, bins);
+        return true;
     case NEON_COMBINE:
         moments_combine(into, values);
         return true;
@@ -33,10 +41,14 @@ int main(void)
         if (fread(into, sizeof *into, request.columns, stdin) != request.columns ||
             fread(values, 1, request.value_bytes, stdin) != request.value_bytes)
             abort();
-        bool accepted = serve(&request, values, into);
+        size_t bin_count = request.columns ? 0 : request.rows;
+        int32_t *bins = calloc(bin_count + 1, sizeof *bins);
+        bool accepted = serve(&request, values, into, bins);
         fwrite(&accepted, sizeof accepted, 1, stdout);
         fwrite(into, sizeof *into, request.columns, stdout);
+        fwrite(bins, sizeof *bins, bin_count, stdout);
         fflush(stdout);
+        free(bins);
         free(buffer);
         free(into);
     }

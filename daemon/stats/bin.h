@@ -1,0 +1,52 @@
+/* Which bin of an exponential histogram a value falls in. Pure, and the same on every machine.
+ *
+ * The finest bins cut each power of two in 1,024, and include the edge further from 0. A bin's
+ * number is 1,024 times the double's biased exponent plus its place there, with the value's sign,
+ * so numbers rise with values. Bin 0 has the zeros, and the subnormal numbers. */
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+#define BIN_SCALE 10
+#define BIN_BITS 22 /* of a bin's number, with its sign */
+
+/* How often neighbouring bins were joined, on each side of 0: a bin's magnitude is that of its
+ * finest bins, shifted right by this. OpenTelemetry's scale is BIN_SCALE less the shift. */
+struct shifts {
+    uint8_t negative, positive;
+};
+
+/* log2(1 + x) for floats from 0 to 1, or vectors of them. A table would need a slow gather. This is
+ * exact at both ends, and puts no other edge further out than BIN_EDGE_ERROR. */
+#define BIN_LOG2(x)                                                                                \
+    ((x) + (x) * (1.0f - (x)) *                                                                    \
+               (0.442544943f +                                                                     \
+                (x) * (-0.275600302f +                                                             \
+                       (x) * (0.181948843f + (x) * (-0.0959564018f + (x)*0.0258414209f)))))
+#define BIN_EDGE_ERROR 3e-6
+
+/* A bin follows from the upper half of a double: its sign, its exponent, and these bits. */
+#define BIN_FRACTION_BITS 20
+#define BIN_FRACTION_MASK ((1 << BIN_FRACTION_BITS) - 1)
+#define BIN_EXPONENT_MASK 0x7ff
+
+static inline int32_t bin_coarsen(int32_t bin, struct shifts shifts)
+{
+    return bin < 0 ? -(-bin >> shifts.negative) : bin >> shifts.positive;
+}
+
+/* The finest bin of a finite value. Taking 1 off its bits puts an edge in the bin below it, and
+ * gives 0 the highest exponent. */
+static inline int32_t bin_of(double value)
+{
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    int32_t upper = (int32_t)((bits - 1) >> 32);
+    int32_t exponent = upper >> BIN_FRACTION_BITS & BIN_EXPONENT_MASK;
+    if (exponent == 0 || exponent == BIN_EXPONENT_MASK)
+        return 0;
+    float x = (float)(upper & BIN_FRACTION_MASK) * (1.0f / (1 << BIN_FRACTION_BITS));
+    int32_t magnitude = (exponent << BIN_SCALE) + (int32_t)(BIN_LOG2(x) * (1 << BIN_SCALE));
+    return upper < 0 ? -magnitude : magnitude;
+}

@@ -1,0 +1,256 @@
+#include "daemon/stats/histogram.h"
+
+#include "daemon/stats/sketch_format.h"
+#include "daemon/stats/sort.h"
+
+#define FINE_BINS 128
+#define COARSE_SHIFT 4 /* 64 bins to a power of two */
+
+/* A head's bytes after its opening. The weights and then the gaps between the bins follow. */
+struct __attribute__((packed)) bins_header {
+    struct shifts shifts;
+    uint8_t weight_bytes; /* 1, 2 or 4 for whole numbers; 8 for doubles */
+    uint16_t count;
+};
+
+/* A bin is sorted with its place among the loose entries below it. */
+#define PLACE_BITS (32 - BIN_BITS)
+_Static_assert(LOOSE_MAX_BYTES / SAMPLE_BYTES <= 1 << PLACE_BITS, "each place fits");
+
+/* ---- Merging ---- */
+
+/* The loops here have no branch on the bins, which the CPU could not predict. */
+
+/* Shifts the bins further, and joins neighbours that are then equal. Returns how many are left. */
+static size_t coarsen(int32_t *bins, double *weights, size_t count, struct shifts further)
+{
+    size_t last = SIZE_MAX;
+    int32_t previous = INT32_MIN;
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        int32_t bin = bin_coarsen(bins[i], further);
+        sum = sum * (bin == previous) + weights[i];
+        last += bin != previous;
+        bins[last] = previous = bin;
+        weights[last] = sum;
+    }
+    return last + 1;
+}
+
+static struct shifts shifts_between(struct shifts from, struct shifts to)
+{
+    return (struct shifts){(uint8_t)(to.negative - from.negative),
+                           (uint8_t)(to.positive - from.positive)};
+}
+
+static bool shifts_are_equal(struct shifts a, struct shifts b)
+{
+    return a.negative == b.negative && a.positive == b.positive;
+}
+
+static void coarsen_to(struct histogram *histogram, struct shifts shifts)
+{
+    if (!shifts_are_equal(histogram->shifts, shifts))
+        histogram->count = coarsen(histogram->bins, histogram->weights, histogram->count,
+                                   shifts_between(histogram->shifts, shifts));
+    histogram->shifts = shifts;
+}
+
+static size_t count_below(const int32_t *bins, size_t count, int32_t bound)
+{
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = (low + count) / 2;
+        if (bins[middle] < bound)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+/* The least shift at which a side may fit, since each further one halves its bins at best. */
+static uint8_t least_fitting(uint8_t shift, size_t count)
+{
+    for (; count > (shift < COARSE_SHIFT ? FINE_BINS : HISTOGRAM_SIDE_BINS); shift++)
+        count = (count + 1) / 2;
+    return shift;
+}
+
+/* Stores the bins, which it changes, at the width that the rule gives them. */
+static void fit(struct histogram *into, int32_t *bins, double *weights, size_t count)
+{
+    for (;;) {
+        struct shifts next = {
+            least_fitting(into->shifts.negative, count_below(bins, count, 0)),
+            least_fitting(into->shifts.positive, count - count_below(bins, count, 1)),
+        };
+        if (shifts_are_equal(next, into->shifts))
+            break;
+        count = coarsen(bins, weights, count, shifts_between(into->shifts, next));
+        into->shifts = next;
+    }
+    into->count = count;
+    memcpy(into->bins, bins, count * sizeof *bins);
+    memcpy(into->weights, weights, count * sizeof *weights);
+}
+
+static uint8_t larger(uint8_t a, uint8_t b)
+{
+    return a > b ? a : b;
+}
+
+void histogram_merge(struct histogram *into, struct histogram *other)
+{
+    struct shifts shifts = {larger(into->shifts.negative, other->shifts.negative),
+                            larger(into->shifts.positive, other->shifts.positive)};
+    coarsen_to(into, shifts);
+    coarsen_to(other, shifts);
+    int32_t bins[2 * HISTOGRAM_MAX_BINS];
+    double weights[2 * HISTOGRAM_MAX_BINS];
+    size_t count = 0, i = 0, k = 0;
+    for (; i < into->count && k < other->count; count++) {
+        int32_t a = into->bins[i], b = other->bins[k];
+        bins[count] = a < b ? a : b;
+        weights[count] = into->weights[i] * (a <= b) + other->weights[k] * (b <= a);
+        i += a <= b;
+        k += b <= a;
+    }
+    const struct histogram *rest = i < into->count ? into : other;
+    size_t from = rest == into ? i : k, left = rest->count - from;
+    memcpy(bins + count, rest->bins + from, left * sizeof *bins);
+    memcpy(weights + count, rest->weights + from, left * sizeof *weights);
+    fit(into, bins, weights, count + left);
+}
+
+/* ---- Reading ---- */
+
+static struct bins_header header_of(struct text sketch)
+{
+    struct bins_header header = {0};
+    if (head_size(sketch) > 0)
+        memcpy(&header, sketch.data + HEAD_OPENING_BYTES, sizeof header);
+    return header;
+}
+
+struct shifts histogram_least_shifts(struct text sketch)
+{
+    return header_of(sketch).shifts;
+}
+
+#define READ_WEIGHTS(type)                                                                         \
+    for (size_t i = 0; i < header.count; i++) {                                                    \
+        type weight;                                                                               \
+        memcpy(&weight, at + i * sizeof weight, sizeof weight);                                    \
+        weights[i] = weight;                                                                       \
+    }
+
+static void read_weights(double *weights, const uint8_t *at, struct bins_header header)
+{
+    if (header.weight_bytes == sizeof(uint8_t))
+        READ_WEIGHTS(uint8_t)
+    else if (header.weight_bytes == sizeof(uint16_t))
+        READ_WEIGHTS(uint16_t)
+    else if (header.weight_bytes == sizeof(uint32_t))
+        READ_WEIGHTS(uint32_t)
+    else
+        READ_WEIGHTS(double)
+}
+
+static void read_head(struct histogram *histogram, struct text sketch)
+{
+    struct bins_header header = header_of(sketch);
+    histogram->shifts = header.shifts;
+    histogram->count = header.count;
+    if (header.count == 0)
+        return;
+    const uint8_t *at = (const uint8_t *)sketch.data + HEAD_OPENING_BYTES + sizeof header;
+    read_weights(histogram->weights, at, header);
+    at += (size_t)header.count * header.weight_bytes;
+    uint32_t code = 0;
+    for (size_t i = 0; i < header.count; i++) {
+        unsigned shift = 0;
+        for (; *at & 0x80; shift += 7)
+            code += (*at++ & 0x7fu) << shift;
+        code += (uint32_t)*at++ << shift;
+        histogram->bins[i] = bin_of_code(code);
+    }
+}
+
+static void add_loose(struct histogram *into, struct text loose)
+{
+    uint32_t items[LOOSE_MAX_BYTES / SAMPLE_BYTES], count = 0;
+    double weights[LOOSE_MAX_BYTES / SAMPLE_BYTES];
+    for (const char *at = loose.data; at < loose.data + loose.size; count++) {
+        const uint8_t *bytes = (const uint8_t *)at;
+        uint32_t word = bytes[0] | (uint32_t)bytes[1] << 8 | (uint32_t)bytes[2] << 16;
+        int32_t bin = bin_coarsen(bin_of_code(word >> ENTRY_TAG_BITS), into->shifts);
+        items[count] = bin_code(bin) << PLACE_BITS | count;
+        weights[count] = 1;
+        if (entry_tag(at) == ENTRY_WEIGHTED)
+            memcpy(&weights[count], at + SAMPLE_BYTES, sizeof *weights);
+        at += entry_tag(at) == ENTRY_WEIGHTED ? WEIGHTED_BYTES : SAMPLE_BYTES;
+    }
+    if (count == 0)
+        return;
+    sort_numbers(items, count, PLACE_BITS);
+    struct histogram sorted;
+    for (size_t i = 0; i < count; i++) {
+        sorted.bins[i] = bin_of_code(items[i] >> PLACE_BITS);
+        sorted.weights[i] = weights[items[i] & ((1u << PLACE_BITS) - 1)];
+    }
+    sorted.shifts = into->shifts;
+    sorted.count = coarsen(sorted.bins, sorted.weights, count, (struct shifts){0});
+    histogram_merge(into, &sorted);
+}
+
+void histogram_read(struct histogram *histogram, struct text sketch)
+{
+    read_head(histogram, sketch);
+    add_loose(histogram, loose_entries(sketch));
+}
+
+void histogram_add(struct histogram *into, struct text sketch)
+{
+    if (head_size(sketch) > 0) {
+        struct histogram head;
+        read_head(&head, sketch);
+        histogram_merge(into, &head);
+    }
+    add_loose(into, loose_entries(sketch));
+}
+
+/* ---- Writing ---- */
+
+static uint8_t weight_bytes_of(const struct histogram *histogram)
+{
+    uint32_t bits = 0;
+    for (size_t i = 0; i < histogram->count; i++) {
+        double weight = histogram->weights[i];
+        if (weight > UINT32_MAX || (uint32_t)weight != weight)
+            return sizeof(double);
+        bits |= (uint32_t)weight;
+    }
+    return bits > UINT16_MAX ? sizeof(uint32_t) : bits > UINT8_MAX ? sizeof(uint16_t) : 1;
+}
+
+struct text histogram_write(const struct histogram *histogram, char out[SKETCH_MAX_BYTES])
+{
+    size_t count = histogram->count;
+    struct bins_header header = {histogram->shifts, weight_bytes_of(histogram), (uint16_t)count};
+    char *at = mempcpy(out + HEAD_OPENING_BYTES, &header, sizeof header);
+    if (header.weight_bytes == sizeof(double)) {
+        at = mempcpy(at, histogram->weights, count * sizeof(double));
+    } else { /* each write covers the high bytes of the one before, which are 0 */
+        for (size_t i = 0; i < count; i++, at += header.weight_bytes)
+            memcpy(at, &(uint32_t){(uint32_t)histogram->weights[i]}, sizeof(uint32_t));
+    }
+    uint32_t code = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t gap = bin_code(histogram->bins[i]) - code;
+        for (code += gap; gap >= 0x80; gap >>= 7)
+            *at++ = (char)(gap | 0x80);
+        *at++ = (char)gap;
+    }
+    return head_close(out, HEAD_BINS, at);
+}

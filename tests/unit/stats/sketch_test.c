@@ -1,0 +1,299 @@
+/* Sketches of samples against the sorted samples themselves. Every case is seeded. */
+#include "tests/unit/unit.h"
+
+#include "daemon/base/alloc.h"
+#include "daemon/stats/counter.h"
+#include "daemon/stats/quantile.h"
+
+#define GUARANTEE 0.006
+
+static const double quantiles[] = {0,    0.001, 0.01, 0.07,  0.1,    0.25, 0.5,
+                                   0.75, 0.9,   0.99, 0.999, 0.9999, 1};
+#define QUANTILE_DENOMINATOR 10000
+
+enum data {
+    HEAVY_TAIL,
+    TWO_MODES,
+    BOTH_SIGNS,
+    NARROW,
+    CONSTANT,
+    WHOLE,
+    NINE_DECADES,
+    DATA_COUNT
+};
+
+static double normal(uint64_t *seed)
+{
+    double radius = sqrt(-2 * log(1 - random_unit(seed)));
+    return radius * cos(2 * M_PI * random_unit(seed));
+}
+
+static double draw(enum data data, uint64_t *seed)
+{
+    double unit = random_unit(seed), sign = random_below(seed, 2) ? 1 : -1;
+    switch (data) {
+    case HEAVY_TAIL:
+        return fmin(0.003 / pow(1 - unit, 1.25), 3e6);
+    case TWO_MODES:
+        return (unit < 0.9 ? 0.02 : 5) * exp(0.1 * normal(seed));
+    case BOTH_SIGNS:
+        return unit < 0.2 ? 0 * sign : sign * exp(2 * normal(seed));
+    case NARROW:
+        return 0.25 * (1 + 0.004 * normal(seed));
+    case CONSTANT:
+        return -1234.56789;
+    case WHOLE:
+        return random_below(seed, 100);
+    default:
+        return sign * 1e60 * pow(1e9, unit);
+    }
+}
+
+struct sample {
+    double value, weight;
+};
+
+/* Some samples, in runs of one weight, with their moments. */
+struct series {
+    size_t count;
+    struct sample *samples;
+    struct moments moments;
+};
+
+static struct series series_new(enum data data, size_t count, double heaviest, uint64_t *seed)
+{
+    struct series series = {count, must_alloc(count * sizeof(struct sample)), MOMENTS_EMPTY};
+    double weight = 1;
+    for (size_t i = 0; i < count; i++) {
+        if (heaviest != 1 && random_below(seed, 40) == 0)
+            weight = heaviest < 1 ? heaviest * (1 - random_unit(seed))
+                                  : ceil(pow(heaviest, random_unit(seed)));
+        series.samples[i] = (struct sample){draw(data, seed), weight};
+        struct moments one = moments_of_sample(series.samples[i].value, weight);
+        moments_combine(&series.moments, &one);
+    }
+    return series;
+}
+
+/* Adds samples from `first` on: one by one, or a run through a counter. Returns how many. */
+static size_t add_some(struct sketch *sketch, const struct series *series, size_t first,
+                       uint64_t *seed)
+{
+    static struct counter counter;
+    static double run[20000];
+    const struct sample *samples = series->samples + first;
+    size_t most =
+        size_min(series->count - first, 1 + random_below(seed, 1u << random_below(seed, 15)));
+    size_t count = 0;
+    for (; count < most && samples[count].weight == samples->weight; count++)
+        run[count] = samples[count].value;
+    if (count < 100 && random_below(seed, 2)) {
+        for (size_t i = 0; i < count; i++) {
+            struct sketch one = sketch_of_sample(run[i], samples->weight);
+            sketch_combine(sketch, sketch_view(&one));
+        }
+        return count;
+    }
+    counter.fold = fold_choose(random_below(seed, 2) ? "auto" : "portable");
+    counter_begin(&counter, *sketch, samples->weight);
+    counter_add_f64(&counter, run, count / 2);
+    counter_add_f64(&counter, run + count / 2, count - count / 2);
+    *sketch = counter_end(&counter);
+    if (random_below(seed, 50) == 0)
+        counter_free(&counter);
+    return count;
+}
+
+/* Splits the samples among some sketches, and merges those in a random order. */
+static void sketch_somehow(struct histogram *histogram, const struct series *series, uint64_t *seed)
+{
+    struct sketch parts[20] = {0};
+    uint32_t count = 1 + random_below(seed, LENGTH(parts));
+    for (size_t done = 0; done < series->count;)
+        done += add_some(&parts[random_below(seed, count)], series, done, seed);
+    for (; count > 1; count--) {
+        uint32_t from = random_below(seed, count), to = random_below(seed, count - 1);
+        struct sketch taken = parts[from];
+        parts[from] = parts[count - 1];
+        static char out[SKETCH_MAX_BYTES];
+        struct sketch merged = {0};
+        sketch_replace(&merged, sketch_merge(sketch_view(&parts[to]), sketch_view(&taken), out));
+        sketch_free(&parts[to]);
+        sketch_free(&taken);
+        parts[to] = merged;
+    }
+    assert_true(sketch_view(parts).size <= SKETCH_MAX_BYTES);
+    histogram_read(histogram, sketch_view(parts));
+    sketch_free(parts);
+}
+
+static int by_value(const void *a, const void *b)
+{
+    double first = ((const struct sample *)a)->value, second = ((const struct sample *)b)->value;
+    return (first > second) - (first < second);
+}
+
+/* The sample at the quantile's rank. The samples must be sorted. */
+static double exact_quantile(const struct series *series, double quantile)
+{
+    long double rank = (long double)series->moments.count.hi *
+                       round(quantile * QUANTILE_DENOMINATOR) / QUANTILE_DENOMINATOR;
+    long double sum = series->samples[0].weight;
+    size_t at = 0;
+    while (at + 1 < series->count && (sum < rank || quantile == 1))
+        sum += series->samples[++at].weight;
+    return series->samples[at].value;
+}
+
+/* Returns the worst relative error. */
+static double check_quantiles(enum data data, size_t count, double heaviest, uint64_t seed)
+{
+    uint64_t first_seed = seed;
+    struct series series = series_new(data, count, heaviest, &seed);
+    static struct histogram histogram;
+    sketch_somehow(&histogram, &series, &seed);
+    assert_double_is(histogram_coverage(&histogram, &series.moments), 1);
+    double values[LENGTH(quantiles)], worst = 0;
+    histogram_quantiles(&histogram, &series.moments, quantiles, LENGTH(quantiles), values);
+    qsort(series.samples, count, sizeof *series.samples, by_value);
+    for (size_t i = 0; i < LENGTH(quantiles); i++) {
+        double exact = exact_quantile(&series, quantiles[i]);
+        if (!(fabs(values[i] - exact) <= GUARANTEE * fabs(exact)) ||
+            values[i] < series.moments.min || values[i] > series.moments.max ||
+            (i > 0 && values[i] < values[i - 1]))
+            fail_msg("data %d, %zu samples, weights to %g, seed %lu: q %g is %.17g, not %.17g",
+                     data, count, heaviest, first_seed, quantiles[i], values[i], exact);
+        worst = fmax(worst, exact == 0 ? 0 : fabs(values[i] / exact - 1));
+    }
+    free(series.samples);
+    return worst;
+}
+
+static bool thorough;
+
+TEST(a_quantile_is_within_the_guarantee_of_the_sample_at_its_rank)
+{
+    const size_t counts[] = {1, 2, 3, 5, 6, 10, 33, 64, 65, 100, 129, 1000, 5000, 50000};
+    const double heaviest[] = {1, 1e6, 0.5};
+    for (enum data data = 0; data < DATA_COUNT; data++) {
+        double worst = thorough ? check_quantiles(data, 10000000, 1, 0) : 0;
+        for (uint64_t seed = 0; seed < (thorough ? 30 : 2); seed++)
+            for (size_t n = 0; n < LENGTH(counts); n++)
+                for (size_t w = 0; w < LENGTH(heaviest); w++)
+                    worst = fmax(worst, check_quantiles(data, counts[n], heaviest[w], seed));
+        print_message("data %d: the worst error is %.3f%%\n", data, 100 * worst);
+        /* Constants and small whole numbers come back exactly. */
+        assert_true(worst <= (data == CONSTANT || data == WHOLE ? 0
+                              : data == NARROW                  ? 0.0007
+                                                                : GUARANTEE));
+    }
+}
+
+TEST(any_split_and_any_order_give_the_same_sketch)
+{
+    static struct histogram histogram;
+    static char first[SKETCH_MAX_BYTES], other[SKETCH_MAX_BYTES];
+    for (uint64_t round = 0; round < 150; round++) {
+        uint64_t seed = round;
+        size_t count = 1 + random_below(&seed, 1u << (round % 15));
+        struct series series = series_new(round % DATA_COUNT, count, round % 2 ? 1 : 1e9, &seed);
+        if (round % 5 == 0) /* these need bins that are wider than the guarantee */
+            for (size_t i = 0; i < count; i++)
+                series.samples[i].value *= pow(1e-200, random_unit(&seed));
+        sketch_somehow(&histogram, &series, &seed);
+        struct text expected = histogram_write(&histogram, first);
+        for (int split = 0; split < 4; split++) {
+            sketch_somehow(&histogram, &series, &seed);
+            if (!text_equal(histogram_write(&histogram, other), expected))
+                fail_msg("seed %lu gives two sketches", round);
+        }
+        free(series.samples);
+    }
+}
+
+static struct shifts shifts_of_spaced(int count, int step, double sign)
+{
+    struct sketch sketch = {0};
+    for (int i = 0; i < count; i++) {
+        struct sketch one = sketch_of_sample(sign * exp2((i * step + 0.5) / 1024), 1);
+        sketch_combine(&sketch, sketch_view(&one));
+    }
+    static struct histogram histogram;
+    histogram_read(&histogram, sketch_view(&sketch));
+    sketch_free(&sketch);
+    return histogram.shifts;
+}
+
+TEST(bins_widen_only_when_too_many_are_in_use)
+{
+    assert_int_equal(shifts_of_spaced(128, 1000, 1).positive, 0);
+    assert_int_equal(shifts_of_spaced(129, 1, 1).positive, 1);
+    assert_int_equal(shifts_of_spaced(129, 1000, 1).positive, 4);
+    assert_int_equal(shifts_of_spaced(2048, 16, 1).positive, 4);
+    assert_int_equal(shifts_of_spaced(2049, 16, 1).positive, 5);
+    assert_int_equal(shifts_of_spaced(2049, 16, -1).negative, 5);
+    assert_int_equal(shifts_of_spaced(2049, 16, -1).positive, 0);
+}
+
+TEST(the_edges_are_those_of_an_exponential_histogram)
+{
+    const int32_t one = bin_of(1);
+    int32_t previous = one;
+    for (int i = 1; i <= 1 << (BIN_FRACTION_BITS + 1); i++) {
+        double value = 1 + ldexp(i, -BIN_FRACTION_BITS - 1);
+        int32_t bin = bin_of(value);
+        assert_in_range(bin - previous, 0, 1);
+        assert_true(value > exp2((bin - one - 1) / 1024.0) * (1 - BIN_EDGE_ERROR));
+        assert_true(value <= exp2((bin - one) / 1024.0) * (1 + BIN_EDGE_ERROR));
+        previous = bin;
+    }
+    assert_int_equal(bin_of(2), one + 1024);
+    assert_int_equal(bin_of(nextafter(1, 2)), one + 1);
+    assert_int_equal(bin_of(-1), -one);
+    assert_true(bin_of(0) == 0 && bin_of(-0.0) == 0 && bin_of(1e-310) == 0);
+
+    struct sketch sketch = sketch_of_sample(-8, 1);
+    static struct histogram histogram;
+    histogram_read(&histogram, sketch_view(&sketch));
+    assert_double_is(histogram_range(&histogram, 0).low, -8);
+    assert_true(fabs(histogram_range(&histogram, 0).high / (-8 * exp2(-1 / 1024.0)) - 1) < 1e-15);
+}
+
+TEST(coverage_is_the_share_of_the_count_that_the_sketch_has)
+{
+    static struct histogram histogram;
+    struct sketch sketch = sketch_of_sample(3, 1e12);
+    histogram_read(&histogram, sketch_view(&sketch));
+    struct moments moments = moments_of_sample(3, 1e12);
+    struct moments summary = moments_of_summary(1, 50, 0, 50, 50);
+    assert_double_is(histogram_coverage(&histogram, &moments), 1);
+    moments_combine(&moments, &summary);
+    assert_double_is(histogram_coverage(&histogram, &moments), 1e12 / (1e12 + 1));
+    double highest;
+    histogram_quantiles(&histogram, &moments, &(double){1}, 1, &highest);
+    assert_double_is(highest, 3);
+}
+
+TEST(five_samples_need_no_memory_of_their_own)
+{
+    struct sketch sketch = {0};
+    for (int i = 0; i < 5; i++) {
+        struct sketch one = sketch_of_sample(i * 1e5, 1);
+        sketch_combine(&sketch, sketch_view(&one));
+    }
+    assert_false(sketch_is_large(&sketch));
+}
+
+int main(int argc, char **argv)
+{
+    thorough = argc > 1 && strcmp(argv[1], "--thorough") == 0;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_quantile_is_within_the_guarantee_of_the_sample_at_its_rank),
+        cmocka_unit_test(any_split_and_any_order_give_the_same_sketch),
+        cmocka_unit_test(bins_widen_only_when_too_many_are_in_use),
+        cmocka_unit_test(the_edges_are_those_of_an_exponential_histogram),
+        cmocka_unit_test(coverage_is_the_share_of_the_count_that_the_sketch_has),
+        cmocka_unit_test(five_samples_need_no_memory_of_their_own),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
