@@ -5,6 +5,9 @@
 /* What a staged sample grows by if it must become a run of its own. */
 #define LONE_RUN_EXTRA_BYTES (3 * WIRE_SHORT_BYTES + sizeof(double) - STAGED_SAMPLE_BYTES)
 
+/* A listed series has at least one sample in the batch, and a staged one is the smallest. */
+#define MAX_LISTED (BUFFER_BYTES / (STAGED_SAMPLE_BYTES + COLUMN_ID_BYTES))
+
 static uint8_t *frame_end(const struct buffer *buffer)
 {
     return buffer->batch->frame + buffer->batch->size;
@@ -18,7 +21,7 @@ static void set_frame_end(struct buffer *buffer, const uint8_t *end)
 static void count_free_bytes(struct buffer *buffer)
 {
     buffer->free_bytes = BUFFER_BYTES - (buffer->batch->size - BATCH_HEADER_BYTES) -
-                         buffer->staged * STAGED_SAMPLE_BYTES;
+                         buffer->staged * STAGED_SAMPLE_BYTES - buffer->listed * COLUMN_ID_BYTES;
 }
 
 static void start_batch(struct buffer *buffer, struct batch *batch)
@@ -38,10 +41,11 @@ bool buffer_init(struct buffer *buffer, struct registry *registry, struct window
         .batch = batch_new(BATCH_MAX_BYTES),
         .ids = malloc(BUFFER_MAX_STAGED * sizeof *buffer->ids),
         .values = malloc(BUFFER_MAX_STAGED * sizeof *buffer->values),
+        .column_ids = malloc(MAX_LISTED * sizeof *buffer->column_ids),
     };
     if (buffer->batch)
         start_batch(buffer, buffer->batch);
-    return buffer->batch && buffer->ids && buffer->values;
+    return buffer->batch && buffer->ids && buffer->values && buffer->column_ids;
 }
 
 void buffer_free(struct buffer *buffer)
@@ -49,6 +53,7 @@ void buffer_free(struct buffer *buffer)
     free(buffer->batch);
     free(buffer->ids);
     free(buffer->values);
+    free(buffer->column_ids);
 }
 
 void buffer_stage_many(struct buffer *buffer, const welford_series *series, const double *values,
@@ -64,6 +69,41 @@ void buffer_stage_many(struct buffer *buffer, const welford_series *series, cons
     memcpy(buffer->values + buffer->staged, values, count * sizeof *values);
     buffer->staged += count;
     count_free_bytes(buffer);
+}
+
+static void list_column(struct buffer *buffer, uint32_t id)
+{
+    struct slot *slot = &buffer->registry->slots[id];
+    if (!slot->is_listed)
+        buffer->column_ids[buffer->listed++] = id;
+    slot->is_listed = true;
+}
+
+bool buffer_can_stage_table(const struct buffer *buffer, const struct grid *grid)
+{
+    return grid->columns * (COLUMN_ID_BYTES + grid->rows * STAGED_SAMPLE_BYTES) <=
+           buffer->free_bytes;
+}
+
+void buffer_stage_table(struct buffer *buffer, const struct grid *grid)
+{
+    for (size_t row = 0; row < grid->rows; row++)
+        for (size_t column = 0; column < grid->columns; column++)
+            buffer_stage(buffer, series_id(grid->series[column]), grid_at(grid, row, column));
+    for (size_t column = 0; column < grid->columns; column++)
+        list_column(buffer, series_id(grid->series[column]));
+    count_free_bytes(buffer);
+}
+
+/* Copies `rows` rows that start `step_bytes` apart, and returns the end of the copy. */
+static uint8_t *copy_rows(uint8_t *to, const uint8_t *from, size_t rows, size_t row_bytes,
+                          size_t step_bytes)
+{
+    if (step_bytes == row_bytes)
+        return mempcpy(to, from, rows * row_bytes);
+    for (size_t row = 0; row < rows; row++)
+        to = mempcpy(to, from + row * step_bytes, row_bytes);
+    return to;
 }
 
 /* Returns the position after the header, where the run's values go. */
@@ -95,7 +135,8 @@ static size_t group_staged(struct buffer *buffer, uint32_t min_samples)
             size_t value_bytes = slot->staged * sizeof(double);
             slot->cursor = 0;
             if (slot->staged >= min_samples) {
-                end = write_run_header(end, &(struct run){ids[i], sizeof(double), 1}, value_bytes);
+                struct run run = {.id = ids[i], .width = sizeof(double), .weight = 1};
+                end = write_run_header(end, &run, value_bytes);
                 slot->cursor = (uint32_t)(end - frame);
                 end += value_bytes;
             }
@@ -120,13 +161,14 @@ static size_t group_staged(struct buffer *buffer, uint32_t min_samples)
 
 size_t buffer_run_overhead(const struct buffer *buffer)
 {
-    return RUN_HEADER_MAX_BYTES + buffer->staged * LONE_RUN_EXTRA_BYTES;
+    return RUN_HEADER_MAX_BYTES + COLUMN_ID_BYTES + buffer->staged * LONE_RUN_EXTRA_BYTES;
 }
 
 size_t buffer_run_capacity(const struct buffer *buffer, const struct run *run)
 {
-    size_t overhead = buffer->registry->slots[run->id].staged > 0 ? buffer_run_overhead(buffer)
-                                                                  : RUN_HEADER_MAX_BYTES;
+    size_t overhead = buffer->registry->slots[run->id].staged > 0
+                          ? buffer_run_overhead(buffer)
+                          : RUN_HEADER_MAX_BYTES + run->is_column * COLUMN_ID_BYTES;
     return buffer->free_bytes > overhead ? (buffer->free_bytes - overhead) / run->width : 0;
 }
 
@@ -137,7 +179,8 @@ static bool extends_last_run(const struct buffer *buffer, const struct run *run)
            last->weight == run->weight;
 }
 
-void buffer_add_run(struct buffer *buffer, const struct run *run, const void *values, size_t count)
+void buffer_add_run(struct buffer *buffer, const struct run *run, const void *values, size_t count,
+                    size_t stride)
 {
     struct slot *slot = &buffer->registry->slots[run->id];
     /* The node counts runs before columns, so the series' earlier samples must be a run too. */
@@ -149,11 +192,14 @@ void buffer_add_run(struct buffer *buffer, const struct run *run, const void *va
         buffer->last_run_values = write_run_header(buffer->last_run_start, run, 0);
         set_frame_end(buffer, buffer->last_run_values);
     }
-    const uint8_t *end = mempcpy(frame_end(buffer), values, count * run->width);
+    const uint8_t *end =
+        copy_rows(frame_end(buffer), values, count, run->width, stride * run->width);
     write_run_header(buffer->last_run_start, run, (size_t)(end - buffer->last_run_values));
     set_frame_end(buffer, end);
     buffer->batch->samples += count;
     slot->last_serial = buffer->window->sealed + 1;
+    if (run->is_column)
+        list_column(buffer, run->id);
     count_free_bytes(buffer);
 }
 
@@ -181,12 +227,8 @@ void buffer_add_table(struct buffer *buffer, const struct grid *grid)
     size_t row_bytes = grid->columns * grid->width;
     at = wire_length(at, grid->width == sizeof(double) ? TABLE_F64 : TABLE_F32,
                      grid->rows * row_bytes);
-    if (grid->stride == grid->columns)
-        at = mempcpy(at, grid->values, grid->rows * row_bytes);
-    else
-        for (size_t row = 0; row < grid->rows; row++)
-            at = mempcpy(at, grid->values + row * grid->stride * grid->width, row_bytes);
-    set_frame_end(buffer, at);
+    set_frame_end(buffer,
+                  copy_rows(at, grid->values, grid->rows, row_bytes, grid->stride * grid->width));
     buffer->batch->samples += grid->rows * grid->columns;
     buffer->table_samples = buffer->batch->samples;
     count_free_bytes(buffer);
@@ -215,6 +257,11 @@ static void finish_frame(struct buffer *buffer)
         write_column(buffer, BATCH_IDS, buffer->ids, left * sizeof *buffer->ids);
         write_column(buffer, BATCH_VALUES, buffer->values, left * sizeof *buffer->values);
     }
+    if (buffer->listed > 0)
+        write_column(buffer, BATCH_COLUMN_IDS, buffer->column_ids,
+                     buffer->listed * COLUMN_ID_BYTES);
+    while (buffer->listed > 0)
+        buffer->registry->slots[buffer->column_ids[--buffer->listed]].is_listed = false;
     wire_request(buffer->batch->frame, REQUEST_BATCH, buffer->batch->size);
 }
 

@@ -1,5 +1,5 @@
 /* The calls that push a table, one series a column. A large table is cut into tiles that fit a
- * batch. */
+ * batch. A table of one column is a plain series. */
 #include "client/lib/push.h"
 #include "proto/sample.h"
 
@@ -39,18 +39,10 @@ static bool cells_check(welford *handle, const struct grid *grid)
         if (push_values_are_valid(row_at(grid, row), grid->width, grid->columns))
             continue;
         for (size_t column = 0; column < grid->columns; column++)
-            if (!value_check(value_at(row_at(grid, row), grid->width, column), &handle->error))
+            if (!value_check(grid_at(grid, row, column), &handle->error))
                 return error_wrap(&handle->error, "row %zu, column %zu", row, column);
     }
     return true;
-}
-
-static void stage(welford *handle, const struct grid *grid)
-{
-    for (size_t row = 0; row < grid->rows; row++)
-        for (size_t column = 0; column < grid->columns; column++)
-            buffer_stage(&handle->buffer, series_id(grid->series[column]),
-                         value_at(row_at(grid, row), grid->width, column));
 }
 
 /* Tiles are numbered along the rows, which keeps each series' samples in order. */
@@ -112,8 +104,10 @@ static welford_status push_columns(welford *handle, const struct grid *grid)
         invalid_report_grid(handle, grid);
         return push_refuse_values(handle, count);
     }
-    if (count <= STAGED_MAX_SAMPLES && count <= buffer_stage_capacity(&handle->buffer))
-        stage(handle, grid);
+    if (grid->columns == 1)
+        return push_one_column(handle, grid);
+    if (count <= STAGED_MAX_SAMPLES && buffer_can_stage_table(&handle->buffer, grid))
+        buffer_stage_table(&handle->buffer, grid);
     else if (buffer_takes_table(&handle->buffer, grid))
         buffer_add_table(&handle->buffer, grid);
     else

@@ -51,14 +51,14 @@ static bool add(welford *handle, struct text key, uint64_t count)
                                   handle_max_released_bytes(handle), &counter) != WELFORD_OK)
         return false;
 
-    uint32_t *at = &handle->registry.slots[series_id(counter)].report;
+    uint16_t *at = &handle->registry.slots[series_id(counter)].report;
     bool listed = *at < invalid->size && reports->counters[*at] == counter;
     if (listed || invalid->size == INVALID_MAX_COUNTERS) {
         registry_release(&handle->registry, counter);
         if (!listed)
             return false;
     } else {
-        *at = invalid->size++;
+        *at = (uint16_t)invalid->size++;
         reports->counters[*at] = counter;
         reports->counts[*at] = 0;
     }
@@ -83,8 +83,7 @@ void invalid_report_grid(welford *handle, const struct grid *grid)
     for (size_t column = 0; column < grid->columns; column++) {
         uint64_t count = 0;
         for (size_t row = 0; row < grid->rows; row++)
-            count +=
-                !value_is_valid(value_at(grid->values, grid->width, row * grid->stride + column));
+            count += !value_is_valid(grid_at(grid, row, column));
         invalid_report(handle, grid->series[column], count);
     }
 }

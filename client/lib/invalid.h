@@ -8,6 +8,7 @@
 
 #define INVALID_MAX_COUNTERS 16384
 _Static_assert(INVALID_MAX_COUNTERS <= BUFFER_MAX_STAGED, "all reports fit one batch");
+_Static_assert(INVALID_MAX_COUNTERS <= UINT16_MAX, "a slot can hold its place among the reports");
 
 struct invalid {
     struct reports {

@@ -10,7 +10,7 @@
 #define WINDOW_GROWN_MAX_BYTES ((size_t)1 << 30)
 
 /* The bytes of runs or summaries that a batch is sure to hold. The margin is for a last item that
- * does not fit, and for a first item that repeats the header of a run. */
+ * does not fit, and for a first item that repeats the header of a run and its column's id. */
 #define BATCH_USABLE_BYTES (BUFFER_BYTES - 2 * SUMMARY_MAX_BYTES)
 
 __attribute__((cold)) welford_status push_refuse(welford *handle, welford_status status,
@@ -194,6 +194,7 @@ struct samples {
     const welford_series *series;
     const uint8_t *values;
     size_t count;
+    size_t stride; /* values from one sample to the next; above 1 only for a run */
 };
 
 static size_t capacity_for(const welford *handle, const struct samples *samples)
@@ -211,10 +212,11 @@ static size_t take(welford *handle, struct samples *samples, size_t count)
         buffer_stage_many(&handle->buffer, samples->series, (const double *)samples->values, count);
         samples->series += count;
     } else if (count > 0) {
-        buffer_add_run(&handle->buffer, &samples->run, samples->values, count);
+        buffer_add_run(&handle->buffer, &samples->run, samples->values, count, samples->stride);
     }
-    samples->values += count * samples->run.width;
     samples->count -= count;
+    if (samples->count > 0) /* the caller's last row may end before a whole stride */
+        samples->values += count * samples->stride * samples->run.width;
     return count;
 }
 
@@ -250,11 +252,16 @@ static welford_status push_samples(welford *handle, struct samples samples)
     return push_finish(handle);
 }
 
-static welford_status push_run(welford *handle, welford_series series, const void *values,
-                               size_t width, size_t count, double weight)
+welford_status push_one_column(welford *handle, const struct grid *grid)
 {
-    struct run run = {series_id(series), width, weight};
-    return push_samples(handle, (struct samples){run, NULL, values, count});
+    struct run run = {.id = series_id(*grid->series), .width = grid->width, .weight = 1};
+    if (grid->rows >= RUN_MIN_SAMPLES || grid->rows > buffer_stage_capacity(&handle->buffer))
+        return push_samples(handle,
+                            (struct samples){run, NULL, grid->values, grid->rows, grid->stride});
+    /* Staged, short arrays of one series join into a run that is worth folding. */
+    for (size_t row = 0; row < grid->rows; row++)
+        buffer_stage(&handle->buffer, run.id, grid_at(grid, row, 0));
+    return push_finish(handle);
 }
 
 /* Whether every value is valid, in integer operations that vectorise on any CPU: the bits of a
@@ -325,7 +332,8 @@ welford_status welford_push_weighted(welford *handle, welford_series series, dou
         invalid_report(handle, series, !value_is_valid(value) || !isfinite(weight));
         return push_refuse_values(handle, 1);
     }
-    return push_run(handle, series, &value, sizeof value, 1, weight);
+    struct run run = {.id = series_id(series), .width = sizeof value, .weight = weight};
+    return push_samples(handle, (struct samples){run, NULL, (const uint8_t *)&value, 1, 1});
 }
 
 static welford_status push_array(welford *handle, welford_series series, const void *values,
@@ -335,17 +343,12 @@ static welford_status push_array(welford *handle, welford_series series, const v
         return handle_unusable(handle);
     if (!push_one_series_check(handle, series) || !push_array_check(handle, values, count))
         return push_refuse(handle, WELFORD_INVALID, count);
+    struct grid grid = {&series, values, width, count, 1, 1};
     if (!values_check(handle, values, width, count)) {
-        invalid_report_grid(handle,
-                            &(struct grid){&(welford_series){series}, values, width, count, 1, 1});
+        invalid_report_grid(handle, &grid);
         return push_refuse_values(handle, count);
     }
-    if (count >= RUN_MIN_SAMPLES || count > buffer_stage_capacity(&handle->buffer))
-        return push_run(handle, series, values, width, count, 1);
-    /* Staged, short arrays of one series join into a run that is worth folding. */
-    for (size_t i = 0; i < count; i++)
-        buffer_stage(&handle->buffer, series_id(series), value_at(values, width, i));
-    return push_finish(handle);
+    return push_one_column(handle, &grid);
 }
 
 welford_status welford_push_f64(welford *handle, welford_series series, const double *values,
@@ -383,7 +386,7 @@ welford_status welford_push_interleaved(welford *handle, const welford_series *s
         return push_refuse_values(handle, count);
     }
     struct run run = {.width = sizeof *values};
-    return push_samples(handle, (struct samples){run, series, (const uint8_t *)values, count});
+    return push_samples(handle, (struct samples){run, series, (const uint8_t *)values, count, 1});
 }
 
 welford_status welford_push_named(welford *handle, const char *name, const char *const *tags,

@@ -31,11 +31,8 @@ static inline size_t parts(size_t whole, size_t most)
     return (whole + most - 1) / most;
 }
 
-static inline double value_at(const void *values, size_t width, size_t index)
-{
-    return width == sizeof(double) ? ((const double *)values)[index]
-                                   : ((const float *)values)[index];
-}
+/* Pushes a checked table of one column as the plain samples of its series. */
+welford_status push_one_column(welford *handle, const struct grid *grid);
 
 /* A push that seals the buffer as it goes. It reserves all its batches before it adds anything, so
  * that it is taken whole; if it may block, it reserves them a piece at a time. */

@@ -18,7 +18,8 @@ struct slot {
     welford_series series; /* the id, and a generation that exposes use after release */
     uint32_t staged;       /* its samples in the buffer's columns */
     uint32_t cursor;       /* where its next value goes while the buffer groups samples */
-    uint32_t report;       /* where it last stood in the list of invalid values' counters */
+    uint16_t report;       /* where it last stood in the list of invalid values' counters */
+    bool is_listed;        /* it is among the buffer's column_ids */
     uint64_t last_serial;  /* of the last batch that uses it */
 };
 

@@ -52,7 +52,8 @@ static welford_status push_column(welford *handle, const struct weighted *table,
                                   struct plan *plan)
 {
     for (size_t row = 0, at = column; row < table->rows; row++, at += table->columns) {
-        struct run run = {series_id(table->series[column]), sizeof(double), table->weights[at]};
+        struct run run = {series_id(table->series[column]), sizeof(double), table->weights[at],
+                          .is_column = table->columns > 1};
         if (run.weight == 0)
             continue;
         if (buffer_run_capacity(&handle->buffer, &run) == 0) {
@@ -60,7 +61,7 @@ static welford_status push_column(welford *handle, const struct weighted *table,
             if (status != WELFORD_OK)
                 return status;
         }
-        buffer_add_run(&handle->buffer, &run, &table->values[at], 1);
+        buffer_add_run(&handle->buffer, &run, &table->values[at], 1, 1);
         plan->samples--;
     }
     return WELFORD_OK;
@@ -81,9 +82,9 @@ welford_status welford_push_columns_weighted(welford *handle, const welford_seri
     if (!cells_check(handle, &table, &plan.samples, &runs))
         return refuse_invalid(handle, &table);
 
-    welford_status status =
-        push_plan(handle, &plan, runs * RUN_HEADER_MAX_BYTES + plan.samples * sizeof *values,
-                  buffer_run_overhead(&handle->buffer));
+    size_t bytes = runs * RUN_HEADER_MAX_BYTES + plan.samples * sizeof *values +
+                   least(columns, runs) * COLUMN_ID_BYTES;
+    welford_status status = push_plan(handle, &plan, bytes, buffer_run_overhead(&handle->buffer));
     for (size_t column = 0; column < columns && status == WELFORD_OK; column++)
         status = push_column(handle, &table, column, &plan);
     return status == WELFORD_OK ? push_finish(handle) : push_refuse(handle, status, plan.samples);

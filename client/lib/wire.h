@@ -21,6 +21,7 @@ enum {
     BATCH_VALUES = 4,
     BATCH_SUMMARIES = 5,
     BATCH_TABLES = 6,
+    BATCH_COLUMN_IDS = 7,
     TABLE_IDS = 1,
     TABLE_F64 = 2,
     TABLE_F32 = 3,

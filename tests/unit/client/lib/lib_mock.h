@@ -24,6 +24,7 @@ struct mock {
     char address[32];
     welford *handle; /* stepped while the mock waits, unless NULL */
     Welford__Request *last_request;
+    size_t last_frame_bytes;
 };
 
 static inline struct mock mock_listen(void)
@@ -66,6 +67,7 @@ static inline Welford__Request *mock_hear_case(struct mock *mock, Welford__Reque
         mock_read(mock, frame, FRAME_HEADER_BYTES);
         size_t length = frame_length(frame);
         mock_read(mock, frame, length);
+        mock->last_frame_bytes = FRAME_HEADER_BYTES + length;
         mock->last_request = welford__request__unpack(NULL, length, frame);
         assert_non_null(mock->last_request);
     } while (mock->last_request->body_case == WELFORD__REQUEST__BODY_FLUSH);

@@ -32,10 +32,12 @@ TEST(a_push_calls_nothing_until_the_buffer_is_old)
 {
     struct mock node = mock_listen();
     welford *handle;
-    welford_series x;
-    double values[40] = {0};
+    welford_series x, columns[2];
+    double values[40] = {0}, weights[] = {2, 3};
     assert_ok(welford_open(node.address, &handle));
     assert_ok(welford_series_open(handle, "x", NULL, &x));
+    assert_ok(welford_series_open(handle, "a", NULL, &columns[0]));
+    assert_ok(welford_series_open(handle, "b", NULL, &columns[1]));
     assert_ok(welford_push(handle, x, 1));
     calls = 0;
     for (int i = 0; i < 100; i++) {
@@ -43,6 +45,8 @@ TEST(a_push_calls_nothing_until_the_buffer_is_old)
         assert_ok(welford_push_weighted(handle, x, i, 2));
         assert_ok(welford_push_f64(handle, x, values, 40));
         assert_ok(welford_push_interleaved(handle, &x, values, 1));
+        assert_ok(welford_push_columns_f64(handle, columns, values, 2, 2, 2));
+        assert_ok(welford_push_columns_weighted(handle, columns, values, weights, 1, 2));
         assert_ok(welford_push_summary(handle, x, 2, 1, 0, NULL, NULL));
         assert_ok(welford_push_named(handle, "x", NULL, i));
     }
