@@ -2,8 +2,8 @@
 add_library(
   welford_core STATIC
   answer.c ask.c batch.c buffer.c columns.c connection.c counters.c credentials.c define.c files.c
-  handle.c invalid.c outflow.c push.c race.c registry.c retry.c route.c servers.c socket.c
-  stream.c summaries.c tags.c tally.c tls.c transport.c weighted.c window.c)
+  handle.c invalid.c outflow.c push.c question.c race.c registry.c retry.c route.c servers.c
+  socket.c stream.c summaries.c tags.c tally.c tls.c transport.c weighted.c window.c)
 target_link_libraries(welford_core PUBLIC proto ${GNUTLS} Threads::Threads)
 
 # What ships is one object in which all but the API is local, so that no name in the static library

@@ -1,28 +1,20 @@
-/* welford_ask, which gathers the pages of an Answer into plain C structures, and welford_delete. */
+#include "client/lib/answer.h"
+
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/lib/ask.h"
-#include "client/lib/handle.h"
-#include "client/lib/tags.h"
 #include "proto/coverage.h"
-#include "proto/effect.h"
 #include "proto/spread.h"
+#include "proto/text.h"
 
-/* The coverage and each series' statistics are one allocation each, with their lists and strings
- * stored after the structure. */
+/* The coverage, the comparison and each series' statistics are one allocation each, with their
+ * lists and strings stored after the structure. */
 struct welford_answer {
     struct welford_coverage *coverage;
     struct welford_statistics **series;
     size_t size;
-    bool compares;
-    struct welford_comparison comparison;
-};
-
-struct gathering {
-    welford *handle;
-    welford_answer *answer;
-    welford_status status;
+    struct welford_comparison *comparison;
+    bool lacks_values; /* a 0.1.0 node compared the means, and sent no `value` */
 };
 
 static char *append(char *at, ProtobufCBinaryData bytes, char end)
@@ -79,16 +71,60 @@ static struct welford_coverage *coverage_new(const Welford__Coverage *from)
     return coverage;
 }
 
-static struct welford_statistics *statistics_new(const Welford__Statistics *from, bool compares)
+/* Lists whose lengths differ, which no node sends, count as empty. */
+static size_t quantile_count(const Welford__Figures *figures)
 {
-    size_t size = sizeof(struct welford_statistics) + (from->n_tags + 1) * sizeof(char *) +
-                  from->name.len + 1;
+    return figures && figures->n_quantiles == figures->n_values ? figures->n_values : 0;
+}
+
+static size_t histogram_size(const Welford__Figures *figures)
+{
+    const Welford__Histogram *from = figures ? figures->histogram : NULL;
+    return from && from->n_lows == from->n_counts && from->n_highs == from->n_counts
+               ? from->n_counts
+               : 0;
+}
+
+static size_t sketch_bytes(const Welford__Figures *figures)
+{
+    return quantile_count(figures) * sizeof(struct welford_quantile) +
+           histogram_size(figures) * sizeof(struct welford_histogram_bucket);
+}
+
+/* Writes the quantiles and the histogram in the sketch_bytes after the structure. */
+static void copy_sketch(struct welford_statistics *to, const Welford__Figures *from)
+{
+    to->quantile_count = quantile_count(from);
+    struct welford_quantile *quantiles = (void *)(to + 1);
+    for (size_t i = 0; i < to->quantile_count; i++)
+        quantiles[i] = (struct welford_quantile){from->quantiles[i], from->values[i]};
+    if (to->quantile_count > 0) {
+        to->quantiles = quantiles;
+        to->quantiles_covered = from->quantiles_covered;
+    }
+
+    to->histogram_size = histogram_size(from);
+    struct welford_histogram_bucket *buckets = (void *)(quantiles + to->quantile_count);
+    const Welford__Histogram *histogram = from->histogram;
+    for (size_t i = 0; i < to->histogram_size; i++)
+        buckets[i] = (struct welford_histogram_bucket){histogram->lows[i], histogram->highs[i],
+                                                       histogram->counts[i]};
+    if (to->histogram_size > 0)
+        to->histogram = buckets;
+}
+
+static struct welford_statistics *statistics_new(const welford_answer *answer,
+                                                 const Welford__Statistics *from)
+{
+    const Welford__Figures *figures = from->figures;
+    size_t tags_offset = sizeof(struct welford_statistics) + sketch_bytes(figures);
+    size_t size = tags_offset + (from->n_tags + 1) * sizeof(char *) + from->name.len + 1;
     for (size_t i = 0; i < from->n_tags; i++)
         size += from->tags[i]->key.len + from->tags[i]->value.len + 2;
     struct welford_statistics *statistics = malloc(size);
     if (!statistics)
         return NULL;
-    const char **tags = (const char **)(statistics + 1);
+    const char **tags = (void *)((char *)statistics + tags_offset);
     char *name = (char *)(tags + from->n_tags + 1), *at = append(name, from->name, '\0');
     for (size_t i = 0; i < from->n_tags; i++) {
         tags[i] = at;
@@ -110,18 +146,32 @@ static struct welford_statistics *statistics_new(const Welford__Statistics *from
         .min = from->min,
         .max = from->max,
         .last = from->last,
-        .score = compares ? from->score : NAN,
+        .score = answer->comparison ? from->score : NAN,
         .odd = from->odd,
         .slight = from->slight,
         .apart = from->apart,
+        .value = !answer->comparison    ? NAN
+                 : answer->lacks_values ? from->mean
+                                        : from->value,
+        .rate = figures ? figures->rate : NAN,
+        .count_rate = figures ? figures->count_rate : NAN,
+        .last_sum = figures ? figures->last_sum : NAN,
+        .distinct = figures ? figures->distinct : NAN,
+        .quantiles_covered = NAN,
     };
+    if (figures)
+        copy_sketch(statistics, figures);
     return statistics;
 }
 
-static void add_comparison(welford_answer *answer, const Welford__Comparison *from)
+static struct welford_comparison *comparison_new(const Welford__Comparison *from)
 {
-    answer->compares = true;
-    answer->comparison = (struct welford_comparison){
+    const char *stat = *from->stat ? from->stat : STAT_MEAN;
+    size_t stat_bytes = strlen(stat) + 1;
+    struct welford_comparison *comparison = malloc(sizeof *comparison + stat_bytes);
+    if (!comparison)
+        return NULL;
+    *comparison = (struct welford_comparison){
         .left_out = from->left_out,
         .too_few = from->too_few,
         .median = from->median,
@@ -138,145 +188,38 @@ static void add_comparison(welford_answer *answer, const Welford__Comparison *fr
         .difference = from->difference ? from->difference->size : NAN,
         .standard_error = from->difference ? from->difference->standard_error : NAN,
         .beyond_noise = from->difference && from->difference->beyond_noise,
+        .stat = memcpy(comparison + 1, stat, stat_bytes),
+        .unknown_groups = from->unknown_groups,
     };
+    return comparison;
 }
 
-static bool add_page(welford_answer *answer, const Welford__Answer *page)
+welford_answer *answer_new(void)
+{
+    return calloc(1, sizeof(welford_answer));
+}
+
+bool answer_add_page(welford_answer *answer, const Welford__Answer *page)
 {
     if (!answer->coverage)
         answer->coverage = coverage_new(page->coverage);
-    if (page->comparison)
-        add_comparison(answer, page->comparison);
+    if (page->comparison && !answer->comparison) {
+        answer->comparison = comparison_new(page->comparison);
+        answer->lacks_values = !*page->comparison->stat;
+        if (!answer->comparison)
+            return false;
+    }
     void *series = reallocarray(answer->series, answer->size + page->n_series + 1, sizeof(void *));
     if (series)
         answer->series = series;
     if (!series || !answer->coverage)
         return false;
     for (size_t i = 0; i < page->n_series; i++, answer->size++) {
-        answer->series[answer->size] = statistics_new(page->series[i], answer->compares);
+        answer->series[answer->size] = statistics_new(answer, page->series[i]);
         if (!answer->series[answer->size])
             return false;
     }
     return true;
-}
-
-static bool gather(const Welford__Reply *page, void *context)
-{
-    struct gathering *gathering = context;
-    if (page->body_case != WELFORD__REPLY__BODY_ANSWER ||
-        !(gathering->answer->coverage || page->answer->coverage))
-        gathering->status =
-            handle_fail(gathering->handle, WELFORD_UNREACHABLE, REASON(WRONG_PROTOCOL),
-                        "the reply to a query is not an answer");
-    else if (!add_page(gathering->answer, page->answer))
-        gathering->status = handle_fail_for_memory(gathering->handle);
-    return gathering->status == WELFORD_OK;
-}
-
-struct filters {
-    Welford__Tag tags[KEY_MAX_TAGS], *pointers[KEY_MAX_TAGS];
-    size_t count;
-};
-
-static bool filters_read(struct filters *filters, const char *const *strings, struct error *error)
-{
-    struct tag parts[KEY_MAX_TAGS + 1];
-    if (!tags_split(strings, parts, &filters->count, error))
-        return false;
-    if (filters->count > KEY_MAX_TAGS)
-        return error_set(error, REASON(TOO_MANY_TAGS),
-                         "the query has more than the limit of %d tags", KEY_MAX_TAGS);
-    tags_to_messages(parts, filters->count, filters->tags, filters->pointers);
-    return true;
-}
-
-static welford_status send_query(const struct welford_query *query, int timeout_ms,
-                                 struct gathering *gathering)
-{
-    welford *handle = gathering->handle;
-    struct filters filters;
-    if (!filters_read(&filters, query->tags, &handle->error))
-        return WELFORD_INVALID;
-    Welford__Query body = WELFORD__QUERY__INIT;
-    body.pattern = text_to_bytes(text_of(query->pattern ? query->pattern : ""));
-    body.n_tags = filters.count;
-    body.tags = filters.pointers;
-    body.fresh = query->fresh != 0;
-    body.window_ms = query->window_ms;
-    body.merge = query->merge != 0;
-    ProtobufCBinaryData by[KEY_MAX_TAGS];
-    for (body.by = by; query->by && query->by[body.n_by]; body.n_by++) {
-        if (body.n_by == KEY_MAX_TAGS)
-            return handle_fail(handle, WELFORD_INVALID, REASON(TOO_MANY_TAGS),
-                               "`by` has more than the limit of %d tags", KEY_MAX_TAGS);
-        by[body.n_by] = text_to_bytes(text_of(query->by[body.n_by]));
-    }
-    Welford__Compare compare = WELFORD__COMPARE__INIT;
-    if (query->compare != WELFORD_COMPARE_NONE) {
-        compare.direction = (Welford__Compare__Direction)(query->compare - WELFORD_COMPARE_BOTH);
-        if (query->min_effect != 0)
-            compare.has_min_effect_case = WELFORD__COMPARE__HAS_MIN_EFFECT_MIN_EFFECT;
-        compare.min_effect = fmax(query->min_effect, 0);
-        compare.top = (uint64_t)query->top;
-        body.compare = &compare;
-    }
-    Welford__Request request = WELFORD__REQUEST__INIT;
-    request.body_case = WELFORD__REQUEST__BODY_QUERY;
-    request.query = &body;
-    welford_status status = ask(handle, &request, timeout_ms, gather, gathering);
-    return status == WELFORD_OK ? gathering->status : status;
-}
-
-/* A program built against an earlier header passes fewer fields. A program built against a later
- * header may pass more, if it leaves them 0. */
-static bool query_read(const struct welford_query *query, struct welford_query *whole,
-                       struct error *error)
-{
-    if (!query || query->size < offsetof(struct welford_query, window_ms))
-        return error_set(error, REASON(BAD_REQUEST), "a query must start from WELFORD_QUERY_INIT");
-    for (size_t i = sizeof *query; i < query->size; i++)
-        if (((const char *)query)[i] != 0)
-            return error_set(error, REASON(BAD_REQUEST),
-                             "the query has a field that libwelford " WELFORD_VERSION " lacks");
-    *whole = (struct welford_query){0};
-    memcpy(whole, query, query->size < sizeof *whole ? query->size : sizeof *whole);
-    if (whole->window_ms < 0)
-        return error_set(error, REASON(BAD_REQUEST), "a window cannot be negative");
-    if (whole->compare < WELFORD_COMPARE_NONE || whole->compare > WELFORD_COMPARE_LOW)
-        return error_set(error, REASON(BAD_REQUEST), "`compare` is not a welford_compare");
-    if (whole->compare != WELFORD_COMPARE_NONE && !(whole->by && *whole->by))
-        return error_set(error, REASON(BAD_REQUEST), "a comparison needs a tag to group by");
-    if (whole->min_effect != WELFORD_ANY_EFFECT && !effect_is_valid(whole->min_effect))
-        return error_set(error, REASON(BAD_REQUEST),
-                         "`min_effect` must be finite and 0 or more, or WELFORD_ANY_EFFECT");
-    if (whole->top < 0)
-        return error_set(error, REASON(BAD_REQUEST), "`top` cannot be negative");
-    if (whole->compare == WELFORD_COMPARE_NONE && (whole->min_effect != 0 || whole->top != 0))
-        return error_set(error, REASON(BAD_REQUEST), "`min_effect` and `top` need `compare`");
-    return true;
-}
-
-welford_status welford_ask(welford *handle, const struct welford_query *query, int timeout_ms,
-                           welford_answer **answer)
-{
-    if (answer)
-        *answer = NULL;
-    if (!handle_is_usable(handle))
-        return handle_unusable(handle);
-    if (!answer)
-        return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST), "`answer` is NULL");
-    struct welford_query whole;
-    if (!query_read(query, &whole, &handle->error))
-        return WELFORD_INVALID;
-    struct gathering gathering = {handle, calloc(1, sizeof(welford_answer)), WELFORD_OK};
-    if (!gathering.answer)
-        return handle_fail_for_memory(handle);
-    welford_status status = send_query(&whole, timeout_ms, &gathering);
-    if (status == WELFORD_OK)
-        *answer = gathering.answer;
-    else
-        welford_answer_free(gathering.answer);
-    return status;
 }
 
 const struct welford_coverage *welford_answer_coverage(const welford_answer *answer)
@@ -286,7 +229,7 @@ const struct welford_coverage *welford_answer_coverage(const welford_answer *ans
 
 const struct welford_comparison *welford_answer_comparison(const welford_answer *answer)
 {
-    return answer && answer->compares ? &answer->comparison : NULL;
+    return answer ? answer->comparison : NULL;
 }
 
 size_t welford_answer_size(const welford_answer *answer)
@@ -299,6 +242,14 @@ const struct welford_statistics *welford_answer_at(const welford_answer *answer,
     return index < welford_answer_size(answer) ? answer->series[index] : NULL;
 }
 
+double welford_quantile_of(const struct welford_statistics *statistics, double quantile)
+{
+    for (size_t i = 0; statistics && i < statistics->quantile_count; i++)
+        if (statistics->quantiles[i].quantile == quantile)
+            return statistics->quantiles[i].value;
+    return NAN;
+}
+
 void welford_answer_free(welford_answer *answer)
 {
     if (!answer)
@@ -307,32 +258,6 @@ void welford_answer_free(welford_answer *answer)
         free(answer->series[i]);
     free(answer->series);
     free(answer->coverage);
+    free(answer->comparison);
     free(answer);
-}
-
-welford_status welford_delete(welford *handle, const char *pattern, const char *const *tags,
-                              int timeout_ms, uint64_t *deleted)
-{
-    if (deleted)
-        *deleted = 0;
-    if (!handle_is_usable(handle))
-        return handle_unusable(handle);
-    if (!pattern || !*pattern)
-        return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST),
-                           "a delete needs a pattern; * is every name");
-    struct filters filters;
-    if (!filters_read(&filters, tags, &handle->error))
-        return WELFORD_INVALID;
-    Welford__Delete body = WELFORD__DELETE__INIT;
-    body.pattern = text_to_bytes(text_of(pattern));
-    body.n_tags = filters.count;
-    body.tags = filters.pointers;
-    Welford__Request request = WELFORD__REQUEST__INIT;
-    request.body_case = WELFORD__REQUEST__BODY_REMOVE;
-    request.remove = &body;
-    Welford__Done done;
-    welford_status status = ask_done(handle, &request, timeout_ms, &done);
-    if (deleted)
-        *deleted = done.count;
-    return status;
 }

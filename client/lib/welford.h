@@ -122,7 +122,8 @@ welford_status welford_push_interleaved(welford *handle, const welford_series *s
                                         const double *values, size_t count);
 
 /* A table with one series a column: values[row * stride + column] belongs to series[column].
- * `stride` is in values, and at least `columns`. */
+ * `stride` is in values, and at least `columns`. With several columns, the series have quantiles
+ * only if the nodes' --quantiles names them. A single column is a plain series. */
 welford_status welford_push_columns_f64(welford *handle, const welford_series *series,
                                         const double *values, size_t rows, size_t columns,
                                         size_t stride);
@@ -130,8 +131,8 @@ welford_status welford_push_columns_f32(welford *handle, const welford_series *s
                                         const float *values, size_t rows, size_t columns,
                                         size_t stride);
 
-/* A table with no gap between its rows, and a weight at the same index as each value. One series is
- * a table of one column. A value of weight 0 is left out, whatever it is. */
+/* A table with no gap between its rows, and a weight at the same index as each value. A plain
+ * series is a table of one column. A value of weight 0 is left out, whatever it is. */
 welford_status welford_push_columns_weighted(welford *handle, const welford_series *series,
                                              const double *values, const double *weights,
                                              size_t rows, size_t columns);
@@ -225,12 +226,20 @@ struct welford_query {
      * WELFORD_ANY_EFFECT is no minimum. */
     double min_effect;
     int64_t top; /* list only the first so many groups of a comparison; 0: all */
+    /* What to compare: "mean", "rate" or another figure of welford_statistics from `count` to
+     * `last` or from `rate` to `distinct`, or a percentile such as "p50" or "p99.9". NULL is a
+     * counter's rate, a set's distinct count, and otherwise the mean. */
+    const char *stat;
+    const double *quantiles; /* up to 32, each from 0 to 1; with none, 0.5, 0.9 and 0.99 */
+    size_t quantile_count;
+    int64_t histogram; /* not 0: give each series' histogram */
 };
 
 #define WELFORD_ANY_EFFECT (-1.0)
 
 /* clang-format off */
-#define WELFORD_QUERY_INIT {sizeof(struct welford_query), NULL, NULL, 0, 0, 0, NULL, 0, 0, 0}
+#define WELFORD_QUERY_INIT \
+    {sizeof(struct welford_query), NULL, NULL, 0, 0, 0, NULL, 0, 0, 0, NULL, NULL, 0, 0}
 /* clang-format on */
 
 /* A node that has not been in a job yet knows no series. It answers as stale, with an `epoch` and
@@ -250,7 +259,18 @@ struct welford_coverage {
     double covered;
 };
 
-/* A figure that is not defined is NaN. */
+/* These two come in arrays, so they never grow. */
+struct welford_quantile {
+    double quantile; /* from 0 to 1 */
+    double value;
+};
+
+struct welford_histogram_bucket {
+    double from, to;
+    double count; /* the weight of the samples between them */
+};
+
+/* A figure that is not defined is NaN. A 0.1.0 node gives none from `rate` on. */
 struct welford_statistics {
     const char *name;
     const char *const *tags; /* "key=value" strings, sorted by key; ends in a NULL */
@@ -258,27 +278,45 @@ struct welford_statistics {
     double variance, stddev;               /* divided by count */
     double sample_variance, sample_stddev; /* divided by count - 1 */
     double min, max, last;
-    double score; /* in a comparison: (mean - median) / scale */
-    bool odd;     /* the group stands out */
-    bool slight;  /* it would be odd, but for the minimum effect */
-    bool apart;   /* it belongs to another population than most groups */
+    double score;            /* in a comparison: (value - median) / scale */
+    bool odd;                /* the group stands out */
+    bool slight;             /* it would be odd, but for the minimum effect */
+    bool apart;              /* it belongs to another population than most groups */
+    double value;            /* in a comparison: the statistic that was compared */
+    double rate, count_rate; /* the sum and the count a second, over the answer's span */
+    double last_sum;         /* the sum of `last` over a group's series */
+    double distinct;         /* a set's number of different values */
+    const struct welford_quantile *quantiles; /* in rising order; NULL if the series has none */
+    size_t quantile_count;
+    double quantiles_covered; /* the share of `count` that the quantiles are of: 1 if whole */
+    /* The buckets that have samples, in rising order. NULL unless it was asked for and the series
+     * has quantiles. */
+    const struct welford_histogram_bucket *histogram;
+    size_t histogram_size;
 };
+
+/* The value of one of the query's quantiles, such as 0.99. NaN for any other, and if the series has
+ * none. */
+double welford_quantile_of(const struct welford_statistics *statistics, double quantile);
 
 struct welford_comparison {
     uint64_t left_out;               /* series that lack a tag in `by` */
     bool too_few;                    /* under three groups, so none is odd */
-    double median, scale;            /* of the group means */
+    double median, scale;            /* of the groups' values */
     double between_ss, within_ss, f; /* the one-way analysis of variance */
     double min_effect;
     uint64_t groups, odd_groups, slight_groups, apart_groups; /* also those that `top` cuts off */
     uint32_t populations; /* over 1 if some groups are `apart` */
-    /* With exactly two groups, the higher mean less the lower; else NaN. The error is also NaN if
+    /* With exactly two groups, the higher value less the lower; else NaN. The error is also NaN if
      * there are too few samples to tell. */
     double difference, standard_error;
     bool beyond_noise;
+    const char *stat;        /* what was compared, such as "mean" or "p99" */
+    uint64_t unknown_groups; /* those that have no such statistic; they are not among `groups` */
 };
 
-/* Asks the first server that answers. It does not flush. `*answer` is NULL after a failure. */
+/* Asks the first server that answers. It does not flush. `*answer` is NULL after a failure. A 0.1.0
+ * node compares only means, so any other `stat` is WELFORD_REFUSED there. */
 welford_status welford_ask(welford *handle, const struct welford_query *query, int timeout_ms,
                            welford_answer **answer);
 

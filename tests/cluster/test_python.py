@@ -87,7 +87,8 @@ def test_labels_tags_weights_and_summaries(cluster, name):
         assert not client.query("no such series")
     assert dataclasses.asdict(answer[0]) == {
         **cluster[2].series(name, "-t", "of=x"), "score": None, "odd": False,
-        "slight": False, "apart": False}
+        "slight": False, "apart": False, "value": None, "histogram": None,
+        "rate": answer[0].rate, "count_rate": answer[0].count_rate}  # the span has grown since
     coverage = answer.coverage
     assert (coverage.nodes_reporting, coverage.nodes_expected, coverage.absent) == (3, 3, ())
     assert coverage.start < coverage.end
@@ -263,7 +264,7 @@ def test_windows_groups_comparisons_and_deletes(client, cluster, name):
         "left_out": 1, "too_few": False, "median": 12, "scale": 1.4826022, "between_ss": 1309.6,
         "within_ss": 10, "f": 163.7, "min_effect": 0.01, "groups": 5, "odd_groups": 1,
         "slight_groups": 0, "apart_groups": 0, "populations": 1, "difference": None,
-        "standard_error": None, "beyond_noise": None})
+        "standard_error": None, "beyond_noise": None, "stat": "mean", "unknown_groups": 0})
     top = client.compare(name, by="host", min_effect=3, top=1)
     assert [(group.mean, group.odd, group.slight) for group in top] == [(40, False, True)]
     pair = client.compare(name, by="rack", min_effect=0).comparison

@@ -1,4 +1,4 @@
-"""Cluster-wide mean and variance of metric streams.
+"""Cluster-wide means, variances, quantiles and rates of metric streams.
 
     welford.push("loss", 0.25, {"job": "a"})
     with welford.timer("step.seconds"):
@@ -7,7 +7,7 @@
 """
 
 from . import _native
-from ._answers import Answer, Comparison, Coverage, Statistics
+from ._answers import Answer, Comparison, Coverage, HistogramBucket, Statistics
 from ._client import Client
 from ._default import (compare, counters, default_client, delete, flush, push, push_summary, query,
                        set_default_client, timer)
@@ -20,7 +20,8 @@ __version__ = _native.decode(_native.quick.welford_version())
 
 __all__ = [
     "Answer", "Client", "ClosedError", "Comparison", "Counters", "Coverage", "Error", "FullError",
-    "InDoubtError", "InvalidError", "Refusal", "RefusedError", "SamplesLostWarning", "Statistics",
-    "TimedOutError", "Timer", "UnreachableError", "compare", "counters", "default_client", "delete",
-    "flush", "push", "push_summary", "query", "set_default_client", "timer",
+    "HistogramBucket", "InDoubtError", "InvalidError", "Refusal", "RefusedError",
+    "SamplesLostWarning", "Statistics", "TimedOutError", "Timer", "UnreachableError", "compare",
+    "counters", "default_client", "delete", "flush", "push", "push_summary", "query",
+    "set_default_client", "timer",
 ]

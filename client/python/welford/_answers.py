@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from ctypes import byref, c_char_p, c_uint64, c_void_p, sizeof
+from ctypes import byref, c_char_p, c_double, c_uint64, c_void_p, sizeof
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from typing import Any, Iterable, Iterator, Mapping
@@ -16,11 +16,25 @@ from ._settings import Settings
 
 Window = float | timedelta | None
 Keys = str | Iterable[str]
+Quantiles = float | Iterable[float]
+
+
+@dataclass(frozen=True)
+class HistogramBucket:
+    """`count` is the weight of the samples between the two values."""
+
+    from_: float
+    to: float
+    count: float
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """One series. `variance` divides by `count`, and `sample_variance` by `count - 1`."""
+    """One series. `variance` divides by `count`, and `sample_variance` by `count - 1`.
+
+    A comparison can have a group with no samples, such as a counter that counts as 0. Its `mean`,
+    `variance` and `stddev` are NaN.
+    """
 
     name: str
     tags: Mapping[str, str] = field(hash=False)
@@ -39,6 +53,14 @@ class Statistics:
     odd: bool = False
     slight: bool = False  # it would be odd, but for the minimum effect
     apart: bool = False  # it belongs to another population than most groups
+    value: float | None = None  # in a comparison: the statistic that was compared
+    rate: float | None = None  # the sum a second, over the answer's span
+    count_rate: float | None = None
+    last_sum: float | None = None  # the sum of `last` over a group's series
+    distinct: float | None = None  # a set's number of different values
+    quantiles: Mapping[float, float] | None = field(default=None, hash=False)  # as in {0.99: 12.5}
+    quantiles_covered: float | None = None  # the share of `count` that they are of: 1 if whole
+    histogram: tuple[HistogramBucket, ...] | None = None  # if asked for, and there are quantiles
 
 
 @dataclass(frozen=True)
@@ -62,7 +84,7 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Comparison:
-    """How groups differ. A score is `(mean - median) / scale`. The sums of squares and `f` are
+    """How groups differ. A score is `(value - median) / scale`. The sums of squares and `f` are
     the one-way ANOVA."""
 
     left_out: int
@@ -78,9 +100,11 @@ class Comparison:
     slight_groups: int
     apart_groups: int
     populations: int
-    difference: float | None  # with exactly two groups: the higher mean less the lower
+    difference: float | None  # with exactly two groups: the higher value less the lower
     standard_error: float | None  # None also if there are too few samples to tell
     beyond_noise: bool | None
+    stat: str  # what was compared, such as "mean" or "p99"
+    unknown_groups: int  # those that have no such statistic; they are not among `groups`
 
 
 @dataclass(frozen=True)
@@ -126,11 +150,20 @@ def _comparison(raw: _native.Comparison) -> Comparison:
                       raw.within_ss, _defined(raw.f), raw.min_effect, raw.groups, raw.odd_groups,
                       raw.slight_groups, raw.apart_groups, raw.populations,
                       _defined(raw.difference), _defined(raw.standard_error),
-                      None if math.isnan(raw.standard_error) else raw.beyond_noise)
+                      None if math.isnan(raw.standard_error) else raw.beyond_noise,
+                      decode(raw.stat), raw.unknown_groups)
 
 
 def _statistics(raw: _native.Statistics) -> Statistics:
-    figures: dict[str, Any] = {name: _defined(getattr(raw, name)) for name in _native.FIGURES}
+    figures: dict[str, Any] = {name: getattr(raw, name) for name in _native.MOMENTS}
+    for name in _native.FIGURES + _native.LATER_FIGURES:
+        figures[name] = _defined(getattr(raw, name))
+    if raw.quantile_count:
+        figures["quantiles"] = {q.quantile: q.value for q in raw.quantiles[:raw.quantile_count]}
+        figures["quantiles_covered"] = raw.quantiles_covered
+    if raw.histogram_size:
+        figures["histogram"] = tuple(HistogramBucket(bucket.from_, bucket.to, bucket.count)
+                                     for bucket in raw.histogram[:raw.histogram_size])
     tags = dict(tag.split("=", 1) for tag in _strings(raw.tags))
     return Statistics(decode(raw.name), tags, odd=raw.odd, slight=raw.slight, apart=raw.apart,
                       **figures)
@@ -155,7 +188,17 @@ def question(pattern: str, tags: Tags, fresh: bool, window: Window, by: Keys,
                          (c_char_p * (len(keys) + 1))(*keys))
 
 
-def set_comparison(query: _native.Query, direction: str, min_effect: float,
+def set_quantiles(query: _native.Query, quantiles: Quantiles, histogram: bool) -> None:
+    listed = list(quantiles) if isinstance(quantiles, Iterable) else [quantiles]
+    if isinstance(quantiles, (str, bytes)) or not all(hasattr(q, "__float__") for q in listed):
+        raise TypeError("quantiles are numbers from 0 to 1, such as 0.99 or [0.5, 0.999]")
+    if listed:
+        query.quantiles = (c_double * len(listed))(*listed)
+        query.quantile_count = len(listed)
+    query.histogram = bool(histogram)
+
+
+def set_comparison(query: _native.Query, stat: str | None, direction: str, min_effect: float,
                    top: int | None) -> None:
     if direction not in _native.DIRECTIONS:
         raise InvalidError(f'direction must be "both", "high" or "low", not {direction!r}')
@@ -168,6 +211,7 @@ def set_comparison(query: _native.Query, direction: str, min_effect: float,
     query.compare = _native.DIRECTIONS[direction]
     query.min_effect = min_effect or _native.ANY_EFFECT
     query.top = top or 0
+    query.stat = None if stat is None else encode(stat, "stat")
 
 
 def ask(settings: Settings, query: _native.Query, timeout: float | None) -> Answer:

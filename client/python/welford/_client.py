@@ -5,7 +5,8 @@ import warnings
 from collections import Counter
 from typing import Iterable, Literal, Mapping, Sequence
 
-from ._answers import Answer, Keys, Window, ask, delete, question, set_comparison
+from ._answers import (Answer, Keys, Quantiles, Window, ask, delete, question, set_comparison,
+                       set_quantiles)
 from ._arrays import Axis
 from ._blocks import arrange, arrange_summaries, arrange_weights, drop_empty_summaries
 from ._errors import Error, InvalidError, SamplesLostWarning
@@ -118,7 +119,8 @@ class Client:
         A `weight` makes each number stand for that many samples. It may be an array, of the shape
         of the values or of their axis. With `axis`, there is a series for each result that
         `values.mean(axis)` would have. The tag `column_tag` tells them apart, with the labels in
-        `columns` or else 0, 1, 2 and so on.
+        `columns` or else 0, 1, 2 and so on. If that makes several series, they have quantiles only
+        if the nodes' --quantiles names them.
         """
         own: Tags = ()
         try:
@@ -209,26 +211,35 @@ class Client:
         return timeout and max(timeout - (time.monotonic() - start), 0)
 
     def query(self, pattern: str = "*", tags: TagMap | None = None, *, fresh: bool = False,
-              window: Window = None, merge: bool = False, by: Keys = (),
-              timeout: float | None = DEFAULT_TIMEOUT) -> Answer:
+              window: Window = None, merge: bool = False, by: Keys = (), quantiles: Quantiles = (),
+              histogram: bool = False, timeout: float | None = DEFAULT_TIMEOUT) -> Answer:
         """The series whose name and tags match, with * as the wildcard. A `fresh` answer includes
         this client's pushes, and all that any node has acknowledged.
 
         `window` keeps only recent samples. `merge` combines the series of each name, and `by`
-        those that agree in a tag, or in a list of them.
+        those that agree in a tag, or in a list of them. `quantiles` asks for others than 0.5, 0.9
+        and 0.99, and `histogram` for each series' distribution.
         """
         query = question(pattern, _pairs(tags), fresh, window, by, merge)
+        set_quantiles(query, quantiles, histogram)
         return ask(self._settings, query, self._settle(timeout) if fresh else timeout)
 
-    def compare(self, name: str, tags: TagMap | None = None, *, by: Keys,
+    def compare(self, name: str, tags: TagMap | None = None, *, by: Keys, stat: str | None = None,
                 direction: Literal["both", "high", "low"] = "both", min_effect: float = 0.01,
                 top: int | None = None, fresh: bool = False, window: Window = None,
+                quantiles: Quantiles = (), histogram: bool = False,
                 timeout: float | None = DEFAULT_TIMEOUT) -> Answer:
         """The groups of one name, the most unusual first, each with a `score` and whether it is
         `odd`. A group nearer the median than `min_effect` times it is not odd. `top` lists only
-        the first so many. The answer's `comparison` sums up all groups."""
+        the first so many. The answer's `comparison` sums up all groups.
+
+        `stat` is what to compare, and each group has it as `value`: a figure of `Statistics` such
+        as "max" or "rate", or a percentile such as "p99". By default it is a counter's rate, a
+        set's distinct count, and otherwise the mean.
+        """
         query = question(name, _pairs(tags), fresh, window, by)
-        set_comparison(query, direction, min_effect, top)
+        set_quantiles(query, quantiles, histogram)
+        set_comparison(query, stat, direction, min_effect, top)
         return ask(self._settings, query, self._settle(timeout) if fresh else timeout)
 
     def delete(self, pattern: str, tags: TagMap | None = None, *,

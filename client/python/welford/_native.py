@@ -23,15 +23,19 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
 
 Strings = POINTER(c_char_p)
 Tags = tuple[tuple[str, str], ...]
-FIGURES = ("count", "sum", "mean", "m2", "variance", "stddev", "sample_variance", "sample_stddev",
-           "min", "max", "last", "score")
+MOMENTS = ("count", "sum", "mean", "m2", "variance", "stddev")
+# Python gives None where one of these is NaN.
+FIGURES = ("sample_variance", "sample_stddev", "min", "max", "last", "score")
+LATER_FIGURES = ("value", "rate", "count_rate", "last_sum", "distinct")
 DIRECTIONS = {"both": 1, "high": 2, "low": 3}
 
 
 class Query(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("pattern", c_char_p), ("tags", Strings), ("fresh", c_int64),
                 ("window_ms", c_int64), ("merge", c_int64), ("by", Strings), ("compare", c_int64),
-                ("min_effect", c_double), ("top", c_int64)]
+                ("min_effect", c_double), ("top", c_int64), ("stat", c_char_p),
+                ("quantiles", POINTER(c_double)), ("quantile_count", c_size_t),
+                ("histogram", c_int64)]
 
 
 class Coverage(ctypes.Structure):
@@ -42,9 +46,22 @@ class Coverage(ctypes.Structure):
                 ("covered", c_double)]
 
 
+class Quantile(ctypes.Structure):
+    _fields_ = [("quantile", c_double), ("value", c_double)]
+
+
+class HistogramBucket(ctypes.Structure):
+    _fields_ = [("from_", c_double), ("to", c_double), ("count", c_double)]
+
+
 class Statistics(ctypes.Structure):
-    _fields_ = [("name", c_char_p), ("tags", Strings), *((name, c_double) for name in FIGURES),
-                ("odd", c_bool), ("slight", c_bool), ("apart", c_bool)]
+    _fields_ = [("name", c_char_p), ("tags", Strings),
+                *((name, c_double) for name in MOMENTS + FIGURES),
+                ("odd", c_bool), ("slight", c_bool), ("apart", c_bool),
+                *((name, c_double) for name in LATER_FIGURES),
+                ("quantiles", POINTER(Quantile)), ("quantile_count", c_size_t),
+                ("quantiles_covered", c_double),
+                ("histogram", POINTER(HistogramBucket)), ("histogram_size", c_size_t)]
 
 
 class Comparison(ctypes.Structure):
@@ -52,7 +69,8 @@ class Comparison(ctypes.Structure):
                 *((name, c_double) for name in ("median", "scale", "between_ss", "within_ss", "f")),
                 ("min_effect", c_double), ("groups", c_uint64), ("odd_groups", c_uint64),
                 ("slight_groups", c_uint64), ("apart_groups", c_uint64), ("populations", c_uint32),
-                ("difference", c_double), ("standard_error", c_double), ("beyond_noise", c_bool)]
+                ("difference", c_double), ("standard_error", c_double), ("beyond_noise", c_bool),
+                ("stat", c_char_p), ("unknown_groups", c_uint64)]
 
 
 class Refusal(ctypes.Structure):
