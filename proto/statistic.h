@@ -35,6 +35,9 @@ struct statistic {
     double quantile; /* from 0 to 1, for STATISTIC_QUANTILE */
 };
 
+/* For example STATISTIC(MEAN). */
+#define STATISTIC(name) ((struct statistic){.kind = STATISTIC_##name})
+
 bool statistic_parse(struct text name, struct statistic *statistic, struct error *error);
 
 /* Writes the name that statistic_parse reads. Returns `out`. */

@@ -87,11 +87,11 @@ static void add_group(struct report *report, const Welford__Statistics *group)
 {
     char label[LABEL_SIZE], bar[BAR_SIZE];
     const Welford__Comparison *comparison = &report->comparison;
-    double stddev = field_value(group, FIELD_STDDEV);
+    double stddev = statistic_of(group, STATISTIC(STDDEV));
     double spread = comparison->scale > 0 ? fmax(stddev, comparison->scale) : stddev;
     const char *mean = figure_within(group->mean, spread, FIGURE);
     label_group(report->listing.query, group, label);
-    TABLE_ROW(report->listing.table, label, field_figure(group, FIELD_COUNT, FIGURE), mean,
+    TABLE_ROW(report->listing.table, label, field_figure(group, STATISTIC(COUNT), FIGURE), mean,
               figure_plain(stddev, FIGURE),
               describe_distance(group->mean, comparison->median, FIGURE),
               signed_figure(group->score, "", FIGURE), mark(group), draw_bar(group->score, bar));

@@ -1,9 +1,10 @@
 #include "client/cli/condition.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <strings.h>
 
-#include "proto/text.h"
+#include "proto/number.h"
 
 #define BLANKS " \t\r\n"
 #define SIGNS "<>=!"
@@ -45,12 +46,14 @@ static bool parse_clause(const char **at, struct clause *clause, struct error *e
 {
     *clause = (struct clause){0};
     struct text word = next_word(at);
-    while (clause->field < FIELD_END && !is_word(word, field_names[clause->field]))
-        clause->field++;
-    if (clause->field == FIELD_END)
-        return expected("a field: count, sum, mean, variance, stddev, sample_variance, "
-                        "sample_stddev, m2, min, max or last",
-                        word, error);
+    if (word.size == 0)
+        return expected("a statistic, such as mean or p99", word, error);
+    char lower[STATISTIC_NAME_SIZE];
+    for (size_t i = 0; i < word.size && i < sizeof lower; i++)
+        lower[i] = (char)tolower((unsigned char)word.data[i]);
+    if (!statistic_parse(word.size <= sizeof lower ? (struct text){lower, word.size} : word,
+                         &clause->statistic, error))
+        return false;
     word = next_word(at);
     for (size_t i = 0; i < sizeof relations / sizeof *relations; i++)
         if (is_word(word, relations[i].sign))
@@ -77,12 +80,30 @@ bool condition_parse(const char *text, struct condition *condition, struct error
                      CONDITION_MAX_CLAUSES);
 }
 
+_Static_assert(CONDITION_MAX_CLAUSES <= QUANTILES_MAX, "a condition's quantiles fit a query");
+
+void condition_prepare_query(const struct condition *condition, struct quantiles *quantiles,
+                             Welford__Query *query)
+{
+    struct error never;
+    quantiles->count = 0;
+    query->skip_sketches = true;
+    for (size_t i = 0; i < condition->count; i++) {
+        struct statistic statistic = condition->clauses[i].statistic;
+        query->skip_sketches &= !statistic_needs_sketch(statistic);
+        if (statistic.kind == STATISTIC_QUANTILE)
+            quantiles_add(quantiles, statistic.quantile, &never);
+    }
+    query->quantiles = quantiles->items;
+    query->n_quantiles = quantiles->count;
+}
+
 const struct clause *condition_unmet(const struct condition *condition,
                                      const Welford__Statistics *series)
 {
     for (size_t i = 0; i < condition->count; i++) {
         const struct clause *clause = &condition->clauses[i];
-        double value = field_value(series, clause->field);
+        double value = statistic_of(series, clause->statistic);
         if (!((clause->relation->below && value < clause->bound) ||
               (clause->relation->equal && value == clause->bound) ||
               (clause->relation->above && value > clause->bound)))

@@ -1,12 +1,12 @@
 /* What `welford wait` waits for, such as "last < 1e-6 and count >= 10". Pure. */
 #pragma once
 
-#include "client/cli/field.h"
+#include "proto/statistic.h"
 
 #define CONDITION_MAX_CLAUSES 16
 
 struct clause {
-    enum field field;
+    struct statistic statistic;
     const struct relation {
         const char *sign;
         bool below, equal, above; /* whether it holds below, at and above the bound */
@@ -20,6 +20,11 @@ struct condition {
 };
 
 bool condition_parse(const char *text, struct condition *condition, struct error *error);
+
+/* Has `query` ask for the quantiles of the condition, which it keeps in `quantiles`, and for no
+ * sketch if the condition needs none. */
+void condition_prepare_query(const struct condition *condition, struct quantiles *quantiles,
+                             Welford__Query *query);
 
 /* Returns the first clause that does not hold, or NULL. No clause holds for a figure that is
  * NaN. */

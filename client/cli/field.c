@@ -1,54 +1,97 @@
 #include "client/cli/field.h"
 
 #include <math.h>
+#include <stdio.h>
 
-#include "proto/spread.h"
-
-const char *const field_names[FIELD_END] = {
-    [FIELD_COUNT] = "count",
-    [FIELD_SUM] = "sum",
-    [FIELD_MEAN] = "mean",
-    [FIELD_VARIANCE] = "variance",
-    [FIELD_STDDEV] = "stddev",
-    [FIELD_SAMPLE_VARIANCE] = "sample_variance",
-    [FIELD_SAMPLE_STDDEV] = "sample_stddev",
-    [FIELD_M2] = "m2",
-    [FIELD_MIN] = "min",
-    [FIELD_MAX] = "max",
-    [FIELD_LAST] = "last",
-};
-
-double field_value(const Welford__Statistics *series, enum field field)
+enum series_type field_type(const Welford__Statistics *series)
 {
-    struct spread spread = spread_of(series->count, series->m2);
-    const double values[FIELD_END] = {
-        [FIELD_COUNT] = series->count,
-        [FIELD_SUM] = series->sum,
-        [FIELD_MEAN] = series->mean,
-        [FIELD_VARIANCE] = spread.variance,
-        [FIELD_STDDEV] = spread.stddev,
-        [FIELD_SAMPLE_VARIANCE] = spread.sample_variance,
-        [FIELD_SAMPLE_STDDEV] = spread.sample_stddev,
-        [FIELD_M2] = series->m2,
-        [FIELD_MIN] = series->min,
-        [FIELD_MAX] = series->max,
-        [FIELD_LAST] = series->last,
-    };
-    return values[field];
+    static const char *const names[TYPE_END] = {
+        [TYPE_COUNTER] = "counter", [TYPE_GAUGE] = "gauge", [TYPE_SET] = "set"};
+    for (size_t i = 0; i < series->n_tags; i++) {
+        if (!text_equal(text_of_bytes(series->tags[i]->key), text_of("metric_type")))
+            continue;
+        for (enum series_type type = TYPE_COUNTER; type < TYPE_END; type++)
+            if (text_equal(text_of_bytes(series->tags[i]->value), text_of(names[type])))
+                return type;
+    }
+    return TYPE_VALUES;
 }
 
-const char *field_figure(const Welford__Statistics *series, enum field field, char out[FIGURE_SIZE])
+const char *field_label(const Welford__Statistics *series, char out[LABEL_SIZE])
 {
-    double value = field_value(series, field);
-    switch (field) {
-    case FIELD_COUNT:
+    struct text name = text_of_bytes(series->name);
+    size_t used = (size_t)snprintf(out, LABEL_SIZE, "%.*s", (int)name.size, name.data);
+    for (size_t i = 0; i < series->n_tags && used < LABEL_SIZE; i++) {
+        struct text key = text_of_bytes(series->tags[i]->key);
+        struct text value = text_of_bytes(series->tags[i]->value);
+        used += (size_t)snprintf(out + used, LABEL_SIZE - used, "%c%.*s=%.*s%s", i == 0 ? '{' : ',',
+                                 (int)key.size, key.data, (int)value.size, value.data,
+                                 i + 1 == series->n_tags ? "}" : "");
+    }
+    return out;
+}
+
+/* A quantile is an estimate, so it gets fewer digits. It gets those of min and max where rounding
+ * would take it to one of them, or past it. */
+static const char *quantile_figure(const Welford__Statistics *series, double value, double stddev,
+                                   char out[FIGURE_SIZE])
+{
+    double shown;
+    figure_estimate(value, out);
+    bool is_inside =
+        number_parse(out, strlen(out), &shown) && shown > series->min && shown < series->max;
+    return is_inside && fabs(shown - value) < stddev / 50 ? out : figure_within(value, stddev, out);
+}
+
+const char *field_figure(const Welford__Statistics *series, struct statistic statistic,
+                         char out[FIGURE_SIZE])
+{
+    double value = statistic_of(series, statistic);
+    double stddev = statistic_of(series, STATISTIC(STDDEV));
+    switch (statistic.kind) {
+    case STATISTIC_COUNT:
         return figure_within(value, 1, out);
-    case FIELD_MEAN:
-    case FIELD_MIN:
-    case FIELD_MAX:
-    case FIELD_LAST:
-        return figure_within(value, field_value(series, FIELD_STDDEV), out);
+    case STATISTIC_MEAN:
+    case STATISTIC_MIN:
+    case STATISTIC_MAX:
+    case STATISTIC_LAST:
+        return figure_within(value, stddev, out);
+    case STATISTIC_QUANTILE:
+        return quantile_figure(series, value, stddev, out);
     default:
         return figure_plain(value, out);
+    }
+}
+
+static const char *why_no_sketch(enum series_type type)
+{
+    static const char *const reasons[TYPE_END] = {
+        [TYPE_VALUES] = "its samples came as summaries or as a table's columns, or while "
+                        "quantiles were off for its name (see welfordd --quantiles)",
+        [TYPE_COUNTER] = "a counter has quantiles only if welfordd --quantiles names it",
+        [TYPE_GAUGE] = "a gauge has quantiles only if welfordd --quantiles names it",
+        [TYPE_SET] = "a set counts its different values, and has no quantiles",
+    };
+    return reasons[type];
+}
+
+const char *field_why_missing(const Welford__Statistics *series, struct statistic statistic)
+{
+    if (statistic.kind >= STATISTIC_RATE && !series->figures)
+        return "the node runs 0.1.0, which does not work it out";
+    switch (statistic.kind) {
+    case STATISTIC_QUANTILE:
+        return why_no_sketch(field_type(series));
+    case STATISTIC_DISTINCT:
+        return field_type(series) == TYPE_SET ? "some of its samples did not come as a StatsD set"
+                                              : "only a StatsD set has a distinct count";
+    case STATISTIC_RATE:
+    case STATISTIC_COUNT_RATE:
+        return "the answer covers no time yet";
+    case STATISTIC_SAMPLE_VARIANCE:
+    case STATISTIC_SAMPLE_STDDEV:
+        return "that takes a count above 1";
+    default:
+        return series->count > 0 ? "it has had only summaries without that" : "it has no samples";
     }
 }

@@ -1,29 +1,40 @@
-/* The figures of a series, under the names that they have in JSON. Pure. */
+/* What people read of a series' statistics, and why one may be missing. Pure. */
 #pragma once
 
 #include "client/cli/figure.h"
-#include "proto/error.h"
+#include "proto/key.h"
+#include "proto/statistic.h"
 
-enum field {
-    FIELD_COUNT,
-    FIELD_SUM,
-    FIELD_MEAN,
-    FIELD_VARIANCE,
-    FIELD_STDDEV,
-    FIELD_SAMPLE_VARIANCE,
-    FIELD_SAMPLE_STDDEV,
-    FIELD_M2,
-    FIELD_MIN,
-    FIELD_MAX,
-    FIELD_LAST,
-    FIELD_END,
+#define LABEL_SIZE (KEY_MAX_BYTES + 2)
+
+/* What a series measures, by its tag metric_type. Timings and native pushes are plain values. */
+enum series_type {
+    TYPE_VALUES,
+    TYPE_COUNTER,
+    TYPE_GAUGE,
+    TYPE_SET,
+    TYPE_END
 };
 
-extern const char *const field_names[FIELD_END];
+enum series_type field_type(const Welford__Statistics *series);
 
-/* Returns NaN if the field is not defined for the series. */
-double field_value(const Welford__Statistics *series, enum field field);
+/* Writes the series' name and tags as name{k=v,k=v}. Returns `out`. */
+const char *field_label(const Welford__Statistics *series, char out[LABEL_SIZE]);
 
-/* Formats a field for a table that people read. Returns `out`. */
-const char *field_figure(const Welford__Statistics *series, enum field field,
+/* Formats a statistic for a table. Returns `out`. */
+const char *field_figure(const Welford__Statistics *series, struct statistic statistic,
                          char out[FIGURE_SIZE]);
+
+static inline bool field_has_sketch(const Welford__Statistics *series)
+{
+    return series->figures && series->figures->n_values > 0;
+}
+
+/* Whether the series has quantiles that are of only some of its samples. */
+static inline bool field_is_partial(const Welford__Statistics *series)
+{
+    return field_has_sketch(series) && series->figures->quantiles_covered < 1;
+}
+
+/* Says why a statistic of this series is NaN, in words that can follow a colon. */
+const char *field_why_missing(const Welford__Statistics *series, struct statistic statistic);

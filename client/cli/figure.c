@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #define PLAIN_DIGITS 6
+#define ESTIMATE_DIGITS 4
 
 static double decade(double value)
 {
@@ -35,6 +36,11 @@ const char *figure_plain(double value, char out[FIGURE_SIZE])
 const char *figure_within(double value, double spread, char out[FIGURE_SIZE])
 {
     return format_digits(value, fmax(PLAIN_DIGITS, decade(value) - decade(spread) + 4), out);
+}
+
+const char *figure_estimate(double value, char out[FIGURE_SIZE])
+{
+    return format_digits(value, ESTIMATE_DIGITS, out);
 }
 
 const char *figure_seconds(double seconds, char out[FIGURE_SIZE])

@@ -17,6 +17,9 @@ const char *figure_plain(double value, char out[FIGURE_SIZE]);
  * mean of 1.7e12 + 1.5 keeps its fraction, and a constant series is shown exactly. */
 const char *figure_within(double value, double spread, char out[FIGURE_SIZE]);
 
+/* Writes four significant digits, and every digit before the point. */
+const char *figure_estimate(double value, char out[FIGURE_SIZE]);
+
 /* Writes a duration, such as 350 us, 80 ms, 4.2 s, 6 min 52 s, 3 h 5 min, 2 d 4 h. */
 const char *figure_seconds(double seconds, char out[FIGURE_SIZE]);
 

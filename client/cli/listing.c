@@ -1,26 +1,11 @@
 #include "client/cli/listing.h"
 
-#include <ctype.h>
-#include <math.h>
-
 #include "client/cli/output.h"
+#include "client/cli/screen.h"
 #include "client/cli/selection.h"
+#include "client/cli/sheet.h"
 #include "proto/coverage.h"
 #include "proto/duration.h"
-
-const char *listing_label(const Welford__Statistics *series, char out[LABEL_SIZE])
-{
-    struct text name = text_of_bytes(series->name);
-    size_t used = (size_t)snprintf(out, LABEL_SIZE, "%.*s", (int)name.size, name.data);
-    for (size_t i = 0; i < series->n_tags && used < LABEL_SIZE; i++) {
-        struct text key = text_of_bytes(series->tags[i]->key);
-        struct text value = text_of_bytes(series->tags[i]->value);
-        used += (size_t)snprintf(out + used, LABEL_SIZE - used, "%c%.*s=%.*s%s", i == 0 ? '{' : ',',
-                                 (int)key.size, key.data, (int)value.size, value.data,
-                                 i + 1 == series->n_tags ? "}" : "");
-    }
-    return out;
-}
 
 void listing_heading(FILE *out, const Welford__Answer *page)
 {
@@ -44,68 +29,14 @@ void listing_heading(FILE *out, const Welford__Answer *page)
             json_format_time(coverage->from_unix_ms, (char[JSON_TIME_SIZE]){0}));
 }
 
-/* ---- The table ---- */
-
-void listing_start(struct table *table, FILE *out, const enum field *fields)
-{
-    static char alignment[TABLE_MAX_COLUMNS + 1];
-    char titles[TABLE_MAX_COLUMNS][FIGURE_SIZE] = {{0}};
-    const char *cells[TABLE_MAX_COLUMNS] = {"SERIES"};
-    char *end = stpcpy(alignment, "l");
-    for (size_t i = 0; fields[i] != FIELD_END; i++) {
-        for (size_t at = 0; field_names[fields[i]][at]; at++)
-            titles[i][at] = (char)toupper(field_names[fields[i]][at]);
-        cells[i + 1] = titles[i];
-        end = stpcpy(end, "r");
-    }
-    table_start(table, out, alignment);
-    table_add(table, cells);
-}
-
-static void add_row(struct table *table, const enum field *fields, const char *label,
-                    const Welford__Statistics *series)
-{
-    char figures[TABLE_MAX_COLUMNS][FIGURE_SIZE];
-    const char *cells[TABLE_MAX_COLUMNS] = {label};
-    for (size_t i = 0; fields[i] != FIELD_END; i++)
-        cells[i + 1] = field_figure(series, fields[i], figures[i]);
-    table_add(table, cells);
-}
-
-void listing_add(struct table *table, const enum field *fields, const char *label,
-                 const Welford__Statistics *series)
-{
-    add_row(table, fields, label, series);
-    for (size_t i = 0; i < series->n_buckets; i++) {
-        const Welford__Bucket *bucket = series->buckets[i];
-        char span[JSON_TIME_SIZE + FIGURE_SIZE + 8];
-        double seconds = ((double)bucket->to_unix_ms - (double)bucket->from_unix_ms) / 1000;
-        snprintf(span, sizeof span, "  %s, %s",
-                 json_format_time(bucket->from_unix_ms, (char[JSON_TIME_SIZE]){0}),
-                 figure_seconds(seconds, FIGURE));
-        Welford__Statistics part = {.count = bucket->count,
-                                    .sum = NAN,
-                                    .mean = bucket->mean,
-                                    .m2 = bucket->m2,
-                                    .min = bucket->min,
-                                    .max = bucket->max,
-                                    .last = NAN};
-        add_row(table, fields, span, &part);
-    }
-}
+static struct sheet sheet;
 
 static void print_series(struct listing *listing, const Welford__Answer *page)
 {
-    static const enum field fields[] = {FIELD_COUNT, FIELD_MEAN, FIELD_STDDEV, FIELD_VARIANCE,
-                                        FIELD_MIN,   FIELD_MAX,  FIELD_LAST,   FIELD_END};
-    char label[LABEL_SIZE];
-    if (listing->series_count == 0 && page->n_series > 0)
-        listing_start(listing->table, stdout, fields);
+    (void)listing;
     for (size_t i = 0; i < page->n_series && output_is_open(); i++)
-        listing_add(listing->table, fields, listing_label(page->series[i], label), page->series[i]);
+        sheet_add(&sheet, page->series[i]);
 }
-
-/* ---- Asking ---- */
 
 static void note_tags(struct listing *listing, const Welford__Statistics *series)
 {
@@ -174,10 +105,13 @@ enum exit_status listing_ask(struct listing *listing, const struct invocation *i
     listing->table = &table;
     listing->query = request->query;
     listing->json = invocation->json;
+    sheet_start(&sheet, stdout, request->query,
+                (struct sheet_size){.columns = screen_size().columns});
     enum exit_status status = command_ask(invocation, request, take_page, listing, error);
     if (listing->json && listing->begun)
         json_end_answer(output_json());
     table_flush(&table);
+    sheet_finish(&sheet);
 
     if (status != EXIT_DONE && listing->begun)
         error_prefix(error, "the answer broke off after %zu series", listing->series_count);

@@ -6,22 +6,12 @@
 #include "client/cli/table.h"
 #include "proto/key.h"
 
-#define LABEL_SIZE (KEY_MAX_BYTES + 2)
-
-/* Writes the series' name and tags as name{k=v,k=v}. Returns `out`. */
-const char *listing_label(const Welford__Statistics *series, char out[LABEL_SIZE]);
-
 /* Prints what an answer covers. Prints nothing unless `page` is the answer's first. */
 void listing_heading(FILE *out, const Welford__Answer *page);
 
-/* `fields` ends in FIELD_END. A series has a row, and one more for each bucket of its timeline. */
-void listing_start(struct table *table, FILE *out, const enum field *fields);
-void listing_add(struct table *table, const enum field *fields, const char *label,
-                 const Welford__Statistics *series);
-
 struct listing {
     /* Adds a page's rows to the table, which it starts while `series_count` is 0. NULL gives the
-     * usual columns. It is not called for JSON. */
+     * usual tables. It is not called for JSON. */
     void (*print)(struct listing *listing, const Welford__Answer *page);
     struct table *table;
     const Welford__Query *query;

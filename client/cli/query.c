@@ -17,13 +17,17 @@ const struct command query_command = {
     .name = "query",
     .summary = "print the global statistics of series",
     .usage = "Usage: welford query [PATTERN] [-t KEY=PATTERN]... [--fresh] [--window DURATION]\n"
-             "                     [--merge | --by TAG,...] [--timeline]\n\n"
+             "                     [--merge | --by TAG,...] [--timeline] [--quantile Q,...]\n"
+             "                     [--histogram]\n\n"
              "Prints the cluster-wide statistics of the series whose names match PATTERN, or\n"
              "of all. In a pattern, * is the only wildcard and a backslash escapes it. Quote\n"
-             "it, so that the shell leaves it alone.\n",
+             "it, so that the shell leaves it alone. The table has p50 and p99 for a timing,\n"
+             "sum and rate for a counter, last and last_sum for a gauge, and distinct for a\n"
+             "set. The JSON has them all.\n",
     .examples = "  welford query\n"
                 "  welford query 'step.*' -t 'host=gpu-*' --fresh\n"
                 "  welford query step.seconds --window 5m --by rack\n"
+                "  welford query step.seconds --merge --quantile p50,p99.9 --histogram\n"
                 "  welford query step.seconds --json | jq '.series[0].mean'\n",
     .options = options,
     .max_operands = 1,

@@ -24,25 +24,47 @@ void table_start(struct table *table, FILE *out, const char *alignment)
     table->used = 0;
 }
 
-void table_add(struct table *table, const char *const *cells)
+void table_widen(struct table *table, const char *const *cells)
 {
-    if (table->used + table->column_count * CELL_MAX_BYTES > sizeof table->cells)
-        table_flush(table);
     for (size_t column = 0; column < table->column_count; column++) {
-        const char *cell =
-            text_escape(text_of(cells[column]), table->cells + table->used, CELL_MAX_BYTES);
-        table->used += strlen(cell) + 1;
-        int width = cell_width(cell);
+        int width = cell_width(cells[column]);
         if (width > table->widths[column] && width <= TABLE_COLUMN_MAX_WIDTH)
             table->widths[column] = width;
     }
 }
 
-/* Returns the next row. Blanks are printed only before a cell, so that no line ends in them. */
-static const char *print_row(const struct table *table, const char *cell)
+int table_width(const struct table *table)
+{
+    int width = -GAP;
+    for (size_t column = 0; column < table->column_count; column++)
+        width += GAP + table->widths[column];
+    return width;
+}
+
+bool table_is_full(const struct table *table)
+{
+    return table->used + table->column_count * CELL_MAX_BYTES > sizeof table->cells;
+}
+
+void table_add(struct table *table, const char *const *cells)
+{
+    if (table_is_full(table))
+        table_flush(table);
+    const char *escaped[TABLE_MAX_COLUMNS] = {0};
+    for (size_t column = 0; column < table->column_count; column++) {
+        escaped[column] =
+            text_escape(text_of(cells[column]), table->cells + table->used, CELL_MAX_BYTES);
+        table->used += strlen(escaped[column]) + 1;
+    }
+    table_widen(table, escaped);
+}
+
+/* Blanks are printed only before a cell, so that no line ends in them. */
+void table_print(struct table *table, const char *const *cells)
 {
     int start = 0, cursor = 0;
     for (size_t column = 0; column < table->column_count; column++) {
+        const char *cell = cells[column];
         int width = cell_width(cell), spare = table->widths[column] - width;
         int at = start + (table->alignment[column] == 'r' && spare > 0 ? spare : 0);
         bool fits =
@@ -56,15 +78,19 @@ static const char *print_row(const struct table *table, const char *cell)
             cursor = at + width;
         }
         start += table->widths[column] + GAP;
-        cell += strlen(cell) + 1;
     }
     fputc('\n', table->out);
-    return cell;
 }
 
 void table_flush(struct table *table)
 {
-    for (const char *row = table->cells; row < table->cells + table->used;)
-        row = print_row(table, row);
+    for (const char *at = table->cells; at < table->cells + table->used;) {
+        const char *cells[TABLE_MAX_COLUMNS] = {0};
+        for (size_t column = 0; column < table->column_count; column++) {
+            cells[column] = at;
+            at += strlen(at) + 1;
+        }
+        table_print(table, cells);
+    }
     table->used = 0;
 }

@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "client/cli/condition.h"
+#include "client/cli/field.h"
 #include "client/cli/follow.h"
-#include "client/cli/listing.h"
 #include "client/cli/output.h"
 #include "client/cli/selection.h"
 #include "proto/coverage.h"
@@ -13,7 +13,7 @@ static const char *until, *min_series;
 static int64_t timeout_ms = -1;
 
 static const struct option options[] = {
-    {"until", 0, "CONDITION", "such as 'last < 1e-6 and count >= 10'", .string = &until},
+    {"until", 0, "CONDITION", "such as 'p99 < 0.2 and count >= 10'", .string = &until},
     {"min-series", 0, "N", "at least this many series must match (1)", .string = &min_series},
     OPTION_TAG,
     OPTION_WINDOW,
@@ -29,30 +29,60 @@ struct verdict {
     uint64_t epoch;
     bool stale, has_epoch;
     size_t series_count, unmet_count;
-    char first_unmet[256];
+    char first_unmet[384];
+    char first_partial[160]; /* a series whose quantiles are of only some of its samples */
     size_t late_count;
     char first_late[96];
 };
 
 struct waiting {
     struct condition condition;
+    struct quantiles quantiles;
     size_t min_series;
     struct verdict open, last;
     bool answered, lost;
+    bool has_warned[CONDITION_MAX_CLAUSES]; /* that a series lacks the clause's statistic */
 };
+
+#define LABEL_EXCERPT(series) TEXT_EXCERPT(text_of(field_label(series, (char[LABEL_SIZE]){0})))
+#define NAME_OF(statistic) statistic_name(statistic, (char[STATISTIC_NAME_SIZE]){0})
+
+/* The wait goes on, since the figure may yet come, or the series may go. */
+static void warn_of_missing(struct waiting *waiting, const Welford__Statistics *series)
+{
+    for (size_t i = 0; i < waiting->condition.count; i++) {
+        struct statistic statistic = waiting->condition.clauses[i].statistic;
+        if (waiting->has_warned[i] || !isnan(statistic_of(series, statistic)))
+            continue;
+        waiting->has_warned[i] = true;
+        output_warn("%s has no %s: %s; still waiting", LABEL_EXCERPT(series), NAME_OF(statistic),
+                    field_why_missing(series, statistic));
+    }
+}
 
 static void judge_series(struct waiting *waiting, const Welford__Statistics *series)
 {
     struct verdict *verdict = &waiting->open;
     const struct clause *clause = condition_unmet(&waiting->condition, series);
     verdict->series_count++;
-    if (!clause || verdict->unmet_count++ > 0)
+    if (waiting->quantiles.count > 0 && field_is_partial(series) && !*verdict->first_partial)
+        snprintf(verdict->first_partial, sizeof verdict->first_partial, "%s are of only %s",
+                 LABEL_EXCERPT(series), figure_share(series->figures->quantiles_covered, FIGURE));
+    if (!clause)
         return;
-    double value = field_value(series, clause->field);
-    snprintf(verdict->first_unmet, sizeof verdict->first_unmet, "%s, whose %s is %s and not %s %s",
-             TEXT_EXCERPT(text_of(listing_label(series, (char[LABEL_SIZE]){0}))),
-             field_names[clause->field], isnan(value) ? "undefined" : number_format(value, FIGURE),
-             clause->relation->sign, number_format(clause->bound, FIGURE));
+    warn_of_missing(waiting, series);
+    if (verdict->unmet_count++ > 0)
+        return;
+    double value = statistic_of(series, clause->statistic);
+    if (isnan(value))
+        snprintf(verdict->first_unmet, sizeof verdict->first_unmet, "%s, whose %s is undefined: %s",
+                 LABEL_EXCERPT(series), NAME_OF(clause->statistic),
+                 field_why_missing(series, clause->statistic));
+    else
+        snprintf(verdict->first_unmet, sizeof verdict->first_unmet,
+                 "%s, whose %s is %s and not %s %s", LABEL_EXCERPT(series),
+                 NAME_OF(clause->statistic), number_format(value, FIGURE), clause->relation->sign,
+                 number_format(clause->bound, FIGURE));
 }
 
 static void begin_verdict(struct verdict *verdict, const Welford__Coverage *coverage)
@@ -149,6 +179,7 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
     if (!request || !read_options(&waiting, error))
         return EXIT_USAGE;
     request->query->fresh = true;
+    condition_prepare_query(&waiting.condition, &waiting.quantiles, request->query);
 
     struct follower follower = {take_page, note_break, &waiting, .waits_for_node = true,
                                 timeout_ms < 0 ? FOLLOW_FOREVER : clock_now_ms() + timeout_ms};
@@ -156,6 +187,9 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
     if (status == EXIT_NO_ANSWER)
         explain_timeout(&waiting, request->query, error);
     warn_of_late(&waiting.last);
+    if (*waiting.last.first_partial)
+        output_warn("the quantiles of %s of its samples; the rest are in no sketch",
+                    waiting.last.first_partial);
     if (invocation->json && waiting.answered) {
         json_put_count(output_json(), "epoch", waiting.last.epoch);
         json_put_count(output_json(), "matched", waiting.last.series_count);
@@ -173,10 +207,12 @@ const struct command wait_command = {
     .usage = "Usage: welford wait NAME --until CONDITION [--min-series N] [--window DURATION]\n"
              "                         [--timeout DURATION]\n\n"
              "Returns once the condition holds for every series that matches, in one epoch\n"
-             "that is not stale. A condition is a field, one of < <= > >= == != and a number;\n"
-             "join several with \"and\". The fields are count, sum, mean, variance, stddev,\n"
-             "sample_variance, sample_stddev, m2, min, max and last.\n",
+             "that is not stale. A condition is a statistic, one of < <= > >= == != and a\n"
+             "number; join several with \"and\". The statistics are count, sum, mean, variance,\n"
+             "stddev, sample_variance, sample_stddev, m2, min, max, last, rate, count_rate,\n"
+             "last_sum, distinct, and percentiles such as p50 and p99.9.\n",
     .examples = "  welford wait residual --until 'last < 1e-6' --min-series 64 --timeout 1h\n"
+                "  welford wait step.seconds --merge --window 1m --until 'p99 < 0.2'\n"
                 "  welford wait loss --merge --window 1m --until 'stddev < 0.01 and count > 99'\n",
     .options = options,
     .max_operands = 1,

@@ -1,13 +1,12 @@
 /* welford watch */
 #include <unistd.h>
-#include <unistr.h>
-#include <uniwidth.h>
 
 #include "client/cli/follow.h"
 #include "client/cli/listing.h"
 #include "client/cli/output.h"
 #include "client/cli/screen.h"
 #include "client/cli/selection.h"
+#include "client/cli/sheet.h"
 #include "proto/coverage.h"
 
 #define FRAME_BYTES (1 << 20)
@@ -63,78 +62,29 @@ static void break_line(const struct error *cause, bool is_new_outage, void *cont
 struct view {
     FILE *out; /* writes to `next` */
     char next[FRAME_BYTES], shown[FRAME_BYTES];
-    struct table table;
-    struct screen_size size;
-    int rows_left; /* for series and their buckets */
-    size_t series_count, hidden_count;
+    const Welford__Query *query;
+    struct sheet sheet;
     bool has_epoch;
 };
-
-/* The table's columns. A narrow terminal loses the later ones. */
-static const enum field fields[] = {FIELD_COUNT, FIELD_MEAN, FIELD_STDDEV, FIELD_LAST,
-                                    FIELD_MIN,   FIELD_MAX,  FIELD_END};
 
 static void begin_frame(struct view *view, const Welford__Answer *page)
 {
     rewind(view->out);
     listing_heading(view->out, page);
     fflush(view->out);
-    view->size = screen_size();
-    view->rows_left = view->size.rows - 2; /* the titles, and the count of the rest */
+    struct screen_size size = screen_size();
     for (long i = ftell(view->out); i-- > 0;)
-        view->rows_left -= view->next[i] == '\n';
-    view->series_count = view->hidden_count = 0;
+        size.rows -= view->next[i] == '\n';
     view->has_epoch = coverage_has_epoch(page->coverage);
-    listing_start(&view->table, view->out, fields);
-    view->table.max_width = view->size.columns;
-}
-
-/* Cuts a label to `columns`. Keeps the end, which has the tags that tell series apart. */
-static const char *shorten(const char *label, int columns, char out[LABEL_SIZE])
-{
-    const uint8_t *tail = (const uint8_t *)label;
-    int width = u8_strwidth(tail, "UTF-8");
-    if (width <= columns)
-        return label;
-    for (ucs4_t character; *tail && width >= columns;) {
-        tail += u8_mbtouc(&character, tail, strlen((const char *)tail));
-        width -= uc_width(character, "UTF-8");
-    }
-    snprintf(out, LABEL_SIZE, "…%s", tail);
-    return out;
-}
-
-static void add_series(struct view *view, const Welford__Statistics *series)
-{
-    char label[LABEL_SIZE], shorter[LABEL_SIZE];
-    int half = view->size.columns / 2;
-    view->series_count++;
-    if (view->rows_left <= 0) {
-        view->hidden_count++;
-        return;
-    }
-    /* If the timeline does not fit, show its newest buckets. */
-    Welford__Statistics part = *series;
-    size_t bucket_rows = (size_t)--view->rows_left;
-    if (part.n_buckets > bucket_rows) {
-        part.buckets += part.n_buckets - bucket_rows;
-        part.n_buckets = bucket_rows;
-    }
-    view->rows_left -= (int)part.n_buckets;
-    listing_add(&view->table, fields,
-                shorten(listing_label(series, label),
-                        half < TABLE_COLUMN_MAX_WIDTH ? half : TABLE_COLUMN_MAX_WIDTH, shorter),
-                &part);
+    sheet_start(&view->sheet, view->out, view->query,
+                (struct sheet_size){size.columns, size.rows > 1 ? size.rows : 1});
 }
 
 static void end_frame(struct view *view)
 {
-    if (view->series_count > 0)
-        table_flush(&view->table);
-    else if (view->has_epoch)
+    sheet_finish(&view->sheet);
+    if (view->sheet.state.shown_count == 0 && view->has_epoch)
         fputs("\nNo series matches yet.\n", view->out);
-    if (view->hidden_count > 0)
-        fprintf(view->out, "… and %zu more series\n", view->hidden_count);
     fflush(view->out);
     snprintf(view->shown, sizeof view->shown, "%.*s", (int)ftell(view->out), view->next);
     screen_draw(view->shown);
@@ -146,7 +96,7 @@ static bool draw_page(const Welford__Answer *page, void *context)
     if (page->coverage)
         begin_frame(view, page);
     for (size_t i = 0; i < page->n_series; i++)
-        add_series(view, page->series[i]);
+        sheet_add(&view->sheet, page->series[i]);
     if (!page->more)
         end_frame(view);
     return output_is_open();
@@ -169,6 +119,7 @@ static enum exit_status watch_live(const struct invocation *invocation, Welford_
 {
     static struct view view;
     static char output_buffer[1 << 16];
+    view.query = request->query;
     view.out = fmemopen(view.next, sizeof view.next, "w");
     if (!view.out)
         return command_fail(NULL, WELFORD_NO_MEMORY, error);
@@ -199,10 +150,11 @@ const struct command watch_command = {
     .name = "watch",
     .summary = "follow series as they change",
     .usage = "Usage: welford watch [PATTERN] [-t KEY=PATTERN]... [--window DURATION]\n"
-             "                     [--merge | --by TAG,...]\n\n"
+             "                     [--merge | --by TAG,...] [--quantile Q,...] [--histogram]\n\n"
              "Shows a live table on a terminal, until Ctrl-C. Otherwise, or with --json, it\n"
              "prints a line of JSON an epoch. It rides through a restart of the cluster.\n",
     .examples = "  welford watch 'step.*' --window 1m --by node\n"
+                "  welford watch step.seconds --window 1m --merge --histogram\n"
                 "  welford watch loss --merge | jq '.series[0].mean'\n",
     .options = options,
     .max_operands = 1,

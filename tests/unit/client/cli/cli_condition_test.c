@@ -39,16 +39,46 @@ TEST(every_clause_must_hold)
     assert_false(holds("count == 5 and max < 9"));
 }
 
+TEST(a_query_asks_only_for_the_sketches_that_the_condition_needs)
+{
+    struct condition condition;
+    struct quantiles quantiles;
+    struct error error;
+    Welford__Query query = WELFORD__QUERY__INIT;
+    assert_true(condition_parse("count > 1 and rate > 2 and last_sum < 3", &condition, &error));
+    condition_prepare_query(&condition, &quantiles, &query);
+    assert_true(query.skip_sketches);
+
+    assert_true(condition_parse("distinct > 1 and count > 1", &condition, &error));
+    condition_prepare_query(&condition, &quantiles, &query);
+    assert_false(query.skip_sketches);
+
+    assert_true(condition_parse("P99.9<2 and p50 > 0 and p99.9 > 1", &condition, &error));
+    condition_prepare_query(&condition, &quantiles, &query);
+    assert_false(query.skip_sketches);
+    assert_int_equal(query.n_quantiles, 2);
+    Welford__Figures figures = {.n_quantiles = 2,
+                                .quantiles = query.quantiles,
+                                .n_values = 2,
+                                .values = (double[]){1, 1.5}};
+    assert_null(condition_unmet(&condition, &(Welford__Statistics){.figures = &figures}));
+    figures.values[1] = 2;
+    assert_ptr_equal(condition_unmet(&condition, &(Welford__Statistics){.figures = &figures}),
+                     &condition.clauses[0]);
+    assert_non_null(condition_unmet(&condition, &series));
+}
+
 TEST(a_mistake_is_named)
 {
     static const char *const cases[][2] = {
-        {"", "ends where it needs a field"},
-        {"median < 1", "\"median\" stands where it needs a field"},
+        {"", "ends where it needs a statistic"},
+        {"median < 1", "\"median\" is not one of count, sum,"},
+        {"p101 < 1", "a percentile such as p50"},
         {"mean =< 1", "\"=<\""},
         {"mean < 0,5", "\"0,5\" stands where it needs a number"},
         {"mean < nan", "needs a number"},
         {"mean < 1 or max < 2", "\"or\""},
-        {"mean < 1 and", "ends where it needs a field"},
+        {"mean < 1 and", "ends where it needs a statistic"},
     };
     struct condition condition;
     struct error error;
@@ -70,6 +100,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_sign_holds_on_its_own_sides),
         cmocka_unit_test(every_clause_must_hold),
+        cmocka_unit_test(a_query_asks_only_for_the_sketches_that_the_condition_needs),
         cmocka_unit_test(a_mistake_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
