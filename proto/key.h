@@ -14,6 +14,9 @@
 #define KEY_TAG_MARK '\x01'
 #define KEY_VALUE_MARK '\x02'
 
+/* This tag tells a counter, a gauge and a set of one name from each other, and from a timing. */
+#define METRIC_TYPE_TAG "metric_type"
+
 struct tag {
     struct text key, value;
 };
@@ -35,6 +38,9 @@ bool key_build(struct key_buffer *key, struct text name, struct tag *tags, size_
 /* These split a key that key_build made. The results point into the key. */
 struct text key_name(struct text key);
 size_t key_tags(struct text key, struct tag tags[KEY_MAX_TAGS]);
+
+/* The value of the key's METRIC_TYPE_TAG, which is empty if it has none. */
+struct text key_metric_type(struct text key);
 
 /* Writes name{k=v,k=v} for a message, cut to fit. Returns `out`. */
 const char *key_describe(struct text key, char *out, size_t out_size);

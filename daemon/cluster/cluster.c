@@ -16,7 +16,7 @@
 #define PATIENCE_US 500000
 #define KEEPER_LOG_BYTES (16u << 20)
 #define MERGE_AFTER_US 500000
-#define MERGE_SAVINGS 4096
+#define MERGE_SAVINGS_BYTES (4096 * sizeof(struct moments))
 #define RUNNING (-1)
 
 /* What another thread has for the node. Each kind stands for one of node.h's events. */
@@ -277,7 +277,7 @@ static void start_node(struct cluster *cluster)
         .patience_us = PATIENCE_US,
         .log_bytes = KEEPER_LOG_BYTES,
         .merge_after_us = MERGE_AFTER_US,
-        .merge_savings = MERGE_SAVINGS,
+        .merge_savings_bytes = MERGE_SAVINGS_BYTES,
     };
     cluster->node = node_new(&setup, instant_now());
     store_start(cluster->store,

@@ -30,7 +30,7 @@ struct config {
     char *node;      /* the short host name, unless --node gave another */
     unsigned threads, max_connections;
     const struct fold *fold;
-    struct config_patterns tag_by_node;
+    struct config_patterns tag_by_node, quantiles, no_quantiles;
 
     char *tls_cert, *tls_key, *tokens_file, *tree_key_file; /* NULL: none */
     /* These two are as read at the start. The workers have the ones in force. */

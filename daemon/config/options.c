@@ -26,6 +26,10 @@ static const struct config_option rows[] = {
      FIELD(fold, fold), .by_default = "auto"},
     {"tag-by-node", "PATTERN", "tag matching names with node= this node; repeatable",
      FIELD(patterns, tag_by_node), .repeatable = true},
+    {"quantiles", "PATTERN", "keep quantiles of matching names; repeatable",
+     FIELD(patterns, quantiles), .repeatable = true},
+    {"no-quantiles", "PATTERN", "keep none of matching names; repeatable",
+     FIELD(patterns, no_quantiles), .repeatable = true},
 
     {"tls-cert", "FILE", "speak only TLS, native and HTTP, with this PEM chain",
      FIELD(path, tls_cert), .heading = "Access to each node"},

@@ -1,23 +1,25 @@
 #include "daemon/intake/changes.h"
 
-struct moments *changes_add_id(struct changes *changes, struct snapshot *snapshot, uint32_t id)
+struct moments *changes_add_id(struct changes *changes, struct snapshot *snapshot, uint32_t id,
+                               struct text sketch)
 {
     if (!changes->snapshot)
         changes->snapshot = snapshot_hold(snapshot);
     changes->count++;
-    return chunks_add_id(&changes->by_id, id);
+    return chunks_add_id(&changes->by_id, id, sketch);
 }
 
-struct moments *changes_add_key(struct changes *changes, struct text key)
+struct moments *changes_add_key(struct changes *changes, struct text key, struct text sketch)
 {
     changes->count++;
-    return chunks_add_key(&changes->by_key, key);
+    return chunks_add_key(&changes->by_key, key, sketch);
 }
 
 void changes_add_keys_of(struct changes *changes, const struct delta *delta)
 {
     for (size_t i = 0; i < delta->keys.count; i++)
-        *changes_add_key(changes, key_view(delta->keys.at[i])) = *chunks_moments(&delta->by_key, i);
+        *changes_add_key(changes, key_view(delta->keys.at[i]), delta_sketch(&delta->by_key, i)) =
+            *chunks_moments(&delta->by_key.chunks, i);
 }
 
 const struct moments *changes_next(struct changes_cursor *cursor, struct text *key)
@@ -25,21 +27,25 @@ const struct moments *changes_next(struct changes_cursor *cursor, struct text *k
     const struct changes *changes = cursor->changes;
     if (cursor->done == changes->count)
         return NULL;
-    size_t at = cursor->done++;
-    if (at < chunks_count_ids(&changes->by_id)) {
-        uint32_t id = changes->by_id.at[at / CHUNK_SERIES].ids.at[at % CHUNK_SERIES];
-        *key = key_view(snapshot_series(changes->snapshot, id)->key);
-        return chunks_moments(&changes->by_id, at);
+    size_t id_chunks = changes->by_id.count;
+    const struct chunk *chunk = cursor->chunk < id_chunks
+                                    ? &changes->by_id.at[cursor->chunk]
+                                    : &changes->by_key.at[cursor->chunk - id_chunks];
+    size_t place = cursor->place;
+    if (place == 0) {
+        cursor->keys = chunk->keys.at;
+        cursor->sketches = sketch_column_read(&chunk->sketches);
     }
-    if (cursor->place == changes->by_key.at[cursor->chunk].moments.count) {
+    *key = chunk->ids.count
+               ? key_view(snapshot_series(changes->snapshot, chunk->ids.at[place])->key)
+               : keys_next(&cursor->keys);
+    cursor->sketch = sketch_reader_next(&cursor->sketches);
+    cursor->done++;
+    if (++cursor->place == chunk->moments.count) {
         cursor->chunk++;
         cursor->place = 0;
     }
-    const struct chunk *chunk = &changes->by_key.at[cursor->chunk];
-    if (cursor->place == 0)
-        cursor->keys = chunk->keys.at;
-    *key = keys_next(&cursor->keys);
-    return &chunk->moments.at[cursor->place++];
+    return &chunk->moments.at[place];
 }
 
 struct piece *changes_pack(struct changes_cursor *cursor)
@@ -55,6 +61,7 @@ struct piece *changes_pack(struct changes_cursor *cursor)
     const struct moments *moments;
     while (chunk_bytes(&chunk) < PIECE_TARGET_BYTES && (moments = changes_next(cursor, &key))) {
         vec_append(&chunk.keys, key.data, key.size + 1);
+        sketch_column_add(&chunk.sketches, chunk.moments.count, cursor->sketch);
         vec_push(&chunk.moments, *moments);
     }
     Piece__Part part = chunk_part(&chunk, changes->span);
@@ -69,19 +76,16 @@ struct piece *changes_pack(struct changes_cursor *cursor)
 static void move_outdated(const struct snapshot *snapshot, const struct chunk *chunk,
                           struct delta *delta, const struct replica *replica)
 {
+    struct sketch_reader sketches = sketch_column_read(&chunk->sketches);
     for (size_t i = 0; i < chunk->ids.count; i++) {
         const struct key *key = snapshot_series(snapshot, chunk->ids.at[i])->key;
-        Piece__Part one = PIECE__PART__INIT;
-        one.n_moments = MOMENTS_DOUBLES;
-        one.moments = (double *)&chunk->moments.at[i];
-        bool keeps_id = snapshot_key(&replica->working, chunk->ids.at[i]) == key;
-        if (keeps_id) {
-            one.n_ids = 1;
-            one.ids = &chunk->ids.at[i];
-        } else {
-            one.keys = (ProtobufCBinaryData){key->size + (size_t)1, (uint8_t *)key->data};
-        }
-        delta_add(delta, &one, &replica->index);
+        struct text text = key_view(key), sketch = sketch_reader_next(&sketches);
+        bool keeps_id = snapshot_key(&replica->working, key->id) == key;
+        uint32_t id = keeps_id ? key->id : index_find(&replica->index, text, index_hash(text));
+        if (id == NO_ID)
+            delta_add_key(delta, text, &chunk->moments.at[i], sketch);
+        else
+            delta_add_id(delta, id, &chunk->moments.at[i], sketch);
     }
 }
 
@@ -106,20 +110,31 @@ static void move_own(struct changes *changes, struct delta *delta, const struct 
     }
 }
 
+/* The size of the moments and sketches, without `earlier`. */
+static size_t own_bytes(const struct changes *changes)
+{
+    size_t bytes = changes->count * sizeof(struct moments);
+    for (size_t i = 0; i < changes->by_id.count; i++)
+        bytes += changes->by_id.at[i].sketches.bytes.count;
+    for (size_t i = 0; i < changes->by_key.count; i++)
+        bytes += changes->by_key.at[i].sketches.bytes.count;
+    return bytes;
+}
+
 size_t changes_move(struct changes *changes, struct backlog *backlog, const struct replica *replica)
 {
     const struct grid *grid = &replica->working.history.grid;
-    size_t count = changes->count;
+    size_t bytes = own_bytes(changes);
     for (size_t i = 0; i < changes->earlier.count; i++) {
         Piece__Part *part = piece_unpack(changes->earlier.at[i]);
         backlog_add(backlog, grid, part, &replica->index);
-        count += part_series_count(part);
+        bytes += part->n_moments * sizeof(double) + part->sketches.len;
         message_free(part);
     }
     if (changes->count > 0)
         move_own(changes, backlog_delta(backlog, grid, changes->span), replica);
     changes_free(changes);
-    return count;
+    return bytes;
 }
 
 void changes_encode(struct changes *changes, struct pieces *out)
@@ -132,7 +147,7 @@ void changes_encode(struct changes *changes, struct pieces *out)
 
 size_t changes_bytes(const struct changes *changes)
 {
-    size_t bytes = changes->count * sizeof(struct moments);
+    size_t bytes = own_bytes(changes);
     for (size_t i = 0; i < changes->by_key.count; i++)
         bytes += changes->by_key.at[i].keys.count;
     for (size_t i = 0; i < changes->earlier.count; i++)

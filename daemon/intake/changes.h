@@ -1,6 +1,6 @@
-/* The samples of a seal, as the moments of each series that changed. A series that the worker's
- * snapshot had is named by its id there, which saves copying and looking up its key; the changes
- * then hold that snapshot. All zero is empty. */
+/* The samples of a seal, as the moments and the sketch of each series that changed. A series that
+ * the worker's snapshot had is named by its id there, which saves copying and looking up its key;
+ * the changes then hold that snapshot. All zero is empty. */
 #pragma once
 
 #include "daemon/replica/replica.h"
@@ -24,8 +24,9 @@ static inline bool changes_are_empty(const struct changes *changes)
 
 /* Each appends a series, and returns its moments for the caller to fill. All the ids in one
  * `changes` must come from the same snapshot. */
-struct moments *changes_add_id(struct changes *changes, struct snapshot *snapshot, uint32_t id);
-struct moments *changes_add_key(struct changes *changes, struct text key);
+struct moments *changes_add_id(struct changes *changes, struct snapshot *snapshot, uint32_t id,
+                               struct text sketch);
+struct moments *changes_add_key(struct changes *changes, struct text key, struct text sketch);
 /* Appends the series that the delta holds by key. */
 void changes_add_keys_of(struct changes *changes, const struct delta *delta);
 
@@ -33,8 +34,10 @@ void changes_add_keys_of(struct changes *changes, const struct delta *delta);
 struct changes_cursor {
     const struct changes *changes;
     size_t earlier_done, done;
-    size_t chunk, place; /* the next series in `by_key` */
+    size_t chunk, place; /* the next series, among the chunks of `by_id` and then of `by_key` */
     const char *keys;
+    struct sketch_reader sketches;
+    struct text sketch; /* of the series that changes_next has returned */
 };
 
 /* Returns the moments of the next series and sets `key`, or returns NULL at the end. It does not
@@ -49,7 +52,7 @@ void changes_encode(struct changes *changes, struct pieces *out);
 
 /* Combines the changes, as the newer samples, into a backlog that uses the ids of `replica`. It
  * frees each chunk once it is combined, so the samples are not held twice, and leaves `changes`
- * empty. Returns how many moments it combined. */
+ * empty. Returns the size of the moments and sketches that it combined. */
 size_t changes_move(struct changes *changes, struct backlog *backlog,
                     const struct replica *replica);
 

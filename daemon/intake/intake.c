@@ -40,7 +40,7 @@ static bool touch(struct intake *intake, uint32_t slot, size_t samples)
         return true;
     if (!admit(intake, slot, samples))
         return false;
-    intake->folds[slot].owner_data = FOLD_CHANGED;
+    fold_set_state(&intake->folds[slot], FOLD_CHANGED);
     vec_push(&intake->changed, slot);
     return true;
 }
@@ -52,7 +52,8 @@ static struct moments *spill(struct intake *intake, uint32_t slot)
 {
     struct scalar_fold *fold = &intake->folds[slot];
     if (fold_state(fold) == FOLD_CHANGED) {
-        fold->owner_data = FOLD_SPILLED | (uint32_t)intake->spilled.count << FOLD_STATE_BITS;
+        fold_set_state(fold, FOLD_SPILLED);
+        fold->owner_data |= (uint32_t)intake->spilled.count << FOLD_INDEX_SHIFT;
         vec_push(&intake->spilled, MOMENTS_EMPTY);
     }
     struct moments *moments = &intake->spilled.at[fold_spilled_index(fold)];
@@ -82,44 +83,74 @@ void intake_add_slowly(struct intake *intake, uint32_t slot, double value)
     if (scalar_fold_steps(&intake->folds[slot]) > 0)
         spill(intake, slot);
     scalar_fold_start(&intake->folds[slot], value, intake->offset_us);
+    if (fold_is_sketched(&intake->folds[slot]))
+        sketching_note(&intake->sketching, intake->fold, slot, value);
     intake->counts.scalar_samples++;
 }
 
-void intake_add_weighted(struct intake *intake, uint32_t slot, double value, double weight)
+/* Adds one valid sample by its moments and sketch, in place of the scalar fold. */
+static void add_singly(struct intake *intake, uint32_t slot, struct moments sample,
+                       const struct sketch *sketch, int64_t time_us)
 {
-    if (weight == 1) {
-        intake_add(intake, slot, value);
-    } else if (check_value(intake, slot, value) && touch(intake, slot, 1)) {
-        struct moments sample = moments_of_sample(value, weight);
+    bool is_earlier = time_us < intake->now_us;
+    if (!(is_earlier ? admit : touch)(intake, slot, 1))
+        return;
+    if (is_earlier) {
+        sample.last_us = (double)time_us;
+        struct delta *delta =
+            backlog_delta(&intake->backlog, &intake->snapshot->history.grid, span_of_us(time_us));
+        delta_add_key(delta, intake_key(intake, slot), &sample, sketch_view(sketch));
+    } else {
         add_moments(intake, slot, &sample);
-        intake->counts.scalar_samples++;
+        if (sketch)
+            sketching_add_sketch(&intake->sketching, slot, sketch_view(sketch));
     }
+    intake->counts.scalar_samples++;
 }
 
 void intake_add_dated(struct intake *intake, uint32_t slot, double value, double weight,
                       int64_t time_us)
 {
-    if (time_us >= intake->now_us) {
-        intake_add_weighted(intake, slot, value, weight);
-    } else if (check_value(intake, slot, value) && admit(intake, slot, 1)) {
-        struct moments sample = moments_of_sample(value, weight);
-        sample.last_us = (double)time_us;
-        struct delta *delta =
-            backlog_delta(&intake->backlog, &intake->snapshot->history.grid, span_of_us(time_us));
-        moments_combine(delta_find_key(delta, intake_key(intake, slot)), &sample);
-        intake->counts.scalar_samples++;
+    if (weight == 1 && time_us >= intake->now_us) {
+        intake_add(intake, slot, value);
+    } else if (check_value(intake, slot, value)) {
+        struct sketch sketch = sketch_of_sample(value, weight);
+        add_singly(intake, slot, moments_of_sample(value, weight),
+                   fold_is_sketched(&intake->folds[slot]) ? &sketch : NULL, time_us);
     }
 }
 
-void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *folded, size_t count,
-                       double weight)
+void intake_add_member(struct intake *intake, uint32_t slot, struct text member, int64_t time_us)
 {
-    if (!touch(intake, slot, count))
+    struct sketch sketch = sketch_of_member(member);
+    add_singly(intake, slot, moments_of_sample(1, 1), &sketch, time_us);
+}
+
+void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *folded,
+                       const struct run *run)
+{
+    if (!touch(intake, slot, run->count))
         return;
-    if (weight != 1)
-        moments_weigh(folded, weight);
+    if (run->weight != 1)
+        moments_weigh(folded, run->weight);
     add_moments(intake, slot, folded);
-    intake->counts.simd_samples += count;
+    if (fold_is_sketched(&intake->folds[slot]))
+        sketching_add_run(&intake->sketching, intake->fold, slot, run);
+    intake->counts.simd_samples += run->count;
+}
+
+/* The SIMD fold rejects a whole run for one bad value. The run is then added sample by sample, so
+ * that its good values count. */
+static void add_values(struct intake *intake, uint32_t slot, const struct run *run)
+{
+    struct moments folded = MOMENTS_EMPTY;
+    if (run->count >= FOLD_MIN_RUN &&
+        (run->is_f32 ? intake->fold->f32(run->values, run->count, &folded)
+                     : intake->fold->f64(run->values, run->count, &folded)))
+        intake_add_folded(intake, slot, &folded, run);
+    else
+        for (size_t i = 0; i < run->count; i++)
+            intake_add_weighted(intake, slot, run_value(run, i), run->weight);
 }
 
 void intake_add_run(struct intake *intake, uint32_t slot, const Welford__Run *run)
@@ -130,21 +161,8 @@ void intake_add_run(struct intake *intake, uint32_t slot, const Welford__Run *ru
         refuse(intake, slot, &error, run->n_f64 + run->n_f32);
         return;
     }
-    /* The SIMD fold rejects a whole run for one bad value. The run is then added sample by sample,
-     * so that its good values count. */
-    struct moments folded = MOMENTS_EMPTY;
-    if (run->n_f64 >= FOLD_MIN_RUN && intake->fold->f64(run->f64, run->n_f64, &folded))
-        intake_add_folded(intake, slot, &folded, run->n_f64, weight);
-    else
-        for (size_t i = 0; i < run->n_f64; i++)
-            intake_add_weighted(intake, slot, f64_at(run->f64, i), weight);
-
-    folded = MOMENTS_EMPTY;
-    if (run->n_f32 >= FOLD_MIN_RUN && intake->fold->f32(run->f32, run->n_f32, &folded))
-        intake_add_folded(intake, slot, &folded, run->n_f32, weight);
-    else
-        for (size_t i = 0; i < run->n_f32; i++)
-            intake_add_weighted(intake, slot, f32_at(run->f32, i), weight);
+    add_values(intake, slot, &(struct run){run->f64, false, run->n_f64, 1, weight});
+    add_values(intake, slot, &(struct run){run->f32, true, run->n_f32, 1, weight});
 }
 
 void intake_add_summary(struct intake *intake, uint32_t slot, const Welford__Summary *summary)
@@ -174,7 +192,7 @@ void intake_add_adjacent(struct intake *intake, uint32_t first_slot, const uint3
         uint32_t id = id_at(ids, i);
         double value = f64_at(values, i);
         if (intake_can_step(&folds[id], value)) {
-            scalar_fold_step(&folds[id], value, offset_us);
+            intake_step(intake, &folds[id], first_slot + id, value, offset_us);
         } else {
             intake_add_slowly(intake, first_slot + id, value);
             slow++;
@@ -216,30 +234,38 @@ static struct time_span span_of_folds(const struct intake *intake)
     return span_union(span_of_us(intake->from_us), span_of_us(intake->now_us));
 }
 
-/* Moves the slot's samples to `moments`. The slot may then be free. */
+/* Moves the slot's samples to `moments`, and lets its next sample begin anew. */
 static void take_samples(struct intake *intake, uint32_t slot, struct moments *moments)
 {
     struct scalar_fold *fold = &intake->folds[slot];
     *moments = fold_state(fold) == FOLD_SPILLED ? intake->spilled.at[fold_spilled_index(fold)]
                                                 : MOMENTS_EMPTY;
     scalar_fold_finish(fold, intake->from_us, moments);
-    fold->owner_data =
-        intake->slots.at[slot].state == SLOT_HAS_ID ? FOLD_READY : FOLD_NEEDS_ADMISSION;
-    slot_free_if_unused(intake, slot);
+    fold_set_state(fold,
+                   intake->slots.at[slot].state == SLOT_HAS_ID ? FOLD_READY : FOLD_NEEDS_ADMISSION);
+}
+
+static void forget_changed(struct intake *intake)
+{
+    vec_free(&intake->changed);
+    vec_free(&intake->spilled);
+    sketching_clear(&intake->sketching);
 }
 
 static void move_folds_to_backlog(struct intake *intake)
 {
     struct delta *delta =
         backlog_delta(&intake->backlog, &intake->snapshot->history.grid, span_of_folds(intake));
+    sketching_finish(&intake->sketching, intake->fold);
     for (size_t i = 0; i < intake->changed.count; i++) {
         uint32_t slot = intake->changed.at[i];
-        struct moments *waiting = delta_find_key(delta, intake_key(intake, slot)), moments;
+        struct moments moments;
         take_samples(intake, slot, &moments);
-        moments_combine(waiting, &moments);
+        delta_add_key(delta, intake_key(intake, slot), &moments,
+                      sketching_read(&intake->sketching, slot));
+        slot_free_if_unused(intake, slot);
     }
-    vec_free(&intake->changed);
-    vec_free(&intake->spilled);
+    forget_changed(intake);
 }
 
 void intake_set_time(struct intake *intake, int64_t time_us)
@@ -288,6 +314,7 @@ struct seal *intake_seal(struct intake *intake)
     backlog_encode(&intake->backlog, &seal->changes.earlier);
     seal->changes.span = span_of_folds(intake);
     order_changed(intake);
+    sketching_finish(&intake->sketching, intake->fold);
     const uint32_t *changed = intake->changed.at;
     for (size_t i = 0; i < intake->changed.count; i++) {
         if (i + LOOKAHEAD < intake->changed.count) {
@@ -295,13 +322,14 @@ struct seal *intake_seal(struct intake *intake)
             __builtin_prefetch(&intake->slots.at[changed[i + LOOKAHEAD]]);
         }
         const struct slot *held = &intake->slots.at[changed[i]];
+        struct text sketch = sketching_read(&intake->sketching, changed[i]);
         take_samples(intake, changed[i],
                      held->state == SLOT_HAS_ID
-                         ? changes_add_id(&seal->changes, intake->snapshot, held->id)
-                         : changes_add_key(&seal->changes, key_view(held->key)));
+                         ? changes_add_id(&seal->changes, intake->snapshot, held->id, sketch)
+                         : changes_add_key(&seal->changes, key_view(held->key), sketch));
+        slot_free_if_unused(intake, changed[i]);
     }
-    vec_free(&intake->changed);
-    vec_free(&intake->spilled);
+    forget_changed(intake);
     return seal;
 }
 
@@ -310,6 +338,7 @@ void intake_free(struct intake *intake)
     assert(intake->marks.count == 0 && intake->receipts.count == 0);
     slots_free(intake);
     backlog_free(&intake->backlog);
+    sketching_free(&intake->sketching);
     vec_free(&intake->changed);
     vec_free(&intake->spilled);
     vec_free(&intake->marks);

@@ -13,6 +13,7 @@
 #include "daemon/intake/node_tag.h"
 #include "daemon/intake/quota.h"
 #include "daemon/intake/seal.h"
+#include "daemon/intake/sketching.h"
 #include "daemon/intake/states.h"
 #include "daemon/intake/tally.h"
 #include "daemon/replica/snapshot.h"
@@ -35,6 +36,7 @@ static inline uint64_t intake_counts_total(struct intake_counts counts)
 struct intake {
     const struct fold *fold;
     struct node_tag node_tag;
+    struct sketch_rule sketch_rule;
     struct snapshot *snapshot; /* the newest snapshot that the worker has */
 
     struct index index; /* from a key to its slot */
@@ -55,6 +57,7 @@ struct intake {
     uint64_t sequence;           /* its number among this worker's seals */
     VEC(uint32_t) changed;       /* the slots that have samples */
     VEC(struct moments) spilled; /* the older samples of the slots in FOLD_SPILLED */
+    struct sketching sketching;
     struct backlog backlog;
     VEC(struct stream_mark) marks;
     VEC(struct receipt_mark) receipts;
@@ -88,6 +91,9 @@ int64_t intake_time_of(struct intake *intake, double unix_seconds, size_t sample
 bool intake_hold(struct intake *intake, struct text key, uint32_t *slot, struct error *error);
 void intake_release(struct intake *intake, uint32_t slot);
 
+/* Says whether the slot's next samples are cells of a table, which by default have no sketch. */
+void intake_set_column(struct intake *intake, uint32_t slot, bool is_column);
+
 /* The slot's key. The text is valid until the slot's next sample or the next snapshot, because
  * either can replace the slot's copy. */
 static inline struct text intake_key(const struct intake *intake, uint32_t slot)
@@ -101,16 +107,18 @@ bool intake_has_place(const struct intake *intake, uint32_t slot);
 /* Each intake_add function counts the samples that it refuses in `refusals`. intake_add_slowly is
  * the part of intake_add that is not inline, for a fold that is empty or full, or a bad value. */
 void intake_add_slowly(struct intake *intake, uint32_t slot, double value);
-void intake_add_weighted(struct intake *intake, uint32_t slot, double value, double weight);
 void intake_add_dated(struct intake *intake, uint32_t slot, double value, double weight,
                       int64_t time_us);
 void intake_add_run(struct intake *intake, uint32_t slot, const Welford__Run *run);
 void intake_add_summary(struct intake *intake, uint32_t slot, const Welford__Summary *summary);
 
-/* Adds the result of a SIMD fold over `count` valid samples. It changes `folded`, by applying the
- * weight and the time in place. */
-void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *folded, size_t count,
-                       double weight);
+/* Adds a member to the slot of a set, as a sample of 1. */
+void intake_add_member(struct intake *intake, uint32_t slot, struct text member, int64_t time_us);
+
+/* Adds a run with the result of its SIMD fold. It changes `folded`, by applying the weight and the
+ * time in place. */
+void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *folded,
+                       const struct run *run);
 
 /* Adds values[i] to the slot slots[ids[i]]. Neither `ids` nor `values` need be aligned. */
 void intake_add_scattered(struct intake *intake, const uint32_t *slots, const uint32_t *ids,
@@ -127,15 +135,30 @@ static inline bool intake_can_step(const struct scalar_fold *fold, double value)
     return scalar_fold_steps(fold) - 1 < FOLD_MAX_STEPS - 1 && value_is_valid(value);
 }
 
+/* Adds a sample for which intake_can_step holds. The caller counts it in `scalar_samples`. */
+static inline void intake_step(struct intake *intake, struct scalar_fold *fold, uint32_t slot,
+                               double value, uint32_t offset_us)
+{
+    scalar_fold_step(fold, value, offset_us);
+    if (fold_is_sketched(fold))
+        sketching_note(&intake->sketching, intake->fold, slot, value);
+}
+
 static inline void intake_add(struct intake *intake, uint32_t slot, double value)
 {
     struct scalar_fold *fold = &intake->folds[slot];
     if (intake_can_step(fold, value)) {
-        scalar_fold_step(fold, value, intake->offset_us);
+        intake_step(intake, fold, slot, value, intake->offset_us);
         intake->counts.scalar_samples++;
     } else {
         intake_add_slowly(intake, slot, value);
     }
+}
+
+static inline void intake_add_weighted(struct intake *intake, uint32_t slot, double value,
+                                       double weight)
+{
+    intake_add_dated(intake, slot, value, weight, INTAKE_NOW);
 }
 
 static inline bool intake_is_empty(const struct intake *intake)

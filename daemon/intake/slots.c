@@ -66,8 +66,10 @@ bool intake_hold(struct intake *intake, struct text key, uint32_t *slot, struct 
                              KEY_EXCERPT(key));
         *slot = new_slot(intake);
         struct slot *made = &intake->slots.at[*slot];
-        *made = (struct slot){own_key(key, *slot), .state = SLOT_UNADMITTED};
+        *made = (struct slot){own_key(key, *slot), .state = SLOT_UNADMITTED,
+                              .sketch_use = sketch_rule_apply(&intake->sketch_rule, key)};
         intake->folds[*slot] = (struct scalar_fold){.owner_data = FOLD_NEEDS_ADMISSION};
+        intake_set_column(intake, *slot, false);
         index_insert(&intake->index, made->key, hash);
         intake->unadmitted_bytes += slot_bytes(made);
     }
@@ -79,6 +81,14 @@ void intake_release(struct intake *intake, uint32_t slot)
 {
     intake->slots.at[slot].holders--;
     slot_free_if_unused(intake, slot);
+}
+
+void intake_set_column(struct intake *intake, uint32_t slot, bool is_column)
+{
+    enum sketch_use use = intake->slots.at[slot].sketch_use;
+    bool is_sketched = use == SKETCH_ALWAYS || (use == SKETCH_UNLESS_COLUMN && !is_column);
+    uint32_t *data = &intake->folds[slot].owner_data;
+    *data = is_sketched ? *data | FOLD_IS_SKETCHED : *data & ~FOLD_IS_SKETCHED;
 }
 
 void slots_free(struct intake *intake)
@@ -117,7 +127,7 @@ bool slot_admit(struct intake *intake, uint32_t slot, struct error *error)
         assert(known->id <= SLOT_MAX_ID);
         held->id = known->id & SLOT_MAX_ID;
         held->state = SLOT_HAS_ID;
-        intake->folds[slot].owner_data = FOLD_READY;
+        fold_set_state(&intake->folds[slot], FOLD_READY);
     } else {
         held->holders++;
         held->state = SLOT_UNCONFIRMED;
@@ -140,7 +150,7 @@ static void follow_removals(struct intake *intake, const struct snapshot *snapsh
         held->state = SLOT_UNADMITTED;
         intake->unadmitted_bytes += slot_bytes(held);
         if (fold_state(&intake->folds[slot]) == FOLD_READY)
-            intake->folds[slot].owner_data = FOLD_NEEDS_ADMISSION;
+            fold_set_state(&intake->folds[slot], FOLD_NEEDS_ADMISSION);
         slot_free_if_unused(intake, slot);
     }
 }

@@ -3,6 +3,7 @@
  * intake.c the second, except where the tables say otherwise. */
 #pragma once
 
+#include "daemon/intake/sketch_rule.h"
 #include "daemon/series/index.h"
 #include "daemon/stats/scalar.h"
 
@@ -33,7 +34,8 @@ struct slot {
     const struct key *key; /* the snapshot's in SLOT_HAS_ID; otherwise a copy that the slot owns */
     unsigned id : 30;      /* valid only in SLOT_HAS_ID */
     enum slot_state state : 2;
-    unsigned holders : 31;
+    unsigned holders : 29;
+    enum sketch_use sketch_use : 2;
     bool is_listed : 1; /* the slot is in `free_slots`, though it may be in use again */
 };
 _Static_assert(sizeof(struct slot) <= 16, "a seal reads four slots a cache line");
@@ -60,18 +62,30 @@ enum fold_state {
     FOLD_SPILLED,         /* it is in `changed`, and its older samples are in `spilled` */
 };
 
-/* A fold's `owner_data` has the state in its low bits. In FOLD_SPILLED, the bits above them are the
- * slot's index in `spilled`. */
-#define FOLD_STATE_BITS 2
+/* A fold's `owner_data` has the state in its low bits, and then whether the slot's samples go to a
+ * sketch. In FOLD_SPILLED, the bits above those are the slot's index in `spilled`. */
+#define FOLD_STATE_MASK 3u
+#define FOLD_IS_SKETCHED 4u
+#define FOLD_INDEX_SHIFT 3
 
 static inline enum fold_state fold_state(const struct scalar_fold *fold)
 {
-    return fold->owner_data & ((1u << FOLD_STATE_BITS) - 1);
+    return fold->owner_data & FOLD_STATE_MASK;
+}
+
+static inline void fold_set_state(struct scalar_fold *fold, enum fold_state state)
+{
+    fold->owner_data = (fold->owner_data & FOLD_IS_SKETCHED) | state;
+}
+
+static inline bool fold_is_sketched(const struct scalar_fold *fold)
+{
+    return fold->owner_data & FOLD_IS_SKETCHED;
 }
 
 static inline uint32_t fold_spilled_index(const struct scalar_fold *fold)
 {
-    return fold->owner_data >> FOLD_STATE_BITS;
+    return fold->owner_data >> FOLD_INDEX_SHIFT;
 }
 
 static inline bool fold_has_samples(const struct scalar_fold *fold)

@@ -8,6 +8,7 @@
 #define PAGE_MAX_BYTES (512u << 10) /* in memory; far fewer on the wire */
 /* The budget of one step, counted in keys looked at and buckets read. */
 #define STEP_MAX_WORK 8192u
+#define WORK_SKETCH_BYTES 32u /* merging this much of a sketch counts as one of those */
 
 static bool init_grouping(struct answer *answer, const Welford__Query *query, struct error *error)
 {
@@ -25,6 +26,7 @@ static bool init_grouping(struct answer *answer, const Welford__Query *query, st
                 (struct text){arena_copy(&answer->arena, tag.data, tag.size), tag.size};
     }
     grouping->timeline = query->timeline;
+    grouping->has_sketches = !query->skip_sketches;
     answer->merges = query->merge || query->n_by > 0;
     return true;
 }
@@ -58,7 +60,7 @@ bool answer_init(struct answer *answer, const Welford__Query *query,
                          "this cluster runs with --history off, so it has no windows");
     if (query->compare && !init_comparison(answer, query, error))
         return false;
-    return init_grouping(answer, query, error) &&
+    return init_grouping(answer, query, error) && detail_init(&answer->detail, query, error) &&
            selector_compile(&answer->selector, text_of_bytes(query->pattern), query->tags,
                             query->n_tags, &answer->arena, error);
 }
@@ -79,7 +81,6 @@ struct step {
     Welford__Answer *page;
     size_t budget, bytes_before;
     uint32_t bucket_count;
-    struct moments *buckets; /* a buffer for one series' timeline, or NULL */
 };
 
 static bool page_is_full(const struct step *step)
@@ -90,8 +91,13 @@ static bool page_is_full(const struct step *step)
 
 static Welford__Statistics *put(struct step *step, const struct group *group)
 {
-    return step->page->series[step->page->n_series++] =
-               statistics_describe(group, &step->answer->window, step->arena);
+    return step->page->series[step->page->n_series++] = statistics_describe(
+               group, &step->answer->window, &step->answer->detail, step->arena);
+}
+
+static void spend(struct step *step, size_t work)
+{
+    step->budget -= size_min(step->budget, work);
 }
 
 /* The next series with samples in the window. False if the budget or the selection has ended. */
@@ -103,17 +109,19 @@ static bool next_series(struct step *step, struct group *series)
         answer->held_back = NULL;
         if (!key && !(key = selection_next(&answer->selection, &step->budget)))
             return false;
-        *series = group_of_series(&answer->window, key, step->buckets);
-        if (!answer->window.whole || step->buckets)
-            step->budget -= size_min(step->budget, step->bucket_count);
+        *series = group_of_series(&answer->window, &answer->grouping, key);
+        size_t reads = answer->window.whole && !answer->grouping.timeline ? 0 : step->bucket_count;
+        spend(step, reads + (reads + 1) * sketch_view(&series->sketch).size / WORK_SKETCH_BYTES);
     } while (moments_are_empty(&series->moments));
     return true;
 }
 
 static void list_series(struct step *step)
 {
-    for (struct group series; !page_is_full(step) && next_series(step, &series);)
+    for (struct group series; !page_is_full(step) && next_series(step, &series);) {
         put(step, &series);
+        group_free(&series, step->bucket_count);
+    }
     step->page->more = !step->answer->selection.ended;
 }
 
@@ -131,12 +139,15 @@ static void gather(struct step *step)
         struct key_buffer key;
         if (!grouping_key(&answer->grouping, key_view(series.key), &key) && answer->compares) {
             answer->left_out++;
+            group_free(&series, step->bucket_count);
         } else if (answer->groups.list.count > 0 &&
                    !text_equal(key_name(key_text(&key)), gathered_name(answer))) {
             answer->held_back = series.key;
             answer->gathered = true;
+            group_free(&series, step->bucket_count);
         } else {
-            groups_add(&answer->groups, key_text(&key), &series, step->bucket_count);
+            spend(step, groups_add(&answer->groups, key_text(&key), &series, step->bucket_count) /
+                            WORK_SKETCH_BYTES);
         }
     }
     answer->gathered |= answer->selection.ended;
@@ -165,11 +176,7 @@ static void list_groups(struct step *step)
 
 static struct text metric_type(const struct group *group)
 {
-    struct tag tags[KEY_MAX_TAGS];
-    for (size_t count = key_tags(key_view(group->key), tags); count-- > 0;)
-        if (text_equal(tags[count].key, text_of(METRIC_TYPE_TAG)))
-            return tags[count].value;
-    return text_of("");
+    return key_metric_type(key_view(group->key));
 }
 
 static bool check_comparable(const struct answer *answer, struct error *error)
@@ -239,7 +246,7 @@ static bool find_window_start(struct step *step)
         if (!key)
             return answer->start_search.ended;
         window_reach_back(&answer->window, key->id);
-        step->budget -= size_min(step->budget, step->bucket_count);
+        spend(step, step->bucket_count);
     }
     return true;
 }
@@ -260,8 +267,6 @@ bool answer_step(struct answer *answer, int64_t now_us, struct arena *arena, Wel
     struct step step = {answer, arena, arena_message(arena, &welford__answer__descriptor),
                         STEP_MAX_WORK, .bucket_count = answer->window.end - answer->window.first};
     step.page->series = ARENA_ARRAY(arena, Welford__Statistics *, PAGE_MAX_SERIES);
-    if (answer->grouping.timeline)
-        step.buckets = ARENA_ARRAY(arena, struct moments, step.bucket_count);
     step.bytes_before = arena->total;
 
     if (!find_window_start(&step))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/query/compare.h"
+#include "daemon/query/figures.h"
 #include "daemon/query/select.h"
 
 struct answer {
@@ -11,6 +12,7 @@ struct answer {
     struct selector selector;
     int64_t window_ms;
     struct grouping grouping;
+    struct detail detail;
     bool merges, compares;
     Welford__Compare compare;
 

@@ -32,45 +32,89 @@ bool grouping_key(const struct grouping *grouping, struct text series, struct ke
     return found == grouping->count;
 }
 
-struct group group_of_series(const struct window *window, const struct key *series,
-                             struct moments *buckets)
+static struct group group_of_moments(struct moments moments)
 {
-    for (uint32_t bucket = window->first; buckets && bucket < window->end; bucket++)
-        buckets[bucket - window->first] =
-            bucket_read(&window->snapshot->history.buckets[bucket], series->id);
-    return (struct group){series, window_read(window, series->id), buckets};
+    return (struct group){.moments = moments,
+                          .last_sum = {moments_are_empty(&moments) ? 0 : moments.last, 0}};
 }
 
-static void join(struct group *group, const struct group *series, uint32_t bucket_count)
+struct group group_of_series(const struct window *window, const struct grouping *grouping,
+                             const struct key *series)
+{
+    struct group group = group_of_moments(window_read(window, series->id));
+    group.key = series;
+    if (moments_are_empty(&group.moments))
+        return group;
+    if (grouping->has_sketches)
+        group.sketch = window_sketch(window, series->id);
+    if (!grouping->timeline)
+        return group;
+    group.buckets = must_alloc((window->end - window->first) * sizeof *group.buckets);
+    for (uint32_t at = window->first; at < window->end; at++) {
+        const struct bucket *bucket = &window->snapshot->history.buckets[at];
+        struct group *part = &group.buckets[at - window->first];
+        *part = group_of_moments(bucket_read(bucket, series->id));
+        if (grouping->has_sketches)
+            sketch_combine(&part->sketch, bucket_sketch(bucket, series->id));
+    }
+    return group;
+}
+
+size_t group_sketch_bytes(const struct group *group, uint32_t bucket_count)
+{
+    size_t bytes = sketch_view(&group->sketch).size;
+    for (uint32_t i = 0; group->buckets && i < bucket_count; i++)
+        bytes += sketch_view(&group->buckets[i].sketch).size;
+    return bytes;
+}
+
+void group_free(struct group *group, uint32_t bucket_count)
+{
+    for (uint32_t i = 0; group->buckets && i < bucket_count; i++)
+        sketch_free(&group->buckets[i].sketch);
+    free(group->buckets);
+    sketch_free(&group->sketch);
+}
+
+static void join(struct group *group, const struct group *series)
 {
     moments_combine(&group->moments, &series->moments);
-    for (uint32_t i = 0; group->buckets && i < bucket_count; i++)
-        moments_combine(&group->buckets[i], &series->buckets[i]);
+    sketch_combine(&group->sketch, sketch_view(&series->sketch));
+    struct two_double sum = two_double_of_sum(group->last_sum.hi, series->last_sum.hi);
+    group->last_sum = two_double_of_sum(sum.hi, sum.lo + group->last_sum.lo);
 }
 
-void groups_add(struct groups *groups, struct text key, const struct group *series,
-                uint32_t bucket_count)
+size_t groups_add(struct groups *groups, struct text key, struct group *series,
+                  uint32_t bucket_count)
 {
     uint32_t hash = index_hash(key), id = index_find(&groups->index, key, hash);
-    if (id != NO_ID) {
-        join(&groups->list.at[id], series, bucket_count);
-        return;
+    if (id == NO_ID) {
+        id = (uint32_t)groups->list.count;
+        series->key = key_place(must_alloc(key_bytes(key)), key, id);
+        vec_push(&groups->list, *series);
+        index_insert(&groups->index, series->key, hash);
+        order_insert(&groups->cow, &groups->order, series->key);
+        groups->bucket_count = bucket_count;
+        groups->bytes += (1 + (series->buckets ? bucket_count : 0)) * sizeof *series + key.size +
+                         GROUP_OVERHEAD_BYTES;
+    } else {
+        struct group *group = &groups->list.at[id];
+        groups->bytes -= group_sketch_bytes(group, bucket_count);
+        join(group, series);
+        for (uint32_t i = 0; group->buckets && i < bucket_count; i++)
+            join(&group->buckets[i], &series->buckets[i]);
+        group_free(series, bucket_count);
     }
-    size_t bucket_bytes = series->buckets ? bucket_count * sizeof(struct moments) : 0;
-    struct group group = *series;
-    group.key = key_place(must_alloc(key_bytes(key)), key, (uint32_t)groups->list.count);
-    group.buckets = series->buckets ? must_copy(series->buckets, bucket_bytes) : NULL;
-    vec_push(&groups->list, group);
-    index_insert(&groups->index, group.key, hash);
-    order_insert(&groups->cow, &groups->order, group.key);
-    groups->bytes += sizeof group + key.size + bucket_bytes + GROUP_OVERHEAD_BYTES;
+    size_t sketch_bytes = group_sketch_bytes(&groups->list.at[id], bucket_count);
+    groups->bytes += sketch_bytes;
+    return sketch_bytes;
 }
 
 void groups_clear(struct groups *groups)
 {
     for (size_t i = 0; i < groups->list.count; i++) {
         free((void *)groups->list.at[i].key);
-        free(groups->list.at[i].buckets);
+        group_free(&groups->list.at[i], groups->bucket_count);
     }
     vec_free(&groups->list);
     index_free(&groups->index);

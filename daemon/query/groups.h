@@ -5,25 +5,25 @@
 #include "daemon/query/window.h"
 #include "proto/key.h"
 
-/* This tag always stays in a group's key, so that a counter, a gauge and a timing of one name are
- * never combined. */
-#define METRIC_TYPE_TAG "metric_type"
-
 struct grouping {
     struct text *by;
     size_t count;
-    bool timeline;
+    bool timeline, has_sketches;
 };
 
 struct group {
     const struct key *key;
     struct moments moments;
-    struct moments *buckets; /* a timeline: moments for each bucket of the window; or NULL */
+    struct sketch sketch;       /* empty unless the grouping has sketches */
+    struct two_double last_sum; /* NaN if a series has no `last` */
+    struct group
+        *buckets; /* a timeline: a group with no key for each bucket of the window; or NULL */
 };
 
 struct groups {
     VEC(struct group) list; /* indexed by the id of the group's key */
     size_t bytes;
+    uint32_t bucket_count;
     struct index index;
     struct cow cow; /* never frozen; the tree sorts the groups as they come */
     struct order *order;
@@ -32,16 +32,22 @@ struct groups {
 bool grouping_names(const struct grouping *grouping, struct text tag);
 
 /* Builds the key of the series' group: its name, with those of its tags that the grouping keeps.
- * Returns whether the series has every tag in `by`. */
+ * METRIC_TYPE_TAG always stays, so that series of different types are never combined. Returns
+ * whether the series has every tag in `by`. */
 bool grouping_key(const struct grouping *grouping, struct text series, struct key_buffer *key);
 
-/* Reads a series as a group of its own. `buckets` is NULL, or has an item for each bucket of the
- * window and receives the timeline. */
-struct group group_of_series(const struct window *window, const struct key *series,
-                             struct moments *buckets);
+/* Reads a series as a group of its own, which the caller frees or adds to groups. */
+struct group group_of_series(const struct window *window, const struct grouping *grouping,
+                             const struct key *series);
 
-/* Combines `series`, from group_of_series, into the group with that key, which it makes if
- * needed. */
-void groups_add(struct groups *groups, struct text key, const struct group *series,
-                uint32_t bucket_count);
+/* The size of the group's sketches, with those of its timeline. */
+size_t group_sketch_bytes(const struct group *group, uint32_t bucket_count);
+
+/* Frees all but the key. */
+void group_free(struct group *group, uint32_t bucket_count);
+
+/* Combines `series`, from group_of_series, into the group with that key, which it makes if needed.
+ * It takes over `series`. Returns the size of the group's sketches, which tells the work. */
+size_t groups_add(struct groups *groups, struct text key, struct group *series,
+                  uint32_t bucket_count);
 void groups_clear(struct groups *groups);

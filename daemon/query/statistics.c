@@ -19,13 +19,14 @@ static void describe_key(Welford__Statistics *series, struct text key, struct ar
     }
 }
 
-static void describe_buckets(Welford__Statistics *series, const struct moments *buckets,
-                             const struct window *window, struct arena *arena)
+static void describe_buckets(Welford__Statistics *series, const struct group *buckets,
+                             const struct window *window, struct detail detail, struct arena *arena)
 {
     const struct snapshot *snapshot = window->snapshot;
+    detail.has_histogram = false;
     series->buckets = ARENA_ARRAY(arena, Welford__Bucket *, window->end - window->first);
     for (uint32_t at = window->first; at < window->end; at++) {
-        const struct moments *moments = &buckets[at - window->first];
+        const struct moments *moments = &buckets[at - window->first].moments;
         if (moments_are_empty(moments))
             continue;
         struct time_span span = snapshot->history.buckets[at].span;
@@ -38,12 +39,14 @@ static void describe_buckets(Welford__Statistics *series, const struct moments *
         bucket->m2 = moments->m2.hi;
         bucket->min = or_nan(moments->min);
         bucket->max = or_nan(moments->max);
+        bucket->figures = figures_describe(&buckets[at - window->first], &detail,
+                                           bucket->to_unix_ms - bucket->from_unix_ms, arena);
         series->buckets[series->n_buckets++] = bucket;
     }
 }
 
 Welford__Statistics *statistics_describe(const struct group *group, const struct window *window,
-                                         struct arena *arena)
+                                         const struct detail *detail, struct arena *arena)
 {
     Welford__Statistics *series = arena_message(arena, &welford__statistics__descriptor);
     describe_key(series, key_view(group->key), arena);
@@ -54,7 +57,9 @@ Welford__Statistics *statistics_describe(const struct group *group, const struct
     series->min = or_nan(group->moments.min);
     series->max = or_nan(group->moments.max);
     series->last = group->moments.last;
+    series->figures =
+        figures_describe(group, detail, window->snapshot->clock_ms - window->from_ms, arena);
     if (group->buckets)
-        describe_buckets(series, group->buckets, window, arena);
+        describe_buckets(series, group->buckets, window, *detail, arena);
     return series;
 }

@@ -50,3 +50,13 @@ struct moments window_read(const struct window *window, uint32_t id)
     }
     return moments;
 }
+
+struct sketch window_sketch(const struct window *window, uint32_t id)
+{
+    struct sketch sketch = {0};
+    if (window->whole)
+        sketch_combine(&sketch, sketches_read(&window->snapshot->sketches, id));
+    for (uint32_t bucket = window->first; !window->whole && bucket < window->end; bucket++)
+        sketch_combine(&sketch, bucket_sketch(&window->snapshot->history.buckets[bucket], id));
+    return sketch;
+}

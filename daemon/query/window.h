@@ -28,6 +28,9 @@ static inline bool window_is_clipped(const struct window *window)
 /* The series' moments over the window. They are empty if it had no samples there. */
 struct moments window_read(const struct window *window, uint32_t id);
 
+/* The series' sketch over the window, which the caller frees. */
+struct sketch window_sketch(const struct window *window, uint32_t id);
+
 static inline int64_t window_unix_ms(const struct window *window, int64_t clock_ms)
 {
     return window->snapshot->unix_ms - (window->snapshot->clock_ms - clock_ms);

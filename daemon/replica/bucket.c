@@ -2,22 +2,32 @@
 
 #define WORD_IDS 64
 
-/* Replaces a word with the moments of its ids, and drops those that are empty. */
+/* The series of one word, unpacked. The sketches are borrowed. */
+struct word_series {
+    struct moments moments[WORD_IDS];
+    struct text sketches[WORD_IDS];
+};
+
+/* Replaces a word with the series of its ids, and drops those that are empty. */
 static void store(struct cow *cow, struct bucket *bucket, struct bucket_word *word,
-                  struct moments moments[WORD_IDS])
+                  struct word_series *series)
 {
     uint64_t bits = 0;
     uint32_t count = 0;
     for (uint32_t i = 0; i < WORD_IDS; i++) {
-        if (!moments_are_empty(&moments[i])) {
+        if (!moments_are_empty(&series->moments[i])) {
             bits |= UINT64_C(1) << i;
-            moments[count++] = moments[i];
+            series->sketches[count] = series->sketches[i];
+            series->moments[count++] = series->moments[i];
         }
     }
+    const struct packed *packed =
+        count ? packed_new(cow, series->moments, series->sketches, count) : NULL;
     bucket->live_count += count - (uint32_t)__builtin_popcountll(word->live);
     bucket->stored_count += count - (uint32_t)__builtin_popcountll(word->stored);
+    bucket->packed_sketch_bytes += packed_sketch_bytes(packed) - packed_sketch_bytes(word->packed);
     cow_retire(cow, word->packed);
-    *word = (struct bucket_word){bits, bits, count ? packed_new(cow, moments, count) : NULL};
+    *word = (struct bucket_word){bits, bits, packed};
 }
 
 static uint64_t live_bits(const struct bucket *bucket, uint32_t at)
@@ -30,13 +40,25 @@ static bool has_packed(const struct bucket *bucket, uint32_t id)
     return live_bits(bucket, id / WORD_IDS) >> id % WORD_IDS & 1;
 }
 
+static size_t place_in_word(const struct bucket_word *word, uint32_t id)
+{
+    return (size_t)__builtin_popcountll(word->stored & ((UINT64_C(1) << id % WORD_IDS) - 1));
+}
+
 static struct moments read_packed(const struct bucket *bucket, uint32_t id)
 {
     if (!has_packed(bucket, id))
         return MOMENTS_EMPTY;
     const struct bucket_word *word = &bucket->words[id / WORD_IDS];
-    uint64_t before = word->stored & ((UINT64_C(1) << id % WORD_IDS) - 1);
-    return packed_read(word->packed, (size_t)__builtin_popcountll(before));
+    return packed_read(word->packed, place_in_word(word, id));
+}
+
+static struct text read_packed_sketch(const struct bucket *bucket, uint32_t id)
+{
+    if (bucket->packed_sketch_bytes == 0 || !has_packed(bucket, id))
+        return NO_SKETCH;
+    const struct bucket_word *word = &bucket->words[id / WORD_IDS];
+    return packed_sketch(word->packed, place_in_word(word, id));
 }
 
 /* The series' moments in the open array, or NULL if it has no samples there. */
@@ -52,12 +74,22 @@ struct moments bucket_read(const struct bucket *bucket, uint32_t id)
     return open ? *open : read_packed(bucket, id);
 }
 
-void bucket_add(struct cow *cow, struct bucket *bucket, uint32_t id, const struct moments *moments)
+struct text bucket_sketch(const struct bucket *bucket, uint32_t id)
+{
+    struct text open = sketches_read(&bucket->open_sketches, id);
+    return open.size > 0 ? open : read_packed_sketch(bucket, id);
+}
+
+void bucket_add(struct cow *cow, struct bucket *bucket, uint32_t id, const struct moments *moments,
+                struct text sketch)
 {
     struct moments *open = cow_array_write(cow, &bucket->open, id, sizeof *open);
-    if (moments_are_empty(open) && has_packed(bucket, id))
+    if (moments_are_empty(open) && has_packed(bucket, id)) {
         *open = read_packed(bucket, id);
+        sketches_add(cow, &bucket->open_sketches, id, read_packed_sketch(bucket, id));
+    }
     moments_combine(open, moments);
+    sketches_add(cow, &bucket->open_sketches, id, sketch);
 }
 
 static bool is_word_open(const struct bucket *bucket, uint32_t at)
@@ -87,10 +119,18 @@ static struct bucket_word *own_words(struct cow *cow, struct bucket *bucket, uin
     return words;
 }
 
-static void read_word(const struct bucket *bucket, uint32_t at, struct moments moments[WORD_IDS])
+static void read_word(const struct bucket *bucket, uint32_t at, struct word_series *series)
 {
-    for (uint32_t i = 0; i < WORD_IDS; i++)
-        moments[i] = bucket_read(bucket, at * WORD_IDS + i);
+    for (uint32_t i = 0; i < WORD_IDS; i++) {
+        series->moments[i] = bucket_read(bucket, at * WORD_IDS + i);
+        series->sketches[i] = bucket_sketch(bucket, at * WORD_IDS + i);
+    }
+}
+
+static void clear_open(struct cow *cow, struct bucket *bucket)
+{
+    cow_array_clear(cow, &bucket->open);
+    sketches_clear(cow, &bucket->open_sketches);
 }
 
 void bucket_pack(struct cow *cow, struct bucket *bucket)
@@ -99,11 +139,11 @@ void bucket_pack(struct cow *cow, struct bucket *bucket)
     for (uint32_t at = 0; at < count; at++) {
         if (!is_word_open(bucket, at))
             continue;
-        struct moments moments[WORD_IDS];
-        read_word(bucket, at, moments);
-        store(cow, bucket, &own_words(cow, bucket, count)[at], moments);
+        struct word_series series;
+        read_word(bucket, at, &series);
+        store(cow, bucket, &own_words(cow, bucket, count)[at], &series);
     }
-    cow_array_clear(cow, &bucket->open);
+    clear_open(cow, bucket);
 }
 
 void bucket_merge(struct cow *cow, struct bucket *bucket, struct bucket *newer)
@@ -114,13 +154,19 @@ void bucket_merge(struct cow *cow, struct bucket *bucket, struct bucket *newer)
     for (uint32_t at = 0; at < newer->word_count; at++) {
         if (live_bits(newer, at) == 0)
             continue;
-        struct moments moments[WORD_IDS];
-        read_word(bucket, at, moments);
+        struct word_series series;
+        read_word(bucket, at, &series);
+        struct sketch merged[WORD_IDS] = {0};
         for (uint32_t i = 0; i < WORD_IDS; i++) {
             struct moments second = read_packed(newer, at * WORD_IDS + i);
-            moments_combine(&moments[i], &second);
+            moments_combine(&series.moments[i], &second);
+            sketch_combine(&merged[i], series.sketches[i]);
+            sketch_combine(&merged[i], read_packed_sketch(newer, at * WORD_IDS + i));
+            series.sketches[i] = sketch_view(&merged[i]);
         }
-        store(cow, bucket, &own_words(cow, bucket, newer->word_count)[at], moments);
+        store(cow, bucket, &own_words(cow, bucket, newer->word_count)[at], &series);
+        for (uint32_t i = 0; i < WORD_IDS; i++)
+            sketch_free(&merged[i]);
     }
     bucket_retire(cow, newer);
 }
@@ -132,9 +178,9 @@ static void shrink(struct cow *cow, struct bucket *bucket)
     for (uint32_t at = 0; at < bucket->word_count; at++) {
         if (words[at].live == words[at].stored)
             continue;
-        struct moments moments[WORD_IDS];
-        read_word(bucket, at, moments);
-        store(cow, bucket, &words[at], moments);
+        struct word_series series;
+        read_word(bucket, at, &series);
+        store(cow, bucket, &words[at], &series);
     }
 }
 
@@ -144,6 +190,7 @@ void bucket_remove(struct cow *cow, struct bucket *bucket, const uint32_t *ids, 
         if (find_open(bucket, ids[i]))
             *(struct moments *)cow_array_write(cow, &bucket->open, ids[i], sizeof(struct moments)) =
                 MOMENTS_EMPTY;
+        sketches_remove(cow, &bucket->open_sketches, ids[i]);
         if (has_packed(bucket, ids[i])) {
             own_words(cow, bucket, 0)[ids[i] / WORD_IDS].live &=
                 ~(UINT64_C(1) << ids[i] % WORD_IDS);
@@ -159,5 +206,5 @@ void bucket_retire(struct cow *cow, struct bucket *bucket)
     for (uint32_t at = 0; at < bucket->word_count; at++)
         cow_retire(cow, bucket->words[at].packed);
     cow_retire(cow, bucket->words);
-    cow_array_clear(cow, &bucket->open);
+    clear_open(cow, bucket);
 }

@@ -1,5 +1,5 @@
-/* A bucket has the moments that series had in one span of time. It holds only the series that had
- * samples, and finds one in O(1). Its memory is copy-on-write.
+/* A bucket has the moments and sketches that series had in one span of time. It holds only the
+ * series that had samples, and finds one in O(1). Its memory is copy-on-write.
  *
  * Samples go to an open array. Packing turns that into a bitmap of ids and their moments in less
  * memory. A late sample opens its series again. A series has the same bits open or packed, so it
@@ -7,9 +7,10 @@
 #pragma once
 
 #include "daemon/replica/packed.h"
+#include "daemon/replica/sketches.h"
 #include "daemon/series/grid.h"
 
-/* The packed moments of 64 consecutive ids, with a bit for each id in each mask. */
+/* The packed series of 64 consecutive ids, with a bit for each id in each mask. */
 struct bucket_word {
     uint64_t stored; /* the ids that have a record in `packed` */
     uint64_t live;   /* those of them whose series have not been removed since */
@@ -18,15 +19,19 @@ struct bucket_word {
 
 struct bucket {
     struct time_span span;
-    struct cow_array open; /* moments by id; they include what is packed for that id */
+    struct cow_array open;         /* moments by id; they include what is packed for that id */
+    struct sketches open_sketches; /* of the same series */
     uint32_t word_count, stored_count, live_count;
+    size_t packed_sketch_bytes;
     const struct bucket_word *words;
 };
 
 /* The series' moments in the bucket. They are empty if it had no samples there. */
 struct moments bucket_read(const struct bucket *bucket, uint32_t id);
+struct text bucket_sketch(const struct bucket *bucket, uint32_t id);
 
-void bucket_add(struct cow *cow, struct bucket *bucket, uint32_t id, const struct moments *moments);
+void bucket_add(struct cow *cow, struct bucket *bucket, uint32_t id, const struct moments *moments,
+                struct text sketch);
 void bucket_pack(struct cow *cow, struct bucket *bucket);
 
 /* Combines `newer`, the next bucket in time, into `bucket`, and retires its memory. */

@@ -9,8 +9,12 @@ struct layout {
     uint8_t record_bytes;
 };
 
+/* If there are sketches, `records` goes on with the offset of each one's end, and then with them.
+ */
 struct packed {
     double base_us;
+    uint32_t sketch_bytes;
+    uint8_t count;
     struct layout layout;
     char records[];
 };
@@ -47,12 +51,29 @@ static struct layout layout_of(const struct moments *moments, size_t count)
     return layout;
 }
 
-const struct packed *packed_new(struct cow *cow, const struct moments *moments, size_t count)
+static void write_sketches(char *ends, const struct text *sketches, size_t count)
+{
+    char *bytes = ends + count * sizeof(uint32_t);
+    for (uint32_t i = 0, end = 0; i < count; i++) {
+        memcpy(bytes + end, sketches[i].data, sketches[i].size);
+        end += (uint32_t)sketches[i].size;
+        memcpy(ends + i * sizeof end, &end, sizeof end);
+    }
+}
+
+const struct packed *packed_new(struct cow *cow, const struct moments *moments,
+                                const struct text *sketches, size_t count)
 {
     struct layout layout = layout_of(moments, count);
+    size_t sketch_bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        sketch_bytes += sketches[i].size;
+    size_t series_bytes = layout.record_bytes + (sketch_bytes ? sizeof(uint32_t) : 0);
     struct packed *packed =
-        cow_alloc(cow, offsetof(struct packed, records) + count * layout.record_bytes);
+        cow_alloc(cow, offsetof(struct packed, records) + count * series_bytes + sketch_bytes);
     packed->base_us = moments[0].last_us;
+    packed->sketch_bytes = (uint32_t)sketch_bytes;
+    packed->count = (uint8_t)count;
     packed->layout = layout;
     char *at = packed->records;
     for (size_t i = 0; i < count; i++) {
@@ -64,6 +85,8 @@ const struct packed *packed_new(struct cow *cow, const struct moments *moments, 
                 memcpy(at, &(float){(float)fields.values[field]}, sizeof(float));
         }
     }
+    if (sketch_bytes)
+        write_sketches(at, sketches, count);
     return packed;
 }
 
@@ -81,4 +104,21 @@ struct moments packed_read(const struct packed *packed, size_t place)
     }
     fields.moments.last_us += packed->base_us;
     return fields.moments;
+}
+
+struct text packed_sketch(const struct packed *packed, size_t place)
+{
+    if (packed->sketch_bytes == 0)
+        return NO_SKETCH;
+    const char *ends = packed->records + (size_t)packed->count * packed->layout.record_bytes;
+    uint32_t start = 0, end;
+    if (place > 0)
+        memcpy(&start, ends + (place - 1) * sizeof start, sizeof start);
+    memcpy(&end, ends + place * sizeof end, sizeof end);
+    return (struct text){ends + packed->count * sizeof end + start, end - start};
+}
+
+size_t packed_sketch_bytes(const struct packed *packed)
+{
+    return packed ? packed->sketch_bytes : 0;
 }

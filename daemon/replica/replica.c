@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "daemon/series/sketch_column.h"
+
 #define LOOKAHEAD 8
 
 static struct series *series_to_write(struct replica *replica, uint32_t id)
@@ -38,7 +40,8 @@ static uint32_t find_or_create(struct replica *replica, struct text text)
 }
 
 /* A node's clock can run a little ahead, but no sample is later than the epoch that brings it. */
-static void add(struct replica *replica, uint32_t id, struct bucket *bucket, struct moments moments)
+static void add(struct replica *replica, uint32_t id, struct bucket *bucket, struct moments moments,
+                struct text sketch)
 {
     double latest_us = (double)(replica->working.clock_ms * 1000 + 999);
     moments.last_us = moments.last_us < latest_us ? moments.last_us : latest_us;
@@ -46,8 +49,9 @@ static void add(struct replica *replica, uint32_t id, struct bucket *bucket, str
     assert(series->key);
     moments_combine(&series->total, &moments);
     series->updated_ms = replica->working.clock_ms;
+    sketches_add(&replica->cow, &replica->working.sketches, id, sketch);
     if (bucket)
-        bucket_add(&replica->cow, bucket, id, &moments);
+        bucket_add(&replica->cow, bucket, id, &moments, sketch);
 }
 
 static void apply_part(struct replica *replica, const Piece__Part *part)
@@ -57,6 +61,7 @@ static void apply_part(struct replica *replica, const Piece__Part *part)
                              int64_min(part->to_ms, clock_ms + 1)};
     struct bucket *bucket = history_open(&replica->cow, &replica->working.history, span);
     const struct moments *moments = moments_column(part->moments);
+    struct sketch_reader sketches = SKETCH_READER_OF(part);
     for (size_t i = 0; i < part->n_ids; i++) {
         if (i + LOOKAHEAD < part->n_ids) {
             const struct series *next =
@@ -64,21 +69,25 @@ static void apply_part(struct replica *replica, const Piece__Part *part)
             __builtin_prefetch(next);
             __builtin_prefetch(&next->total.weight_excess);
         }
-        add(replica, part->ids[i], bucket, moments[i]);
+        add(replica, part->ids[i], bucket, moments[i], sketch_reader_next(&sketches));
     }
     const char *keys = (const char *)part->keys.data;
     for (size_t i = part->n_ids; i < part_series_count(part); i++)
-        add(replica, find_or_create(replica, keys_next(&keys)), bucket, moments[i]);
+        add(replica, find_or_create(replica, keys_next(&keys)), bucket, moments[i],
+            sketch_reader_next(&sketches));
 }
 
 static void apply_saved(struct replica *replica, const Piece__Saved *saved)
 {
     const char *keys = (const char *)saved->keys.data;
+    struct sketch_reader sketches = SKETCH_READER_OF(saved);
     for (size_t i = 0; i < saved->n_ids; i++) {
         struct text text = keys_next(&keys);
         struct series *series = create(replica, text, index_hash(text), saved->ids[i]);
         series->total = moments_column(saved->moments)[i];
         series->updated_ms = saved->updated_ms[i];
+        sketches_add(&replica->cow, &replica->working.sketches, saved->ids[i],
+                     sketch_reader_next(&sketches));
     }
 }
 
@@ -86,8 +95,10 @@ static void apply_bucket(struct replica *replica, const Piece__Bucket *saved)
 {
     struct bucket *bucket = history_restore(&replica->cow, &replica->working.history,
                                             (struct time_span){saved->from_ms, saved->to_ms});
+    struct sketch_reader sketches = SKETCH_READER_OF(saved);
     for (size_t i = 0; bucket && i < saved->n_ids; i++)
-        bucket_add(&replica->cow, bucket, saved->ids[i], &moments_column(saved->moments)[i]);
+        bucket_add(&replica->cow, bucket, saved->ids[i], &moments_column(saved->moments)[i],
+                   sketch_reader_next(&sketches));
 }
 
 static void apply_removed(struct replica *replica, const Piece__Removed *removed)
@@ -100,6 +111,7 @@ static void apply_removed(struct replica *replica, const Piece__Removed *removed
         order_remove(&replica->cow, &working->order, series->key);
         cow_retire(&replica->cow, series->key);
         series->key = NULL;
+        sketches_remove(&replica->cow, &working->sketches, removed->ids[i]);
         if (removed->ids[i] < replica->search_from)
             replica->search_from = removed->ids[i];
     }
@@ -171,6 +183,7 @@ void replica_clear(struct replica *replica)
     index_free(&replica->index);
     order_clear(&replica->cow, &working->order);
     cow_array_clear(&replica->cow, &working->series);
+    sketches_clear(&replica->cow, &working->sketches);
     struct grid grid = working->history.grid;
     history_clear(&replica->cow, &working->history);
     working->history.grid = grid;

@@ -1,5 +1,7 @@
 #include "daemon/replica/snapshot.h"
 
+#include "daemon/series/chunk.h"
+
 #define USUAL_KEY_BYTES 48
 
 const struct key *snapshot_find(const struct snapshot *snapshot, struct text key)
@@ -22,34 +24,38 @@ static struct piece *write_epoch(const struct snapshot *snapshot)
     return piece_pack(PIECE_EPOCH, &epoch);
 }
 
+static void add_series(struct chunk *chunk, uint32_t id, const struct moments *moments,
+                       struct text sketch)
+{
+    sketch_column_add(&chunk->sketches, chunk->ids.count, sketch);
+    vec_push(&chunk->ids, id);
+    vec_push(&chunk->moments, *moments);
+}
+
 /* Encodes the next piece of series, or returns NULL after the last. They go in key order, so that
  * reading them back appends to the tree and stays in cache. */
 static struct piece *write_series(struct snapshot_writer *writer)
 {
-    VEC(uint32_t) ids = {0};
-    VEC(char) keys = {0};
-    VEC(struct moments) moments = {0};
+    struct chunk chunk = {0};
     VEC(int64_t) updated_ms = {0};
     const struct key *key;
-    while (keys.count + moments.count * sizeof(struct moments) < PIECE_TARGET_BYTES &&
-           (key = order_next(&writer->cursor))) {
+    while (chunk_bytes(&chunk) < PIECE_TARGET_BYTES && (key = order_next(&writer->cursor))) {
         const struct series *series = snapshot_series(writer->snapshot, key->id);
-        vec_push(&ids, key->id);
-        vec_append(&keys, key->data, key->size + (size_t)1);
-        vec_push(&moments, series->total);
+        add_series(&chunk, key->id, &series->total,
+                   sketches_read(&writer->snapshot->sketches, key->id));
+        vec_append(&chunk.keys, key->data, key->size + (size_t)1);
         vec_push(&updated_ms, series->updated_ms);
     }
     Piece__Saved saved = PIECE__SAVED__INIT;
-    saved.n_ids = saved.n_updated_ms = ids.count;
-    saved.ids = ids.at;
-    saved.keys = (ProtobufCBinaryData){keys.count, (uint8_t *)keys.at};
-    saved.n_moments = moments.count * MOMENTS_DOUBLES;
-    saved.moments = (double *)moments.at;
+    saved.n_ids = saved.n_updated_ms = chunk.ids.count;
+    saved.ids = chunk.ids.at;
+    saved.keys = (ProtobufCBinaryData){chunk.keys.count, (uint8_t *)chunk.keys.at};
+    saved.n_moments = chunk.moments.count * MOMENTS_DOUBLES;
+    saved.moments = (double *)chunk.moments.at;
     saved.updated_ms = updated_ms.at;
-    struct piece *piece = ids.count ? piece_pack(PIECE_SAVED, &saved) : NULL;
-    vec_free(&ids);
-    vec_free(&keys);
-    vec_free(&moments);
+    SKETCH_COLUMN_LEND(&chunk.sketches, &saved);
+    struct piece *piece = saved.n_ids ? piece_pack(PIECE_SAVED, &saved) : NULL;
+    chunk_free(&chunk);
     vec_free(&updated_ms);
     return piece;
 }
@@ -60,28 +66,24 @@ static struct piece *write_bucket(struct snapshot_writer *writer)
     const struct history *history = &writer->snapshot->history;
     if (writer->bucket == history->bucket_count)
         return NULL;
-    VEC(uint32_t) ids = {0};
-    VEC(struct moments) moments = {0};
+    const struct bucket *from = &history->buckets[writer->bucket];
+    struct chunk chunk = {0};
     uint32_t id_count = writer->snapshot->series.table_count * COW_TABLE_ITEMS;
-    for (; writer->id < id_count && moments.count < PIECE_TARGET_BYTES / sizeof *moments.at;
-         writer->id++) {
-        struct moments found = bucket_read(&history->buckets[writer->bucket], writer->id);
-        if (!moments_are_empty(&found)) {
-            vec_push(&ids, writer->id);
-            vec_push(&moments, found);
-        }
+    for (; writer->id < id_count && chunk_bytes(&chunk) < PIECE_TARGET_BYTES; writer->id++) {
+        struct moments found = bucket_read(from, writer->id);
+        if (!moments_are_empty(&found))
+            add_series(&chunk, writer->id, &found, bucket_sketch(from, writer->id));
     }
-    struct time_span span = history->buckets[writer->bucket].span;
     Piece__Bucket bucket = PIECE__BUCKET__INIT;
-    bucket.from_ms = span.from_ms;
-    bucket.to_ms = span.to_ms;
-    bucket.n_ids = ids.count;
-    bucket.ids = ids.at;
-    bucket.n_moments = moments.count * MOMENTS_DOUBLES;
-    bucket.moments = (double *)moments.at;
+    bucket.from_ms = from->span.from_ms;
+    bucket.to_ms = from->span.to_ms;
+    bucket.n_ids = chunk.ids.count;
+    bucket.ids = chunk.ids.at;
+    bucket.n_moments = chunk.moments.count * MOMENTS_DOUBLES;
+    bucket.moments = (double *)chunk.moments.at;
+    SKETCH_COLUMN_LEND(&chunk.sketches, &bucket);
     struct piece *piece = piece_pack(PIECE_BUCKET, &bucket);
-    vec_free(&ids);
-    vec_free(&moments);
+    chunk_free(&chunk);
     if (writer->id == id_count) {
         writer->bucket++;
         writer->id = 0;
@@ -102,8 +104,12 @@ struct piece *snapshot_write_next(struct snapshot_writer *writer)
 
 size_t snapshot_bytes(const struct snapshot *snapshot)
 {
-    size_t bytes = snapshot->series_count * (sizeof(struct series) + USUAL_KEY_BYTES);
-    for (uint32_t i = 0; i < snapshot->history.bucket_count; i++)
-        bytes += snapshot->history.buckets[i].live_count * sizeof(struct moments);
+    size_t bytes = snapshot->series_count * (sizeof(struct series) + USUAL_KEY_BYTES) +
+                   snapshot->sketches.bytes;
+    for (uint32_t i = 0; i < snapshot->history.bucket_count; i++) {
+        const struct bucket *bucket = &snapshot->history.buckets[i];
+        bytes += bucket->live_count * sizeof(struct moments) + bucket->packed_sketch_bytes +
+                 bucket->open_sketches.bytes;
+    }
     return bytes;
 }

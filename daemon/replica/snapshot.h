@@ -24,6 +24,7 @@ struct snapshot {
     size_t series_count;
     size_t overshoot; /* see cap.h */
     struct cow_array series;
+    struct sketches sketches; /* of the totals */
     struct order *order;
     struct history history;
     struct piece *roster; /* encoded: most nodes never need to read it */

@@ -1,9 +1,10 @@
 #include "daemon/series/chunk.h"
 
-static struct chunk *chunk_to_append_to(struct chunks *chunks)
+static struct chunk *chunk_to_append_to(struct chunks *chunks, struct text sketch)
 {
     if (chunks->count == 0 ||
-        chunk_bytes(&chunks->at[chunks->count - 1]) + sizeof(struct moments) > PIECE_TARGET_BYTES) {
+        chunk_bytes(&chunks->at[chunks->count - 1]) + sizeof(struct moments) + sketch.size >
+            PIECE_TARGET_BYTES) {
         struct chunk fresh = {0};
         if (chunks->count > 0) /* more are likely to follow, and growing would copy them */
             vec_reserve(&fresh.moments, chunks->at[chunks->count - 1].moments.count);
@@ -11,20 +12,21 @@ static struct chunk *chunk_to_append_to(struct chunks *chunks)
     }
     struct chunk *chunk = &chunks->at[chunks->count - 1];
     vec_reserve(&chunk->moments, chunk->moments.count + 1);
+    sketch_column_add(&chunk->sketches, chunk->moments.count, sketch);
     return chunk;
 }
 
-struct moments *chunks_add_id(struct chunks *chunks, uint32_t id)
+struct moments *chunks_add_id(struct chunks *chunks, uint32_t id, struct text sketch)
 {
-    struct chunk *chunk = chunk_to_append_to(chunks);
+    struct chunk *chunk = chunk_to_append_to(chunks, sketch);
     vec_reserve(&chunk->ids, chunk->moments.capacity);
     chunk->ids.at[chunk->ids.count++] = id;
     return &chunk->moments.at[chunk->moments.count++];
 }
 
-struct moments *chunks_add_key(struct chunks *chunks, struct text key)
+struct moments *chunks_add_key(struct chunks *chunks, struct text key, struct text sketch)
 {
-    struct chunk *chunk = chunk_to_append_to(chunks);
+    struct chunk *chunk = chunk_to_append_to(chunks, sketch);
     vec_append(&chunk->keys, key.data, key.size);
     vec_push(&chunk->keys, '\0');
     return &chunk->moments.at[chunk->moments.count++];
@@ -51,7 +53,18 @@ Piece__Part chunk_part(const struct chunk *chunk, struct time_span span)
     part.keys = (ProtobufCBinaryData){chunk->keys.count, (uint8_t *)chunk->keys.at};
     part.n_moments = chunk->moments.count * MOMENTS_DOUBLES;
     part.moments = (double *)chunk->moments.at;
+    SKETCH_COLUMN_LEND(&chunk->sketches, &part);
     return part;
+}
+
+void chunks_encode(struct chunks *chunks, struct time_span span, struct pieces *out)
+{
+    for (size_t i = 0; i < chunks->count; i++) {
+        Piece__Part part = chunk_part(&chunks->at[i], span);
+        vec_push(out, piece_pack(PIECE_PART, &part));
+        chunk_free(&chunks->at[i]);
+    }
+    vec_free(chunks);
 }
 
 void chunk_free(struct chunk *chunk)
@@ -59,6 +72,7 @@ void chunk_free(struct chunk *chunk)
     vec_free(&chunk->ids);
     vec_free(&chunk->keys);
     vec_free(&chunk->moments);
+    sketch_column_free(&chunk->sketches);
 }
 
 void chunks_free(struct chunks *chunks)

@@ -1,4 +1,4 @@
-/* Lists of series' moments, cut into chunks of about 256 KiB (PIECE_TARGET_BYTES).
+/* Lists of series' moments and sketches, cut into chunks of about 256 KiB (PIECE_TARGET_BYTES).
  *
  * Seals and deltas are made of chunks, pieces have the same size, and all threads share one heap.
  * Each step from seal to delta to piece frees a chunk as soon as it has read it, and its own output
@@ -7,14 +7,16 @@
 #pragma once
 
 #include "daemon/series/piece.h"
+#include "daemon/series/sketch_column.h"
 
 #define CHUNK_SERIES (PIECE_TARGET_BYTES / sizeof(struct moments))
 
-/* A chunk names its series by `ids` or by `keys`, never both. Each key ends in a NUL. */
+/* A chunk of a list names its series by `ids` or by `keys`, never both. Each key ends in a NUL. */
 struct chunk {
     VEC(uint32_t) ids;
     VEC(char) keys;
     VEC(struct moments) moments;
+    struct sketch_column sketches;
 };
 
 /* All zero is empty. */
@@ -25,15 +27,17 @@ struct chunks {
 
 static inline size_t chunk_bytes(const struct chunk *chunk)
 {
-    return chunk->keys.count + chunk->moments.count * sizeof(struct moments);
+    return chunk->keys.count + chunk->moments.count * sizeof(struct moments) +
+           chunk->sketches.bytes.count;
 }
 
 /* Each appends a series, and returns its moments for the caller to fill. One list must use only one
  * of the two. */
-struct moments *chunks_add_id(struct chunks *chunks, uint32_t id);
-struct moments *chunks_add_key(struct chunks *chunks, struct text key);
+struct moments *chunks_add_id(struct chunks *chunks, uint32_t id, struct text sketch);
+struct moments *chunks_add_key(struct chunks *chunks, struct text key, struct text sketch);
 
-/* How many series a list by id has. Every chunk of such a list but the last is full. */
+/* The next three are for a list by id with no sketches, of which every chunk but the last is full.
+ */
 static inline size_t chunks_count_ids(const struct chunks *chunks)
 {
     size_t last = chunks->count - 1;
@@ -45,12 +49,15 @@ static inline struct moments *chunks_moments(const struct chunks *chunks, size_t
     return &chunks->at[place / CHUNK_SERIES].moments.at[place % CHUNK_SERIES];
 }
 
-/* Removes the series at `place` from a list by id, by moving the last series there. Returns the id
+/* Removes the series at `place` by moving the last series there. Returns the id
  * of the series that moved. */
 uint32_t chunks_remove_id(struct chunks *chunks, size_t place);
 
 /* A Part that points into the chunk, for samples of that span. */
 Piece__Part chunk_part(const struct chunk *chunk, struct time_span span);
+
+/* Appends a Part for each chunk to `out`, and frees the chunks as it goes. */
+void chunks_encode(struct chunks *chunks, struct time_span span, struct pieces *out);
 
 void chunk_free(struct chunk *chunk);
 void chunks_free(struct chunks *chunks);

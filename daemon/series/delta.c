@@ -2,44 +2,93 @@
 
 #define LOOKAHEAD 16
 
-static struct moments *moments_by_id(struct delta *delta, uint32_t id)
+/* ---- Lists ---- */
+
+static inline void list_combine(struct delta_list *list, size_t place,
+                                const struct moments *moments, struct text sketch)
+{
+    moments_combine(chunks_moments(&list->chunks, place), moments);
+    if (sketch.size == 0)
+        return;
+    vec_extend(&list->sketches, place + 1);
+    list->sketch_bytes -= delta_sketch(list, place).size;
+    sketch_combine(&list->sketches.at[place], sketch);
+    list->sketch_bytes += delta_sketch(list, place).size;
+}
+
+static void list_drop_sketch(struct delta_list *list, size_t place)
+{
+    list->sketch_bytes -= delta_sketch(list, place).size;
+    if (place < list->sketches.count)
+        sketch_free(&list->sketches.at[place]);
+}
+
+/* Frees one chunk and its series' sketches, once they have been read. */
+static void list_free_chunk(struct delta_list *list, size_t at)
+{
+    size_t end = size_min((at + 1) * CHUNK_SERIES, list->sketches.count);
+    for (size_t place = at * CHUNK_SERIES; place < end; place++)
+        sketch_free(&list->sketches.at[place]);
+    chunk_free(&list->chunks.at[at]);
+}
+
+static void list_free(struct delta_list *list)
+{
+    for (size_t i = 0; i < list->chunks.count; i++)
+        list_free_chunk(list, i);
+    vec_free(&list->chunks);
+    vec_free(&list->sketches);
+    list->sketch_bytes = 0;
+}
+
+/* ---- Adding ---- */
+
+static size_t place_of_id(struct delta *delta, uint32_t id)
 {
     vec_extend(&delta->positions, (size_t)id + 1);
     if (delta->positions.at[id] == 0) {
-        *chunks_add_id(&delta->by_id, id) = MOMENTS_EMPTY;
-        delta->positions.at[id] = (uint32_t)chunks_count_ids(&delta->by_id);
+        *chunks_add_id(&delta->by_id.chunks, id, NO_SKETCH) = MOMENTS_EMPTY;
+        delta->positions.at[id] = (uint32_t)delta_count_ids(delta);
     }
-    return chunks_moments(&delta->by_id, delta->positions.at[id] - 1);
+    return delta->positions.at[id] - 1;
 }
 
-static struct moments *moments_by_key(struct delta *delta, struct text text, uint32_t hash)
+static size_t place_of_key(struct delta *delta, struct text text, uint32_t hash)
 {
     uint32_t at = index_find(&delta->index, text, hash);
     if (at == NO_ID) {
         at = (uint32_t)delta->keys.count;
         vec_push(&delta->keys, key_place(must_alloc(key_bytes(text)), text, at));
-        *chunks_add_id(&delta->by_key, NO_ID) = MOMENTS_EMPTY;
+        *chunks_add_id(&delta->by_key.chunks, NO_ID, NO_SKETCH) = MOMENTS_EMPTY;
         index_insert(&delta->index, delta->keys.at[at], hash);
     }
-    return chunks_moments(&delta->by_key, at);
+    return at;
 }
 
-struct moments *delta_find_key(struct delta *delta, struct text key)
+void delta_add_id(struct delta *delta, uint32_t id, const struct moments *moments,
+                  struct text sketch)
 {
-    return moments_by_key(delta, key, index_hash(key));
+    list_combine(&delta->by_id, place_of_id(delta, id), moments, sketch);
+}
+
+void delta_add_key(struct delta *delta, struct text key, const struct moments *moments,
+                   struct text sketch)
+{
+    list_combine(&delta->by_key, place_of_key(delta, key, index_hash(key)), moments, sketch);
 }
 
 static void prefetch_id(const struct delta *delta, uint32_t id)
 {
     if (id < delta->positions.count && delta->positions.at[id]) {
-        const struct moments *moments = chunks_moments(&delta->by_id, delta->positions.at[id] - 1);
+        const struct moments *moments =
+            chunks_moments(&delta->by_id.chunks, delta->positions.at[id] - 1);
         __builtin_prefetch(moments);
         __builtin_prefetch(&moments->weight_excess);
     }
 }
 
 static void add_keys(struct delta *delta, const char *keys, const struct moments *moments,
-                     size_t count, const struct index *replica)
+                     struct sketch_reader sketches, size_t count, const struct index *replica)
 {
     for (size_t done = 0; done < count; done += LOOKAHEAD) {
         size_t group = size_min(count - done, LOOKAHEAD);
@@ -54,9 +103,12 @@ static void add_keys(struct delta *delta, const char *keys, const struct moments
             prefetch_id(delta, index_prefetch_key(replica, hashes[i]));
         for (size_t i = 0; i < group; i++) {
             uint32_t id = index_find(replica, texts[i], hashes[i]);
-            moments_combine(id == NO_ID ? moments_by_key(delta, texts[i], hashes[i])
-                                        : moments_by_id(delta, id),
-                            &moments[done + i]);
+            struct text sketch = sketch_reader_next(&sketches);
+            if (id == NO_ID)
+                list_combine(&delta->by_key, place_of_key(delta, texts[i], hashes[i]),
+                             &moments[done + i], sketch);
+            else
+                delta_add_id(delta, id, &moments[done + i], sketch);
         }
     }
 }
@@ -64,29 +116,37 @@ static void add_keys(struct delta *delta, const char *keys, const struct moments
 void delta_add(struct delta *delta, const Piece__Part *part, const struct index *replica)
 {
     const struct moments *moments = moments_column(part->moments);
+    struct sketch_reader sketches = SKETCH_READER_OF(part);
     for (size_t i = 0; i < part->n_ids; i++) {
         if (i + LOOKAHEAD < part->n_ids)
             prefetch_id(delta, part->ids[i + LOOKAHEAD]);
-        moments_combine(moments_by_id(delta, part->ids[i]), &moments[i]);
+        delta_add_id(delta, part->ids[i], &moments[i], sketch_reader_next(&sketches));
     }
     if (part->keys.len)
-        add_keys(delta, (const char *)part->keys.data, moments + part->n_ids,
+        add_keys(delta, (const char *)part->keys.data, moments + part->n_ids, sketches,
                  part_series_count(part) - part->n_ids, replica);
 }
 
 void delta_merge(struct delta *delta, struct delta *newer)
 {
     delta->span = span_union(delta->span, newer->span);
-    for (size_t i = 0; i < newer->by_id.count; i++) {
-        Piece__Part part = chunk_part(&newer->by_id.at[i], newer->span);
-        delta_add(delta, &part, NULL);
-        chunk_free(&newer->by_id.at[i]);
+    for (size_t at = 0; at < newer->by_id.chunks.count; at++) {
+        const struct chunk *chunk = &newer->by_id.chunks.at[at];
+        for (size_t i = 0; i < chunk->ids.count; i++) {
+            if (i + LOOKAHEAD < chunk->ids.count)
+                prefetch_id(delta, chunk->ids.at[i + LOOKAHEAD]);
+            delta_add_id(delta, chunk->ids.at[i], &chunk->moments.at[i],
+                         delta_sketch(&newer->by_id, at * CHUNK_SERIES + i));
+        }
+        list_free_chunk(&newer->by_id, at);
     }
     for (size_t i = 0; i < newer->keys.count; i++)
-        moments_combine(delta_find_key(delta, key_view(newer->keys.at[i])),
-                        chunks_moments(&newer->by_key, i));
+        delta_add_key(delta, key_view(newer->keys.at[i]), chunks_moments(&newer->by_key.chunks, i),
+                      delta_sketch(&newer->by_key, i));
     delta_free(newer);
 }
+
+/* ---- Between keys and ids ---- */
 
 void delta_resolve(struct delta *delta, const struct index *replica)
 {
@@ -95,11 +155,14 @@ void delta_resolve(struct delta *delta, const struct index *replica)
         uint32_t id = index_find(replica, text, index_hash(text));
         if (id == NO_ID)
             continue;
-        struct moments *older = chunks_moments(&delta->by_key, i);
-        struct moments *newer = moments_by_id(delta, id);
-        moments_combine(older, newer);
-        *newer = *older;
+        /* The key's samples are the older, which decides `last` between equal times. */
+        size_t place = place_of_id(delta, id);
+        struct moments *older = chunks_moments(&delta->by_key.chunks, i);
+        struct moments *target = chunks_moments(&delta->by_id.chunks, place), newer = *target;
+        *target = *older;
         *older = MOMENTS_EMPTY;
+        list_combine(&delta->by_id, place, &newer, delta_sketch(&delta->by_key, i));
+        list_drop_sketch(&delta->by_key, i);
     }
 }
 
@@ -107,20 +170,46 @@ void delta_unresolve(struct delta *delta, const struct key *key)
 {
     if (key->id >= delta->positions.count || delta->positions.at[key->id] == 0)
         return;
+    struct delta_list *list = &delta->by_id;
     uint32_t at = delta->positions.at[key->id] - 1;
-    moments_combine(delta_find_key(delta, key_view(key)), chunks_moments(&delta->by_id, at));
-    delta->positions.at[chunks_remove_id(&delta->by_id, at)] = at + 1;
+    delta_add_key(delta, key_view(key), chunks_moments(&list->chunks, at), delta_sketch(list, at));
+    list_drop_sketch(list, at);
+    if (list->sketches.count == delta_count_ids(delta))
+        list->sketches.at[at] = list->sketches.at[--list->sketches.count];
+    delta->positions.at[chunks_remove_id(&list->chunks, at)] = at + 1;
     delta->positions.at[key->id] = 0;
 }
 
-static void encode(struct chunks *chunks, struct time_span span, struct pieces *out)
+/* ---- Encoding ---- */
+
+/* Packs one chunk of series by id. Their sketches can make that several Parts. */
+static void pack_chunk(const struct delta *delta, size_t at, struct pieces *out)
 {
-    for (size_t i = 0; i < chunks->count; i++) {
-        Piece__Part part = chunk_part(&chunks->at[i], span);
+    const struct chunk *chunk = &delta->by_id.chunks.at[at];
+    for (size_t first = 0, count; first < chunk->ids.count; first += count) {
+        struct sketch_column sketches = {0};
+        for (count = 0; first + count < chunk->ids.count; count++) {
+            struct text sketch = delta_sketch(&delta->by_id, at * CHUNK_SERIES + first + count);
+            if ((count + 1) * sizeof(struct moments) + sketches.bytes.count + sketch.size >
+                PIECE_TARGET_BYTES)
+                break;
+            sketch_column_add(&sketches, count, sketch);
+        }
+        Piece__Part part = chunk_part(chunk, delta->span);
+        part.ids += first;
+        part.n_ids = count;
+        part.moments += first * MOMENTS_DOUBLES;
+        part.n_moments = count * MOMENTS_DOUBLES;
+        SKETCH_COLUMN_LEND(&sketches, &part);
         vec_push(out, piece_pack(PIECE_PART, &part));
-        chunk_free(&chunks->at[i]);
+        sketch_column_free(&sketches);
     }
-    vec_free(chunks);
+}
+
+void delta_copy_ids(const struct delta *delta, struct pieces *out)
+{
+    for (size_t at = 0; at < delta->by_id.chunks.count; at++)
+        pack_chunk(delta, at, out);
 }
 
 /* Frees the delta's series by key, and returns those that still have samples as chunks with keys.
@@ -130,28 +219,33 @@ static struct chunks take_keys(struct delta *delta)
     struct chunks keyed = {0};
     index_free(&delta->index);
     for (size_t i = 0; i < delta->keys.count; i++) {
-        const struct moments *moments = chunks_moments(&delta->by_key, i);
+        const struct moments *moments = chunks_moments(&delta->by_key.chunks, i);
         if (!moments_are_empty(moments))
-            *chunks_add_key(&keyed, key_view(delta->keys.at[i])) = *moments;
+            *chunks_add_key(&keyed, key_view(delta->keys.at[i]), delta_sketch(&delta->by_key, i)) =
+                *moments;
         free(delta->keys.at[i]);
         if ((i + 1) % CHUNK_SERIES == 0)
-            chunk_free(&delta->by_key.at[i / CHUNK_SERIES]);
+            list_free_chunk(&delta->by_key, i / CHUNK_SERIES);
     }
-    chunks_free(&delta->by_key);
+    list_free(&delta->by_key);
     vec_free(&delta->keys);
     return keyed;
 }
 
 void delta_encode(struct delta *delta, struct pieces *out)
 {
-    /* Only the used entries of `positions` are cleared, and the table stays, so that a round costs
-     * in proportion to the change and not to the number of series. */
-    for (size_t i = 0; i < delta->by_id.count; i++)
-        for (size_t place = 0; place < delta->by_id.at[i].ids.count; place++)
-            delta->positions.at[delta->by_id.at[i].ids.at[place]] = 0;
-    encode(&delta->by_id, delta->span, out);
+    for (size_t at = 0; at < delta->by_id.chunks.count; at++) {
+        /* Only the used entries of `positions` are cleared, and the table stays, so that a round
+         * costs in proportion to the change and not to the number of series. */
+        const struct chunk *chunk = &delta->by_id.chunks.at[at];
+        for (size_t i = 0; i < chunk->ids.count; i++)
+            delta->positions.at[chunk->ids.at[i]] = 0;
+        pack_chunk(delta, at, out);
+        list_free_chunk(&delta->by_id, at);
+    }
+    list_free(&delta->by_id);
     struct chunks keyed = take_keys(delta);
-    encode(&keyed, delta->span, out);
+    chunks_encode(&keyed, delta->span, out);
 }
 
 void delta_free(struct delta *delta)
@@ -160,7 +254,7 @@ void delta_free(struct delta *delta)
         free(delta->keys.at[i]);
     vec_free(&delta->keys);
     index_free(&delta->index);
-    chunks_free(&delta->by_key);
-    chunks_free(&delta->by_id);
+    list_free(&delta->by_key);
+    list_free(&delta->by_id);
     vec_free(&delta->positions);
 }

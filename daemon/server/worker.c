@@ -290,6 +290,10 @@ struct worker *worker_start(struct service *service, unsigned number)
     const struct config_patterns *tagged = &service->config->tag_by_node;
     worker->intake.node_tag =
         (struct node_tag){text_of(service->seat->node), tagged->list.at, tagged->list.count};
+    const struct config_patterns *on = &service->config->quantiles,
+                                 *off = &service->config->no_quantiles;
+    worker->intake.sketch_rule =
+        (struct sketch_rule){on->list.at, off->list.at, on->list.count, off->list.count};
     sealing_init(&worker->sealing, &worker->intake, service->durable);
     worker->seal_timer_ms = SEALING_NEVER;
     for (const struct protocol *const *each = service->protocols; *each; each++)

@@ -125,8 +125,10 @@ void counter_add_f32(struct counter *counter, const float *values, size_t count)
     add(counter, (const char *)values, sizeof *values, count);
 }
 
-void counter_begin(struct counter *counter, struct sketch sketch, double weight)
+void counter_begin(struct counter *counter, const struct fold *fold, struct sketch sketch,
+                   double weight)
 {
+    counter->fold = fold;
     counter->sketch = sketch;
     counter->weight = weight;
 }

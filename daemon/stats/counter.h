@@ -1,6 +1,6 @@
 /* Counts many samples into one sketch at a time. A fold's SIMD code finds their bins, and each then
  * costs one increment in a table. The sketch itself changes only at the end, or when the table is
- * full. Pure. All zero but `fold` is a counter that has not begun. */
+ * full. Pure. All zero is a counter that has not begun. */
 #pragma once
 
 #include "daemon/stats/fold.h"
@@ -14,7 +14,8 @@ struct counter {
 };
 
 /* Takes over the sketch. counter_end gives it back, with the samples that were added since. */
-void counter_begin(struct counter *counter, struct sketch sketch, double weight);
+void counter_begin(struct counter *counter, const struct fold *fold, struct sketch sketch,
+                   double weight);
 struct sketch counter_end(struct counter *counter);
 
 /* The values must be valid, and need not be aligned. */

@@ -16,7 +16,7 @@ static bool is_tracked(const struct node *node, const struct journal *journal)
 
 void node_committed(struct node *node, uint64_t number, struct changes *changes)
 {
-    node->journaled += changes_move(changes, &node->pending, &node->replica);
+    node->journaled_bytes += changes_move(changes, &node->pending, &node->replica);
     node->journals.at[0].received = number;
 }
 
@@ -117,7 +117,7 @@ void journals_contribute(struct node *node)
     backlog_move(backlog, node_grid(node), &node->pending);
     for (size_t i = 0; i < backlog->deltas.count; i++)
         delta_resolve(&backlog->deltas.at[i], &node->replica.index);
-    node->journaled = 0;
+    node->journaled_bytes = 0;
     node->contributed_us = node->now.us;
 }
 

@@ -15,11 +15,11 @@ static void pack_by_key(const struct delta *delta, const struct snapshot *state,
 {
     struct changes changes = {.span = delta->span};
     changes_add_keys_of(&changes, delta);
-    for (const struct chunk *chunk = delta->by_id.at;
-         chunk && chunk < delta->by_id.at + delta->by_id.count; chunk++)
-        for (size_t i = 0; i < chunk->ids.count; i++)
-            *changes_add_key(&changes, key_view(snapshot_series(state, chunk->ids.at[i])->key)) =
-                chunk->moments.at[i];
+    for (size_t i = 0; i < delta_count_ids(delta); i++) {
+        struct text key = key_view(snapshot_series(state, delta_id(delta, i))->key);
+        *changes_add_key(&changes, key, delta_sketch(&delta->by_id, i)) =
+            *chunks_moments(&delta->by_id.chunks, i);
+    }
     changes_encode(&changes, out);
 }
 
@@ -30,14 +30,14 @@ void merge_journal_if_due(struct node *node)
     if (!journal->durable || node->is_barred ||
         node->now.us < node->contributed_us + interval_us + node->setup.merge_after_us)
         return;
-    size_t count = 0;
+    size_t bytes = 0;
     for (size_t i = 0; i < node->pending.deltas.count; i++)
-        count += delta_count(&node->pending.deltas.at[i]);
+        bytes += delta_bytes(&node->pending.deltas.at[i]);
     /* Waiting until the journal has doubled ensures that a merge writes no more than the commits
      * since the last merge did. */
-    if (node->journaled <= 2 * count + node->setup.merge_savings)
+    if (node->journaled_bytes <= 2 * bytes + node->setup.merge_savings_bytes)
         return;
-    node->journaled = count;
+    node->journaled_bytes = bytes;
 
     Piece__Merged head = PIECE__MERGED__INIT;
     head.after = journal->sent;

@@ -35,9 +35,9 @@ struct node_setup {
     /* A keeper compacts its log once that is larger than both this and twice the state. */
     size_t log_bytes;
     /* A journal is merged once a round is `merge_after_us` late, if that saves at least
-     * `merge_savings` moments (merge.c). */
+     * `merge_savings_bytes` (merge.c). */
     int64_t merge_after_us;
-    size_t merge_savings;
+    size_t merge_savings_bytes;
 };
 
 struct node;

@@ -12,10 +12,7 @@ static void pack(const struct delta *delta, struct pieces *out)
     struct changes keyed = {.span = delta->span};
     changes_add_keys_of(&keyed, delta);
     changes_encode(&keyed, out);
-    for (size_t i = 0; i < delta->by_id.count; i++) {
-        Piece__Part part = chunk_part(&delta->by_id.at[i], delta->span);
-        vec_push(out, piece_pack(PIECE_PART, &part));
-    }
+    delta_copy_ids(delta, out);
 }
 
 static size_t bytes_of(const struct share *share)
@@ -47,9 +44,10 @@ static void name_by_key(const struct snapshot *state, struct piece *piece, struc
 {
     Piece__Part *part = piece_unpack(piece);
     struct changes keyed = {.span = part_span(part)};
+    struct sketch_reader sketches = SKETCH_READER_OF(part);
     for (size_t i = 0; i < part->n_ids; i++)
-        *changes_add_key(&keyed, key_view(snapshot_series(state, part->ids[i])->key)) =
-            moments_column(part->moments)[i];
+        *changes_add_key(&keyed, key_view(snapshot_series(state, part->ids[i])->key),
+                         sketch_reader_next(&sketches)) = moments_column(part->moments)[i];
     changes_encode(&keyed, out);
     if (part->n_ids == 0)
         vec_push(out, piece_hold(piece));

@@ -211,7 +211,7 @@ struct node {
     /* Its own samples on their way to a contribution. */
     VEC(struct journal) journals;
     struct backlog replayed, pending;
-    size_t journaled;       /* moments that its own journal holds for `pending` */
+    size_t journaled_bytes; /* the samples that its own journal holds for `pending` */
     int64_t contributed_us; /* when a round last took `pending` */
     VEC(struct share) shares;
     uint64_t seals_asked, seals_passed;

@@ -85,7 +85,7 @@ def test_status_shows_the_latest_bad_lines_escaped_with_their_sender(cluster, na
     node = cluster[2]
     connection = connect(node)
     sender = "%s:%d" % connection.getsockname()
-    connection.sendall(b"old:1\n" * 20 + b"\x1b[2J\xff:1|ms\nu:alice|s\n" + b"x" * 300000 +
+    connection.sendall(b"old:1\n" * 20 + b"\x1b[2J\xff:1|ms\n_sc|db|0\n" + b"x" * 300000 +
                        f"\n{name}:1|ms\n".encode())
     finish(connection)
     assert node.series(name)["count"] == 1
@@ -94,11 +94,11 @@ def test_status_shows_the_latest_bad_lines_escaped_with_their_sender(cluster, na
                                  "line_too_long": 1}
     assert status["statsd"]["address"] == f"{node.host}:{node.statsd_port}"
     lines = status["statsd"]["bad_lines"]
-    assert [bad["line"] for bad in lines[:-1]] == ["old:1"] * 5 + [r"\x1b[2J\xff:1|ms", "u:alice|s"]
+    assert [bad["line"] for bad in lines[:-1]] == ["old:1"] * 5 + [r"\x1b[2J\xff:1|ms", "_sc|db|0"]
     assert [bad["reason"] for bad in lines[-2:]] == ["unsupported", "line_too_long"]
     assert {bad["sender"] for bad in lines} == {sender}
     table = node.welford("status").stdout
-    assert f"  u:alice|s\n    from {sender}: sets are not supported\n" in table
+    assert f"  _sc|db|0\n    from {sender}: events and service checks are not" in table
     assert r"\x1b[2J\xff:1|ms" in table and "\x1b" not in table + node.log
 
 

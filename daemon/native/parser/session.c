@@ -114,7 +114,8 @@ static bool check_ids(const struct session *session, const uint32_t *ids, size_t
 static bool check_batch(const struct session *session, const Welford__Batch *batch,
                         struct error *error)
 {
-    bool valid = check_ids(session, batch->ids, batch->n_ids, error);
+    bool valid = check_ids(session, batch->ids, batch->n_ids, error) &&
+                 check_ids(session, batch->column_ids, batch->n_column_ids, error);
     for (size_t i = 0; valid && i < batch->n_runs; i++)
         valid = check_ids(session, &batch->runs[i]->id, 1, error);
     for (size_t i = 0; valid && i < batch->n_summaries; i++)
@@ -155,12 +156,14 @@ bool session_batch(struct session *session, struct intake *intake, const Welford
     const uint32_t *slots = session->slots.at;
     for (size_t i = 0; i < batch->n_tables; i++)
         table_add(batch->tables[i], intake, slots);
+    table_set_columns(batch->column_ids, batch->n_column_ids, true, intake, slots);
     for (size_t i = 0; i < batch->n_runs; i++)
         intake_add_run(intake, slots[batch->runs[i]->id], batch->runs[i]);
     if (session->has_gaps)
         intake_add_scattered(intake, slots, batch->ids, batch->values, batch->n_ids);
     else if (batch->n_ids > 0)
         intake_add_adjacent(intake, slots[0], batch->ids, batch->values, batch->n_ids);
+    table_set_columns(batch->column_ids, batch->n_column_ids, false, intake, slots);
     for (size_t i = 0; i < batch->n_summaries; i++)
         intake_add_summary(intake, slots[batch->summaries[i]->id], batch->summaries[i]);
 

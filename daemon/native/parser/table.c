@@ -36,8 +36,12 @@ static bool add_by_fold(const struct block *block, struct intake *intake, const 
             ? !intake->fold->columns_f64(block->values, rows, columns, block->stride, folded)
             : !intake->fold->columns_f32(block->values, rows, columns, block->stride, folded))
         return false;
-    for (size_t column = 0; column < columns; column++)
-        intake_add_folded(intake, slots[block->ids[column]], &folded[column], rows, 1);
+    size_t value_size = block->f64 ? sizeof(double) : sizeof(float);
+    for (size_t column = 0; column < columns; column++) {
+        struct run run = {(const char *)block->values + column * value_size, !block->f64, rows,
+                          block->stride, 1};
+        intake_add_folded(intake, slots[block->ids[column]], &folded[column], &run);
+    }
     return true;
 }
 
@@ -70,8 +74,18 @@ static void add_values(const Welford__Table *table, bool f64, struct intake *int
     }
 }
 
+void table_set_columns(const uint32_t *ids, size_t count, bool are_columns, struct intake *intake,
+                       const uint32_t *slots)
+{
+    for (size_t i = 0; i < count; i++)
+        intake_set_column(intake, slots[id_at(ids, i)], are_columns);
+}
+
 void table_add(const Welford__Table *table, struct intake *intake, const uint32_t *slots)
 {
+    /* A table of one column is a plain series. */
+    table_set_columns(table->ids, table->n_ids, table->n_ids > 1, intake, slots);
     add_values(table, true, intake, slots);
     add_values(table, false, intake, slots);
+    table_set_columns(table->ids, table->n_ids, false, intake, slots);
 }

@@ -82,7 +82,8 @@ static bool insert(struct statsd_cache *cache, const struct spelling *spelling, 
     struct spelling *made = must_alloc(sizeof *made + text.size);
     *made = *spelling;
     made->size = (uint16_t)text.size;
-    made->is_plain = made->type != STATSD_GAUGE && made->weight == 1;
+    made->is_plain =
+        (made->type == STATSD_TIMING || made->type == STATSD_COUNTER) && made->weight == 1;
     made->used = true;
     memcpy(made->text, text.data, text.size);
     cache->hashes[place] = hash;

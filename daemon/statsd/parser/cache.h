@@ -19,7 +19,7 @@ struct spelling {
     uint32_t slot;
     uint16_t size;
     uint8_t type;      /* an enum statsd_type */
-    bool is_plain : 1; /* it is not a gauge, and its weight is 1 */
+    bool is_plain : 1; /* it is a timing or a counter, and its weight is 1 */
     bool is_dogstatsd : 1;
     bool used : 1; /* a line has had this spelling since the sweep last came by */
     char text[];

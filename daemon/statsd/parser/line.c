@@ -32,16 +32,14 @@ static bool parse_type(struct text text, enum statsd_type *type, struct error *e
         enum statsd_type type;
     } types[] = {
         {"ms", STATSD_TIMING}, {"c", STATSD_COUNTER}, {"g", STATSD_GAUGE},
-        {"h", STATSD_TIMING},  {"d", STATSD_TIMING},
+        {"h", STATSD_TIMING},  {"d", STATSD_TIMING},  {"s", STATSD_SET},
     };
     for (size_t i = 0; i < LENGTH(types); i++) {
         *type = types[i].type;
         if (text_equal(text, text_of(types[i].name)))
             return true;
     }
-    if (text_equal(text, text_of("s")))
-        return error_set(error, REASON(UNSUPPORTED), "sets are not supported");
-    return error_set(error, REASON(MALFORMED_LINE), "the type \"%s\" is not c, g, ms, h or d",
+    return error_set(error, REASON(MALFORMED_LINE), "the type \"%s\" is not c, g, ms, h, d or s",
                      TEXT_EXCERPT(text));
 }
 
@@ -50,12 +48,27 @@ static bool is_number_or_empty(const char *begin, const char *end)
     return begin == end || number_parse(begin, (size_t)(end - begin), &(double){0});
 }
 
-/* Takes the name off NAME:VALUES, which has a colon. A name may have colons too, so the values are
+/* A set's member may have colons, as an IPv6 address does. So the name ends at its first colon that
+ * is not one of a pair, like those of "Shop::Cart". */
+static const char *find_member_colon(struct text text)
+{
+    for (size_t at = 0; at < text.size; at++) {
+        if (text_opens_with(after(text, at), "::") && !text_opens_with(after(text, at), ":::"))
+            at++;
+        else if (text.data[at] == ':')
+            return &text.data[at];
+    }
+    return memchr(text.data, ':', text.size);
+}
+
+/* Takes the name off NAME:VALUES, which has a colon. A name may have colons too, so numbers are
  * found from the end: the last part, and for a timing all the numbers before it. */
 static bool take_name(struct statsd_line *line, struct text *text, enum statsd_type type,
                       struct error *error)
 {
-    const char *start = text->data, *colon = memrchr(start, ':', text->size);
+    const char *start = text->data;
+    const char *colon =
+        type == STATSD_SET ? find_member_colon(*text) : memrchr(start, ':', text->size);
     while (type == STATSD_TIMING) {
         const char *earlier = memrchr(start, ':', (size_t)(colon - start));
         if (!earlier || !is_number_or_empty(earlier + 1, colon))
@@ -71,6 +84,10 @@ static bool parse_values(struct statsd_line *line, struct text values, enum stat
                          struct error *error)
 {
     size_t first = line->samples.count;
+    if (type == STATSD_SET && values.size > 0) {
+        vec_push(&line->samples, (struct statsd_sample){1, 1, type, values});
+        return true;
+    }
     if (type != STATSD_TIMING && has_byte(values, ':'))
         return error_set(error, REASON(MALFORMED_LINE),
                          "only the types ms, h and d take several values");
@@ -95,8 +112,9 @@ static bool parse_values(struct statsd_line *line, struct text values, enum stat
 static bool check_end_of_tag(const struct statsd_line *line, struct text values,
                              struct error *error)
 {
-    const struct text last = line->samples.at[line->samples.count - 1].written;
-    if (!line->series.name_ends_in_tag || last.data == values.data)
+    const struct statsd_sample *last = &line->samples.at[line->samples.count - 1];
+    if (!line->series.name_ends_in_tag ||
+        (last->written.data == values.data && !has_byte(last->written, ':')))
         return true;
     return error_set(error, REASON(MALFORMED_LINE),
                      "\":%s\" is ambiguous after a tag in the name, since it may start with a port "

@@ -8,9 +8,9 @@
 
 struct statsd_sample {
     double value;
-    double weight; /* 1 over the sample rate; a gauge ignores it */
+    double weight; /* 1 over the sample rate; a gauge and a set ignore it */
     enum statsd_type type;
-    struct text written; /* the value's text, which tells what a gauge's sender means */
+    struct text written; /* the value's text: a set's member, or what a gauge's sender means */
 };
 
 /* A parsed line, which points into its text. All zero is ready for use, and one struct can parse

@@ -121,6 +121,8 @@ static inline void add_sample(struct statsd *statsd, uint32_t slot, struct stats
     if (sample.type == STATSD_GAUGE) {
         struct gauge_update update = gauge_update_of(sample.value, sample.written, is_dogstatsd);
         queue_gauge(statsd, (struct waiting_gauge){update, time_us, slot});
+    } else if (sample.type == STATSD_SET) {
+        intake_add_member(statsd->intake, slot, sample.written, time_us);
     } else {
         intake_add_dated(statsd->intake, slot, sample.value, sample.weight, time_us);
     }
@@ -173,7 +175,7 @@ static void remember(struct statsd *statsd, const struct item *item, uint32_t sl
 static void add_message(struct statsd *statsd, const struct item *item)
 {
     struct statsd_line *line = &statsd->line;
-    uint32_t slots[STATSD_TYPE_COUNT] = {NO_ID, NO_ID, NO_ID};
+    uint32_t slots[STATSD_TYPE_COUNT] = {NO_ID, NO_ID, NO_ID, NO_ID};
     struct error error;
     if (!statsd_line_parse(line, item->line, &error) || !hold_slots(statsd, slots, &error)) {
         statsd_refuse(statsd, item->line, &error);

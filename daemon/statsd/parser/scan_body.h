@@ -128,7 +128,7 @@ static size_t add_plain(const struct statsd_group *group, size_t first, struct i
         struct scalar_fold *fold = &folds[group->plain_slots[i]];
         if (RARELY(!intake_can_step(fold, 0))) /* the value is known to be valid */
             break;
-        scalar_fold_step(fold, group->values[i], offset_us);
+        intake_step(intake, fold, group->plain_slots[i], group->values[i], offset_us);
     }
     intake->counts.scalar_samples += i - first;
     return i;

@@ -185,8 +185,9 @@ bool statsd_series_key(const struct statsd_series *series, enum statsd_type type
     struct tag tags[KEY_MAX_TAGS + 1];
     size_t count = series->tag_count;
     memcpy(tags, series->tags, count * sizeof *tags);
-    if (type != STATSD_TIMING)
-        tags[count++] = (struct tag){text_of("metric_type"),
-                                     text_of(type == STATSD_COUNTER ? "counter" : "gauge")};
+    static const char *const names[STATSD_TYPE_COUNT] = {
+        [STATSD_COUNTER] = "counter", [STATSD_GAUGE] = "gauge", [STATSD_SET] = "set"};
+    if (names[type])
+        tags[count++] = (struct tag){text_of(METRIC_TYPE_TAG), text_of(names[type])};
     return key_build(key, series->name, tags, count, error);
 }

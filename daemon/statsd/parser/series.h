@@ -9,6 +9,7 @@ enum statsd_type {
     STATSD_TIMING,
     STATSD_COUNTER,
     STATSD_GAUGE,
+    STATSD_SET,
     STATSD_TYPE_COUNT,
 };
 

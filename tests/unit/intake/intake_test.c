@@ -213,7 +213,7 @@ static void add_once(struct lone_node *node, const char *key, double value)
 
 TEST(a_known_series_goes_by_id_and_is_journalled_by_key)
 {
-    struct lone_node node = {.replica.working.max_series = 9};
+    struct lone_node node = {.intake.fold = fold_choose("auto"), .replica.working.max_series = 9};
     apply_sample(&node.replica, "known", 0, 1);
     publish(&node, 0);
     add_once(&node, "new", 2);
@@ -241,7 +241,7 @@ TEST(no_sample_lands_in_the_series_that_took_its_id)
         KEYS = 12
     };
     uint64_t seed = 1;
-    struct lone_node node = {.replica.working.max_series = 100};
+    struct lone_node node = {.intake.fold = fold_choose("auto"), .replica.working.max_series = 100};
     publish(&node, 0);
     double applied[KEYS] = {0}, sealed[KEYS] = {0}, folded[KEYS] = {0};
     struct seal *seal = NULL;
@@ -276,7 +276,7 @@ TEST(no_sample_lands_in_the_series_that_took_its_id)
 
 TEST(a_removed_series_with_an_id_needs_a_new_place)
 {
-    struct lone_node node = {.replica.working.max_series = 1};
+    struct lone_node node = {.intake.fold = fold_choose("auto"), .replica.working.max_series = 1};
     apply_sample(&node.replica, "old", 0, 1);
     publish(&node, 0);
     uint32_t slot = hold(&node.intake, "old");

@@ -171,9 +171,11 @@ static void check_series(const struct model *model, const struct window *window,
     if (id == NO_ID)
         return;
     struct arena arena = {0};
-    struct group group = group_of_series(window, snapshot_series(window->snapshot, id)->key,
-                                         ARENA_ARRAY(&arena, struct moments, window->end));
-    const Welford__Statistics *got = statistics_describe(&group, window, &arena);
+    struct group group = group_of_series(window, &(struct grouping){.timeline = true},
+                                         snapshot_series(window->snapshot, id)->key);
+    const Welford__Statistics *got =
+        statistics_describe(&group, window, &(struct detail){0}, &arena);
+    group_free(&group, window->end - window->first);
     int64_t left = check_span(model, series, window->from_ms, model->clock_ms,
                               &(Welford__Bucket){.count = got->count,
                                                  .mean = got->mean,

@@ -26,10 +26,14 @@ TEST(every_bit_is_read_back)
                 (double)(from_us + (int64_t)(random_next(&seed) % spread_us));
         struct moments moments[LENGTH(rows)];
         memcpy(moments, rows, count * sizeof *moments);
-        const struct packed *packed = packed_new(&cow, moments, count);
+        struct text sketches[LENGTH(rows)];
+        for (size_t i = 0; i < count; i++)
+            sketches[i] = text_of(&"any bytes will do"[round % 5 ? random_below(&seed, 18) : 17]);
+        const struct packed *packed = packed_new(&cow, moments, sketches, count);
         for (size_t i = 0; i < count; i++) {
             struct moments read = packed_read(packed, i);
             assert_memory_equal(&read, rows[i], sizeof read);
+            assert_true(text_equal(packed_sketch(packed, i), sketches[i]));
         }
         cow_retire(&cow, packed);
     }

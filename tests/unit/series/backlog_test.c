@@ -6,7 +6,7 @@ static const struct grid usual = {{3, {6, 10, 12}, {10000, 60000, 300000}}, .ori
 static void add(struct backlog *backlog, const struct grid *grid, struct time_span span)
 {
     struct moments sample = moments_of_sample((double)span.from_ms, 1);
-    moments_combine(delta_find_key(backlog_delta(backlog, grid, span), text_of("x")), &sample);
+    delta_add_key(backlog_delta(backlog, grid, span), text_of("x"), &sample, NO_SKETCH);
 }
 
 /* Each sample's value is its time. Returns their number. */
@@ -15,7 +15,7 @@ static double check_spans(const struct backlog *backlog)
     double count = 0;
     for (size_t i = 0; i < backlog->deltas.count; i++) {
         const struct delta *delta = &backlog->deltas.at[i];
-        const struct moments *moments = chunks_moments(&delta->by_key, 0);
+        const struct moments *moments = chunks_moments(&delta->by_key.chunks, 0);
         assert_true((double)delta->span.from_ms <= moments->min);
         assert_true(moments->max < (double)delta->span.to_ms);
         assert_true(i == 0 || delta[-1].span.to_ms <= delta->span.from_ms);

@@ -94,8 +94,8 @@ static size_t add_some(struct sketch *sketch, const struct series *series, size_
         }
         return count;
     }
-    counter.fold = fold_choose(random_below(seed, 2) ? "auto" : "portable");
-    counter_begin(&counter, *sketch, samples->weight);
+    counter_begin(&counter, fold_choose(random_below(seed, 2) ? "auto" : "portable"), *sketch,
+                  samples->weight);
     counter_add_f64(&counter, run, count / 2);
     counter_add_f64(&counter, run + count / 2, count - count / 2);
     *sketch = counter_end(&counter);

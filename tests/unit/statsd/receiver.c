@@ -48,6 +48,7 @@ struct receiver *receiver_new(size_t max_series)
     static const struct statsd_hooks hooks = {lend_gauges, refused};
     struct receiver *receiver = must_zalloc(sizeof *receiver);
     receiver->snapshot.max_series = max_series;
+    receiver->intake.fold = fold_choose("auto");
     receiver->intake.snapshot = &receiver->snapshot;
     statsd_init(&receiver->statsd, &receiver->intake, *receiver_scanners(), &hooks);
     statsd_gauges_init(receiver->shared_gauges = &receiver->gauges);
@@ -91,13 +92,15 @@ static struct text bits_of(const struct moments *moments)
     return (struct text){(const char *)moments, sizeof *moments};
 }
 
-static bool has_series(const struct seal *seal, struct text key, const struct moments *moments)
+static bool has_series(const struct seal *seal, struct text key, const struct moments *moments,
+                       struct text sketch)
 {
     struct changes_cursor cursor = {.changes = &seal->changes};
     struct text other;
     for (const struct moments *found; (found = changes_next(&cursor, &other));)
         if (text_equal(other, key))
-            return text_equal(bits_of(found), bits_of(moments));
+            return text_equal(bits_of(found), bits_of(moments)) &&
+                   text_equal(cursor.sketch, sketch);
     return false;
 }
 
@@ -114,7 +117,7 @@ bool receivers_agreed(const struct receiver *a, const struct receiver *b)
     struct changes_cursor cursor = {.changes = &a->seal->changes};
     struct text key;
     for (const struct moments *moments; (moments = changes_next(&cursor, &key));)
-        same &= has_series(b->seal, key, moments);
+        same &= has_series(b->seal, key, moments, cursor.sketch);
     return same;
 }
 

@@ -18,7 +18,7 @@ struct sent {
     bytes_t bytes;
     struct total {
         double count, sum;
-    } totals[LENGTH(names)][LENGTH(tags)][STATSD_TYPE_COUNT];
+    } totals[LENGTH(names)][LENGTH(tags)][STATSD_SET];
     size_t ambiguous;
 };
 
@@ -50,7 +50,7 @@ static double add_values(bytes_t *bytes, uint32_t count, uint64_t *seed)
 static void send_random_line(struct sent *sent, uint64_t *seed)
 {
     uint32_t written_type = random_below(seed, LENGTH(types));
-    enum statsd_type type = written_type < STATSD_TYPE_COUNT ? written_type : STATSD_TIMING;
+    enum statsd_type type = written_type < STATSD_SET ? written_type : STATSD_TIMING;
     bool packs = type == STATSD_TIMING, has_rate = random_below(seed, 3) == 0;
     /* The last name ends in a number, which a timing would take for a sample. */
     uint32_t name = random_below(seed, LENGTH(names) - packs);
@@ -63,7 +63,7 @@ static void send_random_line(struct sent *sent, uint64_t *seed)
     double sum = add_values(&sent->bytes, count, seed);
     add_formatted(&sent->bytes, has_rate ? "|%s|@0.5" : "|%s", types[written_type]);
     add_formatted(&sent->bytes, dialect->in_field, tags[tag]);
-    bool may_run_on = written_type < STATSD_TYPE_COUNT && !*dialect->in_field;
+    bool may_run_on = written_type < STATSD_SET && !*dialect->in_field;
     if (!may_run_on || random_below(seed, 3))
         add(&sent->bytes, "\n");
 
@@ -82,7 +82,7 @@ static void check_totals(const struct receiver *receiver, const struct sent *sen
     size_t series_count = 0;
     for (size_t name = 0; name < LENGTH(names); name++) {
         for (size_t tag = 0; tag < LENGTH(tags); tag++) {
-            for (size_t type = 0; type < STATSD_TYPE_COUNT; type++) {
+            for (size_t type = 0; type < STATSD_SET; type++) {
                 struct total total = sent->totals[name][tag][type];
                 if (total.count == 0)
                     continue;

@@ -1,4 +1,5 @@
 /* What each kind of line means. */
+#include "daemon/stats/distinct.h"
 #include "tests/unit/statsd/expect.h"
 
 TEST(timings_histograms_and_distributions_are_plain_samples)
@@ -120,12 +121,32 @@ TEST(unknown_fields_are_passed_over)
            GAUGE, 5, 20, 4);
 }
 
-TEST(events_checks_and_sets_are_unsupported)
+TEST(events_and_checks_are_unsupported)
 {
     expect_refusal("_e{5,4}:title|text", REASON(UNSUPPORTED), "events");
     expect_refusal("_sc|db|0", REASON(UNSUPPORTED), "service checks");
-    expect_refusal("u:alice|s", REASON(UNSUPPORTED), "sets");
-    expect_refusal("u:5|s", REASON(UNSUPPORTED), "sets");
+}
+
+static void expect_set(const char *text, const char *series, double count, double distinct)
+{
+    expect(text, series, count, count, 1);
+    struct receiver *receiver = take(text);
+    struct changes_cursor cursor = {.changes = &receiver->seal->changes};
+    changes_next(&cursor, &(struct text){0});
+    assert_double_is(distinct_count(cursor.sketch), distinct);
+    receiver_free(receiver);
+}
+
+TEST(a_sets_member_is_any_text)
+{
+    expect_set("u:alice|s\nu:bob|s|@0.1\nu:alice|s\r\nu:Alice|s", "u{metric_type=set}", 4, 3);
+    expect_set("u:5|s\nu:5.0|s\nu:5|s\nu:NaN|s\nu:1e200|s", "u{metric_type=set}", 5, 4);
+    expect_set("u:9007199254740993|s\nu:9007199254740992|s", "u{metric_type=set}", 2, 2);
+    expect_set("ip:2001:db8::1|s\nip:::1|s\nip:2001:db9::1|s", "ip{metric_type=set}", 3, 3);
+    expect_set("A::b:x|s|#k:v\nA::b,k=v:y|s", "A::b{k=v,metric_type=set}", 2, 2);
+    expect_set("u:a|su:b|su:a|s", "u{metric_type=set}", 3, 2);
+    expect_refusal("u:|s", REASON(MALFORMED_LINE), "the value is empty");
+    expect_refusal("u,peer=h:9001:al|s", REASON(MALFORMED_LINE), "ambiguous");
 }
 
 TEST(a_bad_line_costs_that_line_and_all_of_it)
@@ -166,7 +187,7 @@ TEST(messages_that_run_together_are_parted_where_only_one_reading_fits)
     expect("A::b:80:1|cA::b:80:2|c|@0.5A::b:80:4|c", "A::b:80{metric_type=counter}", 4, 9, 4);
     expect("t#a=1:1|ms[a=1]t:2|mst[a=1]:4:8|ms", "t{a=1}", 4, 15, 8);
 
-    struct receiver *receiver = take("t:1|msu:al|st:NaN|mst:2|ms|@0.25t:4|ms|@0.55xx:1|ct:8|ms");
+    struct receiver *receiver = take("t:1|msu:|st:NaN|mst:2|ms|@0.25t:4|ms|@0.55xx:1|ct:8|ms");
     assert_int_equal(receiver->bad_lines, 5);
     assert_contains(receiver->latest.text, "runs into the next name");
     assert_int_equal(receiver->seal->changes.count, 1);
@@ -200,7 +221,8 @@ int main(void)
         cmocka_unit_test(a_line_may_hold_several_metrics_each_with_its_rate),
         cmocka_unit_test(fields_come_in_any_order_and_empty_ones_are_nothing),
         cmocka_unit_test(unknown_fields_are_passed_over),
-        cmocka_unit_test(events_checks_and_sets_are_unsupported),
+        cmocka_unit_test(events_and_checks_are_unsupported),
+        cmocka_unit_test(a_sets_member_is_any_text),
         cmocka_unit_test(a_bad_line_costs_that_line_and_all_of_it),
         cmocka_unit_test(blank_lines_carriage_returns_and_a_byte_order_mark_change_nothing),
         cmocka_unit_test(messages_that_run_together_are_parted_where_only_one_reading_fits),

@@ -235,7 +235,7 @@ struct seal *rig_seal(size_t series, double value, uint64_t stream, uint64_t bat
     for (size_t i = 0; i < series; i++) {
         char key[32];
         snprintf(key, sizeof key, "s%zu", i);
-        *changes_add_key(&seal->changes, text_of(key)) = moments_of_sample(value, 1);
+        *changes_add_key(&seal->changes, text_of(key), NO_SKETCH) = moments_of_sample(value, 1);
     }
     if (stream)
         vec_push(&seal->marks, (struct stream_mark){stream, batch, .refused = 10 * batch});

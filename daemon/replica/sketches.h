@@ -1,0 +1,21 @@
+/* Sketches by id, in copy-on-write memory. Only the pages of series that have one take memory. All
+ * zero is empty. */
+#pragma once
+
+#include "daemon/replica/cow.h"
+#include "daemon/stats/sketch.h"
+
+struct sketches {
+    struct cow_array array;
+    size_t bytes;
+};
+
+/* The bytes are valid until the next write, and in a snapshot for as long as that is held. */
+static inline struct text sketches_read(const struct sketches *sketches, uint32_t id)
+{
+    return sketch_view(cow_array_read(&sketches->array, id, sizeof(struct sketch)));
+}
+
+void sketches_add(struct cow *cow, struct sketches *sketches, uint32_t id, struct text newer);
+void sketches_remove(struct cow *cow, struct sketches *sketches, uint32_t id);
+void sketches_clear(struct cow *cow, struct sketches *sketches);
