@@ -8,7 +8,10 @@
 
 #define WAL_FULL_PAGES PAGES(4 << 20)
 #define SPARE_PAGES PAGES(1u << 20) /* so few free pages are not worth giving back */
-#define SLICE_PAGES PAGES(2u << 20)
+#define RECLAIM_PAGES PAGES(2u << 20)
+/* SQLite takes each page of a slice into its cache. The allocator holds on to that memory once it
+ * is freed, so a large slice would cost an idle node as much for good. */
+#define SLICE_PAGES PAGES(512u << 10)
 
 /* A journal swells and is trimmed all the time. Only pages that were free for this long are
  * surplus, so a steady load moves none. */
@@ -63,7 +66,9 @@ static bool give_back(struct db *db, uint64_t pages)
     sqlite3_snprintf(sizeof sql, sql, "PRAGMA incremental_vacuum(%d)", (int)pages);
     db_begin(db);
     db_script(db, sql);
-    return db_commit(db, &(struct error){0});
+    bool is_given = db_commit(db, &(struct error){0});
+    sqlite3_db_release_memory(db->sqlite);
+    return is_given;
 }
 
 static void find_surplus(struct db *db, int64_t now_us)
@@ -107,6 +112,6 @@ void space_reclaim(struct db *db)
     if (!db->has_begun)
         return;
     space_empty_wal(db, &(struct error){0});
-    if (free_pages(db) > SPARE_PAGES && give_back(db, SLICE_PAGES))
+    if (free_pages(db) > SPARE_PAGES && give_back(db, RECLAIM_PAGES))
         space_empty_wal(db, &(struct error){0});
 }

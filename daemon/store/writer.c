@@ -237,6 +237,7 @@ static bool settle(struct writer *writer, const struct work *work, struct error 
         if (i > 0 || !work->is_keeper)
             checkpoint_drop_with_log(db);
         written = db_commit(db, error);
+        sqlite3_db_release_memory(db->sqlite); /* its cache is full of what the recovery read */
     }
     return written;
 }

@@ -18,6 +18,10 @@ void job_prepare(void)
 {
     /* A rank sleeps between polls. A yield in each would cost a time slice. */
     setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
+    /* Open MPI adds its TCP buffers 2 MiB at a time, touches little of them and never frees them.
+     * During a recovery it would get memory that pieces have used, which then stays resident. So it
+     * takes them now, for four neighbours with a full window each (see link.c). */
+    setenv("OMPI_MCA_btl_tcp_free_list_num", "72", 0);
     if (getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK"))
         return;
     /* With no launcher, Open MPI would start a helper, need ssh and listen on every interface. */

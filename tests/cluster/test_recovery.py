@@ -35,21 +35,30 @@ def test_a_drain_and_a_restart_keep_every_bit(site):
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer holds on to freed memory")
 def test_the_memory_that_recovery_used_goes_back(site):
-    def restart():
-        cluster = site.start("ash birch cedar dogwood", "--history", "off", transport="tcp")
-        return cluster, max(node.memory_mib("RssAnon") for node in cluster)
+    """MALLOC_PERTURB_ makes all that is allocated resident. Without it, that depends on whether
+    the allocator happens to hand out memory that was used before."""
+    def most_mib():
+        return max(node.memory_mib("RssAnon") for node in cluster)
 
-    cluster, _ = restart()
+    def restart():
+        return site.start("ash birch cedar dogwood", "--history", "off", transport="tcp",
+                          env={"MALLOC_PERTURB_": "1"})
+
+    cluster = restart()
     lines = "".join(f"x 1 i={i}\n" for i in range(4000))
     for _ in range(60):
         welford("push", "-s", cluster[0].address, input=lines)
         assert ask(cluster[0], merge=True).series  # waits for an epoch, which the log keeps
     cluster.kill()
-    cluster, after_a_long_log = restart()
+    cluster = restart()
+    after_a_long_log = most_mib()
+    wait_until(lambda: all(store.stat().st_size < 4 << 20
+                           for store in site.state.glob("*/store.db")), "the stores to shrink")
+    after_shrinking = most_mib()
     assert totals(cluster[1]) == (60 * 4000, 60 * 4000)
     cluster.drain()
-    _, after_a_drain = restart()
-    assert after_a_long_log < after_a_drain + 3
+    cluster = restart()
+    assert max(after_a_long_log, after_shrinking) < most_mib() + 1.9
 
 
 def test_from_8_ranks_to_3_to_5(site):
