@@ -49,6 +49,20 @@ def test_the_example_reports_each_rank(cluster):
     assert re.findall(r"(.*): (\d+) steps", output) == [(f"rank={i}", "100") for i in range(3)]
 
 
+def test_a_program_with_the_header_of_0_1_0_still_compares_means(lib, cluster, name, tmp_path):
+    header = run("git", "show", "4ebd262:client/lib/welford.h", cwd=ROOT, status=None)
+    if header.returncode:
+        pytest.skip("the source has no git history")
+    (tmp_path / "welford.h").write_text(header.stdout)
+    run("cc", ROOT / "tests/cluster/old_header.c", "-I", tmp_path, "-o", tmp_path / "old",
+        "-L", LIB, "-lwelford", f"-Wl,-rpath,{LIB}")
+    for host, mean in enumerate([10, 11, 12, 13, 40]):
+        cluster[0].push(name, [mean - 1, mean + 1], "-t", f"host={host}",
+                        "-t", "metric_type=counter")
+    output = run(tmp_path / "old", name, env={"WELFORD_SERVER": cluster[1].address}).stdout
+    assert output == "host=4 mean 40 last 41 odd 1 median 12 nodes 3\n"
+
+
 def test_every_form_of_push_is_counted_through_a_small_window(lib, cluster, name):
     handle = open_handle(lib, cluster[2].address)
     lib.welford_set_window_bytes(handle, c_size_t(1 << 20))
