@@ -47,7 +47,7 @@ static bool cells_check(welford *handle, const struct grid *grid)
 
 /* Tiles are numbered along the rows, which keeps each series' samples in order. */
 struct tiling {
-    size_t rows, columns; /* of a tile that is not at an edge */
+    size_t rows, columns; /* of the largest tile */
     size_t across, count;
 };
 
@@ -62,15 +62,17 @@ static struct tiling tiling_of(const struct grid *grid)
     return tiling;
 }
 
+/* The tiles of a row share its columns evenly. So none is left with a single column, which a node
+ * would take for a plain series. */
 static struct grid tile_at(const struct grid *grid, const struct tiling *tiling, size_t index)
 {
     size_t row = index / tiling->across * tiling->rows;
-    size_t column = index % tiling->across * tiling->columns;
+    size_t place = index % tiling->across, column = place * grid->columns / tiling->across;
     struct grid tile = *grid;
     tile.series += column;
     tile.values = row_at(grid, row) + column * grid->width;
     tile.rows = least(tiling->rows, grid->rows - row);
-    tile.columns = least(tiling->columns, grid->columns - column);
+    tile.columns = (place + 1) * grid->columns / tiling->across - column;
     return tile;
 }
 

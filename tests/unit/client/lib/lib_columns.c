@@ -164,6 +164,34 @@ TEST(the_list_of_columns_fits_a_batch_that_is_full)
     }
 }
 
+/* A node takes a Table of one column for a plain series. Tiles of the greatest width, 254, would
+ * leave one column of this table over. */
+TEST(no_tile_of_a_wide_table_has_one_column)
+{
+    enum {
+        ROWS = 128,
+        COLUMNS = 253 * 254 + 1
+    };
+    static welford_series columns[COLUMNS];
+    for (size_t i = 0; i < COLUMNS; i++)
+        columns[i] = series[i % SERIES];
+    size_t cells = (size_t)ROWS * COLUMNS;
+    double *zeros = calloc(cells, sizeof *zeros);
+    assert_ok(welford_push_columns_f64(handle, columns, zeros, ROWS, COLUMNS, COLUMNS));
+    welford_flush(handle, 0);
+    for (size_t column = 0; column < COLUMNS;) {
+        const Welford__Batch *batch = mock_hear(&node, BATCH)->batch;
+        for (size_t t = 0; t < batch->n_tables; t++) {
+            const Welford__Table *table = batch->tables[t];
+            assert_true(table->n_ids > 1 && table->n_f64 == ROWS * table->n_ids);
+            for (size_t i = 0; i < table->n_ids; i++)
+                assert_int_equal(table->ids[i], column++ % SERIES);
+        }
+        mock_ack(&node, batch->number, 0);
+    }
+    free(zeros);
+}
+
 TEST(a_batch_that_is_sent_again_lists_its_columns_again)
 {
     assert_ok(welford_push_columns_f64(handle, series + 5, (double[]){1, 2}, 1, 2, 2));
@@ -190,6 +218,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CASE(cells_are_marked_and_plain_samples_are_not_in_any_mix_of_pushes),
         CASE(the_list_of_columns_fits_a_batch_that_is_full),
+        CASE(no_tile_of_a_wide_table_has_one_column),
         CASE(a_batch_that_is_sent_again_lists_its_columns_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
