@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 pytest.register_assert_rewrite("asking", "durable", "exact", "faults", "five_hosts", "harness",
-                               "launching", "wire")
+                               "launching", "sorted_samples", "wire")
 
 from durable import Site  # noqa: E402
 from harness import WELFORDD, Cluster  # noqa: E402
