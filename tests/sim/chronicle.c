@@ -1,10 +1,8 @@
 #include "tests/sim/chronicle.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "daemon/query/window.h"
-#include "tests/sim/ledger.h"
+#include "tests/sim/totals.h"
 
 #define EXPIRY_LATENESS 16 /* a series expires at most --expire divided by this late */
 
@@ -160,7 +158,8 @@ static void check_last(struct story *story, const struct window *window, uint32_
             continue;
         check((double)life->time_us <= got->last_us,
               "the last of " SHARED_PREFIX "%u is older than " RECEIPT_PREFIX "%zu", series, entry);
-        if ((double)life->time_us == got->last_us && batch->values[end - 1] == got->last)
+        if ((double)life->time_us == got->last_us &&
+            batch_sample(story->world, batch, end - 1) == got->last)
             last_step = life->step;
         newest_step = life->step > newest_step ? life->step : newest_step;
     }
@@ -178,7 +177,7 @@ static void check_shared(struct story *story, const struct window *window)
         const struct batch *batch = ledger_batch(story->world, entry);
         for (size_t i = 0; is_in_window(window, life) && i < batch->count; i++)
             if (life->step > now->shared.at[batch->ids[i]].step)
-                totals_add(&totals[batch->ids[i]], batch->values[i]);
+                totals_add(story->world, totals, batch, i);
     }
     uint32_t *ids = find_ids(window->snapshot, SHARED_PREFIX, now->shared.count);
     for (size_t i = 0; i < now->shared.count; i++) {
@@ -190,7 +189,7 @@ static void check_shared(struct story *story, const struct window *window)
         check(series->updated_ms == now->shared.at[i].updated_ms,
               "%s has the wrong time for its last sample", series->key->data);
         struct moments got = window_read(window, ids[i]);
-        totals_check(series->key->data, &got, &totals[i]);
+        totals_check(story->world, totals, (uint32_t)i, window, ids[i]);
         check_last(story, window, (uint32_t)i, &got);
     }
     free(ids);
@@ -434,9 +433,11 @@ bool story_answered(const struct story *story, int rank, const struct work *resu
     check(result->result.count == deletion->count,
           "a delete reports %" PRIu64 " series, not %" PRIu64, result->result.count,
           deletion->count);
-    char key[16];
-    snprintf(key, sizeof key, SHARED_PREFIX "%u", deletion->series);
-    check(snapshot->epoch > result->result.epoch || !snapshot_find(snapshot, text_of(key)),
-          "%s is there after its delete", key);
+    if (snapshot->epoch > result->result.epoch || deletion->series == ALL_SHARED)
+        return true;
+    uint32_t *ids = find_ids(snapshot, SHARED_PREFIX, story->world->setup.series);
+    check(ids[deletion->series] == NO_ID, SHARED_PREFIX "%u is there after its delete",
+          deletion->series);
+    free(ids);
     return true;
 }

@@ -3,6 +3,11 @@
 #include "daemon/query/window.h"
 #include "tests/sim/ledger.h"
 
+static uint64_t add_sketch(uint64_t digest, struct text sketch)
+{
+    return XXH3_64bits_withSeed(sketch.data, sketch.size, digest);
+}
+
 uint64_t digest_of_state(const struct snapshot *snapshot)
 {
     uint64_t seed = snapshot->epoch;
@@ -19,6 +24,9 @@ uint64_t digest_of_state(const struct snapshot *snapshot)
             struct moments lately = window_read(&windows[i], key->id);
             digest = XXH3_64bits_withSeed(&lately, sizeof lately, digest);
         }
+        for (uint32_t i = 0; key->data[0] == SHARED_PREFIX[0] && i < windows[0].end; i++)
+            digest = add_sketch(digest, bucket_sketch(&snapshot->history.buckets[i], key->id));
+        digest = add_sketch(digest, sketches_read(&snapshot->sketches, key->id));
         digest = XXH3_64bits_withSeed(series->key->data, series->key->size,
                                       digest + (uint64_t)series->updated_ms);
         digest = XXH3_64bits_withSeed(&series->total, sizeof series->total, digest + key->id);

@@ -5,8 +5,7 @@
 
 #include "tests/sim/chronicle.h"
 #include "tests/sim/digest.h"
-
-#define LARGEST_VALUE 1000
+#include "tests/sim/totals.h"
 
 struct ledger {
     VEC(struct batch) batches;
@@ -276,36 +275,19 @@ void ledger_job_ended(struct world *world)
 
 /* ---- Epochs ---- */
 
-void totals_add(struct totals *totals, double value)
-{
-    totals->count++;
-    totals->sum += (int64_t)value;
-    totals->squares += (int64_t)(value * value);
-}
-
-void totals_check(const char *key, const struct moments *got, const struct totals *exact)
-{
-    check(got->count.hi == (double)exact->count && got->sum.hi == (double)exact->sum,
-          "%s has count %.17g and sum %.17g, not %" PRId64 " and %" PRId64, key, got->count.hi,
-          got->sum.hi, exact->count, exact->sum);
-    if (exact->count == 0)
-        return;
-    double m2 = (double)(exact->count * exact->squares - exact->sum * exact->sum) / got->count.hi;
-    check(fabs(got->m2.hi - m2) <= 1e-13 * m2, "%s has M2 %.17g, not %.17g", key, got->m2.hi, m2);
-}
-
-void ledger_check_all(const struct world *world, const struct snapshot *snapshot)
+void ledger_check_all(struct world *world, const struct snapshot *snapshot)
 {
     struct totals *totals = must_zalloc(world->setup.series * sizeof *totals);
     FOR_BATCHES (batch, world->ledger)
         for (size_t i = 0; i < batch->count; i++)
-            totals_add(&totals[batch->ids[i]], batch->values[i]);
+            totals_add(world, totals, batch, i);
+    const struct window window = window_open(snapshot, 0);
     struct order_cursor cursor;
     order_seek(&cursor, snapshot->order, text_of(SHARED_PREFIX));
     for (const struct key *key; (key = order_next(&cursor));) {
-        struct totals *exact = &totals[strtoul(key->data + 1, NULL, 10)];
-        totals_check(key->data, &snapshot_series(snapshot, key->id)->total, exact);
-        exact->count = 0;
+        uint32_t series = (uint32_t)strtoul(key->data + 1, NULL, 10);
+        totals_check(world, totals, series, &window, key->id);
+        totals[series].count = 0;
     }
     for (unsigned id = 0; id < world->setup.series; id++)
         check(totals[id].count == 0, "the series " SHARED_PREFIX "%u is missing", id);

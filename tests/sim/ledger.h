@@ -1,7 +1,8 @@
 /* The independent account of every batch, against which each epoch is checked.
  *
- * A batch adds integers to series that all batches share. It also adds one sample to a series of
- * its own, its receipt, so any snapshot shows which batches it has, and how often. Then:
+ * A batch adds integers to series that all batches share: as samples, with a sketch or without, or
+ * as the members of a set. It also adds one sample to a series of its own, its receipt, so any
+ * snapshot shows which batches it has, and how often. Then:
  *
  *   - Each epoch is the one before with some batches and removals, as chronicle.h checks.
  *   - Every node has the same bits for an epoch.
@@ -19,6 +20,20 @@
 
 #define SHARED_PREFIX "s"
 #define RECEIPT_PREFIX "r"
+#define LARGEST_VALUE 1000
+
+/* The shared series take turns in this order. */
+enum series_type {
+    SERIES_TIMING,
+    SERIES_SET,
+    SERIES_GAUGE,
+    SERIES_TYPES
+};
+
+static inline enum series_type series_type(const struct world *world, uint32_t series)
+{
+    return world->setup.omits_sketches ? SERIES_GAUGE : series % SERIES_TYPES;
+}
 
 struct batch {
     size_t count;
@@ -44,12 +59,11 @@ struct batch {
     uint64_t seen_in;    /* the epoch of this job that first had it, or 0 */
 };
 
-struct totals {
-    int64_t count, sum, squares;
-};
-
-void totals_add(struct totals *totals, double value);
-void totals_check(const char *key, const struct moments *got, const struct totals *exact);
+/* The value that a sample of the batch gives to the moments. */
+static inline double batch_sample(const struct world *world, const struct batch *batch, size_t i)
+{
+    return series_type(world, batch->ids[i]) == SERIES_SET ? 1 : batch->values[i];
+}
 
 struct ledger *ledger_new(void);
 void ledger_free(struct ledger *ledger);
@@ -93,7 +107,7 @@ void ledger_job_ended(struct world *world);
 void ledger_check_fresh(const struct rank *rank, uint64_t acknowledgements);
 
 /* Checks that the snapshot is exactly every batch that was pushed. */
-void ledger_check_all(const struct world *world, const struct snapshot *snapshot);
+void ledger_check_all(struct world *world, const struct snapshot *snapshot);
 
 /* Checks that the root's newest epoch has every acknowledged batch that is not excused. */
 void ledger_check_acknowledged(const struct world *world);

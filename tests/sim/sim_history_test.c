@@ -103,6 +103,7 @@ TEST(samples_keep_their_time_through_stuck_rounds_a_crash_and_an_absence)
         world->setup.history = (struct tiers){3, {5, 4, 6}, {200, 1000, 4000}};
         world->setup.wall_skew_us = 0;
         world->setup.series = 40;
+        world->setup.omits_sketches = seed % 2;
         world->setup.batch_samples = 400;
         assert_true(job_start(world, "abc", 0));
         HOST(world, 'a')->disk_failing = true;
@@ -113,7 +114,10 @@ TEST(samples_keep_their_time_through_stuck_rounds_a_crash_and_an_absence)
             most_records = size_max(most_records, journal_records(HOST(world, 'c')->disks[0]));
         }
         run_until(world, clients_are_done(world));
-        assert_in_range(most_records, 2, 30); /* of 150 commits */
+        /* That is of 150 commits. With sketches, the bound is on bytes, and the service tests it.
+         */
+        if (world->setup.omits_sketches)
+            assert_in_range(most_records, 2, 30);
         job_kill(world);
         HOST(world, 'a')->disk_failing = false;
 

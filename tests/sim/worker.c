@@ -69,13 +69,19 @@ static void note_batch(struct rank *rank, struct worker *worker)
         flush_soon(rank, worker);
 }
 
-static void define(struct connection *connection, uint32_t id, const char *prefix, size_t number)
+static void define(struct connection *connection, uint32_t id, const char *prefix, size_t number,
+                   enum series_type type)
 {
     char name[NAME_SIZE];
     Welford__Series series = WELFORD__SERIES__INIT, *list = &series;
     series.id = id;
     series.name = (ProtobufCBinaryData){
         (size_t)snprintf(name, sizeof name, "%s%zu", prefix, number), (uint8_t *)name};
+    Welford__Tag tag = WELFORD__TAG__INIT, *tags = &tag;
+    tag.key = text_to_bytes(text_of(METRIC_TYPE_TAG));
+    tag.value = text_to_bytes(text_of(type == SERIES_SET ? "set" : "gauge"));
+    series.tags = &tags;
+    series.n_tags = type != SERIES_TIMING;
     Welford__Define message = WELFORD__DEFINE__INIT;
     message.n_series = 1;
     message.series = &list;
@@ -95,7 +101,7 @@ static bool welcome_if_ready(struct connection *connection)
     connection->stream = session->stream->id;
     connection->resumed = session->resumed;
     for (uint32_t id = 0; id < connection->rank->world->setup.series; id++)
-        define(connection, id, SHARED_PREFIX, id);
+        define(connection, id, SHARED_PREFIX, id, series_type(connection->rank->world, id));
     send_down(connection, client_on_welcome, session->batch);
     return true;
 }
@@ -138,7 +144,20 @@ static void set_time(struct rank *rank, struct worker *worker)
     rank->driver->read(rank, worker->intake.now_us);
 }
 
-/* As from a sender that dates its samples, which the native protocol cannot. */
+/* Adds a sample as StatsD would: the native protocol has neither times nor sets. */
+static void add_directly(struct connection *connection, const struct batch *batch, size_t i,
+                         int64_t time_us)
+{
+    struct intake *intake = &connection->worker->intake;
+    uint32_t slot = connection->session->slots.at[batch->ids[i]];
+    struct text member = {(const char *)&batch->values[i], sizeof *batch->values};
+    if (series_type(connection->rank->world, batch->ids[i]) == SERIES_SET)
+        intake_add_member(intake, slot, member, time_us);
+    else
+        intake_add_dated(intake, slot, batch->values[i], 1, time_us);
+}
+
+/* As from a sender that dates its samples. */
 static bool take_dated_batch(struct connection *connection, uint64_t number, size_t entry,
                              struct error *error)
 {
@@ -146,14 +165,14 @@ static bool take_dated_batch(struct connection *connection, uint64_t number, siz
     struct intake *intake = &connection->worker->intake;
     Welford__Batch message = WELFORD__BATCH__INIT;
     message.number = number;
-    define(connection, world->setup.series, RECEIPT_PREFIX, entry);
+    define(connection, world->setup.series, RECEIPT_PREFIX, entry, SERIES_TIMING);
     if (!session_batch(connection->session, intake, &message, error))
         return false;
     const struct batch *batch = ledger_batch(world, entry);
     const uint32_t *slots = connection->session->slots.at;
     int64_t time_us = intake->now_us - batch->age_us;
     for (size_t i = 0; i < batch->count; i++)
-        intake_add_dated(intake, slots[batch->ids[i]], batch->values[i], 1, time_us);
+        add_directly(connection, batch, i, time_us);
     intake_add_dated(intake, slots[world->setup.series], 1, 1, time_us);
     REACH(world, DATED);
     return true;
@@ -169,24 +188,39 @@ static bool take_batch(struct connection *connection, uint64_t number, size_t en
     Welford__Batch message = WELFORD__BATCH__INIT;
     message.number = number;
     message.runs = runs;
+    uint32_t *ids = must_alloc(batch->count * sizeof *ids);
+    double *values = must_alloc(batch->count * sizeof *values);
+    size_t count = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        ids[count] = batch->ids[i];
+        values[count] = batch->values[i];
+        count += series_type(world, batch->ids[i]) != SERIES_SET;
+    }
     if (batch->is_run) {
         run.id = batch->ids[0];
-        run.n_f64 = batch->count;
-        run.f64 = batch->values;
+        run.n_f64 = count;
+        run.f64 = values;
         runs[message.n_runs++] = &run;
     } else {
-        message.n_ids = message.n_values = batch->count;
-        message.ids = batch->ids;
-        message.values = batch->values;
+        message.n_ids = message.n_values = count;
+        message.ids = ids;
+        message.values = values;
     }
     if (world->setup.receipts) {
         receipt.id = world->setup.series;
         receipt.n_f64 = 1;
         receipt.f64 = batch->values;
-        define(connection, receipt.id, RECEIPT_PREFIX, entry);
+        define(connection, receipt.id, RECEIPT_PREFIX, entry, SERIES_TIMING);
         runs[message.n_runs++] = &receipt;
     }
-    return session_batch(connection->session, &connection->worker->intake, &message, error);
+    bool is_taken =
+        session_batch(connection->session, &connection->worker->intake, &message, error);
+    for (size_t i = 0; is_taken && i < batch->count; i++)
+        if (series_type(world, batch->ids[i]) == SERIES_SET)
+            add_directly(connection, batch, i, INTAKE_NOW);
+    free(ids);
+    free(values);
+    return is_taken;
 }
 
 static bool has_later_hello(const struct connection *connection)

@@ -31,6 +31,7 @@ struct world_setup {
     unsigned series, batch_samples; /* series that all batches share; the most in one batch */
     int64_t longest_age_us;         /* some batches are dated up to this far back; needs receipts */
     bool receipts;                  /* each batch also has a series of its own: see ledger.h */
+    bool omits_sketches;            /* no shared series has one */
     bool omits_flushes; /* half of the batches are left to the sealing policy's deadline */
 };
 
@@ -60,7 +61,7 @@ struct host {
     X(WINDOW) X(CLIPPED_WINDOW) X(HISTORY_RECOVERED) X(HISTORY_CHANGED) X(WALL_STEP) \
     X(EXACT_TIME) X(ESTIMATED_TIME) X(DATED) X(PASSED_AN_EDGE) X(LATE_BUCKET) X(TOO_OLD) \
     X(LAST_CAME_EARLIER) X(MERGED) X(MERGE_REPLAYED) X(SERIES_AWAITED_ROUND) \
-    X(SEAL_AWAITED_STORE) X(SEAL_AWAITED_PAUSE)
+    X(SEAL_AWAITED_STORE) X(SEAL_AWAITED_PAUSE) X(LOOSE_SKETCH) X(COARSE_SKETCH) X(SET_WITH_REPEATS)
 /* clang-format on */
 
 enum reached {

@@ -354,19 +354,31 @@ TEST(a_hung_node_is_late_within_three_intervals_and_is_then_named_as_the_culprit
 
 TEST(a_node_that_is_alone_for_long_keeps_a_small_journal_and_little_in_memory)
 {
-    FOR_SEEDS (seed, 2) {
+    FOR_SEEDS (seed, 4) {
         struct world *world = timeline_world(seed);
         world->setup.receipts = false;
+        world->setup.omits_sketches = seed % 2;
         struct service *service = service_new(world, "abc");
         serve(service, "abc");
         kill_on(service, "ab");
         for (int second = 0; second < 500; second++) {
             run_under_load(service, SECOND);
             const struct rank *rank = rank_at(service, 'c');
-            size_t records = 0;
-            for (size_t i = 0; i < rank->store.disks[0]->journal.count; i++)
-                records += rank->store.disks[0]->journal.at[i].count > 0;
-            assert_in_range(records, 0, 30);
+            const struct disk *disk = rank->store.disks[0];
+            size_t records = 0, bytes = 0;
+            for (size_t i = 0; i < disk->journal.count; i++) {
+                records += disk->journal.at[i].count > 0;
+                for (size_t k = 0; k < disk->journal.at[i].count; k++)
+                    bytes += disk->journal.at[i].at[k]->size;
+            }
+            size_t waiting = 0;
+            for (size_t i = 0; i < rank->node->pending.deltas.count; i++)
+                waiting += delta_bytes(&rank->node->pending.deltas.at[i]);
+            /* Sketches make a merged record larger than a commit's, so it takes more of those to
+             * double it. The third part is for keys, and for the records that await a merge. */
+            assert_in_range(bytes, 0, 3 * waiting + 2048);
+            if (world->setup.omits_sketches)
+                assert_in_range(records, 0, 30);
             assert_in_range(rank->node->pending.deltas.count, 0, 12);
         }
         serve(service, "abc");

@@ -190,14 +190,10 @@ static void copy_or_restore(struct schedule *schedule, struct site *site)
  * misses a node that was forgotten, as docs/failures.md says, so no schedule has both. */
 static void change_hosts(struct schedule *schedule, struct site *site)
 {
-    struct site *asked = any_site(schedule);
-    if (one_in(schedule->world, 2)) {
+    if (one_in(schedule->world, 2))
         process_set_can_launch(site, !one_in(schedule->world, 4));
-        return;
-    }
-    site->is_listed = !site->is_listed || site == schedule->service->sites;
-    if (!site->is_listed && !schedule->restores && site_is_running(asked))
-        process_forget(asked->process, site->host->name);
+    else
+        site->is_listed = !site->is_listed || site == schedule->service->sites;
 }
 
 static void change_settings(struct world *world, struct site *site)
@@ -248,6 +244,10 @@ static void mend(struct schedule *schedule, struct site *site)
         host->disk_failing = host->disk_hung = false;
         host->disk_lag_us = 0;
     }
+    /* A node can be forgotten only once it is absent, so the operator keeps trying. */
+    struct site *asked = any_site(schedule);
+    if (!site->is_listed && !schedule->restores && site_is_running(asked))
+        process_forget(asked->process, host->name);
     if (site->side != 0 && one_in(world, 20))
         service_heal(schedule->service);
 }
