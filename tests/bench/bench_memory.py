@@ -14,6 +14,7 @@ REST_SECONDS = 4
 FULL_HISTORY, FULL_BUCKETS = "6x2s,10x4s,12x8s", 28
 # A label, --history, the seconds to push for, and the target.
 CASES = [("off", "off", 12, 600), ("full", FULL_HISTORY, 168, 3200)]
+FEW_SAMPLES, SKETCH_TARGET = 5, 64
 
 
 def buckets_held(pusher: Pusher) -> int:
@@ -23,7 +24,7 @@ def buckets_held(pusher: Pusher) -> int:
 
 def measure_growth(history: str, seconds: float, *flags: object) -> float:
     with Cluster(None, "--max-series", 2 * SERIES, "--history", history, *flags,
-                 interval="250ms") as cluster:
+                 *measure.NO_SKETCHES, interval="250ms") as cluster:
         node = cluster.wait_ready()[0]
         before = measure.resident_bytes(node.pid, "VmRSS")
         most_buckets = 0
@@ -44,10 +45,31 @@ def measure_growth(history: str, seconds: float, *flags: object) -> float:
     return peak
 
 
+def few_samples_bytes(field: str, *flags: object) -> float:
+    """The same five samples, with the default history, which may put them in two buckets."""
+    with Cluster(None, "--max-series", 2 * SERIES, *flags, interval="250ms") as cluster:
+        node = cluster.wait_ready()[0]
+        before = measure.resident_bytes(node.pid, "VmRSS")
+        with Pusher(node, range(SERIES), draws=FEW_SAMPLES) as pusher:
+            for _ in range(FEW_SAMPLES):
+                pusher.push_all()
+                assert pusher.count_of(0, fresh=True) == pusher.pushes
+        time.sleep(REST_SECONDS)
+        return (measure.resident_bytes(node.pid, field) - before) / SERIES
+
+
+def sketch_cost(field: str, label: str) -> bool:
+    off, on = measure.interleave(lambda: few_samples_bytes(field, *measure.NO_SKETCHES),
+                                 lambda: few_samples_bytes(field), rounds=3)
+    return measure.verdict(f"bytes that a sketch of {FEW_SAMPLES} samples adds, {label}",
+                           [more - less for more, less in zip(on, off)], ".0f",
+                           at_most=SKETCH_TARGET)
+
+
 def run() -> bool:
-    met = []
+    met = [sketch_cost("VmRSS", "at rest"), sketch_cost("VmHWM", "at the peak")]
     for label, history, seconds, target in CASES:
-        met.append(measure.verdict(f"peak bytes a series, history {label}",
+        met.append(measure.verdict(f"peak bytes a series, sketches off, history {label}",
                                    [measure_growth(history, seconds)], ".0f", at_most=target))
         with tempfile.TemporaryDirectory(dir=BUILD) as folder:
             measure_growth(history, seconds, "--state-dir", folder)

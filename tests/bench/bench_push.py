@@ -12,7 +12,7 @@ from harness import WELFORD, Cluster, Node
 BLOCK = array("d", map(random.Random(1).gauss, [100] * 32768, [15] * 32768))
 BLOCKS = 2000
 SAMPLES = BLOCKS * len(BLOCK)
-TARGET = 0.7
+TARGET, SKETCHES_TARGET = 0.7, 0.5
 
 
 def read_loop_rate() -> float:
@@ -42,13 +42,20 @@ def daemon_rate(node: Node) -> float:
 
 
 def run() -> bool:
-    with Cluster(interval=None, prefix=measure.ON_RECEIVER_CORE) as cluster:
-        node = cluster.wait_ready()[0]
+    with Cluster(None, *measure.NO_SKETCHES, interval=None,
+                 prefix=measure.ON_RECEIVER_CORE) as without, \
+            Cluster(interval=None, prefix=measure.ON_RECEIVER_CORE) as by_default:
+        nodes = without.wait_ready()[0], by_default.wait_ready()[0]
         with measure.on_sender_core():
-            loop, daemon = measure.interleave(read_loop_rate, lambda: daemon_rate(node))
-        assert_accurate(node.series("x"), Exact.of(BLOCK, weight=BLOCKS * (len(daemon) + 1)))
-    ratios = measure.ratios(daemon, loop)
+            loop, off, on = measure.interleave(read_loop_rate, lambda: daemon_rate(nodes[0]),
+                                               lambda: daemon_rate(nodes[1]))
+        for node, covered in zip(nodes, (None, 1)):
+            assert_accurate(node.series("x"), Exact.of(BLOCK, weight=BLOCKS * (len(on) + 1)))
+            assert node.series("x")["quantiles_covered"] == covered
     measure.show("read loop, M samples a CPU-second", loop, ".0f")
-    measure.show("welfordd, all threads, M samples a CPU-second", daemon, ".0f")
-    return measure.verdict("native, one series / a loop that only reads", ratios, ".0%",
-                           at_least=TARGET)
+    measure.show("welfordd, all threads, sketches off", off, ".0f")
+    measure.show("welfordd, all threads, sketches on", on, ".0f")
+    return all([measure.verdict("native, one series, sketches off / a loop that only reads",
+                                measure.ratios(off, loop), ".0%", at_least=TARGET),
+                measure.verdict("native, one series, sketches on / off", measure.ratios(on, off),
+                                ".0%", at_least=SKETCHES_TARGET)])

@@ -34,10 +34,15 @@ def dense() -> bool:
         job.round_seconds()  # gives the series their ids
         turns = [[job.round_seconds(), *collectives_seconds()] for _ in range(ROUNDS)]
         job.check()
+    with ExitStack() as stack:
+        job = Job(stack, RANKS, "1s", range(DENSE), sketches=True)
+        (sketched,) = measure.interleave(job.round_seconds, rounds=ROUNDS)
+        job.check()
     own, reduce, allreduce, loop = zip(*turns)
     ratios = measure.ratios(own, reduce)
     print(f"{DENSE:,} series, all changed; {RANKS} ranks on {len(os.sched_getaffinity(0))} cores")
     show_ms("a round", own)
+    show_ms("a round with sketches, measured afterwards", sketched)
     show_ms("MPI_Reduce and MPI_Bcast", reduce)
     show_ms("MPI_Allreduce", allreduce)
     show_ms("a plain send loop", loop)

@@ -3,6 +3,8 @@
 import socket
 import subprocess
 import tempfile
+from functools import partial
+from typing import Any
 
 import harness
 import measure
@@ -37,16 +39,17 @@ def daemon_rate(node: Node, series: int) -> float:
 
 
 def compare(series: int) -> bool:
-    with Cluster(interval=None, prefix=measure.ON_RECEIVER_CORE) as without, \
+    options: Any = {"interval": None, "prefix": measure.ON_RECEIVER_CORE}
+    with Cluster(None, *measure.NO_SKETCHES, **options) as without, \
             tempfile.TemporaryDirectory(dir=BUILD) as folder, \
-            Cluster(None, "--state-dir", folder, interval=None,
-                    prefix=measure.ON_RECEIVER_CORE) as with_store:
-        memory, disk = without.wait_ready()[0], with_store.wait_ready()[0]
+            Cluster(None, *measure.NO_SKETCHES, "--state-dir", folder, **options) as with_store, \
+            Cluster(**options) as with_sketches:
+        nodes = [cluster.wait_ready()[0] for cluster in (without, with_store, with_sketches)]
         with measure.on_sender_core():
-            loop, daemon, stored = measure.interleave(
-                lambda: loop_rate(series), lambda: daemon_rate(memory, series),
-                lambda: daemon_rate(disk, series), rounds=ROUNDS)
-        for node in memory, disk:
+            loop, daemon, stored, sketched = measure.interleave(
+                lambda: loop_rate(series), *(partial(daemon_rate, node, series) for node in nodes),
+                rounds=ROUNDS)
+        for node in nodes:
             with Client(node) as client:
                 counts = [found["count"] for found in client.query()]
             assert counts == [(ROUNDS + 1) * TURNS[series] * TURN // series] * series
@@ -54,10 +57,11 @@ def compare(series: int) -> bool:
     print(f"{series:,} series")
     measure.show("bare loop, M samples a CPU-second", loop, ".0f")
     measure.show("welfordd, all threads, M samples a CPU-second", daemon, ".0f")
+    measure.show("with sketches", sketched, ".0f")
     measure.show("with a state folder", stored, ".0f")
     measure.show("with a state folder / the bare loop", measure.ratios(stored, loop), ".0%")
-    return measure.verdict(f"native, {series:,} series / a loop that reads and updates", ratios,
-                           ".0%", at_least=TARGET)
+    return measure.verdict(f"native, {series:,} series, sketches off / a loop that updates",
+                           ratios, ".0%", at_least=TARGET)
 
 
 def run() -> bool:

@@ -3,6 +3,7 @@
 import random
 import socket
 import subprocess
+from typing import Any
 
 import measure
 from harness import Cluster, Node
@@ -11,8 +12,9 @@ from netdata import Netdata, netdata
 BLOCK_LINES = 1_000_000
 ROUNDS = 5
 
-# By series: blocks a turn, then the targets against netdata and against the read loop.
+# By series: blocks a turn, then the targets with sketches off: against netdata and the read loop.
 CASES = {1000: (50, 6, 0.24), 100_000: (25, 8, 0.10)}
+SKETCHES_TARGET = 8  # against netdata, which keeps percentiles too
 
 
 def make_block(series: int) -> bytes:
@@ -68,26 +70,32 @@ def netdata_rate(peer: Netdata, block: bytes) -> float:
 def compare(series: int) -> bool:
     blocks, peer_target, loop_target = CASES[series]
     block = make_block(series)
-    with Cluster(interval=None, statsd=True, prefix=measure.ON_RECEIVER_CORE) as cluster, \
-            netdata(measure.ON_RECEIVER_CORE) as peer:
-        node = cluster.wait_ready()[0]
+    options: Any = {"interval": None, "statsd": True, "prefix": measure.ON_RECEIVER_CORE}
+    with Cluster(None, *measure.NO_SKETCHES, **options) as without, \
+            Cluster(**options) as by_default, netdata(measure.ON_RECEIVER_CORE) as peer:
+        nodes = without.wait_ready()[0], by_default.wait_ready()[0]
         with measure.on_sender_core():
-            loop, daemon, peers = measure.interleave(
+            loop, off, on, peers = measure.interleave(
                 lambda: read_loop_rate(block, blocks // 2),
-                lambda: daemon_rate(node, block, blocks),
+                lambda: daemon_rate(nodes[0], block, blocks),
+                lambda: daemon_rate(nodes[1], block, blocks),
                 lambda: netdata_rate(peer, block), rounds=ROUNDS)
-        counts = [found["count"] for found in node.query()["series"]]
-        assert counts == [(ROUNDS + 1) * blocks * BLOCK_LINES // series] * series
+        for node, covered in zip(nodes, (None, 1)):
+            assert [(each["count"], each["quantiles_covered"]) for each in node.query()["series"]] \
+                == [((ROUNDS + 1) * blocks * BLOCK_LINES // series, covered)] * series
         assert peer.count_samples() == peer.sent
-    to_peer, to_loop = measure.ratios(daemon, peers), measure.ratios(daemon, loop)
-    print(f"{series:,} series")
-    measure.show("read loop, M samples a CPU-second", loop, ".0f")
-    measure.show("netdata, M samples a CPU-second", peers, ".2f")
-    measure.show("welfordd, all threads, M samples a CPU-second", daemon, ".1f")
-    work = f"StatsD, {series:,} series"
-    return all([measure.verdict(f"{work} / netdata", to_peer, ".1f", at_least=peer_target),
-                measure.verdict(f"{work} / a loop that only reads", to_loop, ".1%",
-                                at_least=loop_target)])
+    print(f"{series:,} series, in M samples a CPU-second")
+    measure.show("read loop", loop, ".0f")
+    measure.show("netdata", peers, ".2f")
+    measure.show("welfordd, all threads, sketches off", off, ".1f")
+    measure.show("welfordd, all threads, sketches on", on, ".1f")
+    work = f"StatsD, {series:,} series, sketches"
+    return all([measure.verdict(f"{work} on / netdata", measure.ratios(on, peers), ".1f",
+                                at_least=SKETCHES_TARGET),
+                measure.verdict(f"{work} off / netdata", measure.ratios(off, peers), ".1f",
+                                at_least=peer_target),
+                measure.verdict(f"{work} off / a loop that only reads", measure.ratios(off, loop),
+                                ".1%", at_least=loop_target)])
 
 
 def run() -> bool:

@@ -66,8 +66,9 @@ def compare_waits(memory: Node, disk: Node, folder: str) -> None:
 def run() -> bool:
     # In the build folder, since /tmp is often in memory.
     with tempfile.TemporaryDirectory(dir=BUILD) as folder, \
-            Cluster(interval=None, prefix=measure.ON_RECEIVER_CORE) as without, \
-            Cluster(None, "--state-dir", folder, interval=None,
+            Cluster(None, *measure.NO_SKETCHES, interval=None,
+                    prefix=measure.ON_RECEIVER_CORE) as without, \
+            Cluster(None, *measure.NO_SKETCHES, "--state-dir", folder, interval=None,
                     prefix=measure.ON_RECEIVER_CORE) as with_store, measure.on_sender_core():
         memory, disk = without.wait_ready()[0], with_store.wait_ready()[0]
         met = [compare_rates(memory, disk, series) for series in SAMPLES]

@@ -10,7 +10,7 @@ from typing import Any, Callable, Sequence
 from durable import Site
 from harness import Args, Cluster, Node
 from lasting import Hosts
-from measure import without_logs
+from measure import NO_SKETCHES, without_logs
 from series import Pusher
 from wire import Client
 
@@ -45,9 +45,10 @@ class Job:
     """A cluster whose scheduled rounds are timed, with a connection to each rank."""
 
     def __init__(self, stack: ExitStack, ranks: int, interval: str, changed: range,
-                 relayed: bool = False, durable: bool = False, tls: bool = False) -> None:
+                 relayed: bool = False, durable: bool = False, tls: bool = False,
+                 sketches: bool = False) -> None:
         """Without `tls`, plain ranks send in the clear, since they share a machine."""
-        flags = ["--max-series", MAX_SERIES]
+        flags = ["--max-series", MAX_SERIES, *([] if sketches else NO_SKETCHES)]
         if tls:
             key = Path(stack.enter_context(tempfile.TemporaryDirectory()), "tree.key")
             key.write_text(token_hex(32))

@@ -16,6 +16,9 @@ PROGRAMS = BUILD / "tests" / "bin"
 SENDER_CORE, *_, RECEIVER_CORE = sorted(os.sched_getaffinity(0))
 ON_RECEIVER_CORE = ["taskset", "-c", str(RECEIVER_CORE)]
 
+# For the references that keep only moments.
+NO_SKETCHES = ["--no-quantiles", "*"]
+
 T = TypeVar("T")
 
 table: list[tuple[str, str, str, str]] = []
