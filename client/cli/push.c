@@ -128,7 +128,7 @@ static bool take_named(void *context, const char *name, const char *const *line_
 static bool take_table(void *context, const struct reader_table *table)
 {
     struct push *push = context;
-    push->valid += table->rows * table->columns;
+    push->valid += table->rows * table->columns - table->gaps;
     return push->checking || sender_push_table(&push->sender, table);
 }
 

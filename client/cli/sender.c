@@ -164,6 +164,17 @@ bool sender_push_named(struct sender *sender, const char *name, const char *cons
     return !sender->stopped;
 }
 
+/* A table with gaps stays a table, so that its columns have whole quantiles or none. */
+static welford_status push_cells(welford *handle, const welford_series *series,
+                                 const struct reader_table *table)
+{
+    if (table->weights)
+        return welford_push_columns_weighted(handle, series, table->values, table->weights,
+                                             table->rows, table->columns);
+    return welford_push_columns_f64(handle, series, table->values, table->rows, table->columns,
+                                    table->columns);
+}
+
 bool sender_push_table(struct sender *sender, const struct reader_table *table)
 {
     assert(table->columns <= CSV_MAX_COLUMNS && table->rows * table->columns <= PUSH_MAX_VALUES);
@@ -176,11 +187,7 @@ bool sender_push_table(struct sender *sender, const struct reader_table *table)
         opened += status == WELFORD_OK;
         should_repeat(sender, status);
     }
-    while (!sender->stopped &&
-           should_repeat(
-               sender, opened == 1 ? welford_push_f64(handle, series[0], table->values, table->rows)
-                                   : welford_push_columns_f64(handle, series, table->values,
-                                                              table->rows, opened, opened)))
+    while (!sender->stopped && should_repeat(sender, push_cells(handle, series, table)))
         continue;
     while (opened > 0)
         welford_series_release(handle, series[--opened]);

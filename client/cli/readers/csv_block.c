@@ -26,38 +26,25 @@ static int compare_rows(const void *first, const void *second)
     return order ? order : (a->index > b->index) - (a->index < b->index);
 }
 
-/* Sends a table with missing cells one column at a time, because a push of a whole table cannot
- * leave a cell out. */
-static bool send_with_gaps(struct csv_block *block, const struct reader_table *table)
-{
-    for (size_t column = 0; column < table->columns; column++) {
-        struct reader_table one = {table->names + column, table->tags, block->column, 0, 1};
-        for (size_t row = 0; row < table->rows; row++)
-            if (!isnan(table->values[row * table->columns + column]))
-                block->column[one.rows++] = table->values[row * table->columns + column];
-        if (one.rows > 0 && !block->sink->table(block->sink->context, &one))
-            return false;
-    }
-    return true;
-}
-
 static bool send_group(struct csv_block *block, const struct csv_block_row *rows, size_t count)
 {
     const char *tags[KEY_MAX_TAGS + 1], **tag = tags;
     for (size_t at = 0; at < rows->tags.size; at += strlen(*tag++) + 1)
         *tag = rows->tags.data + at;
     *tag = NULL;
-    bool has_gaps = false;
+    size_t gaps = 0;
     for (size_t row = 0; row < count; row++) {
         for (size_t column = 0; column < block->columns; column++) {
             double value = block->values[rows[row].index * block->columns + column];
             block->group[row * block->columns + column] = value;
-            has_gaps |= isnan(value) != 0;
+            block->weights[row * block->columns + column] = !isnan(value);
+            gaps += isnan(value) != 0;
         }
     }
-    struct reader_table table = {block->names, tags, block->group, count, block->columns};
-    return has_gaps ? send_with_gaps(block, &table)
-                    : block->sink->table(block->sink->context, &table);
+    struct reader_table table = {block->names, tags,           block->group,
+                                 count,        block->columns, gaps ? block->weights : NULL,
+                                 gaps};
+    return gaps == count * block->columns || block->sink->table(block->sink->context, &table);
 }
 
 bool csv_block_send(struct csv_block *block)

@@ -23,7 +23,7 @@ struct csv_block {
 
     size_t count, tag_bytes;
     struct csv_block_row rows[BLOCK_VALUES];
-    double values[BLOCK_VALUES], group[BLOCK_VALUES], column[BLOCK_VALUES];
+    double values[BLOCK_VALUES], group[BLOCK_VALUES], weights[BLOCK_VALUES];
     char tags[BLOCK_TAG_BYTES];
 };
 

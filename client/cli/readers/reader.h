@@ -16,6 +16,8 @@ struct reader_table {
     const char *const *names, *const *tags;
     const double *values;
     size_t rows, columns;
+    const double *weights; /* NULL, or for a table with gaps 0 in each gap and 1 elsewhere */
+    size_t gaps;
 };
 
 /* Each returns false to stop the reader. Every value and key has been checked. */

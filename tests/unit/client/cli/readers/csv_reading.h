@@ -23,14 +23,18 @@ static bool skips_invalid;
 static bool log_table(void *log, const struct reader_table *table)
 {
     for (size_t column = 0; column < table->columns; column++) {
-        fputs(table->names[column], log);
-        for (const char *const *tag = table->tags; *tag; tag++)
-            fprintf(log, ",%s", *tag);
-        for (size_t row = 0; row < table->rows; row++)
-            fprintf(log, " %s",
-                    number_format(table->values[row * table->columns + column],
-                                  (char[NUMBER_TEXT_SIZE]){0}));
-        fputs(";", log);
+        size_t logged = 0;
+        for (size_t at = column; at < table->rows * table->columns; at += table->columns) {
+            if (table->weights && table->weights[at] == 0)
+                continue;
+            if (logged++ == 0) {
+                fputs(table->names[column], log);
+                for (const char *const *tag = table->tags; *tag; tag++)
+                    fprintf(log, ",%s", *tag);
+            }
+            fprintf(log, " %s", number_format(table->values[at], (char[NUMBER_TEXT_SIZE]){0}));
+        }
+        fputs(logged ? ";" : "", log);
     }
     return true;
 }
