@@ -14,6 +14,7 @@ from browser import Browser
 from harness import wait_until, welford
 from lasting import Hosts
 from package import sanitizer
+from web import push
 
 pytestmark = [pytest.mark.skipif(bool(sanitizer()), reason="the page is the same in every build"),
               pytest.mark.xdist_group("page")]
@@ -141,6 +142,24 @@ def test_it_tells_of_populations_slight_differences_and_pairs(page, cluster, nam
     page.click("kind")
     page.expect(".verdict b", ["kind=2 is higher by 99.93 (99.9%)"])
     page.expect(".verdict .muted", ["That is beyond noise."])
+
+
+def test_it_compares_a_counters_rate_and_shows_a_host_that_counted_nothing(page, start):
+    cluster = start(4, "--node", "ash", "--tag-by-node", "errors", http=True)
+    for node, errors in zip(cluster, [5, 5000, 5]):
+        push(node, "errors:1|c\n" * errors)
+    cluster[3].query()
+    page.open(cluster[3], "#groups?name=errors&by=node")
+    page.expect(".verdict b", ["node=ash-1 stands out"])
+    page.expect_part(".verdict .muted", "Its rate is ")
+    assert page.texts("#groups th") == ["Group", "Spread", "Rate", "Count", "Score"]
+    assert page.texts("#groups tbody tr:last-child td")[:4] == ["node=ash-3", "", "0", "0"]
+    assert "NaN" not in page.script("return document.getElementById('groups').innerHTML")
+
+    page.open(cluster[3], "#groups?name=errors&by=node&stat=mean")
+    page.expect("#groups th", ["Group", "Spread", "Mean", "Std dev", "Count", "Score"])
+    page.open(cluster[3], "#groups?name=errors&by=node&stat=distinct")
+    page.expect_part("#groups .note", "distinct")
 
 
 def test_names_made_of_html_stay_text(page, cluster):

@@ -2,6 +2,9 @@
 
 const TOKEN_KEY = 'welford-token';
 
+/** A parameter for the views that show no quantile or distinct count, which take the node time. */
+export const NO_SKETCHES = ['sketches', '0'];
+
 /** A request that failed. */
 export class RequestError extends Error {
   /**

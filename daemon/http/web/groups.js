@@ -1,22 +1,23 @@
 // The view of one name's groups side by side, with those that stand out marked.
 
-import {request} from './api.js';
+import {NO_SKETCHES, request} from './api.js';
 import {element, fill, showChoice, showGaps, showNote, tagElements} from './dom.js';
 import {counted, coverage, figure, percent, signed} from './format.js';
 import {literal, tagParameters, tagTexts} from './pattern.js';
 import {linkTo, setting} from './route.js';
-import {Table, statisticColumn} from './table.js';
+import {Table, statisticColumn, statisticTitle} from './table.js';
 
 // The tags to group by are those of this many series.
 const SAMPLED_SERIES = 500;
 const NAMED_IN_VERDICT = 3;
 // The settings of the URL that go to the node as they are.
-const SETTINGS = ['direction', 'min_effect', 'window'];
+const SETTINGS = ['stat', 'direction', 'min_effect', 'window'];
 const COLLATOR = new Intl.Collator('en', {numeric: true});
 const DIRECTIONS = [['', 'High or low'], ['high', 'High'], ['low', 'Low']];
 
 const section = document.getElementById('groups');
 let keys = [];
+let compared = 'mean'; // the statistic of the last answer
 let scale = {low: 0, high: 0, median: 0, step: 0};
 
 /**
@@ -29,12 +30,21 @@ function label(group) {
 
 /**
  * @param {Object} group
+ * @returns {{low: number, high: number}} The band around its value. Only a mean has one.
+ */
+function band({value, stddev}) {
+  const reach = compared === 'mean' ? stddev : 0;
+  return {low: value - reach, high: value + reach};
+}
+
+/**
+ * @param {Object} group
  * @returns {HTMLElement}
  */
-function drawSpread({mean, stddev}) {
-  const drawing = element('div.spread', element('i.median'), element('i.band'), element('i.mean'));
+function drawSpread(group) {
+  const drawing = element('div.spread', element('i.median'), element('i.band'), element('i.value'));
   const width = scale.high - scale.low;
-  for (const [name, value] of Object.entries({mean, low: mean - stddev, high: mean + stddev, median: scale.median}))
+  for (const [name, value] of Object.entries({value: group.value, ...band(group), median: scale.median}))
     drawing.style.setProperty(`--${name}`, `${width > 0 ? 100 * (value - scale.low) / width : 50}%`);
   return drawing;
 }
@@ -55,8 +65,12 @@ const table = new Table(section.querySelector('.rows'), [
     link: group => linkTo('timeline', {name: group.name, tag: tagTexts(group), only: setting('only'), merge: '1'}),
   },
   {title: 'Spread', kind: '.drawing', cell: drawSpread},
-  {...statisticColumn('mean'), cell: group => figure(group.mean, scale.step)},
-  statisticColumn('stddev', '.wide'),
+  {
+    ...statisticColumn('value'),
+    get title() { return statisticTitle(compared); },
+    cell: group => figure(group.value, scale.step),
+  },
+  {...statisticColumn('stddev', '.wide'), isOff: () => compared !== 'mean'},
   statisticColumn('count', '.wide'),
   {title: 'Score', kind: '.number.roomy', sort: 'score', cell: group => signed(group.score)},
 ], group => group.odd ? 'odd' : '');
@@ -78,8 +92,8 @@ function rankKeys(series) {
  * @returns {string[]} The headline's kind, the headline and the detail.
  */
 function judgePair({series: groups, comparison: {difference: {size, beyond_noise: beyondNoise}}}) {
-  if (size === 0) return ['b', 'The two groups have the same mean', `It is ${figure(groups[0].mean)}.`];
-  const [low, high] = [...groups].sort((a, b) => a.score - b.score), share = size / Math.abs(low.mean);
+  if (size === 0) return ['b', `The two groups have the same ${compared}`, `It is ${figure(groups[0].value)}.`];
+  const [low, high] = [...groups].sort((a, b) => a.value - b.value), share = size / Math.abs(low.value);
   const headline = `${label(high).join(' ')} is higher by ${figure(size)}${share < 1e4 ? ` (${percent(share)})` : ''}`;
   if (beyondNoise === null) return ['b', headline, 'There are too few samples to tell noise.'];
   return ['b', headline, `That is ${beyondNoise ? 'beyond' : 'within'} noise.`];
@@ -97,15 +111,16 @@ function judgeMany({series: groups, comparison}) {
     `${comparison.slight_groups === 1 ? 'differs' : 'differ'} by less than ${percent(comparison.min_effect)}.`;
   if (odd.length === 0 && populations) return ['b', populations, apart, slight];
   if (odd.length === 0)
-    return ['b.state.good', 'No group stands out', `The median of their means is ${median}.`, slight];
+    return ['b.state.good', 'No group stands out', `Their median ${compared} is ${median}.`, slight];
   const excused = [populations && `${populations}: ${apart}`, slight];
   const names = odd.slice(0, NAMED_IN_VERDICT).map(group => label(group).join(' ')).join(', ');
   if (odd.length > 1) {
     const more = odd.length > NAMED_IN_VERDICT ? ` and ${figure(odd.length - NAMED_IN_VERDICT)} more` : '';
-    return ['b.state.warn', `${names}${more} stand out`, `The median of the groups' means is ${median}.`, ...excused];
+    return ['b.state.warn', `${names}${more} stand out`, `The median ${compared} is ${median}.`, ...excused];
   }
   return ['b.state.warn', `${names} stands out`,
-    `Its mean is ${figure(odd[0].mean, scale.step)}, ${odd[0].score > 0 ? 'above' : 'below'} the median of ${median}.`,
+    `Its ${compared} is ${figure(odd[0].value, scale.step)}, ` +
+      `${odd[0].score > 0 ? 'above' : 'below'} the median of ${median}.`,
     ...excused];
 }
 
@@ -134,13 +149,16 @@ function steadyOrder(groups) {
 /** @param {Object} answer */
 function draw(answer) {
   const {series: groups, comparison} = answer;
-  const low = groups.reduce((least, group) => Math.min(least, group.mean - group.stddev), Infinity);
-  const high = groups.reduce((most, group) => Math.max(most, group.mean + group.stddev), -Infinity);
+  compared = comparison.stat;
+  const low = groups.reduce((least, group) => Math.min(least, band(group).low), Infinity);
+  const high = groups.reduce((most, group) => Math.max(most, band(group).high), -Infinity);
   scale = {low, high, median: comparison.median, step: high - low};
   fill(section.querySelector('.verdict'), ...verdict(answer));
   const leftOut = comparison.left_out ? `, without ${counted(comparison.left_out, 'series')} lacking the tag` : '';
-  fill(section.querySelector('.caption'), `${counted(groups.length, 'group')}${leftOut} · ` +
-    `mean ± 1 standard deviation, and the median dashed · ${coverage(answer)}`);
+  const unknown = comparison.unknown_groups ? `, and ${figure(comparison.unknown_groups)} with no ${compared}` : '';
+  const shown = {mean: 'mean ± 1 standard deviation', rate: 'sum per second', count_rate: 'count per second'};
+  fill(section.querySelector('.caption'), `${counted(groups.length, 'group')}${unknown}${leftOut} · ` +
+    `${shown[compared] || compared}, and the median dashed · ${coverage(answer)}`);
   table.show(steadyOrder(groups));
 }
 
@@ -166,14 +184,15 @@ async function load(signal, isFirst) {
   const lately = setting('window') && ` and samples in the last ${setting('window')}`;
   let none = `No series of this name has such tags${lately}.`;
   if (isFirst || keys.length === 0) {
-    const {series} = await request('query', [...selection, ['limit', SAMPLED_SERIES]], signal);
+    const {series} = await request('query', [...selection, NO_SKETCHES, ['limit', SAMPLED_SERIES]], signal);
     keys = rankKeys(series);
     enter();
     if (series.length > 0 && !groupBy()) none = 'This name has no tags to group by.';
   }
   const answer = groupBy() && await request('compare',
-    [...selection, ['by', groupBy()], ...SETTINGS.map(key => [key, setting(key)])], signal);
+    [...selection, NO_SKETCHES, ['by', groupBy()], ...SETTINGS.map(key => [key, setting(key)])], signal);
   const hasGroups = answer && answer.series.length > 0;
+  if (answer && answer.comparison.unknown_groups > 0) none = `No group has a ${answer.comparison.stat}.`;
   showGaps(section, answer || null);
   showNote(section, hasGroups ? '' : none);
   if (hasGroups) draw(answer);

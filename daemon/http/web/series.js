@@ -1,6 +1,6 @@
 // The view of all series, and the list of names from which a comparison starts.
 
-import {request} from './api.js';
+import {NO_SKETCHES, request} from './api.js';
 import {element, fill, showGaps, showNote, tagElements} from './dom.js';
 import {counted, coverage} from './format.js';
 import {searchParameters, tagTexts, tagWords} from './pattern.js';
@@ -39,7 +39,9 @@ function listView({id, title, merge, link}) {
   };
 
   const load = async (signal, isFirst) => {
-    const query = [...searchParameters(setting('search')), ['window', setting('window')], ['merge', Number(merge)]];
+    const query = [
+      ...searchParameters(setting('search')), ['window', setting('window')], ['merge', Number(merge)], NO_SKETCHES,
+    ];
     if (isFirst) {
       const preview = await request('query', [...query, ['limit', PREVIEW_ROWS]], signal);
       // The first by name would pass for the first in another order.

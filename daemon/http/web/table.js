@@ -7,7 +7,6 @@ import {linkWith, setting} from './route.js';
 // Browsers cap an element's height. A longer table moves more than a row for a row's scroll.
 const MAX_HEIGHT_PX = 8e6;
 const MIN_NAME_SHARE = 0.2;
-const STATISTICS = {count: 'Count', mean: 'Mean', stddev: 'Std dev', min: 'Min', max: 'Max', last: 'Last'};
 
 /**
  * @typedef {Object} Column
@@ -16,7 +15,16 @@ const STATISTICS = {count: 'Count', mean: 'Mean', stddev: 'Std dev', min: 'Min',
  * @property {function(Object): (Node|string|Array)} cell
  * @property {function(Object): string} [link]
  * @property {string} [sort] Its name in the URL, and the field of a row to sort by.
+ * @property {function(): boolean} [isOff] Whether to leave it out for the rows that are shown.
  */
+
+/**
+ * @param {string} key A statistic's name, such as last_sum.
+ * @returns {string}
+ */
+export function statisticTitle(key) {
+  return key === 'stddev' ? 'Std dev' : key[0].toUpperCase() + key.slice(1).replace('_', ' ');
+}
 
 /**
  * @param {string} key
@@ -24,7 +32,7 @@ const STATISTICS = {count: 'Count', mean: 'Mean', stddev: 'Std dev', min: 'Min',
  * @returns {Column}
  */
 export function statisticColumn(key, kind = '') {
-  return {title: STATISTICS[key], kind: `.number${kind}`, sort: key, cell: row => statistic(row, key)};
+  return {title: statisticTitle(key), kind: `.number${kind}`, sort: key, cell: row => statistic(row, key)};
 }
 
 /**
@@ -95,7 +103,7 @@ export class Table {
     const hide = (heading, hidden) => {
       for (const line of this.table.rows) line.cells[heading.cellIndex].hidden = hidden;
     };
-    headings.forEach(heading => hide(heading, false));
+    this.columns.forEach(({isOff}, i) => hide(headings[i], Boolean(isOff && isOff())));
     for (const heading of headings.filter(one => one.matches('.wide, .roomy')).reverse())
       if (headings[0].offsetWidth < MIN_NAME_SHARE * this.pane.offsetWidth) hide(heading, true);
   }
@@ -103,10 +111,11 @@ export class Table {
   /** Points each heading at the order that it would choose: figures start with the largest. */
   drawHead() {
     const order = this.order || 'name';
-    this.columns.forEach(({sort}, i) => {
+    this.columns.forEach(({title, sort}, i) => {
       if (!sort) return;
       const [usual, other] = sort === 'name' ? [sort, `-${sort}`] : [`-${sort}`, sort];
       const heading = this.head.cells[i];
+      fill(heading.firstChild, title);
       heading.firstChild.href = linkWith({sort: order === usual ? other : usual});
       setAttribute(heading, 'aria-sort', order === sort ? 'ascending' : order === `-${sort}` && 'descending');
     });

@@ -1,6 +1,6 @@
 // The view of one series, or one group, over time.
 
-import {request} from './api.js';
+import {NO_SKETCHES, request} from './api.js';
 import {drawChart} from './plot.js';
 import {element, fill, showFigures, showGaps, showNote, tagElements} from './dom.js';
 import {clock, coverage, statistic} from './format.js';
@@ -47,7 +47,7 @@ async function find(signal) {
   const tags = settings().getAll('tag');
   const query = [
     ['pattern', literal(setting('name'))], ['window', setting('window')], ['timeline', Number(keepsHistory())],
-    ...tags.map(splitTag).map(([key, value]) => ['tag', `${key}=${literal(value)}`]),
+    NO_SKETCHES, ...tags.map(splitTag).map(([key, value]) => ['tag', `${key}=${literal(value)}`]),
   ];
   if (!setting('merge')) return findExact(query, tags, signal);
   const answer = await request('query', [...query, ...tagParameters(setting('only')), ['merge', 1]], signal);
