@@ -11,6 +11,12 @@ struct scrape {
     bool begun;
 };
 
+/* Merging sketches takes time, so only the families that show them do it. */
+static bool needs_sketches(const struct scrape *scrape)
+{
+    return scrape->remaining & -scrape->remaining & FAMILIES_OF_SKETCHES;
+}
+
 static bool open_scrape(struct exchange *exchange, struct error *error)
 {
     static const char *const allowed[] = {QUERY_PARAMETERS, "stat", "compare", COMPARE_PARAMETERS,
@@ -29,7 +35,7 @@ static bool open_scrape(struct exchange *exchange, struct error *error)
     scrape->remaining = parameters.families ? parameters.families : possible;
     if (parameters.query.n_quantiles > 0)
         scrape->remaining |= FAMILIES_OF_QUANTILES;
-    parameters.query.skip_sketches = !(scrape->remaining & FAMILIES_OF_SKETCHES);
+    parameters.query.skip_sketches = !needs_sketches(scrape);
     Welford__Request request = WELFORD__REQUEST__INIT;
     request.body_case = WELFORD__REQUEST__BODY_QUERY;
     request.query = &parameters.query;
@@ -69,8 +75,10 @@ static void put_page(struct exchange *out, const Welford__Reply *reply)
         exposition_open_family(out, family);
     for (size_t i = 0; i < page->n_series; i++)
         exposition_put_series(out, family, page->series[i]);
-    if (!page->more)
+    if (!page->more) {
         scrape->remaining &= scrape->remaining - 1;
+        question_read_sketches(out->question, needs_sketches(scrape));
+    }
     if (scrape->remaining)
         exchange_send(out);
     else

@@ -336,6 +336,11 @@ void question_repeat(struct question *question, unsigned times)
     question->repeats = times - 1;
 }
 
+void question_read_sketches(struct question *question, bool reads)
+{
+    question->answer.grouping.has_sketches = reads;
+}
+
 const Welford__Reply *question_next(struct question *question, struct arena *arena)
 {
     Welford__Reply *reply = arena_message(arena, &welford__reply__descriptor);

@@ -15,6 +15,9 @@ struct question *question_open(struct worker *worker, const Welford__Request *re
 /* Has a Query answered `times` over, all from one snapshot. Call it before the first reply. */
 void question_repeat(struct question *question, unsigned times);
 
+/* Overrides the query's skip_sketches for the answers that follow. Call it between two of them. */
+void question_read_sketches(struct question *question, bool reads);
+
 /* The next reply, in `arena` and valid until the next call; NULL if it must wait for `wake`. An
  * Error is the last, and the asker counts it. Take one reply a turn: `wake` runs for the next. */
 const Welford__Reply *question_next(struct question *question, struct arena *arena);

@@ -46,7 +46,7 @@ scrape_configs:
       pattern: [step.seconds]
       by: [node]
       window: [5m]
-      compare: ["1"]
+      compare: ["1"] # or the statistic to compare, such as [p99]
       stat: [score, odd]
     static_configs: *sources
     metric_relabel_configs: *rename

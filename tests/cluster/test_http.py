@@ -18,15 +18,20 @@ def cluster(start_shared):
                         "--http-host", "*.lab", http=True)
 
 
+def without_rates(series):
+    """They are over the cluster's life, which is longer at each epoch."""
+    return [{**one, "rate": None, "count_rate": None} for one in series]
+
+
 def test_a_query_gives_the_commands_json(cluster, name):
     cluster[0].push(name, [0.1, 0.2, 1e9], "-t", "job=a b&c")
     cluster[1].push(name, [5], "-t", "job=z")
     answer = get(cluster[2], "/v1/query", pattern=name, fresh=1).json
     expected = cluster[0].query(name)
     assert list(answer) == list(expected) and len(answer["series"]) == 2
-    assert answer["series"] == expected["series"]
-    assert get(cluster[2], "/v1/query", pattern=name, tag=["job=a b&*", "absent="]).json[
-        "series"] == expected["series"][:1]
+    assert without_rates(answer["series"]) == without_rates(expected["series"])
+    tagged = get(cluster[2], "/v1/query", pattern=name, tag=["job=a b&*", "absent="]).json
+    assert without_rates(tagged["series"]) == without_rates(expected["series"][:1])
     assert get(cluster[2], "/v1/query", pattern="no such name").json["series"] == []
     assert list(get(cluster[1], "/v1/status").json) == list(cluster[1].status())
 

@@ -11,7 +11,8 @@ from scraping import DEPLOY, scraping
 from web import get, push
 from wire import Client
 
-STATISTICS = "count sum mean variance stddev min max last".split()
+STATISTICS = "count sum mean variance stddev min max last last_sum quantiles_covered".split()
+RATES = ["rate", "count_rate"]
 
 NAMES = ["a.b", "a-b", "a_b", "a b", "9lives", "温度", "é", 'say "hi"', "back\\slash\\n", "x{y=1}",
          "# HELP", "welford_mean", "<b>", "n" * 512]
@@ -33,7 +34,7 @@ def tags_of(labels):
             key, empty = re.fullmatch(r"tag_((?:[^_]|__|_[0-9A-F]{2})+)(_empty)?", label).groups()
             label = re.sub(rb"_(_|..)", unescape, key.encode()).decode()
             tags[label] = "" if empty else value
-        elif label not in ("__name__", "name", "job", "instance"):
+        elif label not in ("__name__", "name", "job", "instance", "quantile"):
             tags[label] = value
     return tags
 
@@ -79,6 +80,11 @@ def test_prometheus_holds_the_commands_values(cluster, promql):
         assert sorted(scraped) == sorted(
             (series["name"], sorted(series["tags"].items()), series[statistic])
             for series in expected)
+    assert sorted((labels["name"], sorted(tags_of(labels).items()), labels["quantile"], value)
+                  for labels, value in promql("welford_quantile")) == sorted(
+        (series["name"], sorted(series["tags"].items()), *quantile)
+        for series in expected for quantile in series["quantiles"].items())
+    assert all(len(promql(f"welford_{rate}")) == len(expected) for rate in RATES)
 
 
 def test_the_rules_find_the_odd_node_and_the_missing_one(promql):
@@ -120,7 +126,7 @@ def test_promtool_sees_each_recording_rule():
 
 def test_labels_are_as_documented(cluster):
     found = samples(cluster[2], "/metrics/global")
-    assert len(found) == 5 + len(STATISTICS) * (len(AWKWARD) + 4)
+    assert len(found) == 5 + (len(STATISTICS + RATES) + 3) * (len(AWKWARD) + 4)
     for label in ('a_b="true"', 'tag_job="true"', 'tag_a_2Eb="true"', 'tag_a_42="true"',
                   'tag_9="true"', 'tag_tag__job="true"', 'tag_a_empty="true"'):
         assert found[f'welford_count{{name="keys",{label}}}'] == 3
@@ -136,6 +142,36 @@ def test_filters_groups_and_chosen_statistics(cluster):
     assert found == {"welford_answer_stale": 0, 'welford_count{name="step.seconds"}': 9,
                      'welford_max{name="step.seconds"}': 9}
     assert "tag to group by" in get(cluster[2], "/metrics/global", compare=1).message
+
+
+def test_each_type_of_series_has_only_its_own_figures(start):
+    cluster = start(3, "--node", "ash", "--tag-by-node", "*", http=True)
+    for node, size in zip(cluster, [10, 20, 70]):
+        push(node, f"queue:{size}|g\nerrors:{size}|c\nms:{size}|ms\nusers:a|s\nusers:{size}|s")
+
+    def scrape(**parameters):
+        found = samples(cluster[0], "/metrics/global", fresh=1, **parameters)
+        seconds = found["welford_answer_window_seconds"]
+        return seconds, {re.sub(r'welford_|name=|,metric_type="\w+"', "", key): value
+                         for key, value in found.items() if "_answer_" not in key}
+
+    seconds, found = scrape(merge=1)
+    assert found['rate{"errors"}'] == 100 / seconds and found['count_rate{"errors"}'] == 3 / seconds
+    assert found['last_sum{"queue"}'] == 100
+    assert {key: value for key, value in found.items() if re.match("quant|dist", key)} == {
+        'distinct{"users"}': 4, 'quantiles_covered{"ms"}': 1, 'quantile{"ms",quantile="0.5"}': 20,
+        'quantile{"ms",quantile="0.9"}': 70, 'quantile{"ms",quantile="0.99"}': 70}
+    for parameters in {"stat": "p25,sum"}, {"stat": "sum", "quantile": "0.25"}:
+        assert scrape(pattern="ms", merge=1, **parameters)[1] == {
+            'sum{"ms"}': 100, 'quantile{"ms",quantile="0.25"}': 10,
+            'quantiles_covered{"ms"}': 1}
+    assert scrape(merge=1, stat="distinct")[1] == {'distinct{"users"}': 4}
+
+    seconds, found = scrape(pattern="errors", by="node", compare=1, stat="value")
+    assert found['value{"errors",node="ash-2"}'] == 70 / seconds
+    for pattern, compare, expected in ("ms", "p99", [10, 20, 70]), ("users", 1, [2, 2, 2]):
+        _, found = scrape(pattern=pattern, by="node", compare=compare, stat="value")
+        assert sorted(found.values()) == expected
 
 
 def test_a_nodes_own_health(start):
