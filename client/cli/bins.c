@@ -171,6 +171,7 @@ struct layout {
     struct grid body, tails;
     double from, to; /* the body's outer edges */
     bool is_one_row;
+    double min, max; /* of the series */
 };
 
 static struct bin row_at(const struct layout *layout, double value)
@@ -211,7 +212,8 @@ static void fill_gap(struct bins *bins, const struct layout *layout, struct bin 
     }
     if (at != next.from) {
         bins->count = count_before;
-        append(bins, (struct bin){from, .to = next.from});
+        bool is_tail = from < layout->from || next.from > layout->to;
+        append(bins, (struct bin){from, next.from, 0, is_tail});
     }
 }
 
@@ -228,26 +230,36 @@ static void add_weight(struct bins *bins, const struct layout *layout, struct bi
     bins->rows[bins->count - 1].count += weight;
 }
 
-/* A bucket that an edge cuts is shared between two rows, or their counts would ripple. But a bucket
- * with no neighbour most likely holds one round value, which is that edge itself. */
+/* How much of a bucket lies below an edge that cuts it. A bucket is shared by its width, or the
+ * rows' counts would ripple. But one with no neighbour most likely holds one round value, which is
+ * that edge itself. The min and the max are known samples, and stay on their sides. */
+static double weight_below(const struct layout *layout, const Welford__Histogram *histogram,
+                           size_t i, double cut)
+{
+    double low = histogram->lows[i], high = histogram->highs[i], count = histogram->counts[i];
+    bool has_neighbour = (i > 0 && histogram->highs[i - 1] == low) ||
+                         (i + 1 < histogram->n_counts && histogram->lows[i + 1] == high);
+    double below = has_neighbour ? count * ((cut - low) / (high - low)) : 0;
+    if (count == floor(count))
+        below = round(below);
+    if (i == 0 && low == layout->min)
+        below = fmax(below, fmin(1, count));
+    if (i + 1 == histogram->n_counts && high == layout->max)
+        below = fmin(below, count - fmin(1, count));
+    return below;
+}
+
 static void add_bucket(struct bins *bins, const struct layout *layout,
                        const Welford__Histogram *histogram, size_t i)
 {
-    double low = histogram->lows[i], high = histogram->highs[i], count = histogram->counts[i];
-    if (is_zeros(histogram, i)) {
-        add_weight(bins, layout, (struct bin){0}, count);
-        return;
-    }
-    struct bin upper = row_at(layout, high);
-    bool has_neighbour = (i > 0 && histogram->highs[i - 1] == low) ||
-                         (i + 1 < histogram->n_counts && histogram->lows[i + 1] == high);
-    double below = 0;
-    if (has_neighbour && low < upper.from) {
-        below = count * ((upper.from - low) / (high - low));
-        below = count == floor(count) ? round(below) : below;
+    double low = histogram->lows[i], below = 0;
+    struct bin upper =
+        is_zeros(histogram, i) ? (struct bin){0} : row_at(layout, histogram->highs[i]);
+    if (low < upper.from) {
+        below = weight_below(layout, histogram, i, upper.from);
         add_weight(bins, layout, row_at(layout, nextafter(upper.from, low)), below);
     }
-    add_weight(bins, layout, upper, count - below);
+    add_weight(bins, layout, upper, histogram->counts[i] - below);
 }
 
 static size_t count_tail_rows(const struct bins *bins)
@@ -258,12 +270,17 @@ static size_t count_tail_rows(const struct bins *bins)
     return count;
 }
 
-/* Gives the body about `cells` rows, and the tails the finest grid that takes a third as many. */
-static void lay_out(struct span middle, bool is_logarithmic, size_t cells, struct bins *bins)
+/* Gives the body about `cells` rows, and the tails the finest grid that takes a quarter as many. */
+static void lay_out(const Welford__Statistics *series, struct span middle, bool is_logarithmic,
+                    size_t cells, struct bins *bins)
 {
     struct span body = body_around(middle, is_logarithmic);
     size_t size = body.end - body.begin, most = size < BODY_MIN_CELLS ? BODY_MIN_CELLS : size;
-    struct layout layout = {.from = lowest(body), .to = highest(body), .is_one_row = size == 1};
+    struct layout layout = {.from = lowest(body),
+                            .to = highest(body),
+                            .is_one_row = size == 1,
+                            .min = series->min,
+                            .max = series->max};
     if (!layout.is_one_row) {
         layout.body = grid_for(body, is_logarithmic, cells < most ? cells : most);
         layout.from = cell_at(layout.body, layout.from).from;
@@ -282,10 +299,11 @@ static void lay_out(struct span middle, bool is_logarithmic, size_t cells, struc
     }
 }
 
-static void fit(struct span middle, bool is_logarithmic, size_t max_rows, struct bins *bins)
+static void fit(const Welford__Statistics *series, struct span middle, bool is_logarithmic,
+                size_t max_rows, struct bins *bins)
 {
     for (size_t cells = BODY_MAX_CELLS; cells > 0; cells = cells * 3 / 4) {
-        lay_out(middle, is_logarithmic, cells, bins);
+        lay_out(series, middle, is_logarithmic, cells, bins);
         if (bins->count <= max_rows && bins->count < BINS_MAX)
             return;
     }
@@ -313,16 +331,17 @@ static bool is_sound(const Welford__Histogram *histogram)
     return histogram_size(histogram) > 0 && before <= MAGNITUDE_MAX;
 }
 
-bool bins_gather(const Welford__Histogram *histogram, size_t max_rows, struct bins *bins)
+bool bins_gather(const Welford__Statistics *series, size_t max_rows, struct bins *bins)
 {
-    if (!is_sound(histogram))
+    const Welford__Histogram *histogram = series->figures ? series->figures->histogram : NULL;
+    if (!histogram || !is_sound(histogram))
         return false;
     struct span middle = middle_of(histogram);
-    fit(middle, false, max_rows, bins);
+    fit(series, middle, false, max_rows, bins);
     double decades = distance(lowest(middle), highest(middle), true);
     if (isfinite(decades) && decades >= log10(LOGARITHMIC_MIN_RATIO)) {
         struct bins other;
-        fit(middle, true, max_rows, &other);
+        fit(series, middle, true, max_rows, &other);
         if (entropy_bits(&other) > entropy_bits(bins) + LOGARITHMIC_MIN_BITS)
             *bins = other;
     }

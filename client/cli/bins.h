@@ -27,5 +27,6 @@ struct bins {
 };
 
 /* Makes up to `max_rows` rows, or the fewest that it can if those are more. A long run of empty
- * rows becomes one. Returns false if the histogram is empty, or not as the protocol describes. */
-bool bins_gather(const Welford__Histogram *histogram, size_t max_rows, struct bins *bins);
+ * rows becomes one. Returns false if the series' histogram is missing, or not as the protocol
+ * describes. */
+bool bins_gather(const Welford__Statistics *series, size_t max_rows, struct bins *bins);

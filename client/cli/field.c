@@ -8,7 +8,7 @@ enum series_type field_type(const Welford__Statistics *series)
     static const char *const names[TYPE_END] = {
         [TYPE_COUNTER] = "counter", [TYPE_GAUGE] = "gauge", [TYPE_SET] = "set"};
     for (size_t i = 0; i < series->n_tags; i++) {
-        if (!text_equal(text_of_bytes(series->tags[i]->key), text_of("metric_type")))
+        if (!text_equal(text_of_bytes(series->tags[i]->key), text_of(METRIC_TYPE_TAG)))
             continue;
         for (enum series_type type = TYPE_COUNTER; type < TYPE_END; type++)
             if (text_equal(text_of_bytes(series->tags[i]->value), text_of(names[type])))

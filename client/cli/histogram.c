@@ -9,7 +9,7 @@
 #define ROWS_MAX 28
 #define BAR_MAX_CELLS 60
 #define BAR_SIZE (BAR_MAX_CELLS * sizeof "█")
-#define NOTES_MAX 3
+#define NOTES_MAX 2
 
 /* Any samples at all get a mark, so that a thin tail shows beside a tall mode. */
 static const char *draw_bar(const struct bin *row, double cells, char out[BAR_SIZE])
@@ -70,20 +70,19 @@ static int list_notes(const struct bins *bins, const char *notes[NOTES_MAX])
         notes[count++] = "The rows are logarithmic: each is wider than the one nearer to 0.";
     if (has_tail)
         notes[count++] = "Rows with ░ are far from most samples, and on a coarser scale.";
-    if (bins->count == 1 && bins->rows->from < bins->rows->to)
+    else if (bins->count == 1 && bins->rows->from < bins->rows->to)
         notes[count++] = "The samples are too close together for the sketch to tell them apart.";
     return count;
 }
 
 int histogram_draw(FILE *out, const Welford__Statistics *series, int columns, int max_lines)
 {
-    const Welford__Histogram *histogram = series->figures ? series->figures->histogram : NULL;
-    int max_rows = max_lines - NOTES_MAX; /* the titles, and the two notes that go together */
+    int max_rows = max_lines - 1 - NOTES_MAX;
     struct bins bins;
-    if (!histogram || !bins_gather(histogram, (size_t)fmax(1, fmin(max_rows, ROWS_MAX)), &bins)) {
+    if (!bins_gather(series, (size_t)fmax(1, fmin(max_rows, ROWS_MAX)), &bins)) {
         fprintf(out, "No histogram: %s.\n",
-                histogram ? "the node sent buckets that are out of order or empty"
-                          : field_why_missing(series, STATISTIC(QUANTILE)));
+                field_has_sketch(series) ? "the node sent no sound buckets"
+                                         : field_why_missing(series, STATISTIC(QUANTILE)));
         return 1;
     }
     draw_rows(out, &bins, columns);

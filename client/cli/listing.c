@@ -111,7 +111,7 @@ enum exit_status listing_ask(struct listing *listing, const struct invocation *i
     if (listing->json && listing->begun)
         json_end_answer(output_json());
     table_flush(&table);
-    sheet_finish(&sheet);
+    sheet_finish(&sheet, listing->complete);
 
     if (status != EXIT_DONE && listing->begun)
         error_prefix(error, "the answer broke off after %zu series", listing->series_count);

@@ -293,17 +293,19 @@ static void print_notes(const struct sheet *sheet)
     if (state->notes & NOTE_RATE)
         fputs("RATE is the sum per second.\n", state->out);
     if (state->notes & NOTE_PARTIAL)
-        fprintf(state->out, "* From as little as %s of the samples; the rest are in no sketch.\n",
+        fprintf(state->out,
+                "* Of only part of the samples, down to %s. The rest are in no sketch.\n",
                 figure_share(state->least_covered, FIGURE));
     if (state->notes & NOTE_NO_QUANTILES)
-        fprintf(state->out, "A series has no quantiles: %s.\n", state->why_no_quantiles);
+        fprintf(state->out, "Not every series has quantiles: %s.\n", state->why_no_quantiles);
     if (state->hidden_count > 0)
         fprintf(state->out, "… and %zu more series\n", state->hidden_count);
 }
 
-void sheet_finish(struct sheet *sheet)
+void sheet_finish(struct sheet *sheet, bool is_whole)
 {
-    end_total(sheet);
+    if (is_whole)
+        end_total(sheet);
     int label_width = 0;
     struct section *end = sheet->sections + SECTION_COUNT;
     for (struct section *section = sheet->sections; section < end; section++)

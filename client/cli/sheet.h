@@ -50,5 +50,6 @@ void sheet_start(struct sheet *sheet, FILE *out, const Welford__Query *query,
  * for that. */
 void sheet_add(struct sheet *sheet, const Welford__Statistics *series);
 
-/* Prints the rows that are held, the notes on them, and how many series did not fit. */
-void sheet_finish(struct sheet *sheet);
+/* Prints the rows that are held, the notes on them, and how many series did not fit. An answer that
+ * is not whole gets no total for its last gauge. */
+void sheet_finish(struct sheet *sheet, bool is_whole);

@@ -65,6 +65,7 @@ void table_print(struct table *table, const char *const *cells)
     int start = 0, cursor = 0;
     for (size_t column = 0; column < table->column_count; column++) {
         const char *cell = cells[column];
+        assert(cell);
         int width = cell_width(cell), spare = table->widths[column] - width;
         int at = start + (table->alignment[column] == 'r' && spare > 0 ? spare : 0);
         bool fits =

@@ -82,7 +82,7 @@ static void begin_frame(struct view *view, const Welford__Answer *page)
 
 static void end_frame(struct view *view)
 {
-    sheet_finish(&view->sheet);
+    sheet_finish(&view->sheet, true);
     if (view->sheet.state.shown_count == 0 && view->has_epoch)
         fputs("\nNo series matches yet.\n", view->out);
     fflush(view->out);

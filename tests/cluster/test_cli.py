@@ -96,10 +96,12 @@ def test_query_json(cluster, name):
     answer = cluster[2].query(name, "-t", "job=a*")
     assert answer["nodes"] == {"reporting": 3, "expected": 3} and answer["absent"] == []
     assert answer["window"].keys() == {"from", "to", "seconds", "covered"}
+    seconds = answer["window"]["seconds"]
     assert answer["series"] == [{
         "name": name, "tags": {"job": "a"}, "count": 2, "sum": 4, "mean": 2, "variance": 1,
         "stddev": 1, "sample_variance": 2, "sample_stddev": 2 ** 0.5, "m2": 2, "min": 1, "max": 3,
-        "last": 3}]
+        "last": 3, "rate": 4 / seconds, "count_rate": 2 / seconds, "last_sum": 3, "distinct": None,
+        "quantiles": {"0.5": 1, "0.9": 3, "0.99": 3}, "quantiles_covered": 1}]
 
 
 def test_query_table(cluster, name):
@@ -110,7 +112,8 @@ def test_query_table(cluster, name):
     assert len(header) == len(row)
     assert dict(zip(header.split(), row.split())) == {
         "SERIES": name + "{k=v}", "COUNT": "2", "MEAN": "1700000000001.5", "STDDEV": "0.5",
-        "VARIANCE": "0.25", "MIN": "1700000000001", "MAX": "1700000000002", "LAST": "1700000000002"}
+        "VARIANCE": "0.25", "MIN": "1700000000001", "MAX": "1700000000002", "LAST": "1700000000002",
+        "P50": "1700000000001", "P99": "1700000000002"}
 
 
 def test_nothing_matches(cluster, name):

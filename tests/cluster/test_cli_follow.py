@@ -124,7 +124,7 @@ def test_the_live_table_fits_the_terminal_and_leaves_it_clean(cluster, name):
     lines = re.sub(r"\033\[[?\d]*\w", "", seen.decode().split("\033[H")[1]).splitlines()
     assert len(lines) == 12 and max(map(len, lines)) <= 50
     assert lines[-1] == "… and 2994 more series"
-    assert lines[-2].endswith("{i=é0005}      1  1234.5       0")
+    assert lines[-2].endswith("{i=é0005}      1  1234.5  1234.5")
 
 
 def test_the_live_table_follows_a_resize_and_the_job_control_of_a_shell(cluster, name):

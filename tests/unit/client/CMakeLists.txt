@@ -1,4 +1,5 @@
 add_unit_tests(cli/*_test.c cli_pure)
+target_link_libraries(cli_bins_test PRIVATE stats) # for buckets as a node makes them
 add_unit_tests(lib/*.c welford_core)
 target_link_options(lib_quiet PRIVATE
   LINKER:--wrap=malloc,--wrap=realloc,--wrap=connect,--wrap=send,--wrap=recv,--wrap=clock_gettime)
