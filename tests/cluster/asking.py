@@ -32,6 +32,11 @@ def ask_all(cluster: Cluster, pattern: str = "", **query: Any) -> dict[str, floa
             for s in ask(cluster[0], pattern, **query).series}
 
 
+def without_rates(series: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For series in JSON from different epochs. A rate is over a span, which grows with each."""
+    return [{**one, "rate": None, "count_rate": None} for one in series]
+
+
 def delete(node: Node, pattern: str, **tags: str) -> int:
     with Client(node, push=False) as client:
         client.send(remove={"pattern": pattern.encode(), "tags": [

@@ -10,6 +10,7 @@ from fractions import Fraction
 
 import pytest
 
+from asking import without_rates
 from datasets import DATA, needs_public_data
 from exact import Exact, assert_accurate
 from harness import BUILD, ROOT, run, wait_until
@@ -161,7 +162,8 @@ def test_merge_and_by(cluster, name):
     assert_accurate(merged, range(60))
     assert_accurate(cluster[1].series(name, "--by", "rack", "-t", "rack=1"), range(1, 60, 2))
     groups = cluster[1].query(name, "--by", "rack, job")["series"]
-    assert groups == cluster[2].query(name, "--by", "job", "--by", "rack")["series"]
+    assert without_rates(groups) == without_rates(
+        cluster[2].query(name, "--by", "job", "--by", "rack")["series"])
     assert [(group["tags"], group["count"]) for group in groups] == [
         ({"job": job, "rack": rack}, 10) for job in "012" for rack in "01"]
 
@@ -182,7 +184,7 @@ def test_a_window_leaves_old_samples_out_and_says_when_it_is_clipped(start):
     assert new["mean"] == 8 and old["from"] < old["to"] <= new["from"]
     text = node.welford("query", "x", "--window", "1h", "--timeline").stdout
     assert "CLIPPED: the window of 1h is longer than the history kept so far" in text
-    assert [row.split()[-6] for row in text.splitlines()[-3:]] == ["4", "2", "8"]
+    assert [row.split()[-8] for row in text.splitlines()[-3:]] == ["4", "2", "8"]
 
 
 def test_delete(cluster, name):

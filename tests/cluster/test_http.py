@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from asking import without_rates
 from harness import ROOT, run
 from web import OPENAPI, get, push, request, send
 
@@ -16,11 +17,6 @@ from web import OPENAPI, get, push, request, send
 def cluster(start_shared):
     return start_shared(3, "--threads", 2, "--http-host", "Stats.Example.org",
                         "--http-host", "*.lab", http=True)
-
-
-def without_rates(series):
-    """They are over the cluster's life, which is longer at each epoch."""
-    return [{**one, "rate": None, "count_rate": None} for one in series]
 
 
 def test_a_query_gives_the_commands_json(cluster, name):
