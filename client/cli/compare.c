@@ -1,4 +1,5 @@
 /* welford compare */
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -9,12 +10,14 @@
 
 #define BAR_CELLS 8 /* on each side of the axis; a cell is one unit of score */
 #define BAR_SIZE ((2 * BAR_CELLS + 1) * sizeof "█")
+#define BAR_HEADING "    LOW │ HIGH"
 #define MAX_ODD_NAMED 5
 
-static const char *direction, *min_effect, *top;
+static const char *stat, *direction, *min_effect, *top;
 
 static const struct option options[] = {
     OPTION_BY,
+    {"stat", 0, "NAME", "what to compare, such as mean, p50, p99, rate or last", .string = &stat},
     {"direction", 0, "SIDE", "which side is unusual: high, low or both (both)",
      .string = &direction},
     {"min-effect", 0, "PERCENT", "a group nearer the median than this is not odd (1%)",
@@ -31,6 +34,8 @@ struct report {
     struct listing listing; /* first, so that its address is the report's */
     Welford__Comparison comparison;
     Welford__Difference difference; /* a copy, since the original is freed with its page */
+    struct statistic statistic;
+    char name[STATISTIC_NAME_SIZE]; /* of the statistic */
     size_t named;
     char odd[MAX_ODD_NAMED][160];
     char first[160]; /* the first group listed, and whether it is above the median */
@@ -70,11 +75,11 @@ static const char *signed_figure(double value, const char *unit, char out[FIGURE
     return out;
 }
 
-/* Writes the mean's distance from the median as a percentage of the median, or "-" if that is not
+/* Writes the value's distance from the median as a percentage of the median, or "-" if that is not
  * finite. */
-static const char *describe_distance(double mean, double median, char out[FIGURE_SIZE])
+static const char *describe_distance(double value, double median, char out[FIGURE_SIZE])
 {
-    double percent = 100 * (mean - median) / fabs(median);
+    double percent = 100 * (value - median) / fabs(median);
     return isfinite(percent) ? signed_figure(percent, "%", out) : "-";
 }
 
@@ -83,18 +88,56 @@ static const char *mark(const Welford__Statistics *group)
     return group->odd ? "ODD" : group->slight ? "slight" : group->apart ? "apart" : "";
 }
 
+static bool compares_means(const struct report *report)
+{
+    return report->statistic.kind == STATISTIC_MEAN;
+}
+
+/* A value gets enough digits to show a unit of score, but a quantile has no more than it knows. */
+static const char *figure_value(const struct report *report, double value, char out[FIGURE_SIZE])
+{
+    double scale = report->comparison.scale;
+    return report->statistic.kind == STATISTIC_QUANTILE ? figure_estimate(value, out)
+           : scale > 0 || compares_means(report)        ? figure_within(value, scale, out)
+                                                        : figure_plain(value, out);
+}
+
+/* Only a mean has its stddev beside it. */
+static void start_table(const struct report *report)
+{
+    struct table *table = report->listing.table;
+    char heading[STATISTIC_NAME_SIZE] = "";
+    for (size_t i = 0; report->name[i]; i++)
+        heading[i] = (char)toupper(report->name[i]);
+    table_start(table, stdout, compares_means(report) ? "lrrrrrll" : "lrrrrll");
+    if (compares_means(report))
+        TABLE_ROW(table, "GROUP", "COUNT", heading, "STDDEV", "VS MEDIAN", "SCORE", "",
+                  BAR_HEADING);
+    else
+        TABLE_ROW(table, "GROUP", "COUNT", heading, "VS MEDIAN", "SCORE", "", BAR_HEADING);
+}
+
 static void add_group(struct report *report, const Welford__Statistics *group)
 {
     char label[LABEL_SIZE], bar[BAR_SIZE];
     const Welford__Comparison *comparison = &report->comparison;
-    double stddev = statistic_of(group, STATISTIC(STDDEV));
-    double spread = comparison->scale > 0 ? fmax(stddev, comparison->scale) : stddev;
-    const char *mean = figure_within(group->mean, spread, FIGURE);
+    struct table *table = report->listing.table;
+    /* A 0.1.0 node sends no `value`. */
+    double value = compares_means(report) ? group->mean : group->value, scale = comparison->scale;
+    const char *count = field_figure(group, STATISTIC(COUNT), FIGURE);
+    const char *distance = describe_distance(value, comparison->median, FIGURE);
+    const char *score = signed_figure(group->score, "", FIGURE);
     label_group(report->listing.query, group, label);
-    TABLE_ROW(report->listing.table, label, field_figure(group, STATISTIC(COUNT), FIGURE), mean,
-              figure_plain(stddev, FIGURE),
-              describe_distance(group->mean, comparison->median, FIGURE),
-              signed_figure(group->score, "", FIGURE), mark(group), draw_bar(group->score, bar));
+    draw_bar(group->score, bar);
+    if (compares_means(report)) {
+        double stddev = statistic_of(group, STATISTIC(STDDEV));
+        TABLE_ROW(table, label, count,
+                  figure_within(value, scale > 0 ? fmax(stddev, scale) : stddev, FIGURE),
+                  figure_plain(stddev, FIGURE), distance, score, mark(group), bar);
+    } else {
+        TABLE_ROW(table, label, count, figure_value(report, value, FIGURE), distance, score,
+                  mark(group), bar);
+    }
     if (!*report->first) {
         snprintf(report->first, sizeof report->first, "%s", TEXT_EXCERPT(text_of(label)));
         report->first_is_high = group->score > 0;
@@ -104,33 +147,53 @@ static void add_group(struct report *report, const Welford__Statistics *group)
                  TEXT_EXCERPT(text_of(label)), group->score > 0 ? "high" : "low");
 }
 
+/* Copies what is needed after the first page is freed. A 0.1.0 node names no statistic. */
+static void take_comparison(struct report *report, const Welford__Comparison *comparison)
+{
+    report->comparison = *comparison;
+    if (comparison->difference)
+        report->difference = *comparison->difference;
+    if (!statistic_parse(text_of(comparison->stat), &report->statistic, &(struct error){0}))
+        report->statistic = STATISTIC(MEAN);
+    statistic_name(report->statistic, report->name);
+}
+
 static void print_page(struct listing *listing, const Welford__Answer *page)
 {
     struct report *report = (struct report *)listing;
     if (page->comparison)
-        report->comparison = *page->comparison;
-    if (page->comparison && page->comparison->difference)
-        report->difference = *page->comparison->difference;
-    if (listing->series_count == 0 && page->n_series > 0) {
-        table_start(listing->table, stdout, "lrrrrrll");
-        TABLE_ROW(listing->table, "GROUP", "COUNT", "MEAN", "STDDEV", "VS MEDIAN", "SCORE", "",
-                  "    LOW │ HIGH");
-    }
+        take_comparison(report, page->comparison);
+    if (listing->series_count == 0 && page->n_series > 0)
+        start_table(report);
     for (size_t i = 0; i < page->n_series && output_is_open(); i++)
         add_group(report, page->series[i]);
 }
 
-static void print_analysis(const Welford__Comparison *comparison)
+static void print_analysis(const struct report *report)
 {
-    printf("\nThe median of the means is %s. A unit of score is %s.\n",
-           figure_within(comparison->median, comparison->scale, FIGURE),
-           figure_plain(comparison->scale, FIGURE));
-    printf("ANOVA: sums of squares %s between groups and %s within; F %s.\n",
-           figure_plain(comparison->between_ss, FIGURE),
-           figure_plain(comparison->within_ss, FIGURE),
-           isnan(comparison->f) ? "is not defined" : figure_plain(comparison->f, FIGURE));
+    const Welford__Comparison *comparison = &report->comparison;
+    printf(
+        "\nThe median of the %s%s is %s. A unit of score is %s.\n",
+        compares_means(report) ? "means" : "groups' ", compares_means(report) ? "" : report->name,
+        figure_value(report, comparison->median, FIGURE), figure_plain(comparison->scale, FIGURE));
+    if (compares_means(report))
+        printf("ANOVA: sums of squares %s between groups and %s within; F %s.\n",
+               figure_plain(comparison->between_ss, FIGURE),
+               figure_plain(comparison->within_ss, FIGURE),
+               isnan(comparison->f) ? "is not defined" : figure_plain(comparison->f, FIGURE));
+    if (comparison->unknown_groups > 0)
+        printf("LEFT OUT: %" PRIu64 " group%s whose %s is not known.\n", comparison->unknown_groups,
+               plural(comparison->unknown_groups), report->name);
     if (comparison->left_out > 0)
         printf("LEFT OUT: %" PRIu64 " series without a tag of --by.\n", comparison->left_out);
+}
+
+/* Returns words such as " in p99" for a sentence of the verdict. Means need none. */
+static const char *in_statistic(const struct report *report)
+{
+    static char words[sizeof " in " + STATISTIC_NAME_SIZE];
+    snprintf(words, sizeof words, " in %s", report->name);
+    return compares_means(report) ? "" : words;
 }
 
 /* Prints how two groups differ. The percentage is of the other group's mean, and is left out if it
@@ -139,14 +202,15 @@ static void print_difference(const struct report *report)
 {
     const Welford__Difference *difference = &report->difference;
     if (difference->size == 0) {
-        puts("The two groups have the same mean.");
+        printf("The two groups have the same %s.\n", report->name);
         return;
     }
     double other =
         report->comparison.median + (report->first_is_high ? -0.5 : 0.5) * difference->size;
     double percent = 100 * difference->size / fabs(other);
-    printf("%s is %s than the other group by %s", report->first,
-           report->first_is_high ? "higher" : "lower", figure_plain(difference->size, FIGURE));
+    printf("%s is %s%s than the other group by %s", report->first,
+           report->first_is_high ? "higher" : "lower", in_statistic(report),
+           figure_plain(difference->size, FIGURE));
     if (percent < 1e6)
         printf(percent < 100 ? " (%.2g%%)" : " (%.0f%%)", percent);
     puts(isnan(difference->standard_error) ? ", with too few samples to tell noise."
@@ -182,12 +246,13 @@ static void print_verdict(const struct report *report, Welford__Compare__Directi
     }
     print_excused(&report->comparison);
     if (odd == 0) {
-        printf("%s of the %" PRIu64 " groups stands out%s.\n",
+        printf("%s of the %" PRIu64 " groups stands out%s%s.\n",
                report->comparison.populations > 1 ? "Beyond that, none" : "None", groups,
-               sides[side]);
+               sides[side], in_statistic(report));
         return;
     }
-    printf("%" PRIu64 " of %" PRIu64 " groups stand%s out", odd, groups, odd == 1 ? "s" : "");
+    printf("%" PRIu64 " of %" PRIu64 " groups stand%s out%s", odd, groups, odd == 1 ? "s" : "",
+           in_statistic(report));
     for (size_t i = 0; i < report->named; i++)
         printf("%s %s", i == 0 ? ":" : ",", report->odd[i]);
     if (odd > report->named)
@@ -197,6 +262,10 @@ static void print_verdict(const struct report *report, Welford__Compare__Directi
 
 static bool read_options(Welford__Compare *compare, struct error *error)
 {
+    if (stat && !statistic_parse(text_of(stat), &(struct statistic){0}, error))
+        return error_wrap(error, "--stat");
+    if (stat)
+        compare->stat = text_to_bytes(text_of(stat));
     if (direction && strcmp(direction, "high") == 0)
         compare->direction = WELFORD__COMPARE__DIRECTION__HIGH;
     else if (direction && strcmp(direction, "low") == 0)
@@ -208,6 +277,39 @@ static bool read_options(Welford__Compare *compare, struct error *error)
     if (top && !number_parse_whole(top, strlen(top), 1, UINT32_MAX, &compare->top))
         return error_set(error, REASON(BAD_REQUEST), "--top is a whole number from 1 up");
     return true;
+}
+
+static bool note_statistic(const Welford__Reply *reply, void *context)
+{
+    bool *names_statistic = context;
+    if (reply->body_case == WELFORD__REPLY__BODY_ANSWER && reply->answer->comparison)
+        *names_statistic = *reply->answer->comparison->stat != '\0';
+    return true;
+}
+
+/* A 0.1.0 node ignores the statistic, and compares means. A comparison of no series shows that
+ * before any of the answer is printed. */
+static enum exit_status check_node(const struct invocation *invocation,
+                                   const Welford__Request *request, struct error *error)
+{
+    Welford__Tag no_type = WELFORD__TAG__INIT, *tags[] = {&no_type};
+    no_type.key = text_to_bytes(text_of(METRIC_TYPE_TAG));
+    no_type.value = text_to_bytes(text_of("no such type"));
+    Welford__Request probe = *request;
+    Welford__Query query = *request->query;
+    probe.query = &query;
+    query.tags = tags;
+    query.n_tags = 1;
+    query.fresh = false;
+    bool names_statistic = false;
+    enum exit_status status =
+        command_ask(invocation, &probe, note_statistic, &names_statistic, error);
+    if (status != EXIT_DONE || names_statistic)
+        return status;
+    error_format(error, REASON(UNSUPPORTED),
+                 "the node runs Welford 0.1.0, which compares only means: upgrade it to compare %s",
+                 stat);
+    return EXIT_REFUSED;
 }
 
 static enum exit_status run(const struct invocation *invocation, struct error *error)
@@ -225,11 +327,15 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
     if (!request)
         return EXIT_USAGE;
     request->query->compare = &compare;
+    request->query->skip_sketches = !invocation->json; /* the table shows only what is compared */
 
     struct report report = {.listing.print = print_page};
-    enum exit_status status = listing_ask(&report.listing, invocation, request, error);
+    enum exit_status status =
+        stat && strcmp(stat, "mean") != 0 ? check_node(invocation, request, error) : EXIT_DONE;
+    if (status == EXIT_DONE)
+        status = listing_ask(&report.listing, invocation, request, error);
     if (status == EXIT_DONE && !invocation->json) {
-        print_analysis(&report.comparison);
+        print_analysis(&report);
         print_verdict(&report, compare.direction);
     }
     return status;
@@ -238,12 +344,15 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
 const struct command compare_command = {
     .name = "compare",
     .summary = "find the group that stands out, such as a slow node",
-    .usage = "Usage: welford compare NAME --by TAG,... [--direction high|low|both]\n\n"
+    .usage = "Usage: welford compare NAME --by TAG,... [--stat NAME] [--direction SIDE]\n\n"
              "Groups the series of NAME by tags, and lists the groups, the most unusual first.\n"
-             "A score is a mean's distance from the median of the means, in robust standard\n"
-             "deviations. ODD marks a group that stands out, \"slight\" one that differs by less\n"
-             "than --min-effect, and \"apart\" the groups of another population.\n",
+             "It compares a counter's rate, a set's distinct count, and otherwise the mean.\n"
+             "--stat takes those, a percentile such as p99, count, count_rate, sum, min, max,\n"
+             "last and last_sum. A score is a group's distance from the median, in robust\n"
+             "standard deviations. ODD marks a group that stands out, \"slight\" one that differs\n"
+             "by less than --min-effect, and \"apart\" the groups of another population.\n",
     .examples = "  welford compare step.seconds --by node --window 5m --direction high\n"
+                "  welford compare step.seconds --by node --window 5m --stat p99\n"
                 "  welford compare loss --by rack --json | jq '.series[] | select(.odd).tags'\n",
     .options = options,
     .max_operands = 1,

@@ -2,7 +2,6 @@
 
 #include "daemon/query/coverage.h"
 #include "daemon/query/statistics.h"
-#include "proto/effect.h"
 
 #define PAGE_MAX_SERIES 1024u
 #define PAGE_MAX_BYTES (512u << 10) /* in memory; far fewer on the wire */
@@ -33,20 +32,9 @@ static bool init_grouping(struct answer *answer, const Welford__Query *query, st
 
 static bool init_comparison(struct answer *answer, const Welford__Query *query, struct error *error)
 {
-    const Welford__Compare *compare = query->compare;
     if (query->n_by == 0)
         return error_set(error, REASON(BAD_REQUEST), "a comparison needs a tag to group by");
-    if ((unsigned)compare->direction > WELFORD__COMPARE__DIRECTION__LOW)
-        return error_set(error, REASON(BAD_REQUEST), "no direction has the number %d",
-                         (int)compare->direction);
-    if (compare->has_min_effect_case && !effect_is_valid(compare->min_effect))
-        return error_set(error, REASON(BAD_REQUEST),
-                         "the minimum effect must be finite and 0 or more, not %g",
-                         compare->min_effect);
-    answer->compare = *compare;
-    /* The fields that this build does not know are freed with the query. */
-    answer->compare.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&welford__compare__descriptor);
-    return true;
+    return criterion_init(&answer->criterion, query->compare, error);
 }
 
 bool answer_init(struct answer *answer, const Welford__Query *query,
@@ -72,6 +60,9 @@ void answer_begin(struct answer *answer, const struct snapshot *snapshot)
     selection_begin(&answer->selection, &answer->selector, snapshot);
     answer->start_search = answer->selection;
     answer->left_out = 0;
+    if (answer->compares)
+        lineup_begin(&answer->lineup, &answer->criterion, &answer->window, &answer->grouping,
+                     &answer->groups);
 }
 
 /* One step's work. */
@@ -100,7 +91,18 @@ static void spend(struct step *step, size_t work)
     step->budget -= size_min(step->budget, work);
 }
 
-/* The next series with samples in the window. False if the budget or the selection has ended. */
+/* A comparison reads the sketches that its statistic needs, even if the query skips them. */
+static struct group read_series(const struct answer *answer, const struct key *key)
+{
+    struct grouping grouping = answer->grouping;
+    grouping.has_sketches |=
+        answer->compares && statistic_needs_sketch(criterion_statistic(
+                                &answer->criterion, key_metric_type(key_view(key))));
+    return group_of_series(&answer->window, &grouping, key);
+}
+
+/* The next series with samples in the window, or that a comparison counts as 0. False if the budget
+ * or the selection has ended. */
 static bool next_series(struct step *step, struct group *series)
 {
     struct answer *answer = step->answer;
@@ -109,10 +111,11 @@ static bool next_series(struct step *step, struct group *series)
         answer->held_back = NULL;
         if (!key && !(key = selection_next(&answer->selection, &step->budget)))
             return false;
-        *series = group_of_series(&answer->window, &answer->grouping, key);
+        *series = read_series(answer, key);
         size_t reads = answer->window.whole && !answer->grouping.timeline ? 0 : step->bucket_count;
         spend(step, reads + (reads + 1) * sketch_view(&series->sketch).size / WORK_SKETCH_BYTES);
-    } while (moments_are_empty(&series->moments));
+    } while (moments_are_empty(&series->moments) &&
+             !(answer->compares && lineup_takes_idle(&answer->lineup, series->key)));
     return true;
 }
 
@@ -130,6 +133,16 @@ static struct text gathered_name(const struct answer *answer)
     return key_name(key_view(answer->groups.list.at[0].key));
 }
 
+static void add_series(struct step *step, struct text key, struct group *series)
+{
+    struct answer *answer = step->answer;
+    size_t reads = 0;
+    size_t sketch_bytes = answer->compares
+                              ? lineup_add(&answer->lineup, key, series, &reads)
+                              : groups_add(&answer->groups, key, series, step->bucket_count);
+    spend(step, reads + sketch_bytes / WORK_SKETCH_BYTES);
+}
+
 /* Adds series to the groups while the budget lasts. Sets `gathered` once the groups have every
  * series of one name. */
 static void gather(struct step *step)
@@ -138,7 +151,7 @@ static void gather(struct step *step)
     for (struct group series; !answer->gathered && next_series(step, &series);) {
         struct key_buffer key;
         if (!grouping_key(&answer->grouping, key_view(series.key), &key) && answer->compares) {
-            answer->left_out++;
+            answer->left_out += !moments_are_empty(&series.moments);
             group_free(&series, step->bucket_count);
         } else if (answer->groups.list.count > 0 &&
                    !text_equal(key_name(key_text(&key)), gathered_name(answer))) {
@@ -146,8 +159,7 @@ static void gather(struct step *step)
             answer->gathered = true;
             group_free(&series, step->bucket_count);
         } else {
-            spend(step, groups_add(&answer->groups, key_text(&key), &series, step->bucket_count) /
-                            WORK_SKETCH_BYTES);
+            add_series(step, key_text(&key), &series);
         }
     }
     answer->gathered |= answer->selection.ended;
@@ -174,15 +186,9 @@ static void list_groups(struct step *step)
     }
 }
 
-static struct text metric_type(const struct group *group)
-{
-    return key_metric_type(key_view(group->key));
-}
-
 static bool check_comparable(const struct answer *answer, struct error *error)
 {
-    const struct groups *groups = &answer->groups;
-    if (groups->list.count > COMPARE_MAX_GROUPS)
+    if (answer->groups.list.count > COMPARE_MAX_GROUPS)
         return error_set(error, REASON(BAD_REQUEST), "a comparison takes at most %d groups",
                          COMPARE_MAX_GROUPS);
     if (answer->held_back)
@@ -190,43 +196,50 @@ static bool check_comparable(const struct answer *answer, struct error *error)
                          "a comparison takes one name, and this matches \"%s\" and \"%s\"",
                          TEXT_EXCERPT(gathered_name(answer)),
                          TEXT_EXCERPT(key_name(key_view(answer->held_back))));
-    if (!answer->gathered || grouping_names(&answer->grouping, text_of(METRIC_TYPE_TAG)))
-        return true;
-    for (size_t i = 1; i < groups->list.count; i++) {
-        struct text first = metric_type(groups->list.at), other = metric_type(&groups->list.at[i]);
-        if (!text_equal(first, other))
-            return error_set(error, REASON(BAD_REQUEST),
-                             "\"%s\" has several types; choose one with the tag " METRIC_TYPE_TAG
-                             "=%s or " METRIC_TYPE_TAG "=%s",
-                             TEXT_EXCERPT(gathered_name(answer)), TEXT_EXCERPT(first),
-                             TEXT_EXCERPT(other));
-    }
     return true;
+}
+
+/* Takes the comparison on while the budget lasts. Once it is judged, the page has it. */
+static bool judge(struct step *step, struct error *error)
+{
+    struct answer *answer = step->answer;
+    struct lineup *lineup = &answer->lineup;
+    if (!lineup->is_closed) {
+        gather(step);
+        if (!check_comparable(answer, error))
+            return false;
+        if (!answer->gathered)
+            return true;
+        if (!lineup_close(lineup, &answer->selector, error))
+            return false;
+    }
+    while (step->budget > 0 && !lineup_is_estimated(lineup))
+        spend(step, 1 + lineup_estimate(lineup) / WORK_SKETCH_BYTES);
+    if (!lineup_is_estimated(lineup))
+        return true;
+    step->page->comparison = arena_message(step->arena, &welford__comparison__descriptor);
+    step->page->comparison->left_out = answer->left_out;
+    return lineup_judge(lineup, step->page->comparison, step->arena, error);
 }
 
 static bool list_standings(struct step *step, struct error *error)
 {
     struct answer *answer = step->answer;
-    if (!answer->standings) {
-        gather(step);
-        if (!check_comparable(answer, error))
-            return false;
-        if (!answer->gathered) {
-            step->page = NULL;
-            return true;
-        }
-        answer->standings = must_alloc(answer->groups.list.count * sizeof *answer->standings);
-        step->page->comparison = arena_message(step->arena, &welford__comparison__descriptor);
-        step->page->comparison->left_out = answer->left_out;
-        compare_groups(answer->groups.list.at, answer->groups.list.count, &answer->compare,
-                       answer->standings, step->page->comparison, step->arena);
+    if (!answer->lineup.is_judged && !judge(step, error))
+        return false;
+    if (!answer->lineup.is_judged) {
+        step->page = NULL;
+        return true;
     }
-    size_t listed = answer->groups.list.count;
-    if (answer->compare.top > 0)
-        listed = size_min(listed, answer->compare.top);
+    size_t listed = answer->lineup.standings.count;
+    if (answer->criterion.options.top > 0)
+        listed = size_min(listed, answer->criterion.options.top);
     while (answer->standings_sent < listed && !page_is_full(step)) {
-        const struct standing *standing = &answer->standings[answer->standings_sent++];
+        const struct standing *standing = &answer->lineup.standings.at[answer->standings_sent++];
         Welford__Statistics *group = put(step, standing->group);
+        if (standing->estimate->activity != ACTIVE)
+            group->mean = NAN;
+        group->value = standing->estimate->value.hi;
         group->score = standing->score;
         group->odd = standing->verdict == VERDICT_ODD;
         group->slight = standing->verdict == VERDICT_SLIGHT;
@@ -288,8 +301,7 @@ bool answer_step(struct answer *answer, int64_t now_us, struct arena *arena, Wel
 void answer_end(struct answer *answer)
 {
     groups_clear(&answer->groups);
-    free(answer->standings);
-    answer->standings = NULL;
+    lineup_end(&answer->lineup);
     answer->standings_sent = 0;
     answer->held_back = NULL;
     answer->begun = answer->gathered = false;

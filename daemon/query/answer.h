@@ -2,9 +2,8 @@
  * amount of work, so a page may be empty. */
 #pragma once
 
-#include "daemon/query/compare.h"
 #include "daemon/query/figures.h"
-#include "daemon/query/select.h"
+#include "daemon/query/lineup.h"
 
 struct answer {
     /* The query. */
@@ -14,7 +13,7 @@ struct answer {
     struct grouping grouping;
     struct detail detail;
     bool merges, compares;
-    Welford__Compare compare;
+    struct criterion criterion;
 
     /* The answer so far. Keys are sorted, so groups are gathered and sent one name at a time. */
     struct window window;
@@ -24,7 +23,7 @@ struct answer {
     struct groups groups;
     bool begun, gathered;
     struct order_cursor next_group;
-    struct standing *standings;
+    struct lineup lineup;
     size_t standings_sent;
     uint64_t left_out; /* the series that a comparison skips because they lack a tag of `by` */
 };

@@ -13,12 +13,14 @@
 #define ROUNDING 1e-13
 
 /* Sums of squares are the M2 of combined states, so they keep the two doubles. */
-static void analyse_variance(const struct group *groups, size_t count,
+static void analyse_variance(const struct standing *standings, size_t all,
                              Welford__Comparison *comparison)
 {
+    size_t count = 0;
     struct moments between = MOMENTS_EMPTY, within = MOMENTS_EMPTY;
-    for (size_t i = 0; i < count; i++) {
-        struct moments mean = groups[i].moments, spread = groups[i].moments;
+    for (size_t i = 0; i < all; i++) {
+        struct moments mean = standings[i].group->moments, spread = mean;
+        count += !moments_are_empty(&mean);
         mean.m2 = spread.mean = (struct two_double){0};
         moments_combine(&between, &mean);
         moments_combine(&within, &spread);
@@ -45,22 +47,22 @@ static double median(double *values, size_t count)
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-/* Sets each group's distance from the median of the means, and returns that median. A distance is
- * taken from a pivot near the median, so it is exact however large an offset the means share. */
+/* Sets each group's distance from the median of the values, and returns that median. A distance is
+ * taken from a pivot near the median, so it is exact however large an offset the values share. */
 static double measure_distances(struct standing *standings, size_t count, double *scratch)
 {
     for (size_t i = 0; i < count; i++)
-        scratch[i] = standings[i].group->moments.mean.hi;
+        scratch[i] = standings[i].estimate->value.hi;
     double pivot = median(scratch, count);
     for (size_t i = 0; i < count; i++) {
-        struct two_double mean = standings[i].group->moments.mean;
-        scratch[i] = standings[i].distance = (mean.hi - pivot) + mean.lo;
+        struct two_double value = standings[i].estimate->value;
+        scratch[i] = standings[i].distance = (value.hi - pivot) + value.lo;
     }
     double rest = median(scratch, count);
     for (size_t i = 0; i < count; i++) {
-        const struct moments *moments = &standings[i].group->moments;
+        const struct estimate *estimate = standings[i].estimate;
         standings[i].distance -= rest;
-        if (fabs(standings[i].distance) < ROUNDING * sqrt(moments->m2.hi / moments->count.hi))
+        if (fabs(standings[i].distance) < ROUNDING * deviation_of(estimate->m2, estimate->freedom))
             standings[i].distance = 0;
     }
     return pivot + rest;
@@ -98,8 +100,8 @@ static double measure_scale(const struct standing *standings, size_t count, doub
 static void conclude(struct standing *standing, Welford__Compare__Direction direction,
                      Welford__Comparison *comparison)
 {
-    double scale = comparison->scale;
-    standing->score = scale > 0 ? fmax(-DBL_MAX, fmin(standing->distance / scale, DBL_MAX)) : 0;
+    double scale = comparison->scale, distance = standing->distance - standing->origin;
+    standing->score = scale > 0 ? fmax(-DBL_MAX, fmin(distance / scale, DBL_MAX)) : 0;
     standing->oddness = direction == WELFORD__COMPARE__DIRECTION__HIGH  ? standing->score
                         : direction == WELFORD__COMPARE__DIRECTION__LOW ? -standing->score
                                                                         : fabs(standing->score);
@@ -110,11 +112,10 @@ static void conclude(struct standing *standing, Welford__Compare__Direction dire
     comparison->apart_groups += standing->verdict == VERDICT_APART;
 }
 
-void compare_groups(const struct group *groups, size_t count, const Welford__Compare *options,
-                    struct standing *standings, Welford__Comparison *comparison,
-                    struct arena *arena)
+void compare_groups(struct standing *standings, size_t count, const Welford__Compare *options,
+                    Welford__Comparison *comparison, struct arena *arena)
 {
-    analyse_variance(groups, count, comparison);
+    analyse_variance(standings, count, comparison);
     comparison->groups = count;
     comparison->too_few = count < VERDICT_MIN_GROUPS;
     comparison->min_effect = options->has_min_effect_case ? options->min_effect : EFFECT_DEFAULT;
@@ -122,8 +123,6 @@ void compare_groups(const struct group *groups, size_t count, const Welford__Com
     comparison->median = NAN;
     if (count == 0)
         return;
-    for (size_t i = 0; i < count; i++)
-        standings[i] = (struct standing){.group = &groups[i]};
     double *scratch = must_alloc(count * sizeof *scratch);
     comparison->median = measure_distances(standings, count, scratch);
     comparison->scale = measure_scale(standings, count, scratch);
@@ -132,7 +131,7 @@ void compare_groups(const struct group *groups, size_t count, const Welford__Com
     qsort(standings, count, sizeof *standings, by_distance);
     if (count == 2) {
         comparison->difference = arena_message(arena, &welford__difference__descriptor);
-        verdict_judge_pair(standings, comparison->difference);
+        verdict_judge_pair(standings, comparison->median, comparison->difference);
     } else if (!comparison->too_few) {
         comparison->populations =
             verdict_judge(standings, count, comparison->median, comparison->min_effect);

@@ -33,6 +33,12 @@ static double missing_ms(const Piece__Member *member, struct time_span span)
     return missing;
 }
 
+double coverage_taking_ms(const Piece__Member *member, struct time_span span)
+{
+    span.from_ms = int64_max(span.from_ms, member->expected_from_ms);
+    return fmax(overlap_ms(span, INT64_MIN, INT64_MAX) - missing_ms(member, span), 0);
+}
+
 static double uncovered_share(const Piece__Roster *roster, struct time_span span)
 {
     double expected = 0, missing = 0;

@@ -12,6 +12,9 @@ bool coverage_is_stale(const struct snapshot *snapshot, int64_t now_us);
 
 const Piece__Roster *coverage_read_roster(const struct snapshot *snapshot, struct arena *arena);
 
+/* The time in the span during which the node was taking samples that the state has. */
+double coverage_taking_ms(const Piece__Member *member, struct time_span span);
+
 /* The coverage of an answer whose span begins at `from_ms` on the cluster's clock. */
 Welford__Coverage *coverage_describe(const struct snapshot *snapshot, int64_t from_ms,
                                      int64_t now_us, struct arena *arena);

@@ -1,5 +1,6 @@
 #include "daemon/query/verdict.h"
 
+#include "daemon/query/noise.h"
 #include "daemon/query/student.h"
 
 /* How often each test may err in one comparison. Either of the first two lets a group through, so
@@ -13,12 +14,7 @@
 /* Healthy hosts differ by about 1% of their mean, and hardly ever by this many times that. */
 #define NATURAL_SPREAD 0.01
 #define PLAIN_SPREADS 4.3
-/* Moments do not show whether samples drift. With an autocorrelation r of 0.9, a mean varies as if
- * there were (1 + r) / (1 - r) = 19 times fewer samples, and a variance as if 10 times fewer. The
- * variance also comes out low, hence 20. */
-#define DRIFT_OF_MEAN 20
-#define DRIFT_OF_VARIANCE 10
-/* That allowance for drift weighs as much as this many peers do. */
+/* The allowance for drift weighs as much as this many peers do. */
 #define DRIFT_WEIGHT 6
 
 /* A gap of up to this many units may be rounding. It is over 1 as the peers are rounded too. */
@@ -29,77 +25,26 @@
 /* Of this many groups or more, over a fifth are a population and not a fault. */
 #define MANY_GROUPS 10
 #define POPULATION_SHARE 5
+/* Two totals among idle groups are alike if neither is this many times the other. */
+#define ALIKE_RATIO 4
 
 struct trial {
     struct standing *standings;
     size_t count;
     double median;
     double min_distance;
-    double reach;    /* how far any sample lies from the mean of its own group */
+    double reach;    /* how far any observation lies from the value of its own group */
     double unit;     /* the unit that the samples are rounded to, or 0 */
-    double rounding; /* how far apart that alone can put two means */
-};
-
-/* Groups whose means lie together: standings[begin] up to, but not, standings[end]. */
-struct peers {
-    size_t begin, end;
-    size_t below, above; /* how many groups they leave out on each side */
-    double centre;       /* the mean of their distances */
-    /* The root of the distances' sum of squares around the centre. As a root, it cannot underflow
-     * or overflow. */
-    double root_ss;
-    double m2, freedom;    /* of their samples, within the groups */
-    double inverse_counts; /* the sum of 1 / count over the groups */
+    double rounding; /* how far apart that alone can put two values */
 };
 
 /* ---- Noise ---- */
 
-/* The group's count and M2, scaled to the observations that it has in effect. */
-static double effective_count(const struct standing *standing)
-{
-    return standing->group->moments.count.hi / moments_design_effect(&standing->group->moments);
-}
-
-static double effective_m2(const struct standing *standing)
-{
-    return standing->group->moments.m2.hi / moments_design_effect(&standing->group->moments);
-}
-
-/* Weights can add up to less than 1, but there was at least one sample. */
-static double sample_count(const struct standing *standing)
-{
-    return fmax(effective_count(standing), 1);
-}
-
-/* The degrees of freedom of the group's variance. The second bound is for samples of small weight,
- * which have a variance with a count under 1. */
-static double sample_freedom(const struct standing *standing)
-{
-    double count = effective_count(standing);
-    return fmax(count - 1, effective_m2(standing) > 0 ? count / 2 : 0);
-}
-
-static double deviation(double m2, double freedom)
-{
-    return freedom > 0 ? sqrt(m2 / freedom) : 0;
-}
-
-static double peers_deviation(const struct peers *peers)
-{
-    return deviation(peers->m2, peers->freedom);
-}
-
-/* The furthest that any sample lies from its group's mean. A summary may lack min and max, and then
- * the root of M2 bounds that distance. */
 static double measure_reach(const struct standing *standings, size_t count)
 {
     double reach = 0;
-    for (size_t i = 0; i < count; i++) {
-        const struct moments *of = &standings[i].group->moments;
-        bool known = isfinite(of->min) && isfinite(of->max);
-        reach = fmax(reach,
-                     known ? fmax(of->max - of->mean.hi, of->mean.hi - of->min) : sqrt(of->m2.hi));
-    }
+    for (size_t i = 0; i < count; i++)
+        reach = fmax(reach, standings[i].estimate->reach);
     return reach;
 }
 
@@ -109,99 +54,70 @@ static bool is_multiple(double value, double unit)
 }
 
 /* Equal hosts whose readings are rounded, as temperatures are to whole degrees, can read 45 and 46
- * for ever, unless noise of half a unit averages that out. The unit is the largest power of ten
- * under a plain gap: numbers as far apart as 7 GPUs and 8 are more likely counts than rounded. */
+ * for ever, unless noise of half a unit averages that out, which it does only for a mean. The
+ * unit is the largest power of ten under a plain gap: numbers as far apart as 7 GPUs and 8 are more
+ * likely counts than rounded. */
 static void measure_rounding(struct trial *trial)
 {
     double unit = pow(10, floor(log10(PLAIN_SPREADS * NATURAL_SPREAD * fabs(trial->median))));
     double m2 = 0, freedom = 0;
     for (const struct standing *at = trial->standings; at < trial->standings + trial->count; at++) {
-        if (!is_multiple(at->group->moments.min, unit) ||
-            !is_multiple(at->group->moments.max, unit))
+        if (!is_multiple(at->estimate->readings[0], unit) ||
+            !is_multiple(at->estimate->readings[1], unit))
             return;
-        m2 += effective_m2(at);
-        freedom += sample_freedom(at);
+        m2 += at->estimate->m2;
+        freedom += at->estimate->freedom;
     }
+    bool averages = trial->standings->estimate->kind == NOISE_OF_MEAN;
     trial->unit = unit;
-    trial->rounding = deviation(m2, freedom) < unit / 2 ? unit : 0;
-}
-
-/* The standard error of a group's mean, which lies `distance` from where it is expected.
- *
- * A group that met a rare stall shows that in its own variance, and one that missed the stalls of
- * the others has only the pooled variance to show. A handful of samples can all be stalls, so as
- * far as any sample reaches, the distance itself counts as noise. */
-static double standard_error(const struct standing *standing, double pooled, double distance,
-                             double reach)
-{
-    double own = deviation(effective_m2(standing), sample_freedom(standing));
-    return fmax(fmax(own, pooled), fmin(fabs(distance), reach)) / sqrt(sample_count(standing));
+    trial->rounding = !averages || deviation_of(m2, freedom) < unit / 2 ? unit : 0;
 }
 
 static bool is_beyond_noise(const struct trial *trial, const struct peers *peers,
                             const struct standing *standing)
 {
-    double distance = standing->distance - peers->centre;
-    double error = standard_error(standing, peers_deviation(peers), distance, trial->reach);
-    return student_is_rare(distance / error, INFINITY, NOISE_CHANCE / (double)trial->count);
+    return student_is_rare(noise_score(standing, peers, trial->reach), INFINITY,
+                           NOISE_CHANCE / (double)trial->count);
 }
 
 /* ---- Spread ---- */
 
-static double peers_size(const struct peers *peers)
+/* How far apart rounding or the buckets of a sketch can put two values. */
+static double coarseness(const struct trial *trial, const struct peers *peers)
 {
-    return (double)(peers->end - peers->begin);
+    return fmax(trial->rounding, peers->resolution);
 }
 
-/* The harmonic mean of the peers' counts. */
-static double peers_typical_count(const struct peers *peers)
-{
-    return peers_size(peers) / peers->inverse_counts;
-}
-
-/* Adds to the peers the group just below them, or the one just above. */
-static void peers_add(struct peers *peers, const struct trial *trial, bool below)
-{
-    const struct standing *standing = &trial->standings[below ? --peers->begin : peers->end++];
-    --*(below ? &peers->below : &peers->above);
-    double size = peers_size(peers), step = standing->distance - peers->centre;
-    peers->centre += step / size;
-    peers->root_ss = hypot(peers->root_ss, step * sqrt((size - 1) / size));
-    peers->m2 += effective_m2(standing);
-    peers->freedom += sample_freedom(standing);
-    peers->inverse_counts += 1 / sample_count(standing);
-}
-
-/* How far one mean lies from the peers, and the scales by which that is judged. */
+/* How far one value lies from the peers, and the scales by which that is judged. */
 struct gap {
     double size;   /* its distance from their centre, shrunk as that centre is uncertain */
-    double spread; /* how far such a mean strays, by the spread of theirs */
+    double spread; /* how far such a value strays, by the spread of theirs */
     double drift;  /* how far it would stray if the samples drifted */
     double share;  /* its share of the comparison's chance to err */
 };
 
-static struct gap measure_gap(const struct trial *trial, const struct peers *peers, double distance,
+static struct gap measure_gap(const struct trial *trial, const struct peers *peers, double offset,
                               double count)
 {
     double size = peers_size(peers);
-    double typical = peers_typical_count(peers), spread = peers->root_ss / sqrt(size - 1);
+    double typical = peers_typical_count(peers), spread = peers_spread(peers);
     double drift = peers_deviation(peers) * sqrt(DRIFT_OF_MEAN / fmin(count, typical));
     /* As far as drift can be the cause of the spread, a mean of fewer samples strays further. */
     spread = fmax(spread, fmin(spread * sqrt(typical / count), drift));
-    /* Means of rounded samples tie too often for that to show an even cluster. */
-    spread = fmax(spread, fmax(trial->rounding, trial->unit / typical) / sqrt(12));
+    /* Values of rounded samples tie too often for that to show an even cluster. */
+    spread = fmax(spread, fmax(coarseness(trial, peers), trial->unit / typical) / sqrt(12));
     /* The peers were picked for lying together, which understates their spread. So the more other
      * groups they leave out on this side, the rarer a gap must be. The power is from simulation. */
-    double left_out = (double)(distance < peers->centre ? peers->below : peers->above);
+    double left_out = (double)(offset < 0 ? peers->below : peers->above);
     double share = pow(size / (size + fmax(left_out - 1, 0)), 8) / (double)trial->count;
-    return (struct gap){fabs(distance - peers->centre) / sqrt(1 + 1 / size), spread, drift, share};
+    return (struct gap){fabs(offset) / sqrt(1 + 1 / size), spread, drift, share};
 }
 
 /* Student's bound for three peers is 45 times their spread, and would miss most slow hosts. So
  * among few groups, a gap also counts if it is too large for healthy hosts, and for drift. */
-static bool is_plain_gap(const struct trial *trial, const struct peers *peers, struct gap gap)
+static bool is_plain_gap(const struct peers *peers, struct gap gap)
 {
-    double level = fabs(trial->median + peers->centre), freedom = peers_size(peers) - 1;
+    double level = fabs(peers_level(peers)), freedom = peers_size(peers) - 1;
     double chance = PLAIN_GAP_CHANCE * gap.share;
 
     /* Peers that differ by over twice what even hosts do raise the bound steeply. */
@@ -222,16 +138,23 @@ static bool is_plain_gap(const struct trial *trial, const struct peers *peers, s
            student_is_rare(gap.size / pooled, pooled_freedom, chance);
 }
 
-/* Whether a mean of `count` samples at `distance` from the median is too far out to be a peer. */
-static bool is_beyond_spread(const struct trial *trial, const struct peers *peers, double distance,
+/* Whether a value of `count` observations, `offset` from the peers' centre, is too far out to be a
+ * peer. */
+static bool is_beyond_spread(const struct trial *trial, const struct peers *peers, double offset,
                              double count)
 {
-    if (fabs(distance - peers->centre) < ROUNDING_UNITS * trial->rounding)
+    if (fabs(offset) < ROUNDING_UNITS * coarseness(trial, peers))
         return false;
-    struct gap gap = measure_gap(trial, peers, distance, count);
+    struct gap gap = measure_gap(trial, peers, offset, count);
     return student_is_rare(gap.size / gap.spread, peers_size(peers) - 1,
                            SPREAD_CHANCE * gap.share) ||
-           (trial->count < FEW_GROUPS && is_plain_gap(trial, peers, gap));
+           (trial->count < FEW_GROUPS && is_plain_gap(peers, gap));
+}
+
+static bool stands_beyond_spread(const struct trial *trial, const struct peers *peers,
+                                 const struct standing *standing)
+{
+    return is_beyond_spread(trial, peers, peers_gap(peers, standing), standing->estimate->count);
 }
 
 /* The peers among standings[begin] to standings[end - 1]. They start as the half that lies closest
@@ -247,18 +170,18 @@ static struct peers find_peers(const struct trial *trial, size_t begin, size_t e
         if (at[i + half - 1].distance - at[i].distance <
             at[first + half - 1].distance - at[first].distance)
             first = i;
-    struct peers peers = {
-        .begin = first, .end = first, .below = first - begin, .above = end - first};
+    struct peers peers = {at,    trial->median,          first,
+                          first, .below = first - begin, .above = end - first};
     while (peers.end < first + half)
-        peers_add(&peers, trial, false);
+        peers_add(&peers, false);
     while (peers.below > 0 || peers.above > 0) {
         bool below =
             peers.above == 0 || (peers.below > 0 && peers.centre - at[peers.begin - 1].distance <
                                                         at[peers.end].distance - peers.centre);
         double nearest = at[below ? peers.begin - 1 : peers.end].distance;
-        if (is_beyond_spread(trial, &peers, nearest, peers_typical_count(&peers)))
+        if (is_beyond_spread(trial, &peers, nearest - peers.centre, peers_typical_count(&peers)))
             break;
-        peers_add(&peers, trial, below);
+        peers_add(&peers, below);
     }
     return peers;
 }
@@ -270,9 +193,9 @@ static enum verdict judge_against(const struct trial *trial, const struct peers 
 {
     const struct standing *standing = &trial->standings[index];
     if ((index >= peers->begin && index < peers->end) || !is_beyond_noise(trial, peers, standing) ||
-        !is_beyond_spread(trial, peers, standing->distance, sample_count(standing)))
+        !stands_beyond_spread(trial, peers, standing))
         return VERDICT_USUAL;
-    bool slight = fabs(standing->distance - peers->centre) < trial->min_distance;
+    bool slight = fabs(peers_gap(peers, standing)) < trial->min_distance;
     return slight ? VERDICT_SLIGHT : VERDICT_ODD;
 }
 
@@ -301,6 +224,67 @@ static bool excuse_population(const struct trial *trial, size_t begin, size_t en
     return distinct;
 }
 
+/* Whether a group stands out among all those of `trial`, however few they are. */
+static bool is_odd_among(const struct trial *trial, const struct peers *peers, size_t index)
+{
+    if (trial->count >= VERDICT_MIN_GROUPS)
+        return judge_against(trial, peers, index) == VERDICT_ODD;
+    return trial->count == 1 || fabs(trial->standings[index].distance) >
+                                    ALIKE_RATIO * fabs(trial->standings[!index].distance);
+}
+
+/* Peers that are all idle may not run the program. The groups on one side of them, standings[begin]
+ * to standings[end - 1], are then a population however few they are, and only one that is unlike
+ * the rest keeps its blame. Returns whether any was set apart. */
+static bool excuse_active(const struct trial *trial, size_t begin, size_t end)
+{
+    struct trial active = *trial;
+    active.standings += begin;
+    active.count = end - begin;
+    struct peers peers = {0};
+    if (active.count >= VERDICT_MIN_GROUPS)
+        peers = find_peers(&active, 0, active.count);
+    bool distinct = false;
+    for (size_t i = 0; i < active.count; i++) {
+        struct standing *standing = &active.standings[i];
+        if (standing->verdict == VERDICT_USUAL)
+            continue;
+        if (!is_odd_among(&active, &peers, i)) {
+            standing->verdict = VERDICT_APART;
+            distinct = true;
+        } else if (fabs(standing->distance) < fabs(peers.centre)) {
+            standing->origin = peers.centre; /* it is low, though above the idle groups */
+        }
+    }
+    return distinct;
+}
+
+/* A node with no series may not run the program, so it is never to blame. Returns whether that made
+ * a population of standings[begin] to standings[end - 1]. */
+static bool excuse_unseen(const struct trial *trial, size_t begin, size_t end)
+{
+    bool distinct = false;
+    for (struct standing *at = trial->standings + begin; at < trial->standings + end; at++) {
+        if (at->estimate->activity == UNSEEN && at->verdict != VERDICT_USUAL) {
+            at->verdict = VERDICT_APART;
+            distinct = true;
+        }
+    }
+    return distinct;
+}
+
+/* Excuses the groups on one side of the peers, and returns whether they hold a population. */
+static bool excuse_side(const struct trial *trial, const struct peers *peers, size_t begin,
+                        size_t end)
+{
+    bool are_idle = true;
+    for (size_t i = peers->begin; i < peers->end; i++)
+        are_idle &= trial->standings[i].estimate->activity != ACTIVE;
+    bool distinct =
+        are_idle ? excuse_active(trial, begin, end) : excuse_population(trial, begin, end);
+    return excuse_unseen(trial, begin, end) || distinct;
+}
+
 /* If over a fifth are odd in different ways, then differing is usual here, and the spread that
  * counts is that of all groups. One example is a count of small numbers, where most hosts
  * agree exactly and the peers have no spread. */
@@ -311,13 +295,12 @@ static void excuse_scatter(const struct trial *trial)
         odd += trial->standings[i].verdict == VERDICT_ODD;
     if (!is_population(trial, odd))
         return;
-    struct peers all = {.above = trial->count};
+    struct peers all = {trial->standings, trial->median, .above = trial->count};
     while (all.above > 0)
-        peers_add(&all, trial, false);
+        peers_add(&all, false);
     for (size_t i = 0; i < trial->count; i++) {
         struct standing *standing = &trial->standings[i];
-        if (standing->verdict == VERDICT_ODD &&
-            !is_beyond_spread(trial, &all, standing->distance, sample_count(standing)))
+        if (standing->verdict == VERDICT_ODD && !stands_beyond_spread(trial, &all, standing))
             standing->verdict = VERDICT_USUAL;
     }
 }
@@ -335,21 +318,34 @@ unsigned verdict_judge(struct standing *standings, size_t count, double median, 
             standings[i].verdict = VERDICT_SLIGHT;
     }
     unsigned populations = 1;
-    populations += excuse_population(&trial, 0, peers.begin);
-    populations += excuse_population(&trial, peers.end, count);
+    populations += excuse_side(&trial, &peers, 0, peers.begin);
+    populations += excuse_side(&trial, &peers, peers.end, count);
     excuse_scatter(&trial);
     return populations;
 }
 
-void verdict_judge_pair(const struct standing pair[2], Welford__Difference *difference)
+/* The noise score of one of two groups, with the other as its only peer. */
+static double score_in_pair(const struct standing pair[2], double median, size_t index)
 {
-    double freedom = sample_freedom(&pair[0]) + sample_freedom(&pair[1]);
-    double pooled = deviation(effective_m2(&pair[0]) + effective_m2(&pair[1]), freedom);
-    double size = pair[1].distance - pair[0].distance, reach = measure_reach(pair, 2);
-    double low = standard_error(&pair[0], pooled, size, reach);
-    double high = standard_error(&pair[1], pooled, size, reach);
+    struct peers other = {pair, median, !index, !index, .above = 1};
+    peers_add(&other, false);
+    return noise_score(&pair[index], &other, 0);
+}
+
+void verdict_judge_pair(const struct standing pair[2], double median,
+                        Welford__Difference *difference)
+{
+    const struct estimate *first = pair[0].estimate, *second = pair[1].estimate;
+    double freedom = first->freedom + second->freedom;
+    double pooled = deviation_of(first->m2 + second->m2, freedom);
+    double size = pair[1].distance - pair[0].distance;
+    bool are_means = first->kind == NOISE_OF_MEAN || first->kind == NOISE_OF_SAMPLE;
+    double reach = are_means ? measure_reach(pair, 2) : 0;
+    double low = noise_of_mean(first, pooled, size, reach);
+    double high = noise_of_mean(second, pooled, size, reach);
     difference->size = size;
     difference->standard_error = freedom >= 1 ? sqrt(low * low + high * high) : NAN;
-    difference->beyond_noise =
-        student_is_rare(size / difference->standard_error, freedom, NOISE_CHANCE);
+    double score = are_means ? size / difference->standard_error
+                             : fmin(score_in_pair(pair, median, 0), score_in_pair(pair, median, 1));
+    difference->beyond_noise = student_is_rare(score, freedom, NOISE_CHANCE);
 }

@@ -1,36 +1,20 @@
 /* Decides which groups of a comparison are odd. People drain a host on this verdict, so it may name
  * a group in at most one of 100 comparisons of a healthy cluster.
- * tests/unit/query/verdict_rates_test.c measures that.
+ * The tests of rates in tests/unit/query/ measure that.
  *
- * The groups whose means lie together are the peers. A group outside them is odd if it is beyond
+ * The groups whose values lie together are the peers. A group outside them is odd if it is beyond
  * their spread, beyond its own noise, and at least the minimum effect away. Each bound is for one
  * comparison as a whole, so it grows with the number of groups. */
 #pragma once
 
-#include "daemon/query/groups.h"
+#include "daemon/query/peers.h"
 
 #define VERDICT_MIN_GROUPS 3
-
-/* In rising order of blame. */
-enum verdict {
-    VERDICT_USUAL,
-    VERDICT_APART,  /* it belongs to another population */
-    VERDICT_SLIGHT, /* it would be odd, but for the minimum effect */
-    VERDICT_ODD,
-};
-
-/* How one group stands among the others in a comparison. */
-struct standing {
-    const struct group *group;
-    double distance; /* of its mean from the median of the means */
-    double score;
-    double oddness; /* the score, on the side asked for */
-    enum verdict verdict;
-};
 
 /* Sets each verdict, on both sides. `standings` is sorted by distance, and has VERDICT_MIN_GROUPS
  * or more. `min_effect` is a share of `median`. Returns the number of populations, from 1 to 3. */
 unsigned verdict_judge(struct standing *standings, size_t count, double median, double min_effect);
 
 /* For two groups, sorted by distance: how far apart they are, and whether noise explains it. */
-void verdict_judge_pair(const struct standing pair[2], Welford__Difference *difference);
+void verdict_judge_pair(const struct standing pair[2], double median,
+                        Welford__Difference *difference);

@@ -233,6 +233,88 @@ TEST(the_unit_and_the_sign_do_not_matter)
     assert_counts(1, 0, 0);
 }
 
+/* ---- Other statistics ---- */
+
+static struct estimate estimates[MAX_GROUPS];
+
+static struct estimate of_moments(const char *statistic, struct moments moments)
+{
+    return estimate_host(statistic_named(statistic), &moments, NO_SKETCH, 1, NULL);
+}
+
+/* The median of 1,000 samples of `value`, with 200 others that spread from 0.5 to 2 if `is_wide`.
+ */
+static struct estimate median_of(double value, bool is_wide, struct arena *arena)
+{
+    struct moments moments = MOMENTS_EMPTY;
+    struct sketch sketch = {0};
+    for (int i = 0; i < (is_wide ? 1200 : 1000); i++) {
+        double sample = i < 1000 ? value : pow(2, (i - 1100) / 100.0);
+        struct moments one = moments_of_sample(sample, 1);
+        struct sketch part = sketch_of_sample(sample, 1);
+        moments_combine(&moments, &one);
+        sketch_combine(&sketch, sketch_view(&part));
+    }
+    struct estimate estimate =
+        estimate_host(statistic_named("p50"), &moments, sketch_view(&sketch), 1, arena);
+    sketch_free(&sketch);
+    return estimate;
+}
+
+/* Wide samples get buckets of 1.1%, and 1.0109 is an edge. */
+TEST(a_quantile_must_differ_by_more_than_a_bucket)
+{
+    static const struct {
+        double own;
+        bool is_wide, is_odd;
+    } cases[] = {{1.011, true, false}, {1.07, true, true}, {1.018, false, true}};
+    Welford__Compare options = WELFORD__COMPARE__INIT;
+    options.has_min_effect_case = WELFORD__COMPARE__HAS_MIN_EFFECT_MIN_EFFECT;
+    struct arena arena = {0};
+    for (size_t c = 0; c < LENGTH(cases); c++) {
+        for (size_t i = 0; i < 64; i++)
+            estimates[i] = median_of(i ? 1.0108 : cases[c].own, cases[c].is_wide, &arena);
+        assert_true(estimates[0].value.hi > estimates[1].value.hi);
+        outcome = compare_estimates(estimates, 64, &options);
+        assert_counts((uint64_t)cases[c].is_odd, 0, 0);
+    }
+    arena_free(&arena);
+}
+
+TEST(a_last_sample_is_odd_only_if_the_others_of_its_host_agree)
+{
+    for (size_t i = 0; i < 8; i++) {
+        hosts[i] = moments_of_summary(100, 10, 100, 8, 12);
+        hosts[i].last = 9.5 + (double)i / 8;
+        estimates[i] = of_moments("last", hosts[i]);
+    }
+    struct moments stall = moments_of_sample(100, 1);
+    stall.last_us = 1;
+    moments_combine(&hosts[3], &stall);
+    estimates[3] = of_moments("last", hosts[3]);
+    assert_double_is(estimates[3].value.hi, 100);
+    outcome = compare_estimates(estimates, 8, NULL);
+    assert_counts(0, 0, 0);
+
+    hosts[3] = moments_of_summary(100, 100, 100, 98, 102);
+    hosts[3].last = 100;
+    estimates[3] = of_moments("last", hosts[3]);
+    outcome = compare_estimates(estimates, 8, NULL);
+    assert_counts(1, 0, 0);
+}
+
+TEST(two_totals_differ_by_noise_or_beyond_it)
+{
+    for (int errors = 15; errors < 10000; errors *= 300) {
+        estimates[0] = of_moments("sum", moments_of_summary(5, 1, 0, 1, 1));
+        estimates[1] = of_moments("sum", moments_of_summary(errors, 1, 0, 1, 1));
+        const Welford__Difference *difference =
+            compare_estimates(estimates, 2, NULL)->comparison.difference;
+        assert_double_is(difference->size, errors - 5);
+        assert_int_equal(difference->beyond_noise, errors > 15);
+    }
+}
+
 /* ---- Two groups ---- */
 
 TEST(two_groups_get_their_difference)
@@ -289,6 +371,9 @@ int main(void)
         cmocka_unit_test(a_steady_reading_that_is_one_unit_off_is_odd_only_where_a_unit_is_large),
         cmocka_unit_test(small_weights_do_not_hide_the_noise),
         cmocka_unit_test(the_unit_and_the_sign_do_not_matter),
+        cmocka_unit_test(a_quantile_must_differ_by_more_than_a_bucket),
+        cmocka_unit_test(a_last_sample_is_odd_only_if_the_others_of_its_host_agree),
+        cmocka_unit_test(two_totals_differ_by_noise_or_beyond_it),
         cmocka_unit_test(two_groups_get_their_difference),
         cmocka_unit_test(the_tail_agrees_with_the_printed_tables),
     };

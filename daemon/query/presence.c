@@ -1,0 +1,75 @@
+#include "daemon/query/presence.h"
+
+#include "daemon/query/coverage.h"
+#include "proto/key.h"
+
+/* A rare counter begins with its first increment, long after its program did. Were its share next
+ * to 0, its few errors would excuse any number on another host. */
+#define MIN_SHARE_SINCE_FIRST (1.0 / 32)
+/* Counts add up with rounding where weights are not whole. */
+#define COUNT_ROUNDING 1e-9
+
+static int by_name(const void *a, const void *b)
+{
+    const struct node_presence *first = a, *second = b;
+    return text_compare(first->name, second->name);
+}
+
+static double share_of(const struct window *window, double ms)
+{
+    int64_t span_ms = window->snapshot->clock_ms - window->from_ms;
+    return span_ms > 0 ? fmin(ms / (double)span_ms, 1) : 1;
+}
+
+struct presence presence_read(const struct window *window, struct arena *arena)
+{
+    const Piece__Roster *roster = coverage_read_roster(window->snapshot, arena);
+    struct presence presence = {window, ARENA_ARRAY(arena, struct node_presence, roster->n_members),
+                                roster->n_members};
+    struct time_span span = {window->from_ms, window->snapshot->clock_ms};
+    for (size_t i = 0; i < roster->n_members; i++) {
+        const Piece__Member *member = roster->members[i];
+        presence.nodes[i] = (struct node_presence){
+            text_of(member->name), share_of(window, coverage_taking_ms(member, span)),
+            member->present && !member_is_late(member) && i + 1 != window->snapshot->awaited};
+    }
+    qsort(presence.nodes, presence.count, sizeof *presence.nodes, by_name);
+    return presence;
+}
+
+const struct node_presence *presence_find(const struct presence *presence, struct text key)
+{
+    struct tag tags[KEY_MAX_TAGS];
+    for (size_t count = key_tags(key, tags); count-- > 0;)
+        if (text_equal(tags[count].key, text_of(NODE_TAG)))
+            return bsearch(&(struct node_presence){.name = tags[count].value}, presence->nodes,
+                           presence->count, sizeof *presence->nodes, by_name);
+    return NULL;
+}
+
+/* A series whose samples are all in the window's buckets began within the first that has any. It is
+ * known to have been there from that bucket's end. */
+static double share_since_first(const struct window *window, uint32_t id, double *count)
+{
+    const struct snapshot *snapshot = window->snapshot;
+    int64_t since_ms = snapshot->clock_ms;
+    for (uint32_t at = window->first; at < window->end; at++) {
+        const struct bucket *bucket = &snapshot->history.buckets[at];
+        *count += bucket_read(bucket, id).count.hi;
+        since_ms = *count > 0 ? int64_min(since_ms, bucket->span.to_ms) : since_ms;
+    }
+    if (*count < snapshot_series(snapshot, id)->total.count.hi * (1 - COUNT_ROUNDING))
+        return 1;
+    return fmax(share_of(window, (double)(snapshot->clock_ms - since_ms)), MIN_SHARE_SINCE_FIRST);
+}
+
+double presence_of_series(const struct presence *presence, const struct key *series)
+{
+    const struct window *window = presence->window;
+    double count = 0, share = share_since_first(window, series->id, &count);
+    const struct node_presence *node = presence_find(presence, key_view(series));
+    if (node)
+        share = fmin(share, node->share);
+    /* A series with samples was there for a moment, whatever is known of its node. */
+    return count > 0 || window->whole ? fmax(share, share_of(window, 1)) : share;
+}
