@@ -4,7 +4,7 @@
 #pragma once
 
 #include "daemon/store/checkpoint.h"
-#include "daemon/store/folder.h"
+#include "daemon/store/stores.h"
 
 /* Each kind of write has a retry of its own. So a trim, which is small and frees space, does not
  * wait behind a commit that does not fit. */
