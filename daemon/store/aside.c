@@ -43,9 +43,10 @@ static bool make_draft(const struct folder *folder, struct error *error)
                 folder->places.at[i].path);
     aside_remove_draft(folder);
     const char *draft = draft_of(folder, (char[PATH_MAX]){0});
-    if (!has_draft(setup) || (folder_make(draft, 0700, error) &&
-                              restore_store(draft, folder_owner(folder, setup->node), setup->backup,
-                                            setup->restored_as, error)))
+    if (!has_draft(setup) ||
+        (folder_make(draft, 0700, error) &&
+         restore_store(draft, folder->places.at[0].path, folder_owner(folder, setup->node),
+                       setup->backup, setup->restored_as, error)))
         return true;
     aside_remove_draft(folder);
     return false;

@@ -99,12 +99,11 @@ static bool write_draft(const char *path, uint64_t id, struct owner owner, struc
     return !db.code;
 }
 
-bool store_file_create(const char *folder, struct owner owner, struct error *error)
+bool store_file_create(const char *folder, struct owner owner, uint64_t id, struct error *error)
 {
     char name[64];
     snprintf(name, sizeof name, DRAFT_PREFIX "%016" PRIx64, random_id());
     char *draft = path_join(folder, name), *file = path_join(folder, STORE_FILE);
-    uint64_t id = random_id();
     bool made = write_draft(draft, id, owner, error);
     if (made && link(draft, file) == 0) /* unlike rename, it replaces nothing */
         made = mark_create(folder, id, error);

@@ -18,7 +18,7 @@ bool store_file_exists(const char *folder);
 bool store_file_is_in_use(const char *folder);
 
 /* Makes a store, whole or not at all. If another process makes one there first, that one stays. */
-bool store_file_create(const char *folder, struct owner owner, struct error *error);
+bool store_file_create(const char *folder, struct owner owner, uint64_t id, struct error *error);
 
 /* Finds out whether the store was made for another host or node, and fails if the disk does. It
  * takes no lock, so it cannot keep that node from starting. */

@@ -5,6 +5,7 @@
 #include "daemon/base/system.h"
 #include "daemon/store/backup.h"
 #include "daemon/store/shelf.h"
+#include "daemon/store/succession.h"
 #include "daemon/tree/node.h"
 
 #define FIRST_CHECKPOINT 1
@@ -65,37 +66,55 @@ static bool put_state(struct db *db, const char *backup_path, Piece__Settlement 
     return is_whole;
 }
 
-/* With no list of voters, a settlement's root is the only one. Its store is unknown here. */
-static Piece__Settlement settlement_of(const char *restored_as, const char *node)
+/* With no list of voters, a settlement's root is the only one. Its store is unknown here. The
+ * caller frees `root_node`. */
+static Piece__Settlement settlement_of(const char *restored_as, const char *node, bool *is_late)
 {
     Piece__Settlement settlement = PIECE__SETTLEMENT__INIT;
     settlement.cluster = settlement.root_store = random_id();
     settlement.restored_unix_ms = clock_unix_us() / 1000;
-    settlement.root_node = (char *)node;
     if (restored_as) {
         char *rest;
         settlement.cluster = strtoull(restored_as, &rest, 16);
         settlement.restored_unix_ms = strtoll(rest + (*rest == ','), &rest, 10);
-        settlement.root_node = rest + (*rest == ',');
+        node = rest + (*rest == ',');
     }
+    size_t size = strcspn(node, ",");
+    *is_late = strcmp(node + size, ",late") == 0;
+    settlement.root_node = must_copy_string(node);
+    settlement.root_node[size] = '\0';
     return settlement;
 }
 
-bool restore_store(const char *folder, struct owner owner, const char *backup_path,
-                   const char *restored_as, struct error *error)
+static struct db *create(const char *folder, struct owner owner, uint64_t id, struct error *error)
 {
     Piece__Report *report;
-    struct db *db = store_file_create(folder, owner, error)
+    struct db *db = store_file_create(folder, owner, id, error)
                         ? store_file_open(folder, owner, &report, error)
                         : NULL;
-    if (!db)
-        return false;
-    message_free(report);
-    Piece__Settlement settlement = settlement_of(restored_as, owner.node);
-    db_begin(db);
-    bool is_made = !backup_path || put_state(db, backup_path, &settlement, error);
-    shelf_put_message(db, SHELF_SETTLEMENT, 0, &settlement);
-    is_made = is_made && db_commit(db, error);
-    store_file_close(db);
+    if (db)
+        message_free(report);
+    return db;
+}
+
+bool restore_store(const char *folder, const char *old_folder, struct owner owner,
+                   const char *backup_path, const char *restored_as, struct error *error)
+{
+    bool is_late;
+    Piece__Settlement settlement = settlement_of(restored_as, owner.node, &is_late);
+    struct predecessor old =
+        is_late ? predecessor_open(old_folder, owner) : (struct predecessor){0};
+    struct db *db = create(folder, owner, old.db ? old.db->id : random_id(), error);
+    bool is_made = db != NULL;
+    if (db) {
+        db_begin(db);
+        is_made = (!backup_path || put_state(db, backup_path, &settlement, error)) &&
+                  (!old.db || predecessor_hand_over(&old, db, &settlement, error));
+        shelf_put_message(db, SHELF_SETTLEMENT, 0, &settlement);
+        is_made = is_made && db_commit(db, error);
+        store_file_close(db);
+    }
+    predecessor_close(&old);
+    free(settlement.root_node);
     return is_made;
 }

@@ -11,6 +11,9 @@
  * restore, and the node that has the backup. If it is NULL, that is this node, now.
  *
  * With no `backup_path`, the store has no state, but belongs to that cluster. An empty store would
- * not do: a few of them could found a cluster of their own. */
-bool restore_store(const char *folder, struct owner owner, const char *backup_path,
-                   const char *restored_as, struct error *error);
+ * not do: a few of them could found a cluster of their own.
+ *
+ * ",late" may follow NODE, for a node that was away and may have taken samples since the restore.
+ * The new store then succeeds the one in `old_folder`: see succession.h. */
+bool restore_store(const char *folder, const char *old_folder, struct owner owner,
+                   const char *backup_path, const char *restored_as, struct error *error);

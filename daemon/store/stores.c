@@ -1,11 +1,12 @@
 #include "daemon/store/stores.h"
 
+#include "daemon/base/system.h"
 #include "daemon/store/aside.h"
 
 static bool add(struct stores *stores, const char *path, struct owner owner, struct error *error)
 {
     if (!folder_make(path, 0700, error) ||
-        !(store_file_exists(path) || store_file_create(path, owner, error)))
+        !(store_file_exists(path) || store_file_create(path, owner, random_id(), error)))
         return false;
     Piece__Report *report;
     struct db *db = store_file_open(path, owner, &report, error);

@@ -28,6 +28,7 @@ if apart; then
     sleep 3; echo "ssh: connect to host $name port 22: Connection timed out" >&2; exit 255
 fi
 if [ -e "$own/no-key" ]; then echo "$name: Permission denied (publickey)." >&2; exit 255; fi
+while [ -e "$own/held" ]; do sleep 0.05; done
 if [ -e "$host/login-seconds" ]; then sleep "$(cat "$host/login-seconds")"; fi
 nsenter --target "$(cat "$host/pid")" --net --uts --mount \\
     env -i PATH="$PATH" HOME="$HOME" TMPDIR="$host" setsid -w sh -c "$*"
@@ -85,6 +86,11 @@ class Host:
     def set_login_seconds(self, seconds: float) -> None:
         """How long the stand-in for ssh takes to log in to this host."""
         (self.folder / "login-seconds").write_text(str(seconds))
+
+    def hold_logins(self) -> Path:
+        """This host's logins to the others wait, until the file that this returns is removed."""
+        (self.folder / "held").touch()
+        return self.folder / "held"
 
     def processes(self) -> dict[int, str]:
         """The name of each process that runs on it, by id."""

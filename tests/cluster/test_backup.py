@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from asking import ask_all
-from durable import Pusher, push_into_journals, totals
+from durable import Pusher, push_into_journals, totals, wait_trimmed
 from harness import WELFORD, WELFORDD, environment, run, wait_until
 from lasting import Hosts
 from launching import LAUNCH, SANITIZED, deployment
@@ -26,9 +27,10 @@ def state(node):
         return [series["name"], series["tags"], *(series[field] for field in EXACT)]
 
     timelines = node.query("--window", "1h", "--timeline")["series"]
+    moving = dict.fromkeys(["to", "rate", "count_rate"], "the newest bucket ends now")
     return ([exact(series) for series in node.query()["series"]],
-            [[exact(series), [bucket | {"to": "the newest bucket ends now"}
-                              for bucket in series["buckets"]]] for series in timelines])
+            [[exact(series), [bucket | moving for bucket in series["buckets"]]]
+             for series in timelines])
 
 
 def fill(nodes):
@@ -203,16 +205,77 @@ def test_one_command_restores_a_running_cluster_and_hosts_that_were_away_follow(
     assert state(four.nodes[CEDAR]) == before
     assert set_aside(four.state) == ["cedar", "dogwood"]
 
+    # They return while the host that restored is down, and cedar is slow to tell them.
     four.launchers[DOGWOOD].stop()
+    held = four.hosts[CEDAR].hold_logins()
     for host in ASH, BIRCH:
-        four.launch(host)
-    four.wait_serving(ASH, BIRCH)
+        four.launch(host).wait_ready()
+        four.nodes[host].push("late", [host + 1])
+    four.launchers[ASH].wait_log("cedar is about to have this host follow")
+    held.unlink()
+    wait_until(lambda: len(set_aside(four.state)) == 4, "cedar to tell them")
     four.launch(DOGWOOD)
     four.wait_serving(ASH, BIRCH, CEDAR, DOGWOOD)
     four.wait_voters(3)
+    assert totals(four.nodes[CEDAR], "late") == (2, 3)
+    four.nodes[ASH].welford("delete", "late")
     assert [state(node) for node in four.nodes] == [before] * 4
     assert set_aside(four.state) == ["ash", "birch", "cedar", "dogwood"]
     wait_until(lambda: not list(four.state.glob(".*")), "the note to go")
+
+
+def test_a_host_that_is_cut_off_through_a_restore_loses_no_sample_and_counts_none_twice(four):
+    backup, away = four.folder / "backup", four.nodes[DOGWOOD]
+    four.start()
+    away.push("x", [1])
+    wait_trimmed(away)
+    four.nodes[ASH].welford("backup", backup)
+    away.push("x", [20])  # which the restore gives up
+    wait_trimmed(away)
+    four.hosts[DOGWOOD].set_apart()
+    four.wait_serving(ASH, BIRCH, CEDAR)
+    assert "dogwood is away" in four.run("--restore", str(backup))
+
+    def push(value):
+        run(*four.hosts[DOGWOOD].enter, WELFORD, "push", "x", value, "-s", away.address)
+
+    push(300)
+    four.launchers[DOGWOOD].stop()
+    four.launch(DOGWOOD).wait_ready()
+    push(4000)
+    four.hosts[DOGWOOD].set_connected(True)
+    with Pusher(away.address, "y", block=lambda number: b"%d\n" % number, pause=0.01) as pusher:
+        four.wait_serving(ASH, BIRCH, CEDAR, DOGWOOD)
+        pusher.finish()
+    assert totals(four.nodes[ASH]) == (3, 4301)
+    assert totals(four.nodes[ASH], "y") == (pusher.blocks, sum(range(pusher.blocks)))
+    assert ["restored 1 series" in text for text in away.status()["warnings"]] == [True]
+
+
+def test_a_late_node_carries_only_the_deltas_that_the_backup_lacks(tmp_path):
+    with Hosts("ash birch", interval="1h") as hosts:
+        ash, birch = hosts.nodes
+        hosts.form(hosts.nodes)
+        hosts.form([ash])
+        wait_until(lambda: birch.view()["phase"] == "alone")
+        birch.push("x", [1, 20])
+        birch.end()
+        untrimmed = shutil.copytree(birch.store, tmp_path / "birch")
+        birch.start()
+        hosts.form(hosts.nodes)
+        ash.welford("backup", tmp_path / "backup")
+        for node in hosts.nodes:
+            node.end()
+        # As if birch had lost power before it could trim what the backup has.
+        shutil.rmtree(birch.store)
+        untrimmed.rename(birch.store)
+        birch.start()
+        birch.push("x", [300])
+        birch.end()
+        ash.start("--restore", tmp_path / "backup", "--restored-as", "abc,1,ash")
+        birch.start("--restored-as", "abc,1,ash,late")
+        hosts.form(hosts.nodes)
+        assert totals(ash) == (3, 321)
 
 
 @pytest.mark.slow

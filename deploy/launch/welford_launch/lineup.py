@@ -118,6 +118,11 @@ def line_up(me: str, listed: Sequence[str], found: Mapping[str, Findings],
     shown = statuses(found)
     if me not in shown:
         return Lineup(obstacle=found[me].fault if me in found else "this host has not answered")
+    for node, status in shown.items():
+        service = found[node].service
+        if service and me in service.untold and status.restore > shown[me].restore:
+            return Lineup(obstacle=f"a backup was restored, and {node} is about to have this host "
+                                   "follow")
     commonest = commonest_cluster(shown.values())
     cluster = shown[me].cluster or commonest
     reasons = {node: objection(findings, shown[me], cluster, commonest)

@@ -5,7 +5,8 @@ Its errand is one of these:
   await    the same, after a short wait for the node to be free
   recheck  the same, after the launcher has tried anew whether it can launch
   examine  as recheck, with the slower checks of --check
-  stop, replace-voter NAME, follow CLUSTER TIME NAME, guard ADDRESS..., admit job|guests ADDRESS...
+  stop, replace-voter NAME, follow now|late CLUSTER TIME NAME UNTOLD..., guard ADDRESS...,
+  admit job|guests ADDRESS...
            pass that order on, and report the outcome
   reload   the same, but fail if it does. The unit runs this
 """

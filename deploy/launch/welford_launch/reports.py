@@ -51,6 +51,11 @@ class Status:
         return self.phase in ("joining", "serving")
 
     @property
+    def restore(self) -> tuple[int, str]:
+        """Orders clusters by the restores that began them."""
+        return self.restored_unix_ms, self.cluster
+
+    @property
     def progress(self) -> str:
         """The epoch, as `welford` shows it."""
         restarts, rounds = divmod(self.epoch, 1 << 32)
@@ -74,6 +79,7 @@ class Service:
     has_filter: bool = False  # a port filter must admit a host before Open MPI can reach it
     guarded: list[str] = field(default_factory=list)  # see admission.py
     unfiltered: str = ""  # why Open MPI's ports are open there
+    untold: list[str] = field(default_factory=list)  # of the restore that began its cluster
 
 
 @dataclass

@@ -1,8 +1,12 @@
 """Restores a backup on this host, and has the other hosts follow.
 
 The restored node founds a new cluster. Its launcher then tells each listed host to set its store
-aside and begin in that cluster. A note in the state folder lists the hosts that are yet to be told,
-so one that is away is treated like the others when it returns. Of two restores, the later holds.
+aside and begin in that cluster. Of two restores, the later holds.
+
+A note in the state folder lists the hosts that are yet to be told. The first listed hosts keep such
+a note too, so a host that returns is told also while the one that restored is down. That host is
+*late*: it has acknowledged samples since the restore, so its new store takes over its journal. A
+job of the old cluster would trim that journal, so a host that finds itself in a note launches none.
 """
 
 import asyncio
@@ -11,7 +15,7 @@ import os
 import secrets
 import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from . import Refusal, lineup, settings
@@ -30,7 +34,13 @@ RETRY_SECONDS = 2
 class Note:
     cluster: str
     unix_ms: int
+    restored: str  # the host that has restored
     untold: list[str]
+
+    @property
+    def label(self) -> str:
+        """As welfordd's --restored-as takes it."""
+        return f"{self.cluster},{self.unix_ms},{self.restored}"
 
 
 async def receive(reader: asyncio.StreamReader, path: Path) -> None:
@@ -55,6 +65,8 @@ class Restorer:
         self._node = node
         self._turn = asyncio.Lock()
         self._has_note = asyncio.Event()
+        self._last_note: Note | None = None
+        self._in_time: list[str] = []  # the hosts that ran at this host's restore, until told
         self._folder = surveyor.settings.get("state-dir")
         # No node's name starts with a dot, and hosts may share the folder.
         self._copy, self._note = (Path(self._folder or "", f".{kind}-on-{node.name}").absolute()
@@ -62,16 +74,31 @@ class Restorer:
 
     # ---- On every host ----
 
-    async def follow(self, cluster: str, unix_ms: int, restored: str) -> str:
+    @property
+    def untold(self) -> list[str]:
+        """A note is void if its restore failed, or a later one has replaced it."""
+        note, status = self._last_note, self._node.status
+        return note.untold if note and status and status.cluster == note.cluster else []
+
+    async def follow(self, note: Note, is_late: bool) -> str:
         """A node that is down follows too, since a damaged store is a usual cause of a restore."""
         async with self._turn:
-            status = self._node.status
+            status, me = self._node.status, self._node.name
             if not status and not self._node.error:
                 raise Refusal("its node is starting")
-            if not status or (status.restored_unix_ms, status.cluster) < (unix_ms, cluster):
-                log(WARNING, f"{restored} has restored a backup, so this node starts anew")
-                await self._node.restart(["--restored-as", f"{cluster},{unix_ms},{restored}"])
+            if not status or status.restore < (note.unix_ms, note.cluster):
+                log(WARNING, f"{note.restored} has restored a backup, so this node starts anew")
+                await self._node.restart(["--restored-as", note.label + ",late" * is_late])
+                note.untold = [node for node in note.untold if node != me]
+                if self._folder and note.untold and \
+                        me in self._surveyor.settings.listed[:lineup.CANDIDATES]:
+                    self._keep(note)
         return "followed"
+
+    def _keep(self, note: Note) -> None:
+        write_note(self._note, note)
+        self._last_note = note
+        self._has_note.set()
 
     async def run(self) -> None:
         if self._folder:
@@ -94,21 +121,31 @@ class Restorer:
         async with self._turn:
             if not await asyncio.to_thread(self._note.exists):
                 return False
-            note, status = Note(**json.loads(self._note.read_text())), self._node.status
-            if not status:
+            note = self._last_note = Note(**json.loads(self._note.read_text()))
+            if not self._node.status:
                 return True
-        # The note is void if its restore failed, or a later one has replaced it.
-        found = await self._surveyor.survey(
-            note.untold * (status.cluster == note.cluster),
-            f"follow {note.cluster} {note.unix_ms} {self._node.name}", seconds=FOLLOW_SECONDS)
-        untold = [node for node, findings in found.items() if not findings.outcome]
+            in_time, self._in_time = self._in_time, []
+            untold = self.untold
+        late = [node for node in untold if node not in in_time]
+
+        async def tell(nodes: list[str], when: str) -> Found:
+            errand = ["follow", when, note.cluster, str(note.unix_ms), note.restored, *late]
+            return await self._surveyor.survey(nodes, " ".join(errand), seconds=FOLLOW_SECONDS)
+
+        answers = await asyncio.gather(tell([node for node in untold if node in in_time], "now"),
+                                       tell(late, "late"))
+        # A host with no ssh key leaves the telling to the others.
+        untold = [node for found in answers for node, findings in found.items()
+                  if not findings.outcome and (note.restored == self._node.name or
+                                               not lineup.is_denial(findings.fault))]
         async with self._turn:
             if self._has_note.is_set():  # another restore has written its own meanwhile
                 return True
             if not untold:
                 self._note.unlink()
             elif untold != note.untold:
-                write_note(self._note, Note(note.cluster, note.unix_ms, untold))
+                write_note(self._note, replace(note, untold=untold))
+            note.untold = untold
         return bool(untold)
 
     # ---- On the host that restores ----
@@ -144,12 +181,11 @@ class Restorer:
                     raise Refusal(f"nothing was restored, as this host cannot log in to {node}: "
                                   + findings.fault)
             earlier = [status.restored_unix_ms + 1 for status in lineup.statuses(found).values()]
-            note = Note(secrets.token_hex(8), max([time.time_ns() // 10**6, *earlier]),
+            note = Note(secrets.token_hex(8), max([time.time_ns() // 10**6, *earlier]), me,
                         [node for node in listed if node != me])
-            write_note(self._note, note)
-            self._has_note.set()
-            await self._node.restart(["--restore", str(self._copy),
-                                      "--restored-as", f"{note.cluster},{note.unix_ms},{me}"])
+            self._keep(note)
+            self._in_time = [node for node, findings in found.items() if findings.service]
+            await self._node.restart(["--restore", str(self._copy), "--restored-as", note.label])
         finally:
             with suppress(OSError):
                 self._copy.unlink()

@@ -19,7 +19,7 @@ from .leader import Leader
 from .node import CLUSTER_STOPPED, Node
 from .orders import Orders
 from .reports import Service
-from .restore import Restorer
+from .restore import Note, Restorer
 from .roll import Roll
 from .service import ERROR, INFO, WARNING, Notifier, log
 from .survey import Surveyor
@@ -158,7 +158,7 @@ class Supervisor:
                        self._surveyor.settings.compared, self._node.error,
                        now - self._node.started_at, self._leader.leading, self._ability.obstacle,
                        self._leader.blame.bans(), own_addresses(), self._admission.has_filter,
-                       self._admission.guarded, self._admission.unfiltered)
+                       self._admission.guarded, self._admission.unfiltered, self._restorer.untold)
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # asyncio would print a traceback for a connection that is still open at the exit.
@@ -209,8 +209,9 @@ class Supervisor:
             case ["restore"]:
                 await self._roll.refresh()
                 return await self._restorer.restore(reader)
-            case ["follow", cluster, unix_ms, restored]:
-                return await self._restorer.follow(cluster, int(unix_ms), restored)
+            case ["follow", "now" | "late" as when, cluster, unix_ms, restored, *untold]:
+                return await self._restorer.follow(Note(cluster, int(unix_ms), restored, untold),
+                                                   is_late=when == "late")
             case ["replace-voter", voter]:
                 return await self._orders.order_replacement(voter)
         raise Refusal("the running service is of another version. Restart it")
