@@ -5,13 +5,19 @@
 #define LONG_RUN 1024
 #define MOST_NOTES (512u << 10)
 
-static uint32_t place_of(struct sketching *sketching, uint32_t slot)
+#define LOOKAHEAD 8
+
+static void add_slot(struct sketching *sketching, uint32_t slot)
 {
     vec_extend(&sketching->places, (size_t)slot + 1);
-    if (sketching->places.at[slot] == 0) {
-        vec_push(&sketching->sketches, (struct slot_sketch){.slot = slot});
-        sketching->places.at[slot] = (uint32_t)sketching->sketches.count;
-    }
+    vec_push(&sketching->sketches, (struct slot_sketch){.slot = slot});
+    sketching->places.at[slot] = (uint32_t)sketching->sketches.count;
+}
+
+static inline uint32_t place_of(struct sketching *sketching, uint32_t slot)
+{
+    if (slot >= sketching->places.count || sketching->places.at[slot] == 0)
+        add_slot(sketching, slot);
     return sketching->places.at[slot] - 1;
 }
 
@@ -59,6 +65,8 @@ static void count_notes(struct sketching *sketching, const struct fold *fold)
     double *sorted = must_alloc(sketching->noted * sizeof *sorted);
     sort_notes(sketching, sorted);
     for (uint32_t place = 0, start = 0; place < sketching->sketches.count; place++) {
+        if (place + LOOKAHEAD < sketching->sketches.count)
+            sketch_prefetch(&sketching->sketches.at[place + LOOKAHEAD].sketch);
         uint32_t end = sketching->sketches.at[place].cursor;
         if (end > start)
             counter_add_f64(counter_for(sketching, fold, place, 1), sorted + start, end - start);

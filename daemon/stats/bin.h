@@ -17,13 +17,13 @@ struct shifts {
     uint8_t negative, positive;
 };
 
-/* log2(1 + x) for floats from 0 to 1, or vectors of them. A table would need a slow gather. This is
- * exact at both ends, and puts no other edge further out than BIN_EDGE_ERROR. */
-#define BIN_LOG2(x)                                                                                \
-    ((x) + (x) * (1.0f - (x)) *                                                                    \
-               (0.442544943f +                                                                     \
-                (x) * (-0.275600302f +                                                             \
-                       (x) * (0.181948843f + (x) * (-0.0959564018f + (x)*0.0258414209f)))))
+/* 1,024 log2(1 + x) for floats from 0 to 1, or vectors of them. A table would need a slow gather.
+ * This is exact at both ends, and puts no other edge further out than BIN_EDGE_ERROR. Its terms are
+ * grouped so that few wait for each other. */
+#define BIN_PLACE(x)                                                                               \
+    ((x)*1024.0f +                                                                                 \
+     ((x) - (x) * (x)) * ((453.166022f - (x)*282.214709f) +                                        \
+                          (x) * (x) * ((186.315615f - (x)*98.2593554f) + (x) * (x)*26.461615f)))
 #define BIN_EDGE_ERROR 3e-6
 
 /* A bin follows from the upper half of a double: its sign, its exponent, and these bits. */
@@ -47,6 +47,6 @@ static inline int32_t bin_of(double value)
     if (exponent == 0 || exponent == BIN_EXPONENT_MASK)
         return 0;
     float x = (float)(upper & BIN_FRACTION_MASK) * (1.0f / (1 << BIN_FRACTION_BITS));
-    int32_t magnitude = (exponent << BIN_SCALE) + (int32_t)(BIN_LOG2(x) * (1 << BIN_SCALE));
+    int32_t magnitude = (exponent << BIN_SCALE) + (int32_t)BIN_PLACE(x);
     return upper < 0 ? -magnitude : magnitude;
 }

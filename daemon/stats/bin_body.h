@@ -15,8 +15,8 @@ INLINE bin_vector bins_of(vector a, vector b, struct shifts shifts)
     bin_vector exponent = upper >> BIN_FRACTION_BITS & BIN_EXPONENT_MASK;
     float_vector x = __builtin_convertvector(upper & BIN_FRACTION_MASK, float_vector) *
                      (1.0f / (1 << BIN_FRACTION_BITS));
-    bin_vector magnitude = (exponent << BIN_SCALE) +
-                           __builtin_convertvector(BIN_LOG2(x) * (1 << BIN_SCALE), bin_vector);
+    bin_vector magnitude =
+        (exponent << BIN_SCALE) + __builtin_convertvector(BIN_PLACE(x), bin_vector);
     /* Only the lowest and the highest exponent leave no bits here. Shifts make the masks, since
      * AVX-512F cannot compare into a vector. */
     magnitude &= -((exponent + 1) & (BIN_EXPONENT_MASK - 1)) >> 31;

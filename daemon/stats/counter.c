@@ -5,75 +5,102 @@
 #include "daemon/stats/sort.h"
 
 #define BLOCK_VALUES 512
-#define FEW_VALUES 32 /* up to here, loose entries cost less than the table */
+#define FEW_VALUES 128 /* up to here, loose entries cost less than the table */
+_Static_assert(FEW_VALUES *WEIGHTED_BYTES <= LOOSE_MAX_BYTES, "they make a sketch");
 
 #define PAGE_BITS 10
 #define PAGE_BINS (1u << PAGE_BITS)
 #define PAGES (1u << (BIN_BITS - PAGE_BITS))
-
-_Static_assert(HISTOGRAM_MAX_BINS <= SORT_MAX_ITEMS, "a full table can be sorted");
+#define LINE_BINS 16
+_Static_assert(PAGES <= SORT_MAX_ITEMS, "the pages in use can be sorted");
 
 struct counter_table {
-    uint32_t *pages[PAGES]; /* counts by bin; a page that was never written is `zeros` */
-    uint32_t zeros[PAGE_BINS];
-    uint32_t used[HISTOGRAM_MAX_BINS]; /* the codes of the bins whose count is not 0 */
-    size_t used_count;
-    uint32_t total;
+    uint32_t *pages[PAGES]; /* the counts, by the bin's code; NULL where all are 0 */
+    VEC(uint32_t) used;     /* the numbers of the other pages */
+    VEC(uint32_t *) spare;  /* pages of zeros */
+    size_t room;            /* how many more samples it takes before a drain */
     struct shifts shifts;
 };
 
-static struct counter_table *table_new(void)
+__attribute__((noinline)) static void count_on_new_page(struct counter_table *table, int32_t bin)
 {
-    struct counter_table *table = must_zalloc(sizeof *table);
-    for (size_t i = 0; i < PAGES; i++)
-        table->pages[i] = table->zeros;
-    return table;
-}
-
-static void count_first(struct counter_table *table, uint32_t code)
-{
-    uint32_t **page = &table->pages[code / PAGE_BINS];
-    if (*page == table->zeros)
-        *page = must_zalloc(sizeof table->zeros);
-    (*page)[code % PAGE_BINS] = 1;
-    table->used[table->used_count++] = code;
+    uint32_t number = bin_code(bin) / PAGE_BINS;
+    table->pages[number] = table->spare.count ? table->spare.at[--table->spare.count]
+                                              : must_zalloc(PAGE_BINS * sizeof(uint32_t));
+    table->pages[number][bin_code(bin) % PAGE_BINS] = 1;
+    vec_push(&table->used, number);
 }
 
 static void count_bins(struct counter_table *table, const int32_t *bins, size_t count)
 {
     uint32_t *const *middle = &table->pages[PAGES / 2];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (size_t i = 0; i < count; i++) {
-        uint32_t *counted = &middle[bins[i] >> PAGE_BITS][(uint32_t)bins[i] % PAGE_BINS];
-        if (__builtin_expect(*counted > 0, true))
-            ++*counted;
+        int64_t bin = bins[i];
+        uint32_t *page = middle[bin >> PAGE_BITS];
+        if (__builtin_expect(page != NULL, true))
+            page[bin & (PAGE_BINS - 1)]++;
         else
-            count_first(table, bin_code(bins[i]));
+            count_on_new_page(table, (int32_t)bin);
     }
-    table->total += (uint32_t)count;
+}
+
+/* Appends the bins of a page that are in use, and leaves the page as a spare one. */
+static void take_page(struct counter_table *table, uint32_t number, double weight,
+                      struct histogram *counted)
+{
+    uint32_t *page = table->pages[number];
+    size_t count = counted->count;
+    for (uint32_t first = 0; first < PAGE_BINS; first += LINE_BINS) {
+        uint32_t *line = page + first, any = 0;
+        for (size_t i = 0; i < LINE_BINS; i++)
+            any |= line[i];
+        if (any == 0)
+            continue;
+        for (uint32_t i = 0; i < LINE_BINS; i++) {
+            counted->bins[count] = bin_of_code(number * PAGE_BINS + first + i);
+            counted->weights[count] = line[i] * weight;
+            count += line[i] > 0;
+        }
+        memset(line, 0, LINE_BINS * sizeof *line);
+    }
+    counted->count = count;
+    table->pages[number] = NULL;
+    vec_push(&table->spare, page);
+}
+
+static bool has_counts(const struct counter *counter)
+{
+    return counter->table && counter->table->used.count > 0;
 }
 
 /* Moves the table's counts to the sketch. */
 static void drain(struct counter *counter)
 {
-    struct counter_table *table = counter->table;
-    if (!table || table->used_count == 0)
+    if (!has_counts(counter))
         return;
-    sort_numbers(table->used, table->used_count, 0);
+    struct counter_table *table = counter->table;
+    sort_numbers(table->used.at, table->used.count, 0);
     struct histogram counted, histogram;
-    counted.shifts = table->shifts;
-    counted.count = table->used_count;
-    for (size_t i = 0; i < counted.count; i++) {
-        uint32_t code = table->used[i], *count = &table->pages[code / PAGE_BINS][code % PAGE_BINS];
-        counted.bins[i] = bin_of_code(code);
-        counted.weights[i] = *count * counter->weight;
-        *count = 0;
-    }
-    table->used_count = table->total = 0;
     histogram_read(&histogram, sketch_view(&counter->sketch));
-    histogram_merge(&histogram, &counted);
+    for (size_t i = 0; i < table->used.count;) {
+        counted.shifts = table->shifts;
+        counted.count = 0;
+        while (i < table->used.count && counted.count + PAGE_BINS <= HISTOGRAM_MAX_BINS)
+            take_page(table, table->used.at[i++], counter->weight, &counted);
+        histogram_merge(&histogram, &counted);
+    }
+    table->used.count = table->room = 0;
     char out[SKETCH_MAX_BYTES];
     sketch_replace(&counter->sketch, histogram_write(&histogram, out));
+}
+
+/* A sketch's bins only ever widen, so counting in finer ones would gain nothing. */
+static void make_room(struct counter *counter)
+{
+    drain(counter);
+    counter->table->shifts = histogram_least_shifts(sketch_view(&counter->sketch));
+    counter->table->room = UINT32_MAX;
 }
 
 static void find_bins(const struct fold *fold, const char *values, size_t value_size, size_t count,
@@ -97,19 +124,24 @@ static void add_few(struct counter *counter, const char *values, size_t value_si
 
 static void add(struct counter *counter, const char *values, size_t value_size, size_t count)
 {
-    if (count <= FEW_VALUES && (!counter->table || counter->table->used_count == 0)) {
-        add_few(counter, values, value_size, count);
+    /* The first samples make a head, which tells how wide the table's bins may be. */
+    size_t done = 0;
+    for (; done < count && !has_counts(counter) &&
+           (count - done <= FEW_VALUES || head_size(sketch_view(&counter->sketch)) == 0);
+         done += FEW_VALUES)
+        add_few(counter, values + done * value_size, value_size,
+                size_min(count - done, FEW_VALUES));
+    if (done >= count)
         return;
-    }
-    struct counter_table *table = counter->table = counter->table ? counter->table : table_new();
-    for (size_t done = 0; done < count; done += BLOCK_VALUES) {
-        if (table->used_count + BLOCK_VALUES > HISTOGRAM_MAX_BINS || table->total > INT32_MAX)
-            drain(counter);
-        /* A sketch's bins only ever widen, so counting in finer ones would gain nothing. */
-        if (table->used_count == 0)
-            table->shifts = histogram_least_shifts(sketch_view(&counter->sketch));
-        int32_t bins[BLOCK_VALUES];
+    if (!counter->table)
+        counter->table = must_zalloc(sizeof *counter->table);
+    struct counter_table *table = counter->table;
+    for (; done < count; done += BLOCK_VALUES) {
         size_t take = size_min(count - done, BLOCK_VALUES);
+        if (table->room < take)
+            make_room(counter);
+        table->room -= take;
+        int32_t bins[BLOCK_VALUES];
         find_bins(counter->fold, values + done * value_size, value_size, take, table->shifts, bins);
         count_bins(table, bins, take);
     }
@@ -141,9 +173,13 @@ struct sketch counter_end(struct counter *counter)
 
 void counter_free(struct counter *counter)
 {
-    for (size_t i = 0; counter->table && i < PAGES; i++)
-        if (counter->table->pages[i] != counter->table->zeros)
-            free(counter->table->pages[i]);
-    free(counter->table);
+    struct counter_table *table = counter->table;
+    if (!table)
+        return;
+    for (size_t i = 0; i < table->spare.count; i++)
+        free(table->spare.at[i]);
+    vec_free(&table->spare);
+    vec_free(&table->used);
+    free(table);
     counter->table = NULL;
 }

@@ -1,6 +1,6 @@
 /* Counts many samples into one sketch at a time. A fold's SIMD code finds their bins, and each then
- * costs one increment in a table. The sketch itself changes only at the end, or when the table is
- * full. Pure. All zero is a counter that has not begun. */
+ * costs one increment in a table. The sketch itself seldom changes before the end. Pure. All zero
+ * is a counter that has not begun. */
 #pragma once
 
 #include "daemon/stats/fold.h"
@@ -22,6 +22,6 @@ struct sketch counter_end(struct counter *counter);
 void counter_add_f64(struct counter *counter, const double *values, size_t count);
 void counter_add_f32(struct counter *counter, const float *values, size_t count);
 
-/* Frees the table, which takes 4 KiB for each power of two that it has seen. Call it after
+/* Frees the table, which takes at most 4 KiB for each power of two that it has seen. Call it after
  * counter_end. The counter can still be used. */
 void counter_free(struct counter *counter);

@@ -1,5 +1,7 @@
 #include "daemon/stats/histogram.h"
 
+#include <stdlib.h>
+
 #include "daemon/stats/sketch_format.h"
 #include "daemon/stats/sort.h"
 
@@ -19,7 +21,12 @@ _Static_assert(LOOSE_MAX_BYTES / SAMPLE_BYTES <= 1 << PLACE_BITS, "each place fi
 
 /* ---- Merging ---- */
 
-/* The loops here have no branch on the bins, which the CPU could not predict. */
+/* The weight or 0. The loops here have no branch on the bins, which the CPU could not predict. */
+static inline double kept_if(bool is_kept, double weight)
+{
+    static const double factors[] = {0, 1};
+    return factors[is_kept] * weight;
+}
 
 /* Shifts the bins further, and joins neighbours that are then equal. Returns how many are left. */
 static size_t coarsen(int32_t *bins, double *weights, size_t count, struct shifts further)
@@ -29,7 +36,7 @@ static size_t coarsen(int32_t *bins, double *weights, size_t count, struct shift
     double sum = 0;
     for (size_t i = 0; i < count; i++) {
         int32_t bin = bin_coarsen(bins[i], further);
-        sum = sum * (bin == previous) + weights[i];
+        sum = kept_if(bin == previous, sum) + weights[i];
         last += bin != previous;
         bins[last] = previous = bin;
         weights[last] = sum;
@@ -69,27 +76,44 @@ static size_t count_below(const int32_t *bins, size_t count, int32_t bound)
     return low;
 }
 
-/* The least shift at which a side may fit, since each further one halves its bins at best. */
-static uint8_t least_fitting(uint8_t shift, size_t count)
+/* How many bins one side would have with this further shift. */
+static size_t count_coarser(const int32_t *bins, size_t count, unsigned further)
 {
-    for (; count > (shift < COARSE_SHIFT ? FINE_BINS : HISTOGRAM_SIDE_BINS); shift++)
-        count = (count + 1) / 2;
-    return shift;
+    size_t joined = 0;
+    for (size_t i = 1; i < count; i++)
+        joined += (abs(bins[i]) ^ abs(bins[i - 1])) >> further == 0;
+    return count - joined;
+}
+
+static size_t most_bins(uint8_t shift)
+{
+    return shift < COARSE_SHIFT ? FINE_BINS : HISTOGRAM_SIDE_BINS;
+}
+
+/* The shift that the rule gives one side, whose bins now have `shift`. */
+static uint8_t fitting_shift(const int32_t *bins, size_t count, uint8_t shift)
+{
+    if (count <= most_bins(shift))
+        return shift;
+    uint8_t next = shift + 1;
+    if (next < COARSE_SHIFT && count_coarser(bins, count, COARSE_SHIFT - 1u - shift) > FINE_BINS)
+        next = COARSE_SHIFT; /* as for most series, so the shifts between are not tried */
+    while (count > most_bins(next) && count_coarser(bins, count, next - shift) > most_bins(next))
+        next++;
+    return next;
 }
 
 /* Stores the bins, which it changes, at the width that the rule gives them. */
 static void fit(struct histogram *into, int32_t *bins, double *weights, size_t count)
 {
-    for (;;) {
-        struct shifts next = {
-            least_fitting(into->shifts.negative, count_below(bins, count, 0)),
-            least_fitting(into->shifts.positive, count - count_below(bins, count, 1)),
-        };
-        if (shifts_are_equal(next, into->shifts))
-            break;
-        count = coarsen(bins, weights, count, shifts_between(into->shifts, next));
-        into->shifts = next;
-    }
+    size_t positive = count_below(bins, count, 1);
+    struct shifts shifts = {
+        fitting_shift(bins, count_below(bins, count, 0), into->shifts.negative),
+        fitting_shift(bins + positive, count - positive, into->shifts.positive),
+    };
+    if (!shifts_are_equal(shifts, into->shifts))
+        count = coarsen(bins, weights, count, shifts_between(into->shifts, shifts));
+    into->shifts = shifts;
     into->count = count;
     memcpy(into->bins, bins, count * sizeof *bins);
     memcpy(into->weights, weights, count * sizeof *weights);
@@ -112,7 +136,7 @@ void histogram_merge(struct histogram *into, struct histogram *other)
     for (; i < into->count && k < other->count; count++) {
         int32_t a = into->bins[i], b = other->bins[k];
         bins[count] = a < b ? a : b;
-        weights[count] = into->weights[i] * (a <= b) + other->weights[k] * (b <= a);
+        weights[count] = kept_if(a <= b, into->weights[i]) + kept_if(b <= a, other->weights[k]);
         i += a <= b;
         k += b <= a;
     }

@@ -9,7 +9,9 @@
 
 /* Loose entries may take this much, and half of the head's size. A new head costs in proportion to
  * its size, so each sample's share of that stays the same as a sketch grows. */
-#define LOOSE_FREE_BYTES 192
+#define LOOSE_FREE_BYTES 384
+
+#define LEAST_CAPACITY 64
 
 struct sketch sketch_place(struct text bytes, char *memory)
 {
@@ -72,6 +74,13 @@ struct text sketch_merge(struct text older, struct text newer, char out[SKETCH_M
     return (struct text){out, older.size + newer.size};
 }
 
+/* What a large sketch of this size has on the heap. It doubles, so that appending seldom moves it.
+ */
+static size_t capacity_of(size_t size)
+{
+    return (size_t)1 << (64 - __builtin_clzll(size_max(size, LEAST_CAPACITY) - 1));
+}
+
 static void append(struct sketch *into, struct text newer)
 {
     struct text older = sketch_view(into);
@@ -81,10 +90,10 @@ static void append(struct sketch *into, struct text newer)
         into->small_size = (uint8_t)size;
         return;
     }
-    if (sketch_is_large(into))
-        into->large = must_realloc(into->large, size);
-    else
-        *into = sketch_place(older, must_alloc(size));
+    if (!sketch_is_large(into))
+        *into = sketch_place(older, must_alloc(capacity_of(size)));
+    else if (size > capacity_of(older.size))
+        into->large = must_realloc(into->large, capacity_of(size));
     memcpy(into->large + older.size, newer.data, newer.size);
     into->large_size = (uint32_t)size;
 }

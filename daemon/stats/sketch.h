@@ -56,6 +56,15 @@ bool sketch_is_set(struct text sketch);
  * order of merging gives the same bins and weights. */
 struct text sketch_merge(struct text older, struct text newer, char out[SKETCH_MAX_BYTES]);
 
+static inline void sketch_prefetch(const struct sketch *sketch)
+{
+    if (sketch_is_large(sketch)) {
+        __builtin_prefetch(sketch->large);
+        __builtin_prefetch(sketch->large + sketch->large_size);
+    }
+}
+
+/* These three are only for sketches that they made, and for small ones. */
 void sketch_combine(struct sketch *into, struct text newer);
 void sketch_replace(struct sketch *sketch, struct text bytes);
 void sketch_free(struct sketch *sketch);
