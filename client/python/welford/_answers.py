@@ -54,8 +54,10 @@ class Statistics:
     slight: bool = False  # it would be odd, but for the minimum effect
     apart: bool = False  # it belongs to another population than most groups
     value: float | None = None  # in a comparison: the statistic that was compared
-    rate: float | None = None  # the sum a second, over the answer's span
-    count_rate: float | None = None
+    # The sum and the count a second, over the answer's span. That span keeps growing, so `==`
+    # leaves them out: a series with no new samples equals itself in a later answer.
+    rate: float | None = field(default=None, compare=False)
+    count_rate: float | None = field(default=None, compare=False)
     last_sum: float | None = None  # the sum of `last` over a group's series
     distinct: float | None = None  # a set's number of different values
     quantiles: Mapping[float, float] | None = field(default=None, hash=False)  # as in {0.99: 12.5}
