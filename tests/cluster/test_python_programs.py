@@ -112,7 +112,8 @@ with welford.Client(block={block}, window_bytes={1 << 20 if block else None}) as
 def test_the_examples_run(start, tmp_path, page):
     source = "".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S))
     done = run_script(source, start(None)[0], tmp_path)
-    assert done.stdout.endswith("3.0\n" if page == "README.md" else " x 0.0\n") and not done.stderr
+    assert done.stdout.endswith("3.0\n" if page == "README.md" else "1.0 over 100.0 samples\n")
+    assert not done.stderr
 
 
 def test_a_missing_tool_is_named(tmp_path):
