@@ -3,31 +3,17 @@
 #include "daemon/stats/distinct.h"
 #include "daemon/stats/quantile.h"
 
-static void add_quantile(struct detail *detail, double quantile)
-{
-    size_t place = 0;
-    while (place < detail->quantile_count && detail->quantiles[place] < quantile)
-        place++;
-    if (place < detail->quantile_count && detail->quantiles[place] == quantile)
-        return;
-    memmove(&detail->quantiles[place + 1], &detail->quantiles[place],
-            (detail->quantile_count++ - place) * sizeof quantile);
-    detail->quantiles[place] = fabs(quantile); /* not -0 */
-}
-
 bool detail_init(struct detail *detail, const Welford__Query *query, struct error *error)
 {
     static const double usual[] = {QUANTILES_DEFAULT};
     *detail = (struct detail){.has_histogram = query->histogram};
-    if (query->n_quantiles > QUANTILES_MAX)
-        return error_set(error, REASON(BAD_REQUEST), "%zu quantiles; the limit is %d",
-                         query->n_quantiles, QUANTILES_MAX);
     const double *quantiles = query->n_quantiles ? query->quantiles : usual;
     for (size_t i = 0; i < (query->n_quantiles ? query->n_quantiles : LENGTH(usual)); i++) {
         if (!(quantiles[i] >= 0 && quantiles[i] <= 1))
             return error_set(error, REASON(BAD_REQUEST), "a quantile must be from 0 to 1, not %g",
                              quantiles[i]);
-        add_quantile(detail, quantiles[i]);
+        if (!quantiles_add(&detail->quantiles, fabs(quantiles[i]), error)) /* not -0 */
+            return false;
     }
     return true;
 }
@@ -50,6 +36,10 @@ static Welford__Histogram *describe_bins(const struct histogram *histogram,
         bins->lows[i] = within(range.low, moments);
         bins->highs[i] = within(range.high, moments);
     }
+    if (histogram_coverage(histogram, moments) == 1) { /* an edge may be BIN_EDGE_ERROR out */
+        bins->lows[0] = moments->min;
+        bins->highs[count - 1] = moments->max;
+    }
     return bins;
 }
 
@@ -58,10 +48,11 @@ static void describe_samples(Welford__Figures *figures, const struct group *grou
 {
     struct histogram histogram;
     histogram_read(&histogram, sketch_view(&group->sketch));
-    size_t count = figures->n_quantiles = figures->n_values = detail->quantile_count;
-    figures->quantiles = arena_copy(arena, detail->quantiles, count * sizeof(double));
+    size_t count = figures->n_quantiles = figures->n_values = detail->quantiles.count;
+    figures->quantiles = arena_copy(arena, detail->quantiles.items, count * sizeof(double));
     figures->values = ARENA_ARRAY(arena, double, count);
-    histogram_quantiles(&histogram, &group->moments, detail->quantiles, count, figures->values);
+    histogram_quantiles(&histogram, &group->moments, detail->quantiles.items, count,
+                        figures->values);
     figures->quantiles_covered = histogram_coverage(&histogram, &group->moments);
     if (detail->has_histogram)
         figures->histogram = describe_bins(&histogram, &group->moments, arena);

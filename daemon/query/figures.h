@@ -8,8 +8,7 @@
 /* What a query wants of each series' sketch. */
 struct detail {
     bool has_histogram;
-    double quantiles[QUANTILES_MAX]; /* in rising order, each once */
-    size_t quantile_count;
+    struct quantiles quantiles;
 };
 
 bool detail_init(struct detail *detail, const Welford__Query *query, struct error *error);

@@ -1,8 +1,8 @@
 /* Which bin of an exponential histogram a value falls in. Pure, and the same on every machine.
  *
  * The finest bins cut each power of two in 1,024, and include the edge further from 0. A bin's
- * number is 1,024 times the double's biased exponent plus its place there, with the value's sign,
- * so numbers rise with values. Bin 0 has the zeros, and the subnormal numbers. */
+ * number is 1,024 times a biased exponent plus its place there, with the value's sign, so numbers
+ * rise with values. Bin 0 has the zeros. */
 #pragma once
 
 #include <stdint.h>
@@ -31,20 +31,25 @@ struct shifts {
 #define BIN_FRACTION_MASK ((1 << BIN_FRACTION_BITS) - 1)
 #define BIN_EXPONENT_MASK 0x7ff
 
+/* Values are first multiplied by this, so that the smallest have an exponent too. */
+#define BIN_LIFT 0x1p64
+#define BIN_EXPONENT_BIAS (1023 + 64)
+
 static inline int32_t bin_coarsen(int32_t bin, struct shifts shifts)
 {
     return bin < 0 ? -(-bin >> shifts.negative) : bin >> shifts.positive;
 }
 
-/* The finest bin of a finite value. Taking 1 off its bits puts an edge in the bin below it, and
+/* The finest bin of a valid value. Taking 1 off its bits puts an edge in the bin below it, and
  * gives 0 the highest exponent. */
 static inline int32_t bin_of(double value)
 {
+    value *= BIN_LIFT;
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
     int32_t upper = (int32_t)((bits - 1) >> 32);
     int32_t exponent = upper >> BIN_FRACTION_BITS & BIN_EXPONENT_MASK;
-    if (exponent == 0 || exponent == BIN_EXPONENT_MASK)
+    if (exponent == BIN_EXPONENT_MASK)
         return 0;
     float x = (float)(upper & BIN_FRACTION_MASK) * (1.0f / (1 << BIN_FRACTION_BITS));
     int32_t magnitude = (exponent << BIN_SCALE) + (int32_t)BIN_PLACE(x);

@@ -10,16 +10,16 @@ typedef float float_vector __attribute__((vector_size(sizeof(vector))));
 /* The lanes of `a` and `b` alternate in the result, which takes no shuffle. */
 INLINE bin_vector bins_of(vector a, vector b, struct shifts shifts)
 {
-    whole_vector first = (whole_vector)a - 1, second = (whole_vector)b - 1;
+    whole_vector first = (whole_vector)(a * BIN_LIFT) - 1, second = (whole_vector)(b * BIN_LIFT) - 1;
     bin_vector upper = (bin_vector)(first >> 32 | (second & UINT64_MAX << 32));
     bin_vector exponent = upper >> BIN_FRACTION_BITS & BIN_EXPONENT_MASK;
     float_vector x = __builtin_convertvector(upper & BIN_FRACTION_MASK, float_vector) *
                      (1.0f / (1 << BIN_FRACTION_BITS));
     bin_vector magnitude =
         (exponent << BIN_SCALE) + __builtin_convertvector(BIN_PLACE(x), bin_vector);
-    /* Only the lowest and the highest exponent leave no bits here. Shifts make the masks, since
-     * AVX-512F cannot compare into a vector. */
-    magnitude &= -((exponent + 1) & (BIN_EXPONENT_MASK - 1)) >> 31;
+    /* A zero has the highest exponent. Shifts make the masks, since AVX-512F cannot compare into a
+     * vector. */
+    magnitude &= (exponent - BIN_EXPONENT_MASK) >> 31;
     bin_vector is_negative = upper >> 31;
     return (magnitude >> shifts.positive & ~is_negative) -
            (magnitude >> shifts.negative & is_negative);

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#define EXPONENT_BIAS 1023
-
-/* 0.07 x 100 is a little over 7 in doubles, and must still be rank 7. */
+/* 0.07 x 100 is a little over 7 in doubles, and must still be rank 7. Weights that are not whole
+ * round too, and half of 100 equal ones must still be the first 50. */
 #define RANK_ROUNDING 0x1p-51
+#define FRACTIONAL_RANK_ROUNDING 1e-12
 
 /* Weights that are not whole add up with rounding, in another order than the count's. */
 #define WEIGHT_ROUNDING 1e-9
@@ -27,7 +27,7 @@ static double magnitude_at(uint32_t halves)
     double power = 1;
     for (unsigned i = 0; i <= BIN_SCALE; i++)
         power *= halves >> i & 1 ? roots[i] : 1;
-    return ldexp(power, (int)(halves >> (BIN_SCALE + 1)) - EXPONENT_BIAS);
+    return ldexp(power, (int)(halves >> (BIN_SCALE + 1)) - BIN_EXPONENT_BIAS);
 }
 
 /* The value that lies 0, 1 or 2 halves of a bin beyond the bin's edge nearer to 0. */
@@ -118,15 +118,24 @@ static double estimate(double middle, double rank, double weight, struct range e
     return fmax(extremes.low, fmin(roundest_near(middle), extremes.high));
 }
 
+static bool has_whole_weights(const struct histogram *histogram)
+{
+    size_t i = 0;
+    while (i < histogram->count && histogram->weights[i] == floor(histogram->weights[i]))
+        i++;
+    return i == histogram->count;
+}
+
 void histogram_quantiles(const struct histogram *histogram, const struct moments *moments,
                          const double *quantiles, size_t count, double *values)
 {
     double weight = histogram_weight(histogram);
     bool is_whole = share_of(weight, moments->count.hi) == 1;
     struct range extremes = {moments->min, moments->max};
+    double rounding = has_whole_weights(histogram) ? RANK_ROUNDING : FRACTIONAL_RANK_ROUNDING;
     struct walk walk = {0};
     for (size_t i = 0; i < count; i++) {
-        double rank = quantiles[i] * weight * (1 - RANK_ROUNDING);
+        double rank = quantiles[i] * weight * (1 - rounding);
         walk_to(&walk, histogram, quantiles[i] == 1 ? INFINITY : rank);
         if (is_whole && (quantiles[i] == 0 || quantiles[i] == 1))
             values[i] = quantiles[i] == 0 ? extremes.low : extremes.high;

@@ -12,7 +12,7 @@ from web import get, push
 
 SERIES = 100_000
 MAX_GROWTH_MB = 10
-LINES = {"/metrics/global": 8, "/metrics/global?stat=mean": 1, "/metrics/global?window=5m": 8,
+LINES = {"/metrics/global": 15, "/metrics/global?stat=mean": 1, "/metrics/global?window=5m": 15,
          "/v1/query": 1}
 
 

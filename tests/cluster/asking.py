@@ -23,10 +23,16 @@ def ask(node: Node, pattern: str = "", **query: Any) -> Any:
     return answer
 
 
+def _bits(series: Any) -> bytes:
+    """Leaves out the rates, as without_rates does."""
+    for each in series, *series.buckets:
+        each.figures.rate = each.figures.count_rate = 0
+    return bytes(series.SerializeToString())
+
+
 def ask_all(cluster: Cluster, pattern: str = "", **query: Any) -> dict[str, float]:
     """The sum of each series, by its name and tag values. Every node must have the same bits."""
-    first, *others = ([s.SerializeToString() for s in ask(node, pattern, **query).series]
-                      for node in cluster)
+    first, *others = (list(map(_bits, ask(node, pattern, **query).series)) for node in cluster)
     assert all(other == first for other in others)
     return {b" ".join([s.name, *(tag.value for tag in s.tags)]).decode(): s.sum
             for s in ask(cluster[0], pattern, **query).series}

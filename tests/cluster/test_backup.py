@@ -173,6 +173,7 @@ def test_a_released_backup_opens(site):
     cluster = site.start("elm", "--history", "9x3650d", "--restore", backup)
     assert ask_all(cluster) == {"early": 9, "x v": 73, "z": 7}
     assert ask_all(cluster, window_ms=2**60) == {"x v": 73, "z": 7}
+    assert cluster[0].series("x")["quantiles"] == {"0.5": 2, "0.9": 40, "0.99": 40}
 
 
 # ---- Under the service ----

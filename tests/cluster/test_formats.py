@@ -46,6 +46,9 @@ def test_a_stored_format_opens_whole_and_goes_on(site, version, hosts):
     site.start(hosts, *HISTORY).kill()
     cluster = site.start("ash ash", *HISTORY)
     assert_whole(cluster)
+    for window in [], ["--window", "3650d"]:  # format 1 holds no sketches
+        assert cluster[0].series("x", *window)["quantiles"] == \
+            (None if version == 1 else {"0.5": 30, "0.9": 500, "0.99": 500})
     with Client(cluster[1], **json.loads((site.state / "stream.json").read_text())) as client:
         assert (client.welcome.resumed, client.last_batch) == (True, 2)
         client.push("x", [-1], {"k": "v"})

@@ -75,6 +75,8 @@ static bool borrow_field(Welford__Batch *batch, const struct field *field, struc
         return BORROW(batch, ids, *field);
     case BYTES(4):
         return BORROW(batch, values, *field);
+    case BYTES(7):
+        return BORROW(batch, column_ids, *field);
     default:
         return false;
     }

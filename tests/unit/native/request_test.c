@@ -20,6 +20,8 @@ static struct text random_frame(uint64_t *seed)
     batch->number = (uint64_t)random_below(seed, 300) << random_below(seed, 64);
     batch->ids = ids;
     batch->n_ids = random_below(seed, 4);
+    batch->column_ids = ids;
+    batch->n_column_ids = random_below(seed, 3);
     batch->values = f64;
     batch->n_values = random_below(seed, 4);
     batch->n_runs = random_below(seed, 20) ? random_below(seed, 3) : 70;
@@ -53,6 +55,7 @@ static void assert_same_batch(const Welford__Batch *a, const Welford__Batch *b)
     assert_int_equal(a->n_tables + a->n_summaries, b->n_tables + b->n_summaries);
     ASSERT_SAME_COLUMN(a, b, ids);
     ASSERT_SAME_COLUMN(a, b, values);
+    ASSERT_SAME_COLUMN(a, b, column_ids);
     for (size_t i = 0; i < a->n_runs; i++) {
         assert_int_equal(a->runs[i]->id, b->runs[i]->id);
         assert_int_equal(a->runs[i]->weighted_case, b->runs[i]->weighted_case);

@@ -1,4 +1,5 @@
 #include "daemon/series/delta.h"
+#include "daemon/stats/quantile.h"
 #include "tests/unit/core.h"
 
 static void add(struct delta *delta, const struct replica *replica, const char *key, double value)
@@ -96,9 +97,44 @@ TEST(pieces_are_bounded_by_key_and_by_id)
     replica_free(&replica);
 }
 
+/* Every third series has a sketch of 16 KB, with a weight that tells whose it is. */
+TEST(large_sketches_make_more_pieces_and_stay_with_their_series)
+{
+    static struct histogram histogram = {.shifts = {4, 4}, .count = 1800};
+    static char out[SKETCH_MAX_BYTES];
+    struct replica replica = {0};
+    struct delta delta = {0};
+    for (int turn = 0; turn < 2; turn++) { /* by key, and then by id */
+        for (uint32_t i = 0; i < 300; i++) {
+            for (size_t bin = 0; bin < histogram.count; bin++) {
+                histogram.bins[bin] = 60000 + (int32_t)bin;
+                histogram.weights[bin] = i + 0.25;
+            }
+            struct text sketch = i % 3 ? NO_SKETCH : histogram_write(&histogram, out);
+            struct key *key = numbered_key(i);
+            struct moments moments = moments_of_sample(1, 1);
+            delta_add_key(&delta, key_view(key), &moments, sketch);
+            free(key);
+        }
+        delta_resolve(&delta, &replica.index);
+        for (uint32_t id = 0; turn > 0 && id < 300; id += 7)
+            delta_unresolve(&delta, snapshot_key(&replica.working, id));
+        assert_in_range(delta_bytes(&delta), 1600000, 1700000);
+        assert_in_range(apply(&delta, &replica), 7, 8);
+        assert_int_equal(delta_bytes(&delta), 0);
+    }
+    for (uint32_t id = 0; id < 300; id++) {
+        histogram_read(&histogram, sketches_read(&replica.working.sketches, id));
+        assert_double_is(histogram_weight(&histogram), id % 3 ? 0 : 1800 * (2 * id + 0.5));
+    }
+    delta_free(&delta);
+    replica_free(&replica);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(large_sketches_make_more_pieces_and_stay_with_their_series),
         cmocka_unit_test(a_key_that_gets_its_id_meanwhile_is_one_series_with_the_newest_last),
         cmocka_unit_test(
             samples_of_a_removed_series_start_it_anew_and_not_the_one_that_takes_its_id),

@@ -79,9 +79,19 @@ TEST(any_split_and_any_order_give_the_same_sketch)
     }
 }
 
-TEST(the_hash_that_stores_hold_stays_the_same)
+TEST(the_bytes_that_stores_hold_keep_their_meaning)
 {
-    assert_int_equal(distinct_hash(text_of("")), UINT64_C(0x2d06800538d394c2) >> 2);
+    const uint64_t hash = UINT64_C(0x2d06800538d394c2) >> 2; /* XXH3 of no bytes */
+    struct sketch member = sketch_of_member(text_of(""));
+    assert_memory_equal(member.bytes, &(uint64_t){hash << 2 | 2}, sizeof hash);
+    static char out[SKETCH_MAX_BYTES], registers[3 + 49152] = "\x0b\x03\xc0";
+    struct text merged = distinct_merge(sketch_view(&member), NO_SKETCH, out);
+    assert_true(text_equal(merged, (struct text){"\x07\x0b\x00\x30\xe5\x34\x4e\x01\xa0\x41\x0b", 11}));
+
+    /* Its register is number 0x2d06, which begins at bit 4 of a byte, and its rank there is 1. */
+    merged = distinct_merge((struct text){registers, sizeof registers}, sketch_view(&member), out);
+    registers[3 + 0x2d06 * 6 / 8] = 1 << 4;
+    assert_true(text_equal(merged, (struct text){registers, sizeof registers}));
 }
 
 int main(int argc, char **argv)
@@ -91,7 +101,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_small_set_is_counted_exactly),
         cmocka_unit_test(a_large_set_is_counted_within_2_percent),
         cmocka_unit_test(any_split_and_any_order_give_the_same_sketch),
-        cmocka_unit_test(the_hash_that_stores_hold_stays_the_same),
+        cmocka_unit_test(the_bytes_that_stores_hold_keep_their_meaning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,6 +18,7 @@ enum data {
     NARROW,
     CONSTANT,
     WHOLE,
+    SUBNORMAL,
     NINE_DECADES,
     DATA_COUNT
 };
@@ -44,6 +45,8 @@ static double draw(enum data data, uint64_t *seed)
         return -1234.56789;
     case WHOLE:
         return random_below(seed, 100);
+    case SUBNORMAL:
+        return sign * (unit < 0.5 ? 5e-324 * random_below(seed, 50) : 1e-315 * unit);
     default:
         return sign * 1e60 * pow(1e9, unit);
     }
@@ -138,6 +141,8 @@ static double exact_quantile(const struct series *series, double quantile)
 {
     long double rank = (long double)series->moments.count.hi *
                        round(quantile * QUANTILE_DENOMINATOR) / QUANTILE_DENOMINATOR;
+    if (series->moments.count.hi != floor(series->moments.count.hi))
+        rank *= 1 - 1e-15L; /* the count is rounded */
     long double sum = series->samples[0].weight;
     size_t at = 0;
     while (at + 1 < series->count && (sum < rank || quantile == 1))
@@ -250,7 +255,7 @@ TEST(the_edges_are_those_of_an_exponential_histogram)
     assert_int_equal(bin_of(2), one + 1024);
     assert_int_equal(bin_of(nextafter(1, 2)), one + 1);
     assert_int_equal(bin_of(-1), -one);
-    assert_true(bin_of(0) == 0 && bin_of(-0.0) == 0 && bin_of(1e-310) == 0);
+    assert_true(bin_of(0) == 0 && bin_of(-0.0) == 0);
 
     struct sketch sketch = sketch_of_sample(-8, 1);
     static struct histogram histogram;
@@ -284,6 +289,43 @@ TEST(five_samples_need_no_memory_of_their_own)
     assert_false(sketch_is_large(&sketch));
 }
 
+static size_t largest_size(double weight, bool has_both_signs)
+{
+    struct sketch sketch = {0};
+    size_t largest = 0;
+    for (int i = 0; i < 12000; i++) {
+        double sign = has_both_signs && i % 2 ? -1 : 1;
+        struct sketch one =
+            sketch_of_sample(sign * exp2(i / 2 % 2048 * 0.6 - 900), i < 4096 ? weight : 1);
+        sketch_combine(&sketch, sketch_view(&one));
+        largest = size_max(largest, sketch_view(&sketch).size);
+    }
+    sketch_free(&sketch);
+    return largest;
+}
+
+TEST(the_largest_sketches_are_as_the_manual_says)
+{
+    assert_in_range(largest_size(1e9, false), 11 << 10, 13 << 10);
+    assert_in_range(largest_size(0.5, true), 36 << 10, 40 << 10);
+}
+
+/* A head with the bins of -1, 0 and 2 at the shifts 0 and 4, a loose 2, and a 4 of weight 0.5. */
+TEST(the_bytes_that_stores_hold_keep_their_meaning)
+{
+    const char stored[] = "\x03\x14\x00\x00\x04\x01\x03\x00\x05\x06\x07"
+                          "\x81\x88\x3c\xff\xf7\x43\xff\x9f\x04"
+                          "\xfc\xff\xc3\xfd\x0f\xc4\x00\x00\x00\x00\x00\x00\xe0\x3f";
+    static struct histogram histogram;
+    histogram_read(&histogram, (struct text){stored, sizeof stored - 1});
+    const double highs[] = {-0.99932, 0, 2, 4}, weights[] = {5, 6, 8, 0.5};
+    assert_int_equal(histogram.count, LENGTH(highs));
+    for (size_t i = 0; i < LENGTH(highs); i++) {
+        assert_true(fabs(histogram_range(&histogram, i).high - highs[i]) < 1e-5);
+        assert_double_is(histogram.weights[i], weights[i]);
+    }
+}
+
 int main(int argc, char **argv)
 {
     thorough = argc > 1 && strcmp(argv[1], "--thorough") == 0;
@@ -293,6 +335,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(bins_widen_only_when_too_many_are_in_use),
         cmocka_unit_test(the_edges_are_those_of_an_exponential_histogram),
         cmocka_unit_test(coverage_is_the_share_of_the_count_that_the_sketch_has),
+        cmocka_unit_test(the_largest_sketches_are_as_the_manual_says),
+        cmocka_unit_test(the_bytes_that_stores_hold_keep_their_meaning),
         cmocka_unit_test(five_samples_need_no_memory_of_their_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
