@@ -146,7 +146,7 @@ def test_it_tells_of_populations_slight_differences_and_pairs(page, cluster, nam
 
 def test_it_compares_a_counters_rate_and_shows_a_host_that_counted_nothing(page, start):
     cluster = start(4, "--node", "ash", "--tag-by-node", "errors", http=True)
-    for node, errors in zip(cluster, [5, 5000, 5]):
+    for node, errors in zip(cluster, [5, 5000, 1]):
         push(node, "errors:1|c\n" * errors)
     cluster[3].query()
     page.open(cluster[3], "#groups?name=errors&by=node")
@@ -158,8 +158,8 @@ def test_it_compares_a_counters_rate_and_shows_a_host_that_counted_nothing(page,
 
     page.open(cluster[3], "#groups?name=errors&by=node&stat=mean")
     page.expect("#groups th", ["Group", "Spread", "Mean", "Std dev", "Count", "Score"])
-    page.open(cluster[3], "#groups?name=errors&by=node&stat=distinct")
-    page.expect_part("#groups .note", "distinct")
+    page.open(cluster[3], "#groups?name=errors&by=node&stat=sample_stddev")
+    page.expect_part("#groups .caption", "2 groups, and 1 with no sample_stddev")
 
 
 def test_names_made_of_html_stay_text(page, cluster):

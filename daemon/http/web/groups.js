@@ -192,7 +192,6 @@ async function load(signal, isFirst) {
   const answer = groupBy() && await request('compare',
     [...selection, NO_SKETCHES, ['by', groupBy()], ...SETTINGS.map(key => [key, setting(key)])], signal);
   const hasGroups = answer && answer.series.length > 0;
-  if (answer && answer.comparison.unknown_groups > 0) none = `No group has a ${answer.comparison.stat}.`;
   showGaps(section, answer || null);
   showNote(section, hasGroups ? '' : none);
   if (hasGroups) draw(answer);
