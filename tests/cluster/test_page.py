@@ -158,8 +158,12 @@ def test_it_compares_a_counters_rate_and_shows_a_host_that_counted_nothing(page,
 
     page.open(cluster[3], "#groups?name=errors&by=node&stat=mean")
     page.expect("#groups th", ["Group", "Spread", "Mean", "Std dev", "Count", "Score"])
-    page.open(cluster[3], "#groups?name=errors&by=node&stat=sample_stddev")
-    page.expect_part("#groups .caption", "2 groups, and 1 with no sample_stddev")
+
+    push(cluster[0], "t.ms:1|ms|#host:a\nt.ms:3|ms|#host:b")
+    cluster[0].welford("push", "t", "--format", "csv", "-t", "host=c", input="ms,n\n2,1\n")
+    cluster[3].query()
+    page.open(cluster[3], "#groups?name=t.ms&by=host&stat=p99")
+    page.expect_part("#groups .caption", "2 groups, and 1 with no p99")
 
 
 def test_names_made_of_html_stay_text(page, cluster):
