@@ -78,6 +78,7 @@ struct piece *launcher_describe(const char *name, const struct node_view *view,
     json_put_string(&json, "awaited_disk", view->awaited_disk);
     json_put_string(&json, "tree_key", key->key.fingerprint);
     json_put_string(&json, "tree_key_error", key->error.text);
+    json_put_string(&json, "signing_path", key->signing_path);
     json_put_bool(&json, "durable", store->path != NULL);
     json_put_string(&json, "trouble",
                     store->failing                    ? store->error.text

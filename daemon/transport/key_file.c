@@ -1,6 +1,7 @@
 #include "daemon/transport/key_file.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "daemon/base/alloc.h"
 #include "daemon/base/log.h"
@@ -11,6 +12,7 @@
 
 struct key_file {
     char *path;
+    int signing; /* from signing_open */
     pthread_t thread;
     struct stat seen; /* at the last good reading; only the file's thread uses it */
 
@@ -42,7 +44,10 @@ static void look(struct key_file *file, bool is_asked, struct key_reading *readi
         return;
     file->seen = now;
     *reading = (struct key_reading){0};
-    tree_key_read(file->path, &reading->key, &reading->error);
+    struct tree_key key;
+    if (tree_key_read(file->path, &key, &reading->error) &&
+        signing_offer(file->signing, &key, reading->signing_path, &reading->error))
+        reading->key = key;
 }
 
 static void log_change(const struct key_reading *old, const struct key_reading *new)
@@ -85,6 +90,7 @@ struct key_file *key_file_open(const char *path)
         return NULL;
     struct key_file *file = must_zalloc(sizeof *file);
     file->path = must_copy_string(path);
+    file->signing = signing_open();
     error_format(&file->last.error, REASON(FAILED),
                  "--tree-key: the disk has yet to give the file");
     pthread_mutex_init(&file->lock, NULL);
@@ -113,6 +119,8 @@ void key_file_close(struct key_file *file)
     pthread_join(file->thread, NULL);
     pthread_cond_destroy(&file->changed);
     pthread_mutex_destroy(&file->lock);
+    if (file->signing >= 0)
+        close(file->signing);
     free(file->path);
     free(file);
 }

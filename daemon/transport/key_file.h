@@ -2,12 +2,13 @@
  * reads the file, since the disk may hang. The cluster's thread makes these calls. */
 #pragma once
 
-#include "daemon/config/tree_key.h"
+#include "daemon/transport/signing.h"
 
 /* What the file held when it was last read. */
 struct key_reading {
-    struct tree_key key; /* zeroed if the node has none, or there is an error */
-    struct error error;  /* its text is empty if there is none */
+    struct tree_key key;                  /* zeroed if the node has none, or there is an error */
+    struct error error;                   /* its text is empty if there is none */
+    char signing_path[SIGNING_PATH_SIZE]; /* see signing.h; empty if the node offers no such key */
 };
 
 struct key_file;

@@ -12,6 +12,7 @@
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -77,10 +78,29 @@ static struct range pinned_ports(void)
 
 /* ---- Signed connections (RFC 2385) ---- */
 
-static bool sign_for(int fd, struct tcp_md5sig *signature, union place everyone)
+static bool sign_for(int fd, struct tcp_md5sig signature, union place everyone)
 {
-    memcpy(&signature->tcpm_addr, &everyone, sizeof everyone);
-    return setsockopt(fd, IPPROTO_TCP, TCP_MD5SIG_EXT, signature, sizeof *signature) == 0;
+    memcpy(&signature.tcpm_addr, &everyone, sizeof everyone);
+    return setsockopt(fd, IPPROTO_TCP, TCP_MD5SIG_EXT, &signature, sizeof signature) == 0;
+}
+
+static struct {
+    pthread_once_t once;
+    struct tcp_md5sig signature;
+    int failure; /* an errno, if it has no key */
+} key = {.once = PTHREAD_ONCE_INIT, .signature.tcpm_flags = TCP_MD5SIG_FLAG_PREFIX};
+
+/* A process reads the file once, so that a new key does not affect a job that runs. */
+static void read_key(void)
+{
+    char *text = (char *)key.signature.tcpm_key;
+    errno = ENODATA;
+    FILE *file = fopen(getenv("WELFORD_MPI_KEY"), "re");
+    if (file && fgets(text, sizeof key.signature.tcpm_key, file))
+        key.signature.tcpm_keylen = (uint16_t)strcspn(text, "\n");
+    key.failure = errno;
+    if (file)
+        fclose(file);
 }
 
 /* A prefix of no bits stands for every peer. An IPv6 socket may have IPv4 peers too. */
@@ -89,22 +109,24 @@ static bool sign(int fd, sa_family_t family)
     const char *path = getenv("WELFORD_MPI_KEY");
     if (!path)
         return true;
-    struct tcp_md5sig signature = {.tcpm_flags = TCP_MD5SIG_FLAG_PREFIX};
-    char *key = (char *)signature.tcpm_key;
-    errno = ENODATA;
-    FILE *file = fopen(path, "re");
-    if (file && fgets(key, sizeof signature.tcpm_key, file))
-        signature.tcpm_keylen = (uint16_t)strcspn(key, "\n");
-    if (file)
-        fclose(file);
+    pthread_once(&key.once, read_key);
     union place all = {.v6.sin6_family = family}, all_v4 = all;
     all_v4.v6.sin6_addr = address_of(&(union place){.v4.sin_family = AF_INET});
-    bool is_signed = signature.tcpm_keylen > 0 && sign_for(fd, &signature, all) &&
-                     (family == AF_INET || sign_for(fd, &signature, all_v4));
+    errno = key.failure;
+    bool is_signed = key.signature.tcpm_keylen > 0 && sign_for(fd, key.signature, all) &&
+                     (family == AF_INET || sign_for(fd, key.signature, all_v4));
     if (!is_signed)
         fprintf(stderr, "cannot sign Open MPI's connections with %s: %s\n", path, strerror(errno));
-    explicit_bzero(&signature, sizeof signature);
     return is_signed;
+}
+
+/* Nothing signs the refusal of a closed port, so the caller never hears it. Open MPI tries a peer's
+ * addresses in turn, and would wait two minutes at one such as Docker's, which every host has. */
+static bool sign_call(int fd, sa_family_t family)
+{
+    if (getenv("WELFORD_MPI_KEY"))
+        setsockopt(fd, IPPROTO_TCP, TCP_SYNCNT, &(int){1}, sizeof(int));
+    return sign(fd, family);
 }
 
 /* ---- Where a listener binds ---- */
@@ -189,7 +211,7 @@ int confined_connect(int fd, const struct sockaddr *to, socklen_t size)
     struct range range = pinned_ports();
     unsigned port = is_ip(to) ? ntohs(((const struct sockaddr_in *)to)->sin_port) : 0;
     if (port && port >= range.first && port <= range.last && is_stream(fd) &&
-        !sign(fd, to->sa_family))
+        !sign_call(fd, to->sa_family))
         return -1;
     return (int)syscall(SYS_connect, fd, to, size);
 }

@@ -48,13 +48,14 @@ def test_names_and_paths_stay_text(tmp_path):
     (tmp_path / "ssh").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
     (tmp_path / "ssh").chmod(0o755)
     theirs = Service(scratch="/run/$(id) a", has_filter=True)
-    (tmp_path / "agent").write_text(commands.agent(site, [(host, theirs)], "admit job '$(id)"))
+    (tmp_path / "agent").write_text(
+        commands.agent(site, [commands.Member(host, theirs, "/$(id) a")], "admit job '$(id)"))
     done = run("/bin/sh", tmp_path / "agent", commands.label(1), "a b", env={"PATH": str(tmp_path)})
     *login, pinning, scratch, probe, errand, _, helper = done.stdout.splitlines()
     assert (login, scratch, helper) == (ssh[1:], "export TMPDIR='/run/$(id) a';", "a b")
     assert shlex.split(f"{probe} {errand}") == [*shlex.split(remote)[:-1], "admit job '$(id)"]
-    assert run("sh", "-c", f'{pinning} echo "$LD_LIBRARY_PATH"',
-               env={"LD_LIBRARY_PATH": "/x"}).stdout == "/opt/lib/welford:/x\n"
+    assert run("sh", "-c", f'{pinning} echo "$LD_LIBRARY_PATH $WELFORD_MPI_KEY"',
+               env={"LD_LIBRARY_PATH": "/x"}).stdout == "/opt/lib/welford:/x /$(id) a\n"
     assert printable("a\x1b[2J\nREADY=1 é") == "a\\x1b[2J\\nREADY=1 é"
 
 

@@ -100,7 +100,11 @@ def test_the_life_of_a_cluster(site):
     said = operate(ash, SET_UP)
     assert "3 of 3 hosts are set up" in said
     assert said.split("To see the cluster:")[1].split()[:5] == AS_ADMIN.split()
-    assert "voters: ash, birch, cedar\n" in ash.out("welford-launch --check", "welford")
+    checked = ash.out("welford-launch --check", "welford")
+    assert "voters: ash, birch, cedar\n" in checked and checked.count("over signed") == 2
+    for machine in ash, cedar:
+        sockets = machine.out("ss -HOtni state established sport gt 61699").splitlines()
+        assert sockets and all("md5keys:" in line for line in sockets)
     assert "from 3 of 3 nodes" in operate(ash, AS_ADMIN)
     assert "TLS" in operate(ash, "welford status -s birch:7620", status=1)
     assert_has_the_files_of_the_manual(ash, True)

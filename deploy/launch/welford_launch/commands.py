@@ -3,7 +3,7 @@
 import re
 import shlex
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 from . import Refusal
 from .reports import Service
@@ -11,6 +11,14 @@ from .settings import Host, Site
 
 SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=3", "ServerAliveInterval=2", "LogLevel=ERROR")
 MPI_PORTS = "61700-61827"  # above Linux's ephemeral ports. An mpirun or a helper takes three
+
+
+class Member(NamedTuple):
+    """A host on which mpirun is to start a program."""
+
+    host: Host
+    service: Service
+    signing_path: str  # as in its node's status
 
 
 def ssh(host: Host) -> list[str]:
@@ -48,21 +56,24 @@ def confinement(site: Site, variable: str, value: str) -> str:
             f'{shlex.quote(str(library.parent))}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}";')
 
 
-def pinning(site: Site) -> str:
-    return confinement(site, "WELFORD_MPI_PORTS", MPI_PORTS)
+def pinning(site: Site, signing_path: str) -> str:
+    """Keeps Open MPI to its ports, and signs its connections if there is a key."""
+    return (confinement(site, "WELFORD_MPI_PORTS", MPI_PORTS)
+            + (f" export WELFORD_MPI_KEY={shlex.quote(signing_path)};" if signing_path else
+               " unset WELFORD_MPI_KEY;"))
 
 
 def after(shell_command: str, command: Sequence[str]) -> list[str]:
     return ["sh", "-c", f'{shell_command} exec "$@"', "sh", *command]
 
 
-def agent(site: Site, others: Sequence[tuple[Host, Service]], admission: str) -> str:
+def agent(site: Site, others: Sequence[Member], admission: str) -> str:
     """The script that mpirun takes for ssh, so that it reaches a host just as the probe did. There
     it first runs the errand `admission`, which opens the port filter. Open MPI's files go to the
     service's scratch folder, which a full disk does not affect."""
     cases = ""
-    for number, (host, service) in enumerate(others, 1):
-        words = [shlex.join([*ssh(host), pinning(site)])]
+    for number, (host, service, signing_path) in enumerate(others, 1):
+        words = [shlex.join([*ssh(host), pinning(site, signing_path)])]
         if service.scratch:
             words += [shlex.quote(f"export TMPDIR={shlex.quote(service.scratch)};")]
         if service.has_filter:

@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Mapping, Sequence
 
 from . import Refusal, child, commands, service, sockets
+from .commands import Member
 from .interfaces import own_addresses
-from .reports import Service
 from .settings import Host, Site
-
-Member = tuple[Host, Service]
 
 MPIRUN_SECONDS = 8  # for an mpirun that has next to nothing to do
 MOST_LOGINS = 128
@@ -36,11 +34,11 @@ def make_folder() -> "tempfile.TemporaryDirectory[str]":
                                        dir="/tmp" if re.search(r"[\s:]", parent) else parent)
 
 
-def mpirun(site: Site, major: int, folder: str, others: Sequence[Member], admission: str,
-           programs: Mapping[int, Sequence[str]]) -> list[str]:
+def mpirun(site: Site, major: int, folder: str, signing_path: str, others: Sequence[Member],
+           admission: str, programs: Mapping[int, Sequence[str]]) -> list[str]:
     agent = Path(folder, "ssh-to-rank")
     agent.write_bytes(os.fsencode(commands.agent(site, others, admission)))
-    return commands.after(commands.pinning(site),
+    return commands.after(commands.pinning(site, signing_path),
                           commands.mpirun(programs, commands.parameters(major, agent, os.environ),
                                           ["JOURNAL_STREAM"] * service.has_journal()))
 
@@ -49,7 +47,7 @@ async def admit(site: Site, role: str, others: Sequence[Member]) -> str:
     """Opens this host's port filter to the others. Returns the errand that opens theirs. Every
     host first guards all the rest, or its users could connect before it has heard of them."""
     addresses = sorted({*own_addresses(),
-                        *(address for _, theirs in others for address in theirs.addresses)})
+                        *(address for other in others for address in other.service.addresses)})
     logins = asyncio.Semaphore(MOST_LOGINS)
 
     async def guard(host: Host) -> None:
@@ -59,18 +57,19 @@ async def admit(site: Site, role: str, others: Sequence[Member]) -> str:
         if not any('"outcome": "guarded"' in line for line in lines):
             raise Refusal(f"cannot tell the port filter of {host.node} about the other hosts")
 
-    await asyncio.gather(*(guard(host) for host, theirs in others
+    await asyncio.gather(*(guard(host) for host, theirs, _ in others
                            if theirs.has_filter and not set(addresses) <= set(theirs.guarded)))
     errand = " ".join(["admit", role, *addresses])
     await asyncio.to_thread(sockets.ask_launcher, site, errand, MPIRUN_SECONDS)
     return errand
 
 
-async def rehearse(site: Site, member: Member) -> str:
-    """Returns why mpirun cannot start a program on the host, if it cannot."""
+async def rehearse(site: Site, signing_path: str, member: Member) -> str:
+    """Returns why mpirun cannot start a program on the host, if it cannot. `signing_path` is this
+    host's."""
     try:
         with make_folder() as folder:
-            command = mpirun(site, await open_mpi_major(), folder, [member],
+            command = mpirun(site, await open_mpi_major(), folder, signing_path, [member],
                              await admit(site, "guests", [member]), {1: ["echo", "started"]})
             status, lines = await child.run(command, MPIRUN_SECONDS, {"TMPDIR": folder})
     except (Refusal, OSError) as error:
@@ -89,14 +88,14 @@ class Job:
                  major: int | None, admission: str) -> None:
         """With one member there is no `major`: mpirun would listen on every interface for
         nothing. `admission` is what `admit` returned."""
-        self.nodes = [host.node for host, _ in members]
+        self.nodes = [member.host.node for member in members]
         self.started_at = time.monotonic()
         self.first_to_fail = ""  # the host of the relay that mpirun names
         self._folder = make_folder()
-        relays = {number: commands.relay(site, its_service, () if number else flags)
-                  for number, (_, its_service) in enumerate(members)}
-        command = (mpirun(site, major, self._folder.name, members[1:], admission, relays)
-                   if major else relays[0])
+        relays = {number: commands.relay(site, member.service, () if number else flags)
+                  for number, member in enumerate(members)}
+        command = (mpirun(site, major, self._folder.name, members[0].signing_path, members[1:],
+                          admission, relays) if major else relays[0])
         self._child = child.Child(command, self._pass_on, {"TMPDIR": self._folder.name})
 
     def _pass_on(self, line: str) -> None:

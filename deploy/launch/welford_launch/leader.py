@@ -12,6 +12,7 @@ from typing import Collection
 from . import Refusal, lineup
 from .blame import Blame
 from .child import describe_end
+from .commands import Member
 from .job import Job, admit, open_mpi_major
 from .lineup import Lineup
 from .lookout import Lookout
@@ -181,7 +182,8 @@ class Leader:
                 not any(status.cluster for status in lineup.statuses(found).values()):
             raise Refusal("the hostfile lists localhost, so every host would found a cluster. "
                           "List each host by its name or its address")
-        members = [(hosts[node], service) for node in nodes if (service := found[node].service)]
+        members = [Member(hosts[node], service, status.signing_path) for node in nodes
+                   if (service := found[node].service) and (status := found[node].status)]
         major = await open_mpi_major() if len(members) > 1 else None
         admission = await admit(self._surveyor.site, "job", members[1:])
         if self._node.stopping:

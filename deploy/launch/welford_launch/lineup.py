@@ -83,6 +83,9 @@ def key_fault(status: Status, other: Status, whose: str) -> str:
     if status.tree_key != other.tree_key:
         return (f"the tree keys differ: it has {status.tree_key or 'none'}, and {whose} has "
                 f"{other.tree_key or 'none'}")
+    if bool(status.signing_path) != bool(other.signing_path):
+        return ("WELFORD_MPI_SIGNING is off " + (f"on {whose}, but not there" if status.signing_path
+                                                 else f"there, but not on {whose}"))
     return ""
 
 

@@ -13,9 +13,9 @@ Its errand is one of these:
 
 import time
 
-from . import Refusal, settings, sockets
+from . import Refusal, settings, signing, sockets
 from .reports import NO_SERVICE, Findings, Service, from_json
-from .settings import Site
+from .settings import HOSTS_KEY, Site
 
 MARK = "-- findings --"  # the answer is the line after it
 AWAIT_SECONDS = 1.5
@@ -63,6 +63,10 @@ def look_at_service(site: Site, node: str, errand: str, findings: Findings) -> N
         findings.facts["filter"] = "Open MPI's ports admit only the job"
     # A head answers at once, so that no launcher goes on without knowing of it.
     look_at_node(service, AWAIT_SECONDS * (errand == "await" and not service.leading), findings)
+    key_path = findings.status.signing_path if findings.status else ""
+    if key_path and len(service.values.get(HOSTS_KEY, [])) > 1:  # one host needs no mpirun
+        if obstacle := signing.obstacle(key_path):
+            findings.faults["mpi"] = obstacle
 
 
 def look(site: Site, node: str, errand: str) -> Findings:

@@ -42,6 +42,7 @@ class Status:
     refused: bool = False
     tree_key: str = ""  # the fingerprint of its key for the next job, if it has one
     tree_key_error: str = ""  # why it cannot read that key
+    signing_path: str = ""  # of its key for Open MPI's connections, unless it signs none
     trouble: str = ""  # with its own disk or store
     wants_new_job: bool = False  # a new job would change the voters
     awaited_disk: str = ""  # a voter whose store the start of this head's job waits for

@@ -11,6 +11,7 @@ from pathlib import Path
 from . import Refusal
 
 ANSWER_SECONDS = 10
+HOSTS_KEY = "the list of hosts"
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Settings:
     @property
     def compared(self) -> dict[str, list[str]]:
         """What should be the same on every host."""
-        return self.values | {"the list of hosts": self.listed}
+        return self.values | {HOSTS_KEY: self.listed}
 
 
 def parse(text: str) -> Settings:

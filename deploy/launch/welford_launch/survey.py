@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Callable, Collection, Sequence
 
-from . import child, commands, verdict
+from . import Refusal, child, commands, lineup, sockets, verdict
+from .commands import Member
 from .job import rehearse
 from .probe import MARK
-from .reports import Findings
+from .reports import Findings, Status
 from .settings import Host, Settings, Site
 
 PROBE_SECONDS = 10.0
@@ -65,6 +66,26 @@ class Surveyor:
             return Findings.from_json(answer)
         return None
 
+    def _own_status(self) -> Status:
+        """Has no key if this host's node is down."""
+        with suppress(OSError, Refusal):
+            if report := sockets.ask_launcher(self.site, "report"):
+                return sockets.ask_node(report["socket"])
+        return Status()
+
+    async def _rehearse(self, host: Host, findings: Findings) -> None:
+        """It is signed as a job would be. With different keys it could only time out."""
+        own, theirs = await asyncio.to_thread(self._own_status), findings.status
+        if not findings.service or not theirs or "mpi" in findings.faults or \
+                lineup.key_fault(theirs, own, self.me):
+            return
+        if fault := await rehearse(self.site, own.signing_path,
+                                   Member(host, findings.service, theirs.signing_path)):
+            findings.faults["mpi"] = fault
+        else:
+            findings.facts["mpi"] = ("mpirun starts a program there, over "
+                                     f"{'signed' if own.signing_path else 'unsigned'} connections")
+
     async def survey(self, nodes: Collection[str], errand: str, *, seconds: float = PROBE_SECONDS,
                      to_rehearse: Callable[[str, Findings], bool] = lambda *_: False,
                      suffices: Callable[[Found], bool] = lambda _: False,
@@ -78,12 +99,9 @@ class Surveyor:
         async def visit(host: Host) -> Findings:
             async with probes:
                 findings = await self.probe(host, errand, seconds)
-            if host.node != self.me and findings.service and to_rehearse(host.node, findings):
+            if host.node != self.me and findings.status and to_rehearse(host.node, findings):
                 async with rehearsals:
-                    if fault := await rehearse(self.site, (host, findings.service)):
-                        findings.faults["mpi"] = fault
-                    else:
-                        findings.facts["mpi"] = "mpirun starts a program there"
+                    await self._rehearse(host, findings)
             return findings
 
         tasks = {host.node: asyncio.create_task(visit(host))

@@ -41,9 +41,10 @@ def _judge_versions(installed: Sequence[Findings]) -> None:
 def _judge_keys(found: Mapping[str, Findings]) -> None:
     """Faults the hosts that lack the commonest tree key."""
     shown = lineup.statuses(found)
-    counts = Counter(status.tree_key for status in shown.values() if not status.tree_key_error)
+    keys = {node: (status.tree_key, bool(status.signing_path)) for node, status in shown.items()}
+    counts = Counter(keys[node] for node, status in shown.items() if not status.tree_key_error)
     usual = max(shown, default="",
-                key=lambda node: (not shown[node].tree_key_error, counts[shown[node].tree_key]))
+                key=lambda node: (not shown[node].tree_key_error, counts[keys[node]]))
     for node, status in shown.items():
         if fault := lineup.key_fault(status, shown[usual], usual):
             found[node].faults["config"] = fault
