@@ -71,6 +71,7 @@ static struct estimate of_last_sum(const struct evidence *evidence)
     struct estimate estimate = of_sample(evidence, evidence->last_sum);
     estimate.m2 = evidence->parts.variance * estimate.freedom;
     estimate.reach = evidence->parts.reach;
+    estimate.max_score /= (double)evidence->parts.count;
     return estimate;
 }
 

@@ -16,9 +16,9 @@
  * many, or one in this many. */
 #define MIN_SUSPECTS 2
 #define SUSPECT_SHARE 20
+/* Beyond drift, the cause is the spread between the groups, which has a test of its own. */
 #define MAX_BUNCHING (1.25 * DRIFT_OF_MEAN)
-/* A share is taken as if this much of an observation had gone against it: a continuity correction.
- */
+/* The continuity correction of a share, in observations. */
 #define CONTINUITY 0.5
 
 /* Values that chance moves in jumps have a longer tail than normal ones. Bernstein's bound puts z
@@ -29,7 +29,7 @@ static double score_with_jumps(double gap, double deviation, double jump)
 }
 
 /* Values whose spread is a large share of their level are skewed away from 0, as by jumps of the
- * size that this returns. That is enough for a lognormal tail. */
+ * size that this returns. The factor is from simulations of lognormal tails. */
 static double skew_of(const struct peers *peers, double gap)
 {
     double level = peers_level(peers), spread = peers_spread(peers);

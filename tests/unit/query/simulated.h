@@ -138,20 +138,22 @@ static inline void count_accusations(struct false_rates *rates, const struct est
     }
 }
 
-/* Prints the rates, and returns whether they keep the promise. */
-static inline bool report_accusations(const struct false_rates *rates, const char *statistic,
-                                      size_t from_size)
+/* Prints the rates of each statistic, and fails unless all keep the promise. */
+static inline void assert_seldom_accused(const struct false_rates *rates, const char *const *names,
+                                         size_t count, size_t from_size)
 {
     bool kept = true;
-    print_message("%-10s", statistic);
-    for (size_t i = 0; i < LENGTH(sizes); i++) {
-        double mean = rates->sum[i] / (double)rates->settings;
-        print_message(" | %zu: %.2f%%, worst %.2f%%", sizes[i], 100 * mean, 100 * rates->worst[i]);
-        kept &= sizes[i] < from_size ||
-                (host_count / sizes[i] >= MIN_TRIALS ? rates->worst[i] : mean) <= MAX_FALSE_RATE;
+    for (size_t s = 0; s < count; s++) {
+        print_message("%-10s", names[s]);
+        for (size_t i = 0; i < LENGTH(sizes); i++) {
+            double mean = rates[s].sum[i] / (double)rates[s].settings, worst = rates[s].worst[i];
+            print_message(" | %zu: %.2f%%, worst %.2f%%", sizes[i], 100 * mean, 100 * worst);
+            kept &= sizes[i] < from_size ||
+                    (host_count / sizes[i] >= MIN_TRIALS ? worst : mean) <= MAX_FALSE_RATE;
+        }
+        print_message("\n");
     }
-    print_message(kept ? "\n" : " | too often\n");
-    return kept;
+    assert_true(kept);
 }
 
 /* The share of clusters in which the first `slow` hosts are all named. `make_slow` makes those, and

@@ -58,10 +58,33 @@ static void a_healthy_cluster_is_seldom_accused(void **state)
                 count_accusations(&rates[s], hosts[s]);
         }
     }
-    bool kept = true;
-    for (size_t s = 0; s < LENGTH(names); s++)
-        kept &= report_accusations(&rates[s], names[s], kind->from_size);
-    assert_true(kept);
+    assert_seldom_accused(rates, names, LENGTH(names), kind->from_size);
+}
+
+/* A host has eight series here. */
+static void healthy_sums_of_lasts_are_seldom_accused(void **state)
+{
+    static const unsigned counts[] = {1, 5, 50};
+    static const char *const name = "last_sum";
+    const struct kind *kind = *state;
+    struct false_rates rates = {0};
+    for (size_t setting = 0; setting < LENGTH(counts) * LENGTH(kind->levels); setting++) {
+        double level = kind->levels[setting / LENGTH(counts)];
+        prepare_kind(kind, level);
+        for (size_t i = 0; i < host_count; i++) {
+            struct moments all = MOMENTS_EMPTY;
+            struct evidence evidence = {&all, .sketch = NO_SKETCH};
+            while (evidence.parts.count < 8) {
+                struct moments series = make_host(kind, level, counts[setting % LENGTH(counts)], 1);
+                moments_combine(&all, &series);
+                parts_add(&evidence.parts, &series, 1);
+                evidence.last_sum += series.last;
+            }
+            assert_true(estimate_make(&hosts[0][i], STATISTIC(LAST_SUM), &evidence, NULL));
+        }
+        count_accusations(&rates, hosts[0]);
+    }
+    assert_seldom_accused(&rates, &name, 1, 0);
 }
 
 /* ---- Faulty hosts ---- */
@@ -106,13 +129,17 @@ static void a_faulty_host_is_named(void **state)
         print_message(" %zu: %.1f%%", *size, 100 * rate);
         found &= *size != 64 || rate >= fault->least;
     }
-    print_message("\n");
+    print_message(", both of two in 64: %.1f%%\n",
+                  100 * found_rate(hosts[0], 64, 2, make_faulty, fault));
     assert_true(found);
 }
 
 #define COUNTED(title, ...)                                                                        \
     KIND_TEST(a_healthy_cluster_is_seldom_accused, struct healthy, title, .kind = __VA_ARGS__)
 #define HEALTHY(title, ...) COUNTED(title, {.shape = __VA_ARGS__}, .counts = {5, 50, 1000})
+#define SUMMED(title, ...)                                                                         \
+    KIND_TEST(healthy_sums_of_lasts_are_seldom_accused, struct kind, "sums of " title,             \
+              .shape = __VA_ARGS__)
 #define FAULTY(title, ...)                                                                         \
     KIND_TEST(a_faulty_host_is_named, struct fault, "finds " title, .statistic = __VA_ARGS__)
 /* The speed of the other steps that leaves the mean as it was. */
@@ -139,12 +166,16 @@ int main(int argc, char **argv)
                 .near = 45),
         HEALTHY("readings rounded to 3 or 4", ROUNDED, {0.2, 0.5, 1}, .spread = NATURAL_SPREAD,
                 .near = 3.45),
+        HEALTHY("a spread of 5%", NORMAL, {0.01, 0.05, 0.2}, .spread = 0.05, .from_size = 64),
+        SUMMED("stalls", MODES, .levels = {0.002, 0.02, 0.5}, .near = 20),
+        SUMMED("drifting tails", LOGNORMAL, {0.02, 0.5, 2}, .drift = 0.9, .spread = NATURAL_SPREAD),
         FAULTY("8% slow in 100 samples", "p50", 100, SLOW, .least = 0.99),
         FAULTY("8% slow in 600 samples", "p50", 600, SLOW, .least = 0.99),
         FAULTY("a tail of 5% in 600 samples", "p99", 600, TAIL(0.05, 3), 0.99),
         FAULTY("a tail of 5% in 1000 samples", "p99", 1000, TAIL(0.05, 1.5), 0.99),
         FAULTY("a tail of 10% in 1000 samples", "p99", 1000, TAIL(0.1, 3), 0.99),
         FAULTY("a tail of 3% in 2000 samples", "p99", 2000, TAIL(0.03, 2), 0.99),
+        /* These are 18 samples, which chance often makes a dozen. */
         FAULTY("a tail of 3% in 600 samples", "p99", 600, TAIL(0.03, 10), 0.7),
     };
     prepare_tests(argc, argv, DEFAULT_HOSTS);

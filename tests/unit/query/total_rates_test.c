@@ -87,10 +87,7 @@ static void a_healthy_cluster_is_seldom_accused(void **state)
         for (size_t s = 0; s < LENGTH(names); s++)
             count_accusations(&rates[s], hosts[s]);
     }
-    bool kept = true;
-    for (size_t s = 0; s < LENGTH(names); s++)
-        kept &= report_accusations(&rates[s], names[s], traffic->from_size);
-    assert_true(kept);
+    assert_seldom_accused(rates, names, LENGTH(names), traffic->from_size);
 }
 
 /* A set of about `members` that no other host has. */
@@ -133,7 +130,7 @@ TEST(healthy_sets_are_seldom_accused)
                                    : hosts[0][random_below(&seed, (uint32_t)made)];
         count_accusations(&rates, hosts[0]);
     }
-    assert_true(report_accusations(&rates, "distinct", 0));
+    assert_seldom_accused(&rates, &(const char *){"distinct"}, 1, 0);
 }
 
 /* ---- Faulty hosts ---- */

@@ -35,7 +35,7 @@ static void a_healthy_cluster_is_seldom_accused(void **state)
         make_hosts(kind, kind->levels[setting / LENGTH(counts)], counts[setting % LENGTH(counts)]);
         count_accusations(&rates, hosts);
     }
-    assert_true(report_accusations(&rates, "mean", kind->from_size));
+    assert_seldom_accused(&rates, &(const char *){"mean"}, 1, kind->from_size);
 }
 
 /* ---- Slow hosts ---- */
