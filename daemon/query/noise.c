@@ -5,6 +5,8 @@
 /* A total does not show whether its increments came one by one, so bursts of about this many are
  * taken for chance. */
 #define BURST 20
+/* So few peers cannot show whether increments come in bursts. More of them increasingly can. */
+#define BURST_PEERS 2
 
 /* The peers whose ladders are read for one group. The bound keeps a comparison's time linear. */
 #define MAX_LADDERS 64
@@ -18,8 +20,8 @@
 #define SUSPECT_SHARE 20
 /* Beyond drift, the cause is the spread between the groups, which has a test of its own. */
 #define MAX_BUNCHING (1.25 * DRIFT_OF_MEAN)
-/* The continuity correction of a share, in observations. */
-#define CONTINUITY 0.5
+/* The continuity correction of a share, in observations. It is from simulation. */
+#define CONTINUITY 0.6
 
 /* Values that chance moves in jumps have a longer tail than normal ones. Bernstein's bound puts z
  * at a gap of z deviations and z^2 / 2 jumps, and this solves that for z. */
@@ -63,8 +65,7 @@ static double score_total(const struct standing *standing, const struct peers *p
     const struct estimate *estimate = standing->estimate;
     double size = peers_size(peers), spread = peers_spread(peers);
     bool is_lower = gap * peers_level(peers) < 0; /* which no burst can make it */
-    /* Many peers show in their spread whether increments come in bursts. A few may not. */
-    double bursts = 1 + 2 * BURST / fmax(size - 1, 1);
+    double bursts = 1 + 2 * BURST * BURST_PEERS / fmax(size - 1, BURST_PEERS);
     double longer = is_lower ? 1 : fmax(peers_presence_ratio(peers, standing), 1);
     double scale = longer * sqrt(1 + 1 / size);
     double deviation =
