@@ -102,6 +102,12 @@ static const char *figure_value(const struct report *report, double value, char 
                                                         : figure_plain(value, out);
 }
 
+/* The column before the value has the count, unless that is the value. */
+static bool compares_counts(const struct report *report)
+{
+    return report->statistic.kind == STATISTIC_COUNT;
+}
+
 /* Only a mean has its stddev beside it. */
 static void start_table(const struct report *report)
 {
@@ -114,7 +120,8 @@ static void start_table(const struct report *report)
         TABLE_ROW(table, "GROUP", "COUNT", heading, "STDDEV", "VS MEDIAN", "SCORE", "",
                   BAR_HEADING);
     else
-        TABLE_ROW(table, "GROUP", "COUNT", heading, "VS MEDIAN", "SCORE", "", BAR_HEADING);
+        TABLE_ROW(table, "GROUP", compares_counts(report) ? "SUM" : "COUNT", heading, "VS MEDIAN",
+                  "SCORE", "", BAR_HEADING);
 }
 
 static void add_group(struct report *report, const Welford__Statistics *group)
@@ -124,18 +131,19 @@ static void add_group(struct report *report, const Welford__Statistics *group)
     struct table *table = report->listing.table;
     /* A 0.1.0 node sends no `value`. */
     double value = compares_means(report) ? group->mean : group->value, scale = comparison->scale;
-    const char *count = field_figure(group, STATISTIC(COUNT), FIGURE);
+    const char *size =
+        field_figure(group, compares_counts(report) ? STATISTIC(SUM) : STATISTIC(COUNT), FIGURE);
     const char *distance = describe_distance(value, comparison->median, FIGURE);
     const char *score = signed_figure(group->score, "", FIGURE);
     label_group(report->listing.query, group, label);
     draw_bar(group->score, bar);
     if (compares_means(report)) {
         double stddev = statistic_of(group, STATISTIC(STDDEV));
-        TABLE_ROW(table, label, count,
+        TABLE_ROW(table, label, size,
                   figure_within(value, scale > 0 ? fmax(stddev, scale) : stddev, FIGURE),
                   figure_plain(stddev, FIGURE), distance, score, mark(group), bar);
     } else {
-        TABLE_ROW(table, label, count, figure_value(report, value, FIGURE), distance, score,
+        TABLE_ROW(table, label, size, figure_value(report, value, FIGURE), distance, score,
                   mark(group), bar);
     }
     if (!*report->first) {

@@ -227,7 +227,7 @@ bool lineup_judge(struct lineup *lineup, Welford__Comparison *comparison, struct
     char name[STATISTIC_NAME_SIZE];
     statistic_name(lineup->statistic, name);
     if (lineup->standings.count == 0 && lineup->unknown > 0)
-        return error_set(error, REASON(BAD_REQUEST), "no group of \"%s\" has a %s: %s",
+        return error_set(error, REASON(BAD_REQUEST), "\"%s\" has no %s in any group: %s",
                          TEXT_EXCERPT(key_name(key_view(lineup->groups->list.at[0].key))), name,
                          why_unknown(lineup));
     comparison->stat = arena_copy_string(arena, name);

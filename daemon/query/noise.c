@@ -13,7 +13,7 @@
 /* For a quantile, the allowance for drift weighs as much as this many peers do. */
 #define DRIFT_WEIGHT 0.8
 /* Bunching that this many peers show counts twice, since so few can understate it. */
-#define FEW_PEERS 12
+#define FEW_PEERS 20
 /* The furthest groups on a side are left out of what is usual, lest they hide each other: this
  * many, or one in this many. */
 #define MIN_SUSPECTS 2

@@ -68,6 +68,7 @@ def test_a_counter_is_compared_by_its_rate(cluster, name, own, others):
     answer = answer_of(cluster[1], name)
     assert all(group["value"] == group["rate"] for group in answer["series"])
     assert answer_of(cluster[1], name, "--stat", "sum")["series"][0]["value"] == 5000
+    assert re.search("GROUP +SUM +COUNT ", compare(cluster[1], name, "--stat", "count").stdout)
     assert answer_of(cluster[1], name, "--stat", "mean")["comparison"]["stat"] == "mean"
 
 
@@ -96,7 +97,7 @@ def test_sets_and_gauges(cluster, name):
     first = answer_of(cluster[1], f"{name}.queue", "--stat", "last_sum")["series"][0]
     assert (first["tags"]["host"], first["value"], first["odd"]) == ("h1", 1800, True)
     refusal = compare(cluster[1], f"{name}.queue", "--stat", "p50", status=1).stderr
-    assert "has a p50" in refusal and "--quantiles" in refusal
+    assert "has no p50" in refusal and "--quantiles" in refusal
 
 
 def test_a_statistic_that_cannot_be_compared(cluster, name):

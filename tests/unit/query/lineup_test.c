@@ -218,7 +218,7 @@ TEST(a_quantile_takes_a_sketch_of_every_sample)
 {
     push(1, "a node=none");
     assert_false(ask(comparing("p50", 0)));
-    assert_contains(result.error.text, "no group of \"a\" has a p50");
+    assert_contains(result.error.text, "\"a\" has no p50 in any group");
     assert_contains(result.error.text, "--quantiles");
 
     push(1, "a node=part");
