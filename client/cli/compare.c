@@ -357,8 +357,9 @@ const struct command compare_command = {
              "It compares a counter's rate, a set's distinct count, and otherwise the mean.\n"
              "--stat takes those, a percentile such as p99, count, count_rate, sum, min, max,\n"
              "last and last_sum. A score is a group's distance from the median, in robust\n"
-             "standard deviations. ODD marks a group that stands out, \"slight\" one that differs\n"
-             "by less than --min-effect, and \"apart\" the groups of another population.\n",
+             "standard deviations. ODD marks a group that stands out, \"slight\" one that\n"
+             "differs by less than --min-effect, and \"apart\" the groups of another\n"
+             "population.\n",
     .examples = "  welford compare step.seconds --by node --window 5m --direction high\n"
                 "  welford compare step.seconds --by node --window 5m --stat p99\n"
                 "  welford compare loss --by rack --json | jq '.series[] | select(.odd).tags'\n",

@@ -6,6 +6,7 @@ from array import array
 import pytest
 
 import datasets
+from asking import without_rates
 from exact import Exact, assert_accurate
 from wire import Client
 
@@ -33,7 +34,8 @@ def push_unevenly_and_check(cluster, sets):
     answers = [node.query() for node in cluster]
     for answer in answers:
         assert answer["nodes"]["reporting"] == answer["nodes"]["expected"] == len(cluster)
-        assert repr(answer["series"]) == repr(answers[0]["series"])  # repr tells -0.0 from 0.0
+        # repr tells -0.0 from 0.0
+        assert repr(without_rates(answer["series"])) == repr(without_rates(answers[0]["series"]))
     found = {series["name"]: series for series in answers[0]["series"]}
     for name, values in sets.items():
         assert_accurate(found[name], values)

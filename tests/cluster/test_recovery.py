@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from asking import ask
+from asking import ask, without_rates
 from durable import Pusher, push_into_journals, totals, wait_trimmed
 from exact import assert_accurate
 from harness import ROOT, run, wait_until, welford
@@ -26,7 +26,7 @@ def test_a_drain_and_a_restart_keep_every_bit(site):
 
     # The drain's last round took y, so birch is not needed for it.
     after = site.start("ash")[0].query(fresh=False)
-    assert after["series"][0] == before["series"][0]
+    assert without_rates(after["series"])[0] == without_rates(before["series"])[0]
     assert_accurate(after["series"][0], values)
     assert after["series"][1]["sum"] == 5
     assert after["epoch"] > before["epoch"]

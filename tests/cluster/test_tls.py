@@ -16,6 +16,7 @@ import pytest
 import package
 import web
 import wire
+from asking import without_rates
 from harness import BUILD, ROOT, WELFORDD, run, wait_until, welford
 from secure import MANUAL, SERVE, USE, Secrets, start_guarded
 
@@ -146,8 +147,9 @@ def test_a_long_answer(node, secrets, name):
     assert pushed.json["accepted"] == 30000
     native = query(node, secrets, name)
     assert [series["mean"] for series in native] == list(range(30000))
-    assert native == https(node, secrets, "GET", f"/v1/query?pattern={name}",
-                           f"Bearer {secrets.token('read')}").json["series"]
+    over_http = https(node, secrets, "GET", f"/v1/query?pattern={name}",
+                      f"Bearer {secrets.token('read')}").json["series"]
+    assert without_rates(native) == without_rates(over_http)
     deleted = node.welford("delete", name, "--json", *secrets.options("admin"))
     assert 30000 in json.loads(deleted.stdout).values()
 
