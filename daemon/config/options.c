@@ -85,7 +85,7 @@ static const struct config_option rows[] = {
      FIELD(name, replace_voter), .flag_only = launched},
     {"warnings", "FILE", "show this file's text in status, as this host's warning",
      FIELD(path, warnings_file), .flag_only = launched},
-    {"restored-as", "ID,MS,NAME", "set the stores aside, and begin in this restored cluster",
+    {"restored-as", "ID,MS,NAME[,late]", "set the stores aside, and begin in this restored cluster",
      FIELD(path, restored_as), .flag_only = launched},
     {0},
 };

@@ -14,6 +14,8 @@
 /* Healthy hosts differ by about 1% of their mean, and hardly ever by this many times that. */
 #define NATURAL_SPREAD 0.01
 #define PLAIN_SPREADS 4.3
+/* Their totals follow their loads, which differ by about 20%, and hardly ever by this factor. */
+#define PLAIN_RATIO 3
 /* The allowance for drift weighs as much as this many peers do. */
 #define DRIFT_WEIGHT 6
 
@@ -113,9 +115,17 @@ static struct gap measure_gap(const struct trial *trial, const struct peers *pee
     return (struct gap){fabs(offset) / sqrt(1 + 1 / size), spread, drift, share};
 }
 
+static bool is_too_large_for_healthy(const struct peers *peers, struct gap gap, double offset)
+{
+    double level = peers_level(peers), ratio = (level + offset) / level;
+    if (peers->standings->estimate->kind == NOISE_OF_TOTAL)
+        return ratio >= PLAIN_RATIO || ratio <= 1.0 / PLAIN_RATIO;
+    return gap.size >= PLAIN_SPREADS * NATURAL_SPREAD * fabs(level);
+}
+
 /* Student's bound for three peers is 45 times their spread, and would miss most slow hosts. So
  * among few groups, a gap also counts if it is too large for healthy hosts, and for drift. */
-static bool is_plain_gap(const struct peers *peers, struct gap gap)
+static bool is_plain_gap(const struct peers *peers, struct gap gap, double offset)
 {
     double level = fabs(peers_level(peers)), freedom = peers_size(peers) - 1;
     double chance = PLAIN_GAP_CHANCE * gap.share;
@@ -133,7 +143,7 @@ static bool is_plain_gap(const struct peers *peers, struct gap gap)
     double drift_freedom = fmax(peers->freedom / DRIFT_OF_VARIANCE, 1);
     double pooled_freedom = total * total / (freedom + DRIFT_WEIGHT * DRIFT_WEIGHT / drift_freedom);
 
-    return gap.size >= PLAIN_SPREADS * NATURAL_SPREAD * level &&
+    return is_too_large_for_healthy(peers, gap, offset) &&
            student_is_rare(gap.size / (gap.spread * excess * excess), INFINITY, chance) &&
            student_is_rare(gap.size / pooled, pooled_freedom, chance);
 }
@@ -148,7 +158,7 @@ static bool is_beyond_spread(const struct trial *trial, const struct peers *peer
     struct gap gap = measure_gap(trial, peers, offset, count);
     return student_is_rare(gap.size / gap.spread, peers_size(peers) - 1,
                            SPREAD_CHANCE * gap.share) ||
-           (trial->count < FEW_GROUPS && is_plain_gap(peers, gap));
+           (trial->count < FEW_GROUPS && is_plain_gap(peers, gap, offset));
 }
 
 static bool stands_beyond_spread(const struct trial *trial, const struct peers *peers,

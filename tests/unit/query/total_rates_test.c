@@ -179,7 +179,7 @@ int main(int argc, char **argv)
         HEALTHY("bursts that the sender adds up", {RARE_TO_BUSY}, .burst = 20, .is_batched = true),
         HEALTHY("a sample rate", {1, 30, 100, 1000, 1e6}, .rate = 0.01),
         HEALTHY("a natural spread", {100, 1e3, 1e4, 1e5, 1e8}, .spread = NATURAL_SPREAD),
-        HEALTHY("a spread of 20%", {5, 100, 1e3, 1e4, 1e6}, .spread = 0.2, .from_size = 64),
+        HEALTHY("a spread of 20%", {5, 100, 1e3, 1e4, 1e6}, .spread = 0.2),
         HEALTHY("a few hosts that came late", {0.3, 5, 300, 1e4, 1e6}, .partial = 0.1,
                 .spread = NATURAL_SPREAD),
         HEALTHY("most hosts came late", {0.3, 5, 300, 1e4, 1e6}, .partial = 0.9,
