@@ -20,6 +20,9 @@
 #define SUSPECT_SHARE 20
 /* Beyond drift, the cause is the spread between the groups, which has a test of its own. */
 #define MAX_BUNCHING (1.25 * DRIFT_OF_MEAN)
+/* A few peers can all have missed the runs that healthy hosts meet. So bunching is at least this
+ * over their number, counted as no fewer than five. The figure is from simulation. */
+#define UNSEEN_BUNCHING 70
 /* The continuity correction of a share, in observations. It is from simulation. */
 #define CONTINUITY 0.6
 
@@ -105,6 +108,7 @@ static struct tail measure_tail(const struct peers *peers, double limit, int sid
     double pearson = variance > 0 ? (squares - beyond * share) / variance : 0;
     double excess = fmax(pearson - freedom, 0) * (1 + FEW_PEERS / fmax(freedom, 1));
     double bunching = (freedom + excess + DRIFT_WEIGHT * DRIFT_OF_MEAN) / (freedom + DRIFT_WEIGHT);
+    bunching = fmax(bunching, UNSEEN_BUNCHING / fmax((double)read, 5));
     return (struct tail){count, share, fmin(bunching, MAX_BUNCHING)};
 }
 
