@@ -16,6 +16,9 @@
 
 /* This tag tells a counter, a gauge and a set of one name from each other, and from a timing. */
 #define METRIC_TYPE_TAG "metric_type"
+#define METRIC_COUNTER "counter"
+#define METRIC_GAUGE "gauge"
+#define METRIC_SET "set"
 
 struct tag {
     struct text key, value;

@@ -1,6 +1,7 @@
 #include "proto/statistic.h"
 
 #include <stdio.h>
+#include <strings.h>
 
 #include "proto/number.h"
 #include "proto/spread.h"
@@ -28,7 +29,8 @@ static const char *const names[STATISTIC_QUANTILE] = {
 /* The decimal point is moved in the text, since 99.9 / 100 is not the double nearest to 0.999. */
 static bool parse_percentile(struct text name, double *quantile)
 {
-    if (!text_opens_with(name, "p") || name.size > 1 + PERCENT_MAX_BYTES)
+    if (!(text_opens_with(name, "p") || text_opens_with(name, "P")) ||
+        name.size > 1 + PERCENT_MAX_BYTES)
         return false;
     char number[NUMBER_TEXT_SIZE];
     int size = snprintf(number, sizeof number, "%.*se-2", (int)name.size - 1, name.data + 1);
@@ -40,7 +42,8 @@ bool statistic_parse(struct text name, struct statistic *statistic, struct error
 {
     *statistic = (struct statistic){0};
     while (statistic->kind < STATISTIC_QUANTILE &&
-           !text_equal(name, text_of(names[statistic->kind])))
+           !(name.size == strlen(names[statistic->kind]) &&
+             strncasecmp(name.data, names[statistic->kind], name.size) == 0))
         statistic->kind++;
     if (statistic->kind < STATISTIC_QUANTILE || parse_percentile(name, &statistic->quantile))
         return true;

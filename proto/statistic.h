@@ -38,6 +38,7 @@ struct statistic {
 /* For example STATISTIC(MEAN). */
 #define STATISTIC(name) ((struct statistic){.kind = STATISTIC_##name})
 
+/* Takes capitals too, as the command's tables have them. */
 bool statistic_parse(struct text name, struct statistic *statistic, struct error *error);
 
 /* Writes the name that statistic_parse reads. Returns `out`. */

@@ -8,6 +8,7 @@
 #define BODY_MAX_CELLS 20
 #define BODY_MIN_CELLS 5 /* for a handful of samples */
 #define BODY_SHARE_OUTSIDE 0.05
+#define CELL_MIN_BUCKETS 4
 #define EMPTY_ROWS_MAX 2
 #define MAGNITUDE_MAX 1e150 /* far above any sample, and far below an overflow */
 
@@ -154,12 +155,14 @@ static struct span body_around(struct span middle, bool is_logarithmic)
     return body;
 }
 
-/* No cell is narrower than a bucket, since the sketch knows nothing finer. */
+/* The samples of a bucket that an edge cuts may go to the wrong side. A cell is several buckets
+ * wide, so that those make no false peak. */
 static struct grid grid_for(struct span body, bool is_logarithmic, size_t cells)
 {
     double width = distance(lowest(body), highest(body), is_logarithmic) / (double)cells;
     for (size_t i = body.begin; i < body.end; i++)
-        width = fmax(width, distance(body.of->lows[i], body.of->highs[i], is_logarithmic));
+        width = fmax(width, CELL_MIN_BUCKETS *
+                                distance(body.of->lows[i], body.of->highs[i], is_logarithmic));
     /* The last bound keeps an index exact, even if min and max cut two buckets to nothing. */
     return is_logarithmic ? logarithmic_grid(width)
                           : linear_grid(fmax(width, 1e-9 * fabs(highest(body))));
@@ -172,6 +175,7 @@ struct layout {
     double from, to; /* the body's outer edges */
     bool is_one_row;
     double min, max; /* of the series */
+    bool is_whole;   /* its samples seem to be whole numbers */
 };
 
 static struct bin row_at(const struct layout *layout, double value)
@@ -230,6 +234,15 @@ static void add_weight(struct bins *bins, const struct layout *layout, struct bi
     bins->rows[bins->count - 1].count += weight;
 }
 
+/* The share of a bucket's whole numbers that lie below `cut`. Its edge nearer to 0 belongs to its
+ * neighbour, unless that edge is the min or the max. */
+static double whole_share_below(const struct layout *layout, double low, double high, double cut)
+{
+    double first = low > 0 && low != layout->min ? floor(low) + 1 : ceil(low);
+    double last = high < 0 && high != layout->max ? ceil(high) - 1 : floor(high);
+    return last < first ? 0 : fmax(0, fmin((ceil(cut) - first) / (last - first + 1), 1));
+}
+
 /* How much of a bucket lies below an edge that cuts it. A bucket is shared by its width, or the
  * rows' counts would ripple. But one with no neighbour most likely holds one round value, which is
  * that edge itself. The min and the max are known samples, and stay on their sides. */
@@ -239,7 +252,9 @@ static double weight_below(const struct layout *layout, const Welford__Histogram
     double low = histogram->lows[i], high = histogram->highs[i], count = histogram->counts[i];
     bool has_neighbour = (i > 0 && histogram->highs[i - 1] == low) ||
                          (i + 1 < histogram->n_counts && histogram->lows[i + 1] == high);
-    double below = has_neighbour ? count * ((cut - low) / (high - low)) : 0;
+    double share =
+        layout->is_whole ? whole_share_below(layout, low, high, cut) : (cut - low) / (high - low);
+    double below = has_neighbour ? count * share : 0;
     if (count == floor(count))
         below = round(below);
     if (i == 0 && low == layout->min)
@@ -280,7 +295,10 @@ static void lay_out(const Welford__Statistics *series, struct span middle, bool 
                             .to = highest(body),
                             .is_one_row = size == 1,
                             .min = series->min,
-                            .max = series->max};
+                            .max = series->max,
+                            .is_whole = series->min == floor(series->min) &&
+                                        series->max == floor(series->max) &&
+                                        series->sum == floor(series->sum)};
     if (!layout.is_one_row) {
         layout.body = grid_for(body, is_logarithmic, cells < most ? cells : most);
         layout.from = cell_at(layout.body, layout.from).from;

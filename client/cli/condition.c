@@ -4,6 +4,7 @@
 #include <math.h>
 #include <strings.h>
 
+#include "client/cli/field.h"
 #include "proto/number.h"
 
 #define BLANKS " \t\r\n"
@@ -48,11 +49,7 @@ static bool parse_clause(const char **at, struct clause *clause, struct error *e
     struct text word = next_word(at);
     if (word.size == 0)
         return expected("a statistic, such as mean or p99", word, error);
-    char lower[STATISTIC_NAME_SIZE];
-    for (size_t i = 0; i < word.size && i < sizeof lower; i++)
-        lower[i] = (char)tolower((unsigned char)word.data[i]);
-    if (!statistic_parse(word.size <= sizeof lower ? (struct text){lower, word.size} : word,
-                         &clause->statistic, error))
+    if (!statistic_parse(word, &clause->statistic, error))
         return false;
     word = next_word(at);
     for (size_t i = 0; i < sizeof relations / sizeof *relations; i++)
@@ -98,12 +95,19 @@ void condition_prepare_query(const struct condition *condition, struct quantiles
     query->n_quantiles = quantiles->count;
 }
 
+double condition_value(const Welford__Statistics *series, struct statistic statistic)
+{
+    return statistic.kind == STATISTIC_QUANTILE && field_is_partial(series)
+               ? NAN
+               : statistic_of(series, statistic);
+}
+
 const struct clause *condition_unmet(const struct condition *condition,
                                      const Welford__Statistics *series)
 {
     for (size_t i = 0; i < condition->count; i++) {
         const struct clause *clause = &condition->clauses[i];
-        double value = statistic_of(series, clause->statistic);
+        double value = condition_value(series, clause->statistic);
         if (!((clause->relation->below && value < clause->bound) ||
               (clause->relation->equal && value == clause->bound) ||
               (clause->relation->above && value > clause->bound)))

@@ -30,3 +30,6 @@ void condition_prepare_query(const struct condition *condition, struct quantiles
  * NaN. */
 const struct clause *condition_unmet(const struct condition *condition,
                                      const Welford__Statistics *series);
+
+/* The value that a condition judges. A quantile of only some of the samples is NaN. */
+double condition_value(const Welford__Statistics *series, struct statistic statistic);

@@ -6,7 +6,7 @@
 enum series_type field_type(const Welford__Statistics *series)
 {
     static const char *const names[TYPE_END] = {
-        [TYPE_COUNTER] = "counter", [TYPE_GAUGE] = "gauge", [TYPE_SET] = "set"};
+        [TYPE_COUNTER] = METRIC_COUNTER, [TYPE_GAUGE] = METRIC_GAUGE, [TYPE_SET] = METRIC_SET};
     for (size_t i = 0; i < series->n_tags; i++) {
         if (!text_equal(text_of_bytes(series->tags[i]->key), text_of(METRIC_TYPE_TAG)))
             continue;
@@ -81,7 +81,9 @@ const char *field_why_missing(const Welford__Statistics *series, struct statisti
         return "the node runs 0.1.0, which does not work it out";
     switch (statistic.kind) {
     case STATISTIC_QUANTILE:
-        return why_no_sketch(field_type(series));
+        return field_is_partial(series)
+                   ? "some of its samples are in no sketch; a recent --window may be whole"
+                   : why_no_sketch(field_type(series));
     case STATISTIC_DISTINCT:
         return field_type(series) == TYPE_SET ? "some of its samples did not come as a StatsD set"
                                               : "only a StatsD set has a distinct count";

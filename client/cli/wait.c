@@ -30,7 +30,6 @@ struct verdict {
     bool stale, has_epoch;
     size_t series_count, unmet_count;
     char first_unmet[384];
-    char first_partial[160]; /* a series whose quantiles are of only some of its samples */
     size_t late_count;
     char first_late[96];
 };
@@ -52,7 +51,7 @@ static void warn_of_missing(struct waiting *waiting, const Welford__Statistics *
 {
     for (size_t i = 0; i < waiting->condition.count; i++) {
         struct statistic statistic = waiting->condition.clauses[i].statistic;
-        if (waiting->has_warned[i] || !isnan(statistic_of(series, statistic)))
+        if (waiting->has_warned[i] || !isnan(condition_value(series, statistic)))
             continue;
         waiting->has_warned[i] = true;
         output_warn("%s has no %s: %s; still waiting", LABEL_EXCERPT(series), NAME_OF(statistic),
@@ -65,15 +64,12 @@ static void judge_series(struct waiting *waiting, const Welford__Statistics *ser
     struct verdict *verdict = &waiting->open;
     const struct clause *clause = condition_unmet(&waiting->condition, series);
     verdict->series_count++;
-    if (waiting->quantiles.count > 0 && field_is_partial(series) && !*verdict->first_partial)
-        snprintf(verdict->first_partial, sizeof verdict->first_partial, "%s are of only %s",
-                 LABEL_EXCERPT(series), figure_share(series->figures->quantiles_covered, FIGURE));
     if (!clause)
         return;
     warn_of_missing(waiting, series);
     if (verdict->unmet_count++ > 0)
         return;
-    double value = statistic_of(series, clause->statistic);
+    double value = condition_value(series, clause->statistic);
     if (isnan(value))
         snprintf(verdict->first_unmet, sizeof verdict->first_unmet, "%s, whose %s is undefined: %s",
                  LABEL_EXCERPT(series), NAME_OF(clause->statistic),
@@ -187,9 +183,6 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
     if (status == EXIT_NO_ANSWER)
         explain_timeout(&waiting, request->query, error);
     warn_of_late(&waiting.last);
-    if (*waiting.last.first_partial)
-        output_warn("the quantiles of %s of its samples; the rest are in no sketch",
-                    waiting.last.first_partial);
     if (invocation->json && waiting.answered) {
         json_put_count(output_json(), "epoch", waiting.last.epoch);
         json_put_count(output_json(), "matched", waiting.last.series_count);

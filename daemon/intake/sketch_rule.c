@@ -17,13 +17,13 @@ static size_t best_match(const struct pattern *patterns, size_t count, struct te
 enum sketch_use sketch_rule_apply(const struct sketch_rule *rule, struct text key)
 {
     struct text type = key_metric_type(key);
-    if (text_equal(type, text_of("set")))
+    if (text_equal(type, text_of(METRIC_SET)))
         return SKETCH_NEVER;
     size_t on = best_match(rule->on, rule->on_count, key_name(key));
     size_t off = best_match(rule->off, rule->off_count, key_name(key));
     if (on > off)
         return SKETCH_ALWAYS;
-    bool is_off =
-        off > 0 || text_equal(type, text_of("counter")) || text_equal(type, text_of("gauge"));
+    bool is_off = off > 0 || text_equal(type, text_of(METRIC_COUNTER)) ||
+                  text_equal(type, text_of(METRIC_GAUGE));
     return is_off ? SKETCH_NEVER : SKETCH_UNLESS_COLUMN;
 }

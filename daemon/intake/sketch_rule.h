@@ -5,7 +5,7 @@
 
 enum sketch_use {
     SKETCH_NEVER,
-    SKETCH_UNLESS_COLUMN, /* but for the samples that come as a column of a table */
+    SKETCH_UNLESS_COLUMN, /* every sample, except the cells of a table */
     SKETCH_ALWAYS,
 };
 

@@ -2,7 +2,7 @@
  *
  * Counting one sample in a sketch would miss the cache, and cost more than its fold. So scattered
  * samples are only noted in a list. When that is full, or a seal needs them, they are sorted by
- * slot and counted a series at a time, as a long run is at once. All zero is empty. */
+ * slot and counted a series at a time, in the same way as a long run. All zero is empty. */
 #pragma once
 
 #include "daemon/base/alloc.h"

@@ -77,18 +77,20 @@ struct step {
 static bool page_is_full(const struct step *step)
 {
     return step->page->n_series >= PAGE_MAX_SERIES ||
+           (step->page->n_series > 0 && step->budget == 0) ||
            step->arena->total - step->bytes_before >= PAGE_MAX_BYTES;
-}
-
-static Welford__Statistics *put(struct step *step, const struct group *group)
-{
-    return step->page->series[step->page->n_series++] = statistics_describe(
-               group, &step->answer->window, &step->answer->detail, step->arena);
 }
 
 static void spend(struct step *step, size_t work)
 {
     step->budget -= size_min(step->budget, work);
+}
+
+static Welford__Statistics *put(struct step *step, const struct group *group)
+{
+    spend(step, group_sketch_bytes(group, step->bucket_count) / WORK_SKETCH_BYTES);
+    return step->page->series[step->page->n_series++] = statistics_describe(
+               group, &step->answer->window, &step->answer->detail, step->arena);
 }
 
 /* A comparison reads the sketches that its statistic needs, even if the query skips them. */
@@ -259,7 +261,7 @@ static bool find_window_start(struct step *step)
         if (!key)
             return answer->start_search.ended;
         window_reach_back(&answer->window, key->id);
-        spend(step, step->bucket_count);
+        spend(step, answer->window.whole ? 0 : step->bucket_count);
     }
     return true;
 }

@@ -116,7 +116,8 @@ static struct increments samples_of(const struct moments *of)
 
 static struct estimate of_distinct(const struct evidence *evidence)
 {
-    double count = sketch_is_set(evidence->sketch) ? distinct_count(evidence->sketch) : NAN;
+    bool is_known = sketch_is_set(evidence->sketch) || moments_are_empty(evidence->moments);
+    double count = is_known ? distinct_count(evidence->sketch) : NAN;
     struct estimate estimate =
         of_total((struct increments){count, count, 1, 0, 1}, 1, evidence->parts);
     double error = count > DISTINCT_EXACT_MAX ? DISTINCT_STANDARD_ERROR * count : 0;
@@ -206,7 +207,8 @@ bool statistic_is_spread(struct statistic statistic)
 bool statistic_is_total(struct statistic statistic)
 {
     return statistic.kind == STATISTIC_COUNT || statistic.kind == STATISTIC_SUM ||
-           statistic.kind == STATISTIC_COUNT_RATE || statistic.kind == STATISTIC_RATE;
+           statistic.kind == STATISTIC_COUNT_RATE || statistic.kind == STATISTIC_RATE ||
+           statistic.kind == STATISTIC_DISTINCT;
 }
 
 static struct estimate of_statistic(struct statistic statistic, const struct evidence *evidence,

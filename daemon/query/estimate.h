@@ -73,7 +73,7 @@ struct estimate {
  * moment. */
 bool statistic_is_spread(struct statistic statistic);
 
-/* Whether the statistic grows with the span, so that a counter with no increment has a 0. */
+/* Whether the statistic grows with the span, so that a series with no sample has a 0. */
 bool statistic_is_total(struct statistic statistic);
 
 /* Returns false if the group has no such statistic. A quantile needs a sketch of every sample: a

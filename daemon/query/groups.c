@@ -99,14 +99,14 @@ size_t groups_add(struct groups *groups, struct text key, struct group *series,
                          GROUP_OVERHEAD_BYTES;
     } else {
         struct group *group = &groups->list.at[id];
-        groups->bytes -= group_sketch_bytes(group, bucket_count);
+        groups->bytes -= SKETCH_MAX_GROWTH * group_sketch_bytes(group, bucket_count);
         join(group, series);
         for (uint32_t i = 0; group->buckets && i < bucket_count; i++)
             join(&group->buckets[i], &series->buckets[i]);
         group_free(series, bucket_count);
     }
     size_t sketch_bytes = group_sketch_bytes(&groups->list.at[id], bucket_count);
-    groups->bytes += sketch_bytes;
+    groups->bytes += SKETCH_MAX_GROWTH * sketch_bytes;
     return sketch_bytes;
 }
 

@@ -32,15 +32,21 @@ bool criterion_init(struct criterion *criterion, const Welford__Compare *compare
 
 static bool is_counter(struct text type)
 {
-    return text_equal(type, text_of("counter"));
+    return text_equal(type, text_of(METRIC_COUNTER));
 }
 
 struct statistic criterion_statistic(const struct criterion *criterion, struct text type)
 {
-    return criterion->has_statistic           ? criterion->statistic
-           : is_counter(type)                 ? STATISTIC(RATE)
-           : text_equal(type, text_of("set")) ? STATISTIC(DISTINCT)
-                                              : STATISTIC(MEAN);
+    return criterion->has_statistic                ? criterion->statistic
+           : is_counter(type)                      ? STATISTIC(RATE)
+           : text_equal(type, text_of(METRIC_SET)) ? STATISTIC(DISTINCT)
+                                                   : STATISTIC(MEAN);
+}
+
+static bool is_zero_if_idle(struct statistic statistic, struct text type)
+{
+    return statistic.kind == STATISTIC_DISTINCT ? text_equal(type, text_of(METRIC_SET))
+                                                : statistic_is_total(statistic);
 }
 
 /* ---- Adding ---- */
@@ -56,7 +62,7 @@ void lineup_begin(struct lineup *lineup, const struct criterion *criterion,
 bool lineup_takes_idle(const struct lineup *lineup, const struct key *series)
 {
     struct text type = key_metric_type(key_view(series));
-    return is_counter(type) && statistic_is_total(criterion_statistic(lineup->criterion, type));
+    return is_zero_if_idle(criterion_statistic(lineup->criterion, type), type);
 }
 
 static uint32_t bucket_count(const struct lineup *lineup)
@@ -85,7 +91,7 @@ size_t lineup_add(struct lineup *lineup, struct text key, struct group *series,
                   size_t *buckets_read)
 {
     struct statistic statistic = criterion_statistic(lineup->criterion, key_metric_type(key));
-    bool grows = statistic_is_total(statistic) || statistic.kind == STATISTIC_DISTINCT;
+    bool grows = statistic_is_total(statistic);
     *buckets_read = grows ? bucket_count(lineup) : 0;
     return add_to_group(lineup, key, series,
                         grows ? presence_of_series(&lineup->presence, series->key) : 1);
@@ -96,7 +102,7 @@ static struct text type_of(const struct group *group)
     return key_metric_type(key_view(group->key));
 }
 
-/* Idle counters give way to another type that has samples. */
+/* Idle series give way to another type that has samples. */
 static bool choose_type(struct lineup *lineup, struct error *error)
 {
     const struct group *first = NULL, *all = lineup->groups->list.at;
@@ -161,7 +167,7 @@ bool lineup_close(struct lineup *lineup, const struct selector *selector, struct
         return false;
     lineup->statistic = criterion_statistic(lineup->criterion, lineup->type);
     lineup->seen = lineup->groups->list.count;
-    if (is_counter(lineup->type) && statistic_is_total(lineup->statistic) &&
+    if (is_counter(lineup->type) && is_zero_if_idle(lineup->statistic, lineup->type) &&
         groups_are_nodes(lineup))
         add_unseen_nodes(lineup, selector);
     lineup->is_closed = true;
@@ -174,7 +180,7 @@ size_t lineup_estimate(struct lineup *lineup)
 {
     size_t id = lineup->estimated++, bytes_before = lineup->arena.total;
     const struct group *group = &lineup->groups->list.at[id];
-    if (moments_are_empty(&group->moments) && !is_counter(lineup->type))
+    if (moments_are_empty(&group->moments) && !text_equal(type_of(group), lineup->type))
         return 0;
     const struct window *window = lineup->presence.window;
     struct evidence evidence = {
@@ -182,7 +188,7 @@ size_t lineup_estimate(struct lineup *lineup)
         .sketch = sketch_view(&group->sketch),
         .last_sum = group->last_sum.hi,
         .seconds = (double)(window->snapshot->clock_ms - window->from_ms) / 1000,
-        .is_gauge = text_equal(type_of(group), text_of("gauge")),
+        .is_gauge = text_equal(type_of(group), text_of(METRIC_GAUGE)),
         .parts = lineup->parts.at[id],
     };
     struct estimate *estimate = arena_alloc(&lineup->arena, sizeof *estimate);
@@ -200,15 +206,15 @@ size_t lineup_estimate(struct lineup *lineup)
 
 static const char *why_unknown(const struct lineup *lineup)
 {
-    bool is_set = text_equal(lineup->type, text_of("set"));
+    bool is_set = text_equal(lineup->type, text_of(METRIC_SET));
     switch (lineup->statistic.kind) {
     case STATISTIC_QUANTILE:
         return is_set ? "a set has no quantiles"
                : lineup->has_partial_sketch
                    ? "some samples have no quantiles, as they came as summaries or before welfordd "
                      "--quantiles held for them; compare a more recent window"
-                   : "counters, gauges and a table's columns have quantiles only if welfordd "
-                     "--quantiles names them, and summaries have none";
+                   : "summaries have no quantiles, nor do names under welfordd --no-quantiles; "
+                     "counters, gauges and a table's columns have them only under --quantiles";
     case STATISTIC_DISTINCT:
         return "only a StatsD set has a distinct count";
     case STATISTIC_MIN:

@@ -11,7 +11,7 @@
 /* The peers whose ladders are read for one group. The bound keeps a comparison's time linear. */
 #define MAX_LADDERS 64
 /* For a quantile, the allowance for drift weighs as much as this many peers do. */
-#define DRIFT_WEIGHT 0.8
+#define DRIFT_PEERS 0.8
 /* Bunching that this many peers show counts twice, since so few can understate it. */
 #define FEW_PEERS 20
 /* The furthest groups on a side are left out of what is usual, lest they hide each other: this
@@ -107,7 +107,7 @@ static struct tail measure_tail(const struct peers *peers, double limit, int sid
     /* Pearson's chi-squared, which is about `freedom` for independent samples. */
     double pearson = variance > 0 ? (squares - beyond * share) / variance : 0;
     double excess = fmax(pearson - freedom, 0) * (1 + FEW_PEERS / fmax(freedom, 1));
-    double bunching = (freedom + excess + DRIFT_WEIGHT * DRIFT_OF_MEAN) / (freedom + DRIFT_WEIGHT);
+    double bunching = (freedom + excess + DRIFT_PEERS * DRIFT_OF_MEAN) / (freedom + DRIFT_PEERS);
     bunching = fmax(bunching, UNSEEN_BUNCHING / fmax((double)read, 5));
     return (struct tail){count, share, fmin(bunching, MAX_BUNCHING)};
 }

@@ -6,8 +6,6 @@
 /* A rare counter begins with its first increment, long after its program did. Were its share next
  * to 0, its few errors would excuse any number on another host. */
 #define MIN_SHARE_SINCE_FIRST (1.0 / 32)
-/* Counts add up with rounding where weights are not whole. */
-#define COUNT_ROUNDING 1e-9
 
 static int by_name(const void *a, const void *b)
 {

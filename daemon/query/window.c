@@ -25,12 +25,19 @@ static int64_t bucket_start_ms(const struct window *window, uint32_t bucket)
 
 bool window_has_earlier(const struct window *window)
 {
-    return !window->whole && window->first < window->end &&
-           bucket_start_ms(window, window->first) < window->from_ms;
+    if (window->whole)
+        return window->snapshot->early_ms.table_count > 0;
+    return window->first < window->end && bucket_start_ms(window, window->first) < window->from_ms;
 }
 
 void window_reach_back(struct window *window, uint32_t id)
 {
+    if (window->whole) {
+        int64_t began_ms = window->snapshot->history.grid.began_ms;
+        window->from_ms =
+            int64_min(window->from_ms, began_ms - snapshot_early_ms(window->snapshot, id));
+        return;
+    }
     for (uint32_t bucket = window->first;
          bucket < window->end && bucket_start_ms(window, bucket) < window->from_ms; bucket++) {
         struct moments found = bucket_read(&window->snapshot->history.buckets[bucket], id);

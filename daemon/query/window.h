@@ -15,8 +15,8 @@ struct window {
 struct window window_open(const struct snapshot *snapshot, int64_t length_ms);
 
 /* A window begins no earlier than the cluster did, or every rate over it would be too low. But
- * senders can date samples before that. While the window has such buckets, let each series of the
- * answer move its start back to the first in which that series has samples. */
+ * senders can date samples before that. While the window may have such samples, let each series
+ * of the answer move its start back to where that series has them. */
 bool window_has_earlier(const struct window *window);
 void window_reach_back(struct window *window, uint32_t id);
 

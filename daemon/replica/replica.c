@@ -39,9 +39,16 @@ static uint32_t find_or_create(struct replica *replica, struct text text)
     return id != NO_ID ? id : create(replica, text, hash, free_id(replica))->key->id;
 }
 
+static void set_early(struct replica *replica, uint32_t id, int64_t early_ms)
+{
+    if (snapshot_early_ms(&replica->working, id) != early_ms)
+        *(int64_t *)cow_array_write(&replica->cow, &replica->working.early_ms, id,
+                                    sizeof early_ms) = early_ms;
+}
+
 /* A node's clock can run a little ahead, but no sample is later than the epoch that brings it. */
 static void add(struct replica *replica, uint32_t id, struct bucket *bucket, struct moments moments,
-                struct text sketch)
+                struct text sketch, int64_t early_ms)
 {
     double latest_us = (double)(replica->working.clock_ms * 1000 + 999);
     moments.last_us = moments.last_us < latest_us ? moments.last_us : latest_us;
@@ -49,6 +56,10 @@ static void add(struct replica *replica, uint32_t id, struct bucket *bucket, str
     assert(series->key);
     moments_combine(&series->total, &moments);
     series->updated_ms = replica->working.clock_ms;
+    /* With the history off, a Part mixes all times, and only `last_us` tells which are early. */
+    if (moments.last_us < (double)replica->working.history.grid.began_ms * 1000 &&
+        early_ms > snapshot_early_ms(&replica->working, id))
+        set_early(replica, id, early_ms);
     sketches_add(&replica->cow, &replica->working.sketches, id, sketch);
     if (bucket)
         bucket_add(&replica->cow, bucket, id, &moments, sketch);
@@ -62,6 +73,7 @@ static void apply_part(struct replica *replica, const Piece__Part *part)
     struct bucket *bucket = history_open(&replica->cow, &replica->working.history, span);
     const struct moments *moments = moments_column(part->moments);
     struct sketch_reader sketches = SKETCH_READER_OF(part);
+    int64_t early_ms = replica->working.history.grid.began_ms - span.from_ms;
     for (size_t i = 0; i < part->n_ids; i++) {
         if (i + LOOKAHEAD < part->n_ids) {
             const struct series *next =
@@ -69,12 +81,12 @@ static void apply_part(struct replica *replica, const Piece__Part *part)
             __builtin_prefetch(next);
             __builtin_prefetch(&next->total.weight_excess);
         }
-        add(replica, part->ids[i], bucket, moments[i], sketch_reader_next(&sketches));
+        add(replica, part->ids[i], bucket, moments[i], sketch_reader_next(&sketches), early_ms);
     }
     const char *keys = (const char *)part->keys.data;
     for (size_t i = part->n_ids; i < part_series_count(part); i++)
         add(replica, find_or_create(replica, keys_next(&keys)), bucket, moments[i],
-            sketch_reader_next(&sketches));
+            sketch_reader_next(&sketches), early_ms);
 }
 
 static void apply_saved(struct replica *replica, const Piece__Saved *saved)
@@ -86,6 +98,7 @@ static void apply_saved(struct replica *replica, const Piece__Saved *saved)
         struct series *series = create(replica, text, index_hash(text), saved->ids[i]);
         series->total = moments_column(saved->moments)[i];
         series->updated_ms = saved->updated_ms[i];
+        set_early(replica, saved->ids[i], i < saved->n_early_ms ? saved->early_ms[i] : 0);
         sketches_add(&replica->cow, &replica->working.sketches, saved->ids[i],
                      sketch_reader_next(&sketches));
     }
@@ -111,6 +124,7 @@ static void apply_removed(struct replica *replica, const Piece__Removed *removed
         order_remove(&replica->cow, &working->order, series->key);
         cow_retire(&replica->cow, series->key);
         series->key = NULL;
+        set_early(replica, removed->ids[i], 0);
         sketches_remove(&replica->cow, &working->sketches, removed->ids[i]);
         if (removed->ids[i] < replica->search_from)
             replica->search_from = removed->ids[i];
@@ -183,6 +197,7 @@ void replica_clear(struct replica *replica)
     index_free(&replica->index);
     order_clear(&replica->cow, &working->order);
     cow_array_clear(&replica->cow, &working->series);
+    cow_array_clear(&replica->cow, &working->early_ms);
     sketches_clear(&replica->cow, &working->sketches);
     struct grid grid = working->history.grid;
     history_clear(&replica->cow, &working->history);

@@ -37,7 +37,7 @@ static void add_series(struct chunk *chunk, uint32_t id, const struct moments *m
 static struct piece *write_series(struct snapshot_writer *writer)
 {
     struct chunk chunk = {0};
-    VEC(int64_t) updated_ms = {0};
+    VEC(int64_t) updated_ms = {0}, early_ms = {0};
     const struct key *key;
     while (chunk_bytes(&chunk) < PIECE_TARGET_BYTES && (key = order_next(&writer->cursor))) {
         const struct series *series = snapshot_series(writer->snapshot, key->id);
@@ -45,6 +45,10 @@ static struct piece *write_series(struct snapshot_writer *writer)
                    sketches_read(&writer->snapshot->sketches, key->id));
         vec_append(&chunk.keys, key->data, key->size + (size_t)1);
         vec_push(&updated_ms, series->updated_ms);
+        if (snapshot_early_ms(writer->snapshot, key->id) > 0) {
+            vec_extend(&early_ms, updated_ms.count - 1);
+            vec_push(&early_ms, snapshot_early_ms(writer->snapshot, key->id));
+        }
     }
     Piece__Saved saved = PIECE__SAVED__INIT;
     saved.n_ids = saved.n_updated_ms = chunk.ids.count;
@@ -53,10 +57,13 @@ static struct piece *write_series(struct snapshot_writer *writer)
     saved.n_moments = chunk.moments.count * MOMENTS_DOUBLES;
     saved.moments = (double *)chunk.moments.at;
     saved.updated_ms = updated_ms.at;
+    saved.n_early_ms = early_ms.count;
+    saved.early_ms = early_ms.at;
     SKETCH_COLUMN_LEND(&chunk.sketches, &saved);
     struct piece *piece = saved.n_ids ? piece_pack(PIECE_SAVED, &saved) : NULL;
     chunk_free(&chunk);
     vec_free(&updated_ms);
+    vec_free(&early_ms);
     return piece;
 }
 

@@ -24,7 +24,8 @@ struct snapshot {
     size_t series_count;
     size_t overshoot; /* see cap.h */
     struct cow_array series;
-    struct sketches sketches; /* of the totals */
+    struct sketches sketches;  /* of the totals */
+    struct cow_array early_ms; /* see snapshot_early_ms */
     struct order *order;
     struct history history;
     struct piece *roster; /* encoded: most nodes never need to read it */
@@ -60,6 +61,14 @@ static inline void snapshot_release(struct snapshot *snapshot)
 static inline const struct series *snapshot_series(const struct snapshot *snapshot, uint32_t id)
 {
     return cow_array_read(&snapshot->series, id, sizeof(struct series));
+}
+
+/* How long before the cluster's first start the series has samples, as its senders dated them. It
+ * is 0 for most, which then take no memory for it. */
+static inline int64_t snapshot_early_ms(const struct snapshot *snapshot, uint32_t id)
+{
+    const int64_t *early_ms = cow_array_read(&snapshot->early_ms, id, sizeof *early_ms);
+    return early_ms ? *early_ms : 0;
 }
 
 /* The key of the series with this id, or NULL if there is none. */

@@ -36,8 +36,7 @@ static inline size_t chunk_bytes(const struct chunk *chunk)
 struct moments *chunks_add_id(struct chunks *chunks, uint32_t id, struct text sketch);
 struct moments *chunks_add_key(struct chunks *chunks, struct text key, struct text sketch);
 
-/* The next three are for a list by id with no sketches, of which every chunk but the last is full.
- */
+/* The next three take a list by id with no sketches. All its chunks but the last are full. */
 static inline size_t chunks_count_ids(const struct chunks *chunks)
 {
     size_t last = chunks->count - 1;
@@ -49,8 +48,7 @@ static inline struct moments *chunks_moments(const struct chunks *chunks, size_t
     return &chunks->at[place / CHUNK_SERIES].moments.at[place % CHUNK_SERIES];
 }
 
-/* Removes the series at `place` by moving the last series there. Returns the id
- * of the series that moved. */
+/* Removes the series at `place`, by moving the last series there. Returns the id of that one. */
 uint32_t chunks_remove_id(struct chunks *chunks, size_t place);
 
 /* A Part that points into the chunk, for samples of that span. */

@@ -26,6 +26,10 @@ struct moments {
     double weight_excess; /* the sum of w (w - 1) over the weights above 1 */
 };
 
+/* Weights that are not whole round as they add up. Two counts that differ by less than this share
+ * may be of the same samples. */
+#define COUNT_ROUNDING 1e-9
+
 #define MOMENTS_EMPTY ((struct moments){.min = INFINITY, .max = -INFINITY, .last = NAN})
 
 static inline bool moments_are_empty(const struct moments *moments)

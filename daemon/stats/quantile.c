@@ -7,9 +7,6 @@
 #define RANK_ROUNDING 0x1p-51
 #define FRACTIONAL_RANK_ROUNDING 1e-12
 
-/* Weights that are not whole add up with rounding, in another order than the count's. */
-#define WEIGHT_ROUNDING 1e-9
-
 /* Half the width of a finest bin. An estimate may move this far to become a rounder number. With
  * half of a coarse bin, that makes 0.58%. */
 #define LEEWAY (0.000338508 + BIN_EDGE_ERROR)
@@ -74,8 +71,9 @@ size_t histogram_find(const struct histogram *histogram, double rank)
 
 static double share_of(double weight, double count)
 {
-    bool is_exact = count < 0x1p53 && weight == floor(weight) && count == floor(count);
-    return weight >= count * (is_exact ? 1 : 1 - WEIGHT_ROUNDING) ? 1 : weight / count;
+    /* Near 2^52, sums that were rounded are whole too. */
+    bool is_exact = count < 0x1p40 && weight == floor(weight) && count == floor(count);
+    return weight >= count * (is_exact ? 1 : 1 - COUNT_ROUNDING) ? 1 : weight / count;
 }
 
 double histogram_coverage(const struct histogram *histogram, const struct moments *moments)

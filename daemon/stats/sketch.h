@@ -64,7 +64,9 @@ static inline void sketch_prefetch(const struct sketch *sketch)
     }
 }
 
-/* These three are only for sketches that they made, and for small ones. */
+/* These three keep a large sketch on the heap, in up to SKETCH_MAX_GROWTH times its size. They free
+ * and move that memory, so they must not get a sketch that sketch_place has put elsewhere. */
+#define SKETCH_MAX_GROWTH 2
 void sketch_combine(struct sketch *into, struct text newer);
 void sketch_replace(struct sketch *sketch, struct text bytes);
 void sketch_free(struct sketch *sketch);

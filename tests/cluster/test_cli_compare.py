@@ -86,6 +86,23 @@ def test_nodes_with_no_errors_count_as_0(start):
         "Beyond that, none of the 4 groups stands out in rate.\n")
 
 
+def test_a_host_that_has_stopped_counts_as_0_in_any_total(start):
+    node = start(None, "--history", "20x100ms", statsd=True)[0]
+
+    def send_from(hosts):
+        node.statsd("".join(f"t:1|ms|#host:{host}\nu:{i}|s|#host:{host}\n"
+                            for host in hosts for i in range(1000)))
+
+    def idle_hosts(name, stat):
+        send_from("abc")
+        groups = answer_of(node, name, "--window", "1s", "--stat", stat, status=None)["series"]
+        return [group["tags"]["host"] for group in groups if group["value"] == 0]
+
+    send_from("abcd")
+    wait_until(lambda: idle_hosts("t", "count") == ["d"], "a timing's 0")
+    wait_until(lambda: idle_hosts("u", "distinct") == ["d"], "a set's 0")
+
+
 def test_sets_and_gauges(cluster, name):
     send(cluster[0], name,
          [f"{name}.users:u{user}|s|#host:h{host}"

@@ -123,8 +123,8 @@ def test_partial_quantiles_are_marked_everywhere(cluster, name):
     text = query(cluster[1], name)
     assert tables(text)[name]["P50"] == "2*"
     assert "* Of only part of the samples, down to 25%" in text
-    assert "are of only 25% of its samples" in cluster[1].welford(
-        "wait", name, "--until", "p50 == 2").stderr
+    assert "some of its samples are in no sketch" in cluster[1].welford(
+        "wait", name, "--until", "p50 == 2", "--timeout", "1s", status=3).stderr
     assert f'welford_quantiles_covered{{name="{name}"}} 0.25\n' in get(
         cluster[1], "/metrics/global", pattern=name, stat="p50").body.decode()
 

@@ -160,7 +160,7 @@ def test_a_sample_from_before_the_first_start_widens_only_answers_that_have_it(s
     dated = int(time.time()) - 1500
     node.statsd(f"live:1|ms\nold:1|ms|T{dated}\n" +
                 "".join(f"many:1|ms|#i:{i}\n" for i in range(10000)))
-    began_ms = ask(node, "old").coverage.from_unix_ms
+    began_ms = ask(node, "live").coverage.from_unix_ms
     assert began_ms > dated * 1000 + MINUTE_MS
     for pattern in "live", "many":
         window = ask(node, pattern, window_ms=30 * MINUTE_MS, merge=True).coverage
@@ -168,3 +168,18 @@ def test_a_sample_from_before_the_first_start_widens_only_answers_that_have_it(s
     for pattern in "old", "*":
         window = ask(node, pattern, window_ms=30 * MINUTE_MS, merge=True).coverage
         assert (dated - 300) * 1000 < window.from_unix_ms <= dated * 1000
+
+
+@pytest.mark.parametrize("flags", [[], ["--history", "off"]], ids=["history", "none"])
+def test_the_rate_of_the_totals_is_over_the_time_of_their_samples(site, flags):
+    cluster = site.start("ash birch", *flags, statsd=True)
+    dated = int(time.time()) - 86400  # which is older than the history
+    cluster[1].statsd("live:1|c\n" + "".join(f"old:1800|c|T{dated + 3600 * i}\n" for i in range(24)))
+    for _ in "from the log", "from a checkpoint", "and again":
+        assert cluster[0].series("old")["rate"] == pytest.approx(0.5, rel=0.01)
+        assert cluster[0].query("live")["window"]["seconds"] < 3600
+        cluster.drain()
+        cluster = site.start("ash birch", *flags)
+    cluster[0].welford("delete", "old")
+    cluster[0].push("new", [1])
+    assert cluster[0].query()["window"]["seconds"] < 3600

@@ -28,7 +28,8 @@ uint64_t digest_of_state(const struct snapshot *snapshot)
             digest = add_sketch(digest, bucket_sketch(&snapshot->history.buckets[i], key->id));
         digest = add_sketch(digest, sketches_read(&snapshot->sketches, key->id));
         digest = XXH3_64bits_withSeed(series->key->data, series->key->size,
-                                      digest + (uint64_t)series->updated_ms);
+                                      digest + (uint64_t)series->updated_ms +
+                                          (uint64_t)snapshot_early_ms(snapshot, key->id));
         digest = XXH3_64bits_withSeed(&series->total, sizeof series->total, digest + key->id);
     }
     return digest;

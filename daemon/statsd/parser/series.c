@@ -185,8 +185,9 @@ bool statsd_series_key(const struct statsd_series *series, enum statsd_type type
     struct tag tags[KEY_MAX_TAGS + 1];
     size_t count = series->tag_count;
     memcpy(tags, series->tags, count * sizeof *tags);
-    static const char *const names[STATSD_TYPE_COUNT] = {
-        [STATSD_COUNTER] = "counter", [STATSD_GAUGE] = "gauge", [STATSD_SET] = "set"};
+    static const char *const names[STATSD_TYPE_COUNT] = {[STATSD_COUNTER] = METRIC_COUNTER,
+                                                         [STATSD_GAUGE] = METRIC_GAUGE,
+                                                         [STATSD_SET] = METRIC_SET};
     if (names[type])
         tags[count++] = (struct tag){text_of(METRIC_TYPE_TAG), text_of(names[type])};
     return key_build(key, series->name, tags, count, error);

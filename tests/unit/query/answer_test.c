@@ -135,6 +135,26 @@ TEST(many_names_and_long_keys_are_paged_too)
 
 /* ---- Comparisons ---- */
 
+/* A step reads 256 KiB of sketches, and the one that takes it past that. These take 48 KiB each. */
+TEST(large_sketches_make_short_steps)
+{
+    struct sketch set = {0};
+    for (int i = 0; i < 6000; i++) {
+        struct sketch member = sketch_of_member((struct text){(const char *)&i, sizeof i});
+        sketch_combine(&set, sketch_view(&member));
+    }
+    for (uint32_t i = 0; i < 60; i++) {
+        push(i, "a g=%02u metric_type=set", i);
+        sketches_add(&replica.cow, &replica.working.sketches, i, sketch_view(&set));
+    }
+    sketch_free(&set);
+    for (int way = 0; way < 3; way++) {
+        assert_true(way == 2 ? compare("a", DIRECTION(LOW)) : ask(query_of("a", way ? "g" : NULL)));
+        check_numbered(60, 1);
+        assert_true(result.pages >= 10);
+    }
+}
+
 static void push_means(const double *means, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -299,6 +319,7 @@ int main(void)
         ANSWER_TEST(a_window_leaves_out_idle_series_and_a_groups_timeline_adds_up),
         ANSWER_TEST(nothing_is_lost_or_repeated_where_a_page_or_a_step_ends),
         ANSWER_TEST(many_names_and_long_keys_are_paged_too),
+        ANSWER_TEST(large_sketches_make_short_steps),
         ANSWER_TEST(the_direction_says_which_side_is_unusual),
         ANSWER_TEST(top_cuts_the_list_and_not_the_verdict),
         ANSWER_TEST(a_mad_of_zero_still_gives_scores),

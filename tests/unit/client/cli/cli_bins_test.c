@@ -164,6 +164,16 @@ TEST(narrow_data_gets_no_rows_finer_than_the_sketch)
     assert_true(bins.count == 1 && bins.rows->from == 1.7e12 && bins.rows->to == 1.7e12 + 1);
 }
 
+TEST(whole_numbers_make_no_false_peaks)
+{
+    for (sample_count = 0; sample_count < 1500; sample_count++)
+        samples[sample_count] = 1000 + (double)(sample_count % 15);
+    check_rows(sketch_samples(), 28);
+    assert_true(bins.count >= 3);
+    for (size_t i = 0; i < bins.count; i++)
+        assert_double_is(bins.rows[i].count, 100 * (bins.rows[i].to - bins.rows[i].from));
+}
+
 TEST(a_constant_is_one_row)
 {
     static const double constants[] = {0, 0.3, -7, 1e100, 1e-300};
@@ -245,6 +255,7 @@ int main(void)
         cmocka_unit_test(zeros_and_a_few_negatives_have_rows_of_their_own),
         cmocka_unit_test(round_values_fall_in_the_row_that_starts_with_them),
         cmocka_unit_test(narrow_data_gets_no_rows_finer_than_the_sketch),
+        cmocka_unit_test(whole_numbers_make_no_false_peaks),
         cmocka_unit_test(a_constant_is_one_row),
         cmocka_unit_test(any_mixture_fits_its_rows),
         cmocka_unit_test(faulty_buckets_are_refused),

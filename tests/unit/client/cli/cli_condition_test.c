@@ -60,7 +60,8 @@ TEST(a_query_asks_only_for_the_sketches_that_the_condition_needs)
     Welford__Figures figures = {.n_quantiles = 2,
                                 .quantiles = query.quantiles,
                                 .n_values = 2,
-                                .values = (double[]){1, 1.5}};
+                                .values = (double[]){1, 1.5},
+                                .quantiles_covered = 1};
     assert_null(condition_unmet(&condition, &(Welford__Statistics){.figures = &figures}));
     figures.values[1] = 2;
     assert_ptr_equal(condition_unmet(&condition, &(Welford__Statistics){.figures = &figures}),
