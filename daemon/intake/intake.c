@@ -90,7 +90,7 @@ void intake_add_slowly(struct intake *intake, uint32_t slot, double value)
 
 /* Adds one valid sample by its moments and sketch, in place of the scalar fold. */
 static void add_singly(struct intake *intake, uint32_t slot, struct moments sample,
-                       const struct sketch *sketch, int64_t time_us)
+                       struct text sketch, int64_t time_us)
 {
     bool is_earlier = time_us < intake->now_us;
     if (!(is_earlier ? admit : touch)(intake, slot, 1))
@@ -99,11 +99,11 @@ static void add_singly(struct intake *intake, uint32_t slot, struct moments samp
         sample.last_us = (double)time_us;
         struct delta *delta =
             backlog_delta(&intake->backlog, &intake->snapshot->history.grid, span_of_us(time_us));
-        delta_add_key(delta, intake_key(intake, slot), &sample, sketch_view(sketch));
+        delta_add_key(delta, intake_key(intake, slot), &sample, sketch);
     } else {
         add_moments(intake, slot, &sample);
-        if (sketch)
-            sketching_add_sketch(&intake->sketching, slot, sketch_view(sketch));
+        if (sketch.size > 0)
+            sketching_add_sketch(&intake->sketching, slot, sketch);
     }
     intake->counts.scalar_samples++;
 }
@@ -116,14 +116,15 @@ void intake_add_dated(struct intake *intake, uint32_t slot, double value, double
     } else if (check_value(intake, slot, value)) {
         struct sketch sketch = sketch_of_sample(value, weight);
         add_singly(intake, slot, moments_of_sample(value, weight),
-                   fold_is_sketched(&intake->folds[slot]) ? &sketch : NULL, time_us);
+                   fold_is_sketched(&intake->folds[slot]) ? sketch_view(&sketch) : NO_SKETCH,
+                   time_us);
     }
 }
 
 void intake_add_member(struct intake *intake, uint32_t slot, struct text member, int64_t time_us)
 {
     struct sketch sketch = sketch_of_member(member);
-    add_singly(intake, slot, moments_of_sample(1, 1), &sketch, time_us);
+    add_singly(intake, slot, moments_of_sample(1, 1), sketch_view(&sketch), time_us);
 }
 
 void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *folded,

@@ -13,7 +13,8 @@ struct sketches {
 /* The bytes are valid until the next write, and in a snapshot for as long as that is held. */
 static inline struct text sketches_read(const struct sketches *sketches, uint32_t id)
 {
-    return sketch_view(cow_array_read(&sketches->array, id, sizeof(struct sketch)));
+    const struct sketch *sketch = cow_array_read(&sketches->array, id, sizeof *sketch);
+    return sketch ? sketch_view(sketch) : NO_SKETCH;
 }
 
 void sketches_add(struct cow *cow, struct sketches *sketches, uint32_t id, struct text newer);

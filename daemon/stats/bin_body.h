@@ -10,7 +10,8 @@ typedef float float_vector __attribute__((vector_size(sizeof(vector))));
 /* The lanes of `a` and `b` alternate in the result, which takes no shuffle. */
 INLINE bin_vector bins_of(vector a, vector b, struct shifts shifts)
 {
-    whole_vector first = (whole_vector)(a * BIN_LIFT) - 1, second = (whole_vector)(b * BIN_LIFT) - 1;
+    whole_vector first = (whole_vector)(a * BIN_LIFT) - 1,
+                 second = (whole_vector)(b * BIN_LIFT) - 1;
     bin_vector upper = (bin_vector)(first >> 32 | (second & UINT64_MAX << 32));
     bin_vector exponent = upper >> BIN_FRACTION_BITS & BIN_EXPONENT_MASK;
     float_vector x = __builtin_convertvector(upper & BIN_FRACTION_MASK, float_vector) *

@@ -109,8 +109,10 @@ void sketch_combine(struct sketch *into, struct text newer)
 
 void sketch_replace(struct sketch *sketch, struct text bytes)
 {
+    struct sketch made = sketch_place(
+        bytes, bytes.size > SKETCH_SMALL_BYTES ? must_alloc(capacity_of(bytes.size)) : NULL);
     sketch_free(sketch);
-    append(sketch, bytes);
+    *sketch = made;
 }
 
 void sketch_free(struct sketch *sketch)

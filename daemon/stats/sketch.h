@@ -33,11 +33,9 @@ static inline bool sketch_is_large(const struct sketch *sketch)
     return sketch->small_size == SKETCH_IS_LARGE;
 }
 
-/* The sketch's bytes, which are valid until it changes or moves. NULL is an empty sketch. */
+/* The sketch's bytes, which are valid until it changes or moves. */
 static inline struct text sketch_view(const struct sketch *sketch)
 {
-    if (!sketch)
-        return NO_SKETCH;
     return sketch_is_large(sketch) ? (struct text){sketch->large, sketch->large_size}
                                    : (struct text){sketch->bytes, sketch->small_size};
 }

@@ -10,13 +10,19 @@ static const Piece__Incarnation *incarnation_of(Piece__Incarnation *const *incar
     return NULL;
 }
 
-/* Returns the member that the store belongs to. That is NULL for an adopted store whose node the
- * roster does not have, as after `welford forget`. */
-static Piece__Member *member_of(const struct roster *roster, const Piece__Report *report)
+static Piece__Member *former_of(struct roster *roster)
+{
+    if (!roster->former)
+        roster->former = message_copy(&(Piece__Member)PIECE__MEMBER__INIT);
+    return roster->former;
+}
+
+/* Returns the entry that has the store's incarnations. An adopted store may be of no member. */
+static Piece__Member *member_of(struct roster *roster, const Piece__Report *report)
 {
     ptrdiff_t place =
         report->place == 0 ? (ptrdiff_t)report->rank : roster_find(roster, text_of(report->node));
-    return place < 0 ? NULL : roster->members.at[place];
+    return place < 0 ? former_of(roster) : roster->members.at[place];
 }
 
 static void append(Piece__Incarnation ***list, size_t *count, const Piece__Incarnation *incarnation)
@@ -43,17 +49,22 @@ void incarnations_inherit(Piece__Member *member, const Piece__Member *old)
         append(&member->incarnations, &member->n_incarnations, old->incarnations[i]);
 }
 
+void incarnations_keep(struct roster *roster, const Piece__Member *former)
+{
+    if (former && former->n_incarnations > 0)
+        incarnations_inherit(former_of(roster), former);
+}
+
 bool incarnations_diverge(const Piece__Roster *roster, const Piece__Report *report,
                           uint64_t watermark)
 {
-    const Piece__Member *member = NULL;
-    for (size_t i = 0; !member && i < roster->n_members; i++)
-        if (strcmp(roster->members[i]->name, report->node) == 0)
-            member = roster->members[i];
-    if (!member)
-        return false;
-    const Piece__Incarnation *counted =
-        incarnation_of(member->incarnations, member->n_incarnations, report->store, watermark);
+    const Piece__Incarnation *counted = NULL;
+    for (size_t i = 0; !counted && i <= roster->n_members; i++) {
+        const Piece__Member *member = i < roster->n_members ? roster->members[i] : roster->former;
+        if (member)
+            counted = incarnation_of(member->incarnations, member->n_incarnations, report->store,
+                                     watermark);
+    }
     const Piece__Incarnation *taken =
         incarnation_of(report->incarnations, report->n_incarnations, report->store, watermark);
     return counted && taken && counted->process != taken->process;
@@ -80,9 +91,9 @@ void incarnations_begin(Piece__Report *report, uint64_t process)
 void incarnations_enter(struct roster *roster, const Piece__Report *report)
 {
     Piece__Member *member = member_of(roster, report);
-    if (!member)
-        return;
     uint64_t watermark = roster_watermark(roster, report->store);
+    if (roster->former)
+        drop_incarnations(roster->former, report->store);
     drop_incarnations(member, report->store);
     for (size_t i = 0; i < report->n_incarnations; i++)
         if (i + 1 == report->n_incarnations || report->incarnations[i + 1]->after >= watermark)

@@ -18,6 +18,10 @@ void incarnations_begin(Piece__Report *report, uint64_t process);
 /* Copies a node's incarnations from its entry in the last roster to its entry in the new one. */
 void incarnations_inherit(Piece__Member *member, const Piece__Member *old);
 
+/* Keeps the incarnations of a node that leaves the roster, or those of an old roster's `former`,
+ * which may be NULL. Like its watermarks, they are needed if its store comes back. */
+void incarnations_keep(struct roster *roster, const Piece__Member *former);
+
 /* Whether the roster and the store name different processes for the store's delta `watermark`. If
  * so, the cluster has counted another delta under that number. False if either has no record. */
 bool incarnations_diverge(const Piece__Roster *roster, const Piece__Report *report,

@@ -64,6 +64,7 @@ static void make_roster(struct planning *planning, const Piece__Roster *old)
         if (planning->reports[i]->place == 0)
             add_present(planning->roster, planning->reports[i]);
     roster_copy_watermarks(planning->roster, old);
+    incarnations_keep(planning->roster, old->former);
     for (size_t i = 0; i < old->n_members; i++)
         inherit(planning->roster, old->members[i]);
     for (size_t i = 0; i < planning->join->n_expected_hosts; i++)

@@ -1,6 +1,8 @@
 /* What the root alone decides: an epoch's number and time, the roster, and what commands do. */
 #include "daemon/tree/state.h"
 
+#include "daemon/tree/incarnations.h"
+
 #include <assert.h>
 
 #include "daemon/base/arena.h"
@@ -162,6 +164,7 @@ static bool forget(struct draft *draft, const Welford__Forget *request, struct e
         return error_set(error, REASON(BAD_REQUEST),
                          "%s is in the running job; only an absent node can be forgotten",
                          TEXT_EXCERPT(name));
+    incarnations_keep(roster, roster->members.at[place]);
     roster_remove(roster, (size_t)place);
     draft->roster_changed = true;
     draft->epoch.logged = true;

@@ -83,6 +83,7 @@ struct piece *roster_encode(const struct roster *roster)
     Piece__Roster message = roster->rest ? *roster->rest : (Piece__Roster)PIECE__ROSTER__INIT;
     message.n_members = roster->members.count;
     message.members = roster->members.at;
+    message.former = roster->former;
     message.watermarks = &watermarks;
     message.n_conditions = roster->conditions.count;
     message.conditions = roster->conditions.at;
@@ -98,6 +99,8 @@ void roster_free(struct roster *roster)
     vec_free(&roster->members);
     vec_free(&roster->watermarks);
     conditions_free(&roster->conditions);
+    message_free(roster->former);
     message_free(roster->rest);
+    roster->former = NULL;
     roster->rest = NULL;
 }

@@ -11,6 +11,7 @@ struct watermark {
 struct roster {
     VEC(Piece__Member *) members;
     VEC(struct watermark) watermarks; /* sorted by store */
+    Piece__Member *former;            /* as in piece.proto, or NULL */
     conditions_t conditions;
     Piece__Roster *rest; /* the message's other fields, or NULL; its own copy */
 };

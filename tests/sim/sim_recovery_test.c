@@ -143,6 +143,30 @@ TEST(an_old_copy_of_one_store_is_refused)
     }
 }
 
+/* The copy takes as many deltas as the cluster has counted, so only their process tells it. */
+TEST(a_copy_that_went_on_elsewhere_is_refused_even_if_its_node_was_forgotten)
+{
+    FOR_SEEDS (seed, 10) {
+        struct world *world = settled_world(seed, "abcd");
+        struct disk *old_d = disk_copy(HOST(world, 'd')->disks[0]);
+        struct disk *old_c = disk_copy(HOST(world, 'c')->disks[0]);
+        push_and_trim(world, 3);
+        assert_true(job_start(world, "abc", 0));
+        assert_int_equal(forget(world, 0, "d").count, 1);
+        for (int start = 0; start < 2; start++)
+            assert_true(job_start(world, "abc", 0));
+
+        host_restore(world, HOST(world, 'c'), 0, old_c);
+        host_restore(world, HOST(world, 'd'), 0, old_d);
+        assert_true(job_start(world, "cd", ACCEPT_LOSS));
+        push_and_trim(world, 1);
+        assert_refuses(world, "abd", 0, "d refuses to join");
+        disk_free(old_c);
+        disk_free(old_d);
+        world_free(world);
+    }
+}
+
 TEST(a_copy_of_every_store_brings_back_its_day)
 {
     FOR_SEEDS (seed, 10) {
@@ -267,6 +291,7 @@ int main(int argc, char **argv)
         SIM_TEST(the_checkpoint_of_an_unfinished_start_elsewhere_makes_no_keeper),
         SIM_TEST(a_wiped_keeper_costs_nothing_that_an_epoch_had),
         SIM_TEST(an_old_copy_of_one_store_is_refused),
+        SIM_TEST(a_copy_that_went_on_elsewhere_is_refused_even_if_its_node_was_forgotten),
         SIM_TEST(a_copy_of_every_store_brings_back_its_day),
         SIM_TEST(stores_that_do_not_belong_together_are_refused_untouched),
         SIM_TEST(idle_starts_of_a_replaced_root_do_not_outrank_the_cluster),

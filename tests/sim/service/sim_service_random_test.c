@@ -246,7 +246,7 @@ static void mend(struct schedule *schedule, struct site *site)
     }
     /* A node can be forgotten only once it is absent, so the operator keeps trying. */
     struct site *asked = any_site(schedule);
-    if (!site->is_listed && !schedule->restores && site_is_running(asked))
+    if (!site->is_listed && site_is_running(asked))
         process_forget(asked->process, host->name);
     if (site->side != 0 && one_in(world, 20))
         service_heal(schedule->service);

@@ -3,7 +3,9 @@
 #include "daemon/stats/quantile.h"
 #include "tests/unit/core.h"
 
-#define COUNTER "\x01metric_type\x02" "counter"
+#define COUNTER                                                                                    \
+    "\x01metric_type\x02"                                                                          \
+    "counter"
 
 static enum sketch_use use_of(const char *key, const char *on, const char *off)
 {
@@ -66,7 +68,13 @@ static void add_somehow(struct intake *intake, uint64_t *seed)
     static double wide[LONGEST];
     static float narrow[LONGEST];
     static uint32_t ids[LONGEST];
-    enum { SCATTERED, DATED, F64, F32, PATHS } path = random_below(seed, PATHS);
+    enum {
+        SCATTERED,
+        DATED,
+        F64,
+        F32,
+        PATHS
+    } path = random_below(seed, PATHS);
     size_t count = 1 + random_below(seed, random_below(seed, 2) ? 40 : LONGEST);
     uint32_t slot = random_below(seed, random_below(seed, 2) ? 2 : SERIES);
     double weight = path == SCATTERED || random_below(seed, 2) ? 1 : 0.25;

@@ -86,7 +86,8 @@ TEST(the_bytes_that_stores_hold_keep_their_meaning)
     assert_memory_equal(member.bytes, &(uint64_t){hash << 2 | 2}, sizeof hash);
     static char out[SKETCH_MAX_BYTES], registers[3 + 49152] = "\x0b\x03\xc0";
     struct text merged = distinct_merge(sketch_view(&member), NO_SKETCH, out);
-    assert_true(text_equal(merged, (struct text){"\x07\x0b\x00\x30\xe5\x34\x4e\x01\xa0\x41\x0b", 11}));
+    assert_true(
+        text_equal(merged, (struct text){"\x07\x0b\x00\x30\xe5\x34\x4e\x01\xa0\x41\x0b", 11}));
 
     /* Its register is number 0x2d06, which begins at bit 4 of a byte, and its rank there is 1. */
     merged = distinct_merge((struct text){registers, sizeof registers}, sketch_view(&member), out);
