@@ -17,23 +17,33 @@ struct shifts {
     uint8_t negative, positive;
 };
 
-/* 1,024 log2(1 + x) for floats from 0 to 1, or vectors of them. A table would need a slow gather.
- * This is exact at both ends, and puts no other edge further out than BIN_EDGE_ERROR. Its terms are
- * grouped so that few wait for each other. */
-#define BIN_PLACE(x)                                                                               \
-    ((x)*1024.0f +                                                                                 \
-     ((x) - (x) * (x)) * ((453.166022f - (x)*282.214709f) +                                        \
-                          (x) * (x) * ((186.315615f - (x)*98.2593554f) + (x) * (x)*26.461615f)))
-#define BIN_EDGE_ERROR 3e-6
+/* The bins that some values are in, or more. */
+struct bin_range {
+    int32_t least, most;
+};
 
-/* A bin follows from the upper half of a double: its sign, its exponent, and these bits. */
+/* The upper half of a double has its exponent and these bits of its fraction. Read as one number,
+ * they are a logarithm that is linear between the powers of two. */
 #define BIN_FRACTION_BITS 20
 #define BIN_FRACTION_MASK ((1 << BIN_FRACTION_BITS) - 1)
-#define BIN_EXPONENT_MASK 0x7ff
+#define BIN_FINER_BITS (BIN_FRACTION_BITS - BIN_SCALE)
 
-/* Values are first multiplied by this, so that the smallest have an exponent too. */
-#define BIN_LIFT 0x1p64
-#define BIN_EXPONENT_BIAS (1023 + 64)
+/* What makes that a true logarithm: log2(1 + x) - x, with both in units of 2^-20, for floats or
+ * vectors of them. A table would need a slow gather. This is exact at both ends, and puts no other
+ * edge further out than BIN_EDGE_ERROR. Its terms are grouped so that few wait for each other. */
+#define BIN_CORRECTION(x)                                                                          \
+    (((x) - (x) * (x)*0x1p-20f) *                                                                  \
+     ((0.442544943f - (x) * (0.275600302f * 0x1p-20f)) +                                           \
+      (x) * (x) *                                                                                  \
+          ((0.181948843f * 0x1p-40f - (x) * (0.0959564018f * 0x1p-60f)) +                          \
+           (x) * (x) * (0.0258414209f * 0x1p-80f))))
+#define BIN_EDGE_ERROR 4e-6
+
+/* Values are first multiplied by this, so that the smallest have an exponent too. This power also
+ * gives all from 2^-31 to 2^33 the same high bits, which makes them the quickest to count. */
+#define BIN_LIFT 0x1p96
+#define BIN_EXPONENT_BIAS (1023 + 96)
+#define BIN_ZERO_MAGNITUDE (INT32_MAX >> BIN_FINER_BITS)
 
 static inline int32_t bin_coarsen(int32_t bin, struct shifts shifts)
 {
@@ -41,17 +51,16 @@ static inline int32_t bin_coarsen(int32_t bin, struct shifts shifts)
 }
 
 /* The finest bin of a valid value. Taking 1 off its bits puts an edge in the bin below it, and
- * gives 0 the highest exponent. */
+ * gives 0 the highest magnitude. */
 static inline int32_t bin_of(double value)
 {
     value *= BIN_LIFT;
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
     int32_t upper = (int32_t)((bits - 1) >> 32);
-    int32_t exponent = upper >> BIN_FRACTION_BITS & BIN_EXPONENT_MASK;
-    if (exponent == BIN_EXPONENT_MASK)
+    float fraction = (float)(upper & BIN_FRACTION_MASK);
+    int32_t magnitude = ((upper & INT32_MAX) + (int32_t)BIN_CORRECTION(fraction)) >> BIN_FINER_BITS;
+    if (magnitude == BIN_ZERO_MAGNITUDE)
         return 0;
-    float x = (float)(upper & BIN_FRACTION_MASK) * (1.0f / (1 << BIN_FRACTION_BITS));
-    int32_t magnitude = (exponent << BIN_SCALE) + (int32_t)BIN_PLACE(x);
     return upper < 0 ? -magnitude : magnitude;
 }

@@ -4,45 +4,97 @@
 #pragma once
 
 typedef uint64_t whole_vector __attribute__((vector_size(sizeof(vector))));
+typedef uint32_t log_vector __attribute__((vector_size(sizeof(vector))));
 typedef int32_t bin_vector __attribute__((vector_size(sizeof(vector))));
 typedef float float_vector __attribute__((vector_size(sizeof(vector))));
 
-/* The lanes of `a` and `b` alternate in the result, which takes no shuffle. */
-INLINE bin_vector bins_of(vector a, vector b, struct shifts shifts)
+#define BIN_LANES (2 * (size_t)WIDTH)
+
+/* Compilers turn each of these two loops into one instruction. */
+INLINE bin_vector bin_vector_min(bin_vector a, bin_vector b)
 {
-    whole_vector first = (whole_vector)(a * BIN_LIFT) - 1,
-                 second = (whole_vector)(b * BIN_LIFT) - 1;
-    bin_vector upper = (bin_vector)(first >> 32 | (second & UINT64_MAX << 32));
-    bin_vector exponent = upper >> BIN_FRACTION_BITS & BIN_EXPONENT_MASK;
-    float_vector x = __builtin_convertvector(upper & BIN_FRACTION_MASK, float_vector) *
-                     (1.0f / (1 << BIN_FRACTION_BITS));
-    bin_vector magnitude =
-        (exponent << BIN_SCALE) + __builtin_convertvector(BIN_PLACE(x), bin_vector);
-    /* A zero has the highest exponent. Shifts make the masks, since AVX-512F cannot compare into a
-     * vector. */
-    magnitude &= (exponent - BIN_EXPONENT_MASK) >> 31;
-    bin_vector is_negative = upper >> 31;
-    return (magnitude >> shifts.positive & ~is_negative) -
-           (magnitude >> shifts.negative & is_negative);
+    for (size_t lane = 0; lane < BIN_LANES; lane++)
+        a[lane] = a[lane] < b[lane] ? a[lane] : b[lane];
+    return a;
 }
 
-INLINE void bins_find(struct input input, size_t count, struct shifts shifts, int32_t *bins)
+INLINE bin_vector bin_vector_max(bin_vector a, bin_vector b)
 {
-    size_t i = 0;
-    for (; i + 2 * (size_t)WIDTH <= count; i += 2 * (size_t)WIDTH) {
-        bin_vector found = bins_of(input_vector(input, i), input_vector(input, i + WIDTH), shifts);
+    for (size_t lane = 0; lane < BIN_LANES; lane++)
+        a[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
+    return a;
+}
+
+/* Each value's sign, and below it the logarithm. The lanes of the two vectors alternate in the
+ * result, which takes no shuffle. */
+INLINE log_vector logs_of(struct input input, size_t index)
+{
+    whole_vector first = (whole_vector)(input_vector(input, index) * BIN_LIFT) - 1;
+    whole_vector second = (whole_vector)(input_vector(input, index + WIDTH) * BIN_LIFT) - 1;
+    bin_vector upper = (bin_vector)(first >> 32 | (second & (UINT64_MAX << 32)));
+    float_vector fraction = __builtin_convertvector(upper & BIN_FRACTION_MASK, float_vector);
+    return (log_vector)(upper + __builtin_convertvector(BIN_CORRECTION(fraction), bin_vector));
+}
+
+INLINE void bins_find_any(struct input input, size_t count, struct shifts shifts, int32_t *bins)
+{
+    for (size_t i = 0; i < count; i += BIN_LANES) {
+        bin_vector logs = (bin_vector)logs_of(input, i), is_negative = logs >> 31;
+        bin_vector magnitude = (logs & INT32_MAX) >> BIN_FINER_BITS;
+        magnitude &= (magnitude - BIN_ZERO_MAGNITUDE) >> 31;
+        bin_vector found = (magnitude >> shifts.positive & ~is_negative) -
+                           (magnitude >> shifts.negative & is_negative);
         memcpy(bins + i, &found, sizeof found);
     }
-    for (; i < count; i++)
+}
+
+/* Takes every value to be above 0, which saves a third of the work. Any other gets a bin as high as
+ * that of BIN_ZERO_MAGNITUDE. */
+INLINE struct bin_range bins_find_positive(struct input input, size_t count, unsigned shift,
+                                           int32_t *bins)
+{
+    bin_vector most = {0}, least = most + INT32_MAX;
+    for (size_t i = 0; i < count; i += BIN_LANES) {
+        bin_vector found = (bin_vector)(logs_of(input, i) >> (BIN_FINER_BITS + shift));
+        memcpy(bins + i, &found, sizeof found);
+        least = bin_vector_min(least, found);
+        most = bin_vector_max(most, found);
+    }
+    struct bin_range range = {INT32_MAX, 0};
+    for (size_t lane = 0; lane < BIN_LANES; lane++) {
+        range.least = least[lane] < range.least ? least[lane] : range.least;
+        range.most = most[lane] > range.most ? most[lane] : range.most;
+    }
+    return range;
+}
+
+INLINE struct bin_range bins_find(struct input input, size_t count, struct shifts shifts,
+                                  int32_t *bins)
+{
+    size_t whole = count - count % BIN_LANES;
+    struct bin_range range = {0, INT32_MAX};
+    if (whole > 0 && input_value(input, 0) > 0 && input_value(input, 1) > 0)
+        range = bins_find_positive(input, whole, shifts.positive, bins);
+    if (range.most >= BIN_ZERO_MAGNITUDE >> shifts.positive) {
+        bins_find_any(input, whole, shifts, bins);
+        range = (struct bin_range){INT32_MIN, INT32_MAX};
+    }
+    for (size_t i = whole; i < count; i++) {
         bins[i] = bin_coarsen(bin_of(input_value(input, i)), shifts);
+        range.least = bins[i] < range.least ? bins[i] : range.least;
+        range.most = bins[i] > range.most ? bins[i] : range.most;
+    }
+    return range;
 }
 
-static void bins_find_f64(const double *values, size_t count, struct shifts shifts, int32_t *bins)
+static struct bin_range bins_find_f64(const double *values, size_t count, struct shifts shifts,
+                                      int32_t *bins)
 {
-    bins_find((struct input){(const char *)values, sizeof *values}, count, shifts, bins);
+    return bins_find((struct input){(const char *)values, sizeof *values}, count, shifts, bins);
 }
 
-static void bins_find_f32(const float *values, size_t count, struct shifts shifts, int32_t *bins)
+static struct bin_range bins_find_f32(const float *values, size_t count, struct shifts shifts,
+                                      int32_t *bins)
 {
-    bins_find((struct input){(const char *)values, sizeof *values}, count, shifts, bins);
+    return bins_find((struct input){(const char *)values, sizeof *values}, count, shifts, bins);
 }

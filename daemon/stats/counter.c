@@ -4,7 +4,7 @@
 #include "daemon/stats/sketch_format.h"
 #include "daemon/stats/sort.h"
 
-#define BLOCK_VALUES 512
+#define BLOCK_VALUES 2048
 #define FEW_VALUES 128 /* up to here, loose entries cost less than the table */
 _Static_assert(FEW_VALUES *WEIGHTED_BYTES <= LOOSE_MAX_BYTES, "they make a sketch");
 
@@ -14,38 +14,54 @@ _Static_assert(FEW_VALUES *WEIGHTED_BYTES <= LOOSE_MAX_BYTES, "they make a sketc
 #define LINE_BINS 16
 _Static_assert(PAGES <= SORT_MAX_ITEMS, "the pages in use can be sorted");
 
+/* Pages lie in order in slabs, so that bins of one slab need no lookup of their pages. */
+#define SLAB_PAGES 64u
+#define SLAB_BINS (SLAB_PAGES * PAGE_BINS)
+
 struct counter_table {
-    uint32_t *pages[PAGES]; /* the counts, by the bin's code; NULL where all are 0 */
-    VEC(uint32_t) used;     /* the numbers of the other pages */
-    VEC(uint32_t *) spare;  /* pages of zeros */
-    size_t room;            /* how many more samples it takes before a drain */
+    uint32_t *slabs[PAGES / SLAB_PAGES]; /* the counts, by the bin's code */
+    uint32_t *pages[PAGES];              /* NULL where all are 0 */
+    VEC(uint32_t) used;                  /* the numbers of the other pages */
+    size_t room;                         /* how many more samples it takes before a drain */
     struct shifts shifts;
 };
 
-__attribute__((noinline)) static void count_on_new_page(struct counter_table *table, int32_t bin)
+__attribute__((noinline)) static uint32_t *use_page(struct counter_table *table, uint32_t number)
 {
-    uint32_t number = bin_code(bin) / PAGE_BINS;
-    table->pages[number] = table->spare.count ? table->spare.at[--table->spare.count]
-                                              : must_zalloc(PAGE_BINS * sizeof(uint32_t));
-    table->pages[number][bin_code(bin) % PAGE_BINS] = 1;
+    uint32_t **slab = &table->slabs[number / SLAB_PAGES];
+    if (!*slab)
+        *slab = must_zalloc((size_t)SLAB_BINS * sizeof **slab);
     vec_push(&table->used, number);
+    return table->pages[number] = *slab + (size_t)(number % SLAB_PAGES) * PAGE_BINS;
 }
 
-static void count_bins(struct counter_table *table, const int32_t *bins, size_t count)
+static void count_in_slab(struct counter_table *table, const int32_t *bins, size_t count,
+                          struct bin_range range)
+{
+    for (uint32_t number = bin_code(range.least) / PAGE_BINS;
+         number <= bin_code(range.most) / PAGE_BINS; number++)
+        if (!table->pages[number])
+            use_page(table, number);
+    uint32_t *slab = table->slabs[bin_code(range.least) / SLAB_BINS];
+#pragma GCC unroll 16
+    for (size_t i = 0; i < count; i++)
+        slab[(uint32_t)bins[i] % SLAB_BINS]++;
+}
+
+static void count_in_pages(struct counter_table *table, const int32_t *bins, size_t count)
 {
     uint32_t *const *middle = &table->pages[PAGES / 2];
 #pragma GCC unroll 8
     for (size_t i = 0; i < count; i++) {
         int64_t bin = bins[i];
         uint32_t *page = middle[bin >> PAGE_BITS];
-        if (__builtin_expect(page != NULL, true))
-            page[bin & (PAGE_BINS - 1)]++;
-        else
-            count_on_new_page(table, (int32_t)bin);
+        if (__builtin_expect(page == NULL, false))
+            page = use_page(table, bin_code((int32_t)bin) / PAGE_BINS);
+        page[bin & (PAGE_BINS - 1)]++;
     }
 }
 
-/* Appends the bins of a page that are in use, and leaves the page as a spare one. */
+/* Appends the bins of a page that are in use, and sets their counts to 0. */
 static void take_page(struct counter_table *table, uint32_t number, double weight,
                       struct histogram *counted)
 {
@@ -66,7 +82,6 @@ static void take_page(struct counter_table *table, uint32_t number, double weigh
     }
     counted->count = count;
     table->pages[number] = NULL;
-    vec_push(&table->spare, page);
 }
 
 static bool has_counts(const struct counter *counter)
@@ -103,13 +118,12 @@ static void make_room(struct counter *counter)
     counter->table->room = UINT32_MAX;
 }
 
-static void find_bins(const struct fold *fold, const char *values, size_t value_size, size_t count,
-                      struct shifts shifts, int32_t *bins)
+static struct bin_range find_bins(const struct fold *fold, const char *values, size_t value_size,
+                                  size_t count, struct shifts shifts, int32_t *bins)
 {
     if (value_size == sizeof(double))
-        fold->bins_f64((const void *)values, count, shifts, bins);
-    else
-        fold->bins_f32((const void *)values, count, shifts, bins);
+        return fold->bins_f64((const void *)values, count, shifts, bins);
+    return fold->bins_f32((const void *)values, count, shifts, bins);
 }
 
 static void add_few(struct counter *counter, const char *values, size_t value_size, size_t count)
@@ -141,9 +155,13 @@ static void add(struct counter *counter, const char *values, size_t value_size, 
         if (table->room < take)
             make_room(counter);
         table->room -= take;
-        int32_t bins[BLOCK_VALUES];
-        find_bins(counter->fold, values + done * value_size, value_size, take, table->shifts, bins);
-        count_bins(table, bins, take);
+        _Alignas(64) int32_t bins[BLOCK_VALUES];
+        struct bin_range range = find_bins(counter->fold, values + done * value_size, value_size,
+                                           take, table->shifts, bins);
+        if ((uint32_t)(range.least ^ range.most) < SLAB_BINS)
+            count_in_slab(table, bins, take, range);
+        else
+            count_in_pages(table, bins, take);
     }
 }
 
@@ -176,9 +194,8 @@ void counter_free(struct counter *counter)
     struct counter_table *table = counter->table;
     if (!table)
         return;
-    for (size_t i = 0; i < table->spare.count; i++)
-        free(table->spare.at[i]);
-    vec_free(&table->spare);
+    for (size_t i = 0; i < LENGTH(table->slabs); i++)
+        free(table->slabs[i]);
     vec_free(&table->used);
     free(table);
     counter->table = NULL;

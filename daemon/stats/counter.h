@@ -22,6 +22,6 @@ struct sketch counter_end(struct counter *counter);
 void counter_add_f64(struct counter *counter, const double *values, size_t count);
 void counter_add_f32(struct counter *counter, const float *values, size_t count);
 
-/* Frees the table, which takes at most 4 KiB for each power of two that it has seen. Call it after
- * counter_end. The counter can still be used. */
+/* Frees the table, which takes 256 KiB for each sign, or up to 12 MiB for every magnitude. Call it
+ * after counter_end. The counter can still be used. */
 void counter_free(struct counter *counter);

@@ -26,8 +26,10 @@ struct fold {
                         struct moments *into);
     bool (*columns_f32)(const float *values, size_t rows, size_t columns, size_t stride,
                         struct moments *into);
-    void (*bins_f64)(const double *values, size_t count, struct shifts shifts, int32_t *bins);
-    void (*bins_f32)(const float *values, size_t count, struct shifts shifts, int32_t *bins);
+    struct bin_range (*bins_f64)(const double *values, size_t count, struct shifts shifts,
+                                 int32_t *bins);
+    struct bin_range (*bins_f32)(const float *values, size_t count, struct shifts shifts,
+                                 int32_t *bins);
 };
 
 /* The fold of that name, or the fastest for "auto". NULL if this CPU cannot run it. */

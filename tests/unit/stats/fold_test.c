@@ -356,10 +356,13 @@ static void check_bins(const double *values, size_t count, struct shifts shifts)
     for (size_t form = 0; form < 2; form++)
         qsort(expected[form], count, sizeof **expected, by_bin);
     for (size_t s = 0; s < simd_count; s++) {
-        subjects[s].fold.bins_f64(values, count, shifts, got[0]);
-        subjects[s].fold.bins_f32((const void *)(narrow + 1), count, shifts, got[1]);
+        struct bin_range ranges[] = {
+            subjects[s].fold.bins_f64(values, count, shifts, got[0]),
+            subjects[s].fold.bins_f32((const void *)(narrow + 1), count, shifts, got[1])};
         for (size_t form = 0; form < 2; form++) {
             qsort(got[form], count, sizeof **got, by_bin);
+            assert_true(ranges[form].least <= got[form][0] &&
+                        ranges[form].most >= got[form][count - 1]);
             if (memcmp(got[form], expected[form], count * sizeof **got) != 0)
                 fail_msg("%s finds other bins from %a on", subjects[s].fold.name, values[0]);
         }
@@ -380,8 +383,10 @@ TEST(every_fold_finds_the_same_bins)
                               0x1.1p-1022, 1e100, -1e100, 1,       -1};
     for (size_t count = 1; count <= 200; count++) {
         shape_fill((enum shape)(count % SHAPE_COUNT), &seed, false, values, count, 1);
-        for (size_t i = 0; i < count; i += 3)
+        for (size_t i = count % 2 ? 0 : count - 1; i < count; i += 3)
             values[i] = special[random_below(&seed, LENGTH(special))];
+        if (count % 4 == 0) /* one value that may not be positive, in any lane */
+            values[random_below(&seed, (uint32_t)count)] = special[count / 4 % LENGTH(special)];
         check_bins(values, count, (struct shifts){(uint8_t)(count % 11), (uint8_t)(count % 7)});
     }
 }

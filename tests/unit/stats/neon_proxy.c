@@ -54,23 +54,28 @@ static bool columns_f32(const float *values, size_t rows, size_t columns, size_t
     return call(NEON_COLUMNS_F32, values, sizeof *values, rows, columns, stride, into);
 }
 
-static void find_bins(enum neon_call which, const void *values, size_t value_size, size_t count,
-                      struct shifts shifts, int32_t *bins)
+static struct bin_range find_bins(enum neon_call which, const void *values, size_t value_size,
+                                  size_t count, struct shifts shifts, int32_t *bins)
 {
     struct moments unused;
     call(which, values, value_size, count, 0, shifts.negative | (size_t)shifts.positive << 8,
          &unused);
     assert_int_equal(fread(bins, sizeof *bins, count, replies), count);
+    struct bin_range range;
+    assert_int_equal(fread(&range, sizeof range, 1, replies), 1);
+    return range;
 }
 
-static void bins_f64(const double *values, size_t count, struct shifts shifts, int32_t *bins)
+static struct bin_range bins_f64(const double *values, size_t count, struct shifts shifts,
+                                 int32_t *bins)
 {
-    find_bins(NEON_BINS_F64, values, sizeof *values, count, shifts, bins);
+    return find_bins(NEON_BINS_F64, values, sizeof *values, count, shifts, bins);
 }
 
-static void bins_f32(const float *values, size_t count, struct shifts shifts, int32_t *bins)
+static struct bin_range bins_f32(const float *values, size_t count, struct shifts shifts,
+                                 int32_t *bins)
 {
-    find_bins(NEON_BINS_F32, values, sizeof *values, count, shifts, bins);
+    return find_bins(NEON_BINS_F32, values, sizeof *values, count, shifts, bins);
 }
 
 void neon_proxy_combine(struct moments *into, const struct moments *newer)

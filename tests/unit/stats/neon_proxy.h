@@ -17,7 +17,7 @@ enum neon_call {
 };
 
 /* The moments of each column follow, then the values. The reply is a bool, then the moments,
- * and for a call with no columns a bin for each row. */
+ * and for a call with no columns a bin for each row and their range. */
 struct neon_request {
     uint64_t call, rows, columns, stride, misalignment, value_bytes;
 };

@@ -9,6 +9,7 @@ static bool serve(const struct neon_request *request, const void *values, struct
 {
     struct shifts shifts = {(uint8_t)request->stride, (uint8_t)(request->stride >> 8)};
     const struct fold *fold = fold_choose("neon");
+    struct bin_range *range = (struct bin_range *)&bins[request->columns ? 0 : request->rows];
     switch (request->call) {
     case NEON_F64:
         return fold->f64(values, request->rows, into);
@@ -19,10 +20,10 @@ static bool serve(const struct neon_request *request, const void *values, struct
     case NEON_COLUMNS_F32:
         return fold->columns_f32(values, request->rows, request->columns, request->stride, into);
     case NEON_BINS_F64:
-        fold->bins_f64(values, request->rows, shifts, bins);
+        *range = fold->bins_f64(values, request->rows, shifts, bins);
         return true;
     case NEON_BINS_F32:
-        fold->bins_f32(values, request->rows, shifts, bins);
+        *range = fold->bins_f32(values, request->rows, shifts, bins);
         return true;
     case NEON_COMBINE:
         moments_combine(into, values);
@@ -41,7 +42,7 @@ int main(void)
         if (fread(into, sizeof *into, request.columns, stdin) != request.columns ||
             fread(values, 1, request.value_bytes, stdin) != request.value_bytes)
             abort();
-        size_t bin_count = request.columns ? 0 : request.rows;
+        size_t bin_count = request.columns ? 0 : request.rows + 2;
         int32_t *bins = calloc(bin_count + 1, sizeof *bins);
         bool accepted = serve(&request, values, into, bins);
         fwrite(&accepted, sizeof accepted, 1, stdout);
