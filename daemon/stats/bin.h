@@ -42,7 +42,8 @@ struct bin_range {
 /* Values are first multiplied by this, so that the smallest have an exponent too. This power also
  * gives all from 2^-31 to 2^33 the same high bits, which makes them the quickest to count. */
 #define BIN_LIFT 0x1p96
-#define BIN_EXPONENT_BIAS (1023 + 96)
+#define BIN_LIFT_BITS 96
+#define BIN_EXPONENT_BIAS (1023 + BIN_LIFT_BITS)
 #define BIN_ZERO_MAGNITUDE (INT32_MAX >> BIN_FINER_BITS)
 
 static inline int32_t bin_coarsen(int32_t bin, struct shifts shifts)

@@ -25,12 +25,10 @@ INLINE bin_vector bin_vector_max(bin_vector a, bin_vector b)
     return a;
 }
 
-/* Each value's sign, and below it the logarithm. The lanes of the two vectors alternate in the
- * result, which takes no shuffle. */
-INLINE log_vector logs_of(struct input input, size_t index)
+/* Takes the bits of two vectors of lifted values, less 1. Returns each one's sign, and below it the
+ * logarithm. The lanes of the two alternate in the result, which takes no shuffle. */
+INLINE log_vector logs_of(whole_vector first, whole_vector second)
 {
-    whole_vector first = (whole_vector)(input_vector(input, index) * BIN_LIFT) - 1;
-    whole_vector second = (whole_vector)(input_vector(input, index + WIDTH) * BIN_LIFT) - 1;
     bin_vector upper = (bin_vector)(first >> 32 | (second & (UINT64_MAX << 32)));
     float_vector fraction = __builtin_convertvector(upper & BIN_FRACTION_MASK, float_vector);
     return (log_vector)(upper + __builtin_convertvector(BIN_CORRECTION(fraction), bin_vector));
@@ -39,7 +37,10 @@ INLINE log_vector logs_of(struct input input, size_t index)
 INLINE void bins_find_any(struct input input, size_t count, struct shifts shifts, int32_t *bins)
 {
     for (size_t i = 0; i < count; i += BIN_LANES) {
-        bin_vector logs = (bin_vector)logs_of(input, i), is_negative = logs >> 31;
+        bin_vector logs =
+            (bin_vector)logs_of((whole_vector)(input_vector(input, i) * BIN_LIFT) - 1,
+                                (whole_vector)(input_vector(input, i + WIDTH) * BIN_LIFT) - 1);
+        bin_vector is_negative = logs >> 31;
         bin_vector magnitude = (logs & INT32_MAX) >> BIN_FINER_BITS;
         magnitude &= (magnitude - BIN_ZERO_MAGNITUDE) >> 31;
         bin_vector found = (magnitude >> shifts.positive & ~is_negative) -
@@ -48,14 +49,17 @@ INLINE void bins_find_any(struct input input, size_t count, struct shifts shifts
     }
 }
 
-/* Takes every value to be above 0, which saves a third of the work. Any other gets a bin as high as
- * that of BIN_ZERO_MAGNITUDE. */
+/* Takes every value to be a normal number above 0, which saves a third of the work: an addition
+ * then lifts it. Any other gets a bin that range_is_positive refuses. */
 INLINE struct bin_range bins_find_positive(struct input input, size_t count, unsigned shift,
                                            int32_t *bins)
 {
+    const uint64_t lift = ((uint64_t)BIN_LIFT_BITS << (32 + BIN_FRACTION_BITS)) - 1;
     bin_vector most = {0}, least = most + INT32_MAX;
     for (size_t i = 0; i < count; i += BIN_LANES) {
-        bin_vector found = (bin_vector)(logs_of(input, i) >> (BIN_FINER_BITS + shift));
+        log_vector logs = logs_of((whole_vector)input_vector(input, i) + lift,
+                                  (whole_vector)input_vector(input, i + WIDTH) + lift);
+        bin_vector found = (bin_vector)(logs >> (BIN_FINER_BITS + shift));
         memcpy(bins + i, &found, sizeof found);
         least = bin_vector_min(least, found);
         most = bin_vector_max(most, found);
@@ -68,14 +72,20 @@ INLINE struct bin_range bins_find_positive(struct input input, size_t count, uns
     return range;
 }
 
+INLINE bool range_is_positive(struct bin_range range, unsigned shift)
+{
+    return range.least >= ((BIN_LIFT_BITS + 1) << BIN_SCALE) >> shift &&
+           range.most < BIN_ZERO_MAGNITUDE >> shift;
+}
+
 INLINE struct bin_range bins_find(struct input input, size_t count, struct shifts shifts,
                                   int32_t *bins)
 {
     size_t whole = count - count % BIN_LANES;
-    struct bin_range range = {0, INT32_MAX};
+    struct bin_range range = {0};
     if (whole > 0 && input_value(input, 0) > 0 && input_value(input, 1) > 0)
         range = bins_find_positive(input, whole, shifts.positive, bins);
-    if (range.most >= BIN_ZERO_MAGNITUDE >> shifts.positive) {
+    if (!range_is_positive(range, shifts.positive)) {
         bins_find_any(input, whole, shifts, bins);
         range = (struct bin_range){INT32_MIN, INT32_MAX};
     }

@@ -12,6 +12,7 @@ from harness import WELFORD, Cluster, Node
 BLOCK = array("d", map(random.Random(1).gauss, [100] * 32768, [15] * 32768))
 BLOCKS = 2000
 SAMPLES = BLOCKS * len(BLOCK)
+ROUNDS = 21
 TARGET, SKETCHES_TARGET = 0.7, 0.5
 
 
@@ -48,7 +49,7 @@ def run() -> bool:
         nodes = without.wait_ready()[0], by_default.wait_ready()[0]
         with measure.on_sender_core():
             loop, off, on = measure.interleave(read_loop_rate, lambda: daemon_rate(nodes[0]),
-                                               lambda: daemon_rate(nodes[1]))
+                                               lambda: daemon_rate(nodes[1]), rounds=ROUNDS)
         for node, covered in zip(nodes, (None, 1)):
             assert_accurate(node.series("x"), Exact.of(BLOCK, weight=BLOCKS * (len(on) + 1)))
             assert node.series("x")["quantiles_covered"] == covered
