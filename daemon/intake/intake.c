@@ -185,21 +185,25 @@ void intake_add_adjacent(struct intake *intake, uint32_t first_slot, const uint3
                          const double *values, size_t count)
 {
     struct scalar_fold *folds = intake->folds + first_slot;
-    size_t prefetched = intake->slots.count > CACHED_SLOTS ? count : 0, slow = 0;
+    size_t prefetched =
+        intake->slots.count > CACHED_SLOTS && count > LOOKAHEAD ? count - LOOKAHEAD : 0;
     uint32_t offset_us = intake->offset_us;
     for (size_t i = 0; i < count; i++) {
-        if (i + LOOKAHEAD < prefetched)
-            __builtin_prefetch(&folds[id_at(ids, i + LOOKAHEAD)]);
-        uint32_t id = id_at(ids, i);
-        double value = f64_at(values, i);
-        if (intake_can_step(&folds[id], value)) {
-            intake_step(intake, &folds[id], first_slot + id, value, offset_us);
-        } else {
-            intake_add_slowly(intake, first_slot + id, value);
-            slow++;
+        /* The inner loop makes no call, so all that it needs stays in registers. */
+        size_t first = i;
+        for (; i < count; i++) {
+            if (i < prefetched)
+                __builtin_prefetch(&folds[id_at(ids, i + LOOKAHEAD)]);
+            struct scalar_fold *fold = &folds[id_at(ids, i)];
+            if (__builtin_expect(
+                    !intake_can_step(fold, f64_at(values, i)) || fold_is_sketched(fold), false))
+                break;
+            scalar_fold_step(fold, f64_at(values, i), offset_us);
         }
+        intake->counts.scalar_samples += i - first;
+        if (i < count)
+            intake_add(intake, first_slot + id_at(ids, i), f64_at(values, i));
     }
-    intake->counts.scalar_samples += count - slow;
 }
 
 /* The slots are looked up in a pass of their own, where the cache misses overlap. */
