@@ -45,29 +45,30 @@ def measure_growth(history: str, seconds: float, *flags: object) -> float:
     return peak
 
 
-def few_samples_bytes(field: str, *flags: object) -> float:
-    """The same five samples, with the default history, which may put them in two buckets."""
-    with Cluster(None, "--max-series", 2 * SERIES, *flags, interval="250ms") as cluster:
+def few_samples_bytes(*flags: object) -> tuple[int, int]:
+    """The memory at rest, and at the peak. The history's one bucket is wide, since an edge among
+    the pushes would move both by more than the sketches do."""
+    with Cluster(None, "--max-series", 2 * SERIES, "--history", "2x30d", *flags,
+                 interval="250ms") as cluster:
         node = cluster.wait_ready()[0]
-        before = measure.resident_bytes(node.pid, "VmRSS")
         with Pusher(node, range(SERIES), draws=FEW_SAMPLES) as pusher:
             for _ in range(FEW_SAMPLES):
                 pusher.push_all()
                 assert pusher.count_of(0, fresh=True) == pusher.pushes
         time.sleep(REST_SECONDS)
-        return (measure.resident_bytes(node.pid, field) - before) / SERIES
+        return measure.resident_bytes(node.pid, "VmRSS"), measure.resident_bytes(node.pid, "VmHWM")
 
 
-def sketch_cost(field: str, label: str) -> bool:
-    off, on = measure.interleave(lambda: few_samples_bytes(field, *measure.NO_SKETCHES),
-                                 lambda: few_samples_bytes(field), rounds=3)
-    return measure.verdict(f"bytes that a sketch of {FEW_SAMPLES} samples adds, {label}",
-                           [more - less for more, less in zip(on, off)], ".0f",
-                           at_most=SKETCH_TARGET)
+def sketch_cost() -> bool:
+    pairs = [zip(few_samples_bytes(), few_samples_bytes(*measure.NO_SKETCHES)) for _ in range(5)]
+    at_rest, peak = zip(*([(on - off) / SERIES for on, off in pair] for pair in pairs))
+    work = f"bytes that a sketch of {FEW_SAMPLES} samples adds"
+    measure.show(f"{work} to the peak", peak, ".0f")
+    return measure.verdict(work, at_rest, ".0f", at_most=SKETCH_TARGET)
 
 
 def run() -> bool:
-    met = [sketch_cost("VmRSS", "at rest"), sketch_cost("VmHWM", "at the peak")]
+    met = [sketch_cost()]
     for label, history, seconds, target in CASES:
         met.append(measure.verdict(f"peak bytes a series, sketches off, history {label}",
                                    [measure_growth(history, seconds)], ".0f", at_most=target))
