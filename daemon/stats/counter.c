@@ -6,7 +6,7 @@
 
 #define BLOCK_VALUES 2048
 #define FEW_VALUES 128 /* up to here, loose entries cost less than the table */
-_Static_assert(FEW_VALUES *WEIGHTED_BYTES <= LOOSE_MAX_BYTES, "they make a sketch");
+_Static_assert(FEW_VALUES <= LOOSE_MAX_BYTES / WEIGHTED_BYTES, "they make a sketch");
 
 #define PAGE_BITS 10
 #define PAGE_BINS (1u << PAGE_BITS)

@@ -90,10 +90,10 @@ void incarnations_begin(Piece__Report *report, uint64_t process)
 
 void incarnations_enter(struct roster *roster, const Piece__Report *report)
 {
-    Piece__Member *member = member_of(roster, report);
-    uint64_t watermark = roster_watermark(roster, report->store);
     if (roster->former)
         drop_incarnations(roster->former, report->store);
+    Piece__Member *member = member_of(roster, report);
+    uint64_t watermark = roster_watermark(roster, report->store);
     drop_incarnations(member, report->store);
     for (size_t i = 0; i < report->n_incarnations; i++)
         if (i + 1 == report->n_incarnations || report->incarnations[i + 1]->after >= watermark)

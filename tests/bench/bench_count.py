@@ -47,8 +47,8 @@ def compare(label: str, spread: float) -> bool:
     for name, results in zip(cases, rates):
         measure.show(name, results, ".0f")
     fastest_peer = list(map(max, *rates[-2:]))
-    return measure.verdict(f"counting {label} / HdrHistogram", measure.ratios(rates[0], fastest_peer),
-                           ".2f", at_least=TARGET)
+    return measure.verdict(f"counting {label} / HdrHistogram",
+                           measure.ratios(rates[0], fastest_peer), ".2f", at_least=TARGET)
 
 
 def run() -> bool:

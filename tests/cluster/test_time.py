@@ -104,7 +104,10 @@ def test_the_epoch_that_ends_a_stall_is_as_old_as_its_samples(start):
     with Client(cluster[0], push=False) as watcher:
         watcher.send(query={"watch": True})
         with cluster[1].stopped():
-            stuck = wait_until(lambda: (c := watcher.expect("answer").coverage).stale and c)
+            stuck = wait_until(lambda: (c := watcher.expect("answer").coverage).late and c)
+            # The root had sealed by then, so a second later its samples are stale too.
+            later = stuck.age_seconds + 1
+            wait_until(lambda: watcher.expect("answer").coverage.age_seconds > later)
         # A watch can skip an epoch, but never shows this one as current.
         first = wait_until(lambda: not (c := watcher.expect("answer").coverage).stale and c)
     assert first.epoch >= stuck.epoch + 2
@@ -174,7 +177,8 @@ def test_a_sample_from_before_the_first_start_widens_only_answers_that_have_it(s
 def test_the_rate_of_the_totals_is_over_the_time_of_their_samples(site, flags):
     cluster = site.start("ash birch", *flags, statsd=True)
     dated = int(time.time()) - 86400  # which is older than the history
-    cluster[1].statsd("live:1|c\n" + "".join(f"old:1800|c|T{dated + 3600 * i}\n" for i in range(24)))
+    hourly = "".join(f"old:1800|c|T{dated + 3600 * hour}\n" for hour in range(24))
+    cluster[1].statsd("live:1|c\n" + hourly)
     for _ in "from the log", "from a checkpoint", "and again":
         assert cluster[0].series("old")["rate"] == pytest.approx(0.5, rel=0.01)
         assert cluster[0].query("live")["window"]["seconds"] < 3600
