@@ -102,13 +102,22 @@ size_t key_tags(struct text key, struct tag tags[KEY_MAX_TAGS])
     return count;
 }
 
-struct text key_metric_type(struct text key)
+bool key_find_tag(struct text key, const char *tag, struct text *value)
 {
     struct tag tags[KEY_MAX_TAGS];
-    for (size_t count = key_tags(key, tags); count-- > 0;)
-        if (text_equal(tags[count].key, text_of(METRIC_TYPE_TAG)))
-            return tags[count].value;
-    return text_of("");
+    for (size_t count = key_tags(key, tags); count-- > 0;) {
+        if (text_equal(tags[count].key, text_of(tag))) {
+            *value = tags[count].value;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct text key_metric_type(struct text key)
+{
+    struct text type;
+    return key_find_tag(key, METRIC_TYPE_TAG, &type) ? type : text_of("");
 }
 
 const char *key_describe(struct text key, char *out, size_t out_size)

@@ -42,6 +42,9 @@ bool key_build(struct key_buffer *key, struct text name, struct tag *tags, size_
 struct text key_name(struct text key);
 size_t key_tags(struct text key, struct tag tags[KEY_MAX_TAGS]);
 
+/* Whether the key has that tag. If so, `value` points into the key. */
+bool key_find_tag(struct text key, const char *tag, struct text *value);
+
 /* The value of the key's METRIC_TYPE_TAG, which is empty if it has none. */
 struct text key_metric_type(struct text key);
 

@@ -5,6 +5,7 @@
 
 #include "proto/coverage.h"
 #include "proto/spread.h"
+#include "proto/statistic.h"
 #include "proto/text.h"
 
 /* The coverage, the comparison and each series' statistics are one allocation each, with their
@@ -77,18 +78,15 @@ static size_t quantile_count(const Welford__Figures *figures)
     return figures && figures->n_quantiles == figures->n_values ? figures->n_values : 0;
 }
 
-static size_t histogram_size(const Welford__Figures *figures)
+static size_t bucket_count(const Welford__Figures *figures)
 {
-    const Welford__Histogram *from = figures ? figures->histogram : NULL;
-    return from && from->n_lows == from->n_counts && from->n_highs == from->n_counts
-               ? from->n_counts
-               : 0;
+    return figures && figures->histogram ? histogram_size(figures->histogram) : 0;
 }
 
 static size_t sketch_bytes(const Welford__Figures *figures)
 {
     return quantile_count(figures) * sizeof(struct welford_quantile) +
-           histogram_size(figures) * sizeof(struct welford_histogram_bucket);
+           bucket_count(figures) * sizeof(struct welford_histogram_bucket);
 }
 
 /* Writes the quantiles and the histogram in the sketch_bytes after the structure. */
@@ -103,7 +101,7 @@ static void copy_sketch(struct welford_statistics *to, const Welford__Figures *f
         to->quantiles_covered = from->quantiles_covered;
     }
 
-    to->histogram_size = histogram_size(from);
+    to->histogram_size = bucket_count(from);
     struct welford_histogram_bucket *buckets = (void *)(quantiles + to->quantile_count);
     const Welford__Histogram *histogram = from->histogram;
     for (size_t i = 0; i < to->histogram_size; i++)

@@ -114,10 +114,10 @@ void intake_add_dated(struct intake *intake, uint32_t slot, double value, double
     if (weight == 1 && time_us >= intake->now_us) {
         intake_add(intake, slot, value);
     } else if (check_value(intake, slot, value)) {
-        struct sketch sketch = sketch_of_sample(value, weight);
-        add_singly(intake, slot, moments_of_sample(value, weight),
-                   fold_is_sketched(&intake->folds[slot]) ? sketch_view(&sketch) : NO_SKETCH,
-                   time_us);
+        struct sketch sketch = {0};
+        if (fold_is_sketched(&intake->folds[slot]))
+            sketch = sketch_of_sample(value, weight);
+        add_singly(intake, slot, moments_of_sample(value, weight), sketch_view(&sketch), time_us);
     }
 }
 

@@ -37,12 +37,10 @@ struct presence presence_read(const struct window *window, struct arena *arena)
 
 const struct node_presence *presence_find(const struct presence *presence, struct text key)
 {
-    struct tag tags[KEY_MAX_TAGS];
-    for (size_t count = key_tags(key, tags); count-- > 0;)
-        if (text_equal(tags[count].key, text_of(NODE_TAG)))
-            return bsearch(&(struct node_presence){.name = tags[count].value}, presence->nodes,
-                           presence->count, sizeof *presence->nodes, by_name);
-    return NULL;
+    struct node_presence wanted = {0};
+    if (!key_find_tag(key, NODE_TAG, &wanted.name))
+        return NULL;
+    return bsearch(&wanted, presence->nodes, presence->count, sizeof wanted, by_name);
 }
 
 /* A series whose samples are all in the window's buckets began within the first that has any. It is
