@@ -280,6 +280,10 @@ class Cluster:
 
     def kill(self) -> None:
         """Ends every process at once with SIGKILL, as a crash would."""
+        # At the first rank's end, mpirun would wake the stopped ones and ask the rest to drain.
+        self.process.send_signal(signal.SIGSTOP)
+        if self.process.returncode is None:
+            os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         for node in self:
             if node.state():
                 with suppress(ProcessLookupError):
