@@ -29,6 +29,7 @@ struct config {
     char *state_dir; /* NULL: memory only */
     char *node;      /* the short host name, unless --node gave another */
     unsigned threads, max_connections;
+    uint64_t history_bytes, archive_bytes;
     const struct fold *fold;
     struct config_patterns tag_by_node, quantiles, no_quantiles;
 
@@ -42,6 +43,7 @@ struct config {
     char *cluster;
     int64_t interval_ms, stall_timeout_ms;
     struct tiers history;
+    int64_t archive_ms; /* 0: off */
     uint64_t max_series;
     int64_t expire_ms; /* 0: never */
     char *hostfile;

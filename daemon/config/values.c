@@ -8,6 +8,10 @@
 
 #include "daemon/config/config.h"
 #include "proto/duration.h"
+#include "proto/number.h"
+
+/* A keeper holds a descriptor for each of the archive's files, which is one a day and about 100. */
+#define ARCHIVE_MAX_DAYS 400
 
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -68,6 +72,43 @@ PARSER(parse_lifetime)
     *(int64_t *)field = 0;
     return strcasecmp(text, "never") == 0 || strcasecmp(text, "off") == 0 ||
            parse_duration(option, text, field, error);
+}
+
+PARSER(parse_archive)
+{
+    int64_t *ms = field;
+    *ms = 0;
+    if (strcasecmp(text, "off") == 0)
+        return true;
+    return parse_duration(option, text, field, error) &&
+           ((*ms >= HOUR_MS && *ms <= ARCHIVE_MAX_DAYS * DAY_MS) ||
+            refuse(text, "is not from 1h to %dd. Write off for no archive", ARCHIVE_MAX_DAYS));
+}
+
+/* A size needs its unit, since a bare 10 meant as gigabytes would empty an archive. A point before
+ * three digits may be either kind of separator. */
+PARSER(parse_size)
+{
+    static const struct {
+        const char *name;
+        double bytes;
+    } units[] = {{"B", 1},        {"kB", 1e3},     {"MB", 1e6},     {"GB", 1e9},     {"TB", 1e12},
+                 {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}, {"K", 0x1p10},
+                 {"M", 0x1p20},   {"G", 0x1p30},   {"T", 0x1p40}};
+    struct text digits = {text, strspn(text, DIGITS ".")};
+    const char *unit = text + digits.size + strspn(text + digits.size, " ");
+    const char *point = memchr(text, '.', digits.size);
+    double number;
+    if (point && point + 4 == text + digits.size && text[0] != '0')
+        return refuse(text, "may or may not have a decimal point: write it with fewer digits");
+    for (size_t i = 0; i < LENGTH(units); i++) {
+        if (strcasecmp(unit, units[i].name) == 0 && number_parse(text, digits.size, &number) &&
+            number * units[i].bytes < 0x1p60) {
+            *(uint64_t *)field = (uint64_t)(number * units[i].bytes);
+            return true;
+        }
+    }
+    return refuse(text, "is not a size with its unit, such as 500MB, 10GB or 2GiB");
 }
 
 PARSER(parse_history)
@@ -166,6 +207,17 @@ DESCRIBER(describe_duration)
     stpcpy(out, ms > 0 ? duration_format(ms, (char[DURATION_TEXT_SIZE]){0}) : "never");
 }
 
+DESCRIBER(describe_archive)
+{
+    int64_t ms = *(const int64_t *)field;
+    stpcpy(out, ms > 0 ? duration_format(ms, (char[DURATION_TEXT_SIZE]){0}) : "off");
+}
+
+DESCRIBER(describe_size)
+{
+    snprintf(out, VALUE_TEXT_SIZE, "%gMB", (double)*(const uint64_t *)field / 1e6);
+}
+
 DESCRIBER(describe_history)
 {
     const struct tiers *tiers = field;
@@ -192,6 +244,8 @@ const struct value_type value_unsigned = {parse_unsigned, NULL, NULL};
 const struct value_type value_uint64 = {parse_uint64, NULL, NULL};
 const struct value_type value_duration = {parse_duration, NULL, describe_duration};
 const struct value_type value_lifetime = {parse_lifetime, NULL, describe_duration};
+const struct value_type value_archive = {parse_archive, NULL, describe_archive};
+const struct value_type value_size = {parse_size, NULL, describe_size};
 const struct value_type value_history = {parse_history, NULL, describe_history};
 const struct value_type value_patterns = {parse_patterns, free_patterns, NULL};
 const struct value_type value_port = {parse_port, NULL, describe_port};

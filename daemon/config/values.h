@@ -10,6 +10,8 @@ extern const struct value_type value_unsigned;    /* unsigned, from the row's mi
 extern const struct value_type value_uint64;      /* uint64_t, in that range too */
 extern const struct value_type value_duration;    /* int64_t milliseconds, above 0 */
 extern const struct value_type value_lifetime;    /* int64_t milliseconds, or 0 for "never" */
+extern const struct value_type value_archive;     /* int64_t milliseconds, or 0 for "off" */
+extern const struct value_type value_size;        /* uint64_t bytes */
 extern const struct value_type value_history;     /* struct tiers */
 extern const struct value_type value_patterns;    /* struct config_patterns */
 extern const struct value_type value_port;        /* struct port */

@@ -28,6 +28,7 @@ struct snapshot {
     struct cow_array early_ms; /* see snapshot_early_ms */
     struct order *order;
     struct history history;
+    size_t unfiled_bytes; /* of the samples that wait for the archive's files */
     struct piece *roster; /* encoded: most nodes never need to read it */
 
     /* These fields differ from node to node. */

@@ -1,5 +1,5 @@
 add_library(stats STATIC ../base/alloc.c moments.c scalar.c fold.c fold_portable.c
-  counter.c distinct.c histogram.c quantile.c sketch.c sort.c)
+  compact.c counter.c distinct.c histogram.c quantile.c sketch.c sort.c)
 target_link_libraries(stats PUBLIC proto m)
 
 # Only these files may use the wider instructions: the rest must run on any CPU.

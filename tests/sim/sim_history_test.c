@@ -2,8 +2,6 @@
 #include "daemon/query/window.h"
 #include "tests/sim/scenario.h"
 
-#define HOUR_MS INT64_C(3600000)
-
 static struct world *start_with_a_batch(int64_t expire_ms)
 {
     struct world *world = world_new(1);
