@@ -25,6 +25,7 @@ static void store(struct cow *cow, struct bucket *bucket, struct bucket_word *wo
         count ? packed_new(cow, series->moments, series->sketches, count) : NULL;
     bucket->live_count += count - (uint32_t)__builtin_popcountll(word->live);
     bucket->stored_count += count - (uint32_t)__builtin_popcountll(word->stored);
+    bucket->packed_bytes += packed_bytes(packed) - packed_bytes(word->packed);
     bucket->packed_sketch_bytes += packed_sketch_bytes(packed) - packed_sketch_bytes(word->packed);
     cow_retire(cow, word->packed);
     *word = (struct bucket_word){bits, bits, packed};
@@ -78,6 +79,14 @@ struct text bucket_sketch(const struct bucket *bucket, uint32_t id)
 {
     struct text open = sketches_read(&bucket->open_sketches, id);
     return open.size > 0 ? open : read_packed_sketch(bucket, id);
+}
+
+size_t bucket_bytes(const struct bucket *bucket)
+{
+    return cow_array_bytes(&bucket->open, sizeof(struct moments)) +
+           cow_array_bytes(&bucket->open_sketches.array, sizeof(struct sketch)) +
+           bucket->open_sketches.bytes + bucket->word_count * sizeof *bucket->words +
+           bucket->packed_bytes;
 }
 
 void bucket_add(struct cow *cow, struct bucket *bucket, uint32_t id, const struct moments *moments,

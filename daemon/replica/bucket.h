@@ -22,13 +22,17 @@ struct bucket {
     struct cow_array open;         /* moments by id; they include what is packed for that id */
     struct sketches open_sketches; /* of the same series */
     uint32_t word_count, stored_count, live_count;
-    size_t packed_sketch_bytes;
+    bool is_hollow; /* its series were dropped to save memory; the history sets it */
+    size_t packed_bytes, packed_sketch_bytes;
     const struct bucket_word *words;
 };
 
 /* The series' moments in the bucket. They are empty if it had no samples there. */
 struct moments bucket_read(const struct bucket *bucket, uint32_t id);
 struct text bucket_sketch(const struct bucket *bucket, uint32_t id);
+
+/* The memory that the bucket takes, with the allocator's share, in O(1). */
+size_t bucket_bytes(const struct bucket *bucket);
 
 void bucket_add(struct cow *cow, struct bucket *bucket, uint32_t id, const struct moments *moments,
                 struct text sketch);

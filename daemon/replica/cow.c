@@ -73,11 +73,12 @@ void *cow_array_write(struct cow *cow, struct cow_array *array, uint32_t id, siz
         for (uint32_t i = 0; i < array->table_count; i++)
             longer[i] = array->tables[i];
         cow_retire(cow, array->tables);
-        *array = (struct cow_array){longer, at + 1};
+        *array = (struct cow_array){longer, at + 1, array->page_count};
     }
     array->tables = cow_own(cow, array->tables, array->table_count * link_size);
     array->tables[at] = own_or_make(cow, array->tables[at], sizeof(struct cow_page_table));
     char **page = &array->tables[at]->pages[id / COW_PAGE_ITEMS % COW_TABLE_PAGES];
+    array->page_count += !*page;
     *page = own_or_make(cow, *page, COW_PAGE_ITEMS * size);
     return *page + id % COW_PAGE_ITEMS * size;
 }
@@ -91,4 +92,12 @@ void cow_array_clear(struct cow *cow, struct cow_array *array)
     }
     cow_retire(cow, array->tables);
     *array = (struct cow_array){0};
+}
+
+size_t cow_array_bytes(const struct cow_array *array, size_t size)
+{
+    /* A table exists only where it has a page. */
+    size_t tables = size_min(array->table_count, array->page_count);
+    return tables * (sizeof(struct cow_page_table) + COW_OVERHEAD_BYTES) +
+           array->page_count * (COW_PAGE_ITEMS * size + COW_OVERHEAD_BYTES);
 }

@@ -26,6 +26,10 @@ struct cow {
 
 void *cow_alloc(struct cow *cow, size_t size) __attribute__((returns_nonnull));
 
+/* What an object takes beyond its size, on average: its version, and malloc's header and padding.
+ */
+#define COW_OVERHEAD_BYTES 24
+
 /* Returns `object` for writing: itself if it was made since the last freeze, or else a copy that
  * replaces it. */
 void *cow_own(struct cow *cow, const void *object, size_t size) __attribute__((returns_nonnull));
@@ -52,7 +56,7 @@ struct cow_page_table {
 
 struct cow_array {
     struct cow_page_table **tables;
-    uint32_t table_count;
+    uint32_t table_count, page_count;
 };
 
 /* Returns the item, of `size` bytes. For one that was never written it returns NULL, or zeros if
@@ -69,3 +73,6 @@ static inline const void *cow_array_read(const struct cow_array *array, uint32_t
 void *cow_array_write(struct cow *cow, struct cow_array *array, uint32_t id, size_t size)
     __attribute__((returns_nonnull));
 void cow_array_clear(struct cow *cow, struct cow_array *array);
+
+/* The memory that an array with items of `size` bytes takes. */
+size_t cow_array_bytes(const struct cow_array *array, size_t size);

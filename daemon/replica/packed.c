@@ -118,6 +118,14 @@ struct text packed_sketch(const struct packed *packed, size_t place)
     return (struct text){ends + packed->count * sizeof end + start, end - start};
 }
 
+size_t packed_bytes(const struct packed *packed)
+{
+    if (!packed)
+        return 0;
+    size_t each = packed->layout.record_bytes + (packed->sketch_bytes ? sizeof(uint32_t) : 0);
+    return COW_OVERHEAD_BYTES + sizeof *packed + packed->count * each + packed->sketch_bytes;
+}
+
 size_t packed_sketch_bytes(const struct packed *packed)
 {
     return packed ? packed->sketch_bytes : 0;

@@ -18,5 +18,6 @@ const struct packed *packed_new(struct cow *cow, const struct moments *moments,
 struct moments packed_read(const struct packed *packed, size_t place);
 struct text packed_sketch(const struct packed *packed, size_t place);
 
-/* The size of all its sketches. `packed` may be NULL. */
+/* The memory that it takes, and how much of that its sketches take. `packed` may be NULL. */
+size_t packed_bytes(const struct packed *packed);
 size_t packed_sketch_bytes(const struct packed *packed);
