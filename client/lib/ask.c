@@ -195,6 +195,7 @@ static bool take_done(const Welford__Reply *reply, void *context)
         welford__done__init(done);
         done->epoch = reply->done->epoch;
         done->count = reply->done->count;
+        done->reaches_archive = reply->done->reaches_archive;
     }
     return false;
 }
