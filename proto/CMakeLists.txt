@@ -38,7 +38,7 @@ if(WELFORD_CLIENT_ONLY)
 endif()
 
 # What only the programs share, so that libwelford needs no C++.
-add_library(proto_text STATIC duration.c effect.c number.cc statistic.c)
+add_library(proto_text STATIC duration.c effect.c instant.c number.cc statistic.c)
 target_link_libraries(proto_text PUBLIC proto)
 
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
