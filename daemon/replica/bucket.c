@@ -1,6 +1,6 @@
 #include "daemon/replica/bucket.h"
 
-#define WORD_IDS 64
+#define WORD_IDS PACKED_MAX_SERIES
 
 /* The series of one word, unpacked. The sketches are borrowed. */
 struct word_series {

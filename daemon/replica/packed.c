@@ -1,54 +1,34 @@
 #include "daemon/replica/packed.h"
 
+#include <assert.h>
 #include <stddef.h>
 
-#define FIELDS (sizeof(struct moments) / sizeof(double))
+#include "daemon/stats/compact.h"
 
-struct layout {
-    uint8_t widths[FIELDS];
-    uint8_t record_bytes;
-};
-
-/* If there are sketches, `records` goes on with the offset of each one's end, and then with them.
- */
+/* The records follow `starts`. If there are sketches, the offset of each one's end comes next, and
+ * then the sketches. */
 struct packed {
-    double base_us;
+    int64_t base_us;
     uint32_t sketch_bytes;
-    uint8_t count;
-    struct layout layout;
-    char records[];
+    uint16_t count;
+    uint16_t starts[]; /* the offset of each record, and of the last one's end */
 };
+_Static_assert(PACKED_MAX_SERIES <= UINT16_MAX / COMPACT_MAX_BYTES, "an offset has 16 bits");
 
-union fields {
-    struct moments moments;
-    double values[FIELDS];
-    uint64_t bits[FIELDS];
-};
-
-static union fields fields_of(const struct moments *moments, size_t place)
+static size_t head_bytes(size_t count)
 {
-    union fields fields = {moments[place]};
-    fields.moments.last_us -= moments[0].last_us;
-    return fields;
+    return offsetof(struct packed, starts) + (count + 1) * sizeof(uint16_t);
 }
 
-static struct layout layout_of(const struct moments *moments, size_t count)
+static size_t total_bytes(size_t count, size_t record_bytes, size_t sketch_bytes)
 {
-    uint64_t set[FIELDS] = {0}, lost[FIELDS] = {0};
-    for (size_t i = 0; i < count; i++) {
-        union fields wide = fields_of(moments, i), narrow;
-        for (size_t field = 0; field < FIELDS; field++) {
-            narrow.values[field] = (float)wide.values[field];
-            set[field] |= wide.bits[field];
-            lost[field] |= wide.bits[field] ^ narrow.bits[field];
-        }
-    }
-    struct layout layout = {0};
-    for (size_t field = 0; field < FIELDS; field++) {
-        layout.widths[field] = lost[field] ? sizeof(double) : set[field] ? sizeof(float) : 0;
-        layout.record_bytes += layout.widths[field];
-    }
-    return layout;
+    return head_bytes(count) + record_bytes +
+           (sketch_bytes ? count * sizeof(uint32_t) + sketch_bytes : 0);
+}
+
+static const char *record_at(const struct packed *packed, size_t place)
+{
+    return (const char *)packed + head_bytes(packed->count) + packed->starts[place];
 }
 
 static void write_sketches(char *ends, const struct text *sketches, size_t count)
@@ -64,27 +44,23 @@ static void write_sketches(char *ends, const struct text *sketches, size_t count
 const struct packed *packed_new(struct cow *cow, const struct moments *moments,
                                 const struct text *sketches, size_t count)
 {
-    struct layout layout = layout_of(moments, count);
+    assert(count > 0 && count <= PACKED_MAX_SERIES);
+    /* Neighbours often come from one sender, at one time. */
+    int64_t base_us = fabs(moments[0].last_us) < 0x1p62 ? (int64_t)moments[0].last_us : 0;
+    char records[PACKED_MAX_SERIES * COMPACT_MAX_BYTES];
+    uint16_t starts[PACKED_MAX_SERIES + 1] = {0};
     size_t sketch_bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        sketch_bytes += sketches[i].size;
-    size_t series_bytes = layout.record_bytes + (sketch_bytes ? sizeof(uint32_t) : 0);
-    struct packed *packed =
-        cow_alloc(cow, offsetof(struct packed, records) + count * series_bytes + sketch_bytes);
-    packed->base_us = moments[0].last_us;
-    packed->sketch_bytes = (uint32_t)sketch_bytes;
-    packed->count = (uint8_t)count;
-    packed->layout = layout;
-    char *at = packed->records;
     for (size_t i = 0; i < count; i++) {
-        union fields fields = fields_of(moments, i);
-        for (size_t field = 0; field < FIELDS; at += layout.widths[field++]) {
-            if (layout.widths[field] == sizeof(double))
-                memcpy(at, &fields.values[field], sizeof(double));
-            else if (layout.widths[field] == sizeof(float))
-                memcpy(at, &(float){(float)fields.values[field]}, sizeof(float));
-        }
+        char *end = compact_write(&moments[i], base_us, records + starts[i]);
+        starts[i + 1] = (uint16_t)(end - records);
+        sketch_bytes += sketches[i].size;
     }
+    struct packed *packed = cow_alloc(cow, total_bytes(count, starts[count], sketch_bytes));
+    packed->base_us = base_us;
+    packed->sketch_bytes = (uint32_t)sketch_bytes;
+    packed->count = (uint16_t)count;
+    char *at = mempcpy(packed->starts, starts, (count + 1) * sizeof *starts);
+    at = mempcpy(at, records, starts[count]);
     if (sketch_bytes)
         write_sketches(at, sketches, count);
     return packed;
@@ -92,25 +68,16 @@ const struct packed *packed_new(struct cow *cow, const struct moments *moments,
 
 struct moments packed_read(const struct packed *packed, size_t place)
 {
-    union fields fields;
-    const char *at = packed->records + place * packed->layout.record_bytes;
-    for (size_t field = 0; field < FIELDS; at += packed->layout.widths[field++]) {
-        float narrow = 0;
-        if (packed->layout.widths[field] == sizeof narrow)
-            memcpy(&narrow, at, sizeof narrow);
-        fields.values[field] = narrow;
-        if (packed->layout.widths[field] == sizeof(double))
-            memcpy(&fields.values[field], at, sizeof(double));
-    }
-    fields.moments.last_us += packed->base_us;
-    return fields.moments;
+    struct moments moments;
+    compact_read(record_at(packed, place), packed->base_us, &moments);
+    return moments;
 }
 
 struct text packed_sketch(const struct packed *packed, size_t place)
 {
     if (packed->sketch_bytes == 0)
         return NO_SKETCH;
-    const char *ends = packed->records + (size_t)packed->count * packed->layout.record_bytes;
+    const char *ends = record_at(packed, packed->count);
     uint32_t start = 0, end;
     if (place > 0)
         memcpy(&start, ends + (place - 1) * sizeof start, sizeof start);
@@ -122,8 +89,8 @@ size_t packed_bytes(const struct packed *packed)
 {
     if (!packed)
         return 0;
-    size_t each = packed->layout.record_bytes + (packed->sketch_bytes ? sizeof(uint32_t) : 0);
-    return COW_OVERHEAD_BYTES + sizeof *packed + packed->count * each + packed->sketch_bytes;
+    return COW_OVERHEAD_BYTES +
+           total_bytes(packed->count, packed->starts[packed->count], packed->sketch_bytes);
 }
 
 size_t packed_sketch_bytes(const struct packed *packed)

@@ -1,17 +1,16 @@
-/* Stores the moments of a few series, once they no longer change, in less memory and with the same
- * bits. Each of the thirteen fields gets the width that it needs in all of them: nothing if it is
- * 0, and four bytes if a float holds it, as is usual for a count, a float32 sample or the low half
- * of a sum. Times count from that of the first series, so a float holds those within 16 s of it.
- * The series' sketches follow, as they are. */
+/* Stores the moments of a few series in one block of copy-on-write memory, in their compact form,
+ * and finds each in O(1). The series' sketches follow, as they are. */
 #pragma once
 
 #include "daemon/replica/cow.h"
 #include "daemon/stats/moments.h"
 #include "daemon/stats/sketch.h"
 
+#define PACKED_MAX_SERIES 64
+
 struct packed;
 
-/* Packs `count` series, from 1 to 255. Free the result with cow_retire. */
+/* Packs `count` series, at least one. Free the result with cow_retire. */
 const struct packed *packed_new(struct cow *cow, const struct moments *moments,
                                 const struct text *sketches, size_t count);
 

@@ -7,13 +7,13 @@
 
 #include "daemon/stats/moments.h"
 
-#define COMPACT_MAX_BYTES 128
+#define COMPACT_MAX_BYTES 224
 
 /* Writes moments that are not empty, and returns their end. It is shortest if the time of `last` is
  * soon after `base_us`. */
 char *compact_write(const struct moments *moments, int64_t base_us, char *out);
 
-/* Reads what compact_write wrote with that `base_us`, and returns its end. It may look at up to
- * COMPACT_SLACK_BYTES beyond that. */
-#define COMPACT_SLACK_BYTES 8
+/* Reads what compact_write wrote with that `base_us`, and returns its end. It trusts the bytes,
+ * so check their checksum first. */
+#define COMPACT_SLACK_BYTES 0 /* it reads nothing beyond the end */
 const char *compact_read(const char *in, int64_t base_us, struct moments *moments);

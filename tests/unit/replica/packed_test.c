@@ -3,7 +3,7 @@
 
 #define FIELDS (sizeof(struct moments) / sizeof(double))
 
-/* Each field draws from the first few of these, so that every width and mix of widths comes up. */
+/* Each field draws from the first few of these, so that records of every length come up. */
 TEST(every_bit_is_read_back)
 {
     const double kinds[] = {0,   -0.0, 1,        16777216, 0x1p-149, INFINITY, -INFINITY,

@@ -2,6 +2,7 @@ pkg_check_modules(GMP REQUIRED IMPORTED_TARGET gmp)
 find_path(SIMDE_INCLUDE simde/x86/avx512.h REQUIRED)
 
 add_unit_test(moments_test.c stats)
+add_unit_test(compact_test.c stats)
 add_unit_test(sketch_test.c stats)
 add_unit_test(distinct_test.c stats)
 
