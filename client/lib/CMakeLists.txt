@@ -1,9 +1,10 @@
 # The library with its insides showing, for the command line and the tests.
 add_library(
   welford_core STATIC
-  answer.c ask.c batch.c buffer.c columns.c connection.c counters.c credentials.c define.c files.c
-  handle.c invalid.c outflow.c push.c question.c race.c registry.c retry.c route.c servers.c
-  socket.c stream.c summaries.c tags.c tally.c tls.c transport.c weighted.c window.c)
+  answer.c ask.c asking.c batch.c buffer.c columns.c connection.c counters.c credentials.c define.c
+  files.c handle.c inquiry.c invalid.c outflow.c push.c question.c race.c registry.c request.c
+  retry.c route.c servers.c socket.c stream.c summaries.c tags.c tally.c tls.c transport.c
+  weighted.c window.c)
 target_link_libraries(welford_core PUBLIC proto ${GNUTLS} Threads::Threads)
 
 # What ships is one object in which all but the API is local, so that no name in the static library

@@ -9,7 +9,7 @@
 #include "proto/text.h"
 
 /* The coverage, the comparison and each series' statistics are one allocation each, with their
- * lists and strings stored after the structure. */
+ * lists, buckets and strings stored after the structure. */
 struct welford_answer {
     struct welford_coverage *coverage;
     struct welford_statistics **series;
@@ -48,11 +48,14 @@ static char *copy_names(const char **list, char *at, char *const *names, size_t 
 static struct welford_coverage *coverage_new(const Welford__Coverage *from)
 {
     struct welford_coverage *coverage =
-        malloc(sizeof *coverage + names_size(from->absent, from->n_absent) +
-               names_size(from->late, from->n_late));
+        malloc(sizeof *coverage + from->n_gaps * sizeof(struct welford_span) +
+               names_size(from->absent, from->n_absent) + names_size(from->late, from->n_late));
     if (!coverage)
         return NULL;
-    const char **absent = (const char **)(coverage + 1), **late = absent + from->n_absent + 1;
+    struct welford_span *gaps = (void *)(coverage + 1);
+    for (size_t i = 0; i < from->n_gaps; i++)
+        gaps[i] = (struct welford_span){from->gaps[i]->from_unix_ms, from->gaps[i]->to_unix_ms};
+    const char **absent = (void *)(gaps + from->n_gaps), **late = absent + from->n_absent + 1;
     char *at = copy_names(absent, (char *)(late + from->n_late + 1), from->absent, from->n_absent);
     copy_names(late, at, from->late, from->n_late);
     *coverage = (struct welford_coverage){
@@ -68,54 +71,126 @@ static struct welford_coverage *coverage_new(const Welford__Coverage *from)
         .clipped = from->clipped,
         .late = late,
         .covered = coverage_share(from),
+        .asked_from_unix_ms = from->asked_from_unix_ms,
+        .asked_to_unix_ms = from->asked_to_unix_ms,
+        .step_ms = from->step_ms,
+        .gaps = from->n_gaps > 0 ? gaps : NULL,
+        .gap_count = from->n_gaps,
+        .no_keeper = from->no_keeper,
     };
     return coverage;
+}
+
+/* Stands for the figures that a 0.1.0 node does not send. */
+static const Welford__Figures no_figures = {
+    .rate = NAN, .count_rate = NAN, .last_sum = NAN, .distinct = NAN};
+
+static const Welford__Figures *or_none(const Welford__Figures *figures)
+{
+    return figures ? figures : &no_figures;
 }
 
 /* Lists whose lengths differ, which no node sends, count as empty. */
 static size_t quantile_count(const Welford__Figures *figures)
 {
-    return figures && figures->n_quantiles == figures->n_values ? figures->n_values : 0;
+    return figures->n_quantiles == figures->n_values ? figures->n_values : 0;
 }
 
-static size_t bucket_count(const Welford__Figures *figures)
+static size_t histogram_count(const Welford__Figures *figures)
 {
-    return figures && figures->histogram ? histogram_size(figures->histogram) : 0;
+    return figures->histogram ? histogram_size(figures->histogram) : 0;
 }
 
-static size_t sketch_bytes(const Welford__Figures *figures)
+/* Takes the next bytes of an allocation. Returns NULL for none. */
+static void *take(char **space, size_t size)
 {
-    return quantile_count(figures) * sizeof(struct welford_quantile) +
-           bucket_count(figures) * sizeof(struct welford_histogram_bucket);
+    *space += size;
+    return size > 0 ? *space - size : NULL;
 }
 
-/* Writes the quantiles and the histogram in the sketch_bytes after the structure. */
-static void copy_sketch(struct welford_statistics *to, const Welford__Figures *from)
+static size_t quantiles_bytes(const Welford__Figures *figures)
 {
-    to->quantile_count = quantile_count(from);
-    struct welford_quantile *quantiles = (void *)(to + 1);
-    for (size_t i = 0; i < to->quantile_count; i++)
+    return quantile_count(figures) * sizeof(struct welford_quantile);
+}
+
+static struct welford_quantile *copy_quantiles(char **space, const Welford__Figures *from)
+{
+    struct welford_quantile *quantiles = take(space, quantiles_bytes(from));
+    for (size_t i = 0; quantiles && i < quantile_count(from); i++)
         quantiles[i] = (struct welford_quantile){from->quantiles[i], from->values[i]};
-    if (to->quantile_count > 0) {
-        to->quantiles = quantiles;
-        to->quantiles_covered = from->quantiles_covered;
-    }
+    return quantiles;
+}
 
-    to->histogram_size = bucket_count(from);
-    struct welford_histogram_bucket *buckets = (void *)(quantiles + to->quantile_count);
+static double quantiles_covered(const Welford__Figures *figures)
+{
+    return quantile_count(figures) > 0 ? figures->quantiles_covered : NAN;
+}
+
+static size_t histogram_bytes(const Welford__Figures *figures)
+{
+    return histogram_count(figures) * sizeof(struct welford_histogram_bucket);
+}
+
+static struct welford_histogram_bucket *copy_histogram(char **space, const Welford__Figures *from)
+{
+    struct welford_histogram_bucket *buckets = take(space, histogram_bytes(from));
     const Welford__Histogram *histogram = from->histogram;
-    for (size_t i = 0; i < to->histogram_size; i++)
+    for (size_t i = 0; buckets && i < histogram_count(from); i++)
         buckets[i] = (struct welford_histogram_bucket){histogram->lows[i], histogram->highs[i],
                                                        histogram->counts[i]};
-    if (to->histogram_size > 0)
-        to->histogram = buckets;
+    return buckets;
+}
+
+static struct welford_bucket *copy_bucket(char **space, const Welford__Bucket *from)
+{
+    const Welford__Figures *figures = or_none(from->figures);
+    struct spread spread = spread_of(from->count, from->m2);
+    struct welford_bucket *bucket = take(space, sizeof *bucket);
+    *bucket = (struct welford_bucket){
+        .from_unix_ms = from->from_unix_ms,
+        .to_unix_ms = from->to_unix_ms,
+        .count = from->count,
+        .mean = from->mean,
+        .m2 = from->m2,
+        .variance = spread.variance,
+        .stddev = spread.stddev,
+        .sample_variance = spread.sample_variance,
+        .sample_stddev = spread.sample_stddev,
+        .min = from->min,
+        .max = from->max,
+        .rate = figures->rate,
+        .count_rate = figures->count_rate,
+        .last_sum = figures->last_sum,
+        .distinct = figures->distinct,
+        .quantiles = copy_quantiles(space, figures),
+        .quantile_count = quantile_count(figures),
+        .quantiles_covered = quantiles_covered(figures),
+    };
+    return bucket;
+}
+
+static size_t timeline_bytes(const Welford__Statistics *series)
+{
+    size_t size = series->n_buckets * (sizeof(void *) + sizeof(struct welford_bucket));
+    for (size_t i = 0; i < series->n_buckets; i++)
+        size += quantiles_bytes(or_none(series->buckets[i]->figures));
+    return size;
+}
+
+static const struct welford_bucket **copy_timeline(char **space, const Welford__Statistics *from)
+{
+    const struct welford_bucket **buckets = take(space, from->n_buckets * sizeof(void *));
+    for (size_t i = 0; buckets && i < from->n_buckets; i++)
+        buckets[i] = copy_bucket(space, from->buckets[i]);
+    return buckets;
 }
 
 static struct welford_statistics *statistics_new(const welford_answer *answer,
                                                  const Welford__Statistics *from)
 {
-    const Welford__Figures *figures = from->figures;
-    size_t tags_offset = sizeof(struct welford_statistics) + sketch_bytes(figures);
+    const Welford__Figures *figures = or_none(from->figures);
+    size_t tags_offset = sizeof(struct welford_statistics) + quantiles_bytes(figures) +
+                         histogram_bytes(figures) + timeline_bytes(from);
     size_t size = tags_offset + (from->n_tags + 1) * sizeof(char *) + from->name.len + 1;
     for (size_t i = 0; i < from->n_tags; i++)
         size += from->tags[i]->key.len + from->tags[i]->value.len + 2;
@@ -130,6 +205,7 @@ static struct welford_statistics *statistics_new(const welford_answer *answer,
     }
     tags[from->n_tags] = NULL;
     struct spread spread = spread_of(from->count, from->m2);
+    char *space = (char *)(statistics + 1);
     *statistics = (struct welford_statistics){
         .name = name,
         .tags = tags,
@@ -151,14 +227,18 @@ static struct welford_statistics *statistics_new(const welford_answer *answer,
         .value = !answer->comparison    ? NAN
                  : answer->lacks_values ? from->mean
                                         : from->value,
-        .rate = figures ? figures->rate : NAN,
-        .count_rate = figures ? figures->count_rate : NAN,
-        .last_sum = figures ? figures->last_sum : NAN,
-        .distinct = figures ? figures->distinct : NAN,
-        .quantiles_covered = NAN,
+        .rate = figures->rate,
+        .count_rate = figures->count_rate,
+        .last_sum = figures->last_sum,
+        .distinct = figures->distinct,
+        .quantile_count = quantile_count(figures),
+        .quantiles_covered = quantiles_covered(figures),
+        .histogram_size = histogram_count(figures),
+        .bucket_count = from->n_buckets,
     };
-    if (figures)
-        copy_sketch(statistics, figures);
+    statistics->quantiles = copy_quantiles(&space, figures);
+    statistics->histogram = copy_histogram(&space, figures);
+    statistics->buckets = copy_timeline(&space, from);
     return statistics;
 }
 

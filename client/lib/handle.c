@@ -107,6 +107,7 @@ welford_status welford_open(const char *servers, welford **opened)
     handle->registry = REGISTRY_EMPTY;
     handle->window.max_bytes = DEFAULT_WINDOW_BYTES;
     connection_init(&handle->questions);
+    connection_init(&handle->started_connection);
     handle->open_failure = buffer_init(&handle->buffer, &handle->registry, &handle->window)
                                ? configure(handle, servers)
                                : handle_fail_for_memory(handle);
@@ -125,6 +126,7 @@ welford_status welford_close(welford *handle, int timeout_ms)
         route_finish(&handle->route);
     }
     route_free(&handle->route);
+    welford_ask_stop(handle);
     connection_close(&handle->questions);
     buffer_free(&handle->buffer);
     free(handle->invalid.reports);
@@ -159,7 +161,7 @@ welford_status welford_set_tls(welford *handle, const char *ca_file)
 {
     if (!handle_is_usable(handle))
         return handle_unusable(handle);
-    if (route_is_connected(&handle->route))
+    if (route_is_connected(&handle->route) || inquiry_is_open(&handle->started))
         return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST),
                            "the handle is already connected: set TLS before the first push");
     connection_close(&handle->questions);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/lib/buffer.h"
+#include "client/lib/inquiry.h"
 #include "client/lib/invalid.h"
 #include "client/lib/route.h"
 
@@ -22,6 +23,9 @@ struct welford {
     struct route route;
     struct connection questions;
     size_t question_server;
+    struct inquiry started; /* the question that welford_ask_next reads */
+    struct connection started_connection;
+    bool delete_reached_archive;
 
     welford_status open_failure;
     struct error error;

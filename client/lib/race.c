@@ -4,19 +4,11 @@
 
 #include "client/lib/clock.h"
 
-struct race {
-    struct servers *servers;
-    size_t first, started;
-    struct connection *attempts; /* in the order of starting */
-    struct pollfd *watches;
-    struct connection *result;
-};
-
 static void lose(struct race *race, struct connection *attempt)
 {
     connection_close(attempt);
-    if (race->result->failure != WELFORD_REFUSED)
-        *race->result = *attempt;
+    if (race->result.failure != WELFORD_REFUSED)
+        race->result = *attempt;
 }
 
 static void start_next(struct race *race)
@@ -42,7 +34,7 @@ static enum io advance(struct race *race)
         enum io io = connection_greet(attempt, &reply);
         if (io == IO_DONE) {
             welford__reply__free_unpacked(reply, NULL);
-            *race->result = *attempt;
+            race->result = *attempt;
             connection_init(attempt);
             return IO_DONE;
         }
@@ -54,9 +46,11 @@ static enum io advance(struct race *race)
     return outcome;
 }
 
-/* Returns whether `rival` has input. */
-static bool sleep_until(struct race *race, const struct connection *rival, int64_t deadline_ms)
+bool race_sleep(struct race *race, const struct connection *rival, int64_t until_ms)
 {
+    int64_t deadline_ms = earlier(until_ms, race->deadline_ms);
+    if (race->started < race->servers->count)
+        deadline_ms = earlier(deadline_ms, race->widen_ms);
     size_t watched = 0;
     if (rival)
         connection_watch(rival, false, &race->watches[watched++], &deadline_ms);
@@ -77,47 +71,59 @@ static enum io time_out(struct race *race)
     return IO_FAILED;
 }
 
-static enum io run(struct race *race, const struct connection *rival, int64_t deadline_ms)
+static enum io run(struct race *race)
 {
     size_t count = race->servers->count;
-    /* A short timeout is shared out, so that every server gets its turn. */
-    int64_t turn_ms = earlier((deadline_ms - clock_now_ms()) / (int64_t)count, NEXT_SERVER_MS);
-    int64_t widen_ms = clock_now_ms() + turn_ms;
-    start_next(race);
     for (;;) {
         enum io io = advance(race);
         if (io == IO_DONE || (io == IO_FAILED && race->started == count))
             return io;
         if (io == IO_FAILED) {
             start_next(race);
-        } else if (clock_now_ms() >= deadline_ms) {
+        } else if (clock_now_ms() >= race->deadline_ms) {
             return time_out(race);
-        } else if (race->started < count && clock_now_ms() >= widen_ms) {
+        } else if (race->started < count && clock_now_ms() >= race->widen_ms) {
             for (size_t more = race->started; more > 0 && race->started < count; more--)
                 start_next(race);
-            widen_ms = clock_now_ms() + turn_ms;
-        } else if (sleep_until(race, rival,
-                               earlier(deadline_ms, race->started < count ? widen_ms : NEVER))) {
+            race->widen_ms = clock_now_ms() + race->turn_ms;
+        } else {
             return IO_AGAIN;
         }
     }
 }
 
-enum io race_run(struct servers *servers, size_t first, const struct connection *rival,
-                 int64_t deadline_ms, struct connection *result)
+void race_start(struct race *race, struct servers *servers, size_t first, int64_t deadline_ms)
 {
-    struct race race = {.servers = servers,
-                        .first = first,
-                        .attempts = calloc(servers->count, sizeof *race.attempts),
-                        .watches = calloc(servers->count + 1, sizeof *race.watches),
-                        .result = result};
-    connection_init(result);
-    result->server = &servers->list[first];
-    enum io io = race.attempts && race.watches ? run(&race, rival, deadline_ms)
-                                               : connection_fail_for_memory(result);
-    for (size_t i = 0; i < race.started; i++)
-        connection_close(&race.attempts[i]);
-    free(race.attempts);
-    free(race.watches);
+    int64_t now_ms = clock_now_ms();
+    /* A short timeout is shared out, so that every server gets its turn. */
+    int64_t turn_ms = earlier((deadline_ms - now_ms) / (int64_t)servers->count, NEXT_SERVER_MS);
+    *race = (struct race){.servers = servers,
+                          .first = first,
+                          .attempts = calloc(servers->count, sizeof *race->attempts),
+                          .watches = calloc(servers->count + 1, sizeof *race->watches),
+                          .deadline_ms = deadline_ms,
+                          .turn_ms = turn_ms,
+                          .widen_ms = now_ms + turn_ms};
+    connection_init(&race->result);
+    race->result.server = &servers->list[first];
+}
+
+enum io race_step(struct race *race, struct connection *result)
+{
+    enum io io =
+        race->attempts && race->watches ? run(race) : connection_fail_for_memory(&race->result);
+    if (io != IO_AGAIN) {
+        *result = race->result;
+        race_end(race);
+    }
     return io;
+}
+
+void race_end(struct race *race)
+{
+    for (size_t i = 0; i < race->started; i++)
+        connection_close(&race->attempts[i]);
+    free(race->attempts);
+    free(race->watches);
+    *race = (struct race){0};
 }

@@ -233,14 +233,29 @@ struct welford_query {
     const double *quantiles; /* up to 32, each from 0 to 1; with none, 0.5, 0.9 and 0.99 */
     size_t quantile_count;
     int64_t histogram; /* not 0: give each series' histogram */
+    /* Only the samples from one time and before another; 0: not given. With only `to_unix_ms`, the
+     * span begins `window_ms` before it, or else as early as it can. `from_unix_ms` and `window_ms`
+     * exclude each other. The span is widened to whole buckets, as the coverage then states. */
+    int64_t from_unix_ms, to_unix_ms;
+    int64_t timeline; /* not 0: give each series' buckets */
+    int64_t step_ms; /* implies `timeline`, and joins its buckets at the multiples of this in UTC */
 };
 
 #define WELFORD_ANY_EFFECT (-1.0)
 
 /* clang-format off */
 #define WELFORD_QUERY_INIT \
-    {sizeof(struct welford_query), NULL, NULL, 0, 0, 0, NULL, 0, 0, 0, NULL, NULL, 0, 0}
+    {sizeof(struct welford_query), NULL, NULL, 0, 0, 0, NULL, 0, 0, 0, NULL, NULL, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
+
+/* Reads a time as the command's --from and --to do: RFC 3339, a local date and time, "14:00",
+ * "yesterday 02:00" or "3h ago". */
+welford_status welford_parse_time(welford *handle, const char *text, int64_t *unix_ms);
+
+/* It comes in arrays, so it never grows. */
+struct welford_span {
+    int64_t from_unix_ms, to_unix_ms;
+};
 
 /* A node that has not been in a job yet knows no series. It answers as stale, with an `epoch` and
  * `nodes_reporting` of 0. */
@@ -252,11 +267,16 @@ struct welford_coverage {
     int64_t from_unix_ms, to_unix_ms;
     const char *const *absent; /* names of nodes; ends in a NULL */
     int64_t window_ms;         /* the window that the query asked for */
-    bool clipped;              /* the history is shorter than `window_ms` */
+    bool clipped;              /* the span begins later than the query asked */
     /* The nodes that the rounds are waiting for or going on without; ends in a NULL. */
     const char *const *late;
     /* The share of the expected nodes' time in the span during which they were taking samples. */
     double covered;
+    int64_t asked_from_unix_ms, asked_to_unix_ms, step_ms; /* as in the query */
+    /* The spans in which the answer may lack samples that the archive has lost, in order. */
+    const struct welford_span *gaps;
+    size_t gap_count;
+    bool no_keeper; /* it is `clipped` because no keeper was in reach */
 };
 
 /* These two come in arrays, so they never grow. */
@@ -270,7 +290,19 @@ struct welford_histogram_bucket {
     double count; /* the weight of the samples between them */
 };
 
-/* A figure that is not defined is NaN. A 0.1.0 node gives none from `rate` on. */
+/* One span of a timeline. Its figures are those of welford_statistics, over that span. */
+struct welford_bucket {
+    int64_t from_unix_ms, to_unix_ms;
+    double count, mean, m2;
+    double variance, stddev, sample_variance, sample_stddev;
+    double min, max;
+    double rate, count_rate, last_sum, distinct;
+    const struct welford_quantile *quantiles;
+    size_t quantile_count;
+    double quantiles_covered;
+};
+
+/* A figure that is not defined is NaN. A 0.1.0 node gives none from `rate` to `histogram`. */
 struct welford_statistics {
     const char *name;
     const char *const *tags; /* "key=value" strings, sorted by key; ends in a NULL */
@@ -293,6 +325,9 @@ struct welford_statistics {
      * has quantiles. */
     const struct welford_histogram_bucket *histogram;
     size_t histogram_size;
+    /* The timeline's buckets that have samples, the oldest first. NULL unless it was asked for. */
+    const struct welford_bucket *const *buckets;
+    size_t bucket_count;
 };
 
 /* The value of one of the query's quantiles, such as 0.99. NaN for any other, and if the series has
@@ -315,10 +350,31 @@ struct welford_comparison {
     uint64_t unknown_groups; /* those that have no such statistic; they are not among `groups` */
 };
 
-/* Asks the first server that answers. It does not flush. `*answer` is NULL after a failure. A 0.1.0
- * node compares only means, so any other `stat` is WELFORD_REFUSED there. */
+/* Asks the first server that answers. It does not flush. `*answer` is NULL after a failure.
+ * `timeout_ms` bounds the wait for each page of the answer, so a long one may take longer in all.
+ * With a 0.1.0 node, a `stat` other than the mean is WELFORD_REFUSED, as are `from_unix_ms`,
+ * `to_unix_ms` and `step_ms`. */
 welford_status welford_ask(welford *handle, const struct welford_query *query, int timeout_ms,
                            welford_answer **answer);
+
+/* These two start a question whose answers welford_ask_next gives: one as from welford_ask, or for
+ * a watch one for each new epoch, and about one a second while the node is stale. They do not wait.
+ * A handle has one started question, which the next replaces. It has a connection of its own, so
+ * the handle can push, ask and delete meanwhile. */
+welford_status welford_ask_start(welford *handle, const struct welford_query *query,
+                                 int timeout_ms);
+welford_status welford_watch_start(welford *handle, const struct welford_query *query,
+                                   int timeout_ms);
+
+/* Works on the started question for up to `wait_ms`. WELFORD_OK with a NULL `*answer` means that
+ * there is none yet. A caller that has fallen behind a watch skips to the newest answer.
+ *
+ * A failure ends the question, except that after WELFORD_UNREACHABLE or WELFORD_TIMED_OUT a watch
+ * goes on: the next call tries again, after a pause. */
+welford_status welford_ask_next(welford *handle, int wait_ms, welford_answer **answer);
+
+/* Ends the started question, if there is one. So does welford_close. */
+void welford_ask_stop(welford *handle);
 
 /* An answer owns what these return, and may outlive its handle. Series are sorted by name and tags,
  * or in a comparison the odd ones first and then by score; welford_answer_at returns NULL past the
@@ -334,6 +390,10 @@ void welford_answer_free(welford_answer *answer);
  * have taken effect, and after any other failure it has not. */
 welford_status welford_delete(welford *handle, const char *pattern, const char *const *tags,
                               int timeout_ms, uint64_t *deleted);
+
+/* Whether the handle's latest delete succeeded and also covered an archive. It has then removed the
+ * past of matching series that had expired as well, which `deleted` leaves out. */
+bool welford_delete_reached_archive(const welford *handle);
 
 #pragma GCC visibility pop
 
