@@ -7,15 +7,20 @@ add_library(
   weighted.c window.c)
 target_link_libraries(welford_core PUBLIC proto ${GNUTLS} Threads::Threads)
 
+# The reader of times. The programs have theirs from proto_text, which needs C++.
+add_library(welford_times STATIC number.c span.c ../../proto/duration.c ../../proto/instant.c)
+target_link_libraries(welford_times PUBLIC proto)
+
 # What ships is one object in which all but the API is local, so that no name in the static library
 # can clash with a program's own.
 set(object ${CMAKE_CURRENT_BINARY_DIR}/libwelford.o)
 add_custom_command(
   OUTPUT ${object}
   COMMAND ${CMAKE_LINKER} -r -o ${object} --whole-archive $<TARGET_FILE:welford_core>
-          --no-whole-archive $<TARGET_FILE:proto> $<TARGET_FILE:welford_pb>
+          $<TARGET_FILE:welford_times> --no-whole-archive $<TARGET_FILE:proto>
+          $<TARGET_FILE:welford_pb>
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${object}
-  DEPENDS welford_core proto welford_pb)
+  DEPENDS welford_core welford_times proto welford_pb)
 add_custom_target(welford_object DEPENDS ${object})
 configure_file(welford.h ${PROJECT_BINARY_DIR}/include/welford.h COPYONLY)
 

@@ -248,14 +248,15 @@ struct welford_query {
     {sizeof(struct welford_query), NULL, NULL, 0, 0, 0, NULL, 0, 0, 0, NULL, NULL, 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
-/* Reads a time as the command's --from and --to do: RFC 3339, a local date and time, "14:00",
- * "yesterday 02:00" or "3h ago". */
-welford_status welford_parse_time(welford *handle, const char *text, int64_t *unix_ms);
-
 /* It comes in arrays, so it never grows. */
 struct welford_span {
     int64_t from_unix_ms, to_unix_ms;
 };
+
+/* Reads two times as the command reads --from and --to: RFC 3339, a local date and time, "14:00",
+ * "yesterday 02:00" or "3h ago". An end that is NULL gives 0. */
+welford_status welford_parse_span(welford *handle, const char *from, const char *to,
+                                  struct welford_span *span);
 
 /* A node that has not been in a job yet knows no series. It answers as stale, with an `epoch` and
  * `nodes_reporting` of 0. */

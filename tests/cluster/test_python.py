@@ -87,7 +87,7 @@ def test_labels_tags_weights_and_summaries(cluster, name):
         assert not client.query("no such series")
     assert dataclasses.asdict(answer[0]) == {
         **cluster[2].series(name, "-t", "of=x"), "score": None, "odd": False,
-        "slight": False, "apart": False, "value": None, "histogram": None,
+        "slight": False, "apart": False, "value": None, "histogram": None, "buckets": None,
         "rate": answer[0].rate, "count_rate": answer[0].count_rate}  # the span has grown since
     coverage = answer.coverage
     assert (coverage.nodes_reporting, coverage.nodes_expected, coverage.absent) == (3, 3, ())

@@ -1,22 +1,20 @@
-"""Asking a cluster, and what it answers."""
+"""What a cluster answers."""
 
 import functools
 import itertools
 import math
-from ctypes import byref, c_char_p, c_double, c_uint64, c_void_p, sizeof
+from ctypes import c_void_p
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
-from typing import Any, Iterable, Iterator, Mapping
+from typing import Any, Callable, Iterator, Mapping
 
 from . import _native
 from ._errors import InvalidError
-from ._native import Tags, check, decode, encode, encode_tags, milliseconds, quick, slow
+from ._native import decode, quick
 from ._order import by_value
-from ._settings import Settings
+from ._rows import Table
 
-Window = float | timedelta | None
-Keys = str | Iterable[str]
-Quantiles = float | Iterable[float]
+_UNIX_EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,37 @@ class HistogramBucket:
     from_: float
     to: float
     count: float
+
+
+@dataclass(frozen=True)
+class Span:
+    """The time from `start` until just before `end`."""
+
+    start: datetime
+    end: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Bucket:
+    """One span of a timeline. Its figures are those of `Statistics`, over that span."""
+
+    start: datetime
+    end: datetime
+    count: float
+    mean: float
+    m2: float
+    variance: float
+    stddev: float
+    sample_variance: float | None
+    sample_stddev: float | None
+    min: float | None
+    max: float | None
+    rate: float | None
+    count_rate: float | None
+    last_sum: float | None
+    distinct: float | None
+    quantiles: Mapping[float, float] | None = field(hash=False)
+    quantiles_covered: float | None
 
 
 @dataclass(frozen=True)
@@ -63,6 +92,7 @@ class Statistics:
     quantiles: Mapping[float, float] | None = field(default=None, hash=False)  # as in {0.99: 12.5}
     quantiles_covered: float | None = None  # the share of `count` that they are of: 1 if whole
     histogram: tuple[HistogramBucket, ...] | None = None  # if asked for, and there are quantiles
+    buckets: tuple[Bucket, ...] | None = None  # of a timeline: those with samples, the oldest first
 
 
 @dataclass(frozen=True)
@@ -79,9 +109,14 @@ class Coverage:
     start: datetime
     end: datetime
     window: float | None = None  # as asked, in seconds
-    clipped: bool = False  # the history is shorter than `window`
+    clipped: bool = False  # the span begins later than was asked
     late: tuple[str, ...] = ()  # the nodes that the rounds are waiting for or going on without
     covered: float = 1.0  # the share of the expected nodes' time in which they were taking samples
+    asked_start: datetime | None = None
+    asked_end: datetime | None = None
+    step: float | None = None  # as asked, in seconds
+    gaps: tuple[Span, ...] = ()  # in which it may lack samples that the archive has lost
+    no_keeper: bool = False  # it is `clipped` because no keeper was in reach
 
 
 @dataclass(frozen=True)
@@ -117,6 +152,7 @@ class Answer:
     coverage: Coverage
     series: tuple[Statistics, ...]
     comparison: Comparison | None = None
+    has_timelines: bool = False
 
     def __iter__(self) -> Iterator[Statistics]:
         return iter(self.series)
@@ -127,20 +163,39 @@ class Answer:
     def __getitem__(self, index: int) -> Statistics:
         return self.series[index]
 
+    def rows(self, *, timeline: bool | None = None) -> list[dict[str, Any]]:
+        """A dict for each series, or if the answer has timelines for each bucket, unless `timeline`
+        is False. All have the same keys. A tag's is its own key, but with "tag." before it if that
+        is the name of another column, such as "count"."""
+        return self._table(timeline).rows()
+
+    def to_pandas(self, *, timeline: bool | None = None) -> Any:
+        """The `rows` as a DataFrame, with times in UTC. Only this call needs pandas."""
+        return self._table(timeline).to_pandas()
+
+    def _table(self, timeline: bool | None) -> Table:
+        if timeline and not self.has_timelines:
+            raise InvalidError("the answer has no timelines: ask with timeline=True or a step")
+        return Table(self, self.has_timelines if timeline is None else timeline)
+
 
 def _strings(pointer: Any) -> Iterator[str]:
     return map(decode, itertools.takewhile(lambda text: text is not None, pointer))
 
 
 def _time(unix_ms: int) -> datetime:
-    return datetime.fromtimestamp(unix_ms / 1000, timezone.utc)
+    return _UNIX_EPOCH + timedelta(milliseconds=unix_ms)
 
 
 def _coverage(raw: _native.Coverage) -> Coverage:
+    gaps = tuple(Span(_time(gap.from_unix_ms), _time(gap.to_unix_ms))
+                 for gap in raw.gaps[:raw.gap_count])
     return Coverage(raw.epoch, raw.age_seconds, raw.stale, raw.nodes_reporting, raw.nodes_expected,
                     tuple(_strings(raw.absent)), _time(raw.from_unix_ms), _time(raw.to_unix_ms),
                     raw.window_ms / 1000 or None, raw.clipped, tuple(_strings(raw.late)),
-                    raw.covered)
+                    raw.covered, _time(raw.asked_from_unix_ms) if raw.asked_from_unix_ms else None,
+                    _time(raw.asked_to_unix_ms) if raw.asked_to_unix_ms else None,
+                    raw.step_ms / 1000 or None, gaps, raw.no_keeper)
 
 
 def _defined(figure: float) -> float | None:
@@ -156,90 +211,45 @@ def _comparison(raw: _native.Comparison) -> Comparison:
                       decode(raw.stat), raw.unknown_groups)
 
 
-def _statistics(raw: _native.Statistics) -> Statistics:
+def _quantiles(raw: _native.Statistics | _native.Bucket) -> dict[float, float] | None:
+    return {q.quantile: q.value for q in raw.quantiles[:raw.quantile_count]} or None
+
+
+def _bucket(raw: _native.Bucket, time: Callable[[int], datetime]) -> Bucket:
+    return Bucket(time(raw.from_unix_ms), time(raw.to_unix_ms), raw.count, raw.mean, raw.m2,
+                  raw.variance, raw.stddev, _defined(raw.sample_variance),
+                  _defined(raw.sample_stddev), _defined(raw.min), _defined(raw.max),
+                  _defined(raw.rate), _defined(raw.count_rate), _defined(raw.last_sum),
+                  _defined(raw.distinct), _quantiles(raw), _defined(raw.quantiles_covered))
+
+
+def _statistics(raw: _native.Statistics, time: Callable[[int], datetime] | None) -> Statistics:
+    """`time` converts the edges of the buckets, if a timeline was asked for."""
     figures: dict[str, Any] = {name: getattr(raw, name) for name in _native.MOMENTS}
     for name in _native.FIGURES + _native.LATER_FIGURES:
         figures[name] = _defined(getattr(raw, name))
     if raw.quantile_count:
-        figures["quantiles"] = {q.quantile: q.value for q in raw.quantiles[:raw.quantile_count]}
+        figures["quantiles"] = _quantiles(raw)
         figures["quantiles_covered"] = raw.quantiles_covered
     if raw.histogram_size:
         figures["histogram"] = tuple(HistogramBucket(bucket.from_, bucket.to, bucket.count)
                                      for bucket in raw.histogram[:raw.histogram_size])
+    if time:
+        figures["buckets"] = tuple(_bucket(bucket.contents, time)
+                                   for bucket in raw.buckets[:raw.bucket_count])
     tags = dict(tag.split("=", 1) for tag in _strings(raw.tags))
     return Statistics(decode(raw.name), tags, odd=raw.odd, slight=raw.slight, apart=raw.apart,
                       **figures)
 
 
-def _window_ms(window: Window) -> int:
-    if window is None:
-        return 0
-    seconds = window.total_seconds() if isinstance(window, timedelta) else window
-    if isinstance(seconds, str):
-        raise TypeError("window is in seconds, or a timedelta")
-    if not 0 < seconds < 2**53:
-        raise InvalidError(f"window must be a finite time above 0, not {window}")
-    return max(round(seconds * 1000), 1)
-
-
-def question(pattern: str, tags: Tags, fresh: bool, window: Window, by: Keys,
-             merge: bool = False) -> _native.Query:
-    keys = [encode(key, "a tag key") for key in ([by] if isinstance(by, str) else by)]
-    return _native.Query(sizeof(_native.Query), encode(pattern, "the pattern"), encode_tags(tags),
-                         bool(fresh), _window_ms(window), bool(merge),
-                         (c_char_p * (len(keys) + 1))(*keys))
-
-
-def set_quantiles(query: _native.Query, quantiles: Quantiles, histogram: bool) -> None:
-    listed = list(quantiles) if isinstance(quantiles, Iterable) else [quantiles]
-    if isinstance(quantiles, (str, bytes)) or not all(hasattr(q, "__float__") for q in listed):
-        raise TypeError("quantiles are numbers from 0 to 1, such as 0.99 or [0.5, 0.999]")
-    if listed:
-        query.quantiles = (c_double * len(listed))(*listed)
-        query.quantile_count = len(listed)
-    query.histogram = bool(histogram)
-
-
-def set_comparison(query: _native.Query, stat: str | None, direction: str, min_effect: float,
-                   top: int | None) -> None:
-    if direction not in _native.DIRECTIONS:
-        raise InvalidError(f'direction must be "both", "high" or "low", not {direction!r}')
-    if isinstance(min_effect, str):
-        raise TypeError("min_effect is a share of the median, such as 0.05 for 5%")
-    if not 0 <= min_effect < math.inf:
-        raise InvalidError(f"min_effect must be finite and 0 or more, not {min_effect}")
-    if top is not None and not 1 <= top < 2**63:
-        raise InvalidError(f"top must be 1 or more, not {top}")
-    query.compare = _native.DIRECTIONS[direction]
-    query.min_effect = min_effect or _native.ANY_EFFECT
-    query.top = top or 0
-    query.stat = None if stat is None else encode(stat, "stat")
-
-
-def ask(settings: Settings, query: _native.Query, timeout: float | None) -> Answer:
-    """Asks on a handle of its own, so that no push waits for the answer."""
-    handle, answer = settings.open(), c_void_p()
-    try:
-        timeout_ms = milliseconds(timeout, "timeout")
-        check(handle, slow.welford_ask(handle, byref(query), timeout_ms, byref(answer)))
-        comparison = quick.welford_answer_comparison(answer)
-        series = [_statistics(quick.welford_answer_at(answer, index).contents)
-                  for index in range(quick.welford_answer_size(answer))]
-        if not comparison:
-            order = functools.cache(by_value)  # most tag values recur
-            series.sort(key=lambda one: (one.name, [(k, order(v)) for k, v in one.tags.items()]))
-        return Answer(_coverage(quick.welford_answer_coverage(answer).contents), tuple(series),
-                      _comparison(comparison.contents) if comparison else None)
-    finally:
-        quick.welford_answer_free(answer)
-        quick.welford_close(handle, 0)
-
-
-def delete(settings: Settings, pattern: str, tags: Tags, timeout: float | None) -> int:
-    handle, deleted = settings.open(), c_uint64()
-    try:
-        check(handle, slow.welford_delete(handle, encode(pattern, "the pattern"), encode_tags(tags),
-                                          milliseconds(timeout, "timeout"), byref(deleted)))
-        return deleted.value
-    finally:
-        quick.welford_close(handle, 0)
+def read_answer(answer: c_void_p, has_timelines: bool) -> Answer:
+    comparison = quick.welford_answer_comparison(answer)
+    time = functools.cache(_time)  # all series have the same edges
+    series = [_statistics(quick.welford_answer_at(answer, index).contents,
+                          time if has_timelines else None)
+              for index in range(quick.welford_answer_size(answer))]
+    if not comparison:
+        order = functools.cache(by_value)  # most tag values recur
+        series.sort(key=lambda one: (one.name, [(k, order(v)) for k, v in one.tags.items()]))
+    return Answer(_coverage(quick.welford_answer_coverage(answer).contents), tuple(series),
+                  _comparison(comparison.contents) if comparison else None, has_timelines)

@@ -2,20 +2,23 @@
 
 import time
 import warnings
+import weakref
 from collections import Counter
 from typing import Iterable, Literal, Mapping, Sequence
 
-from ._answers import (Answer, Keys, Quantiles, Window, ask, delete, question, set_comparison,
-                       set_quantiles)
+from ._answers import Answer
 from ._arrays import Axis
 from ._blocks import arrange, arrange_summaries, arrange_weights, drop_empty_summaries
 from ._errors import Error, InvalidError, SamplesLostWarning
 from ._native import Tags
+from ._questions import Deleted, Keys, Quantiles, Question, delete
 from ._settings import File, Settings, pinned
 from ._stream import Counters, Key, Stream
 from ._timer import Timer
+from ._times import Duration, Time
 from ._values import Values, is_plain, number, read
 from ._warnings import Warner
+from ._watch import Watch
 
 TagMap = Mapping[str, object]
 
@@ -82,6 +85,7 @@ class Client:
         self._settings, self._tags, self._errors = state
         self._stream = Stream(self._settings)
         self._warner = Warner()
+        self._watches: set[weakref.ref[Watch]] = set()  # unlike a WeakSet, it is copied in one step
 
     def __enter__(self) -> "Client":
         return self
@@ -203,30 +207,56 @@ class Client:
         refused or that are in doubt."""
         self._stream.flush(timeout)
 
-    def _settle(self, timeout: float | None, with_stranded: bool = False) -> float | None:
-        """Waits for this client's pushes, and returns the time that is left. A question does not
-        wait for those that are stranded with a failed server, which no answer covers."""
-        start = time.monotonic()
-        self._stream.settle(timeout, with_stranded)
-        return timeout and max(timeout - (time.monotonic() - start), 0)
+    def _await_pushes(self, fresh: bool, timeout: float | None) -> None:
+        """A question does not wait for samples that are stranded with a failed server, which no
+        answer covers."""
+        if fresh:
+            self._stream.settle(timeout, with_stranded=False)
 
     def query(self, pattern: str = "*", tags: TagMap | None = None, *, fresh: bool = False,
-              window: Window = None, merge: bool = False, by: Keys = (), quantiles: Quantiles = (),
+              window: Duration = None, start: Time = None, end: Time = None, timeline: bool = False,
+              step: Duration = None, merge: bool = False, by: Keys = (), quantiles: Quantiles = (),
               histogram: bool = False, timeout: float | None = DEFAULT_TIMEOUT) -> Answer:
         """The series whose name and tags match, with * as the wildcard. A `fresh` answer includes
         this client's pushes, and all that any node has acknowledged.
 
-        `window` keeps only recent samples. `merge` combines the series of each name, and `by`
-        those that agree in a tag, or in a list of them. `quantiles` asks for others than 0.5, 0.9
-        and 0.99, and `histogram` for each series' distribution.
+        `window` keeps only recent samples, and `start` and `end` those of any span. Each of the two
+        is a datetime, a timedelta before now, seconds since 1970, or a str such as "3h ago" or
+        "yesterday 02:00". `timeline` gives each series' `buckets`, and `step` also joins them.
+
+        `merge` combines the series of each name, and `by` those that agree in a tag, or in a list
+        of them. `quantiles` asks for others than 0.5, 0.9 and 0.99, and `histogram` for each
+        series' distribution. `timeout` is for each page, so a long answer may take longer in all.
         """
-        query = question(pattern, _pairs(tags), fresh, window, by, merge)
-        set_quantiles(query, quantiles, histogram)
-        return ask(self._settings, query, self._settle(timeout) if fresh else timeout)
+        question = Question(pattern, _pairs(tags), fresh, by, merge)
+        question.set_times(window, start, end, timeline, step)
+        question.set_quantiles(quantiles, histogram)
+        self._await_pushes(fresh, timeout)
+        return question.ask(self._settings, timeout)
+
+    def watch(self, pattern: str = "*", tags: TagMap | None = None, *, fresh: bool = False,
+              window: Duration = None, start: Time = None, end: Time = None, timeline: bool = False,
+              step: Duration = None, merge: bool = False, by: Keys = (), quantiles: Quantiles = (),
+              histogram: bool = False, timeout: float | None = DEFAULT_TIMEOUT,
+              retry: float | None = None) -> Watch:
+        """Iterates over the answers of a `query`, one for each new epoch. A loop that falls behind
+        skips to the newest.
+
+        Once it has had an answer, a watch that loses its node logs a warning and reconnects. It
+        raises if that takes `retry` seconds, and by default never.
+        """
+        question = Question(pattern, _pairs(tags), fresh, by, merge)
+        question.set_times(window, start, end, timeline, step)
+        question.set_quantiles(quantiles, histogram)
+        self._await_pushes(fresh, timeout)
+        watch = Watch(self._settings, question, timeout, retry)
+        self._watches.add(weakref.ref(watch, self._watches.discard))
+        return watch
 
     def compare(self, name: str, tags: TagMap | None = None, *, by: Keys, stat: str | None = None,
                 direction: Literal["both", "high", "low"] = "both", min_effect: float = 0.01,
-                top: int | None = None, fresh: bool = False, window: Window = None,
+                top: int | None = None, fresh: bool = False, window: Duration = None,
+                start: Time = None, end: Time = None, timeline: bool = False, step: Duration = None,
                 quantiles: Quantiles = (), histogram: bool = False,
                 timeout: float | None = DEFAULT_TIMEOUT) -> Answer:
         """The groups of one name, the most unusual first, each with a `score` and whether it is
@@ -237,22 +267,30 @@ class Client:
         as "max" or "rate", or a percentile such as "p99". By default it is a counter's rate, a
         set's distinct count, and otherwise the mean.
         """
-        query = question(name, _pairs(tags), fresh, window, by)
-        set_quantiles(query, quantiles, histogram)
-        set_comparison(query, stat, direction, min_effect, top)
-        return ask(self._settings, query, self._settle(timeout) if fresh else timeout)
+        question = Question(name, _pairs(tags), fresh, by)
+        question.set_times(window, start, end, timeline, step)
+        question.set_quantiles(quantiles, histogram)
+        question.set_comparison(stat, direction, min_effect, top)
+        self._await_pushes(fresh, timeout)
+        return question.ask(self._settings, timeout)
 
     def delete(self, pattern: str, tags: TagMap | None = None, *,
-               timeout: float | None = DEFAULT_TIMEOUT) -> int:
+               timeout: float | None = DEFAULT_TIMEOUT) -> Deleted:
         """Removes the series that match, with what this client has pushed to them, and returns how
-        many. After an InDoubtError it may or may not have taken effect."""
+        many. If the result `reaches_archive`, expired series were removed from there too, and are
+        not counted. After an InDoubtError it may or may not have taken effect."""
+        start = time.monotonic()
+        self._stream.settle(timeout)
         return delete(self._settings, pattern, _pairs(tags),
-                      self._settle(timeout, with_stranded=True))
+                      timeout and max(timeout - (time.monotonic() - start), 0))
 
     def counters(self) -> Counters:
         """What became of the samples that this process pushed."""
         return self._stream.counters()
 
     def close(self, timeout: float | None = DEFAULT_TIMEOUT) -> None:
-        """Flushes, and then drops the connection and whatever is still queued."""
+        """Ends its watches, flushes, and then drops the connection and whatever is still queued."""
+        for reference in self._watches.copy():
+            if watch := reference():
+                watch.close()
         self._stream.close(timeout)

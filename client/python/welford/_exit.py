@@ -1,4 +1,4 @@
-"""Carries every stream through a fork, and flushes it in each of the ways that a process ends."""
+"""Carries every stream and watch through a fork, and finishes it however a process ends."""
 
 import atexit
 import ctypes

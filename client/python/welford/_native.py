@@ -35,7 +35,12 @@ class Query(ctypes.Structure):
                 ("window_ms", c_int64), ("merge", c_int64), ("by", Strings), ("compare", c_int64),
                 ("min_effect", c_double), ("top", c_int64), ("stat", c_char_p),
                 ("quantiles", POINTER(c_double)), ("quantile_count", c_size_t),
-                ("histogram", c_int64)]
+                ("histogram", c_int64), ("from_unix_ms", c_int64), ("to_unix_ms", c_int64),
+                ("timeline", c_int64), ("step_ms", c_int64)]
+
+
+class Span(ctypes.Structure):
+    _fields_ = [("from_unix_ms", c_int64), ("to_unix_ms", c_int64)]
 
 
 class Coverage(ctypes.Structure):
@@ -43,7 +48,9 @@ class Coverage(ctypes.Structure):
                 ("nodes_reporting", c_uint32), ("nodes_expected", c_uint32),
                 ("from_unix_ms", c_int64), ("to_unix_ms", c_int64), ("absent", Strings),
                 ("window_ms", c_int64), ("clipped", c_bool), ("late", Strings),
-                ("covered", c_double)]
+                ("covered", c_double), ("asked_from_unix_ms", c_int64),
+                ("asked_to_unix_ms", c_int64), ("step_ms", c_int64), ("gaps", POINTER(Span)),
+                ("gap_count", c_size_t), ("no_keeper", c_bool)]
 
 
 class Quantile(ctypes.Structure):
@@ -54,6 +61,15 @@ class HistogramBucket(ctypes.Structure):
     _fields_ = [("from_", c_double), ("to", c_double), ("count", c_double)]
 
 
+class Bucket(ctypes.Structure):
+    _fields_ = [("from_unix_ms", c_int64), ("to_unix_ms", c_int64),
+                *((name, c_double) for name in (
+                    "count", "mean", "m2", "variance", "stddev", "sample_variance", "sample_stddev",
+                    "min", "max", "rate", "count_rate", "last_sum", "distinct")),
+                ("quantiles", POINTER(Quantile)), ("quantile_count", c_size_t),
+                ("quantiles_covered", c_double)]
+
+
 class Statistics(ctypes.Structure):
     _fields_ = [("name", c_char_p), ("tags", Strings),
                 *((name, c_double) for name in MOMENTS + FIGURES),
@@ -61,7 +77,8 @@ class Statistics(ctypes.Structure):
                 *((name, c_double) for name in LATER_FIGURES),
                 ("quantiles", POINTER(Quantile)), ("quantile_count", c_size_t),
                 ("quantiles_covered", c_double),
-                ("histogram", POINTER(HistogramBucket)), ("histogram_size", c_size_t)]
+                ("histogram", POINTER(HistogramBucket)), ("histogram_size", c_size_t),
+                ("buckets", POINTER(POINTER(Bucket))), ("bucket_count", c_size_t)]
 
 
 class Comparison(ctypes.Structure):
@@ -107,13 +124,17 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "count": (c_uint64, c_void_p, c_int),
     "count_pending": (c_uint64, c_void_p, c_int, c_uint64, ctypes.c_bool),
     "refusal_at": (POINTER(Refusal), c_void_p, c_size_t),
-    "ask": (c_int, c_void_p, POINTER(Query), c_int, POINTER(c_void_p)),
+    "parse_span": (c_int, c_void_p, c_char_p, c_char_p, POINTER(Span)),
+    "ask_start": (c_int, c_void_p, POINTER(Query), c_int),
+    "watch_start": (c_int, c_void_p, POINTER(Query), c_int),
+    "ask_next": (c_int, c_void_p, c_int, POINTER(c_void_p)),
     "answer_coverage": (POINTER(Coverage), c_void_p),
     "answer_comparison": (POINTER(Comparison), c_void_p),
     "answer_size": (c_size_t, c_void_p),
     "answer_at": (POINTER(Statistics), c_void_p, c_size_t),
     "answer_free": (None, c_void_p),
     "delete": (c_int, c_void_p, c_char_p, Strings, c_int, POINTER(c_uint64)),
+    "delete_reached_archive": (c_bool, c_void_p),
 }
 
 
