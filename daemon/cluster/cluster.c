@@ -17,6 +17,7 @@
 #define KEEPER_LOG_BYTES (16u << 20)
 #define MERGE_AFTER_US 500000
 #define MERGE_SAVINGS_BYTES (4096 * sizeof(struct moments))
+#define MAX_OLD_BYTES (256u << 20)
 #define RUNNING (-1)
 
 /* What another thread has for the node. Each kind stands for one of node.h's events. */
@@ -52,6 +53,7 @@ struct cluster {
     /* The last fresh query's ticket. It stands for all before it, so queries need no letters. */
     _Atomic uint64_t ticket;
     atomic_uint commands;
+    atomic_size_t old_bytes;
     pthread_t thread;
 
     /* Only the cluster's thread writes these. */
@@ -61,6 +63,7 @@ struct cluster {
     struct transport *transport;
     /* How many workers' barriers have yet to pass the store for this round's WORK_SEAL. */
     unsigned barriers;
+    size_t old_bytes_of_node; /* the part of `old_bytes` that has reached the node */
     int status;
 };
 
@@ -138,11 +141,20 @@ static void report_health(struct cluster *cluster)
     node_health(cluster->node, samples, refused, store.failing);
 }
 
+static void recount_old(struct cluster *cluster)
+{
+    size_t bytes = node_old_bytes(cluster->node);
+    if (bytes != cluster->old_bytes_of_node)
+        cluster->old_bytes += bytes - cluster->old_bytes_of_node;
+    cluster->old_bytes_of_node = bytes;
+}
+
 static void read_letter(struct cluster *cluster, struct cluster_letter *letter)
 {
     struct node *node = cluster->node;
     switch (letter->kind) {
     case LETTER_COMMITTED:
+        cluster->old_bytes_of_node += letter->changes.old_bytes;
         node_committed(node, letter->delta, &letter->changes);
         break;
     case LETTER_REPLAYED: {
@@ -251,6 +263,7 @@ static void drive(struct cluster *cluster)
         due_us = node_advance(cluster->node, instant_now());
         for (struct work work; node_next_work(cluster->node, &work); active = true)
             carry_out(cluster, work);
+        recount_old(cluster);
 
         int64_t now_us = clock_monotonic_us();
         active_us = active ? now_us : active_us;
@@ -278,6 +291,7 @@ static void start_node(struct cluster *cluster)
         .log_bytes = KEEPER_LOG_BYTES,
         .merge_after_us = MERGE_AFTER_US,
         .merge_savings_bytes = MERGE_SAVINGS_BYTES,
+        .max_old_bytes = MAX_OLD_BYTES,
     };
     cluster->node = node_new(&setup, instant_now());
     store_start(cluster->store,
@@ -385,6 +399,16 @@ void cluster_expect(struct cluster *cluster, const config_names *hosts)
     for (size_t i = 0; i < hosts->count; i++)
         vec_push(&letter.hosts, must_copy_string(hosts->at[i]));
     post(cluster, letter);
+}
+
+size_t cluster_old_bytes(const struct cluster *cluster)
+{
+    return cluster->old_bytes;
+}
+
+void cluster_expect_old(struct cluster *cluster, size_t bytes)
+{
+    cluster->old_bytes += bytes;
 }
 
 uint64_t cluster_ask_fresh(struct cluster *cluster)

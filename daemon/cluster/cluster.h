@@ -54,6 +54,10 @@ void cluster_stop_node(struct cluster *cluster);
 /* These two send copies, for node_set_condition and node_expect. */
 void cluster_set_condition(struct cluster *cluster, const Piece__Condition *condition);
 void cluster_expect(struct cluster *cluster, const config_names *hosts);
+/* The memory of the node's old samples (series/backlog.h) that no round has taken. A worker tells
+ * of those that it takes with cluster_expect_old, and its seals then carry that number. */
+size_t cluster_old_bytes(const struct cluster *cluster);
+void cluster_expect_old(struct cluster *cluster, size_t bytes);
 /* Returns a ticket for a fresh query. A snapshot whose fresh_ticket has reached it answers the
  * query. */
 uint64_t cluster_ask_fresh(struct cluster *cluster);

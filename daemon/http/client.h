@@ -17,6 +17,7 @@ struct http {
     TAILQ_HEAD(, client) clients;
     struct client *arriving; /* the client being added, until libmicrohttpd has taken it */
     size_t body_bytes, answer_bytes;
+    size_t held_bytes; /* of `body_bytes`, those of pushes that were slowed for their old samples */
     char host_name[256];
 };
 

@@ -5,7 +5,7 @@
  * of the worker's loop, so that a large one holds up no other client. */
 #pragma once
 
-#include "daemon/server/worker.h"
+#include "daemon/server/backfill.h"
 
 struct decoder {
     const char *path;     /* where it is posted: "/v1/push" */
@@ -17,6 +17,8 @@ struct decoder {
     struct text (*slice)(struct text body, size_t from, size_t size);
     /* How many records there are in what a drain left no time for. */
     uint64_t (*count)(struct text rest);
+    /* For a protocol with timestamps, so that a backfill can be slowed. */
+    dated_test *has_dated;
     /* Adds the slice's samples to the worker's intake, and its bad records to the intake's
      * `refusals`. It calls neither worker_set_time nor worker_took_samples: push.c does, and counts
      * what was added. Few decoders need the last two arguments: the sender's address, and whether

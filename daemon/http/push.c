@@ -28,6 +28,7 @@ struct push {
     struct idempotency idempotency;
     struct receipt receipt; /* what all its tries have counted together */
     bool slice_was_refused;
+    bool was_held;  /* it had to wait for room for its old samples */
     uint64_t seals; /* the push is committed once this many of the worker's seals are */
 };
 
@@ -83,7 +84,7 @@ static void receive(struct exchange *exchange, struct text part)
     struct http *http = exchange->client->http;
     if (push->body.count + part.size > MAX_BODY_BYTES) {
         refuse_size(exchange);
-    } else if (http->body_bytes + part.size > MAX_WORKER_BYTES) {
+    } else if (http->body_bytes - http->held_bytes + part.size > MAX_WORKER_BYTES) {
         struct error error;
         error_format(&error, REASON(OVERLOADED),
                      "bodies fill the %u MiB that a worker keeps for them", MAX_WORKER_BYTES >> 20);
@@ -98,6 +99,7 @@ static void drop_body(struct exchange *exchange)
 {
     struct push *push = exchange->state;
     exchange->client->http->body_bytes -= push->body.count;
+    exchange->client->http->held_bytes -= push->was_held ? push->body.count : 0;
     vec_free(&push->body);
 }
 
@@ -111,14 +113,37 @@ static void take_refusals(struct exchange *exchange)
     worker_took_samples(worker, exchange->client->peer);
 }
 
-static void feed_slice(struct exchange *exchange)
+/* A held push has no deadline. Its body counts apart from the others, so that it keeps none out. */
+static void hold(struct exchange *exchange)
+{
+    struct push *push = exchange->state;
+    exchange->client->http->held_bytes += push->was_held ? 0 : push->body.count;
+    push->was_held = true;
+    exchange_allow(exchange, COMMIT_MS, "the answer was not ready in time");
+    worker_schedule(exchange->worker, &exchange->step, SHORTLY);
+}
+
+static bool finds_no_room_to_wait(struct exchange *exchange)
+{
+    const struct push *push = exchange->state;
+    return exchange->client->http->held_bytes + push->body.count > MAX_WORKER_BYTES &&
+           backfill_is_in(exchange->worker, exchange->decoder->has_dated,
+                          (struct text){push->body.at, push->body.count});
+}
+
+static struct text next_slice(struct exchange *exchange)
 {
     struct push *push = exchange->state;
     const struct decoder *decoder = exchange->decoder;
     vec_reserve(&push->body, push->body.count + decoder->padding);
-    struct text slice =
-        decoder->slice((struct text){push->body.at, push->body.count}, push->receipt.fed,
-                       push->slice_was_refused ? SLICE_AFTER_REFUSAL_BYTES : SLICE_BYTES);
+    return decoder->slice((struct text){push->body.at, push->body.count}, push->receipt.fed,
+                          push->slice_was_refused ? SLICE_AFTER_REFUSAL_BYTES : SLICE_BYTES);
+}
+
+static void feed_slice(struct exchange *exchange, struct text slice)
+{
+    struct push *push = exchange->state;
+    const struct decoder *decoder = exchange->decoder;
     const struct intake *intake = &exchange->worker->intake;
     uint64_t before = intake_counts_total(intake->counts);
     worker_set_time(exchange->worker);
@@ -158,7 +183,13 @@ static void await_commit(struct exchange *exchange)
 static void feed(struct exchange *exchange)
 {
     struct push *push = exchange->state;
-    feed_slice(exchange);
+    struct text slice = next_slice(exchange);
+    if (backfill_must_wait(exchange->worker) &&
+        backfill_is_in(exchange->worker, exchange->decoder->has_dated, slice)) {
+        hold(exchange);
+        return;
+    }
+    feed_slice(exchange, slice);
     if (push->receipt.fed == push->body.count)
         await_commit(exchange);
     else
@@ -224,6 +255,12 @@ static void begin(struct exchange *exchange)
         turn_away(exchange, &error);
     } else if (outcome == RECEIPT_BUSY) {
         worker_schedule(worker, &exchange->step, SHORTLY); /* that try may be another worker's */
+    } else if (finds_no_room_to_wait(exchange)) {
+        error_format(&error, REASON(OVERLOADED),
+                     "pushes with samples from before the history fill the %u MiB in which a "
+                     "worker lets them wait",
+                     MAX_WORKER_BYTES >> 20);
+        turn_away(exchange, &error);
     } else {
         push->stage = PUSH_FEEDING;
         feed(exchange);

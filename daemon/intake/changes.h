@@ -15,6 +15,7 @@ struct changes {
     /* The intake's backlog: samples that were dated earlier, or whose bucket ended before the seal.
      * They are encoded as Parts that name their series by key. */
     struct pieces earlier;
+    size_t old_bytes; /* the memory that the old ones among them took in the intake */
 };
 
 static inline bool changes_are_empty(const struct changes *changes)

@@ -88,24 +88,45 @@ void intake_add_slowly(struct intake *intake, uint32_t slot, double value)
     intake->counts.scalar_samples++;
 }
 
+/* Adds a sample that is dated before its read to the backlog, or refuses it. */
+static bool add_earlier(struct intake *intake, uint32_t slot, struct moments sample,
+                        struct text sketch, int64_t time_us)
+{
+    struct time_span span = span_of_us(time_us);
+    bool is_old = span.from_ms < intake->old_before_ms;
+    if (is_old && intake->refuses_old) {
+        struct error error = {REASON(OVERLOADED),
+                              "too many samples that are dated before the history wait for the "
+                              "archive: send them over TCP, which slows the sender instead"};
+        refuse(intake, slot, &error, 1);
+        return false;
+    }
+    if (!admit(intake, slot, 1))
+        return false;
+    sample.last_us = (double)time_us;
+    struct delta *delta = backlog_delta(&intake->backlog, &intake->snapshot->history.grid, span);
+    size_t before = delta_memory(delta);
+    delta_add_key(delta, intake_key(intake, slot), &sample, sketch);
+    if (is_old) {
+        size_t grown = size_max(delta_memory(delta), before) - before;
+        intake->old_bytes += grown;
+        intake->counts.old_bytes += grown;
+    }
+    return true;
+}
+
 /* Adds one valid sample by its moments and sketch, in place of the scalar fold. */
 static void add_singly(struct intake *intake, uint32_t slot, struct moments sample,
                        struct text sketch, int64_t time_us)
 {
-    bool is_earlier = time_us < intake->now_us;
-    if (!(is_earlier ? admit : touch)(intake, slot, 1))
-        return;
-    if (is_earlier) {
-        sample.last_us = (double)time_us;
-        struct delta *delta =
-            backlog_delta(&intake->backlog, &intake->snapshot->history.grid, span_of_us(time_us));
-        delta_add_key(delta, intake_key(intake, slot), &sample, sketch);
-    } else {
+    if (time_us < intake->now_us) {
+        intake->counts.scalar_samples += add_earlier(intake, slot, sample, sketch, time_us);
+    } else if (touch(intake, slot, 1)) {
         add_moments(intake, slot, &sample);
         if (sketch.size > 0)
             sketching_add_sketch(&intake->sketching, slot, sketch);
+        intake->counts.scalar_samples++;
     }
-    intake->counts.scalar_samples++;
 }
 
 void intake_add_dated(struct intake *intake, uint32_t slot, double value, double weight,
@@ -283,7 +304,9 @@ void intake_set_time(struct intake *intake, int64_t time_us)
         move_folds_to_backlog(intake);
     if (intake->changed.count == 0) {
         int64_t time_ms = span_of_us(time_us).from_ms;
-        int64_t edge_ms = grid_cell(&intake->snapshot->history.grid, time_ms).to_ms;
+        const struct grid *grid = &intake->snapshot->history.grid;
+        int64_t edge_ms = grid_cell(grid, time_ms).to_ms;
+        intake->old_before_ms = backlog_old_before_ms(grid, time_ms);
         intake->from_us = time_us;
         intake->until_us = 1000 * int64_min(edge_ms, time_ms + FOLD_MAX_OFFSET_US / 1000);
     }
@@ -317,6 +340,8 @@ struct seal *intake_seal(struct intake *intake)
 {
     struct seal *seal = intake_seal_marks(intake);
     backlog_encode(&intake->backlog, &seal->changes.earlier);
+    seal->changes.old_bytes = intake->old_bytes;
+    intake->old_bytes = 0;
     seal->changes.span = span_of_folds(intake);
     order_changed(intake);
     sketching_finish(&intake->sketching, intake->fold);

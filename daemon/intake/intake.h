@@ -24,6 +24,7 @@
 struct intake_counts {
     uint64_t simd_samples, scalar_samples, summaries;
     uint64_t future_timestamps;
+    uint64_t old_bytes; /* the memory that old samples have taken, sealed or not */
 };
 
 /* All that was accepted. A summary counts as one. */
@@ -52,6 +53,8 @@ struct intake {
     int64_t from_us, until_us; /* the folds take samples in [from_us, until_us) */
     bool is_time_guessed;      /* now_us is from a snapshot whose clock was a guess */
     uint32_t offset_us;        /* now_us - from_us, as the scalar folds record it */
+    int64_t old_before_ms;     /* samples that are dated before it are old: see backlog.h */
+    bool refuses_old;          /* the caller has no room for those, and cannot slow their sender */
 
     /* What the next seal will take. */
     uint64_t sequence;           /* its number among this worker's seals */
@@ -59,6 +62,7 @@ struct intake {
     VEC(struct moments) spilled; /* the older samples of the slots in FOLD_SPILLED */
     struct sketching sketching;
     struct backlog backlog;
+    size_t old_bytes; /* the memory that old samples take in it */
     VEC(struct stream_mark) marks;
     VEC(struct receipt_mark) receipts;
 

@@ -4,6 +4,7 @@
 #define UNAWAITED_WITHIN_MS 1000
 #define PAUSE_MS 2
 #define LARGE_SERIES 8192
+#define FULL_OLD_BYTES (4u << 20)
 
 /* Only a failing disk makes an urgent seal meet its bound. Each seal holds a snapshot, so such a
  * disk keeps no more than four old snapshots alive for a worker. */
@@ -21,6 +22,11 @@ static bool is_large(const struct sealing *sealing)
     return sealing->intake->changed.count >= sealing->large_series;
 }
 
+bool sealing_is_full_of_old(const struct sealing *sealing)
+{
+    return sealing->intake->old_bytes >= FULL_OLD_BYTES;
+}
+
 static struct seal *try_seal(struct sealing *sealing, bool is_urgent)
 {
     struct intake *intake = sealing->intake;
@@ -32,7 +38,8 @@ static struct seal *try_seal(struct sealing *sealing, bool is_urgent)
         return NULL;
     sealing->deadline_ms = SEALING_NEVER;
     /* With no disk, samples are as safe in the worker as anywhere else in the node. */
-    bool awaits_round = !is_urgent && !sealing->is_durable && is_large(sealing);
+    bool awaits_round =
+        !is_urgent && !sealing->is_durable && is_large(sealing) && !sealing_is_full_of_old(sealing);
     return awaits_round ? intake_seal_marks(intake) : intake_seal(intake);
 }
 
@@ -47,6 +54,8 @@ struct seal *sealing_set_time(struct sealing *sealing, int64_t time_us)
 void sealing_note_samples(struct sealing *sealing, int64_t now_ms, bool is_awaited)
 {
     int64_t within_ms = is_awaited ? AWAITED_WITHIN_MS : UNAWAITED_WITHIN_MS;
+    if (sealing_is_full_of_old(sealing))
+        within_ms = 0;
     sealing->deadline_ms = int64_min(sealing->deadline_ms, now_ms + within_ms);
     if (sealing->pause_ms != SEALING_NEVER)
         sealing->pause_ms = now_ms + PAUSE_MS;

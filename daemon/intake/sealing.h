@@ -8,7 +8,8 @@
  *   those 100 ms. With no disk, its batches are acknowledged and its series wait for the round.
  * - A round, and the edge of a history bucket, are urgent: they seal everything at once.
  * - While the store is busy, samples go on folding into the next delta, which does not grow with
- *   their number. So a slow disk costs time to an acknowledgement, and no memory. */
+ *   their number. So a slow disk costs time to an acknowledgement, and no memory.
+ * - Old samples (series/backlog.h) do take memory. They are sealed once they take 4 MiB. */
 #pragma once
 
 #include "daemon/intake/intake.h"
@@ -34,6 +35,9 @@ struct seal *sealing_set_time(struct sealing *sealing, int64_t time_us);
 
 /* Samples were added to the intake. `is_awaited` if their sender waits for an acknowledgement. */
 void sealing_note_samples(struct sealing *sealing, int64_t now_ms, bool is_awaited);
+
+/* Whether the intake has a whole seal of old samples, and so should get no more for now. */
+bool sealing_is_full_of_old(const struct sealing *sealing);
 
 struct seal *sealing_flush(struct sealing *sealing, int64_t now_ms);
 struct seal *sealing_begin_round(struct sealing *sealing);

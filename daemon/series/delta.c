@@ -45,12 +45,12 @@ static void list_free(struct delta_list *list)
 
 static size_t place_of_id(struct delta *delta, uint32_t id)
 {
-    vec_extend(&delta->positions, (size_t)id + 1);
-    if (delta->positions.at[id] == 0) {
+    uint32_t *place = places_at(&delta->places, id, delta_count_ids(delta));
+    if (*place == 0) {
         *chunks_add_id(&delta->by_id.chunks, id, NO_SKETCH) = MOMENTS_EMPTY;
-        delta->positions.at[id] = (uint32_t)delta_count_ids(delta);
+        *place = (uint32_t)delta_count_ids(delta);
     }
-    return delta->positions.at[id] - 1;
+    return *place - 1;
 }
 
 static size_t place_of_key(struct delta *delta, struct text text, uint32_t hash)
@@ -59,6 +59,7 @@ static size_t place_of_key(struct delta *delta, struct text text, uint32_t hash)
     if (at == NO_ID) {
         at = (uint32_t)delta->keys.count;
         vec_push(&delta->keys, key_place(must_alloc(key_bytes(text)), text, at));
+        delta->key_bytes += key_bytes(text);
         *chunks_add_id(&delta->by_key.chunks, NO_ID, NO_SKETCH) = MOMENTS_EMPTY;
         index_insert(&delta->index, delta->keys.at[at], hash);
     }
@@ -79,9 +80,9 @@ void delta_add_key(struct delta *delta, struct text key, const struct moments *m
 
 static void prefetch_id(const struct delta *delta, uint32_t id)
 {
-    if (id < delta->positions.count && delta->positions.at[id]) {
+    if (id < delta->places.by_id.count && delta->places.by_id.at[id]) {
         const struct moments *moments =
-            chunks_moments(&delta->by_id.chunks, delta->positions.at[id] - 1);
+            chunks_moments(&delta->by_id.chunks, delta->places.by_id.at[id] - 1);
         __builtin_prefetch(moments);
         __builtin_prefetch(&moments->weight_excess);
     }
@@ -168,16 +169,18 @@ void delta_resolve(struct delta *delta, const struct index *replica)
 
 void delta_unresolve(struct delta *delta, const struct key *key)
 {
-    if (key->id >= delta->positions.count || delta->positions.at[key->id] == 0)
+    uint32_t place = places_get(&delta->places, key->id);
+    if (place == 0)
         return;
     struct delta_list *list = &delta->by_id;
-    uint32_t at = delta->positions.at[key->id] - 1;
+    uint32_t at = place - 1;
     delta_add_key(delta, key_view(key), chunks_moments(&list->chunks, at), delta_sketch(list, at));
     list_drop_sketch(list, at);
     if (list->sketches.count == delta_count_ids(delta))
         list->sketches.at[at] = list->sketches.at[--list->sketches.count];
-    delta->positions.at[chunks_remove_id(&list->chunks, at)] = at + 1;
-    delta->positions.at[key->id] = 0;
+    uint32_t moved = chunks_remove_id(&list->chunks, at);
+    *places_at(&delta->places, moved, delta_count_ids(delta)) = place;
+    *places_at(&delta->places, key->id, delta_count_ids(delta)) = 0;
 }
 
 /* ---- Encoding ---- */
@@ -229,17 +232,15 @@ static struct chunks take_keys(struct delta *delta)
     }
     list_free(&delta->by_key);
     vec_free(&delta->keys);
+    delta->key_bytes = 0;
     return keyed;
 }
 
 void delta_encode(struct delta *delta, struct pieces *out)
 {
     for (size_t at = 0; at < delta->by_id.chunks.count; at++) {
-        /* Only the used entries of `positions` are cleared, and the table stays, so that a round
-         * costs in proportion to the change and not to the number of series. */
         const struct chunk *chunk = &delta->by_id.chunks.at[at];
-        for (size_t i = 0; i < chunk->ids.count; i++)
-            delta->positions.at[chunk->ids.at[i]] = 0;
+        places_clear(&delta->places, chunk->ids.at, chunk->ids.count);
         pack_chunk(delta, at, out);
         list_free_chunk(&delta->by_id, at);
     }
@@ -253,8 +254,9 @@ void delta_free(struct delta *delta)
     for (size_t i = 0; i < delta->keys.count; i++)
         free(delta->keys.at[i]);
     vec_free(&delta->keys);
+    delta->key_bytes = 0;
     index_free(&delta->index);
     list_free(&delta->by_key);
     list_free(&delta->by_id);
-    vec_free(&delta->positions);
+    places_free(&delta->places);
 }

@@ -5,6 +5,7 @@
 
 #include "daemon/series/chunk.h"
 #include "daemon/series/index.h"
+#include "daemon/series/places.h"
 
 /* Some of a delta's series, by place. Their sketches are apart from the chunks, since they grow. */
 struct delta_list {
@@ -15,11 +16,12 @@ struct delta_list {
 
 struct delta {
     struct time_span span;
-    VEC(uint32_t) positions; /* by id: its place in `by_id` plus one, or 0 */
+    struct places places; /* from an id to its place in `by_id` plus one */
     struct delta_list by_id;
 
     struct index index; /* from a key to its place in `keys` */
     VEC(struct key *) keys;
+    size_t key_bytes;
     struct delta_list by_key; /* in the order of `keys`; their ids mean nothing */
 };
 
@@ -70,6 +72,13 @@ static inline size_t delta_bytes(const struct delta *delta)
 {
     return (delta_count_ids(delta) + delta->keys.count) * sizeof(struct moments) +
            delta->by_id.sketch_bytes + delta->by_key.sketch_bytes;
+}
+
+/* Estimates the delta's memory, which adds its ids, and its keys with their index. */
+static inline size_t delta_memory(const struct delta *delta)
+{
+    return delta_bytes(delta) + delta_count_ids(delta) * 2 * sizeof(uint32_t) + delta->key_bytes +
+           delta->keys.count * 3 * sizeof(struct index_entry);
 }
 
 void delta_free(struct delta *delta);

@@ -121,18 +121,34 @@ static void take_read(struct connection *connection, ssize_t size, const uv_buf_
     }
 }
 
+size_t connection_peek_for_backfill(struct connection *connection)
+{
+    struct worker *worker = connection->worker;
+    if (!connection->hooks->has_dated || connection->state != CONNECTION_OPEN)
+        return SIZE_MAX;
+    ssize_t size =
+        recv(connection_descriptor(connection), worker->scratch, WORKER_SCRATCH_BYTES, MSG_PEEK);
+    if (size <= 0)
+        return 1; /* the read finds the end or the error, or a byte that came meanwhile */
+    struct text input = {worker->scratch, (size_t)size};
+    return backfill_is_in(worker, connection->hooks->has_dated, input) ? 0 : input.size;
+}
+
 static void on_space(uv_handle_t *handle, size_t suggested, uv_buf_t *space)
 {
     (void)suggested;
+    size_t allowed = ration_read_bytes(handle->data); /* first, as it may use the scratch */
     *space = space_to_read_into(handle->data);
-    size_t allowed = ration_read_bytes(handle->data);
     *space = (uv_buf_t){allowed > 0 ? space->base : NULL, size_min(space->len, allowed)};
 }
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
 {
-    if (size == UV_ENOBUFS && !space->base)
-        return; /* the connection has had its share of this turn */
+    if (size == UV_ENOBUFS && !space->base) {
+        /* It has had its share of this turn, or is held. libuv lets no read stop in on_space. */
+        connection_update_reading(stream->data);
+        return;
+    }
     take_read(stream->data, size, space);
     if (size >= 0)
         ration_count_read(stream->data, (size_t)size, (size_t)size < space->len);
@@ -142,7 +158,8 @@ void connection_update_reading(struct connection *connection)
 {
     if (connection->state == CONNECTION_CLOSING || connection->input_ended)
         return;
-    if (connection->backed_up || connection->ration.starved || connection->ration.gathering)
+    if (connection->backed_up || connection->ration.starved || connection->ration.gathering ||
+        connection->ration.held)
         uv_read_stop((uv_stream_t *)&connection->tcp);
     else
         uv_read_start((uv_stream_t *)&connection->tcp, on_space, on_read);
@@ -153,6 +170,8 @@ static bool read_once(struct connection *connection)
 {
     if (connection->hooks->clients_resend || connection->state != CONNECTION_OPEN ||
         connection->input_ended)
+        return false;
+    if (backfill_is_full(connection->worker) && connection_peek_for_backfill(connection) == 0)
         return false;
     uv_buf_t space = space_to_read_into(connection);
     ssize_t size = read(connection_descriptor(connection), space.base, space.len);

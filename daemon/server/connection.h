@@ -5,7 +5,7 @@
  * A connection is freed from the loop, never inside one of these calls. */
 #pragma once
 
-#include "daemon/server/worker.h"
+#include "daemon/server/backfill.h"
 
 #define PEER_TEXT_SIZE 56
 
@@ -39,6 +39,9 @@ struct connection_hooks {
     /* Whether its clients send again whatever was not acknowledged. If not, a drain first reads all
      * that they have sent, or it would be lost. */
     bool clients_resend;
+    /* For a protocol with timestamps, so that a backfill can be slowed. It does not work with TLS.
+     */
+    dated_test *has_dated;
 
     void (*opened)(struct connection *connection);
     /* Where the next read goes: by default to the worker's scratch. If the space is empty, nothing
@@ -93,6 +96,10 @@ void connection_admit(struct connection *connection);
 /* For tls.c, which works below TLS: write to the socket itself, and close its sending side. */
 void connection_transmit(struct connection *connection, const void *data, size_t size);
 void connection_end_output(struct connection *connection);
+
+/* For ration.c: looks at the input that waits in the socket, and leaves it there. Returns how many
+ * bytes may be read with no old sample among them: 0 if the next read would have one. */
+size_t connection_peek_for_backfill(struct connection *connection);
 
 /* For ration.c: starts or stops reading, after a change to the connection's ration. */
 void connection_update_reading(struct connection *connection);

@@ -20,6 +20,8 @@ static void on_next_turn(uv_prepare_t *next_turn)
     rations->first_read_us = 0;
 }
 
+static void release_held(struct task *task);
+
 void rations_init(struct rations *rations, uv_loop_t *loop)
 {
     uv_prepare_init(loop, &rations->next_turn);
@@ -29,6 +31,8 @@ void rations_init(struct rations *rations, uv_loop_t *loop)
     TAILQ_INIT(&rations->holding_input);
     TAILQ_INIT(&rations->starved);
     TAILQ_INIT(&rations->holding_output);
+    TAILQ_INIT(&rations->held);
+    rations->release.run = release_held;
 }
 
 bool rations_are_short(const struct rations *rations)
@@ -43,6 +47,40 @@ static bool must_wait(const struct connection *connection)
            connection != TAILQ_FIRST(&rations->holding_input);
 }
 
+/* A held connection cannot finish its input, so it leaves the list of those that are waited for. */
+static void set_held(struct connection *connection, bool held)
+{
+    struct rations *rations = &connection->worker->rations;
+    struct ration *ration = &connection->ration;
+    if (ration->held == held)
+        return;
+    ration->held = held;
+    if (held) {
+        ration->has_spoken = !connection->doubted;
+        TAILQ_INSERT_TAIL(&rations->held, connection, ration.held_link);
+        if (ration->input_bytes > 0)
+            TAILQ_REMOVE(&rations->holding_input, connection, ration.input_link);
+        if (!rations->release.queue)
+            worker_schedule(connection->worker, &rations->release, SHORTLY);
+    } else {
+        TAILQ_REMOVE(&rations->held, connection, ration.held_link);
+        if (ration->input_bytes > 0)
+            TAILQ_INSERT_TAIL(&rations->holding_input, connection, ration.input_link);
+        connection_update_reading(connection);
+    }
+}
+
+static void release_held(struct task *task)
+{
+    struct worker *worker = OWNER_OF(task, struct worker, rations.release);
+    struct rations *rations = &worker->rations;
+    if (!TAILQ_EMPTY(&rations->held) && backfill_must_wait(worker))
+        worker_schedule(worker, task, SHORTLY);
+    else
+        while (!TAILQ_EMPTY(&rations->held))
+            set_held(TAILQ_FIRST(&rations->held), false);
+}
+
 size_t ration_read_bytes(struct connection *connection)
 {
     struct rations *rations = &connection->worker->rations;
@@ -55,7 +93,11 @@ size_t ration_read_bytes(struct connection *connection)
         return 0;
     ration->read_in_turn = rations->turn;
     bool lacks_memory = must_wait(connection) && ration->input_bytes < BUFFER_BYTES;
-    return lacks_memory || spent_us > LONG_TURN_US ? SMALL_READ_BYTES : SIZE_MAX;
+    size_t bytes = lacks_memory || spent_us > LONG_TURN_US ? SMALL_READ_BYTES : SIZE_MAX;
+    if (backfill_must_wait(connection->worker))
+        bytes = size_min(bytes, connection_peek_for_backfill(connection));
+    set_held(connection, bytes == 0);
+    return bytes;
 }
 
 void ration_end_gathering(struct connection *connection)
@@ -107,6 +149,7 @@ void ration_hold_input(struct connection *connection, size_t bytes, bool is_new)
     struct rations *rations = &connection->worker->rations;
     struct ration *ration = &connection->ration;
     size_t before = ration->input_bytes;
+    set_held(connection, false);
     if (before == 0 || bytes == 0 || is_new) {
         if (before > 0)
             TAILQ_REMOVE(&rations->holding_input, connection, ration.input_link);
@@ -190,6 +233,8 @@ void rations_tick(struct worker *worker)
 {
     struct rations *rations = &worker->rations;
     refuse_stalled(rations);
+    if (!TAILQ_EMPTY(&rations->holding_input)) /* an older one may have been held */
+        set_starved(TAILQ_FIRST(&rations->holding_input), false);
     while (rations->input_bytes <= MAX_INPUT_BYTES && !TAILQ_EMPTY(&rations->starved))
         set_starved(TAILQ_FIRST(&rations->starved), false);
     if (worker->service->connections >= worker->service->max_connections)

@@ -9,7 +9,9 @@
  * Past the bound on unfinished input, a connection that needs more memory is not read until it is
  * the oldest, which slows its sender and drops nothing. Only one that leaves its input unfinished
  * while it is being read is refused. Past the bound on unread output, the connection whose output
- * has waited longest is closed. */
+ * has waited longest is closed.
+ *
+ * A connection whose next read has old samples is *held* for as long as backfill.h says. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,13 +19,16 @@
 #include <sys/queue.h>
 #include <uv.h>
 
+#include "daemon/server/scheduler.h"
+
 struct connection;
 struct worker;
 
 /* What all of a worker's connections hold together. Each list has the oldest first. */
 struct rations {
     size_t input_bytes, output_bytes;
-    TAILQ_HEAD(, connection) holding_input, starved, holding_output, gathering;
+    TAILQ_HEAD(, connection) holding_input, starved, holding_output, gathering, held;
+    struct task release; /* of the held ones */
     uv_timer_t gather_timer;
     uv_prepare_t next_turn;
     uint64_t turn;
@@ -36,9 +41,10 @@ struct ration {
     uint64_t read_in_turn;
     bool starved;    /* it is not read until there is memory for its input */
     bool gathering;  /* it is not read for 2 ms */
+    bool held;       /* it is not read until there is room for old samples */
     bool has_spoken; /* it has sent something, and is admitted */
     unsigned stalled_ticks, silent_ticks;
-    TAILQ_ENTRY(connection) input_link, starved_link, output_link, gathering_link;
+    TAILQ_ENTRY(connection) input_link, starved_link, output_link, gathering_link, held_link;
 };
 
 void rations_init(struct rations *rations, uv_loop_t *loop);
@@ -48,7 +54,8 @@ void rations_tick(struct worker *worker);
 bool rations_are_short(const struct rations *rations);
 
 /* Call before each read. Returns the most bytes that the read may take: 0 if the connection must
- * wait for the next turn. */
+ * wait for the next turn, or is held, and the caller must then call connection_update_reading. It
+ * may overwrite the worker's scratch. */
 size_t ration_read_bytes(struct connection *connection);
 
 /* Call after each read. `was_all` if it left the socket empty. */

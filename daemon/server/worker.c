@@ -66,6 +66,10 @@ static void took_samples(struct worker *worker, const char *sender, bool is_awai
     atomic_store_explicit(&worker->summaries, intake->counts.summaries, memory_order_relaxed);
     atomic_store_explicit(&worker->future_timestamps, intake->counts.future_timestamps,
                           memory_order_relaxed);
+    if (intake->counts.old_bytes > worker->old_bytes_told)
+        cluster_expect_old(worker->service->cluster,
+                           intake->counts.old_bytes - worker->old_bytes_told);
+    worker->old_bytes_told = intake->counts.old_bytes;
     if (intake->refusals) {
         refusals_add_tally(&worker->service->refusals, intake->refusals, sender);
         tally_free(intake->refusals);

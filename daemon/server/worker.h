@@ -72,7 +72,8 @@ struct worker {
     struct sealing sealing;
     uv_check_t turn_end;
     uv_timer_t seal_timer, tick_timer;
-    int64_t seal_timer_ms; /* when `seal_timer` is due */
+    int64_t seal_timer_ms;   /* when `seal_timer` is due */
+    uint64_t old_bytes_told; /* of `intake.counts.old_bytes`, what the cluster has been told of */
 
     /* Other threads use these. */
     pthread_t thread;

@@ -231,6 +231,7 @@ static const struct decoder decoder = {
     .padding = STATSD_PADDING,
     .slice = decoder_slice_lines,
     .count = decoder_count_lines,
+    .has_dated = statsd_has_dated,
     .decode = decode,
 };
 

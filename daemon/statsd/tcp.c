@@ -102,6 +102,7 @@ static void take_bytes(struct connection *connection, struct text bytes)
 
 const struct connection_hooks statsd_tcp_hooks = {
     .size = sizeof(struct statsd_connection),
+    .has_dated = statsd_has_dated,
     .space = space,
     .bytes = take_bytes,
     .ended = ended,

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/base/system.h"
+#include "daemon/server/backfill.h"
 #include "daemon/statsd/statsd.h"
 
 #define DATAGRAM_MAX_BYTES 65536
@@ -80,7 +81,9 @@ static void take(struct statsd_udp *udp, struct text datagram, const struct msgh
         memcpy(&udp->last_sender, header->msg_name, header->msg_namelen);
         peer_format(header->msg_name, udp->last_sender_text);
     }
+    udp->worker->intake.refuses_old = backfill_is_full(udp->worker);
     statsd_feed(statsd_parser(udp->worker, udp->last_sender_text), datagram);
+    udp->worker->intake.refuses_old = false;
     worker_took_unacknowledged(udp->worker, udp->last_sender_text);
 }
 

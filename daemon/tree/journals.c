@@ -7,6 +7,9 @@
 
 /* After a slow seal, the rounds do not wait for the disk for this many times the patience. */
 #define SLOW_PATIENCES 2
+/* A round starts for this many bytes of old samples, so that --interval does not pace a backfill.
+ */
+#define FULL_OLD_BYTES (16u << 20)
 
 /* Whether the state has a watermark for the store. A plain job's null stores end with it. */
 static bool is_tracked(const struct node *node, const struct journal *journal)
@@ -14,10 +17,24 @@ static bool is_tracked(const struct node *node, const struct journal *journal)
     return journal->durable || node_is_lasting(node);
 }
 
+static void bound(const struct node *node, struct backlog *backlog)
+{
+    if (node->setup.max_old_bytes > 0)
+        backlog_bound(backlog, node_grid(node), node->setup.max_old_bytes);
+}
+
+size_t node_old_bytes(const struct node *node)
+{
+    return backlog_old_memory(&node->pending, node_grid(node)) +
+           backlog_old_memory(&node->replayed, node_grid(node)) +
+           backlog_old_memory(&node->round.backlog, node_grid(node));
+}
+
 void node_committed(struct node *node, uint64_t number, struct changes *changes)
 {
     node->journaled_bytes += changes_move(changes, &node->pending, &node->replica);
     node->journals.at[0].received = number;
+    bound(node, &node->pending);
 }
 
 /* ---- Replaying ---- */
@@ -56,6 +73,10 @@ void node_replayed(struct node *node, size_t store, uint64_t number, Piece__Part
         return;
     if (part->from_ms == part->to_ms)
         date_by_state(node, store, part);
+    /* A journal's delta is bounded itself, and can have thousands of Parts. */
+    if (number != node->replaying)
+        bound(node, &node->replayed);
+    node->replaying = number;
     backlog_add(&node->replayed, node_grid(node), part, &node->replica.index);
 }
 
@@ -89,6 +110,12 @@ bool journals_have_news(const struct node *node)
     return journals_are_ready(node) && node->journals.at[0].received > node->journals.at[0].counted;
 }
 
+bool journals_are_full(const struct node *node)
+{
+    return journals_are_ready(node) &&
+           backlog_old_memory(&node->pending, node_grid(node)) >= FULL_OLD_BYTES;
+}
+
 /* A journal with no trim waiting gets one, which is due once this round's epoch is stored. */
 static void add_watermark(struct node *node, struct journal *journal)
 {
@@ -113,10 +140,11 @@ void journals_contribute(struct node *node)
             add_watermark(node, &node->journals.at[i]);
 
     struct backlog *backlog = &node->round.backlog;
+    bound(node, &node->replayed);
     backlog_move(backlog, node_grid(node), &node->replayed);
     backlog_move(backlog, node_grid(node), &node->pending);
     for (size_t i = 0; i < backlog->deltas.count; i++)
-        delta_resolve(&backlog->deltas.at[i], &node->replica.index);
+        delta_resolve(backlog->deltas.at[i], &node->replica.index);
     node->journaled_bytes = 0;
     node->contributed_us = node->now.us;
 }

@@ -32,7 +32,7 @@ void merge_journal_if_due(struct node *node)
         return;
     size_t bytes = 0;
     for (size_t i = 0; i < node->pending.deltas.count; i++)
-        bytes += delta_bytes(&node->pending.deltas.at[i]);
+        bytes += delta_bytes(node->pending.deltas.at[i]);
     /* Waiting until the journal has doubled ensures that a merge writes no more than the commits
      * since the last merge did. */
     if (node->journaled_bytes <= 2 * bytes + node->setup.merge_savings_bytes)
@@ -44,6 +44,6 @@ void merge_journal_if_due(struct node *node)
     struct work work = {WORK_MERGE, .delta = journal->received};
     vec_push(&work.pieces, piece_pack(PIECE_MERGED, &head));
     for (size_t i = 0; i < node->pending.deltas.count; i++)
-        pack_by_key(&node->pending.deltas.at[i], &node->replica.working, &work.pieces);
+        pack_by_key(node->pending.deltas.at[i], &node->replica.working, &work.pieces);
     node_emit(node, work);
 }

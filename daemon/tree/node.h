@@ -38,6 +38,9 @@ struct node_setup {
      * `merge_savings_bytes` (merge.c). */
     int64_t merge_after_us;
     size_t merge_savings_bytes;
+    /* The bound on the old deltas that wait, and on those of a replay (backlog_bound). 0 is none.
+     */
+    size_t max_old_bytes;
 };
 
 struct node;
@@ -111,6 +114,9 @@ void node_set_can_launch(struct node *node, bool can_launch);
 
 /* Whether pieces are expected soon, so that the driver should poll often. */
 bool node_is_busy(const struct node *node);
+
+/* The memory of the old samples (series/backlog.h) that it has yet to send up the tree. */
+size_t node_old_bytes(const struct node *node);
 
 enum node_stage {
     NODE_STARTING,

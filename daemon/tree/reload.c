@@ -29,7 +29,7 @@ static void clear(struct node *node)
 {
     shares_unresolve(node);
     for (size_t i = 0; i < node->pending.deltas.count; i++) {
-        struct delta *delta = &node->pending.deltas.at[i];
+        struct delta *delta = node->pending.deltas.at[i];
         while (delta_count_ids(delta) > 0) {
             uint32_t id = delta_id(delta, 0);
             delta_unresolve(delta, snapshot_series(&node->replica.working, id)->key);

@@ -11,23 +11,18 @@
 
 typedef VEC(uint32_t) id_list;
 
-static void unresolve(struct backlog *backlog, const struct key *key)
-{
-    for (size_t i = 0; i < backlog->deltas.count; i++)
-        delta_unresolve(&backlog->deltas.at[i], key);
-}
-
 /* The node's waiting samples for these ids go back to their keys first, so that they cannot land in
  * the series that take the ids next. */
 void removal_apply(struct node *node, struct piece *piece)
 {
     shares_unresolve(node);
     Piece__Removed *removed = piece_unpack(piece);
-    for (size_t i = 0; i < removed->n_ids; i++) {
-        const struct key *key = snapshot_series(&node->replica.working, removed->ids[i])->key;
-        unresolve(&node->replayed, key);
-        unresolve(&node->pending, key);
-    }
+    VEC(const struct key *) keys = {0};
+    for (size_t i = 0; i < removed->n_ids; i++)
+        vec_push(&keys, snapshot_series(&node->replica.working, removed->ids[i])->key);
+    backlog_unresolve(&node->replayed, keys.at, keys.count);
+    backlog_unresolve(&node->pending, keys.at, keys.count);
+    vec_free(&keys);
     message_free(removed);
     replica_apply(&node->replica, piece);
 }

@@ -24,7 +24,7 @@ void round_hurry(struct node *node, const struct neighbour *from, uint64_t epoch
 
 static bool has_reason_to_hurry(const struct node *node)
 {
-    return node->fresh_asked > node->round.next_ticket || node->drain ||
+    return node->fresh_asked > node->round.next_ticket || node->drain || journals_are_full(node) ||
            node->commands.unsent.count > 0 || (node->stop.is_asked && journals_have_news(node));
 }
 

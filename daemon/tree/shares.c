@@ -27,7 +27,7 @@ void shares_keep(struct node *node)
 {
     struct share share = {.delta = node->journals.at[0].received, .has_ids = true};
     for (size_t i = 0; i < node->pending.deltas.count; i++)
-        pack(&node->pending.deltas.at[i], &share.parts);
+        pack(node->pending.deltas.at[i], &share.parts);
     vec_push(&node->shares, share);
     size_t bytes = bytes_of(&share);
     for (size_t i = node->shares.count - 1; i-- > 0;) {

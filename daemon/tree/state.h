@@ -211,6 +211,7 @@ struct node {
     /* Its own samples on their way to a contribution. */
     VEC(struct journal) journals;
     struct backlog replayed, pending;
+    uint64_t replaying;     /* the number of the delta that was last added to `replayed` */
     size_t journaled_bytes; /* the samples that its own journal holds for `pending` */
     int64_t contributed_us; /* when a round last took `pending` */
     VEC(struct share) shares;
@@ -352,6 +353,8 @@ bool journals_step(struct node *node);
 /* Whether `replayed` and `pending` have all that the state lacks. */
 bool journals_are_ready(const struct node *node);
 bool journals_have_news(const struct node *node);
+/* Whether so many old samples wait that the next round should not. */
+bool journals_are_full(const struct node *node);
 /* Moves those two into the round, with their watermarks. */
 void journals_contribute(struct node *node);
 void journals_trim(struct node *node, uint64_t stored_epoch);

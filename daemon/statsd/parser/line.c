@@ -258,6 +258,21 @@ bool statsd_line_parse(struct statsd_line *line, struct text text, struct error 
     return statsd_series_end(&line->series, error);
 }
 
+bool statsd_has_dated(struct text text, double unix_seconds)
+{
+    const char *end = text.data + text.size;
+    for (const char *at = text.data; (at = memchr(at, 'T', (size_t)(end - at))); at++) {
+        if (at == text.data || at[-1] != '|')
+            continue;
+        double seconds;
+        const char *rest = number_scan(at + 1, end, &seconds);
+        if (rest && rest < end && seconds < unix_seconds &&
+            (*rest == '|' || isspace((unsigned char)*rest)))
+            return true;
+    }
+    return false;
+}
+
 void statsd_line_free(struct statsd_line *line)
 {
     vec_free(&line->samples);

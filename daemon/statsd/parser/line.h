@@ -26,4 +26,8 @@ struct statsd_line {
 /* Parses one line, given without its newline. A line is good or bad as a whole. */
 bool statsd_line_parse(struct statsd_line *line, struct text text, struct error *error);
 
+/* Whether the text, which may be any part of a stream, has a timestamp before `unix_seconds`. One
+ * that the text's end may have cut short does not count. */
+bool statsd_has_dated(struct text text, double unix_seconds);
+
 void statsd_line_free(struct statsd_line *line);

@@ -373,7 +373,7 @@ TEST(a_node_that_is_alone_for_long_keeps_a_small_journal_and_little_in_memory)
             }
             size_t waiting = 0;
             for (size_t i = 0; i < rank->node->pending.deltas.count; i++)
-                waiting += delta_bytes(&rank->node->pending.deltas.at[i]);
+                waiting += delta_bytes(rank->node->pending.deltas.at[i]);
             /* Sketches make a merged record larger than a commit's, so it takes more of those to
              * double it. The third part is for keys, and for the records that await a merge. */
             assert_in_range(bytes, 0, 3 * waiting + 2048);
