@@ -42,5 +42,5 @@ add_library(proto_text STATIC duration.c effect.c instant.c number.cc statistic.
 target_link_libraries(proto_text PUBLIC proto)
 
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
-add_library(proto_json STATIC json.c)
+add_library(proto_json STATIC answer_csv.c json.c)
 target_link_libraries(proto_json PUBLIC proto_text PRIVATE PkgConfig::JANSSON)

@@ -188,11 +188,34 @@ void json_put_coverage(struct json_writer *json, const Welford__Coverage *covera
     put_strings(json, "late", coverage->late, coverage->n_late);
 }
 
+static void put_time(struct json_writer *json, const char *key, int64_t unix_ms)
+{
+    json_put_string(json, key, json_format_time(unix_ms, (char[JSON_TIME_SIZE]){0}));
+}
+
+static void put_time_or_null(struct json_writer *json, const char *key, int64_t unix_ms)
+{
+    if (unix_ms != 0)
+        put_time(json, key, unix_ms);
+    else
+        json_put_null(json, key);
+}
+
 static void put_span(struct json_writer *json, int64_t from_unix_ms, int64_t to_unix_ms)
 {
-    char time[JSON_TIME_SIZE];
-    json_put_string(json, "from", json_format_time(from_unix_ms, time));
-    json_put_string(json, "to", json_format_time(to_unix_ms, time));
+    put_time(json, "from", from_unix_ms);
+    put_time(json, "to", to_unix_ms);
+}
+
+static void put_gaps(struct json_writer *json, Welford__Span *const *gaps, size_t count)
+{
+    json_open_list(json, "gaps");
+    for (size_t i = 0; i < count; i++) {
+        json_open_object(json, NULL);
+        put_span(json, gaps[i]->from_unix_ms, gaps[i]->to_unix_ms);
+        json_close_object(json);
+    }
+    json_close_list(json);
 }
 
 static void put_window(struct json_writer *json, const Welford__Coverage *coverage)
@@ -202,9 +225,19 @@ static void put_window(struct json_writer *json, const Welford__Coverage *covera
     json_put_number(json, "seconds",
                     ((double)coverage->to_unix_ms - (double)coverage->from_unix_ms) / 1000);
     json_put_number(json, "covered", coverage_share(coverage));
-    if (coverage->window_ms > 0) {
+    if (coverage->window_ms > 0)
         json_put_number(json, "requested_seconds", (double)coverage->window_ms / 1000);
+    if (coverage->asked_from_unix_ms != 0)
+        put_time(json, "requested_from", coverage->asked_from_unix_ms);
+    if (coverage->asked_to_unix_ms != 0)
+        put_time(json, "requested_to", coverage->asked_to_unix_ms);
+    if (coverage->step_ms > 0)
+        json_put_number(json, "step_seconds", (double)coverage->step_ms / 1000);
+    if (coverage->window_ms > 0 || coverage->asked_from_unix_ms != 0 ||
+        coverage->asked_to_unix_ms != 0 || coverage->clipped || coverage->n_gaps > 0) {
         json_put_bool(json, "clipped", coverage->clipped);
+        json_put_bool(json, "no_keeper", coverage->no_keeper);
+        put_gaps(json, coverage->gaps, coverage->n_gaps);
     }
     json_close_object(json);
 }
@@ -225,16 +258,11 @@ static void put_difference(struct json_writer *json, const Welford__Difference *
     json_close_object(json);
 }
 
-/* A 0.1.0 node names none, and compares means. */
-static bool names_statistic(const Welford__Comparison *comparison)
-{
-    return comparison && comparison->stat && *comparison->stat;
-}
-
 static void put_comparison(struct json_writer *json, const Welford__Comparison *comparison)
 {
     json_open_object(json, "comparison");
-    json_put_string(json, "stat", names_statistic(comparison) ? comparison->stat : "mean");
+    json_put_string(json, "stat",
+                    comparison_names_statistic(comparison) ? comparison->stat : "mean");
     json_put_count(json, "groups", comparison->groups);
     json_put_count(json, "unknown_groups", comparison->unknown_groups);
     json_put_count(json, "left_out", comparison->left_out);
@@ -265,7 +293,7 @@ static void begin_answer(struct json_writer *json, const Welford__Answer *first_
     json_open_list(json, "series");
     json->in_answer = true;
     json->in_comparison = first_page->comparison != NULL;
-    json->has_values = names_statistic(first_page->comparison);
+    json->has_values = comparison_names_statistic(first_page->comparison);
 }
 
 static const Welford__Figures no_figures = {
@@ -394,6 +422,7 @@ static void put_node(struct json_writer *json, const Welford__Node *node, bool l
         json_put_bool(json, "durable", node->durable);
         json_put_bool(json, "keeper", node->keeper);
         json_put_bool(json, "disk_failing", node->disk_failing);
+        json_put_count(json, "files_lacking", node->files_lacking);
         json_put_count(json, "samples", node->samples);
         json_put_count(json, "refused", node->refused);
     }
@@ -460,6 +489,23 @@ static void put_top_names(struct json_writer *json, Welford__Name *const *names,
     json_close_list(json);
 }
 
+static void put_archive(struct json_writer *json, const Welford__Archive *archive)
+{
+    if (!archive) {
+        json_put_null(json, "archive");
+        return;
+    }
+    json_open_object(json, "archive");
+    json_put_number(json, "seconds", archive->seconds);
+    put_time_or_null(json, "from", archive->from_unix_ms);
+    json_put_count(json, "bytes", archive->bytes);
+    json_put_count(json, "files", archive->files);
+    json_put_count(json, "unfiled_bytes", archive->unfiled_bytes);
+    json_put_count(json, "deletes", archive->deletes);
+    put_gaps(json, archive->gaps, archive->n_gaps);
+    json_close_object(json);
+}
+
 void json_put_status(struct json_writer *json, const Welford__Status *status)
 {
     const Welford__Coverage *coverage = status->coverage ? status->coverage : &no_coverage;
@@ -484,6 +530,9 @@ void json_put_status(struct json_writer *json, const Welford__Status *status)
     json_put_count(json, "max_series", status->max_series);
     put_top_names(json, status->top_names, status->n_top_names);
     json_put_number(json, "history_seconds", status->history_seconds);
+    put_time_or_null(json, "history_from", status->history_from_unix_ms);
+    json_put_count(json, "history_bytes", status->history_bytes);
+    put_archive(json, status->archive);
     json_put_number(json, "expire_seconds", status->expire_seconds);
     json_put_count(json, "threads", status->threads);
     json_put_count(json, "connections", status->connections);

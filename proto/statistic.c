@@ -105,6 +105,18 @@ static double quantile_of(const Welford__Figures *figures, double quantile)
     return NAN;
 }
 
+Welford__Statistics statistics_of_bucket(const Welford__Bucket *bucket)
+{
+    return (Welford__Statistics){.count = bucket->count,
+                                 .sum = bucket->count * bucket->mean,
+                                 .mean = bucket->mean,
+                                 .m2 = bucket->m2,
+                                 .min = bucket->min,
+                                 .max = bucket->max,
+                                 .last = NAN,
+                                 .figures = bucket->figures};
+}
+
 double statistic_of(const Welford__Statistics *series, struct statistic statistic)
 {
     const Welford__Figures *figures = series->figures;

@@ -68,6 +68,15 @@ static inline size_t histogram_size(const Welford__Histogram *histogram)
     return histogram->n_lows == size && histogram->n_highs == size ? size : 0;
 }
 
+/* A 0.1.0 node names none, and compares means. `comparison` may be NULL. */
+static inline bool comparison_names_statistic(const Welford__Comparison *comparison)
+{
+    return comparison && comparison->stat && *comparison->stat;
+}
+
+/* A bucket in the form of a series, for statistic_of. It points to the bucket's figures. */
+Welford__Statistics statistics_of_bucket(const Welford__Bucket *bucket);
+
 /* Returns NaN if the series has no such figure, as with a quantile that its query did not ask
  * for. */
 double statistic_of(const Welford__Statistics *series, struct statistic statistic);

@@ -13,6 +13,8 @@
 #include "client/cli/figure.h"
 #include "client/cli/output.h"
 
+#define PROGRESS_EVERY_MS 500
+
 static bool allow_stale;
 
 static const struct option options[] = {
@@ -28,6 +30,7 @@ struct saving {
     bool json, is_complete;
     int failure; /* the errno of a write, or 0 */
     uint64_t bytes, series;
+    int64_t progress_ms; /* when to show the progress next */
 };
 
 static void remove_draft(int number)
@@ -63,6 +66,16 @@ static int keep_draft(FILE *file, const char *path)
     return failure;
 }
 
+/* A backup with an archive can take minutes. */
+static void show_progress(struct saving *saving)
+{
+    if (clock_now_ms() < saving->progress_ms)
+        return;
+    saving->progress_ms = clock_now_ms() + PROGRESS_EVERY_MS;
+    if (isatty(STDERR_FILENO))
+        output_progress("%s so far", figure_bytes((double)saving->bytes, FIGURE));
+}
+
 static bool take_page(const Welford__Reply *reply, void *context)
 {
     struct saving *saving = context;
@@ -79,6 +92,7 @@ static bool take_page(const Welford__Reply *reply, void *context)
     saving->series += page->series;
     saving->bytes += page->data.len;
     saving->is_complete = !page->more;
+    show_progress(saving);
     return !saving->failure;
 }
 
@@ -90,7 +104,9 @@ static enum exit_status fetch(const struct invocation *invocation, struct saving
     Welford__Request request = WELFORD__REQUEST__INIT;
     request.body_case = WELFORD__REQUEST__BODY_BACKUP;
     request.backup = &backup;
+    saving->progress_ms = clock_now_ms() + PROGRESS_EVERY_MS;
     enum exit_status status = command_ask(invocation, &request, take_page, saving, error);
+    output_end_progress();
     if (status == EXIT_NO_ANSWER && error->reason == REASON(TIMED_OUT) && backup.fresh &&
         saving->bytes == 0)
         error_prefix(error, "no fresh epoch came; --stale takes the node's last one");
@@ -151,9 +167,10 @@ const struct command backup_command = {
     .name = "backup",
     .summary = "save the whole cluster's statistics to a file",
     .usage = "Usage: welford backup FILE [--stale]\n\n"
-             "Saves every series, with its history, as of one epoch that has all that was\n"
-             "acknowledged before. The cluster goes on meanwhile. FILE is replaced only once\n"
-             "the backup is whole; - is standard output. welford-launch --restore reads it.\n",
+             "Saves every series, with its history and the archive, as of one epoch that has\n"
+             "all that was acknowledged before. The cluster goes on meanwhile. FILE is\n"
+             "replaced only once the backup is whole; - is standard output. --timeout is for\n"
+             "each part, so it suits any size. welford-launch --restore reads the file.\n",
     .examples = "  welford backup monday.welford\n"
                 "  welford backup - | zstd >monday.welford.zst\n",
     .options = options,

@@ -26,7 +26,11 @@ static const struct option options[] = {
     OPTION_TAG,
     OPTION_FRESH,
     OPTION_WINDOW,
+    OPTION_FROM,
+    OPTION_TO,
     OPTION_TIMELINE,
+    OPTION_STEP,
+    OPTION_CSV,
     {0},
 };
 
@@ -189,11 +193,7 @@ static void print_analysis(const struct report *report)
                figure_plain(comparison->between_ss, FIGURE),
                figure_plain(comparison->within_ss, FIGURE),
                isnan(comparison->f) ? "is not defined" : figure_plain(comparison->f, FIGURE));
-    if (comparison->unknown_groups > 0)
-        printf("LEFT OUT: %" PRIu64 " group%s whose %s is not known.\n", comparison->unknown_groups,
-               plural(comparison->unknown_groups), report->name);
-    if (comparison->left_out > 0)
-        printf("LEFT OUT: %" PRIu64 " series without a tag of --by.\n", comparison->left_out);
+    listing_left_out(stdout, comparison, report->name);
 }
 
 /* Returns words such as " in p99" for a sentence of the verdict. Means need none. */
@@ -309,6 +309,7 @@ static enum exit_status check_node(const struct invocation *invocation,
     query.tags = tags;
     query.n_tags = 1;
     query.fresh = false;
+    query.from_unix_ms = query.to_unix_ms = query.step_ms = query.window_ms = 0;
     bool names_statistic = false;
     enum exit_status status =
         command_ask(invocation, &probe, note_statistic, &names_statistic, error);
@@ -327,22 +328,24 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
         return usage_error(error, "name the series to compare");
     if (selection.by.count == 0)
         return usage_error(error, "say which tag makes the groups, as in --by node");
-    if (selection.timeline && !invocation->json)
-        return usage_error(error, "compare gives a timeline only with --json; query prints one");
+    bool is_for_people = !invocation->json && !selection.csv;
+    if ((selection.timeline || selection.step_ms >= 0) && is_for_people)
+        return usage_error(error,
+                           "compare gives a timeline only with --json or --csv; query prints one");
     if (!read_options(&compare, error))
         return EXIT_USAGE;
     Welford__Request *request = selection_query(invocation, error);
     if (!request)
         return EXIT_USAGE;
     request->query->compare = &compare;
-    request->query->skip_sketches = !invocation->json; /* the table shows only what is compared */
+    request->query->skip_sketches = is_for_people; /* the table shows only what is compared */
 
     struct report report = {.listing.print = print_page};
     enum exit_status status =
         stat && strcmp(stat, "mean") != 0 ? check_node(invocation, request, error) : EXIT_DONE;
     if (status == EXIT_DONE)
         status = listing_ask(&report.listing, invocation, request, error);
-    if (status == EXIT_DONE && !invocation->json) {
+    if (status == EXIT_DONE && is_for_people) {
         print_analysis(&report);
         print_verdict(&report, compare.direction);
     }
@@ -352,16 +355,18 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
 const struct command compare_command = {
     .name = "compare",
     .summary = "find the group that stands out, such as a slow node",
-    .usage = "Usage: welford compare NAME --by TAG,... [--stat NAME] [--direction SIDE]\n\n"
+    .usage = "Usage: welford compare NAME --by TAG,... [--stat NAME] [--direction SIDE]\n"
+             "                       [--window DURATION | --from TIME] [--to TIME] [--csv]\n\n"
              "Groups the series of NAME by tags, and lists the groups, the most unusual first.\n"
              "It compares a counter's rate, a set's distinct count, and otherwise the mean.\n"
              "--stat takes those, a percentile such as p99, count, count_rate, sum, min, max,\n"
              "last and last_sum. A score is a group's distance from the median, in robust\n"
              "standard deviations. ODD marks a group that stands out, \"slight\" one that\n"
              "differs by less than --min-effect, and \"apart\" the groups of another\n"
-             "population.\n",
+             "population.\n\n" USAGE_OF_TIME,
     .examples = "  welford compare step.seconds --by node --window 5m --direction high\n"
                 "  welford compare step.seconds --by node --window 5m --stat p99\n"
+                "  welford compare step.seconds --by node --from 'yesterday 02:00' --to 03:00\n"
                 "  welford compare loss --by rack --json | jq '.series[] | select(.odd).tags'\n",
     .options = options,
     .max_operands = 1,

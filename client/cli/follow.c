@@ -3,12 +3,16 @@
 #include <limits.h>
 #include <poll.h>
 
+#include "client/cli/selection.h"
+
 /* The pause between attempts is long, because many watchers may be waiting for one node. */
 #define PAUSE_MS 200
 
 struct attempt {
     const struct follower *follower;
-    bool got_page, within_answer, ended;
+    const Welford__Query *query;
+    bool got_page, within_answer, ended, is_misread;
+    struct error misreading;
 };
 
 static bool take_page(const Welford__Reply *reply, void *context)
@@ -16,6 +20,10 @@ static bool take_page(const Welford__Reply *reply, void *context)
     struct attempt *attempt = context;
     if (reply->body_case != WELFORD__REPLY__BODY_ANSWER ||
         attempt->within_answer == (reply->answer->coverage != NULL))
+        return false;
+    attempt->is_misread =
+        !selection_check_page(attempt->query, reply->answer, &attempt->misreading);
+    if (attempt->is_misread)
         return false;
     attempt->got_page = true;
     attempt->within_answer = reply->answer->more;
@@ -30,6 +38,10 @@ static enum exit_status try_once(welford *handle, const Welford__Request *reques
                                       attempt->follower->deadline_ms, take_page, attempt);
     if (status != WELFORD_OK)
         return command_fail(handle, status, error);
+    if (attempt->is_misread) {
+        *error = attempt->misreading;
+        return EXIT_REFUSED;
+    }
     return attempt->ended ? EXIT_DONE : command_unexpected_reply(error);
 }
 
@@ -40,7 +52,7 @@ static enum exit_status keep_asking(welford *handle, const struct invocation *in
     request->query->watch = true;
     bool persists = follower->waits_for_node, in_outage = false;
     for (int64_t timeout_ms = invocation->timeout_ms;;) {
-        struct attempt attempt = {.follower = follower};
+        struct attempt attempt = {.follower = follower, .query = request->query};
         enum exit_status status = try_once(handle, request, timeout_ms, &attempt, error);
         persists |= attempt.got_page;
         if (status != EXIT_NO_ANSWER || !persists)

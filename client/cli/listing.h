@@ -1,4 +1,4 @@
-/* An answer as it is printed, page by page: in JSON, or as a table for people. */
+/* An answer as it is printed, page by page: in JSON, in CSV, or as a table for people. */
 #pragma once
 
 #include "client/cli/command.h"
@@ -9,15 +9,19 @@
 /* Prints what an answer covers. Prints nothing unless `page` is the answer's first. */
 void listing_heading(FILE *out, const Welford__Answer *page);
 
+/* Warns of the groups and series that a comparison of `statistic` leaves out. */
+void listing_left_out(FILE *out, const Welford__Comparison *comparison, const char *statistic);
+
 struct listing {
     /* Adds a page's rows to the table, which it starts while `series_count` is 0. NULL gives the
-     * usual tables. It is not called for JSON. */
+     * usual tables. It is not called for JSON or CSV. */
     void (*print)(struct listing *listing, const Welford__Answer *page);
     struct table *table;
     const Welford__Query *query;
-    bool json, begun, complete, has_epoch;
-    size_t series_count; /* on earlier pages */
-    uint64_t left_out;   /* of a comparison */
+    bool json, begun, complete, has_epoch, no_keeper, failed;
+    struct error failure; /* why a page could not be taken */
+    size_t series_count;  /* on earlier pages */
+    uint64_t left_out;    /* of a comparison */
     bool has_by[KEY_MAX_TAGS];
 };
 

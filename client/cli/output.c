@@ -6,9 +6,11 @@
 
 #include "client/cli/figure.h"
 #include "proto/coverage.h"
+#include "proto/instant.h"
 
 #define MESSAGE_SIZE 2048
 #define MAX_NODES_NAMED 20
+#define MAX_GAPS_NAMED 5
 #define ERASE_LINE "\r\033[K"
 
 static struct json_writer document;
@@ -22,7 +24,7 @@ bool output_is_open(void)
     return !write_errno;
 }
 
-static bool write_document(const char *data, size_t size, void *context)
+bool output_write(const char *data, size_t size, void *context)
 {
     fwrite(data, 1, size, context);
     return output_is_open();
@@ -31,7 +33,7 @@ static bool write_document(const char *data, size_t size, void *context)
 struct json_writer *output_json(void)
 {
     if (!document.sink)
-        json_start(&document, write_document, stdout);
+        json_start(&document, output_write, stdout);
     return &document;
 }
 
@@ -112,15 +114,33 @@ void output_coverage(FILE *out, const Welford__Coverage *coverage)
 {
     if (!coverage)
         return;
+    if (coverage_has_epoch(coverage))
+        fprintf(out, "Epoch %s, %s old, from %u of %u node%s.\n",
+                figure_epoch(coverage->epoch, FIGURE),
+                figure_seconds(coverage->age_seconds, FIGURE), coverage->nodes_reporting,
+                coverage->nodes_expected, plural(coverage->nodes_expected));
+    output_epoch_warnings(out, coverage);
+}
+
+void output_epoch_warnings(FILE *out, const Welford__Coverage *coverage)
+{
     if (!coverage_has_epoch(coverage)) {
         fputs("STALE: " NO_JOB_YET ".\n", out);
         return;
     }
-    fprintf(out, "Epoch %s, %s old, from %u of %u node%s.\n", figure_epoch(coverage->epoch, FIGURE),
-            figure_seconds(coverage->age_seconds, FIGURE), coverage->nodes_reporting,
-            coverage->nodes_expected, plural(coverage->nodes_expected));
     if (coverage->stale)
         fputs("STALE: rounds are not completing, so newer samples are missing.\n", out);
     print_nodes(out, "ABSENT: ", coverage->absent, coverage->n_absent);
     print_nodes(out, "LATE: ", coverage->late, coverage->n_late);
+}
+
+void output_gaps(FILE *out, Welford__Span *const *gaps, size_t count)
+{
+    for (size_t i = 0; i < count && i < MAX_GAPS_NAMED; i++)
+        fprintf(out, "GAPS: the archive has lost samples from %s.\n",
+                instant_format_span(gaps[i]->from_unix_ms, gaps[i]->to_unix_ms,
+                                    (char[SPAN_TEXT_SIZE]){0}));
+    if (count > MAX_GAPS_NAMED)
+        fprintf(out, "GAPS: and of %zu more span%s, which --json lists.\n", count - MAX_GAPS_NAMED,
+                plural(count - MAX_GAPS_NAMED));
 }

@@ -17,6 +17,9 @@ void output_page(const Welford__Query *query, const Welford__Answer *page);
 /* Ends that document, if it is open, and flushes it. The next call opens another. */
 void output_end_json(void);
 
+/* A json_sink_fn whose context is stdout. */
+bool output_write(const char *data, size_t size, void *context);
+
 /* False once a write to standard output has failed, so that a long answer can stop. */
 bool output_is_open(void);
 
@@ -35,6 +38,12 @@ void output_text(const char *text);
 
 /* Prints what an answer covers, and warns of what it lacks. `coverage` may be NULL. */
 void output_coverage(FILE *out, const Welford__Coverage *coverage);
+
+/* Prints only the warnings of output_coverage. */
+void output_epoch_warnings(FILE *out, const Welford__Coverage *coverage);
+
+/* Warns of the spans that the archive has lost. */
+void output_gaps(FILE *out, Welford__Span *const *gaps, size_t count);
 
 static inline const char *plural(uint64_t count)
 {

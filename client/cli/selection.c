@@ -1,9 +1,13 @@
 #include "client/cli/selection.h"
 
+#include <time.h>
+
 #include "client/cli/readers/reader.h"
+#include "proto/coverage.h"
+#include "proto/instant.h"
 #include "proto/statistic.h"
 
-struct selection selection = {.window_ms = -1};
+struct selection selection = {.window_ms = -1, .step_ms = -1};
 
 static bool add_tags(Welford__Query *query, struct error *error)
 {
@@ -59,8 +63,15 @@ static bool add_quantiles(Welford__Query *query, const char *list, struct error 
     }
 }
 
+static struct text text_if_given(const char *option)
+{
+    return option ? text_of(option) : (struct text){0};
+}
+
 static bool fill_query(Welford__Query *query, struct error *error)
 {
+    if (selection.step_ms == 0)
+        return error_set(error, REASON(BAD_REQUEST), "--step must be above 0");
     if (selection.window_ms == 0)
         return error_set(error, REASON(BAD_REQUEST), "--window must be above 0");
     if (selection.merge && selection.by.count > 0)
@@ -68,7 +79,8 @@ static bool fill_query(Welford__Query *query, struct error *error)
     query->fresh = selection.fresh;
     query->window_ms = selection.window_ms > 0 ? selection.window_ms : 0;
     query->merge = selection.merge;
-    query->timeline = selection.timeline;
+    query->step_ms = selection.step_ms > 0 ? selection.step_ms : 0;
+    query->timeline = selection.timeline || query->step_ms > 0;
     query->histogram = selection.histogram;
     for (size_t i = 0; i < selection.quantiles.count; i++)
         if (!add_quantiles(query, selection.quantiles.items[i], error))
@@ -76,7 +88,12 @@ static bool fill_query(Welford__Query *query, struct error *error)
     for (size_t i = 0; i < selection.by.count; i++)
         if (!add_by(query, selection.by.items[i], error))
             return false;
-    return add_tags(query, error);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return add_tags(query, error) &&
+           instant_parse_span(text_if_given(selection.from), text_if_given(selection.to),
+                              INSTANT_TYPED, now.tv_sec * 1000 + now.tv_nsec / 1000000, query,
+                              error);
 }
 
 Welford__Request *selection_query(const struct invocation *invocation, struct error *error)
@@ -88,7 +105,25 @@ Welford__Request *selection_query(const struct invocation *invocation, struct er
     request.query = &query;
     if (invocation->operands.count > 0)
         query.pattern = text_to_bytes(text_of(invocation->operands.items[0]));
+    if (selection.csv && (invocation->json || selection.histogram)) {
+        error_format(error, REASON(BAD_REQUEST), "give --csv or %s, not both",
+                     invocation->json ? "--json" : "--histogram");
+        return NULL;
+    }
     return fill_query(&query, error) ? &request : NULL;
+}
+
+bool selection_check_page(const Welford__Query *query, const Welford__Answer *page,
+                          struct error *error)
+{
+    const Welford__Coverage *coverage = page->coverage;
+    return !coverage || !coverage_has_epoch(coverage) ||
+           (coverage->asked_from_unix_ms == query->from_unix_ms &&
+            coverage->asked_to_unix_ms == query->to_unix_ms &&
+            coverage->step_ms == query->step_ms) ||
+           error_set(
+               error, REASON(UNSUPPORTED),
+               "the node runs Welford 0.1.0, which knows no --from, --to or --step: upgrade it");
 }
 
 /* People paste NAME{KEY=VALUE} from the table. */
@@ -96,15 +131,36 @@ static const char *advise(const Welford__Query *query)
 {
     if (memchr(text_of_bytes(query->pattern).data, '=', query->pattern.len))
         return "; a pattern matches only the name, so give tags as -t KEY=PATTERN";
-    return query->fresh || query->watch ? "" : "; for one that was just pushed, add --fresh";
+    return query->fresh || query->watch || query->to_unix_ms
+               ? ""
+               : "; for one that was just pushed, add --fresh";
+}
+
+/* The times are spelled out, since a user may have meant another day or zone. */
+static const char *describe_span(const Welford__Query *query, char *out, size_t size)
+{
+    int64_t from_ms = query->from_unix_ms, to_ms = query->to_unix_ms;
+    char times[SPAN_TEXT_SIZE];
+    if (!from_ms && !to_ms)
+        return query->window_ms ? " and has samples in the window" : "";
+    if (to_ms && query->window_ms)
+        from_ms = to_ms - query->window_ms;
+    snprintf(out, size, " and has samples %s %s",
+             !from_ms ? "before"
+             : to_ms  ? "from"
+                      : "since",
+             from_ms && to_ms ? instant_format_span(from_ms, to_ms, times)
+                              : instant_format(from_ms ? from_ms : to_ms, times));
+    return out;
 }
 
 enum exit_status selection_not_found(const Welford__Query *query, struct error *error)
 {
+    char span[SPAN_TEXT_SIZE + 32];
     error_format(error, REASON(NOT_FOUND), "no series matches \"%s\"%s%s%s",
                  query->pattern.len ? TEXT_EXCERPT(text_of_bytes(query->pattern)) : "*",
-                 query->n_tags ? " with those tags" : "",
-                 query->window_ms ? " and has samples in the window" : "", advise(query));
+                 query->n_tags ? " with those tags" : "", describe_span(query, span, sizeof span),
+                 advise(query));
     return EXIT_REFUSED;
 }
 

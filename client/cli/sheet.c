@@ -7,6 +7,7 @@
 #include <uniwidth.h>
 
 #include "client/cli/histogram.h"
+#include "proto/instant.h"
 #include "proto/json.h"
 
 #define SECTION_COUNT (2 * (size_t)TYPE_END)
@@ -159,19 +160,15 @@ static void add_row(struct sheet *sheet, struct section *section, const char *la
 
 static void add_bucket(struct sheet *sheet, struct section *section, const Welford__Bucket *bucket)
 {
-    char span[JSON_TIME_SIZE + FIGURE_SIZE + 8];
+    const Welford__Query *query = sheet->state.query;
+    char start[INSTANT_TEXT_SIZE], span[sizeof start + FIGURE_SIZE + 8];
     double seconds = ((double)bucket->to_unix_ms - (double)bucket->from_unix_ms) / 1000;
+    /* Who gives times reads them back in the same zone, as in the heading. */
+    bool is_local = query->from_unix_ms || query->to_unix_ms || query->step_ms;
     snprintf(span, sizeof span, "  %s, %s",
-             json_format_time(bucket->from_unix_ms, (char[JSON_TIME_SIZE]){0}),
+             (is_local ? instant_format : json_format_time)(bucket->from_unix_ms, start),
              figure_seconds(seconds, FIGURE));
-    Welford__Statistics part = {.count = bucket->count,
-                                .sum = bucket->count * bucket->mean,
-                                .mean = bucket->mean,
-                                .m2 = bucket->m2,
-                                .min = bucket->min,
-                                .max = bucket->max,
-                                .last = NAN,
-                                .figures = bucket->figures};
+    Welford__Statistics part = statistics_of_bucket(bucket);
     add_row(sheet, section, span, &part);
 }
 

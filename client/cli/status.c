@@ -1,5 +1,6 @@
 /* welford status */
 #include <inttypes.h>
+#include <math.h>
 
 #include "client/cli/command.h"
 #include "client/cli/figure.h"
@@ -8,12 +9,14 @@
 #include "proto/coverage.h"
 #include "proto/date.h"
 #include "proto/duration.h"
+#include "proto/instant.h"
 #include "proto/key.h"
 
 /* A binomial tree of 2^32 ranks is no deeper. */
 #define TREE_MAX_DEPTH 32
 #define INDENT_SIZE (TREE_MAX_DEPTH * sizeof "│  ")
 #define NAME_LABEL_SIZE 320
+#define STORE_TEXT_SIZE 48
 
 static int64_t wait_ms;
 
@@ -29,13 +32,17 @@ static const char *count_text(uint64_t count, char out[FIGURE_SIZE])
     return out;
 }
 
-static const char *describe_store(const Welford__Node *node)
+static const char *describe_store(const Welford__Node *node, char out[STORE_TEXT_SIZE])
 {
     if (node->disk_failing)
         return node->keeper ? "DISK FAILING, keeper" : "DISK FAILING";
     if (!node->durable)
         return "memory only";
-    return node->keeper ? "disk, keeper" : "disk";
+    if (node->files_lacking == 0)
+        return node->keeper ? "disk, keeper" : "disk";
+    snprintf(out, STORE_TEXT_SIZE, "disk, keeper, LACKS %u file%s", node->files_lacking,
+             plural(node->files_lacking));
+    return out;
 }
 
 static const char *describe_part(const Welford__Status *status, const Welford__Node *node)
@@ -73,8 +80,8 @@ static void add_subtrees(struct table *table, const Welford__Status *status, int
                  mark_this_node(status, node));
         snprintf(deeper, sizeof deeper, "%s%s", indent, depth ? below : "");
         TABLE_ROW(table, label, count_text(node->rank, FIGURE), count_text(node->samples, FIGURE),
-                  count_text(node->refused, FIGURE), describe_store(node),
-                  describe_part(status, node));
+                  count_text(node->refused, FIGURE),
+                  describe_store(node, (char[STORE_TEXT_SIZE]){0}), describe_part(status, node));
         if (depth < TREE_MAX_DEPTH)
             add_subtrees(table, status, node->rank, at + 1, deeper, depth + 1);
     }
@@ -104,7 +111,8 @@ static void print_tree(struct table *table, const Welford__Status *status)
 static void print_retention(const Welford__Status *status)
 {
     if (status->history_seconds > 0)
-        printf("Windows reach back %s. ", figure_seconds(status->history_seconds, FIGURE));
+        printf("%s back %s. ", status->archive ? "The history reaches" : "Windows reach",
+               figure_seconds(status->history_seconds, FIGURE));
     else
         fputs("There is no history for windows. ", stdout);
     if (status->expire_seconds > 0)
@@ -112,6 +120,22 @@ static void print_retention(const Welford__Status *status)
                figure_seconds(status->expire_seconds, FIGURE));
     else
         puts("Series never expire.");
+}
+
+static void print_archive(const Welford__Archive *archive)
+{
+    printf("The archive reaches back to %s, and keeps up to %s.\n",
+           instant_format(archive->from_unix_ms, (char[INSTANT_TEXT_SIZE]){0}),
+           duration_format((int64_t)fmin(archive->seconds * 1000, 0x1p53),
+                           (char[DURATION_TEXT_SIZE]){0}));
+    printf("It takes %s in %u file%s on each keeper", figure_bytes((double)archive->bytes, FIGURE),
+           archive->files, plural(archive->files));
+    if (archive->unfiled_bytes > 0)
+        printf(", with %s yet to be written", figure_bytes((double)archive->unfiled_bytes, FIGURE));
+    puts(".");
+    if (archive->deletes > 0)
+        printf("Its files still hold the samples of %u delete%s, which answers leave out.\n",
+               archive->deletes, plural(archive->deletes));
 }
 
 static void print_top_names(struct table *table, const Welford__Status *status)
@@ -192,6 +216,8 @@ static void print_cluster(const Welford__Status *status)
     printf(" of at most %" PRIu64 ", a round every %s.\n", status->max_series,
            figure_seconds(status->interval_seconds, FIGURE));
     print_retention(status);
+    if (status->archive)
+        print_archive(status->archive);
 }
 
 static void print_lines(const char *label, char *const *lines, size_t count)
@@ -210,6 +236,8 @@ static void print_status(const Welford__Status *status)
     if (has_epoch)
         print_cluster(status);
     output_coverage(stdout, status->coverage);
+    if (status->archive)
+        output_gaps(stdout, status->archive->gaps, status->archive->n_gaps);
     print_lines("WARNING: ", status->warnings, status->n_warnings);
     print_lines("Hosts differ: ", status->differences, status->n_differences);
     putchar('\n');
@@ -234,6 +262,10 @@ static void print_status(const Welford__Status *status)
     if (status->future_timestamps > 0)
         printf("          %" PRIu64 " dated over a minute ahead, and taken as of their arrival\n",
                status->future_timestamps);
+    if (has_epoch && status->history_from_unix_ms != 0)
+        printf("History:  this node holds it from %s on, in %s of memory\n",
+               instant_format(status->history_from_unix_ms, (char[INSTANT_TEXT_SIZE]){0}),
+               figure_bytes((double)status->history_bytes, FIGURE));
     print_store(status->store);
     if (status->certificate_ends_unix)
         printf("TLS:      the certificate is valid until %s\n",

@@ -17,6 +17,7 @@ static const struct option options[] = {
     {"min-series", 0, "N", "at least this many series must match (1)", .string = &min_series},
     OPTION_TAG,
     OPTION_WINDOW,
+    OPTION_FROM,
     OPTION_MERGE,
     OPTION_BY,
     {"timeout", 0, "DURATION", "give up after this long, with status 3 (never)",
@@ -27,7 +28,7 @@ static const struct option options[] = {
 /* How one answer stands against the condition. */
 struct verdict {
     uint64_t epoch;
-    bool stale, has_epoch;
+    bool stale, has_epoch, no_keeper;
     size_t series_count, unmet_count;
     char first_unmet[384];
     size_t late_count;
@@ -83,9 +84,9 @@ static void judge_series(struct waiting *waiting, const Welford__Statistics *ser
 
 static void begin_verdict(struct verdict *verdict, const Welford__Coverage *coverage)
 {
-    *verdict =
-        (struct verdict){coverage->epoch, .stale = coverage->stale,
-                         .has_epoch = coverage_has_epoch(coverage), .late_count = coverage->n_late};
+    *verdict = (struct verdict){
+        coverage->epoch, .stale = coverage->stale, .no_keeper = coverage->no_keeper,
+        .has_epoch = coverage_has_epoch(coverage), .late_count = coverage->n_late};
     if (coverage->n_late > 0)
         text_escape(text_of(coverage->late[0]), verdict->first_late, sizeof verdict->first_late);
 }
@@ -113,7 +114,7 @@ static bool take_page(const Welford__Answer *page, void *context)
     waiting->last = waiting->open;
     waiting->answered = true;
     waiting->lost = false;
-    return waiting->last.stale || waiting->last.unmet_count > 0 ||
+    return waiting->last.stale || waiting->last.no_keeper || waiting->last.unmet_count > 0 ||
            waiting->last.series_count < waiting->min_series;
 }
 
@@ -134,6 +135,8 @@ static void explain_timeout(const struct waiting *waiting, const Welford__Query 
         error_prefix(error, "no fresh answer came");
     else if (!last->has_epoch)
         error_format(error, REASON(TIMED_OUT), NO_JOB_YET);
+    else if (last->no_keeper)
+        error_format(error, REASON(TIMED_OUT), "no keeper is in reach for the older samples");
     else if (last->unmet_count > 0)
         error_format(error, REASON(TIMED_OUT), "it is unmet for %zu of %zu series, such as %s",
                      last->unmet_count, last->series_count, last->first_unmet);

@@ -98,7 +98,7 @@ void exchange_write(struct exchange *exchange, const char *data, size_t size)
     vec_append(&exchange->output, data, size);
 }
 
-static bool take_json(const char *data, size_t size, void *exchange)
+bool exchange_take(const char *data, size_t size, void *exchange)
 {
     exchange_write(exchange, data, size);
     return true;
@@ -107,7 +107,7 @@ static bool take_json(const char *data, size_t size, void *exchange)
 void exchange_start_json(struct exchange *exchange, struct json_writer *json)
 {
     exchange->content_type = "application/json";
-    json_start(json, take_json, exchange);
+    json_start(json, exchange_take, exchange);
 }
 
 void exchange_send(struct exchange *exchange)
@@ -224,6 +224,8 @@ static ssize_t on_read(void *context, uint64_t position, char *into, size_t capa
 static void add_headers(const struct exchange *exchange, struct MHD_Response *response)
 {
     MHD_add_response_header(response, "Content-Type", exchange->content_type);
+    if (*exchange->warnings)
+        MHD_add_response_header(response, "Welford-Warnings", exchange->warnings);
     for (size_t i = 0; i < LENGTH(common_headers); i++)
         MHD_add_response_header(response, common_headers[i][0], common_headers[i][1]);
     if (exchange->status == MHD_HTTP_METHOD_NOT_ALLOWED)

@@ -32,6 +32,7 @@ struct exchange {
     bool is_replayed; /* the answer repeats an earlier one */
     unsigned status;
     const char *content_type;
+    char warnings[96]; /* what the answer lacks, for a header, if its body has no place for that */
     VEC(char) output;
     size_t sent;
 };
@@ -39,6 +40,8 @@ struct exchange {
 /* ---- For routes ---- */
 
 void exchange_write(struct exchange *exchange, const char *data, size_t size);
+/* exchange_write as a json_sink_fn, whose context is the exchange. */
+bool exchange_take(const char *data, size_t size, void *context);
 void exchange_start_json(struct exchange *exchange, struct json_writer *json);
 
 /* Takes the next reply to the exchange's question, if there is one, and gives it to `put`. An Error

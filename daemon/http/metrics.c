@@ -45,6 +45,12 @@ static void put_node(struct exchange *out, const Welford__Status *status)
     put_counter(out, "commits_total", "Transactions of its store.", status->store->commits);
     exposition_put_gauge(out, "journal_bytes", "The size of its journal.",
                          (double)status->store->journal_bytes);
+    exposition_put_gauge(out, "history_bytes", "The memory that its history takes.",
+                         (double)status->history_bytes);
+    if (status->history_from_unix_ms != 0)
+        exposition_put_gauge(out, "history_start_timestamp_seconds",
+                             "From when on it answers without a keeper.",
+                             (double)status->history_from_unix_ms / 1e3);
     exposition_put_gauge(out, "store_failing", "1 while it cannot commit.",
                          status->store->error[0] != '\0');
     exposition_put_gauge(out, "warnings", "How many warnings its status has.",
@@ -82,6 +88,29 @@ static void put_tree(struct exchange *out, const Welford__Status *status)
             exposition_put_sample(out, "node_voter", LABELS("node", status->tree[i]->name), 1);
 }
 
+static void put_archive(struct exchange *out, const Welford__Status *status)
+{
+    const Welford__Archive *archive = status->archive;
+    exposition_put_gauge(out, "archive_start_timestamp_seconds",
+                         "How far back the archive reaches.", (double)archive->from_unix_ms / 1e3);
+    exposition_put_gauge(out, "archive_max_seconds", "The cluster's --archive.", archive->seconds);
+    exposition_put_gauge(out, "archive_bytes", "The size of its files, on each keeper.",
+                         (double)archive->bytes);
+    exposition_put_gauge(out, "archive_files", "The number of those files.", archive->files);
+    exposition_put_gauge(out, "archive_unfiled_bytes", "What waits to be written to files.",
+                         (double)archive->unfiled_bytes);
+    exposition_put_gauge(out, "archive_deletes",
+                         "Deletes that have yet to be cut out of the files.", archive->deletes);
+    exposition_put_gauge(out, "archive_gaps", "Spans that no keeper in the job has whole.",
+                         (double)archive->n_gaps);
+    exposition_put_family(out, "node_files_lacking", "gauge",
+                          "The archive's files that a keeper has yet to fetch or to mend.");
+    for (size_t i = 0; i < status->n_tree; i++)
+        if (status->tree[i]->present && status->tree[i]->keeper)
+            exposition_put_sample(out, "node_files_lacking", LABELS("node", status->tree[i]->name),
+                                  status->tree[i]->files_lacking);
+}
+
 static void put_cluster(struct exchange *out, const Welford__Status *status)
 {
     exposition_put_gauge(out, "series", "The series in the cluster.", (double)status->series);
@@ -92,6 +121,8 @@ static void put_cluster(struct exchange *out, const Welford__Status *status)
     put_counter(out, "job_restarts_total", "The cluster's jobs before the running one.",
                 status->coverage->epoch >> EPOCH_SEQUENCE_BITS);
     put_tree(out, status);
+    if (status->archive)
+        put_archive(out, status);
 }
 
 static void serve(struct exchange *exchange)

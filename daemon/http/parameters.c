@@ -2,9 +2,11 @@
 
 #include <stdio.h>
 
+#include "daemon/base/system.h"
 #include "daemon/http/exposition.h"
 #include "proto/duration.h"
 #include "proto/effect.h"
+#include "proto/instant.h"
 #include "proto/number.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
@@ -147,6 +149,32 @@ READER(read_window)
            (parameters->query.window_ms > 0 || refuse("is under 1ms"));
 }
 
+READER(read_from)
+{
+    (void)error;
+    parameters->from = value;
+    return true;
+}
+
+READER(read_to)
+{
+    (void)error;
+    parameters->to = value;
+    return true;
+}
+
+READER(read_step)
+{
+    return duration_parse(value, &parameters->query.step_ms, error) &&
+           (parameters->query.step_ms > 0 || refuse("is under 1ms"));
+}
+
+READER(read_format)
+{
+    parameters->wants_csv = is(value, "csv");
+    return parameters->wants_csv || is(value, "json") || refuse("is not json or csv");
+}
+
 READER(read_timeout)
 {
     int64_t *ms = &parameters->timeout_ms;
@@ -200,6 +228,10 @@ static const struct parameter {
     {"timeline", read_timeline, .form = ONCE},
     {"compare", read_compare, .form = ONCE},
     {"window", read_window, .form = ONCE},
+    {"from", read_from, .form = ONCE},
+    {"to", read_to, .form = ONCE},
+    {"step", read_step, .form = ONCE},
+    {"format", read_format, .form = ONCE},
     {"direction", read_direction, .form = ONCE},
     {"timeout", read_timeout, .form = ONCE},
     {"limit", read_limit, .form = ONCE},
@@ -277,7 +309,8 @@ bool parameters_read(struct parameters *parameters, const struct exchange *excha
     struct reading reading = {parameters, exchange->route, allowed, error, .failed = false};
     MHD_get_connection_values_n(exchange->connection, MHD_GET_ARGUMENT_KIND, on_parameter,
                                 &reading);
-    return !reading.failed;
+    return !reading.failed && instant_parse_span(parameters->from, parameters->to, INSTANT_IN_URL,
+                                                 clock_unix_us() / 1000, &parameters->query, error);
 }
 
 void parameters_refuse_all(struct exchange *exchange)

@@ -15,6 +15,8 @@ struct parameters {
     Welford__Query query;
     Welford__Compare compare;
     int64_t timeout_ms;
+    struct text from, to; /* as written, since each is read in the light of the other */
+    bool wants_csv;
     uint64_t limit;    /* UINT64_MAX: none */
     unsigned families; /* a bit for each of `enum family`; 0 if none is named */
 

@@ -54,7 +54,8 @@ static void put_coverage(struct exchange *out, const Welford__Coverage *coverage
     exposition_put_gauge(out, "answer_covered_ratio",
                          "The share of that time in which the expected nodes were taking samples.",
                          coverage_share(coverage));
-    /* The recording rules choose among the nodes' answers by these two. */
+    /* The recording rules choose among the nodes' answers by these two. A scrape takes no `to`, so
+     * its span ends at the epoch. */
     if (coverage_has_epoch(coverage)) {
         exposition_put_gauge(out, "answer_epoch", "The epoch of these series.",
                              (double)coverage->epoch);

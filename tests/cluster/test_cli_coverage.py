@@ -111,3 +111,56 @@ def test_watch_prints_an_epoch_that_jumps_or_goes_back():
     with scripted(replies) as ask:
         lines = ask("watch", status=1).stdout.splitlines()
     assert [json.loads(line)["epoch"] for line in lines] == [0, *epochs]
+
+
+def test_a_node_that_ignores_the_span_gives_no_answer():
+    with scripted([answer(WHOLE, 1)]) as ask:
+        for command in (["query", "--from", "1h ago"], ["query", "--to", "now", "--csv"],
+                        ["watch", "--step", "1m"],
+                        ["wait", "x", "--from", "1h ago", "--until", "last == 1"]):
+            done = ask(*command, status=1)
+            assert done.stdout == "" and "runs Welford 0.1.0" in done.stderr
+
+
+def test_what_an_answer_in_csv_lacks_goes_to_standard_error():
+    coverage = {**WHOLE, "stale": True, "absent": ["elm"], "clipped": True, "no_keeper": True,
+                "gaps": [{"from_unix_ms": 3_600_000, "to_unix_ms": 7_200_000}]}
+    with scripted([answer(coverage, 1)]) as ask:
+        done = ask("query", "--csv", env={"TZ": "UTC"})
+        window = json.loads(ask("query", "--json").stdout)["window"]
+    assert [line.split(",")[0] for line in done.stdout.splitlines()] == ["name", "x"]
+    assert done.stderr.splitlines()[1:] == [
+        "ABSENT: elm",
+        "GAPS: the archive has lost samples from 1970-01-01 01:00:00 to 02:00:00 UTC.",
+        "CLIPPED: no keeper is in reach, so this is only what the node itself holds."]
+    assert done.stderr.startswith("STALE: ") and window["clipped"] and window["no_keeper"]
+    assert window["gaps"] == [
+        {"from": "1970-01-01T01:00:00.000Z", "to": "1970-01-01T02:00:00.000Z"}]
+
+
+def test_an_answer_without_a_keeper_proves_no_absence_and_ends_no_wait():
+    partial = {**WHOLE, "clipped": True, "no_keeper": True}
+    with scripted([answer(partial)]) as ask:
+        assert json.loads(ask("query", "--json", status=1).stdout)["error"]["reason"] == "failed"
+    with scripted([answer(partial, 0), answer({**WHOLE, "epoch": 8}, 0)]) as ask:
+        assert ask("wait", "x", "--until", "last == 0").stdout.endswith("in epoch 8.\n")
+
+
+def test_a_delete_that_could_not_search_the_archive_claims_no_match_and_denies_none():
+    with scripted([status(WHOLE, archive={"seconds": 1})], [answer(WHOLE)],
+                  [answer({**WHOLE, "no_keeper": True})],
+                  [{"done": {"epoch": 9, "reaches_archive": True}}]) as ask:
+        assert "Deleted any expired series that match" in ask("delete", "x").stdout
+
+
+def test_status_names_the_archives_gaps_and_the_keepers_that_lack_files():
+    tree = [{"name": "ash", "present": True, "parent": -1, "durable": True, "keeper": True,
+             "files_lacking": 2}]
+    archive = {"seconds": 86400, "from_unix_ms": 1000, "bytes": 3 << 30, "files": 7,
+               "gaps": [{"from_unix_ms": ms, "to_unix_ms": ms + 1} for ms in range(0, 14, 2)]}
+    with scripted([status(WHOLE, tree=tree, archive=archive)]) as ask:
+        text = ask("status", env={"TZ": "UTC"}).stdout
+    assert ("The archive reaches back to 1970-01-01 00:00:01 UTC, and keeps up to 1d.\n"
+            "It takes 3.0 GiB in 7 files on each keeper.\n") in text
+    assert text.count("GAPS: the archive") == 5 and "of 2 more spans" in text
+    assert "keeper, LACKS 2 files" in text

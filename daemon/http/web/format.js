@@ -125,7 +125,8 @@ export function epochName(epoch) {
  * @returns {string} Its span and its epoch.
  */
 export function coverage({window: span, epoch}) {
-  const clipped = span.clipped ? ', all the history there is' : '';
+  const cause = span.no_keeper ? 'all this node holds, with no keeper in reach' : 'all the history there is';
+  const clipped = span.clipped ? `, ${cause}` : '';
   return `${clock(span.from)} to ${clock(span.to)} (${duration(span.seconds)}${clipped}) · ${epochName(epoch)}`;
 }
 

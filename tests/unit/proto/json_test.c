@@ -198,15 +198,16 @@ TEST(a_comparison_scores_every_page_and_a_window_says_what_was_asked)
     PUT_PAGE(&series, .more = false);
     json_end_answer(&json);
     finish_as_valid_json();
-    assert_contains(written.text,
-                    "\"seconds\": 2, \"covered\": 1, "
-                    "\"requested_seconds\": 300, \"clipped\": true}, "
-                    "\"comparison\": {\"stat\": \"mean\", \"groups\": 2, \"unknown_groups\": 0, "
-                    "\"left_out\": 1, \"too_few\": true, "
-                    "\"median\": 3, \"scale\": 0, \"min_effect\": 0, \"odd_groups\": 0, "
-                    "\"slight_groups\": 0, \"apart_groups\": 0, \"populations\": 0, "
-                    "\"difference\": null}, "
-                    "\"anova\": {\"between_ss\": 4, \"within_ss\": 0, \"f\": null}");
+    assert_contains(
+        written.text,
+        "\"seconds\": 2, \"covered\": 1, "
+        "\"requested_seconds\": 300, \"clipped\": true, \"no_keeper\": false, \"gaps\": []}, "
+        "\"comparison\": {\"stat\": \"mean\", \"groups\": 2, \"unknown_groups\": 0, "
+        "\"left_out\": 1, \"too_few\": true, "
+        "\"median\": 3, \"scale\": 0, \"min_effect\": 0, \"odd_groups\": 0, "
+        "\"slight_groups\": 0, \"apart_groups\": 0, \"populations\": 0, "
+        "\"difference\": null}, "
+        "\"anova\": {\"between_ss\": 4, \"within_ss\": 0, \"f\": null}");
     assert_contains(written.text,
                     "\"score\": 0, \"odd\": false, \"slight\": false, \"apart\": false}");
     assert_contains(written.text,
