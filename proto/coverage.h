@@ -19,6 +19,13 @@ static inline double coverage_share(const Welford__Coverage *coverage)
     return coverage_has_epoch(coverage) ? 1 - coverage->uncovered : 0;
 }
 
+/* A 0.1.0 node ignores a query's span and step, and so does not echo them. */
+static inline bool coverage_echoes(const Welford__Coverage *coverage, const Welford__Query *query)
+{
+    return coverage->asked_from_unix_ms == query->from_unix_ms &&
+           coverage->asked_to_unix_ms == query->to_unix_ms && coverage->step_ms == query->step_ms;
+}
+
 static inline bool coverage_names_late(const Welford__Coverage *coverage, const char *node)
 {
     for (size_t i = 0; i < coverage->n_late; i++)

@@ -224,10 +224,12 @@ static bool read_time(struct text text, enum instant_source source, int64_t now_
         return true;
     if (*fields.line == '@')
         return read_unix_seconds(time, error);
-    if (matches(&fields, "^(.+) ago$")) {
+    /* A unit in full counts by its first letter. */
+    if (matches(&fields, "^([0-9.]+ *[smhd])(econd|inute|our|ay)s? +ago$") ||
+        matches(&fields, "^(.+) ago$")) {
         int64_t ago_ms = 0;
         bool valid =
-            duration_parse((struct text){text.data, (size_t)fields.at[1].rm_eo}, &ago_ms, error);
+            duration_parse((struct text){fields.line, (size_t)fields.at[1].rm_eo}, &ago_ms, error);
         time->unix_ms -= ago_ms;
         return valid;
     }

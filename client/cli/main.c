@@ -5,6 +5,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/output.h"
+#include "client/cli/selection.h"
 #include "proto/address.h"
 
 static const struct command *const commands[] = {
@@ -112,8 +113,9 @@ static enum exit_status run(const struct command *command, struct string_list wo
     if (!command || words.count == 0)
         return usage_error(error, "no command is given");
     if (words.count - 1 > command->max_operands)
-        return usage_error(error, "\"%s\" is one argument too many",
-                           TEXT_EXCERPT(text_of(words.items[command->max_operands + 1])));
+        return usage_error(error, "\"%s\" is one argument too many%s",
+                           TEXT_EXCERPT(text_of(words.items[command->max_operands + 1])),
+                           selection.from || selection.to ? "; quote a time that has a space" : "");
     if (invocation.timeout_ms == 0)
         return usage_error(error, "--timeout must be above 0");
     for (size_t i = 0; i < invocation.servers.count; i++)

@@ -117,10 +117,7 @@ bool selection_check_page(const Welford__Query *query, const Welford__Answer *pa
                           struct error *error)
 {
     const Welford__Coverage *coverage = page->coverage;
-    return !coverage || !coverage_has_epoch(coverage) ||
-           (coverage->asked_from_unix_ms == query->from_unix_ms &&
-            coverage->asked_to_unix_ms == query->to_unix_ms &&
-            coverage->step_ms == query->step_ms) ||
+    return !coverage || !coverage_has_epoch(coverage) || coverage_echoes(coverage, query) ||
            error_set(
                error, REASON(UNSUPPORTED),
                "the node runs Welford 0.1.0, which knows no --from, --to or --step: upgrade it");

@@ -82,6 +82,7 @@ def test_no_match_gives_only_the_header(node):
     ("query --csv --json", "--csv or --json"), ("query --csv --histogram", "--csv or --histogram"),
     ("query --from 14:00 --window 1h", "--from or --window"), ("query --step 0", "above 0"),
     ("query --to 01/02/2027", "--to: \"01/02/2027\" is ambiguous"),
+    ("query x --from yesterday 02:00", "quote a time"),
     ("compare x --by a --step 1h", "only with --json or --csv")])
 def test_wrong_usage_is_named(options, why):
     assert why in welford(*options.split(), status=2).stderr
