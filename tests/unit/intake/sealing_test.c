@@ -94,6 +94,60 @@ TEST(a_busy_store_takes_two_seals_or_four_urgent_ones_and_then_the_rest_as_one)
     end();
 }
 
+/* Adds a sample for each of that many hours, from before the history, to one more series. */
+static void add_old(uint32_t series, int64_t hours)
+{
+    uint32_t slot;
+    struct key *key = numbered_key(series);
+    assert_true(intake_hold(&intake, key_view(key), &slot, &(struct error){0}));
+    for (int64_t hour = 1; hour <= hours; hour++)
+        intake_add_dated(&intake, slot, 1, 1, -hour * HOUR_MS * 1000);
+    intake_release(&intake, slot);
+    free(key);
+    sealing_note_samples(&sealing, 0, false);
+}
+
+static void begin_with_archive(void)
+{
+    static struct snapshot archived = {.max_series = 1000};
+    archived.history.grid = (struct grid){
+        {1, {6}, {10000}}, .archive_ms = 30 * DAY_MS, .archive_from_ms = -30 * DAY_MS};
+    begin(false);
+    intake.snapshot = &archived;
+    intake_set_time(&intake, 1000000);
+}
+
+TEST(old_samples_are_sealed_as_soon_as_they_fill_a_seal_even_with_no_disk)
+{
+    begin_with_archive();
+    add_samples(LARGE, 0, false);
+    uint32_t series = 0;
+    while (sealing_due_ms(&sealing) > 0)
+        add_old(series++, 700);
+    assert_in_range(series * 700 * sizeof(struct moments), 1 << 20, 4 << 20);
+    struct seal *seal = sealing_advance(&sealing, 0);
+    assert_int_equal(seal->changes.earlier.count, 700);
+    assert_int_equal(seal->changes.old_bytes, intake.counts.old_bytes);
+    assert_false(sealing_is_full_of_old(&sealing));
+    seal_free(seal);
+    end();
+}
+
+TEST(old_samples_count_by_their_memory_and_alone_are_refused_for_lack_of_it)
+{
+    begin_with_archive();
+    add_old(0, 700);
+    size_t bytes = intake.old_bytes;
+    add_old(0, 700);
+    assert_in_range(intake.old_bytes, bytes, bytes + bytes / 10); /* only the sketches grow */
+    intake.refuses_old = true;
+    add_old(0, 5);
+    add_samples(1, 0, false);
+    assert_int_equal(intake.refusals->reasons[REASON(OVERLOADED)].count, 5);
+    assert_int_equal(intake.counts.scalar_samples, 1401);
+    end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -101,6 +155,8 @@ int main(void)
         cmocka_unit_test(a_large_flush_for_the_disk_waits_for_a_pause_but_not_past_the_deadline),
         cmocka_unit_test(with_no_disk_a_large_flush_leaves_its_series_for_the_round),
         cmocka_unit_test(a_busy_store_takes_two_seals_or_four_urgent_ones_and_then_the_rest_as_one),
+        cmocka_unit_test(old_samples_are_sealed_as_soon_as_they_fill_a_seal_even_with_no_disk),
+        cmocka_unit_test(old_samples_count_by_their_memory_and_alone_are_refused_for_lack_of_it),
     };
     return cmocka_run_group_tests(tests, set_index_secret, NULL);
 }

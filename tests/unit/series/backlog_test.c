@@ -204,8 +204,9 @@ static double wait_alone(struct backlog *backlog, const struct grid *grid, int64
     double count = 0;
     size_t max_bytes = max_deltas * SERIES * sizeof(struct moments);
     for (int64_t time_ms = NOW_MS; time_ms < NOW_MS + for_ms; time_ms += 100000) {
-        for (uint32_t id = 0; id < SERIES; id++, count++)
+        for (uint32_t id = 0; id < SERIES; id++)
             add_by_id(backlog, grid, id, time_ms);
+        count += SERIES;
         backlog_bound(backlog, grid, max_bytes);
         assert_in_range(bytes_before(backlog, backlog_old_before_ms(grid, time_ms + 1)), 0,
                         max_bytes);

@@ -204,6 +204,18 @@ TEST(a_slip_is_not_taken_for_two_messages)
     expect("t:1|ms|c:f1ce|@0.5", "t", 2, 2, 1);
 }
 
+TEST(an_old_timestamp_is_found_in_any_part_of_a_stream_and_a_cut_one_is_not_old)
+{
+    static const char *const old[] = {"a:1|c|T999\n", "a:1|c|T999\r\n", "a:1|c|T9.5e2|#b:c",
+                                      "c|T2000\nTa:1|c|Tag|T0 \n"};
+    for (size_t i = 0; i < LENGTH(old); i++)
+        assert_true(statsd_has_dated(text_of(old[i]), 1000));
+    const char *live = "a:1|c|T1000\nT5:1|c|#T5|Tag\nb:1|g|T1.5e+3|#a\nb:1|g|T1000.5\r\n";
+    for (size_t from = 0; from <= strlen(live); from++)
+        for (size_t to = from; to <= strlen(live); to++)
+            assert_false(statsd_has_dated((struct text){live + from, to - from}, 1000));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -227,6 +239,8 @@ int main(void)
         cmocka_unit_test(blank_lines_carriage_returns_and_a_byte_order_mark_change_nothing),
         cmocka_unit_test(messages_that_run_together_are_parted_where_only_one_reading_fits),
         cmocka_unit_test(a_slip_is_not_taken_for_two_messages),
+        cmocka_unit_test(
+            an_old_timestamp_is_found_in_any_part_of_a_stream_and_a_cut_one_is_not_old),
     };
     return cmocka_run_group_tests(tests, set_index_secret, NULL);
 }
