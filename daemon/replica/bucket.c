@@ -1,12 +1,34 @@
 #include "daemon/replica/bucket.h"
 
 #define WORD_IDS PACKED_MAX_SERIES
+#define TABLE_WORDS (COW_TABLE_ITEMS / WORD_IDS)
+
+/* A series whose samples are this far apart stays packed. A change then takes about ten times as
+ * long as in the open array, and the series a tenth of the memory. */
+#define SLOW_US 4e6
 
 /* The series of one word, unpacked. The sketches are borrowed. */
 struct word_series {
     struct moments moments[WORD_IDS];
     struct text sketches[WORD_IDS];
 };
+
+static uint32_t count_bits(uint64_t bits)
+{
+    return (uint32_t)__builtin_popcountll(bits);
+}
+
+static void replace_word(struct cow *cow, struct bucket *bucket, struct bucket_word *word,
+                         struct bucket_word made)
+{
+    bucket->live_count += count_bits(made.live) - count_bits(word->live);
+    bucket->stored_count += count_bits(made.stored) - count_bits(word->stored);
+    bucket->packed_bytes += packed_bytes(made.packed) - packed_bytes(word->packed);
+    bucket->packed_sketch_bytes +=
+        packed_sketch_bytes(made.packed) - packed_sketch_bytes(word->packed);
+    cow_retire(cow, word->packed);
+    *word = made;
+}
 
 /* Replaces a word with the series of its ids, and drops those that are empty. */
 static void store(struct cow *cow, struct bucket *bucket, struct bucket_word *word,
@@ -23,12 +45,7 @@ static void store(struct cow *cow, struct bucket *bucket, struct bucket_word *wo
     }
     const struct packed *packed =
         count ? packed_new(cow, series->moments, series->sketches, count) : NULL;
-    bucket->live_count += count - (uint32_t)__builtin_popcountll(word->live);
-    bucket->stored_count += count - (uint32_t)__builtin_popcountll(word->stored);
-    bucket->packed_bytes += packed_bytes(packed) - packed_bytes(word->packed);
-    bucket->packed_sketch_bytes += packed_sketch_bytes(packed) - packed_sketch_bytes(word->packed);
-    cow_retire(cow, word->packed);
-    *word = (struct bucket_word){bits, bits, packed};
+    replace_word(cow, bucket, word, (struct bucket_word){bits, bits, packed});
 }
 
 static uint64_t live_bits(const struct bucket *bucket, uint32_t at)
@@ -43,7 +60,7 @@ static bool has_packed(const struct bucket *bucket, uint32_t id)
 
 static size_t place_in_word(const struct bucket_word *word, uint32_t id)
 {
-    return (size_t)__builtin_popcountll(word->stored & ((UINT64_C(1) << id % WORD_IDS) - 1));
+    return count_bits(word->stored & ((UINT64_C(1) << id % WORD_IDS) - 1));
 }
 
 static struct moments read_packed(const struct bucket *bucket, uint32_t id)
@@ -69,6 +86,11 @@ static const struct moments *find_open(const struct bucket *bucket, uint32_t id)
     return open && !moments_are_empty(open) ? open : NULL;
 }
 
+static struct moments *write_open(struct cow *cow, struct bucket *bucket, uint32_t id)
+{
+    return cow_array_write(cow, &bucket->open, id, sizeof(struct moments));
+}
+
 struct moments bucket_read(const struct bucket *bucket, uint32_t id)
 {
     const struct moments *open = find_open(bucket, id);
@@ -87,26 +109,6 @@ size_t bucket_bytes(const struct bucket *bucket)
            cow_array_bytes(&bucket->open_sketches.array, sizeof(struct sketch)) +
            bucket->open_sketches.bytes + bucket->word_count * sizeof *bucket->words +
            bucket->packed_bytes;
-}
-
-void bucket_add(struct cow *cow, struct bucket *bucket, uint32_t id, const struct moments *moments,
-                struct text sketch)
-{
-    struct moments *open = cow_array_write(cow, &bucket->open, id, sizeof *open);
-    if (moments_are_empty(open) && has_packed(bucket, id)) {
-        *open = read_packed(bucket, id);
-        sketches_add(cow, &bucket->open_sketches, id, read_packed_sketch(bucket, id));
-    }
-    moments_combine(open, moments);
-    sketches_add(cow, &bucket->open_sketches, id, sketch);
-}
-
-static bool is_word_open(const struct bucket *bucket, uint32_t at)
-{
-    for (uint32_t first = 0; first < WORD_IDS; first += COW_PAGE_ITEMS)
-        if (cow_array_read(&bucket->open, at * WORD_IDS + first, sizeof(struct moments)))
-            return true;
-    return false;
 }
 
 /* Returns the bucket's words for writing, copied if a snapshot shares them, and extended to at
@@ -128,6 +130,56 @@ static struct bucket_word *own_words(struct cow *cow, struct bucket *bucket, uin
     return words;
 }
 
+/* Writes one series into its word, which must have no sketches. */
+static void store_one(struct cow *cow, struct bucket *bucket, uint32_t id,
+                      const struct moments *moments)
+{
+    uint32_t count = (id / COW_TABLE_ITEMS + 1) * TABLE_WORDS;
+    struct bucket_word *word = &own_words(cow, bucket, count)[id / WORD_IDS];
+    uint64_t bit = UINT64_C(1) << id % WORD_IDS;
+    const struct packed *packed =
+        word->packed
+            ? packed_with(cow, word->packed, place_in_word(word, id), word->stored & bit, moments)
+            : packed_new(cow, moments, &NO_SKETCH, 1);
+    replace_word(cow, bucket, word,
+                 (struct bucket_word){word->stored | bit, word->live | bit, packed});
+}
+
+static bool word_has_sketches(const struct bucket *bucket, uint32_t at)
+{
+    return at < bucket->word_count && packed_sketch_bytes(bucket->words[at].packed) > 0;
+}
+
+void bucket_add(struct cow *cow, struct bucket *bucket, uint32_t id, const struct moments *moments,
+                struct text sketch)
+{
+    if (moments_are_empty(moments))
+        return;
+    if (find_open(bucket, id)) {
+        moments_combine(write_open(cow, bucket, id), moments);
+    } else {
+        struct moments sum = read_packed(bucket, id);
+        bool is_slow = moments_are_empty(&sum) || fabs(moments->last_us - sum.last_us) >= SLOW_US;
+        moments_combine(&sum, moments);
+        /* Sketches can be large, so a word with some is too dear to copy for each series. */
+        if (is_slow && sketch.size == 0 && !word_has_sketches(bucket, id / WORD_IDS)) {
+            store_one(cow, bucket, id, &sum);
+            return;
+        }
+        *write_open(cow, bucket, id) = sum;
+        sketches_add(cow, &bucket->open_sketches, id, read_packed_sketch(bucket, id));
+    }
+    sketches_add(cow, &bucket->open_sketches, id, sketch);
+}
+
+static bool is_word_open(const struct bucket *bucket, uint32_t at)
+{
+    for (uint32_t first = 0; first < WORD_IDS; first += COW_PAGE_ITEMS)
+        if (cow_array_read(&bucket->open, at * WORD_IDS + first, sizeof(struct moments)))
+            return true;
+    return false;
+}
+
 static void read_word(const struct bucket *bucket, uint32_t at, struct word_series *series)
 {
     for (uint32_t i = 0; i < WORD_IDS; i++) {
@@ -144,7 +196,7 @@ static void clear_open(struct cow *cow, struct bucket *bucket)
 
 void bucket_pack(struct cow *cow, struct bucket *bucket)
 {
-    uint32_t count = bucket->open.table_count * (COW_TABLE_ITEMS / WORD_IDS);
+    uint32_t count = bucket->open.table_count * TABLE_WORDS;
     for (uint32_t at = 0; at < count; at++) {
         if (!is_word_open(bucket, at))
             continue;
@@ -197,8 +249,7 @@ void bucket_remove(struct cow *cow, struct bucket *bucket, const uint32_t *ids, 
 {
     for (size_t i = 0; i < count; i++) {
         if (find_open(bucket, ids[i]))
-            *(struct moments *)cow_array_write(cow, &bucket->open, ids[i], sizeof(struct moments)) =
-                MOMENTS_EMPTY;
+            *write_open(cow, bucket, ids[i]) = MOMENTS_EMPTY;
         sketches_remove(cow, &bucket->open_sketches, ids[i]);
         if (has_packed(bucket, ids[i])) {
             own_words(cow, bucket, 0)[ids[i] / WORD_IDS].live &=

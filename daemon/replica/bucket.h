@@ -1,9 +1,9 @@
 /* A bucket has the moments and sketches that series had in one span of time. It holds only the
  * series that had samples, and finds one in O(1). Its memory is copy-on-write.
  *
- * Samples go to an open array. Packing turns that into a bitmap of ids and their moments in less
- * memory. A late sample opens its series again. A series has the same bits open or packed, so it
- * does not matter when a node packs. */
+ * A series is packed, which is small, or in an open array, which is quick to change. It opens if it
+ * changes often or has a sketch, and bucket_pack closes them all. A series has the same bits open
+ * or packed, so it does not matter when a node packs. */
 #pragma once
 
 #include "daemon/replica/packed.h"

@@ -66,6 +66,27 @@ const struct packed *packed_new(struct cow *cow, const struct moments *moments,
     return packed;
 }
 
+const struct packed *packed_with(struct cow *cow, const struct packed *packed, size_t place,
+                                 bool replaces, const struct moments *moments)
+{
+    size_t next = place + replaces, later = packed->count - next, count = place + 1 + later;
+    assert(packed->sketch_bytes == 0 && count <= PACKED_MAX_SERIES);
+    char record[COMPACT_MAX_BYTES];
+    size_t size = (size_t)(compact_write(moments, packed->base_us, record) - record);
+    size_t before = packed->starts[place];
+    size_t after = (size_t)packed->starts[packed->count] - packed->starts[next];
+
+    struct packed *copy = cow_alloc(cow, total_bytes(count, before + size + after, 0));
+    memcpy(copy, packed, head_bytes(place));
+    copy->count = (uint16_t)count;
+    size_t shift = before + size - packed->starts[next];
+    for (size_t i = 0; i <= later; i++)
+        copy->starts[place + 1 + i] = (uint16_t)(packed->starts[next + i] + shift);
+    char *at = mempcpy((char *)copy + head_bytes(count), record_at(packed, 0), before);
+    memcpy(mempcpy(at, record, size), record_at(packed, next), after);
+    return copy;
+}
+
 struct moments packed_read(const struct packed *packed, size_t place)
 {
     struct moments moments;

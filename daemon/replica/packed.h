@@ -14,6 +14,11 @@ struct packed;
 const struct packed *packed_new(struct cow *cow, const struct moments *moments,
                                 const struct text *sketches, size_t count);
 
+/* Returns a copy with `moments` at `place`, instead of the series there or before it. `packed` must
+ * have no sketches. The other records are copied as they are, so this is cheap. */
+const struct packed *packed_with(struct cow *cow, const struct packed *packed, size_t place,
+                                 bool replaces, const struct moments *moments);
+
 struct moments packed_read(const struct packed *packed, size_t place);
 struct text packed_sketch(const struct packed *packed, size_t place);
 
