@@ -2,6 +2,7 @@
 add_subdirectory(stats)
 add_subdirectory(series)
 add_subdirectory(store)
+add_subdirectory(archive)
 add_subdirectory(config)
 add_subdirectory(http)
 
@@ -27,10 +28,10 @@ target_link_libraries(system PUBLIC core Threads::Threads)
 # The folders that remain, from transport/ to app/. The unit tests link them too, without main.
 pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET GLOBAL libuv)
 file(GLOB rest CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c)
-list(FILTER rest EXCLUDE REGEX "^(base|stats|series|replica|query|intake|tree|config|store)/")
+list(FILTER rest EXCLUDE REGEX "^(base|stats|series|replica|query|intake|tree|config|store|archive)/")
 list(REMOVE_ITEM rest app/main.c)
 add_library(node STATIC ${rest})
-target_link_libraries(node PUBLIC config store MPI::MPI_C PkgConfig::LIBUV)
+target_link_libraries(node PUBLIC config archive MPI::MPI_C PkgConfig::LIBUV)
 target_link_libraries(node PRIVATE http_files proto_json PkgConfig::MICROHTTPD)
 
 add_executable(welfordd app/main.c)

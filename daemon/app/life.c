@@ -307,12 +307,14 @@ int life_run(const struct config *config)
     block_signals();
     reloader_stop(life->reloader);
     server_stop(&life->server);
-    cluster_stop(life->cluster);
+    bool is_stuck = !cluster_stop(life->cluster);
     loop_close(&life->loop);
     server_free(&life->server);
     int status = life->status;
     if (status != EXIT_FAILURE)
         log_info("drained");
+    if (is_stuck)
+        _Exit(status);
     bool is_reading = !reloader_free(life->reloader);
     log_set_node(NULL);
     cluster_free(life->cluster);

@@ -19,12 +19,14 @@ static bool check_backup(const char *path)
 {
     struct backup backup;
     struct error error;
-    bool is_whole = backup_read(&backup, path, NULL, NULL, &error);
+    bool is_whole = backup_read(&backup, path, NULL, &error);
     if (!is_whole)
         log_error("%s", error.text);
     else
         printf("The backup is whole. It has %" PRIu64 " series, as of %s.\n", backup.series_count,
                json_format_time(backup.epoch->unix_ms, (char[JSON_TIME_SIZE]){0}));
+    if (is_whole && backup.archive_bytes > 0)
+        printf("Its archive takes %.1f MB.\n", (double)backup.archive_bytes / 1e6);
     backup_free(&backup);
     return is_whole;
 }

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "daemon/archive/archive.h"
 #include "daemon/base/log.h"
 #include "daemon/base/mailbox.h"
 #include "daemon/cluster/launcher.h"
@@ -30,6 +31,8 @@ struct cluster_letter {
         LETTER_STORED,
         LETTER_COMPACTED,
         LETTER_COMMAND, /* the encoded `request` has the id `command_id` */
+        LETTER_CALL,    /* `piece` is one */
+        LETTER_HOLDING,
         LETTER_CONDITION,
         LETTER_EXPECT, /* `hosts` are those of the hostfile */
         LETTER_DRAIN,
@@ -40,7 +43,7 @@ struct cluster_letter {
     struct changes changes;
     struct piece *piece;
     ProtobufCBinaryData request;
-    Piece__Condition *condition;
+    void *message; /* the Holding or the Condition */
     config_names hosts;
 };
 
@@ -59,6 +62,7 @@ struct cluster {
     /* Only the cluster's thread writes these. */
     struct seat seat;
     struct store *store;
+    struct archive *archive;
     struct node *node;
     struct transport *transport;
     /* How many workers' barriers have yet to pass the store for this round's WORK_SEAL. */
@@ -67,12 +71,12 @@ struct cluster {
     int status;
 };
 
-/* A letter with series waits while the mailbox is full, which slows the store to the tree's pace.
- */
+/* A letter with series waits while the mailbox is full, which slows the store to the tree's pace. A
+ * call does not, as its sender has only one in flight. */
 static void post(struct cluster *cluster, struct cluster_letter letter)
 {
-    mailbox_post(&cluster->mailbox, &letter,
-                 letter.piece ? letter.piece->size : changes_bytes(&letter.changes));
+    size_t bytes = letter.piece ? letter.piece->size : changes_bytes(&letter.changes);
+    mailbox_post(&cluster->mailbox, &letter, letter.kind == LETTER_CALL ? 0 : bytes);
     eventfd_write(cluster->bell, 1);
 }
 
@@ -82,7 +86,7 @@ static void letter_free(void *pointer)
     changes_free(&letter->changes);
     piece_release(letter->piece);
     free(letter->request.data);
-    message_free(letter->condition);
+    message_free(letter->message);
     hosts_free(&letter->hosts);
 }
 
@@ -128,6 +132,23 @@ static void on_compacted(void *context)
 static void on_alive(void *context)
 {
     pulse_beat(((struct cluster *)context)->hooks.store_pulse);
+}
+
+/* ---- On the archive's threads and the workers ---- */
+
+static void on_call(void *context, struct piece *call)
+{
+    post(context, (struct cluster_letter){LETTER_CALL, .piece = call});
+}
+
+static void on_holding(void *context, const Piece__Holding *holding)
+{
+    post(context, (struct cluster_letter){LETTER_HOLDING, .message = message_copy(holding)});
+}
+
+struct switchboard cluster_switchboard(struct cluster *cluster)
+{
+    return (struct switchboard){on_call, cluster};
 }
 
 /* ---- On the cluster's thread ---- */
@@ -179,8 +200,14 @@ static void read_letter(struct cluster *cluster, struct cluster_letter *letter)
     case LETTER_COMMAND:
         node_command(node, letter->command_id, text_of_bytes(letter->request));
         break;
+    case LETTER_CALL:
+        node_call(node, piece_hold(letter->piece));
+        break;
+    case LETTER_HOLDING:
+        node_set_holding(node, letter->message);
+        break;
     case LETTER_CONDITION:
-        node_set_condition(node, letter->condition);
+        node_set_condition(node, letter->message);
         break;
     case LETTER_EXPECT:
         node_expect(node, letter->hosts.at, letter->hosts.count);
@@ -237,6 +264,13 @@ static void carry_out(struct cluster *cluster, struct work work)
                           : work.is_drain && cluster->config->launcher ? EXIT_CLUSTER_STOPPED
                                                                        : EXIT_SUCCESS;
         return;
+    case WORK_CALL:
+        archive_receive(cluster->archive, work.piece);
+        work_free(&work);
+        return;
+    case WORK_PUBLISH:
+        archive_publish(cluster->archive, work.snapshot);
+        break;
     case WORK_SEAL:
         cluster->barriers = cluster->config->threads;
         break;
@@ -280,10 +314,12 @@ static void start_node(struct cluster *cluster)
     settings.stall_timeout_ms = cluster->seat.stall_timeout_ms;
     settings.max_series = config->max_series;
     settings.expire_ms = config->expire_ms;
+    settings.archive_ms = config->history.count > 0 ? config->archive_ms : 0;
     struct node_setup setup = {
         .reports = store_reports(cluster->store),
         .settings = &settings,
         .history = config->history,
+        .history_bytes = config->history_bytes,
         .process = random_id(),
         .is_lasting = config->launcher != NULL,
         .expected_hosts = (const char *const *)config->expected_hosts.at,
@@ -294,6 +330,8 @@ static void start_node(struct cluster *cluster)
         .max_old_bytes = MAX_OLD_BYTES,
     };
     cluster->node = node_new(&setup, instant_now());
+    cluster->archive = archive_start(&(struct archive_setup){
+        setup.reports, config->archive_bytes, cluster_switchboard(cluster), on_holding});
     store_start(cluster->store,
                 &(struct store_hooks){cluster, on_committed, on_barrier, on_replayed, on_loaded,
                                       on_stored, on_compacted, on_alive});
@@ -390,7 +428,7 @@ void cluster_stop_node(struct cluster *cluster)
 
 void cluster_set_condition(struct cluster *cluster, const Piece__Condition *condition)
 {
-    post(cluster, (struct cluster_letter){LETTER_CONDITION, .condition = message_copy(condition)});
+    post(cluster, (struct cluster_letter){LETTER_CONDITION, .message = message_copy(condition)});
 }
 
 void cluster_expect(struct cluster *cluster, const config_names *hosts)
@@ -433,11 +471,13 @@ bool cluster_command(struct cluster *cluster, uint64_t command_id, const Welford
     return true;
 }
 
-void cluster_stop(struct cluster *cluster)
+bool cluster_stop(struct cluster *cluster)
 {
     pthread_join(cluster->thread, NULL);
-    if (cluster->node)
-        store_stop(cluster->store, seal_free);
+    if (!cluster->node)
+        return true;
+    store_stop(cluster->store, seal_free);
+    return archive_stop(cluster->archive);
 }
 
 void cluster_free(struct cluster *cluster)

@@ -1,9 +1,10 @@
 /* The cluster's thread. It runs the transport and drives the node (tree/node.h), which alone
  * writes the replica. Other threads reach it through its mailbox. It owns the store from the
- * `open` hook on, and starts and stops the store's thread. */
+ * `open` hook on, and starts and stops the store's thread and the archive's. */
 #pragma once
 
 #include "daemon/base/pulse.h"
+#include "daemon/series/call.h"
 #include "daemon/store/store.h"
 #include "daemon/transport/seat.h"
 
@@ -22,8 +23,8 @@ struct cluster_hooks {
      * The start goes on after each only if every rank could. */
     bool (*prepare)(void *context, const struct seat *seat, struct error *error);
     bool (*open)(void *context, const struct seat *seat, struct store **store, struct error *error);
-    /* Takes over WORK_SEAL, WORK_PUBLISH, WORK_RESULT and WORK_DRAIN. For a WORK_SEAL each worker
-     * passes one barrier through the store. */
+    /* Takes over WORK_SEAL, WORK_PUBLISH, WORK_RESULT, WORK_REPLY and WORK_DRAIN. For a WORK_SEAL
+     * each worker passes one barrier through the store. */
     void (*serve)(void *context, struct work work);
     /* Gives the numbers of samples that the node has taken and refused, for its health. */
     void (*count)(void *context, uint64_t *samples, uint64_t *refused);
@@ -61,13 +62,16 @@ void cluster_expect_old(struct cluster *cluster, size_t bytes);
 /* Returns a ticket for a fresh query. A snapshot whose fresh_ticket has reached it answers the
  * query. */
 uint64_t cluster_ask_fresh(struct cluster *cluster);
+/* Returns the way to send calls. A WORK_REPLY with a call's id brings its reply. */
+struct switchboard cluster_switchboard(struct cluster *cluster);
 /* Sends a copy of the request to the root, and a WORK_RESULT with this id answers it. Fails if
  * CLUSTER_MAX_COMMANDS are waiting already. */
 bool cluster_command(struct cluster *cluster, uint64_t command_id, const Welford__Request *request,
                      struct error *error);
 
-/* Ends the cluster's thread and the store's. Call it after the `left` hook. */
-void cluster_stop(struct cluster *cluster);
+/* Ends the cluster's thread, the store's and the archive's. Call it after the `left` hook. Returns
+ * false if the archive is stuck on its disk. The process must then end without cluster_free. */
+bool cluster_stop(struct cluster *cluster);
 
 /* Every snapshot must have been released, except those that the store and the mailbox hold. */
 void cluster_free(struct cluster *cluster);

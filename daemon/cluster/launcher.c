@@ -42,7 +42,8 @@ static void put_settlement(struct json_writer *json, const Piece__Settlement *kn
 static void put_coverage(struct json_writer *json, const struct snapshot *snapshot, int64_t now_us)
 {
     struct arena arena = {0};
-    const Welford__Coverage *coverage = coverage_describe(snapshot, 0, now_us, &arena);
+    const Welford__Coverage *coverage =
+        coverage_describe(snapshot, coverage_life(snapshot), now_us, &arena);
     json_put_count(json, "epoch", coverage->epoch);
     json_put_count(json, "reporting", coverage->nodes_reporting);
     json_put_count(json, "expected", coverage->nodes_expected);

@@ -2,9 +2,13 @@
 
 #include "daemon/query/coverage.h"
 #include "daemon/query/statistics.h"
+#include "daemon/query/timeline.h"
 
 #define PAGE_MAX_SERIES 1024u
 #define PAGE_MAX_BYTES (512u << 10) /* in memory; far fewer on the wire */
+#define TIMELINE_MAX_BUCKETS 10000u
+#define TIMELINE_MAX_WIRE_BYTES (3u << 20)
+#define BUCKET_WIRE_BYTES 128u /* without its quantiles */
 /* The budget of one step, counted in keys looked at and buckets read. */
 #define STEP_MAX_WORK 8192u
 #define WORK_SKETCH_BYTES 32u /* merging this much of a sketch counts as one of those */
@@ -24,7 +28,7 @@ static bool init_grouping(struct answer *answer, const Welford__Query *query, st
             grouping->by[grouping->count++] =
                 (struct text){arena_copy(&answer->arena, tag.data, tag.size), tag.size};
     }
-    grouping->timeline = query->timeline;
+    grouping->timeline = answer->period.has_timeline ? &answer->timeline : NULL;
     grouping->has_sketches = !query->skip_sketches;
     answer->merges = query->merge || query->n_by > 0;
     return true;
@@ -40,12 +44,9 @@ static bool init_comparison(struct answer *answer, const Welford__Query *query, 
 bool answer_init(struct answer *answer, const Welford__Query *query,
                  const struct snapshot *snapshot, struct error *error)
 {
-    *answer = (struct answer){.window_ms = query->window_ms, .compares = query->compare != NULL};
-    if (query->window_ms < 0)
-        return error_set(error, REASON(BAD_REQUEST), "a window cannot be negative");
-    if ((query->window_ms > 0 || query->timeline) && !history_is_on(&snapshot->history))
-        return error_set(error, REASON(BAD_REQUEST),
-                         "this cluster runs with --history off, so it has no windows");
+    *answer = (struct answer){.compares = query->compare != NULL};
+    if (!period_init(&answer->period, query, snapshot, error))
+        return false;
     if (query->compare && !init_comparison(answer, query, error))
         return false;
     return init_grouping(answer, query, error) && detail_init(&answer->detail, query, error) &&
@@ -53,12 +54,14 @@ bool answer_init(struct answer *answer, const Welford__Query *query,
                             query->n_tags, &answer->arena, error);
 }
 
-void answer_begin(struct answer *answer, const struct snapshot *snapshot)
+void answer_begin(struct answer *answer, const struct snapshot *snapshot, struct past *past)
 {
     answer_end(answer);
-    answer->window = window_open(snapshot, answer->window_ms);
-    selection_begin(&answer->selection, &answer->selector, snapshot);
-    answer->start_search = answer->selection;
+    answer->window = window_open(snapshot, answer->period, past);
+    if (answer->period.has_timeline)
+        timeline_lay_out(&answer->timeline, &answer->window, answer->period.step_ms);
+    walk_begin(&answer->walk, &answer->window, &answer->selector);
+    answer->has_start = !window_has_earlier(&answer->window);
     answer->left_out = 0;
     if (answer->compares)
         lineup_begin(&answer->lineup, &answer->criterion, &answer->window, &answer->grouping,
@@ -71,7 +74,7 @@ struct step {
     struct arena *arena;
     Welford__Answer *page;
     size_t budget, bytes_before;
-    uint32_t bucket_count;
+    uint32_t bucket_count; /* of the timeline */
 };
 
 static bool page_is_full(const struct step *step)
@@ -89,35 +92,41 @@ static void spend(struct step *step, size_t work)
 static Welford__Statistics *put(struct step *step, const struct group *group)
 {
     spend(step, group_sketch_bytes(group, step->bucket_count) / WORK_SKETCH_BYTES);
-    return step->page->series[step->page->n_series++] = statistics_describe(
-               group, &step->answer->window, &step->answer->detail, step->arena);
+    return step->page->series[step->page->n_series++] =
+               statistics_describe(group, &step->answer->window, &step->answer->timeline,
+                                   &step->answer->detail, step->arena);
 }
 
 /* A comparison reads the sketches that its statistic needs, even if the query skips them. */
-static struct group read_series(const struct answer *answer, const struct key *key)
+static struct group read_series(struct step *step)
 {
+    struct answer *answer = step->answer;
     struct grouping grouping = answer->grouping;
     grouping.has_sketches |=
         answer->compares && statistic_needs_sketch(criterion_statistic(
-                                &answer->criterion, key_metric_type(key_view(key))));
-    return group_of_series(&answer->window, &grouping, key);
+                                &answer->criterion, key_metric_type(key_view(answer->walk.key))));
+    struct group series = group_of_series(&answer->walk, &grouping);
+    size_t reads = answer->walk.reads;
+    spend(step, reads + (series.buckets ? step->bucket_count : 0) +
+                    (reads + 1) * sketch_view(&series.sketch).size / WORK_SKETCH_BYTES);
+    return series;
 }
 
 /* The next series with samples in the window, or that a comparison counts as 0. False if the budget
- * or the selection has ended. */
+ * or the walk has ended. */
 static bool next_series(struct step *step, struct group *series)
 {
     struct answer *answer = step->answer;
+    *series = answer->held_back;
+    answer->held_back = (struct group){0};
+    if (series->key)
+        return true;
     do {
-        const struct key *key = answer->held_back;
-        answer->held_back = NULL;
-        if (!key && !(key = selection_next(&answer->selection, &step->budget)))
+        if (!walk_next(&answer->walk, &step->budget))
             return false;
-        *series = read_series(answer, key);
-        size_t reads = answer->window.whole && !answer->grouping.timeline ? 0 : step->bucket_count;
-        spend(step, reads + (reads + 1) * sketch_view(&series->sketch).size / WORK_SKETCH_BYTES);
+        *series = read_series(step);
     } while (moments_are_empty(&series->moments) &&
-             !(answer->compares && lineup_takes_idle(&answer->lineup, series->key)));
+             !(answer->compares && lineup_takes_idle(&answer->lineup, &answer->walk)));
     return true;
 }
 
@@ -127,7 +136,7 @@ static void list_series(struct step *step)
         put(step, &series);
         group_free(&series, step->bucket_count);
     }
-    step->page->more = !step->answer->selection.ended;
+    step->page->more = !step->answer->walk.ended;
 }
 
 static struct text gathered_name(const struct answer *answer)
@@ -140,7 +149,7 @@ static void add_series(struct step *step, struct text key, struct group *series)
     struct answer *answer = step->answer;
     size_t reads = 0;
     size_t sketch_bytes = answer->compares
-                              ? lineup_add(&answer->lineup, key, series, &reads)
+                              ? lineup_add(&answer->lineup, key, series, &answer->walk, &reads)
                               : groups_add(&answer->groups, key, series, step->bucket_count);
     spend(step, reads + sketch_bytes / WORK_SKETCH_BYTES);
 }
@@ -157,14 +166,13 @@ static void gather(struct step *step)
             group_free(&series, step->bucket_count);
         } else if (answer->groups.list.count > 0 &&
                    !text_equal(key_name(key_text(&key)), gathered_name(answer))) {
-            answer->held_back = series.key;
+            answer->held_back = series;
             answer->gathered = true;
-            group_free(&series, step->bucket_count);
         } else {
             add_series(step, key_text(&key), &series);
         }
     }
-    answer->gathered |= answer->selection.ended;
+    answer->gathered |= answer->walk.ended;
     order_seek(&answer->next_group, answer->groups.order, text_of(""));
 }
 
@@ -183,7 +191,7 @@ static void list_groups(struct step *step)
         } else {
             groups_clear(&answer->groups);
             answer->gathered = false;
-            step->page->more = answer->held_back != NULL;
+            step->page->more = answer->held_back.key != NULL;
         }
     }
 }
@@ -193,11 +201,11 @@ static bool check_comparable(const struct answer *answer, struct error *error)
     if (answer->groups.list.count > COMPARE_MAX_GROUPS)
         return error_set(error, REASON(BAD_REQUEST), "a comparison takes at most %d groups",
                          COMPARE_MAX_GROUPS);
-    if (answer->held_back)
+    if (answer->held_back.key)
         return error_set(error, REASON(BAD_REQUEST),
                          "a comparison takes one name, and this matches \"%s\" and \"%s\"",
                          TEXT_EXCERPT(gathered_name(answer)),
-                         TEXT_EXCERPT(key_name(key_view(answer->held_back))));
+                         TEXT_EXCERPT(key_name(key_view(answer->held_back.key))));
     return true;
 }
 
@@ -256,31 +264,60 @@ static bool list_standings(struct step *step, struct error *error)
 static bool find_window_start(struct step *step)
 {
     struct answer *answer = step->answer;
-    while (!answer->start_search.ended && window_has_earlier(&answer->window)) {
-        const struct key *key = selection_next(&answer->start_search, &step->budget);
-        if (!key)
-            return answer->start_search.ended;
-        window_reach_back(&answer->window, key->id);
-        spend(step, answer->window.whole ? 0 : step->bucket_count);
+    struct walk *walk = &answer->walk;
+    while (!answer->has_start) {
+        if (walk_next(walk, &step->budget)) {
+            walk_reach_back(walk);
+            spend(step, walk->reads);
+        } else if (!walk->ended) {
+            return false;
+        }
+        answer->has_start = walk->ended || !window_has_earlier(&answer->window);
+        if (answer->has_start)
+            walk_begin(walk, &answer->window, &answer->selector);
     }
     return true;
 }
 
-static Welford__Coverage *describe_coverage(const struct answer *answer, int64_t now_us,
+static Welford__Coverage *describe_coverage(struct answer *answer, int64_t now_us,
                                             struct arena *arena)
 {
+    struct window *window = &answer->window;
     Welford__Coverage *coverage =
-        coverage_describe(answer->window.snapshot, answer->window.from_ms, now_us, arena);
-    coverage->window_ms = answer->window_ms;
-    coverage->clipped = window_is_clipped(&answer->window);
+        coverage_describe(window->snapshot, window_span(window), now_us, arena);
+    coverage->window_ms = answer->period.window_ms;
+    coverage->asked_from_unix_ms = answer->period.from_unix_ms;
+    coverage->asked_to_unix_ms = answer->period.to_unix_ms;
+    coverage->step_ms = answer->period.step_ms;
+    coverage->no_keeper = answer->has_no_keeper && (!window->whole || answer->period.has_timeline);
+    coverage->clipped = window_is_clipped(window) || coverage->no_keeper;
+    int64_t lost_ms = spans_keep_within(&window->gaps, window_span(window));
+    coverage->n_gaps = coverage_list_spans(window->snapshot, &window->gaps, arena, &coverage->gaps);
+    if (lost_ms > 0)
+        coverage->uncovered +=
+            (1 - coverage->uncovered) * (double)lost_ms / (double)window_length_ms(window);
     return coverage;
+}
+
+/* A series goes in one frame, with all its buckets. */
+static bool check_timeline(const struct answer *answer, struct error *error)
+{
+    size_t bucket_bytes = BUCKET_WIRE_BYTES + 2 * sizeof(double) * answer->detail.quantiles.count;
+    size_t most = size_min(TIMELINE_MAX_BUCKETS, TIMELINE_MAX_WIRE_BYTES / bucket_bytes);
+    return answer->timeline.count <= most ||
+           error_set(error, REASON(BAD_REQUEST),
+                     "a timeline of %zu buckets; the limit is %zu. Ask for a longer step or a "
+                     "shorter span",
+                     answer->timeline.count, most);
 }
 
 bool answer_step(struct answer *answer, int64_t now_us, struct arena *arena, Welford__Answer **page,
                  struct error *error)
 {
+    if (!check_timeline(answer, error))
+        return false;
     struct step step = {answer, arena, arena_message(arena, &welford__answer__descriptor),
-                        STEP_MAX_WORK, .bucket_count = answer->window.end - answer->window.first};
+                        STEP_MAX_WORK, .bucket_count = grouping_bucket_count(&answer->grouping)};
     step.page->series = ARENA_ARRAY(arena, Welford__Statistics *, PAGE_MAX_SERIES);
     step.bytes_before = arena->total;
 
@@ -305,7 +342,10 @@ void answer_end(struct answer *answer)
     groups_clear(&answer->groups);
     lineup_end(&answer->lineup);
     answer->standings_sent = 0;
-    answer->held_back = NULL;
+    group_free(&answer->held_back, grouping_bucket_count(&answer->grouping));
+    answer->held_back = (struct group){0};
+    vec_free(&answer->timeline);
+    window_close(&answer->window);
     answer->begun = answer->gathered = false;
 }
 

@@ -9,7 +9,7 @@ struct answer {
     /* The query. */
     struct arena arena;
     struct selector selector;
-    int64_t window_ms;
+    struct period period;
     struct grouping grouping;
     struct detail detail;
     bool merges, compares;
@@ -17,11 +17,12 @@ struct answer {
 
     /* The answer so far. Keys are sorted, so groups are gathered and sent one name at a time. */
     struct window window;
-    struct selection selection;
-    struct selection start_search; /* an earlier pass, to find where the window begins */
-    const struct key *held_back;   /* the first series of the next name */
+    struct spans timeline;
+    struct walk walk;
+    bool has_start;         /* a first walk has found where the window begins */
+    struct group held_back; /* the first series of the next name, if it has a key */
     struct groups groups;
-    bool begun, gathered;
+    bool begun, gathered, has_no_keeper;
     struct order_cursor next_group;
     struct lineup lineup;
     size_t standings_sent;
@@ -33,9 +34,10 @@ struct answer {
 bool answer_init(struct answer *answer, const Welford__Query *query,
                  const struct snapshot *snapshot, struct error *error);
 
-/* Starts the answer from `snapshot`, which the caller holds until the last page. Call it again to
- * answer the same query from a newer snapshot. */
-void answer_begin(struct answer *answer, const struct snapshot *snapshot);
+/* Starts the answer from `snapshot`, which the caller holds until the last page. `past` is that
+ * snapshot's archive, which must last as long. With NULL, the answer has only what is in memory.
+ * Call it again to answer the same query once more. */
+void answer_begin(struct answer *answer, const struct snapshot *snapshot, struct past *past);
 
 /* Does one step of work, and sets `*page` to the next page, which lives in `arena`. `*page` is NULL
  * while there is more to read before the first page. */

@@ -51,7 +51,19 @@ static double uncovered_share(const Piece__Roster *roster, struct time_span span
     return expected > missing ? missing / expected : missing > 0;
 }
 
-Welford__Coverage *coverage_describe(const struct snapshot *snapshot, int64_t from_ms,
+size_t coverage_list_spans(const struct snapshot *snapshot, const struct spans *spans,
+                           struct arena *arena, Welford__Span ***list)
+{
+    *list = ARENA_ARRAY(arena, Welford__Span *, spans->count);
+    for (size_t i = 0; i < spans->count; i++) {
+        Welford__Span *span = (*list)[i] = arena_message(arena, &welford__span__descriptor);
+        span->from_unix_ms = snapshot_unix_ms(snapshot, spans->at[i].from_ms);
+        span->to_unix_ms = snapshot_unix_ms(snapshot, spans->at[i].to_ms);
+    }
+    return spans->count;
+}
+
+Welford__Coverage *coverage_describe(const struct snapshot *snapshot, struct time_span span,
                                      int64_t now_us, struct arena *arena)
 {
     Welford__Coverage *coverage = arena_message(arena, &welford__coverage__descriptor);
@@ -60,11 +72,10 @@ Welford__Coverage *coverage_describe(const struct snapshot *snapshot, int64_t fr
     coverage->stale = coverage_is_stale(snapshot, now_us);
     coverage->nodes_reporting = snapshot->nodes_reporting;
     coverage->nodes_expected = snapshot->nodes_expected;
-    coverage->from_unix_ms = snapshot->unix_ms - (snapshot->clock_ms - from_ms);
-    coverage->to_unix_ms = snapshot->unix_ms;
+    coverage->from_unix_ms = snapshot_unix_ms(snapshot, span.from_ms);
+    coverage->to_unix_ms = snapshot_unix_ms(snapshot, span.to_ms);
 
     const Piece__Roster *roster = coverage_read_roster(snapshot, arena);
-    struct time_span span = {from_ms, snapshot->clock_ms};
     coverage->uncovered = snapshot->nodes_reporting > 0 ? uncovered_share(roster, span) : 1;
     coverage->absent = ARENA_ARRAY(arena, char *, roster->n_members);
     coverage->late = ARENA_ARRAY(arena, char *, roster->n_members);
@@ -97,6 +108,8 @@ size_t coverage_list_nodes(const struct snapshot *snapshot, struct arena *arena,
         node->parent = topology_parent((int)i);
         node->durable = member->durable;
         node->keeper = member->keeper;
+        node->files_lacking =
+            member->keeper && member->holding ? (uint32_t)member->holding->n_lacking : 0;
         node->disk_failing = member->health->disk_failing;
         node->samples = member->health->samples;
         node->refused = member->health->refused;

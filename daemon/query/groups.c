@@ -32,30 +32,40 @@ bool grouping_key(const struct grouping *grouping, struct text series, struct ke
     return found == grouping->count;
 }
 
-static struct group group_of_moments(struct moments moments)
+void group_begin_timeline(struct group *group, const struct grouping *grouping)
 {
-    return (struct group){.moments = moments,
-                          .last_sum = {moments_are_empty(&moments) ? 0 : moments.last, 0}};
+    if (!grouping->timeline || group->buckets)
+        return;
+    group->buckets = must_alloc(grouping->timeline->count * sizeof *group->buckets);
+    for (size_t i = 0; i < grouping->timeline->count; i++)
+        group->buckets[i] = (struct group){.moments = MOMENTS_EMPTY};
 }
 
-struct group group_of_series(const struct window *window, const struct grouping *grouping,
-                             const struct key *series)
+static void add_record(struct group *group, const struct record *record, bool has_sketches)
 {
-    struct group group = group_of_moments(window_read(window, series->id));
-    group.key = series;
-    if (moments_are_empty(&group.moments))
-        return group;
-    if (grouping->has_sketches)
-        group.sketch = window_sketch(window, series->id);
-    if (!grouping->timeline)
-        return group;
-    group.buckets = must_alloc((window->end - window->first) * sizeof *group.buckets);
-    for (uint32_t at = window->first; at < window->end; at++) {
-        const struct bucket *bucket = &window->snapshot->history.buckets[at];
-        struct group *part = &group.buckets[at - window->first];
-        *part = group_of_moments(bucket_read(bucket, series->id));
-        if (grouping->has_sketches)
-            sketch_combine(&part->sketch, bucket_sketch(bucket, series->id));
+    moments_combine(&group->moments, &record->moments);
+    group->last_sum.hi = group->moments.last;
+    if (has_sketches)
+        sketch_combine(&group->sketch, record->sketch);
+}
+
+struct group group_of_series(struct walk *walk, const struct grouping *grouping)
+{
+    struct group group = {walk->key, .moments = MOMENTS_EMPTY};
+    bool is_whole = walk->window->whole;
+    struct record record;
+    if (is_whole) {
+        walk_read_total(walk, &record);
+        add_record(&group, &record, grouping->has_sketches);
+        group_begin_timeline(&group, grouping);
+    }
+    while ((!is_whole || grouping->timeline) && walk_read(walk, &record)) {
+        if (!is_whole)
+            add_record(&group, &record, grouping->has_sketches);
+        group_begin_timeline(&group, grouping);
+        if (grouping->timeline)
+            add_record(&group.buckets[spans_find(grouping->timeline, record.span.to_ms - 1)],
+                       &record, grouping->has_sketches);
     }
     return group;
 }

@@ -2,13 +2,14 @@
  * groups` that is all zero is empty. */
 #pragma once
 
-#include "daemon/query/window.h"
+#include "daemon/query/walk.h"
 #include "proto/key.h"
 
 struct grouping {
     struct text *by;
     size_t count;
-    bool timeline, has_sketches;
+    const struct spans *timeline; /* the spans of its buckets; or NULL */
+    bool has_sketches;
 };
 
 struct group {
@@ -16,8 +17,7 @@ struct group {
     struct moments moments;
     struct sketch sketch;       /* empty unless the grouping has sketches */
     struct two_double last_sum; /* NaN if a series has no `last` */
-    struct group
-        *buckets; /* a timeline: a group with no key for each bucket of the window; or NULL */
+    struct group *buckets; /* a timeline: a group with no key for each of its buckets; or NULL */
 };
 
 struct groups {
@@ -36,9 +36,16 @@ bool grouping_names(const struct grouping *grouping, struct text tag);
  * whether the series has every tag in `by`. */
 bool grouping_key(const struct grouping *grouping, struct text series, struct key_buffer *key);
 
-/* Reads a series as a group of its own, which the caller frees or adds to groups. */
-struct group group_of_series(const struct window *window, const struct grouping *grouping,
-                             const struct key *series);
+static inline uint32_t grouping_bucket_count(const struct grouping *grouping)
+{
+    return grouping->timeline ? (uint32_t)grouping->timeline->count : 0;
+}
+
+/* Reads the walk's series as a group of its own, which the caller frees or adds to groups. */
+struct group group_of_series(struct walk *walk, const struct grouping *grouping);
+
+/* Gives a group that has no timeline one with no samples. */
+void group_begin_timeline(struct group *group, const struct grouping *grouping);
 
 /* The size of the group's sketches, with those of its timeline. */
 size_t group_sketch_bytes(const struct group *group, uint32_t bucket_count);

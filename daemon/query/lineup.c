@@ -59,28 +59,21 @@ void lineup_begin(struct lineup *lineup, const struct criterion *criterion,
     lineup->presence = presence_read(window, &lineup->arena);
 }
 
-bool lineup_takes_idle(const struct lineup *lineup, const struct key *series)
+bool lineup_takes_idle(const struct lineup *lineup, const struct walk *walk)
 {
-    struct text type = key_metric_type(key_view(series));
-    return is_zero_if_idle(criterion_statistic(lineup->criterion, type), type);
-}
-
-static uint32_t bucket_count(const struct lineup *lineup)
-{
-    return lineup->presence.window->end - lineup->presence.window->first;
+    struct text type = key_metric_type(key_view(walk->key));
+    return is_zero_if_idle(criterion_statistic(lineup->criterion, type), type) &&
+           walk_tenure(walk).is_older;
 }
 
 static size_t add_to_group(struct lineup *lineup, struct text key, struct group *series,
                            double presence)
 {
     /* An idle series comes with no timeline, and its group's other series need one to join. */
-    if (lineup->grouping->timeline && !series->buckets) {
-        series->buckets = must_alloc(bucket_count(lineup) * sizeof *series->buckets);
-        for (uint32_t i = 0; i < bucket_count(lineup); i++)
-            series->buckets[i] = (struct group){.moments = MOMENTS_EMPTY};
-    }
+    group_begin_timeline(series, lineup->grouping);
     struct moments moments = series->moments;
-    size_t sketch_bytes = groups_add(lineup->groups, key, series, bucket_count(lineup));
+    size_t sketch_bytes =
+        groups_add(lineup->groups, key, series, grouping_bucket_count(lineup->grouping));
     vec_extend(&lineup->parts, lineup->groups->list.count);
     uint32_t id = index_find(&lineup->groups->index, key, index_hash(key));
     parts_add(&lineup->parts.at[id], &moments, presence);
@@ -88,13 +81,13 @@ static size_t add_to_group(struct lineup *lineup, struct text key, struct group 
 }
 
 size_t lineup_add(struct lineup *lineup, struct text key, struct group *series,
-                  size_t *buckets_read)
+                  const struct walk *walk, size_t *buckets_read)
 {
     struct statistic statistic = criterion_statistic(lineup->criterion, key_metric_type(key));
     bool grows = statistic_is_total(statistic);
-    *buckets_read = grows ? bucket_count(lineup) : 0;
+    *buckets_read = grows ? walk->window->end - walk->window->first : 0;
     return add_to_group(lineup, key, series,
-                        grows ? presence_of_series(&lineup->presence, series->key) : 1);
+                        grows ? presence_of_series(&lineup->presence, walk) : 1);
 }
 
 static struct text type_of(const struct group *group)
@@ -187,7 +180,7 @@ size_t lineup_estimate(struct lineup *lineup)
         .moments = &group->moments,
         .sketch = sketch_view(&group->sketch),
         .last_sum = group->last_sum.hi,
-        .seconds = (double)(window->snapshot->clock_ms - window->from_ms) / 1000,
+        .seconds = (double)window_length_ms(window) / 1000,
         .is_gauge = text_equal(type_of(group), text_of(METRIC_GAUGE)),
         .parts = lineup->parts.at[id],
     };

@@ -45,12 +45,12 @@ void lineup_begin(struct lineup *lineup, const struct criterion *criterion,
                   const struct window *window, const struct grouping *grouping,
                   struct groups *groups);
 
-/* Whether a series with no samples in the window takes part, as a 0. */
-bool lineup_takes_idle(const struct lineup *lineup, const struct key *series);
+/* Whether the walk's series, which has no samples in the window, takes part as a 0. */
+bool lineup_takes_idle(const struct lineup *lineup, const struct walk *walk);
 
-/* As groups_add. Sets `*buckets_read` too. */
+/* As groups_add, for the walk's series. Sets `*buckets_read` too. */
 size_t lineup_add(struct lineup *lineup, struct text key, struct group *series,
-                  size_t *buckets_read);
+                  const struct walk *walk, size_t *buckets_read);
 
 /* Ends the adding, and adds a 0 for each reporting node that `selector` matches and that has no
  * counter. Fails if the groups are of different types. */

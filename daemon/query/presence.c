@@ -15,7 +15,7 @@ static int by_name(const void *a, const void *b)
 
 static double share_of(const struct window *window, double ms)
 {
-    int64_t span_ms = window->snapshot->clock_ms - window->from_ms;
+    int64_t span_ms = window_length_ms(window);
     return span_ms > 0 ? fmin(ms / (double)span_ms, 1) : 1;
 }
 
@@ -24,7 +24,7 @@ struct presence presence_read(const struct window *window, struct arena *arena)
     const Piece__Roster *roster = coverage_read_roster(window->snapshot, arena);
     struct presence presence = {window, ARENA_ARRAY(arena, struct node_presence, roster->n_members),
                                 roster->n_members};
-    struct time_span span = {window->from_ms, window->snapshot->clock_ms};
+    struct time_span span = window_span(window);
     for (size_t i = 0; i < roster->n_members; i++) {
         const Piece__Member *member = roster->members[i];
         presence.nodes[i] = (struct node_presence){
@@ -43,29 +43,25 @@ const struct node_presence *presence_find(const struct presence *presence, struc
     return bsearch(&wanted, presence->nodes, presence->count, sizeof wanted, by_name);
 }
 
-/* A series whose samples are all in the window's buckets began within the first that has any. It is
- * known to have been there from that bucket's end. */
-static double share_since_first(const struct window *window, uint32_t id, double *count)
+/* A series with no sample before the window began within the first bucket that has any. It is known
+ * to have been there from that bucket's end. */
+static double share_since_first(const struct window *window, struct tenure tenure)
 {
-    const struct snapshot *snapshot = window->snapshot;
-    int64_t since_ms = snapshot->clock_ms;
-    for (uint32_t at = window->first; at < window->end; at++) {
-        const struct bucket *bucket = &snapshot->history.buckets[at];
-        *count += bucket_read(bucket, id).count.hi;
-        since_ms = *count > 0 ? int64_min(since_ms, bucket->span.to_ms) : since_ms;
-    }
-    if (*count < snapshot_series(snapshot, id)->total.count.hi * (1 - COUNT_ROUNDING))
+    if (tenure.is_older)
         return 1;
-    return fmax(share_of(window, (double)(snapshot->clock_ms - since_ms)), MIN_SHARE_SINCE_FIRST);
+    int64_t end_ms = window_span(window).to_ms;
+    return fmax(share_of(window, (double)(end_ms - int64_min(tenure.since_ms, end_ms))),
+                MIN_SHARE_SINCE_FIRST);
 }
 
-double presence_of_series(const struct presence *presence, const struct key *series)
+double presence_of_series(const struct presence *presence, const struct walk *walk)
 {
     const struct window *window = presence->window;
-    double count = 0, share = share_since_first(window, series->id, &count);
-    const struct node_presence *node = presence_find(presence, key_view(series));
+    struct tenure tenure = walk_tenure(walk);
+    double share = share_since_first(window, tenure);
+    const struct node_presence *node = presence_find(presence, key_view(walk->key));
     if (node)
         share = fmin(share, node->share);
     /* A series with samples was there for a moment, whatever is known of its node. */
-    return count > 0 || window->whole ? fmax(share, share_of(window, 1)) : share;
+    return tenure.since_ms < INT64_MAX || window->whole ? fmax(share, share_of(window, 1)) : share;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/base/arena.h"
-#include "daemon/query/window.h"
+#include "daemon/query/walk.h"
 
 #define NODE_TAG "node"
 
@@ -24,6 +24,6 @@ struct presence presence_read(const struct window *window, struct arena *arena);
 /* The node that the key's tag names, or NULL. */
 const struct node_presence *presence_find(const struct presence *presence, struct text key);
 
-/* The share of the window in which the series existed, and its node, if it names one, was taking
- * samples. It reads each bucket of the window. */
-double presence_of_series(const struct presence *presence, const struct key *series);
+/* The share of the window in which the walk's series existed, and its node, if it names one, was
+ * taking samples. The series must have been read. */
+double presence_of_series(const struct presence *presence, const struct walk *walk);

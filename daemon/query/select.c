@@ -1,7 +1,5 @@
 #include "daemon/query/select.h"
 
-#include "proto/key.h"
-
 /* A seek costs about as much as looking at this many keys. */
 #define MISSES_BEFORE_LEAP 4
 
@@ -105,47 +103,59 @@ static bool matches(const struct selector *selector, struct text key, struct lea
     return true;
 }
 
+bool selector_matches(const struct selector *selector, struct text key)
+{
+    return matches(selector, key, &(struct leap){0});
+}
+
+/* A name's own series sort before those of every longer name that starts with it. */
+static bool is_past_matches(const struct pattern *name, struct text key)
+{
+    struct text prefix = pattern_prefix(name);
+    return key.size < prefix.size || memcmp(key.data, prefix.data, prefix.size) != 0 ||
+           (pattern_is_plain(name) && key.size > prefix.size &&
+            (unsigned char)key.data[prefix.size] > KEY_TAG_MARK);
+}
+
+enum finding search_look_at(struct search *search, struct text key, struct leap_target *target)
+{
+    struct leap leap;
+    if (is_past_matches(&search->selector->name, key))
+        return FINDING_END;
+    bool is_match = matches(search->selector, key, &leap);
+    if (!is_match && ++search->misses < MISSES_BEFORE_LEAP)
+        return FINDING_MISS;
+    search->misses = 0;
+    if (is_match)
+        return FINDING_MATCH;
+    memcpy(mempcpy(target->data, key.data, leap.size), leap.tail.data, leap.tail.size);
+    target->size = leap.size + leap.tail.size;
+    return FINDING_LEAP;
+}
+
 void selection_begin(struct selection *selection, const struct selector *selector,
                      const struct snapshot *snapshot)
 {
-    selection->selector = selector;
+    selection->search = (struct search){selector, 0};
     selection->order = snapshot->order;
-    selection->misses = 0;
     selection->ended = false;
     order_seek(&selection->cursor, snapshot->order, pattern_prefix(&selector->name));
 }
 
-/* A name's own series sort before those of every longer name that starts with it. */
-static bool is_past_matches(const struct pattern *name, const struct key *key)
-{
-    struct text prefix = pattern_prefix(name);
-    return key->size < prefix.size || memcmp(key->data, prefix.data, prefix.size) != 0 ||
-           (pattern_is_plain(name) && (unsigned char)key->data[prefix.size] > KEY_TAG_MARK);
-}
-
-static void take_leap(struct selection *selection, const struct key *key, struct leap leap)
-{
-    char target[KEY_MAX_BYTES + PATTERN_MAX_BYTES];
-    memcpy(mempcpy(target, key->data, leap.size), leap.tail.data, leap.tail.size);
-    order_seek(&selection->cursor, selection->order,
-               (struct text){target, leap.size + leap.tail.size});
-    selection->misses = 0;
-}
-
 const struct key *selection_next(struct selection *selection, size_t *budget)
 {
+    struct leap_target target;
     while (*budget > 0 && !selection->ended) {
         --*budget;
         const struct key *key = order_next(&selection->cursor);
-        struct leap leap;
-        if (!key || is_past_matches(&selection->selector->name, key)) {
-            selection->ended = true;
-        } else if (matches(selection->selector, key_view(key), &leap)) {
-            selection->misses = 0;
+        enum finding finding =
+            key ? search_look_at(&selection->search, key_view(key), &target) : FINDING_END;
+        if (finding == FINDING_MATCH)
             return key;
-        } else if (++selection->misses == MISSES_BEFORE_LEAP) {
-            take_leap(selection, key, leap);
-        }
+        if (finding == FINDING_LEAP)
+            order_seek(&selection->cursor, selection->order,
+                       (struct text){target.data, target.size});
+        selection->ended = finding == FINDING_END;
     }
     return NULL;
 }

@@ -3,6 +3,7 @@
 
 #include "daemon/replica/snapshot.h"
 #include "daemon/series/pattern.h"
+#include "proto/key.h"
 
 struct tag_filter {
     struct text key;
@@ -24,13 +25,35 @@ bool selector_compile_delete(struct selector *selector, const Welford__Delete *r
                              struct arena *arena, struct error *error);
 bool selector_check_tag_key(struct text key, struct error *error);
 
-/* A walk over the keys that start as the name pattern does. It leaps over ranges of keys that
- * cannot match, so finding one series by its tags does not read every series of its name. */
-struct selection {
+bool selector_matches(const struct selector *selector, struct text key);
+
+/* A search of any sorted keys, from pattern_prefix of the selector's name on. It leaps over ranges
+ * of keys that cannot match, so finding one series by its tags does not read every series of its
+ * name. */
+struct search {
     const struct selector *selector;
+    unsigned misses; /* how many keys in a row have not matched */
+};
+
+enum finding {
+    FINDING_MATCH,
+    FINDING_MISS, /* go on with the next key */
+    FINDING_LEAP, /* go on with the first key that is not below the target */
+    FINDING_END,  /* no later key can match */
+};
+
+struct leap_target {
+    size_t size;
+    char data[KEY_MAX_BYTES + PATTERN_MAX_BYTES];
+};
+
+enum finding search_look_at(struct search *search, struct text key, struct leap_target *target);
+
+/* A search of a snapshot's keys. */
+struct selection {
+    struct search search;
     const struct order *order;
     struct order_cursor cursor;
-    unsigned misses; /* how many keys in a row have not matched */
     bool ended;
 };
 

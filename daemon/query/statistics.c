@@ -20,33 +20,33 @@ static void describe_key(Welford__Statistics *series, struct text key, struct ar
 }
 
 static void describe_buckets(Welford__Statistics *series, const struct group *buckets,
-                             const struct window *window, struct detail detail, struct arena *arena)
+                             const struct window *window, const struct spans *timeline,
+                             struct detail detail, struct arena *arena)
 {
-    const struct snapshot *snapshot = window->snapshot;
     detail.has_histogram = false;
-    series->buckets = ARENA_ARRAY(arena, Welford__Bucket *, window->end - window->first);
-    for (uint32_t at = window->first; at < window->end; at++) {
-        const struct moments *moments = &buckets[at - window->first].moments;
+    series->buckets = ARENA_ARRAY(arena, Welford__Bucket *, timeline->count);
+    for (size_t at = 0; at < timeline->count; at++) {
+        const struct moments *moments = &buckets[at].moments;
         if (moments_are_empty(moments))
             continue;
-        struct time_span span = snapshot->history.buckets[at].span;
+        struct time_span span = span_intersection(timeline->at[at], window_span(window));
         Welford__Bucket *bucket = arena_message(arena, &welford__bucket__descriptor);
-        bucket->from_unix_ms =
-            window_unix_ms(window, int64_max(span.from_ms, snapshot->history.grid.from_ms));
-        bucket->to_unix_ms = window_unix_ms(window, int64_min(span.to_ms, snapshot->clock_ms));
+        bucket->from_unix_ms = snapshot_unix_ms(window->snapshot, span.from_ms);
+        bucket->to_unix_ms = snapshot_unix_ms(window->snapshot, span.to_ms);
         bucket->count = moments->count.hi;
         bucket->mean = moments->mean.hi;
         bucket->m2 = moments->m2.hi;
         bucket->min = or_nan(moments->min);
         bucket->max = or_nan(moments->max);
-        bucket->figures = figures_describe(&buckets[at - window->first], &detail,
+        bucket->figures = figures_describe(&buckets[at], &detail,
                                            bucket->to_unix_ms - bucket->from_unix_ms, arena);
         series->buckets[series->n_buckets++] = bucket;
     }
 }
 
 Welford__Statistics *statistics_describe(const struct group *group, const struct window *window,
-                                         const struct detail *detail, struct arena *arena)
+                                         const struct spans *timeline, const struct detail *detail,
+                                         struct arena *arena)
 {
     Welford__Statistics *series = arena_message(arena, &welford__statistics__descriptor);
     describe_key(series, key_view(group->key), arena);
@@ -57,9 +57,8 @@ Welford__Statistics *statistics_describe(const struct group *group, const struct
     series->min = or_nan(group->moments.min);
     series->max = or_nan(group->moments.max);
     series->last = group->moments.last;
-    series->figures =
-        figures_describe(group, detail, window->snapshot->clock_ms - window->from_ms, arena);
+    series->figures = figures_describe(group, detail, window_length_ms(window), arena);
     if (group->buckets)
-        describe_buckets(series, group->buckets, window, *detail, arena);
+        describe_buckets(series, group->buckets, window, timeline, *detail, arena);
     return series;
 }

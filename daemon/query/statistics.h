@@ -6,4 +6,5 @@
 
 /* The message lives in `arena`, with its own copy of the key. */
 Welford__Statistics *statistics_describe(const struct group *group, const struct window *window,
-                                         const struct detail *detail, struct arena *arena);
+                                         const struct spans *timeline, const struct detail *detail,
+                                         struct arena *arena);

@@ -1,69 +1,133 @@
 #include "daemon/query/window.h"
 
-struct window window_open(const struct snapshot *snapshot, int64_t length_ms)
+/* A comparison looks this far before its window, to learn which series were there already. */
+#define LEAD_IN_MS HOUR_MS
+
+static struct time_span stretch(const struct window *window)
 {
-    const struct history *history = &snapshot->history;
-    struct window window = {snapshot, length_ms == 0, .end = history->bucket_count,
-                            .from_ms = history->grid.began_ms};
+    return (struct time_span){window->from_ms, window->to_ms};
+}
+
+static void set_stretch(struct window *window, struct time_span span)
+{
+    window->from_ms = span.from_ms;
+    window->to_ms = span.to_ms;
+}
+
+/* A span that is wholly before the start becomes an empty one there. */
+static void clip(struct window *window, int64_t start_ms)
+{
+    window->from_ms = int64_max(window->from_ms, start_ms);
+    window->to_ms = int64_max(window->to_ms, window->from_ms);
+}
+
+static void find_history(struct window *window)
+{
+    const struct history *history = &window->snapshot->history;
+    window->first = window->end = history_bucket_after(history, window->from_ms);
+    while (window->end < history->bucket_count && window->from_ms < window->to_ms &&
+           history->buckets[window->end].span.from_ms < window->to_ms)
+        window->end++;
+    if (window->first < window->end)
+        set_stretch(window,
+                    span_union(stretch(window),
+                               (struct time_span){history->buckets[window->first].span.from_ms,
+                                                  history->buckets[window->end - 1].span.to_ms}));
+}
+
+static void list_buckets(struct window *window)
+{
+    const struct history *history = &window->snapshot->history;
+    const struct past *past = window->past;
+    for (size_t i = 0; i < past->buckets.count; i++)
+        vec_push(&window->buckets, past->buckets.at[i]);
+    for (size_t i = 0; i < past->gaps.count; i++)
+        vec_push(&window->gaps, past->gaps.at[i]);
+    for (uint32_t i = 0; i < history->bucket_count; i++) {
+        vec_push(&window->buckets, history->buckets[i].span);
+        if (history->buckets[i].is_hollow)
+            vec_push(&window->gaps, history->buckets[i].span);
+    }
+    spans_join(&window->buckets, false);
+}
+
+/* The archive's buckets span only their samples. So an end that cuts one moves to the grid, as far
+ * as it can without meeting the next bucket. */
+static void widen_to_archive(struct window *window, int64_t start_ms)
+{
+    const struct grid *grid = &window->snapshot->history.grid;
+    const struct time_span *all = window->buckets.at;
+    size_t count = window->buckets.count, at = spans_find(&window->buckets, window->from_ms);
+    if (at < count && all[at].from_ms < window->from_ms) {
+        int64_t edge_ms = all[at].from_ms < grid->from_ms
+                              ? grid_archive_step(grid, all[at].from_ms).from_ms
+                              : all[at].from_ms;
+        window->from_ms =
+            int64_max(edge_ms, int64_max(at > 0 ? all[at - 1].to_ms : INT64_MIN, start_ms));
+    }
+    at = spans_find(&window->buckets, window->to_ms);
+    if (at < count && all[at].from_ms < window->to_ms) {
+        int64_t edge_ms = all[at].to_ms < grid->from_ms
+                              ? grid_archive_step(grid, all[at].to_ms - 1).to_ms
+                              : all[at].to_ms;
+        window->to_ms = int64_min(edge_ms, at + 1 < count ? all[at + 1].from_ms : INT64_MAX);
+    }
+}
+
+/* Returns where the archive begins. A bucket that lies across its start may lack samples. */
+static int64_t find_archive(struct window *window)
+{
+    list_buckets(window);
+    struct spans *buckets = &window->buckets;
+    int64_t start_ms = window->snapshot->history.grid.archive_from_ms;
+    size_t across = spans_find(buckets, start_ms);
+    if (across < buckets->count && buckets->at[across].from_ms < start_ms)
+        start_ms = buckets->at[across].to_ms;
+    clip(window, start_ms);
+    if (window->from_ms < window->to_ms)
+        widen_to_archive(window, start_ms);
+    size_t before = spans_find(buckets, window->from_ms);
+    vec_remove(buckets, 0, before);
+    buckets->count = spans_find(buckets, window->to_ms);
+    return start_ms;
+}
+
+struct window window_open(const struct snapshot *snapshot, struct period period, struct past *past)
+{
+    struct time_span asked = period_span(period, snapshot);
+    struct window window = {snapshot, past, period_is_whole(period), .asked_ms = asked.from_ms};
+    set_stretch(&window, asked);
+    if (asked.from_ms > snapshot->clock_ms)
+        window.to_ms = window.from_ms;
+    int64_t start_ms = past ? find_archive(&window) : period_held_from_ms(period, snapshot);
+    clip(&window, start_ms);
+    find_history(&window);
+    window.earliest_ms = window.from_ms = int64_max(window.from_ms, start_ms);
+    window.read =
+        (struct time_span){window.from_ms - (period.compares ? LEAD_IN_MS : 0), window.to_ms};
+
+    int64_t began_ms = snapshot->history.grid.began_ms;
     if (window.whole)
-        return window;
-    window.asked_ms = snapshot->clock_ms - length_ms;
-    window.first = history_bucket_after(history, window.asked_ms);
-    window.from_ms = window.asked_ms;
-    if (window.first < window.end)
-        window.from_ms = int64_min(window.from_ms, history->buckets[window.first].span.from_ms);
-    window.from_ms =
-        int64_max(window.from_ms, int64_max(history->grid.from_ms, history->grid.began_ms));
+        window.from_ms = began_ms;
+    else if (window.to_ms > began_ms || asked.from_ms == INT64_MIN)
+        window.from_ms = int64_max(window.from_ms, int64_min(began_ms, window.to_ms));
     return window;
 }
 
-static int64_t bucket_start_ms(const struct window *window, uint32_t bucket)
+void window_close(struct window *window)
 {
-    const struct history *history = &window->snapshot->history;
-    return int64_max(history->buckets[bucket].span.from_ms, history->grid.from_ms);
+    vec_free(&window->buckets);
+    vec_free(&window->gaps);
 }
 
 bool window_has_earlier(const struct window *window)
 {
     if (window->whole)
         return window->snapshot->early_ms.table_count > 0;
-    return window->first < window->end && bucket_start_ms(window, window->first) < window->from_ms;
-}
-
-void window_reach_back(struct window *window, uint32_t id)
-{
-    if (window->whole) {
-        int64_t began_ms = window->snapshot->history.grid.began_ms;
-        window->from_ms =
-            int64_min(window->from_ms, began_ms - snapshot_early_ms(window->snapshot, id));
-        return;
-    }
-    for (uint32_t bucket = window->first;
-         bucket < window->end && bucket_start_ms(window, bucket) < window->from_ms; bucket++) {
-        struct moments found = bucket_read(&window->snapshot->history.buckets[bucket], id);
-        if (!moments_are_empty(&found))
-            window->from_ms = bucket_start_ms(window, bucket);
-    }
-}
-
-struct moments window_read(const struct window *window, uint32_t id)
-{
-    if (window->whole)
-        return snapshot_series(window->snapshot, id)->total;
-    struct moments moments = MOMENTS_EMPTY;
-    for (uint32_t bucket = window->first; bucket < window->end; bucket++) {
-        struct moments part = bucket_read(&window->snapshot->history.buckets[bucket], id);
-        moments_combine(&moments, &part);
-    }
-    return moments;
-}
-
-struct sketch window_sketch(const struct window *window, uint32_t id)
-{
-    struct sketch sketch = {0};
-    if (window->whole)
-        sketch_combine(&sketch, sketches_read(&window->snapshot->sketches, id));
-    for (uint32_t bucket = window->first; !window->whole && bucket < window->end; bucket++)
-        sketch_combine(&sketch, bucket_sketch(&window->snapshot->history.buckets[bucket], id));
-    return sketch;
+    int64_t first_ms = INT64_MAX;
+    if (window->buckets.count > 0)
+        first_ms = window->buckets.at[0].from_ms;
+    else if (window->first < window->end)
+        first_ms = window->snapshot->history.buckets[window->first].span.from_ms;
+    return int64_max(first_ms, window->earliest_ms) < window->from_ms;
 }

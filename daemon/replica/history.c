@@ -8,6 +8,22 @@ uint32_t history_bucket_after(const struct history *history, int64_t time_ms)
     return bucket;
 }
 
+int64_t history_held_from_ms(const struct history *history)
+{
+    for (uint32_t i = history->bucket_count; i-- > 0;)
+        if (history->buckets[i].is_hollow)
+            return history->buckets[i].span.to_ms;
+    return history->grid.from_ms;
+}
+
+size_t history_bytes(const struct history *history)
+{
+    size_t bytes = 0;
+    for (uint32_t i = 0; i < history->bucket_count; i++)
+        bytes += bucket_bytes(&history->buckets[i]);
+    return bytes;
+}
+
 /* Returns a copy of the list of buckets for writing, with capacity for one more. */
 static struct bucket *own_buckets(struct cow *cow, struct history *history)
 {
@@ -44,6 +60,21 @@ static void pack_settled(struct cow *cow, const struct history *history, struct 
             bucket_pack(cow, &buckets[i]);
 }
 
+static void make_hollow(struct cow *cow, struct bucket *bucket)
+{
+    bucket_retire(cow, bucket);
+    *bucket = (struct bucket){.span = bucket->span, .is_hollow = true};
+}
+
+static void merge(struct cow *cow, struct bucket *bucket, struct bucket *newer)
+{
+    if (bucket->is_hollow || newer->is_hollow) {
+        make_hollow(cow, bucket);
+        make_hollow(cow, newer);
+    }
+    bucket_merge(cow, bucket, newer);
+}
+
 /* ---- Ageing ---- */
 
 /* Merges the buckets that have reached the tier and share one of its steps. */
@@ -56,25 +87,25 @@ static void widen(struct cow *cow, struct history *history, struct bucket *bucke
             i++;
             continue;
         }
-        bucket_merge(cow, &buckets[i - 1], &buckets[i]);
+        merge(cow, &buckets[i - 1], &buckets[i]);
         unlist(history, buckets, i, 1);
     }
 }
 
 /* Drops the buckets that end by `edge_ms`. One that lies across it stays whole. */
-static void drop_before(struct cow *cow, struct history *history, struct bucket *buckets,
-                        int64_t edge_ms)
+static void drop_before(struct history *history, struct bucket *buckets, int64_t edge_ms,
+                        struct buckets *left)
 {
     uint32_t count = history_bucket_after(history, edge_ms);
     for (uint32_t i = 0; i < count; i++)
-        bucket_retire(cow, &buckets[i]);
+        vec_push(left, buckets[i]);
     unlist(history, buckets, 0, count);
     if (history->bucket_count > 0)
         edge_ms = int64_min(edge_ms, buckets[0].span.from_ms);
     history->grid.from_ms = int64_max(history->grid.from_ms, edge_ms);
 }
 
-static void age(struct cow *cow, struct history *history, int64_t clock_ms)
+static void age(struct cow *cow, struct history *history, int64_t clock_ms, struct buckets *left)
 {
     struct grid *grid = &history->grid;
     struct bucket *buckets = own_buckets(cow, history);
@@ -88,18 +119,20 @@ static void age(struct cow *cow, struct history *history, int64_t clock_ms)
     grid->clock_ms = clock_ms;
     for (unsigned tier = 1; tier < grid->tiers.count; tier++)
         widen(cow, history, buckets, tier);
-    drop_before(cow, history, buckets, grid_edge(grid, grid->tiers.count));
+    drop_before(history, buckets, grid_edge(grid, grid->tiers.count), left);
+    grid_age_archive(grid);
     pack_settled(cow, history, buckets, NULL);
 }
 
 /* A step of the wall clock moves the edges only after the ageing, since heartbeats, which no log
  * holds, have done some of that with the old ones. */
-void history_advance(struct cow *cow, struct history *history, int64_t clock_ms, int64_t unix_ms)
+void history_advance(struct cow *cow, struct history *history, int64_t clock_ms, int64_t unix_ms,
+                     struct buckets *left)
 {
     if (!history_is_on(history))
         history->grid.from_ms = clock_ms + 1;
     else if (history->started)
-        age(cow, history, clock_ms);
+        age(cow, history, clock_ms, left);
     history->started = true;
     history->grid.clock_ms = clock_ms;
     history->grid.origin_unix_ms = unix_ms - clock_ms;
@@ -120,7 +153,8 @@ static struct time_span round_outwards(const struct history *history, struct tim
     };
 }
 
-struct bucket *history_open(struct cow *cow, struct history *history, struct time_span span)
+struct bucket *history_open(struct cow *cow, struct history *history, struct time_span span,
+                            struct buckets *left)
 {
     if (!history_is_on(history) || span.to_ms <= history->grid.from_ms)
         return NULL;
@@ -131,22 +165,22 @@ struct bucket *history_open(struct cow *cow, struct history *history, struct tim
 
     /* Samples from both sides of the history's start cannot be parted, so it now starts later. */
     if (span.from_ms < history->grid.from_ms) {
-        drop_before(cow, history, buckets,
-                    int64_max(span.to_ms, end > 0 ? buckets[end - 1].span.to_ms : INT64_MIN));
+        drop_before(history, buckets,
+                    int64_max(span.to_ms, end > 0 ? buckets[end - 1].span.to_ms : INT64_MIN), left);
         return NULL;
     }
     struct time_span rounded = round_outwards(history, span, first, end);
     struct bucket *bucket =
         first < end ? &buckets[first] : insert(history, buckets, end++, rounded);
     for (uint32_t i = first + 1; i < end; i++)
-        bucket_merge(cow, bucket, &buckets[i]);
+        merge(cow, bucket, &buckets[i]);
     unlist(history, buckets, first + 1, end - first - 1);
     if (span.from_ms < bucket->span.from_ms)
         bucket->span.from_ms = rounded.from_ms;
     if (span.to_ms > bucket->span.to_ms)
         bucket->span.to_ms = rounded.to_ms;
     pack_settled(cow, history, buckets, bucket);
-    return bucket;
+    return bucket->is_hollow ? NULL : bucket;
 }
 
 struct bucket *history_restore(struct cow *cow, struct history *history, struct time_span span)
@@ -160,6 +194,19 @@ struct bucket *history_restore(struct cow *cow, struct history *history, struct 
     if (count > 0)
         bucket_pack(cow, &buckets[count - 1]);
     return insert(history, buckets, count, span);
+}
+
+bool history_trim(struct cow *cow, struct history *history, size_t most_bytes)
+{
+    size_t bytes = history_bytes(history);
+    if (bytes <= most_bytes)
+        return false;
+    struct bucket *buckets = own_buckets(cow, history);
+    for (uint32_t i = 0; i < history->bucket_count && bytes > most_bytes; i++) {
+        bytes -= bucket_bytes(&buckets[i]);
+        make_hollow(cow, &buckets[i]);
+    }
+    return true;
 }
 
 void history_remove(struct cow *cow, struct history *history, const uint32_t *ids, size_t count)

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "daemon/replica/retiring.h"
 #include "daemon/series/sketch_column.h"
 
 #define LOOKAHEAD 8
@@ -70,7 +71,11 @@ static void apply_part(struct replica *replica, const Piece__Part *part)
     int64_t clock_ms = replica->working.clock_ms;
     struct time_span span = {int64_min(part->from_ms, clock_ms),
                              int64_min(part->to_ms, clock_ms + 1)};
-    struct bucket *bucket = history_open(&replica->cow, &replica->working.history, span);
+    struct buckets left = {0};
+    struct bucket *bucket = history_open(&replica->cow, &replica->working.history, span, &left);
+    retire_buckets(replica, &left);
+    if (span.from_ms < replica->working.history.grid.from_ms)
+        retire_part(replica, part, span);
     const struct moments *moments = moments_column(part->moments);
     struct sketch_reader sketches = SKETCH_READER_OF(part);
     int64_t early_ms = replica->working.history.grid.began_ms - span.from_ms;
@@ -106,10 +111,13 @@ static void apply_saved(struct replica *replica, const Piece__Saved *saved)
 
 static void apply_bucket(struct replica *replica, const Piece__Bucket *saved)
 {
-    struct bucket *bucket = history_restore(&replica->cow, &replica->working.history,
-                                            (struct time_span){saved->from_ms, saved->to_ms});
+    struct bucket *bucket =
+        history_restore(&replica->cow, &replica->working.history, SPAN_OF(saved));
+    if (!bucket)
+        return;
+    bucket->is_hollow |= (bool)saved->is_hollow;
     struct sketch_reader sketches = SKETCH_READER_OF(saved);
-    for (size_t i = 0; bucket && i < saved->n_ids; i++)
+    for (size_t i = 0; !bucket->is_hollow && i < saved->n_ids; i++)
         bucket_add(&replica->cow, bucket, saved->ids[i], &moments_column(saved->moments)[i],
                    sketch_reader_next(&sketches));
 }
@@ -117,6 +125,8 @@ static void apply_bucket(struct replica *replica, const Piece__Bucket *saved)
 static void apply_removed(struct replica *replica, const Piece__Removed *removed)
 {
     struct snapshot *working = &replica->working;
+    if (removed->has_expired)
+        retire_series(replica, removed->ids, removed->n_ids);
     for (size_t i = 0; i < removed->n_ids; i++) {
         struct series *series = series_to_write(replica, removed->ids[i]);
         assert(series->key);
@@ -134,18 +144,67 @@ static void apply_removed(struct replica *replica, const Piece__Removed *removed
     history_remove(&replica->cow, &working->history, removed->ids, removed->n_ids);
 }
 
+/* A state from format 1 goes by the tiers that the replica was given, and has no archive. */
+static void begin_state(struct snapshot *working, const Piece__Epoch *epoch)
+{
+    struct grid *grid = &working->history.grid;
+    grid->from_ms = grid->archive_from_ms = epoch->history_from_ms;
+    grid->began_ms = epoch->began_ms;
+    grid->archive_ms = 0;
+    if (!epoch->retention)
+        return;
+    grid->tiers = TIERS_OF(epoch->retention);
+    grid->archive_ms = epoch->retention->archive_ms;
+    grid->archive_from_ms = epoch->retention->archive_from_ms;
+    working->retired.expired_ms = epoch->retention->expired_ms;
+}
+
 void replica_begin_epoch(struct replica *replica, const Piece__Epoch *epoch)
 {
-    replica->working.epoch = epoch->number;
-    replica->working.unix_ms = epoch->unix_ms;
-    replica->working.clock_ms = epoch->clock_ms;
-    replica->working.overshoot = epoch->overshoot;
+    struct snapshot *working = &replica->working;
+    working->epoch = epoch->number;
+    working->unix_ms = epoch->unix_ms;
+    working->clock_ms = epoch->clock_ms;
+    working->overshoot = epoch->overshoot;
+    working->unfiled_bytes = epoch->unfiled_bytes;
+    if (!working->history.started)
+        begin_state(working, epoch);
+    struct buckets left = {0};
+    history_advance(&replica->cow, &working->history, epoch->clock_ms, epoch->unix_ms, &left);
+    retire_buckets(replica, &left);
+}
+
+static void clear_history(struct replica *replica)
+{
+    struct grid grid = replica->working.history.grid;
+    history_clear(&replica->cow, &replica->working.history);
+    replica->working.history.grid = grid;
+}
+
+void replica_set_retention(struct replica *replica, struct tiers tiers, int64_t archive_ms)
+{
     struct history *history = &replica->working.history;
-    if (!history->started) {
-        history->grid.from_ms = epoch->history_from_ms;
-        history->grid.began_ms = epoch->began_ms;
+    struct grid *grid = &history->grid;
+    if (tiers.count == 0 && history->bucket_count > 0) {
+        clear_history(replica);
+        history->started = true;
     }
-    history_advance(&replica->cow, history, epoch->clock_ms, epoch->unix_ms);
+    if (tiers.count == 0)
+        grid->from_ms = grid->clock_ms + 1;
+    if (grid->archive_ms == 0 || archive_ms == 0) {
+        retired_clear(&replica->cow, &replica->working.retired);
+        grid->archive_from_ms = grid->from_ms;
+    }
+    grid->tiers = tiers;
+    grid->archive_ms = archive_ms;
+}
+
+static void apply_catalog(struct replica *replica, const struct piece *piece,
+                          const Piece__Catalog *catalog)
+{
+    struct grid *grid = &replica->working.history.grid;
+    grid->archive_from_ms = int64_max(grid->archive_from_ms, catalog->from_ms);
+    retired_set_catalog(&replica->cow, &replica->working.retired, piece, catalog);
 }
 
 void replica_apply(struct replica *replica, struct piece *piece)
@@ -165,9 +224,16 @@ void replica_apply(struct replica *replica, struct piece *piece)
         apply_removed(replica, message);
     else if (piece->kind == PIECE_BUCKET)
         apply_bucket(replica, message);
+    else if (piece->kind == PIECE_UNFILED)
+        retire_saved(replica, message);
+    else if (piece->kind == PIECE_CATALOG)
+        apply_catalog(replica, piece, message);
     else
         apply_saved(replica, message);
     message_free(message);
+    if (replica->trims &&
+        history_trim(&replica->cow, &replica->working.history, replica->history_bytes))
+        replica->working.is_trimmed = true;
 }
 
 struct snapshot *replica_publish(struct replica *replica)
@@ -199,9 +265,9 @@ void replica_clear(struct replica *replica)
     cow_array_clear(&replica->cow, &working->series);
     cow_array_clear(&replica->cow, &working->early_ms);
     sketches_clear(&replica->cow, &working->sketches);
-    struct grid grid = working->history.grid;
-    history_clear(&replica->cow, &working->history);
-    working->history.grid = grid;
+    clear_history(replica);
+    retired_clear(&replica->cow, &working->retired);
+    working->is_trimmed = false;
     working->series_count = replica->search_from = 0;
     working->removals++;
 }

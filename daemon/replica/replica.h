@@ -11,6 +11,10 @@ struct replica {
 
     struct cow cow;
     uint32_t search_from; /* no id below it is free */
+
+    /* A node that does not hold the whole history keeps this much of it, and no unfiled samples. */
+    bool trims;
+    size_t history_bytes;
 };
 
 /* Applies a piece of an epoch or of a checkpoint. */
@@ -19,6 +23,10 @@ void replica_apply(struct replica *replica, struct piece *piece);
 /* Applies an Epoch message that is not encoded as a piece. A replica's first Epoch is a
  * checkpoint's, or stands for one: it says when the cluster and its history began. */
 void replica_begin_epoch(struct replica *replica, const Piece__Epoch *epoch);
+
+/* Sets the history's tiers and the archive's reach, and discards what these turn off. A
+ * checkpoint brings its own, so call it again once one is applied with its log. */
+void replica_set_retention(struct replica *replica, struct tiers tiers, int64_t archive_ms);
 
 /* Freezes the working state as a snapshot, which the caller holds until snapshot_release. */
 struct snapshot *replica_publish(struct replica *replica);

@@ -14,7 +14,15 @@ const struct key *snapshot_find(const struct snapshot *snapshot, struct text key
 
 static struct piece *write_epoch(const struct snapshot *snapshot)
 {
+    struct grid grid = snapshot->history.grid;
+    Piece__Retention retention = PIECE__RETENTION__INIT;
+    TIERS_LEND(&grid.tiers, &retention);
+    retention.archive_ms = grid.archive_ms;
+    retention.archive_from_ms = grid.archive_from_ms;
+    retention.expired_ms = snapshot->retired.expired_ms;
+
     Piece__Epoch epoch = PIECE__EPOCH__INIT;
+    epoch.retention = &retention;
     epoch.number = snapshot->epoch;
     epoch.unix_ms = snapshot->unix_ms;
     epoch.clock_ms = snapshot->clock_ms;
@@ -84,6 +92,7 @@ static struct piece *write_bucket(struct snapshot_writer *writer)
     Piece__Bucket bucket = PIECE__BUCKET__INIT;
     bucket.from_ms = from->span.from_ms;
     bucket.to_ms = from->span.to_ms;
+    bucket.is_hollow = from->is_hollow;
     bucket.n_ids = chunk.ids.count;
     bucket.ids = chunk.ids.at;
     bucket.n_moments = chunk.moments.count * MOMENTS_DOUBLES;
@@ -98,11 +107,30 @@ static struct piece *write_bucket(struct snapshot_writer *writer)
     return piece;
 }
 
+static struct piece *write_retired(struct snapshot_writer *writer)
+{
+    const struct retired *retired = &writer->snapshot->retired;
+    if (retired->catalog.size > 0 && !writer->has_catalog) {
+        writer->has_catalog = true;
+        return piece_of_text(PIECE_CATALOG, retired->catalog);
+    }
+    if (writer->unfiled == retired->unfiled_count)
+        return NULL;
+    const struct unfiled *from = &retired->unfiled[writer->unfiled++];
+    Piece__Unfiled unfiled = PIECE__UNFILED__INIT;
+    unfiled.epoch = from->epoch;
+    unfiled.from_ms = from->span.from_ms;
+    unfiled.to_ms = from->span.to_ms;
+    unfiled.series = text_to_bytes(from->series);
+    return piece_pack(PIECE_UNFILED, &unfiled);
+}
+
 struct piece *snapshot_write_next(struct snapshot_writer *writer)
 {
     if (writer->begun) {
-        struct piece *series = write_series(writer);
-        return series ? series : write_bucket(writer);
+        struct piece *piece = write_series(writer);
+        piece = piece ? piece : write_bucket(writer);
+        return piece ? piece : write_retired(writer);
     }
     writer->begun = true;
     order_seek(&writer->cursor, writer->snapshot->order, text_of(""));
@@ -112,7 +140,7 @@ struct piece *snapshot_write_next(struct snapshot_writer *writer)
 size_t snapshot_bytes(const struct snapshot *snapshot)
 {
     size_t bytes = snapshot->series_count * (sizeof(struct series) + USUAL_KEY_BYTES) +
-                   snapshot->sketches.bytes;
+                   snapshot->sketches.bytes + snapshot->retired.unfiled_bytes;
     for (uint32_t i = 0; i < snapshot->history.bucket_count; i++) {
         const struct bucket *bucket = &snapshot->history.buckets[i];
         bytes += bucket->live_count * sizeof(struct moments) + bucket->packed_sketch_bytes +

@@ -4,6 +4,7 @@
 
 #include "daemon/replica/history.h"
 #include "daemon/replica/order.h"
+#include "daemon/replica/retired.h"
 #include "daemon/series/piece.h"
 
 struct series {
@@ -28,7 +29,8 @@ struct snapshot {
     struct cow_array early_ms; /* see snapshot_early_ms */
     struct order *order;
     struct history history;
-    size_t unfiled_bytes; /* of the samples that wait for the archive's files */
+    struct retired retired;
+    size_t unfiled_bytes; /* of the samples that wait for the archive's files, at the root */
     struct piece *roster; /* encoded: most nodes never need to read it */
 
     /* These fields differ from node to node. */
@@ -37,7 +39,10 @@ struct snapshot {
     int64_t clock_offset_us; /* added to the monotonic clock, it gives the cluster's */
     uint32_t removals;       /* changes whenever series are removed */
     uint64_t fresh_ticket;   /* the snapshot answers fresh queries with tickets up to this */
+    uint64_t stored_epoch;   /* no later job can lack the epochs up to this one */
     uint32_t rank;
+    bool is_keeper, holds_history; /* as in the roster of the node's last job */
+    bool is_trimmed;               /* it lacks buckets or unfiled samples that those nodes have */
     bool
         is_clock_guessed; /* the node has had no epoch, so `clock_offset_us` is by its wall clock */
 
@@ -57,6 +62,12 @@ static inline void snapshot_release(struct snapshot *snapshot)
 {
     if (snapshot)
         atomic_fetch_sub_explicit(&snapshot->version.holders, 1, memory_order_release);
+}
+
+/* A time on the cluster's clock, by the root's wall clock. */
+static inline int64_t snapshot_unix_ms(const struct snapshot *snapshot, int64_t clock_ms)
+{
+    return snapshot->unix_ms - (snapshot->clock_ms - clock_ms);
 }
 
 static inline const struct series *snapshot_series(const struct snapshot *snapshot, uint32_t id)
@@ -88,6 +99,8 @@ struct snapshot_writer {
     bool begun;
     struct order_cursor cursor;
     uint32_t bucket, id; /* the next bucket of the history to write, and the next id in it */
+    bool has_catalog;
+    size_t unfiled; /* the next to write */
 };
 
 /* Returns the next piece, or NULL after the last. The roster is not among them. */

@@ -28,6 +28,12 @@ struct time_span grid_archive_step(const struct grid *grid, int64_t time_ms)
     return grid_bucket(grid, time_ms < fine_ms ? HOUR_MS : ARCHIVE_FINE_MS, time_ms);
 }
 
+void grid_age_archive(struct grid *grid)
+{
+    int64_t edge_ms = grid_multiple(grid, HOUR_MS, grid->clock_ms - grid->archive_ms).from_ms;
+    grid->archive_from_ms = int64_max(grid->archive_from_ms, int64_min(edge_ms, grid->from_ms));
+}
+
 /* Where a tier that ends at `end_ms` begins. Its newest bucket may have only just begun, and counts
  * as one all the same. */
 static int64_t tier_start(const struct grid *grid, unsigned tier, int64_t end_ms)

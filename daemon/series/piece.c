@@ -11,6 +11,8 @@ static const ProtobufCMessageDescriptor *const types[] = {
     [PIECE_REMOVED] = &piece__removed__descriptor,
     [PIECE_MERGED] = &piece__merged__descriptor,
     [PIECE_READINGS] = &piece__readings__descriptor,
+    [PIECE_UNFILED] = &piece__unfiled__descriptor,
+    [PIECE_CATALOG] = &piece__catalog__descriptor,
     [PIECE_CONTRIBUTION] = &piece__contribution__descriptor,
     [PIECE_HURRY] = &piece__hurry__descriptor,
     [PIECE_REPORTS] = &piece__reports__descriptor,
@@ -18,6 +20,7 @@ static const ProtobufCMessageDescriptor *const types[] = {
     [PIECE_VOTE] = &piece__vote__descriptor,
     [PIECE_WAITING] = &piece__waiting__descriptor,
     [PIECE_END] = &piece__end__descriptor,
+    [PIECE_CALL] = &piece__call__descriptor,
     [PIECE_JOIN] = &piece__join__descriptor,
 };
 

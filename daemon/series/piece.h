@@ -15,6 +15,10 @@
 #define PIECE_TARGET_BYTES (256u << 10)
 #define PIECE_MAX_BYTES (1u << 30)
 
+/* An epoch's number has its job's generation in the high bits, and a sequence in this many low
+ * bits. */
+#define EPOCH_SEQUENCE_BITS 32
+
 #define MOMENTS_DOUBLES (sizeof(struct moments) / sizeof(double))
 
 enum piece_kind {
@@ -27,6 +31,8 @@ enum piece_kind {
     PIECE_REMOVED = 6,
     PIECE_MERGED = 7,
     PIECE_READINGS = 8,
+    PIECE_UNFILED = 9,
+    PIECE_CATALOG = 10,
 
     PIECE_CONTRIBUTION = 32,
     PIECE_HURRY,
@@ -35,6 +41,7 @@ enum piece_kind {
     PIECE_VOTE,
     PIECE_WAITING,
     PIECE_END,
+    PIECE_CALL,
     /* Pieces of these kinds have no data. */
     PIECE_LOADED, /* ends the recovered state */
     PIECE_READY,  /* sent up: this subtree has finished the phase of recovery */
@@ -97,15 +104,44 @@ static inline size_t part_series_count(const Piece__Part *part)
     return part->n_moments / MOMENTS_DOUBLES;
 }
 
+/* The span of any message that has one. */
+#define SPAN_OF(message) ((struct time_span){(message)->from_ms, (message)->to_ms})
+
 static inline struct time_span part_span(const Piece__Part *part)
 {
-    return (struct time_span){part->from_ms, part->to_ms};
+    return SPAN_OF(part);
 }
 
 /* Whether the rounds go on without the samples of a member that is present. */
 static inline bool member_is_late(const Piece__Member *member)
 {
     return member->health->late || member->health->disk_failing;
+}
+
+static inline bool holding_lacks(const Piece__Holding *holding, uint64_t digest)
+{
+    for (size_t i = 0; i < holding->n_lacking; i++)
+        if (holding->lacking[i] == digest)
+            return true;
+    return false;
+}
+
+/* Whether any member has reported its files without listing this one as lacking. */
+static inline bool members_have_file(Piece__Member *const *members, size_t count, uint64_t digest)
+{
+    for (size_t i = 0; i < count; i++)
+        if (members[i]->holding && !holding_lacks(members[i]->holding, digest))
+            return true;
+    return false;
+}
+
+/* Until every keeper has reported in the job, no file is known to be lost. */
+static inline bool members_have_lost_file(Piece__Member *const *members, size_t count, uint64_t digest)
+{
+    for (size_t i = 0; i < count; i++)
+        if (members[i]->keeper && !members[i]->holding)
+            return false;
+    return !members_have_file(members, count, digest);
 }
 
 /* Takes the first key off a `keys` field. */

@@ -7,6 +7,16 @@
 
 #define BLANKS " \t\n\v\f\r"
 
+struct tiers tiers_of_lists(const uint32_t *buckets, const int64_t *widths_ms, size_t count)
+{
+    struct tiers tiers = {0};
+    for (; tiers.count < count; tiers.count++) {
+        tiers.buckets[tiers.count] = buckets[tiers.count];
+        tiers.width_ms[tiers.count] = widths_ms[tiers.count];
+    }
+    return tiers;
+}
+
 static bool parse_tier(struct text text, uint32_t *buckets, int64_t *width_ms, struct error *error)
 {
     const char *at = text.data, *end = at + text.size;

@@ -17,6 +17,16 @@ struct tiers {
     int64_t width_ms[TIERS_MAX];
 };
 
+/* These two point a Settings or a Retention at the tiers, and read them from one. */
+#define TIERS_LEND(tiers, message)                                                                 \
+    ((message)->n_history_counts = (message)->n_history_widths_ms = (tiers)->count,                \
+     (message)->history_counts = (tiers)->buckets,                                                 \
+     (void)((message)->history_widths_ms = (tiers)->width_ms))
+#define TIERS_OF(message)                                                                          \
+    tiers_of_lists((message)->history_counts, (message)->history_widths_ms,                        \
+                   (message)->n_history_counts)
+
+struct tiers tiers_of_lists(const uint32_t *buckets, const int64_t *widths_ms, size_t count);
 bool tiers_parse(struct text text, struct tiers *tiers, struct error *error);
 
 /* How far back the history reaches at the least, wherever the present lies within its buckets. */

@@ -4,10 +4,10 @@
 #include "daemon/query/answer.h"
 #include "daemon/query/census.h"
 #include "daemon/query/coverage.h"
+#include "daemon/query/referral.h"
 #include "daemon/series/version.h"
 #include "daemon/server/lease.h"
 #include "daemon/server/status.h"
-#include "daemon/store/backup.h"
 
 #define MAX_GROUP_BYTES (256u << 20) /* for each worker */
 #define STALE_REPEAT_MS 1000
@@ -27,7 +27,8 @@ struct question {
     unsigned repeats;
     size_t group_bytes;
     struct census census;
-    struct backup_writer backup;
+    struct referral referral;
+    bool is_backup;
 
     /* For a query that is answered again with each epoch. */
     bool watches;
@@ -37,8 +38,11 @@ struct question {
 
     /* For a command: a request that changes the cluster. */
     Welford__Request *request;
-    uint64_t command_id;
     struct work_result result;
+    bool reaches_archive;
+
+    /* While it is among the worker's `commands`. */
+    uint64_t command_id;
     TAILQ_ENTRY(question) link;
 };
 
@@ -51,6 +55,28 @@ static bool wait_for(struct question *question, enum wakeup wakeup)
 static bool is_fresh(const struct question *question)
 {
     return question->worker->snapshot->fresh_ticket >= question->ticket;
+}
+
+static struct text pack(const Welford__Request *request, struct arena *arena)
+{
+    uint8_t *packed = arena_alloc(arena, welford__request__get_packed_size(request));
+    return (struct text){(const char *)packed, welford__request__pack(request, packed)};
+}
+
+/* Gives the question an id under which the cluster's replies find it. */
+static uint64_t enlist(struct question *question)
+{
+    struct worker *worker = question->worker;
+    TAILQ_INSERT_TAIL(&worker->commands, question, link);
+    return question->command_id =
+               (uint64_t)worker->number << COMMAND_WORKER_SHIFT | ++worker->command_count;
+}
+
+static void unlist(struct question *question)
+{
+    if (question->command_id)
+        TAILQ_REMOVE(&question->worker->commands, question, link);
+    question->command_id = 0;
 }
 
 /* ---- Failing ---- */
@@ -66,6 +92,8 @@ static void end_answer(struct question *question)
     answer_end(&question->answer);
     count_group_bytes(question);
     lease_end(&question->lease);
+    referral_end(&question->referral);
+    unlist(question);
 }
 
 static bool send_error(struct question *question, Welford__Reply *reply, struct arena *arena)
@@ -90,7 +118,21 @@ static void on_revoked(struct lease *lease, const struct error *error)
 
 /* ---- A query ---- */
 
-static step_fn await_epoch;
+static step_fn await_epoch, relay_page;
+
+/* Follows a page. Returns whether the answer is to be given again. */
+static bool finish_page(struct question *question, bool is_last)
+{
+    bool repeats = is_last && question->repeats > 0;
+    question->repeats -= repeats;
+    if (is_last && !repeats) {
+        end_answer(question);
+        question->step = question->watches ? await_epoch : NULL;
+    }
+    if (question->step)
+        wait_for(question, SOON);
+    return repeats;
+}
 
 static bool send_page(struct question *question, Welford__Reply *reply, struct arena *arena)
 {
@@ -105,17 +147,57 @@ static bool send_page(struct question *question, Welford__Reply *reply, struct a
         return send_error(question, reply, arena);
     }
     reply->body_case = WELFORD__REPLY__BODY_ANSWER;
-    bool is_last = reply->answer && !reply->answer->more;
-    if (is_last && question->repeats > 0) {
-        question->repeats--;
-        answer_begin(&question->answer, question->lease.snapshot);
-    } else if (is_last) {
-        end_answer(question);
-        question->step = question->watches ? await_epoch : NULL;
-    }
-    if (question->step)
-        wait_for(question, SOON);
+    if (finish_page(question, reply->answer && !reply->answer->more))
+        answer_begin(&question->answer, question->lease.snapshot, NULL);
     return reply->answer != NULL;
+}
+
+static bool answer_here(struct question *question, bool has_no_keeper, Welford__Reply *reply,
+                        struct arena *arena)
+{
+    lease_take(&question->lease);
+    question->answer.has_no_keeper = has_no_keeper;
+    answer_begin(&question->answer, question->lease.snapshot, NULL);
+    question->step = send_page;
+    return send_page(question, reply, arena);
+}
+
+static bool refer(struct question *question, enum need need, Welford__Reply *reply,
+                  struct arena *arena)
+{
+    struct worker *worker = question->worker;
+    question->referral.repeats = question->repeats;
+    referral_begin(&question->referral, enlist(question), need, worker->snapshot,
+                   worker_now_ms(worker));
+    question->step = relay_page;
+    return relay_page(question, reply, arena);
+}
+
+static bool relay_page(struct question *question, Welford__Reply *reply, struct arena *arena)
+{
+    struct worker *worker = question->worker;
+    Welford__Reply *page;
+    enum referral_outcome outcome =
+        referral_next(&question->referral, worker->snapshot, worker_now_ms(worker), arena, &page);
+    if (outcome == REFERRAL_WAITING)
+        return wait_for(question, NEXT_TICK);
+    if (outcome == REFERRAL_NOBODY && !question->is_backup) {
+        end_answer(question);
+        return answer_here(question, true, reply, arena);
+    }
+    if (outcome != REFERRAL_REPLY) {
+        error_format(
+            &question->error, REASON(OVERLOADED),
+            "the node that was reading the history for this answer has been lost. Ask again");
+        return send_error(question, reply, arena);
+    }
+    if (page->body_case == WELFORD__REPLY__BODY_ERROR) {
+        error_format(&question->error, page->error->reason, "%s", page->error->message);
+        return send_error(question, reply, arena);
+    }
+    *reply = *page;
+    finish_page(question, !(question->is_backup ? page->backup->more : page->answer->more));
+    return true;
 }
 
 /* Whether there is an answer to send. While the cluster is stuck, a watcher gets the old epoch
@@ -140,21 +222,25 @@ static bool await_epoch(struct question *question, Welford__Reply *reply, struct
 {
     if (!is_fresh(question) || !has_news(question))
         return wait_for(question, NEXT_EPOCH);
-    lease_take(&question->lease);
-    question->answered_epoch = question->lease.snapshot->epoch;
+    const struct snapshot *snapshot = question->worker->snapshot;
+    question->answered_epoch = snapshot->epoch;
     question->answered_ms = worker_now_ms(question->worker);
-    answer_begin(&question->answer, question->lease.snapshot);
-    question->step = send_page;
-    return send_page(question, reply, arena);
+    enum need need = period_need(question->answer.period, snapshot);
+    if (need == NEED_NOTHING || (need == NEED_HISTORY && snapshot->holds_history))
+        return answer_here(question, false, reply, arena);
+    return refer(question, need, reply, arena);
 }
 
-static step_fn *open_query(struct question *question, const Welford__Query *query)
+static step_fn *open_query(struct question *question, const Welford__Request *request)
 {
+    const Welford__Query *query = request->query;
     struct worker *worker = question->worker;
     if (!answer_init(&question->answer, query, worker->snapshot, &question->error))
         return send_error;
     if (query->fresh)
         question->ticket = cluster_ask_fresh(worker->service->cluster);
+    question->referral.request = pack(request, &question->answer.arena);
+    question->referral.skip_sketches = query->skip_sketches;
     question->watches = query->watch;
     if (query->watch)
         worker_schedule(worker, &question->tick, NEXT_TICK);
@@ -185,27 +271,6 @@ static step_fn *open_status(struct question *question)
 
 /* ---- A backup ---- */
 
-static bool send_backup(struct question *question, Welford__Reply *reply, struct arena *arena)
-{
-    const struct snapshot *snapshot = question->lease.snapshot;
-    Welford__BackupPage *page = arena_message(arena, &welford__backup_page__descriptor);
-    if (!question->backup.has_begun) {
-        page->coverage = coverage_describe(snapshot, snapshot->history.grid.began_ms,
-                                           clock_monotonic_us(), arena);
-        page->series = snapshot->series_count;
-    }
-    page->data = text_to_bytes(backup_write_next(&question->backup, arena));
-    page->more = !question->backup.is_done;
-    reply->body_case = WELFORD__REPLY__BODY_BACKUP;
-    reply->backup = page;
-    lease_renew(&question->lease);
-    if (page->more)
-        wait_for(question, SOON);
-    else
-        question->step = NULL;
-    return true;
-}
-
 static bool await_backup(struct question *question, Welford__Reply *reply, struct arena *arena)
 {
     if (!is_fresh(question))
@@ -215,15 +280,20 @@ static bool await_backup(struct question *question, Welford__Reply *reply, struc
                      "this node has not joined a job yet, so it has nothing to save. Ask a voter");
         return send_error(question, reply, arena);
     }
-    lease_take(&question->lease);
-    question->backup.state.snapshot = question->lease.snapshot;
-    question->step = send_backup;
-    return send_backup(question, reply, arena);
+    const struct snapshot *snapshot = question->worker->snapshot;
+    return refer(question,
+                 !retired_is_empty(&snapshot->retired) ? NEED_ARCHIVE
+                 : snapshot->is_trimmed                ? NEED_HISTORY
+                                                       : NEED_NOTHING,
+                 reply, arena);
 }
 
-static step_fn *open_backup(struct question *question, const Welford__Backup *backup)
+/* With no keeper in reach, what this node has is still worth saving. */
+static step_fn *open_backup(struct question *question, const Welford__Request *request)
 {
-    if (backup->fresh)
+    question->is_backup = question->referral.ends_here = true;
+    question->referral.request = pack(request, &question->answer.arena);
+    if (request->backup->fresh)
         question->ticket = cluster_ask_fresh(question->worker->service->cluster);
     return await_backup;
 }
@@ -236,6 +306,7 @@ static bool send_done(struct question *question, Welford__Reply *reply, struct a
     reply->done = arena_message(arena, &welford__done__descriptor);
     reply->done->epoch = question->result.epoch;
     reply->done->count = question->result.count;
+    reply->done->reaches_archive = question->reaches_archive;
     question->step = NULL;
     return true;
 }
@@ -253,7 +324,12 @@ void question_take_result(struct worker *worker, const struct work *work)
         question = TAILQ_NEXT(question, link);
     if (!question)
         return; /* its asker left */
-    TAILQ_REMOVE(&worker->commands, question, link);
+    if (work->kind == WORK_REPLY) {
+        referral_receive(&question->referral, work->piece, worker_now_ms(worker));
+        wait_for(question, SOON);
+        return;
+    }
+    unlist(question);
     question->result = work->result;
     question->step = work->text ? send_error : send_done;
     if (work->text)
@@ -268,12 +344,11 @@ static bool send_command(struct question *question, Welford__Reply *reply, struc
     struct worker *worker = question->worker;
     if (!is_fresh(question))
         return wait_for(question, NEXT_EPOCH);
-    question->command_id =
-        (uint64_t)worker->number << COMMAND_WORKER_SHIFT | ++worker->command_count;
-    if (!cluster_command(worker->service->cluster, question->command_id, question->request,
+    question->reaches_archive = question->request->body_case == WELFORD__REQUEST__BODY_REMOVE &&
+                                !retired_is_empty(&worker->snapshot->retired);
+    if (!cluster_command(worker->service->cluster, enlist(question), question->request,
                          &question->error))
         return send_error(question, reply, arena);
-    TAILQ_INSERT_TAIL(&worker->commands, question, link);
     question->step = await_result;
     return false;
 }
@@ -291,9 +366,8 @@ static step_fn *open_command(struct question *question, const Welford__Request *
         !selector_compile_delete(&question->answer.selector, request->remove, arena,
                                  &question->error))
         return send_error;
-    uint8_t *packed = arena_alloc(arena, size);
-    question->request = arena_unpack(arena, &welford__request__descriptor, packed,
-                                     welford__request__pack(request, packed));
+    question->request = arena_unpack(arena, &welford__request__descriptor,
+                                     (const uint8_t *)pack(request, arena).data, size);
     question->ticket = cluster_ask_fresh(question->worker->service->cluster);
     return send_command;
 }
@@ -304,11 +378,11 @@ static step_fn *first_step(struct question *question, const Welford__Request *re
 {
     switch (request->body_case) {
     case WELFORD__REQUEST__BODY_QUERY:
-        return open_query(question, request->query);
+        return open_query(question, request);
     case WELFORD__REQUEST__BODY_STATUS:
         return open_status(question);
     case WELFORD__REQUEST__BODY_BACKUP:
-        return open_backup(question, request->backup);
+        return open_backup(question, request);
     case WELFORD__REQUEST__BODY_FORGET:
     case WELFORD__REQUEST__BODY_REMOVE:
         return open_command(question, request);
@@ -327,6 +401,7 @@ struct question *question_open(struct worker *worker, const Welford__Request *re
     question->wake = wake;
     question->lease = (struct lease){.worker = worker, .revoked = on_revoked};
     question->tick.run = on_tick;
+    question->referral.switchboard = cluster_switchboard(worker->service->cluster);
     question->step = first_step(question, request);
     return question;
 }
@@ -339,6 +414,7 @@ void question_repeat(struct question *question, unsigned times)
 void question_read_sketches(struct question *question, bool reads)
 {
     question->answer.grouping.has_sketches = reads;
+    question->referral.skip_sketches = !reads;
 }
 
 const Welford__Reply *question_next(struct question *question, struct arena *arena)
@@ -366,8 +442,6 @@ void question_close(struct question *question)
 {
     if (!question)
         return;
-    if (question->step == await_result)
-        TAILQ_REMOVE(&question->worker->commands, question, link);
     task_cancel(&question->tick);
     end_answer(question);
     answer_free(&question->answer);

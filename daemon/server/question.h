@@ -33,5 +33,5 @@ const struct error *question_error(const struct question *question);
 /* Does nothing for NULL. */
 void question_close(struct question *question);
 
-/* Gives a WORK_RESULT to the command that waits for it. */
+/* Gives a WORK_RESULT or a WORK_REPLY to the question that waits for it. */
 void question_take_result(struct worker *worker, const struct work *work);

@@ -88,7 +88,7 @@ static unsigned worker_count(const struct server *server)
 void server_work(struct server *server, struct work work)
 {
     struct worker **workers = server->service.workers;
-    if (work.kind == WORK_RESULT) {
+    if (work.kind == WORK_RESULT || work.kind == WORK_REPLY) {
         worker_post(workers[work.command_id >> COMMAND_WORKER_SHIFT],
                     (struct worker_letter){LETTER_WORK, .work = work});
         return;

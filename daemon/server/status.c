@@ -2,6 +2,7 @@
 
 #include "daemon/base/system.h"
 #include "daemon/query/coverage.h"
+#include "daemon/query/extent.h"
 #include "daemon/query/hosts.h"
 #include "daemon/query/warnings.h"
 #include "daemon/replica/cap.h"
@@ -44,7 +45,7 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     const struct snapshot *snapshot = worker->snapshot;
     int64_t now_us = clock_monotonic_us();
     Welford__Status *status = arena_message(arena, &welford__status__descriptor);
-    status->coverage = coverage_describe(snapshot, snapshot->history.grid.began_ms, now_us, arena);
+    status->coverage = coverage_describe(snapshot, coverage_life(snapshot), now_us, arena);
     status->node = (char *)service->seat->node;
     status->rank = snapshot->rank;
     status->cluster = (char *)service->seat->cluster;
@@ -59,6 +60,12 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     status->max_series = snapshot->max_series;
     status->interval_seconds = (double)snapshot->interval_ms / 1e3;
     status->history_seconds = (double)tiers_reach_ms(&snapshot->history.grid.tiers) / 1e3;
+    int64_t held_ms =
+        int64_max(history_held_from_ms(&snapshot->history), snapshot->history.grid.began_ms);
+    status->history_from_unix_ms =
+        snapshot_unix_ms(snapshot, int64_min(held_ms, snapshot->clock_ms));
+    status->history_bytes = history_bytes(&snapshot->history);
+    status->archive = extent_describe(snapshot, arena);
     status->expire_seconds = (double)snapshot->expire_ms / 1e3;
 
     status->uptime_seconds = (double)(now_us - service->started_us) / 1e6;

@@ -145,7 +145,7 @@ static void do_work(struct worker *worker, const struct work *work)
         store_barrier(worker->service->store);
     } else if (work->kind == WORK_PUBLISH) {
         take_snapshot(worker, work->snapshot);
-    } else if (work->kind == WORK_RESULT) {
+    } else if (work->kind == WORK_RESULT || work->kind == WORK_REPLY) {
         question_take_result(worker, work);
     } else {
         drain(worker);

@@ -62,7 +62,7 @@ struct worker {
 
     TAILQ_HEAD(, connection) connections;
     struct rations rations;
-    TAILQ_HEAD(, question) commands; /* those that wait for their results */
+    TAILQ_HEAD(, question) commands; /* those that wait for a result, or for a keeper */
     uint64_t command_count;
     TAILQ_HEAD(leases, lease) leases;
     unsigned leased_epochs;

@@ -1,6 +1,7 @@
 #include "daemon/store/aside.h"
 
 #include <errno.h>
+#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <time.h>
@@ -20,16 +21,15 @@ static const char *draft_of(const struct folder *folder, char path[PATH_MAX])
     return path;
 }
 
+static int remove_entry(const char *path, const struct stat *found, int type, struct FTW *place)
+{
+    (void)found, (void)type, (void)place;
+    return remove(path);
+}
+
 void aside_remove_draft(const struct folder *folder)
 {
-    const char *const files[] = {STORE_FILE, WAL_FILE, MARK_FILE};
-    const char *draft = draft_of(folder, (char[PATH_MAX]){0});
-    for (size_t i = 0; i < LENGTH(files); i++) {
-        char *path = path_join(draft, files[i]);
-        unlink(path);
-        free(path);
-    }
-    rmdir(draft);
+    nftw(draft_of(folder, (char[PATH_MAX]){0}), remove_entry, 2, FTW_DEPTH | FTW_PHYS);
 }
 
 static bool make_draft(const struct folder *folder, struct error *error)

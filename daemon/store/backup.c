@@ -2,16 +2,24 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
-#include "daemon/store/open.h"
+#include "daemon/store/folder.h"
 
 #define TITLE "Welford backup, format "
 #define KIND_END 0
+#define KIND_SLICE 255
 #define MAX_RECORD_BYTES (64u << 20)
 
 struct head {
     uint32_t kind, size;
     uint64_t checksum;
+};
+
+/* Opens a record with a slice of an archive's file. */
+struct slice_head {
+    uint64_t digest, offset;
 };
 
 /* Each checksum covers the one before, so a record is valid only in its own place. */
@@ -22,12 +30,10 @@ static uint64_t checksum_after(uint64_t before, const struct piece *piece)
 
 /* ---- Writing ---- */
 
-struct text backup_write_next(struct backup_writer *writer, struct arena *arena)
+/* Takes over the piece. */
+static struct text write_record(struct backup_writer *writer, struct piece *piece,
+                                struct arena *arena)
 {
-    struct piece *piece = writer->has_begun ? snapshot_write_next(&writer->state)
-                                            : piece_hold(writer->state.snapshot->roster);
-    writer->is_done = !piece;
-    piece = piece ? piece : piece_new(KIND_END, 0);
     writer->checksum = checksum_after(writer->checksum, piece);
     struct head head = {htole32(piece->kind), htole32((uint32_t)piece->size),
                         htole64(writer->checksum)};
@@ -44,11 +50,34 @@ struct text backup_write_next(struct backup_writer *writer, struct arena *arena)
     return (struct text){bytes, size};
 }
 
+struct text backup_write_state(struct backup_writer *writer, struct arena *arena)
+{
+    struct piece *piece = writer->has_begun ? snapshot_write_next(&writer->state)
+                                            : piece_hold(writer->state.snapshot->roster);
+    return piece ? write_record(writer, piece, arena) : (struct text){0};
+}
+
+struct text backup_write_file(struct backup_writer *writer, uint64_t digest, uint64_t offset,
+                              struct text slice, struct arena *arena)
+{
+    struct slice_head head = {htole64(digest), htole64(offset)};
+    struct piece *piece = piece_new((enum piece_kind)KIND_SLICE, sizeof head + slice.size);
+    memcpy(mempcpy(piece->data, &head, sizeof head), slice.data, slice.size);
+    return write_record(writer, piece, arena);
+}
+
+struct text backup_write_end(struct backup_writer *writer, struct arena *arena)
+{
+    return write_record(writer, piece_new(KIND_END, 0), arena);
+}
+
 /* ---- Reading ---- */
 
 struct reading {
     FILE *file;
     uint64_t checksum;
+    const struct backup_target *target;
+    FILE *restored; /* the archive's file that is being written; or NULL */
     struct error *error;
 };
 
@@ -98,32 +127,89 @@ static void note(struct backup *backup, const struct piece *piece)
     }
 }
 
-static bool read_records(struct reading *reading, struct backup *backup, backup_reader *each,
-                         void *context)
+static bool fail_to_write(const struct reading *reading)
+{
+    return error_set(reading->error, REASON(FAILED), "write to %s: %s",
+                     reading->target->archive_folder, strerror(errno));
+}
+
+static bool end_file(struct reading *reading)
+{
+    FILE *file = reading->restored;
+    reading->restored = NULL;
+    if (!file)
+        return true;
+    bool is_synced = (fflush(file) == 0 && fsync(fileno(file)) == 0) || fail_to_write(reading);
+    fclose(file);
+    return is_synced && folder_sync(reading->target->archive_folder, reading->error);
+}
+
+static bool begin_file(struct reading *reading, uint64_t digest)
+{
+    const char *folder = reading->target->archive_folder;
+    if (!end_file(reading) || !folder_make(folder, 0700, reading->error))
+        return false;
+    char *path = archive_file_path(folder, digest);
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    reading->restored = descriptor < 0 ? NULL : fdopen(descriptor, "w");
+    bool is_open = reading->restored || fail_to_write(reading);
+    free(path);
+    return is_open;
+}
+
+static bool take_slice(struct reading *reading, struct backup *backup, const struct piece *piece)
+{
+    struct slice_head head;
+    if (piece->size < sizeof head)
+        return fail(reading, "it is damaged: a record is too short");
+    memcpy(&head, piece->data, sizeof head);
+    size_t size = piece->size - sizeof head;
+    backup->archive_bytes += size;
+    if (!reading->target)
+        return true;
+    if ((head.offset == 0 || !reading->restored) && !begin_file(reading, le64toh(head.digest)))
+        return false;
+    return fwrite(piece->data + sizeof head, 1, size, reading->restored) == size ||
+           fail_to_write(reading);
+}
+
+static bool take_record(struct reading *reading, struct backup *backup, const struct piece *piece,
+                        const struct piece *next)
+{
+    if (piece->kind == KIND_SLICE)
+        return take_slice(reading, backup, piece);
+    note(backup, piece);
+    if (reading->target && piece->kind != PIECE_ROSTER)
+        reading->target->put_piece(reading->target->context, piece,
+                                   next->kind == KIND_END || next->kind == KIND_SLICE);
+    return true;
+}
+
+static bool read_records(struct reading *reading, struct backup *backup)
 {
     struct piece *piece = read_record(reading);
-    while (piece && piece->kind != KIND_END) {
+    bool is_valid = piece != NULL;
+    while (is_valid && piece->kind != KIND_END) {
         struct piece *next = read_record(reading);
-        note(backup, piece);
-        if (each && next && piece->kind != PIECE_ROSTER)
-            each(context, piece, next->kind == KIND_END);
+        is_valid = next && take_record(reading, backup, piece, next);
         piece_release(piece);
         piece = next;
     }
-    bool has_ended = piece != NULL;
     piece_release(piece);
-    return has_ended && ((backup->roster && backup->epoch && getc(reading->file) == EOF) ||
-                         fail(reading, "it is damaged: it does not end where it should"));
+    return is_valid && ((backup->roster && backup->epoch && getc(reading->file) == EOF) ||
+                        fail(reading, "it is damaged: it does not end where it should"));
 }
 
-bool backup_read(struct backup *backup, const char *path, backup_reader *each, void *context,
+bool backup_read(struct backup *backup, const char *path, const struct backup_target *target,
                  struct error *error)
 {
     *backup = (struct backup){0};
-    struct reading reading = {fopen(path, "re"), .error = error};
+    struct reading reading = {fopen(path, "re"), .target = target, .error = error};
     if (!reading.file)
         return error_set(error, REASON(BAD_REQUEST), "the backup %s: %s", path, strerror(errno));
-    bool is_whole = read_title(&reading) && read_records(&reading, backup, each, context);
+    bool is_whole = read_title(&reading) && read_records(&reading, backup) && end_file(&reading);
+    if (reading.restored)
+        fclose(reading.restored);
     fclose(reading.file);
     return is_whole || error_wrap(error, "the backup %s", path);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -24,6 +25,22 @@ char *path_join(const char *folder, const char *name)
     char *path = must_alloc(size);
     snprintf(path, size, "%s%s%s", folder, length && folder[length - 1] == '/' ? "" : "/", name);
     return path;
+}
+
+#define DIGEST_DIGITS 16
+
+char *archive_file_path(const char *folder, uint64_t digest)
+{
+    char name[DIGEST_DIGITS + 1];
+    snprintf(name, sizeof name, "%0*" PRIx64, DIGEST_DIGITS, digest);
+    return path_join(folder, name);
+}
+
+uint64_t archive_file_digest(const char *name)
+{
+    bool is_digest =
+        strlen(name) == DIGEST_DIGITS && strspn(name, "0123456789abcdef") == DIGEST_DIGITS;
+    return is_digest ? strtoull(name, NULL, 16) : 0;
 }
 
 void files_init(struct db *db)

@@ -7,9 +7,15 @@
 #define STORE_FILE "store.db"
 #define WAL_FILE STORE_FILE "-wal"
 #define MARK_FILE "commit-mark"
+#define ARCHIVE_FOLDER "archive"
 
 /* Returns `folder`/`name`, which the caller frees. */
 char *path_join(const char *folder, const char *name);
+
+/* An archive's file is named by its digest. The first returns its path in `folder`, which the
+ * caller frees. The second returns 0 for any other name. */
+char *archive_file_path(const char *folder, uint64_t digest);
+uint64_t archive_file_digest(const char *name);
 
 /* Sets the paths from db->folder. */
 void files_init(struct db *db);

@@ -49,8 +49,10 @@ static bool put_state(struct db *db, const char *backup_path, Piece__Settlement 
                       struct error *error)
 {
     struct backup backup;
-    bool is_whole =
-        backup_read(&backup, backup_path, put_piece, &(struct filling){.db = db}, error);
+    char *archive_folder = path_join(db->folder, ARCHIVE_FOLDER);
+    struct backup_target target = {put_piece, &(struct filling){.db = db}, archive_folder};
+    bool is_whole = backup_read(&backup, backup_path, &target, error);
+    free(archive_folder);
     if (is_whole) {
         settlement->generation = backup.epoch->number >> EPOCH_SEQUENCE_BITS;
         settlement->root_store = db->id;

@@ -14,6 +14,10 @@
  * such an epoch, so the replay adds exactly what the source lacks. A change of voters is settled on
  * a majority of both sets before the old set is dropped, so the argument holds across it.
  *
+ * A node that is no voter may have trimmed its history. Its state is passed over for the newest
+ * that is whole, which by the same argument has every stored epoch. Only a take-over cannot count
+ * on that, and goes on from a trimmed state if that is the newest.
+ *
  * One bad store costs only its own samples. If its journal does not continue the source's state,
  * the store is barred, and its vote does not count. The job starts all the same.
  *
@@ -45,7 +49,7 @@ static uint64_t order_of(const struct safety *safety, const Piece__Report *repor
     return 3 * roster->source_epoch + (safety->take_overs > roster->take_overs ? 2 : 0);
 }
 
-static void find_newest(struct safety *safety)
+static void find_settlement(struct safety *safety)
 {
     for (size_t i = 0; i < safety->count; i++) {
         const Piece__Settlement *settlement = safety->reports[i]->settlement;
@@ -53,19 +57,38 @@ static void find_newest(struct safety *safety)
             safety->last = settlement;
     }
     safety->take_overs = safety->last ? safety->last->take_overs : 0;
+}
+
+static bool is_trimmed(const Piece__Report *report)
+{
+    return report->live && report->live->is_trimmed;
+}
+
+static bool is_better_source(const struct safety *safety, const Piece__Report *report,
+                             const Piece__Roster *roster, bool prefers_whole)
+{
+    if (roster->take_overs != safety->roster->take_overs)
+        return roster->take_overs > safety->roster->take_overs;
+    uint64_t order = order_of(safety, report, roster);
+    uint64_t best = order_of(safety, safety->source, safety->roster);
+    if (is_trimmed(report) != is_trimmed(safety->source) && (prefers_whole || order == best))
+        return !is_trimmed(report);
+    return order > best;
+}
+
+static void find_source(struct safety *safety, bool prefers_whole)
+{
     for (size_t i = 0; i < safety->count; i++) {
-        const Piece__Report *report = safety->reports[i], *source = safety->source;
+        const Piece__Report *report = safety->reports[i];
         if (report->roster.len == 0)
             continue;
         const Piece__Roster *roster = safety_roster_of(safety, report);
-        if (!source ||
-            (roster->take_overs != safety->roster->take_overs
-                 ? roster->take_overs > safety->roster->take_overs
-                 : order_of(safety, report, roster) > order_of(safety, source, safety->roster))) {
+        if (!safety->source || is_better_source(safety, report, roster, prefers_whole)) {
             safety->source = report;
             safety->roster = roster;
         }
     }
+    roster_free(&safety->watermarks);
     roster_copy_watermarks(&safety->watermarks, safety->roster);
 }
 
@@ -211,7 +234,13 @@ bool majority_check(struct safety *safety)
     if (!safety_check_stores(safety))
         return false;
     safety->roster = arena_message(safety->arena, &piece__roster__descriptor);
-    find_newest(safety);
+    find_settlement(safety);
+    find_source(safety, false);
     find_bars(safety);
-    return check_majority(safety) && check_losses(safety) && safety_choose_generation(safety);
+    uint64_t take_overs = safety->take_overs;
+    if (!check_majority(safety))
+        return false;
+    if (safety->source && is_trimmed(safety->source) && safety->take_overs == take_overs)
+        find_source(safety, true);
+    return check_losses(safety) && safety_choose_generation(safety);
 }

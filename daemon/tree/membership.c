@@ -66,6 +66,8 @@ void membership_free(struct node *node)
     recovery_free(&node->recovery);
     round_free(&node->round);
     root_free(&node->root);
+    message_free(node->holding);
+    node->holding = NULL;
     backlog_free(&node->replayed);
     node->replayed = (struct backlog){0};
 }

@@ -3,6 +3,7 @@
 
 #include <assert.h>
 
+#include "daemon/series/call.h"
 #include "proto/error.h"
 
 /* A neighbour hears from this node at least this often in a stall timeout, whatever the round is
@@ -88,6 +89,22 @@ struct piece *neighbour_take(struct neighbour *neighbour)
     return piece;
 }
 
+/* No call travels in a job's last round, since the neighbour may have ended before it arrives. */
+void node_call(struct node *node, struct piece *piece)
+{
+    Piece__Call *call = piece_unpack(piece);
+    bool is_in_job = node->phase >= PHASE_IDLE && node->phase < PHASE_FINISHING &&
+                     !node->round.last && call->generation == node->epoch >> EPOCH_SEQUENCE_BITS &&
+                     call->to_rank < (uint32_t)node->job.size;
+    if (call->is_local || (is_in_job && call->to_rank == (uint32_t)node->job.rank))
+        node_emit(node, (struct work){call_is_for_question(call) ? WORK_REPLY : WORK_CALL,
+                                      .command_id = call->id, .piece = piece_hold(piece)});
+    else if (is_in_job)
+        node_send(node, neighbour_towards(node, (int)call->to_rank), piece);
+    message_free(call);
+    piece_release(piece);
+}
+
 /* Acts on a piece that may overtake those in the inbox. Returns false for any other. */
 static bool take_at_once(struct node *node, struct neighbour *from, struct piece *piece)
 {
@@ -101,6 +118,8 @@ static bool take_at_once(struct node *node, struct neighbour *from, struct piece
         message_free(waiting);
     } else if (piece->kind == PIECE_VOTE) {
         chores_vote(node, piece_hold(piece));
+    } else if (piece->kind == PIECE_CALL) {
+        node_call(node, piece_hold(piece));
     } else if (piece->kind == PIECE_END) {
         node->job.end = node->job.end ? node->job.end : piece_hold(piece);
     } else if (piece->kind != PIECE_ALIVE) {

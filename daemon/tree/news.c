@@ -26,6 +26,8 @@ void news_add(struct news *news, const Piece__Contribution *child)
     }
     for (size_t i = 0; i < child->n_conditions; i++)
         conditions_add(&news->conditions, child->conditions[i]);
+    for (size_t i = 0; i < child->n_holdings; i++)
+        vec_push(&news->holdings, (Piece__Holding *)message_copy(child->holdings[i]));
     for (size_t i = 0; i < child->n_commands; i++) {
         const Piece__Command *command = child->commands[i];
         ProtobufCBinaryData copy = {command->request.len,
@@ -39,6 +41,9 @@ void news_free(struct news *news)
     for (size_t i = 0; i < news->commands.count; i++)
         free(news->commands.at[i].request.data);
     vec_free(&news->commands);
+    for (size_t i = 0; i < news->holdings.count; i++)
+        message_free(news->holdings.at[i]);
+    vec_free(&news->holdings);
     vec_free(&news->health);
     conditions_free(&news->conditions);
     vec_free(&news->stored);
@@ -70,6 +75,8 @@ struct piece *news_encode(const struct news *news, uint64_t epoch, size_t pieces
         head.health[head.n_health] = &news->health.at[head.n_health];
     head.n_conditions = news->conditions.count;
     head.conditions = news->conditions.at;
+    head.n_holdings = news->holdings.count;
+    head.holdings = news->holdings.at;
     head.commands = ARENA_ARRAY(&arena, Piece__Command *, news->commands.count);
     for (size_t i = 0; i < news->commands.count; i++) {
         Piece__Command *command = arena_message(&arena, &piece__command__descriptor);

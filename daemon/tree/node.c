@@ -6,13 +6,12 @@ struct node *node_new(const struct node_setup *setup, struct instant now)
     struct node *node = must_zalloc(sizeof *node);
     node->setup = *setup;
     Piece__Settings settings = *setup->settings;
-    settings.n_history_counts = settings.n_history_widths_ms = setup->history.count;
-    settings.history_counts = node->setup.history.buckets;
-    settings.history_widths_ms = node->setup.history.width_ms;
+    TIERS_LEND(&node->setup.history, &settings);
     node->setup.settings = node->settings = message_copy(&settings);
     node->now = now;
     node->started_us = node->alone_since_us = node->contributed_us = now.us;
     node->keeper.behind = true;
+    node->replica.history_bytes = setup->history_bytes;
     node->last_end = message_copy(&(Piece__End)PIECE__END__INIT);
     piece__health__init(&node->health);
     reports_begin(node, setup->reports);
@@ -101,6 +100,14 @@ void node_set_condition(struct node *node, const Piece__Condition *condition)
         node->condition_changed = true;
     }
     free(encoded);
+}
+
+void node_set_holding(struct node *node, const Piece__Holding *holding)
+{
+    if (!node_is_serving(node) || holding->generation != node->epoch >> EPOCH_SEQUENCE_BITS)
+        return;
+    message_free(node->holding);
+    node->holding = message_copy(holding);
 }
 
 void node_expect(struct node *node, char *const *hosts, size_t count)

@@ -13,10 +13,6 @@
 #include "daemon/intake/changes.h"
 #include "daemon/tree/work.h"
 
-/* An epoch's number has its job's generation in the high bits, and a sequence in this many low
- * bits. */
-#define EPOCH_SEQUENCE_BITS 32
-
 /* What holds for a node's whole life. node_new copies what the pointers lead to. */
 struct node_setup {
     /* The reports of its stores as they were opened, its own first. */
@@ -24,7 +20,8 @@ struct node_setup {
     /* Its own settings, without the history. A plan says whose hold for the job. */
     const Piece__Settings *settings;
     struct tiers history;
-    uint64_t process; /* random: it names this process's incarnation of the stores */
+    size_t history_bytes; /* what it keeps of the history in a job where others hold all of it */
+    uint64_t process;     /* random: it names this process's incarnation of the stores */
     bool is_lasting;
     /* The hosts that a lasting node calls absent until it has a state. Ends in NULL, or is NULL. */
     const char *const *expected_hosts;
@@ -99,6 +96,12 @@ void node_ask_fresh(struct node *node, uint64_t ticket);
 
 /* `request` is an encoded welford.Request that changes the cluster. WORK_RESULT answers it. */
 void node_command(struct node *node, uint64_t command_id, struct text request);
+/* Sends a Call on its way. One that has no job to travel in is dropped: callers wait for replies
+ * only so long. */
+void node_call(struct node *node, struct piece *piece);
+/* Sets what the node has of the archive, which the next round takes to the roster. A holding that
+ * was made for another job is dropped. */
+void node_set_holding(struct node *node, const Piece__Holding *holding);
 /* Sets the node's counters and the state of its disk, which the next round takes to the roster. */
 void node_health(struct node *node, uint64_t samples, uint64_t refused, bool disk_failing);
 /* Sets the node's warnings and settings, which the next round takes to the roster if they have

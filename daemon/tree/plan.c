@@ -171,6 +171,18 @@ static void begin_plan(struct planning *planning, const struct safety *safety)
     plan->settlement->root_node = planning->reports[0]->node;
 }
 
+/* A cluster with no disks has no archive. One whose keepers are only away must not discard it. */
+static void choose_archive(struct planning *planning, const struct safety *safety)
+{
+    Piece__Plan *plan = &planning->plan;
+    const Piece__Settings *before = safety->roster->settings;
+    plan->settings = arena_copy(&planning->arena, plan->settings, sizeof *plan->settings);
+    if (plan->n_keepers == 0 && !(before && before->archive_ms > 0))
+        plan->settings->archive_ms = 0;
+    for (uint32_t rank = 0; rank < planning->join->size; rank++)
+        planning->roster->members.at[rank]->holds_history = plan_has_holder(plan, rank);
+}
+
 static bool follow_verdict(struct planning *planning, struct safety *safety)
 {
     begin_plan(planning, safety);
@@ -181,6 +193,9 @@ static bool follow_verdict(struct planning *planning, struct safety *safety)
         plan_carry_on(planning, safety);
     else
         return false;
+    choose_archive(planning, safety);
+    if (is_lasting(planning))
+        plan_list_keeping(planning, safety);
     list_watermarks(planning, safety);
     for (size_t i = 0; i < safety->losses.count; i++)
         vec_push(&planning->notices, plan_explain_loss(safety, &safety->losses.at[i]));

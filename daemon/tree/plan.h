@@ -8,8 +8,6 @@
 #include "daemon/tree/roster.h"
 #include "proto/error.h"
 
-#define MAX_KEEPERS 3
-
 struct planning {
     const Piece__Join *join;
     uint64_t job_id;
@@ -30,3 +28,20 @@ struct planning {
 
 /* Returns false if the job must not start. The error then tells the operator what to do. */
 bool plan_make(struct planning *planning, struct error *error);
+
+static inline bool ranks_have(const uint32_t *ranks, size_t count, uint32_t rank)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ranks[i] == rank)
+            return true;
+    return false;
+}
+
+/* Whether the rank holds the whole history in memory. A later job may need the state of any keeper
+ * or voter, and the root decides what goes to the archive. */
+static inline bool plan_has_holder(const Piece__Plan *plan, uint32_t rank)
+{
+    return rank == 0 || ranks_have(plan->keepers, plan->n_keepers, rank) ||
+           ranks_have(plan->voters, plan->n_voters, rank) ||
+           ranks_have(plan->old_voters, plan->n_old_voters, rank);
+}

@@ -169,10 +169,10 @@ static bool has_same_history(const Piece__Settings *a, const Piece__Settings *b)
         if (a->history_counts[i] != b->history_counts[i] ||
             a->history_widths_ms[i] != b->history_widths_ms[i])
             return false;
-    return a->n_history_counts == b->n_history_counts;
+    return a->n_history_counts == b->n_history_counts && a->archive_ms == b->archive_ms;
 }
 
-static void list_keeping(struct planning *planning, const struct safety *safety)
+void plan_list_keeping(struct planning *planning, const struct safety *safety)
 {
     Piece__Plan *plan = &planning->plan;
     const Piece__Roster *state = safety->roster;
@@ -181,7 +181,10 @@ static void list_keeping(struct planning *planning, const struct safety *safety)
     plan->keeping = ARENA_ARRAY(&planning->arena, uint32_t, planning->report_count);
     for (size_t i = 0; i < planning->report_count; i++) {
         const Piece__Report *report = planning->reports[i];
-        if (report->live && report->live->is_replica_whole && report->live->job == state->job &&
+        if (!report->live || (report->live->is_trimmed && report != safety->source &&
+                              plan_has_holder(plan, report->rank)))
+            continue;
+        if (report->live->is_replica_whole && report->live->job == state->job &&
             report->stored_epoch == safety->source->stored_epoch)
             plan->keeping[plan->n_keeping++] = report->rank;
     }
@@ -192,5 +195,4 @@ void plan_carry_on(struct planning *planning, const struct safety *safety)
     planning->plan.settings = choose_settings(planning, safety);
     set_clock(planning, safety->source);
     list_covered(planning, safety);
-    list_keeping(planning, safety);
 }

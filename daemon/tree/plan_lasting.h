@@ -9,5 +9,8 @@
  */
 bool plan_roles(struct planning *planning, struct safety *safety);
 
-/* Chooses the settings, sets the clock, and lists the nodes that keep their replicas. */
+/* Chooses the settings, and sets the clock. */
 void plan_carry_on(struct planning *planning, const struct safety *safety);
+
+/* Lists the nodes that keep their replicas. */
+void plan_list_keeping(struct planning *planning, const struct safety *safety);

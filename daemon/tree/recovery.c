@@ -70,7 +70,8 @@ static void free_reports(struct recovery *recovery)
     vec_free(&recovery->reports);
 }
 
-/* Most lasting nodes offer one of two states, so each state's roster goes up only once. */
+/* Most lasting nodes offer one of two states, so each state's roster goes up only once, or twice if
+ * the first to offer it has trimmed it. */
 static void drop_repeated_rosters(Piece__Report **reports, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -78,7 +79,8 @@ static void drop_repeated_rosters(Piece__Report **reports, size_t count)
         for (size_t k = i + 1; first->live && first->live->job && first->roster.len && k < count;
              k++)
             if (reports[k]->live && reports[k]->live->job == first->live->job &&
-                reports[k]->stored_epoch == first->stored_epoch)
+                reports[k]->stored_epoch == first->stored_epoch &&
+                reports[k]->live->is_trimmed >= first->live->is_trimmed)
                 reports[k]->roster.len = 0;
     }
 }
@@ -114,25 +116,18 @@ static bool report(struct node *node)
     return true;
 }
 
-static bool lists(const uint32_t *ranks, size_t count, int rank)
-{
-    for (size_t i = 0; i < count; i++)
-        if (ranks[i] == (uint32_t)rank)
-            return true;
-    return false;
-}
-
 static void take_role(struct node *node, const Piece__Plan *plan)
 {
-    int rank = node->job.rank;
-    node->keeper.is_keeper = lists(plan->keepers, plan->n_keepers, rank);
+    uint32_t rank = (uint32_t)node->job.rank;
+    node->keeper.is_keeper = ranks_have(plan->keepers, plan->n_keepers, rank);
     node->keeper.stored_epoch = 0;
     node->job.is_founder =
         node_is_lasting(node) && node_is_root(node) && plan->settlement->cluster == node->job.id;
-    node->job.is_voter = lists(plan->voters, plan->n_voters, rank) ||
-                         lists(plan->old_voters, plan->n_old_voters, rank);
+    node->job.is_voter = ranks_have(plan->voters, plan->n_voters, rank) ||
+                         ranks_have(plan->old_voters, plan->n_old_voters, rank);
+    node->replica.trims = !plan_has_holder(plan, rank);
     for (size_t i = 0; i < plan->n_bars; i++) {
-        if (plan->bars[i]->rank != (uint32_t)rank)
+        if (plan->bars[i]->rank != rank)
             continue;
         node->is_barred = true;
         node_emit(node, (struct work){WORK_BAR, .text = must_copy_string(plan->bars[i]->text)});
@@ -147,6 +142,7 @@ static void adopt_state(struct node *node)
     working->epoch = node->epoch;
     working->rank = (uint32_t)node->job.rank;
     working->nodes_reporting = (uint32_t)node->job.size;
+    reload_end(node);
     replica_apply(&node->replica, node->recovery.roster);
     node->keeper.behind |= !node->keeper.is_keeper;
     node->has_state = true;

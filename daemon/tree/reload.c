@@ -12,16 +12,12 @@
 /* A source sends this many pieces in one node_advance, and so goes on showing signs of life. */
 #define SLICE_PIECES 8
 
-static void take_settings(struct snapshot *working, const Piece__Settings *settings)
+static void take_settings(struct replica *replica, const Piece__Settings *settings)
 {
-    working->interval_ms = settings->interval_ms;
-    working->max_series = settings->max_series;
-    working->expire_ms = settings->expire_ms;
-    struct tiers *tiers = &working->history.grid.tiers;
-    for (*tiers = (struct tiers){0}; tiers->count < settings->n_history_counts; tiers->count++) {
-        tiers->buckets[tiers->count] = settings->history_counts[tiers->count];
-        tiers->width_ms[tiers->count] = settings->history_widths_ms[tiers->count];
-    }
+    replica->working.interval_ms = settings->interval_ms;
+    replica->working.max_series = settings->max_series;
+    replica->working.expire_ms = settings->expire_ms;
+    replica_set_retention(replica, TIERS_OF(settings), settings->archive_ms);
 }
 
 /* The node's waiting samples go back to their keys first, as the ids will be other series'. */
@@ -40,13 +36,15 @@ static void clear(struct node *node)
     node->keeper.behind = true;
 }
 
-static void begin_empty(struct node *node, int64_t clock_ms, int64_t unix_ms, int64_t began_ms)
+static void begin_empty(struct node *node, const Piece__Settings *settings, int64_t clock_ms,
+                        int64_t unix_ms, int64_t began_ms)
 {
     Piece__Epoch epoch = PIECE__EPOCH__INIT;
     epoch.clock_ms = clock_ms;
     epoch.unix_ms = unix_ms;
     epoch.began_ms = began_ms;
     replica_begin_epoch(&node->replica, &epoch);
+    take_settings(&node->replica, settings);
 }
 
 static void apply(struct node *node, struct piece *piece)
@@ -82,9 +80,10 @@ static void publish_empty(struct node *node)
     working->clock_offset_us = clock_us - node->now.us;
     working->is_clock_guessed = true;
     working->as_of_us = node->now.us;
-    take_settings(working, node->settings);
+    take_settings(&node->replica, node->settings);
     int64_t clock_ms = clock_us / 1000;
-    begin_empty(node, clock_ms, clock_ms + (settlement ? settlement->origin_unix_ms : 0), clock_ms);
+    begin_empty(node, node->settings, clock_ms,
+                clock_ms + (settlement ? settlement->origin_unix_ms : 0), clock_ms);
 
     struct roster roster = {0};
     for (const char *const *host = node->setup.expected_hosts; host && *host; host++)
@@ -112,9 +111,9 @@ void reload_own(struct node *node)
         piece_of_text(PIECE_ROSTER, text_of_bytes(node->reports->reports[place]->roster));
     replica_apply(&node->replica, piece);
     Piece__Roster *roster = piece_unpack(piece);
-    /* The log is replayed under the history that it was written with, to give the same bits. */
     if (roster->settings)
-        take_settings(&node->replica.working, roster->settings);
+        take_settings(&node->replica, roster->settings);
+    node->replica.working.is_keeper = node->replica.working.holds_history = true;
     message_free(roster);
     piece_release(piece);
 }
@@ -206,12 +205,22 @@ void reload_begin(struct node *node)
     bool is_on_a_path = find_paths(node, plan) || recovery->is_reloading;
     if (recovery->is_reloading)
         clear(node);
-    take_settings(&node->replica.working, plan->settings);
+    take_settings(&node->replica, plan->settings);
     recovery->state_passed = plan->source == 0 || !is_on_a_path;
     if (plan->source == 0)
-        begin_empty(node, plan->clock_us / 1000, plan->unix_ms, plan->began_ms);
+        begin_empty(node, plan->settings, plan->clock_us / 1000, plan->unix_ms, plan->began_ms);
     else if (is_on_a_path && !recovery->upstream)
         read_source(node, plan->source);
+}
+
+/* A node that now holds the history has the source's, whatever that lacks. */
+void reload_end(struct node *node)
+{
+    struct snapshot *working = &node->replica.working;
+    take_settings(&node->replica, node->recovery.plan->settings);
+    working->is_keeper = node->keeper.is_keeper;
+    working->holds_history = !node->replica.trims;
+    working->is_trimmed &= node->replica.trims;
 }
 
 bool reload_step(struct node *node)

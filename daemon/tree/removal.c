@@ -29,13 +29,14 @@ void removal_apply(struct node *node, struct piece *piece)
 
 /* Removes these series in the epoch that the root is making. Frees the list, and returns its
  * length. */
-static size_t remove_all(struct node *node, id_list *ids)
+static size_t remove_all(struct node *node, id_list *ids, bool has_expired)
 {
     const size_t count = ids->count, most = PIECE_TARGET_BYTES / sizeof *ids->at;
     for (size_t done = 0; done < count; done += most) {
         Piece__Removed removed = PIECE__REMOVED__INIT;
         removed.n_ids = size_min(count - done, most);
         removed.ids = ids->at + done;
+        removed.has_expired = has_expired;
         struct piece *piece = piece_pack(PIECE_REMOVED, &removed);
         vec_push(&node->round.pieces, piece);
         removal_apply(node, piece);
@@ -49,7 +50,8 @@ bool removal_delete(struct node *node, const Welford__Delete *request, uint64_t 
 {
     struct arena arena = {0};
     struct selector selector;
-    bool valid = selector_compile_delete(&selector, request, &arena, error);
+    bool valid = selector_compile_delete(&selector, request, &arena, error) &&
+                 filing_delete(&node->root.filing, request, error);
     if (valid) {
         struct selection selection;
         selection_begin(&selection, &selector, &node->replica.working);
@@ -57,7 +59,7 @@ bool removal_delete(struct node *node, const Welford__Delete *request, uint64_t 
         size_t budget = SIZE_MAX;
         for (const struct key *key; (key = selection_next(&selection, &budget));)
             vec_push(&ids, key->id);
-        *count = remove_all(node, &ids);
+        *count = remove_all(node, &ids, false);
     }
     arena_free(&arena);
     return valid;
@@ -89,5 +91,5 @@ void removal_expire(struct node *node)
     int64_t due_ms = oldest_ms + state->expire_ms;
     int64_t earliest_ms = state->clock_ms + state->expire_ms / EXPIRY_SCANS;
     node->root.expiry_due_ms = due_ms > earliest_ms ? due_ms : earliest_ms;
-    remove_all(node, &ids);
+    remove_all(node, &ids, true);
 }

@@ -56,6 +56,7 @@ static void offer_state(const struct node *node, Piece__Report *report)
     report->live->state_clock_ms = state->clock_ms;
     report->live->state_unix_ms = state->unix_ms;
     report->live->is_replica_whole = node->is_replica_whole;
+    report->live->is_trimmed = state->is_trimmed;
     message_free(roster);
 }
 

@@ -88,9 +88,14 @@ static void record_news(struct draft *draft)
         roster_set_watermark(roster, news->stores.at[i], news->deltas.at[i]);
     for (size_t i = 0; i < news->health.count; i++)
         *roster->members.at[news->health.at[i].rank]->health = news->health.at[i];
+    for (size_t i = 0; i < news->holdings.count; i++) {
+        Piece__Member *member = roster->members.at[news->holdings.at[i]->rank];
+        message_free(member->holding);
+        member->holding = message_copy(news->holdings.at[i]);
+    }
     conditions_update(&roster->conditions, &news->conditions, roster->members.count);
-    draft->roster_changed =
-        news->stores.count > 0 || news->health.count > 0 || news->conditions.count > 0;
+    draft->roster_changed = news->stores.count > 0 || news->health.count > 0 ||
+                            news->conditions.count > 0 || news->holdings.count > 0;
     draft->epoch.logged |= news->stores.count > 0;
 }
 
@@ -203,6 +208,10 @@ void root_make_epoch(struct node *node)
     struct snapshot *working = &node->replica.working;
     size_t cost_before = order_cost(working->order);
     epoch->overshoot = working->overshoot;
+    if (!node_is_serving(node))
+        filing_begin(&node->root.filing, working, &node->root.roster,
+                     node->job.stall_timeout_us / 1000);
+    size_t unfiled_before = working->retired.unfiled_count;
     replica_begin_epoch(&node->replica, epoch);
 
     vec_push(&round->pieces, NULL); /* the head, once the rest is known */
@@ -218,6 +227,14 @@ void root_make_epoch(struct node *node)
     removal_expire(node);
     cap_settle(working, cost_before, peak_cost);
     epoch->overshoot = working->overshoot;
+    /* A replay must retire each bucket in the epoch that did so here, as a filing names that. */
+    epoch->logged |= working->retired.unfiled_count > unfiled_before;
+    struct piece *catalog = filing_advance(&node->root.filing);
+    if (catalog) {
+        replica_apply(&node->replica, catalog);
+        vec_push(&round->pieces, catalog);
+    }
+    epoch->unfiled_bytes = working->unfiled_bytes = working->retired.unfiled_bytes;
     epoch->logged |= round->pieces.count > 1;
     if (draft.roster_changed) {
         struct piece *roster = roster_encode(&node->root.roster);
@@ -234,6 +251,7 @@ void root_make_epoch(struct node *node)
 void root_free(struct root *root)
 {
     roster_free(&root->roster);
+    filing_free(&root->filing);
     vec_free(&root->taking_from_us);
     vec_free(&root->votes);
     *root = (struct root){0};

@@ -4,6 +4,8 @@
 
 #include "daemon/tree/conditions.h"
 
+#define MAX_KEEPERS 3
+
 struct watermark {
     uint64_t store, delta;
 };

@@ -25,7 +25,9 @@ void round_hurry(struct node *node, const struct neighbour *from, uint64_t epoch
 static bool has_reason_to_hurry(const struct node *node)
 {
     return node->fresh_asked > node->round.next_ticket || node->drain || journals_are_full(node) ||
-           node->commands.unsent.count > 0 || (node->stop.is_asked && journals_have_news(node));
+           node->commands.unsent.count > 0 ||
+           (node->holding && node->replica.working.unfiled_bytes >= FILING_MANY_BYTES) ||
+           (node->stop.is_asked && journals_have_news(node));
 }
 
 static bool start(struct node *node)
@@ -57,6 +59,15 @@ static void report_condition(struct node *node)
     node->condition_changed = false;
 }
 
+static void report_holding(struct node *node)
+{
+    if (!node->holding)
+        return;
+    node->holding->rank = node->health.rank;
+    vec_push(&node->round.news.holdings, node->holding);
+    node->holding = NULL;
+}
+
 /* A round goes on without a slow disk. It still takes what that disk has committed so far. */
 static bool take_own(struct node *node)
 {
@@ -75,6 +86,7 @@ static bool take_own(struct node *node)
     }
     node->health_changed = false;
     report_condition(node);
+    report_holding(node);
     node->phase = PHASE_GATHERING;
     return true;
 }
@@ -160,6 +172,7 @@ static void finish_epoch(struct node *node)
     working->round_us = node->now.us - round->started_us;
     working->fresh_ticket = round->ticket;
     working->is_clock_guessed = false;
+    working->stored_epoch = node_is_lasting(node) ? epoch->stored_epoch : epoch->number;
     node_publish(node);
     keeper_applied(node);
     journals_trim(node, epoch->stored_epoch);

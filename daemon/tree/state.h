@@ -7,6 +7,7 @@
 #include "daemon/series/topology.h"
 #include "daemon/tree/attendance.h"
 #include "daemon/tree/clock.h"
+#include "daemon/tree/filing.h"
 #include "daemon/tree/node.h"
 #include "daemon/tree/roster.h"
 #include "daemon/tree/voters.h"
@@ -91,6 +92,7 @@ struct news {
     VEC(uint64_t) stores, deltas;
     VEC(Piece__Health) health;
     conditions_t conditions;
+    VEC(Piece__Holding *) holdings;
     VEC(struct command) commands;
 };
 
@@ -159,6 +161,7 @@ struct root {
     VEC(enum chore) votes;   /* by rank: the last chore that a voter has done */
     int64_t clock_offset_us; /* by the plan's clock, which lasting nodes go by */
     int64_t expiry_due_ms;
+    struct filing filing;
 };
 
 /* A node's place in its current job. All zero is none. */
@@ -223,7 +226,8 @@ struct node {
 
     struct commands commands;
     Piece__Health health;
-    VEC(uint8_t) condition; /* encoded */
+    VEC(uint8_t) condition;  /* encoded */
+    Piece__Holding *holding; /* for the next round; or NULL */
     bool health_changed, condition_changed, drain, is_draining;
     VEC(char *) new_hosts; /* at the root: those to expect from the next epoch on */
     uint64_t fresh_asked;
@@ -333,6 +337,8 @@ void reload_own(struct node *node);
 void reload_own_done(struct node *node);
 void reload_begin(struct node *node);
 bool reload_step(struct node *node);
+/* Puts the job's settings in force, once the state is whole. */
+void reload_end(struct node *node);
 void reload_loaded(struct node *node);
 
 /* chores.c. errand_ask gives the stores ordered work, and errand_count counts such work of one kind

@@ -13,6 +13,10 @@ enum work_kind {
     WORK_PUBLISH,
     /* The command `command_id` took effect or failed, as `result` says. */
     WORK_RESULT,
+    /* The Call `piece` has arrived: one for this node's archive, and one for the question whose id
+     * is `command_id`. */
+    WORK_CALL,
+    WORK_REPLY,
     /* Take no more samples: the next WORK_SEAL is the last. */
     WORK_DRAIN,
     /* Log `text`: a warning, or with `is_refusal` the reason why the job refuses to start. */

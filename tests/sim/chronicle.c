@@ -257,7 +257,7 @@ static void note_grid(struct chronicle *chronicle, const struct grid *grid)
 
 static void check_state(struct story *story, const struct snapshot *snapshot)
 {
-    struct window window = window_open(snapshot, 0);
+    struct window window = window_of_last(snapshot, 0);
     check_shared(story, &window);
     note_grid(story->world->chronicle, &snapshot->history.grid);
     if (!history_is_on(&snapshot->history))
@@ -265,9 +265,10 @@ static void check_state(struct story *story, const struct snapshot *snapshot)
     check_buckets(story, snapshot);
     uint64_t seed = snapshot->epoch + (uint64_t)snapshot->clock_ms;
     uint32_t reach_ms = (uint32_t)tiers_reach_ms(&snapshot->history.grid.tiers);
-    window = window_open(snapshot, 1 + random_below(&seed, 2 * reach_ms));
+    window = window_of_last(snapshot, 1 + random_below(&seed, 2 * reach_ms));
     for (uint32_t id = 0; id < ledger_batch_count(story->world) + story->world->setup.series; id++)
-        window_reach_back(&window, id);
+        if (walk_at(&window, id))
+            walk_reach_back(walk_at(&window, id));
     check_shared(story, &window);
     REACH(story->world, WINDOW);
     REACHED(story->world, CLIPPED_WINDOW) += window_is_clipped(&window);

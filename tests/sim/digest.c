@@ -1,7 +1,7 @@
 #include "tests/sim/digest.h"
 
-#include "daemon/query/window.h"
 #include "tests/sim/ledger.h"
+#include "tests/unit/windows.h"
 
 static uint64_t add_sketch(uint64_t digest, struct text sketch)
 {
@@ -11,8 +11,8 @@ static uint64_t add_sketch(uint64_t digest, struct text sketch)
 uint64_t digest_of_state(const struct snapshot *snapshot)
 {
     uint64_t seed = snapshot->epoch;
-    const struct window windows[] = {window_open(snapshot, INT64_MAX),
-                                     window_open(snapshot, 1 + random_below(&seed, 500))};
+    const struct window windows[] = {window_of_last(snapshot, INT64_MAX),
+                                     window_of_last(snapshot, 1 + random_below(&seed, 500))};
     const int64_t head[] = {snapshot->unix_ms,  snapshot->clock_ms, (int64_t)snapshot->series_count,
                             windows[0].from_ms, windows[0].end,     windows[1].from_ms};
     uint64_t digest = XXH3_64bits(head, sizeof head);

@@ -281,7 +281,7 @@ void ledger_check_all(struct world *world, const struct snapshot *snapshot)
     FOR_BATCHES (batch, world->ledger)
         for (size_t i = 0; i < batch->count; i++)
             totals_add(world, totals, batch, i);
-    const struct window window = window_open(snapshot, 0);
+    const struct window window = window_of_last(snapshot, 0);
     struct order_cursor cursor;
     order_seek(&cursor, snapshot->order, text_of(SHARED_PREFIX));
     for (const struct key *key; (key = order_next(&cursor));) {

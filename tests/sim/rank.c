@@ -109,6 +109,7 @@ void rank_start(struct rank *rank, struct node_setup setup)
     setup.process = random_next(&world->random) | 1;
     setup.patience_us = world->setup.patience_us;
     setup.log_bytes = world->setup.log_bytes;
+    setup.history_bytes = world->setup.history_bytes;
     setup.merge_after_us = world->setup.merge_after_us;
     rank->node = node_new(&setup, instant_of(rank));
     arena_free(&arena);

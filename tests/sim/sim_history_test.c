@@ -1,6 +1,6 @@
 /* The cluster's clock, windows and expiry, while the wall clock steps and jobs end. */
-#include "daemon/query/window.h"
 #include "tests/sim/scenario.h"
+#include "tests/unit/windows.h"
 
 static struct world *start_with_a_batch(int64_t expire_ms)
 {
@@ -21,7 +21,7 @@ static const struct snapshot *newest(struct world *world)
 /* Reads the series with id 0. Any would do, since there is only one batch. */
 static bool window_has_samples(struct world *world, int64_t length_ms)
 {
-    struct window window = window_open(newest(world), length_ms);
+    struct window window = window_of_last(newest(world), length_ms);
     struct moments moments = window_read(&window, 0);
     return !moments_are_empty(&moments);
 }

@@ -2,8 +2,8 @@
  * merges moments or sketches. */
 #pragma once
 
-#include "daemon/query/window.h"
 #include "tests/sim/ledger.h"
+#include "tests/unit/windows.h"
 
 #define TOTALS_SHIFTS 5 /* values up to LARGEST_VALUE need no more */
 

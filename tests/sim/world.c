@@ -16,6 +16,7 @@ struct world *world_new(uint64_t seed)
                                         .network_us = 10 * MS,
                                         .disk_us = 10 * MS,
                                         .wall_skew_us = SECOND,
+                                        .history_bytes = SIZE_MAX,
                                         .log_bytes = 1024,
                                         .patience_us = 500 * MS,
                                         .merge_after_us = 50 * MS,

@@ -27,6 +27,7 @@ struct world_setup {
     size_t log_bytes;
     int64_t patience_us, merge_after_us;
     struct tiers history;
+    size_t history_bytes;
     int64_t expire_ms;
     unsigned series, batch_samples; /* series that all batches share; the most in one batch */
     int64_t longest_age_us;         /* some batches are dated up to this far back; needs receipts */

@@ -28,7 +28,9 @@ static int64_t missing_ms_at(struct service *service, char host, int64_t from_ms
 {
     struct arena arena = {0};
     const struct snapshot *snapshot = rank_at(service, host)->snapshot;
-    double share = coverage_describe(snapshot, from_ms, 0, &arena)->uncovered;
+    double share =
+        coverage_describe(snapshot, (struct time_span){from_ms, snapshot->clock_ms}, 0, &arena)
+            ->uncovered;
     arena_free(&arena);
     return (int64_t)ceil(share * service->size * (double)(snapshot->clock_ms - from_ms));
 }
@@ -41,8 +43,8 @@ static void assert_only_late(struct service *service, const struct site *late)
             continue;
         struct arena arena = {0};
         const struct rank *rank = &site->process->rank;
-        const Welford__Coverage *coverage =
-            coverage_describe(rank->snapshot, 0, instant_of(rank).us, &arena);
+        const Welford__Coverage *coverage = coverage_describe(
+            rank->snapshot, coverage_life(rank->snapshot), instant_of(rank).us, &arena);
         check(coverage->n_late == 1 && strcmp(coverage->late[0], late->host->name) == 0,
               "%s calls %zu nodes late, and should call only %s", site->host->name,
               coverage->n_late, late->host->name);

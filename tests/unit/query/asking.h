@@ -79,7 +79,7 @@ static bool ask(const Welford__Query *query)
     struct answer answer;
     bool valid = answer_init(&answer, query, &replica.working, &result.error);
     if (valid)
-        answer_begin(&answer, &replica.working);
+        answer_begin(&answer, &replica.working, NULL);
     for (Welford__Answer *page = NULL; valid && (!page || page->more);) {
         valid = answer_step(&answer, 0, &arena, &page, &result.error);
         if (!valid || !page)

@@ -2,7 +2,10 @@
 #include <inttypes.h>
 
 #include "daemon/query/statistics.h"
+#include "daemon/query/timeline.h"
+#include "daemon/replica/retiring.h"
 #include "tests/unit/core.h"
+#include "tests/unit/windows.h"
 
 #define SERIES 7
 #define UNIX_MS INT64_C(1800000000000)
@@ -122,6 +125,7 @@ static void start(struct model *model, const char *spec)
         *replicas[i] = (struct replica){.working.history.grid.tiers = tiers};
         for (size_t at = 0; at < model->disk.count; at++)
             replica_apply(replicas[i], model->disk.at[at]);
+        replica_set_retention(replicas[i], tiers, 0);
     }
     checkpoint(model);
 }
@@ -171,11 +175,14 @@ static void check_series(const struct model *model, const struct window *window,
     if (id == NO_ID)
         return;
     struct arena arena = {0};
-    struct group group = group_of_series(window, &(struct grouping){.timeline = true},
-                                         snapshot_series(window->snapshot, id)->key);
+    struct spans timeline = {0};
+    timeline_lay_out(&timeline, window, 0);
+    struct group group =
+        group_of_series(walk_at(window, id), &(struct grouping){.timeline = &timeline});
     const Welford__Statistics *got =
-        statistics_describe(&group, window, &(struct detail){0}, &arena);
-    group_free(&group, window->end - window->first);
+        statistics_describe(&group, window, &timeline, &(struct detail){0}, &arena);
+    group_free(&group, (uint32_t)timeline.count);
+    vec_free(&timeline);
     int64_t left = check_span(model, series, window->from_ms, model->clock_ms,
                               &(Welford__Bucket){.count = got->count,
                                                  .mean = got->mean,
@@ -208,7 +215,7 @@ static void check_series(const struct model *model, const struct window *window,
 static void check_window(const struct model *model, int64_t length_ms)
 {
     const struct snapshot *snapshot = &model->live.working;
-    struct window window = window_open(snapshot, length_ms);
+    struct window window = window_of_last(snapshot, length_ms);
     int64_t asked_ms = model->clock_ms - length_ms;
     assert_int_equal(window_is_clipped(&window), window.from_ms > asked_ms);
     if (length_ms <= tiers_reach_ms(&snapshot->history.grid.tiers) &&
@@ -282,10 +289,11 @@ TEST(a_window_is_no_longer_than_its_oldest_bucket_makes_it)
         assert_in_range(model.live.working.history.bucket_count, 1, 6 + 10 + 12 + 1);
         static const int64_t lengths_ms[][2] = {{60000, 10000}, {600000, 60000}, {3600000, 300000}};
         for (size_t i = 0; i < LENGTH(lengths_ms) && clock_ms > 3600000; i++)
-            assert_in_range(clock_ms - window_open(&model.live.working, lengths_ms[i][0]).from_ms,
+            assert_in_range(clock_ms -
+                                window_of_last(&model.live.working, lengths_ms[i][0]).from_ms,
                             lengths_ms[i][0], lengths_ms[i][0] + lengths_ms[i][1] - 1);
     }
-    struct window longer = window_open(&model.live.working, 2 * INT64_C(3600000));
+    struct window longer = window_of_last(&model.live.working, 2 * INT64_C(3600000));
     assert_true(window_is_clipped(&longer));
     check_window(&model, INT64_MAX);
     model_free(&model);
@@ -320,8 +328,8 @@ TEST(a_sample_from_before_the_first_start_never_widens_another_series)
     for (int64_t clock_ms = 7000; clock_ms < 1800000; clock_ms += 7000) {
         begin_epoch(&model, clock_ms, true);
         push_dated(&model, 1, 1, -1 - clock_ms % 100000);
-        struct window window = window_open(&model.live.working, 3600000);
-        window_reach_back(&window, id_of(&model.live, 0));
+        struct window window = window_of_last(&model.live.working, 3600000);
+        walk_reach_back(walk_at(&window, id_of(&model.live, 0)));
         assert_int_equal(window.from_ms, 0);
     }
     model_free(&model);
@@ -336,8 +344,11 @@ TEST(a_part_across_the_start_of_the_history_moves_that_start)
     push_dated(&model, 0, 1, 6500);
     push_dated(&model, 0, 2, 8500);
     struct history *history = &model.live.working.history;
-    assert_null(history_open(&model.live.cow, history, (struct time_span){4900, 6100}));
-    assert_int_equal(window_open(&model.live.working, 5000).from_ms, 7000);
+    struct buckets left = {0};
+    assert_null(history_open(&model.live.cow, history, (struct time_span){4900, 6100}, &left));
+    assert_int_equal(left.count, 1);
+    retire_buckets(&model.live, &left);
+    assert_int_equal(window_of_last(&model.live.working, 5000).from_ms, 7000);
     assert_int_equal(history->bucket_count, 1);
     model_free(&model);
 }
@@ -352,7 +363,7 @@ TEST(a_finer_history_takes_effect_at_the_restart)
     start(&model, "60x1s");
     begin_epoch(&model, 9000, true);
     push(&model, 0, 2);
-    assert_int_equal(window_open(&model.live.working, 2000).from_ms, 7000);
+    assert_int_equal(window_of_last(&model.live.working, 2000).from_ms, 7000);
     check_window(&model, 2000);
     model_free(&model);
 }

@@ -26,7 +26,9 @@ static struct planning planning_for(char *const *hosts)
     }
     piece__join__init(&join);
     join.size = (uint32_t)count;
-    return (struct planning){&join, .job_id = 7, .reports = list, count, .roster = &roster};
+    static Piece__Settings settings = PIECE__SETTINGS__INIT;
+    return (struct planning){&join,           .job_id = 7, .settings = &settings,
+                             .reports = list, count,       .roster = &roster};
 }
 
 static void planning_free(struct planning *planning)

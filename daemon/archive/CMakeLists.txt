@@ -1,0 +1,3 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(archive STATIC ${sources})
+target_link_libraries(archive PUBLIC store)
