@@ -49,6 +49,19 @@ def test_the_example_reports_each_rank(cluster):
     assert re.findall(r"(.*): (\d+) steps", output) == [(f"rank={i}", "100") for i in range(3)]
 
 
+def test_the_examples_of_the_manual_run(lib, start, tmp_path):
+    """The first is a whole program, and the others go on where it would close its handle."""
+    whole, *parts = re.findall(r"```c\n(.*?)```", (ROOT / "docs/c-api.md").read_text(), re.S)
+    before, end, after = whole.rpartition("return welford_close")
+    (tmp_path / "job.c").write_text("".join([before, *parts, end, after]))
+    run("cc", "-Wall", "-Wextra", "-Werror", "job.c", "-I", BUILD / "include", "-L", LIB,
+        "-lwelford", f"-Wl,-rpath,{LIB}", cwd=tmp_path)
+    node = start(None)[0]
+    assert re.fullmatch(r"step.seconds 0.25\np99.9 0.25\n\d{13}: mean 0.25\n(1 series\n){3}",
+                        run(tmp_path / "a.out", env={"WELFORD_SERVER": node.address}).stdout)
+    assert node.query()["series"] == []
+
+
 def test_a_program_with_the_header_of_0_1_0_still_compares_means(lib, cluster, name, tmp_path):
     header = run("git", "show", "4ebd262:client/lib/welford.h", cwd=ROOT, status=None)
     if header.returncode:

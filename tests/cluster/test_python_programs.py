@@ -1,5 +1,6 @@
 """Whole programs that use the Python package: how they install, fork and end."""
 
+import importlib.util
 import re
 import shutil
 import sys
@@ -111,8 +112,11 @@ with welford.Client(block={block}, window_bytes={1 << 20 if block else None}) as
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_examples_run(start, tmp_path, page):
     source = "".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S))
+    if not importlib.util.find_spec("pandas"):
+        source = re.sub(r".*to_pandas.*", "", source)
     done = run_script(source, start(None)[0], tmp_path)
-    assert done.stdout.endswith("3.0\n" if page == "README.md" else "1.0 over 100.0 samples\n")
+    ending = r"3\.0\n$" if page == "README.md" else r"1\.0 over 100\.0 samples\n.*\]\n$"
+    assert re.search(ending, done.stdout, re.S)
     assert not done.stderr
 
 
