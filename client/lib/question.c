@@ -62,7 +62,11 @@ welford_status welford_ask_next(welford *handle, int wait_ms, welford_answer **a
     if (!inquiry_is_open(&handle->started))
         return handle_fail(handle, WELFORD_INVALID, REASON(BAD_REQUEST),
                            "no question is under way: it was not started, or has ended");
-    return inquiry_next(&handle->started, handle, deadline_after(clock_now_ms(), wait_ms), answer);
+    status =
+        inquiry_next(&handle->started, handle, deadline_after(clock_now_ms(), wait_ms), answer);
+    if (!inquiry_is_open(&handle->started))
+        welford_ask_stop(handle);
+    return status;
 }
 
 void welford_ask_stop(welford *handle)
