@@ -3,6 +3,7 @@
 #include "client/lib/answer.h"
 #include "client/lib/clock.h"
 #include "client/lib/handle.h"
+#include "proto/coverage.h"
 
 /* The pause between a watch's attempts is long, because many watchers may wait for one node. */
 #define PAUSE_MS 200
@@ -15,12 +16,6 @@ static bool ignores_stat(const Welford__Query *query, const Welford__Answer *pag
     return query->compare && query->compare->stat.len > 0 && page->comparison &&
            !*page->comparison->stat &&
            !text_equal(text_of_bytes(query->compare->stat), text_of(STAT_MEAN));
-}
-
-static bool ignores_span(const Welford__Query *query, const Welford__Coverage *coverage)
-{
-    return coverage->asked_from_unix_ms != query->from_unix_ms ||
-           coverage->asked_to_unix_ms != query->to_unix_ms || coverage->step_ms != query->step_ms;
 }
 
 static welford_status add_page(struct inquiry *inquiry, welford *handle,
@@ -37,7 +32,7 @@ static welford_status add_page(struct inquiry *inquiry, welford *handle,
             handle, WELFORD_REFUSED, REASON(UNSUPPORTED),
             "the node runs Welford 0.1.0, which compares only means: upgrade it to compare \"%s\"",
             TEXT_EXCERPT(text_of_bytes(query->compare->stat)));
-    if (page->coverage && ignores_span(query, page->coverage))
+    if (page->coverage && !coverage_echoes(page->coverage, query))
         return handle_fail(handle, WELFORD_REFUSED, REASON(UNSUPPORTED),
                            "the node runs Welford 0.1.0, which has only windows that end now: "
                            "upgrade it to ask for a span or a step");
