@@ -4,11 +4,15 @@
 
 #include "daemon/query/coverage.h"
 
+/* An empty page costs a trip along the tree. One this often keeps the client from timing out. */
+#define EMPTY_PAGE_US 1000000
+
 /* ---- A query ---- */
 
 /* In a comparison, a series that a damaged file has lost would look lower than those that it has
  * not. So there the whole file is left out. */
-static bool open_query(struct reading *reading, const Welford__Query *query, struct vault *vault, struct error *error)
+static bool open_query(struct reading *reading, const Welford__Query *query, struct vault *vault,
+                       struct error *error)
 {
     struct answer *answer = &reading->answer;
     if (!answer_init(answer, query, reading->snapshot, error))
@@ -19,14 +23,17 @@ static bool open_query(struct reading *reading, const Welford__Query *query, str
     return true;
 }
 
-static bool step_query(struct reading *reading, int64_t now_us, struct arena *arena, Welford__Reply *reply, struct error *error)
+static bool step_query(struct reading *reading, int64_t now_us, struct arena *arena,
+                       Welford__Reply *reply, struct error *error)
 {
     struct answer *answer = &reading->answer;
     Welford__Answer *page;
     if (!answer_step(answer, now_us, arena, &page, error))
         return false;
-    if (!page || (page->more && page->n_series == 0 && !page->coverage))
+    bool is_empty = page && page->more && page->n_series == 0 && !page->coverage;
+    if (!page || (is_empty && now_us - reading->page_us < EMPTY_PAGE_US))
         return true;
+    reading->page_us = now_us;
     reply->body_case = WELFORD__REPLY__BODY_ANSWER;
     reply->answer = page;
     reading->is_done = !page->more && reading->repeats == 0;
@@ -39,17 +46,20 @@ static bool step_query(struct reading *reading, int64_t now_us, struct arena *ar
 
 /* ---- A backup ---- */
 
-static Welford__Coverage *describe_backup(struct reading *reading, int64_t now_us, struct arena *arena)
+static Welford__Coverage *describe_backup(struct reading *reading, int64_t now_us,
+                                          struct arena *arena)
 {
     const struct snapshot *snapshot = reading->snapshot;
-    Welford__Coverage *coverage = coverage_describe(snapshot, coverage_life(snapshot), now_us, arena);
+    Welford__Coverage *coverage =
+        coverage_describe(snapshot, coverage_life(snapshot), now_us, arena);
     struct spans *gaps = &reading->view.past.gaps;
     for (uint32_t i = 0; i < snapshot->history.bucket_count; i++)
         if (snapshot->history.buckets[i].is_hollow)
             vec_push(gaps, snapshot->history.buckets[i].span);
     spans_keep_within(gaps, (struct time_span){0, snapshot->clock_ms});
     coverage->n_gaps = coverage_list_spans(snapshot, gaps, arena, &coverage->gaps);
-    coverage->no_keeper = snapshot->is_trimmed || (!snapshot->is_keeper && reading->view.catalog->n_files > 0);
+    coverage->no_keeper =
+        snapshot->is_trimmed || (!snapshot->is_keeper && reading->view.catalog->n_files > 0);
     return coverage;
 }
 
@@ -60,7 +70,8 @@ static struct text save_files(struct reading *reading, struct arena *arena)
         struct held *held = &reading->view.files[reading->file];
         held->is_read = true;
         uint64_t offset = reading->scan.offset;
-        struct text slice = held->volume ? volume_scan_next(&reading->scan, held->volume) : (struct text){0};
+        struct text slice =
+            held->volume ? volume_scan_next(&reading->scan, held->volume) : (struct text){0};
         if (slice.size > 0)
             return backup_write_file(&reading->backup, held->volume->digest, offset, slice, arena);
         volume_scan_free(&reading->scan);
@@ -69,7 +80,8 @@ static struct text save_files(struct reading *reading, struct arena *arena)
     return backup_write_end(&reading->backup, arena);
 }
 
-static void step_backup(struct reading *reading, int64_t now_us, struct arena *arena, Welford__Reply *reply)
+static void step_backup(struct reading *reading, int64_t now_us, struct arena *arena,
+                        Welford__Reply *reply)
 {
     Welford__BackupPage *page = arena_message(arena, &welford__backup_page__descriptor);
     if (!reading->has_replied) {
@@ -85,7 +97,8 @@ static void step_backup(struct reading *reading, int64_t now_us, struct arena *a
 
 /* ---- Either ---- */
 
-bool reading_open(struct reading *reading, const Piece__Call *ask, struct snapshot *snapshot, struct vault *vault, struct error *error)
+bool reading_open(struct reading *reading, const Piece__Call *ask, struct snapshot *snapshot,
+                  struct vault *vault, struct error *error)
 {
     Welford__Request *request = welford__request__unpack(NULL, ask->data.len, ask->data.data);
     assert(request);
@@ -104,10 +117,14 @@ bool reading_open(struct reading *reading, const Piece__Call *ask, struct snapsh
 int64_t reading_lacking_ms(const struct reading *reading)
 {
     struct time_span all = {0, INT64_MAX};
-    return reading->view.catalog ? view_lacking_ms(&reading->view, reading->is_backup ? all : reading->answer.window.read) : 0;
+    return reading->view.catalog
+               ? view_lacking_ms(&reading->view,
+                                 reading->is_backup ? all : reading->answer.window.read)
+               : 0;
 }
 
-bool reading_step(struct reading *reading, int64_t now_us, struct arena *arena, Welford__Reply *reply, struct error *error)
+bool reading_step(struct reading *reading, int64_t now_us, struct arena *arena,
+                  Welford__Reply *reply, struct error *error)
 {
     if (reading->is_backup)
         step_backup(reading, now_us, arena, reply);
