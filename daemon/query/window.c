@@ -101,6 +101,8 @@ struct window window_open(const struct snapshot *snapshot, struct period period,
         window.to_ms = window.from_ms;
     int64_t start_ms = past ? find_archive(&window) : period_held_from_ms(period, snapshot);
     clip(&window, start_ms);
+    if (asked.from_ms == INT64_MIN && asked.to_ms <= start_ms)
+        window.asked_ms = asked.to_ms - 1;
     find_history(&window);
     window.earliest_ms = window.from_ms = int64_max(window.from_ms, start_ms);
     window.read =
