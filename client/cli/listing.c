@@ -22,7 +22,7 @@ static void warn_of_span(FILE *out, const Welford__Coverage *coverage)
     if (coverage->no_keeper)
         fputs("CLIPPED: no keeper is in reach, so this is only what the node itself holds.\n", out);
     else if (coverage->clipped && (coverage->asked_to_unix_ms || !coverage->window_ms))
-        fputs("CLIPPED: the span begins before the oldest time that the cluster keeps.\n", out);
+        fputs("CLIPPED: the span begins before the cluster did, or before what it keeps.\n", out);
     else if (coverage->clipped)
         fprintf(out, "CLIPPED: the window of %s is longer than the history kept so far.\n",
                 duration_format(coverage->window_ms, (char[DURATION_TEXT_SIZE]){0}));
