@@ -1,5 +1,8 @@
 #include "daemon/series/backlog.h"
 
+/* What a delta of one series takes beside that series, with its lists at their least size. */
+#define DELTA_OVERHEAD_BYTES 1024
+
 static void discard(struct delta *delta)
 {
     if (delta)
@@ -156,7 +159,7 @@ size_t backlog_old_memory(const struct backlog *backlog, const struct grid *grid
 {
     size_t bytes = 0;
     for (size_t i = count_old(backlog, grid); i-- > 0;)
-        bytes += delta_memory(backlog->deltas.at[i]);
+        bytes += DELTA_OVERHEAD_BYTES + delta_memory(backlog->deltas.at[i]);
     return bytes;
 }
 
@@ -193,9 +196,10 @@ void backlog_bound(struct backlog *backlog, const struct grid *grid, size_t max_
         bytes += delta_bytes(backlog->deltas.at[i]);
     if (bytes <= max_bytes)
         return;
-    /* The deltas before the grid's own history were dated so by their senders, who are slowed. They
-     * are merged last, as they can span weeks that the archive otherwise has whole. */
-    size_t firsts[] = {find(backlog, grid->from_ms), 0}, excess = bytes - max_bytes;
+    /* Deltas that are old even by the grid's own clock were dated so by their senders, who are
+     * slowed. They are merged last, as they can span weeks that the archive otherwise has whole. */
+    size_t firsts[] = {find(backlog, backlog_old_before_ms(grid, grid->clock_ms)), 0};
+    size_t excess = bytes - max_bytes;
     for (size_t i = 0; i < LENGTH(firsts); i++) {
         excess = merge_old(backlog, grid, firsts[i], true, excess);
         excess = merge_old(backlog, grid, firsts[i], false, excess);

@@ -118,6 +118,19 @@ def test_a_node_with_no_job_holds_short_connections_too_and_takes_them_as_it_sto
         assert_months(node, 50)
 
 
+def test_a_backfill_that_comes_before_its_node_has_joined_reaches_the_archive():
+    with Hosts("ash birch cedar dogwood") as hosts:
+        node = hosts.nodes[-1]  # no keeper, so it starts with no state
+        node.statsd(b"".join(months(2, "first")))
+        hosts.form(hosts.nodes)
+        assert_months(node, 2, "first")
+        assert node.end(signal.SIGTERM) == 0
+        node.start()
+        node.statsd(b"".join(months(2, "again")))
+        hosts.form(hosts.nodes)
+        assert_months(node, 2, "again")
+
+
 def test_datagrams_past_the_bound_are_refused_and_counted(pair):
     node = pair[1]
     with pair[0].stopped(), ExitStack() as stack:

@@ -189,7 +189,7 @@ TEST(only_samples_from_before_the_history_count_as_old_and_only_with_an_archive)
     assert_int_equal(backlog_old_memory(&backlog, &grid), 0);
     add_by_id(&backlog, &grid, 1, grid.from_ms - 1);
     size_t one = backlog_old_memory(&backlog, &grid);
-    assert_in_range(one, sizeof(struct moments), 2 * sizeof(struct moments));
+    assert_in_range(one, sizeof(struct moments), 2048);
     assert_int_equal(backlog_old_memory(&backlog, &none), 0);
     /* The grid's clock stands still, and a later sample shows that the first has aged. */
     add_by_id(&backlog, &grid, 1, NOW_MS + HOUR_MS);
