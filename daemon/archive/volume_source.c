@@ -106,7 +106,7 @@ static void seek(struct source *source, struct text key)
 {
     struct cursor *cursor = (struct cursor *)source;
     size_t group = group_of(cursor->volume, key);
-    if (group != cursor->group || source->key.size == 0 || text_compare(source->key, key) > 0)
+    if (group != cursor->group || source->key.size == 0 || text_compare(source->key, key) >= 0)
         enter(cursor, group);
     while (source->key.size > 0 && text_compare(source->key, key) < 0)
         next(source);
