@@ -108,7 +108,7 @@ static double quantile_of(const Welford__Figures *figures, double quantile)
 Welford__Statistics statistics_of_bucket(const Welford__Bucket *bucket)
 {
     return (Welford__Statistics){.count = bucket->count,
-                                 .sum = bucket->count * bucket->mean,
+                                 .sum = bucket->figures ? bucket->sum : NAN,
                                  .mean = bucket->mean,
                                  .m2 = bucket->m2,
                                  .min = bucket->min,

@@ -150,6 +150,7 @@ static struct welford_bucket *copy_bucket(char **space, const Welford__Bucket *f
         .from_unix_ms = from->from_unix_ms,
         .to_unix_ms = from->to_unix_ms,
         .count = from->count,
+        .sum = from->figures ? from->sum : NAN,
         .mean = from->mean,
         .m2 = from->m2,
         .variance = spread.variance,

@@ -294,7 +294,7 @@ struct welford_histogram_bucket {
 /* One span of a timeline. Its figures are those of welford_statistics, over that span. */
 struct welford_bucket {
     int64_t from_unix_ms, to_unix_ms;
-    double count, mean, m2;
+    double count, sum, mean, m2;
     double variance, stddev, sample_variance, sample_stddev;
     double min, max;
     double rate, count_rate, last_sum, distinct;

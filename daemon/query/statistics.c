@@ -34,6 +34,7 @@ static void describe_buckets(Welford__Statistics *series, const struct group *bu
         bucket->from_unix_ms = snapshot_unix_ms(window->snapshot, span.from_ms);
         bucket->to_unix_ms = snapshot_unix_ms(window->snapshot, span.to_ms);
         bucket->count = moments->count.hi;
+        bucket->sum = moments->sum.hi;
         bucket->mean = moments->mean.hi;
         bucket->m2 = moments->m2.hi;
         bucket->min = or_nan(moments->min);

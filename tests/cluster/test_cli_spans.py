@@ -121,7 +121,8 @@ def test_http_takes_an_offset_whose_plus_became_a_space_and_no_local_time(node):
     start, end = (written(unix, "%FT%T+05:30", INDIA) for unix in (OLD, OLD + HOUR))
     answer = web.request(node, "GET", f"/v1/query?pattern=load&from={start}&to={end}&step=1h").json
     assert (answer["window"]["from"], answer["window"]["step_seconds"]) == (written(OLD), HOUR)
-    assert [bucket["mean"] for bucket in answer["series"][0]["buckets"]] == [29.5]
+    assert [(bucket["mean"], bucket["sum"] / bucket["count"])
+            for bucket in answer["series"][0]["buckets"]] == [(29.5, 29.5)]
     for target, why in [("/v1/query?from=14:00", "names no time zone"),
                         ("/v1/query?from=1h+ago&window=5m", "not both"),
                         ("/v1/query?step=0", "under 1ms"),

@@ -41,6 +41,7 @@ class Bucket:
     start: datetime
     end: datetime
     count: float
+    sum: float | None
     mean: float
     m2: float
     variance: float
@@ -216,8 +217,8 @@ def _quantiles(raw: _native.Statistics | _native.Bucket) -> dict[float, float] |
 
 
 def _bucket(raw: _native.Bucket, time: Callable[[int], datetime]) -> Bucket:
-    return Bucket(time(raw.from_unix_ms), time(raw.to_unix_ms), raw.count, raw.mean, raw.m2,
-                  raw.variance, raw.stddev, _defined(raw.sample_variance),
+    return Bucket(time(raw.from_unix_ms), time(raw.to_unix_ms), raw.count, _defined(raw.sum),
+                  raw.mean, raw.m2, raw.variance, raw.stddev, _defined(raw.sample_variance),
                   _defined(raw.sample_stddev), _defined(raw.min), _defined(raw.max),
                   _defined(raw.rate), _defined(raw.count_rate), _defined(raw.last_sum),
                   _defined(raw.distinct), _quantiles(raw), _defined(raw.quantiles_covered))

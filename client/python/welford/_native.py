@@ -64,8 +64,8 @@ class HistogramBucket(ctypes.Structure):
 class Bucket(ctypes.Structure):
     _fields_ = [("from_unix_ms", c_int64), ("to_unix_ms", c_int64),
                 *((name, c_double) for name in (
-                    "count", "mean", "m2", "variance", "stddev", "sample_variance", "sample_stddev",
-                    "min", "max", "rate", "count_rate", "last_sum", "distinct")),
+                    "count", "sum", "mean", "m2", "variance", "stddev", "sample_variance",
+                    "sample_stddev", "min", "max", "rate", "count_rate", "last_sum", "distinct")),
                 ("quantiles", POINTER(Quantile)), ("quantile_count", c_size_t),
                 ("quantiles_covered", c_double)]
 

@@ -186,7 +186,8 @@ TEST(a_comparison_scores_every_page_and_a_window_says_what_was_asked)
         .epoch = 1, .to_unix_ms = 2000, .window_ms = 300000, .clipped = true};
     Welford__Comparison comparison = {
         .groups = 2, .left_out = 1, .too_few = true, .median = 3, .between_ss = 4, .f = NAN};
-    Welford__Bucket bucket = {.to_unix_ms = 1000, .count = 2, .mean = 3, .m2 = 8, .max = NAN};
+    Welford__Bucket bucket = {
+        .to_unix_ms = 1000, .count = 2, .sum = 6, .mean = 3, .m2 = 8, .max = NAN};
     bucket.figures = &(Welford__Figures){.rate = 6, .count_rate = 2};
     Welford__Statistics series = statistics("x", 1, 0);
     start();
@@ -210,13 +211,14 @@ TEST(a_comparison_scores_every_page_and_a_window_says_what_was_asked)
         "\"anova\": {\"between_ss\": 4, \"within_ss\": 0, \"f\": null}");
     assert_contains(written.text,
                     "\"score\": 0, \"odd\": false, \"slight\": false, \"apart\": false}");
-    assert_contains(written.text,
-                    "\"score\": -4.5, \"odd\": true, \"slight\": false, \"apart\": false, "
-                    "\"buckets\": [{"
-                    "\"from\": \"1970-01-01T00:00:00.000Z\", \"to\": \"1970-01-01T00:00:01.000Z\", "
-                    "\"count\": 2, \"mean\": 3, \"stddev\": 2, \"min\": 0, \"max\": null, "
-                    "\"rate\": 6, \"count_rate\": 2, \"last_sum\": 0, \"distinct\": 0, "
-                    "\"quantiles\": null, \"quantiles_covered\": null}]}]}");
+    assert_contains(
+        written.text,
+        "\"score\": -4.5, \"odd\": true, \"slight\": false, \"apart\": false, "
+        "\"buckets\": [{"
+        "\"from\": \"1970-01-01T00:00:00.000Z\", \"to\": \"1970-01-01T00:00:01.000Z\", "
+        "\"count\": 2, \"sum\": 6, \"mean\": 3, \"stddev\": 2, \"min\": 0, \"max\": null, "
+        "\"rate\": 6, \"count_rate\": 2, \"last_sum\": 0, \"distinct\": 0, "
+        "\"quantiles\": null, \"quantiles_covered\": null}]}]}");
 }
 
 TEST(an_answer_from_before_any_job_covers_nothing)
