@@ -96,7 +96,8 @@ static void remove_leftovers(struct upkeep *upkeep, const struct snapshot *snaps
     upkeep->leftovers = waiting;
 }
 
-static bool keepers_have(const Piece__Roster *roster, const Piece__Catalog *catalog, const Piece__File *file)
+static bool keepers_have(const Piece__Roster *roster, const Piece__Catalog *catalog,
+                         const Piece__File *file)
 {
     size_t copies = 0;
     for (size_t i = 0; i < roster->n_members; i++) {
@@ -125,7 +126,8 @@ static void hand_over(struct upkeep *upkeep, const Piece__Roster *roster)
 
 /* The newest file that it lacks and has room for, and that another node has. It passes over one
  * that has just failed, which would hold up the others. */
-static const Piece__File *choose_fetch(const struct upkeep *upkeep, const struct snapshot *snapshot, const Piece__Roster *roster, uint32_t *rank)
+static const Piece__File *choose_fetch(const struct upkeep *upkeep, const struct snapshot *snapshot,
+                                       const Piece__Roster *roster, uint32_t *rank)
 {
     const Piece__Holding *own = upkeep->holding.message;
     const Piece__File *newest = NULL;
@@ -139,7 +141,8 @@ static const Piece__File *choose_fetch(const struct upkeep *upkeep, const struct
     return newest;
 }
 
-static void begin_fetch(struct upkeep *upkeep, const struct snapshot *snapshot, const Piece__Roster *roster, int64_t now_ms)
+static void begin_fetch(struct upkeep *upkeep, const struct snapshot *snapshot,
+                        const Piece__Roster *roster, int64_t now_ms)
 {
     struct vault *vault = upkeep->setup.vault;
     uint32_t rank;
@@ -157,7 +160,8 @@ void upkeep_receive(struct upkeep *upkeep, const Piece__Call *call, int64_t now_
     fetch_receive(&upkeep->fetch, call, now_ms, &upkeep->filer.error);
 }
 
-/* A smaller --archive-size applies at once. And once a day it finds out whether there is room again.
+/* A smaller --archive-size applies at once. And once a day it finds out whether there is room
+ * again.
  */
 static void review_room(struct upkeep *upkeep, int64_t now_ms)
 {
@@ -173,16 +177,19 @@ static void review_room(struct upkeep *upkeep, int64_t now_ms)
 
 static void report(struct upkeep *upkeep, const struct snapshot *snapshot)
 {
-    struct holding_facts facts = {snapshot, upkeep->catalog, upkeep->setup.vault, &upkeep->filer, &upkeep->checker.error};
+    struct holding_facts facts = {snapshot, upkeep->catalog, upkeep->setup.vault, &upkeep->filer,
+                                  &upkeep->checker.error};
     if (holding_update(&upkeep->holding, &facts))
         upkeep->setup.report(upkeep->setup.switchboard.context, upkeep->holding.message);
 }
 
-/* One draft is written at a time, and only while no leftover takes up the room that it may need. */
+/* One draft is written at a time. Where room may be short, it waits for the leftovers to go, or it
+ * would cost an old file in their place. */
 static bool write_next(struct upkeep *upkeep, struct snapshot *snapshot, int64_t now_ms)
 {
     fetch_watch(&upkeep->fetch, now_ms);
-    if (fetch_is_open(&upkeep->fetch) || upkeep->leftovers.count > 0)
+    bool is_short = 2 * vault_bytes(upkeep->setup.vault) > upkeep->room.budget_bytes;
+    if (fetch_is_open(&upkeep->fetch) || (upkeep->leftovers.count > 0 && is_short))
         return false;
     review_room(upkeep, now_ms);
     if (upkeep->filer.is_busy) {

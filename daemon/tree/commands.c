@@ -70,7 +70,7 @@ void commands_take_results(struct node *node, const Piece__Epoch *epoch)
                      .text = result->error[0] ? must_copy_string(result->error) : NULL,
                  });
     }
-    uint64_t stored_epoch = node->published->stored_epoch;
+    uint64_t stored_epoch = node_is_lasting(node) ? epoch->stored_epoch : epoch->number;
     while (commands->unstored.count > 0 && commands->unstored.at[0].result.epoch <= stored_epoch) {
         node_emit(node, commands->unstored.at[0]);
         vec_remove(&commands->unstored, 0, 1);

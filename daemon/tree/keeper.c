@@ -86,6 +86,13 @@ void keeper_applied(struct node *node)
     }
 }
 
+uint64_t keeper_safe_epoch(const struct node *node, const Piece__Epoch *epoch)
+{
+    uint64_t stored_epoch = node_is_lasting(node) ? epoch->stored_epoch : epoch->number;
+    return node->keeper.is_keeper ? size_min(stored_epoch, node->keeper.stored_epoch)
+                                  : stored_epoch;
+}
+
 /* A state on disk counts only beside its settlement, since a store without one offers no state. A
  * voter with no disk has what its replica has. The state that lasting nodes began with does not
  * count before their first epoch, as a later job may prefer another to it (majority.c). */

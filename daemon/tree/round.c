@@ -172,7 +172,7 @@ static void finish_epoch(struct node *node)
     working->round_us = node->now.us - round->started_us;
     working->fresh_ticket = round->ticket;
     working->is_clock_guessed = false;
-    working->stored_epoch = node_is_lasting(node) ? epoch->stored_epoch : epoch->number;
+    working->stored_epoch = keeper_safe_epoch(node, epoch);
     node_publish(node);
     keeper_applied(node);
     journals_trim(node, epoch->stored_epoch);

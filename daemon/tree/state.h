@@ -416,5 +416,8 @@ void keeper_log(struct node *node);
 void keeper_checkpoint(struct node *node, enum chore chore);
 void keeper_stored(struct node *node, uint64_t epoch);
 void keeper_applied(struct node *node);
+/* The epoch before which no later job goes back, even one that takes over from this node's store.
+ */
+uint64_t keeper_safe_epoch(const struct node *node, const Piece__Epoch *epoch);
 /* Adds what this node has stored to the round's news. */
 void keeper_report(struct node *node);
