@@ -272,7 +272,7 @@ TEST(journals_and_logs_stay_small_under_steady_load)
             run_for(world, world->setup.interval_us);
             FOR_DISKS (disk, world) {
                 assert_in_range(disk->journal.count, 0, 10);
-                assert_in_range(disk->log.count, 0, 60);
+                assert_in_range(disk->log.count, 0, 16 * (2 + disk->given_up));
             }
         }
         check_everywhere(world);
