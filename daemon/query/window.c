@@ -92,6 +92,17 @@ static int64_t find_archive(struct window *window)
     return start_ms;
 }
 
+/* Where the window would begin if no series had dated samples from before the cluster's first start.
+ * A gap may have had some of any series, so the window must reach it to state it. */
+static int64_t least_start_ms(const struct window *window)
+{
+    int64_t start_ms = int64_min(window->snapshot->history.grid.began_ms, window->to_ms);
+    for (size_t i = 0; i < window->gaps.count; i++)
+        if (spans_overlap(window->gaps.at[i], stretch(window)))
+            start_ms = int64_min(start_ms, window->gaps.at[i].from_ms);
+    return start_ms;
+}
+
 struct window window_open(const struct snapshot *snapshot, struct period period, struct past *past)
 {
     struct time_span asked = period_span(period, snapshot);
@@ -112,7 +123,7 @@ struct window window_open(const struct snapshot *snapshot, struct period period,
     if (window.whole)
         window.from_ms = began_ms;
     else if (window.to_ms > began_ms || asked.from_ms == INT64_MIN)
-        window.from_ms = int64_max(window.from_ms, int64_min(began_ms, window.to_ms));
+        window.from_ms = int64_max(window.from_ms, least_start_ms(&window));
     return window;
 }
 
