@@ -1,6 +1,5 @@
 #include "daemon/archive/checker.h"
 
-#define LIST_MS 2000
 /* This pace reads 10 GB in under two hours, and takes a few thousandths of a core. */
 #define SCAN_BYTES (1u << 20)
 #define SCAN_MS 500
@@ -36,7 +35,7 @@ static void scan(struct checker *checker, const struct vault *vault, int64_t now
 int64_t checker_step(struct checker *checker, struct vault *vault, int64_t now_ms)
 {
     if (now_ms >= checker->list_due_ms) {
-        checker->list_due_ms = now_ms + LIST_MS;
+        checker->list_due_ms = now_ms + CHECKER_LIST_MS;
         if (vault_list(vault, &checker->error))
             checker->error.text[0] = '\0';
     }

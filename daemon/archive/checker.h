@@ -4,6 +4,8 @@
 
 #include "daemon/archive/vault.h"
 
+#define CHECKER_LIST_MS 2000
+
 /* All zero has checked nothing yet. */
 struct checker {
     struct error error; /* why the folder could not be listed; its text is otherwise empty */

@@ -52,7 +52,8 @@ static void list_lacking(struct report *report)
         report->holding->lacking[report->holding->n_lacking++] = file->digest;
         if (volume) {
             name_file(report, file, "is damaged");
-        } else if (facts->snapshot->is_keeper && file->to_ms > facts->filer->room->from_ms) {
+        } else if (facts->snapshot->is_keeper && facts->has_heard_all &&
+                   file->to_ms > facts->filer->room->from_ms) {
             roster = roster ? roster : coverage_read_roster(facts->snapshot, &report->arena);
             if (members_have_lost_file(roster->members, roster->n_members, file->digest))
                 name_file(report, file, "is missing");
@@ -120,6 +121,9 @@ bool holding_update(struct holding *holding, const struct holding_facts *facts)
     struct text bytes = {(const char *)encoded, size};
     bool has_changed = !holding->message || !text_equal(bytes, holding->encoded);
     log_changes(holding->message, report.holding);
+    if (!holding->message && facts->snapshot->is_keeper && report.holding->n_lacking > 0)
+        log_info("this keeper lacks %zu of the archive's %zu files, and fetches those that it can",
+                 report.holding->n_lacking, facts->catalog->n_files);
     arena_free(&holding->arena);
     *holding = (struct holding){bytes, report.arena, report.holding};
     return has_changed;

@@ -16,6 +16,7 @@ struct holding_facts {
     const struct vault *vault;
     const struct filer *filer;
     const struct error *list_error;
+    bool has_heard_all; /* the nodes that are no longer keepers have had time to report files */
 };
 
 /* Returns whether `message` has changed. */

@@ -2,6 +2,10 @@
 
 #include "daemon/query/coverage.h"
 
+/* A node that is no keeper steps only with its checker. Its report then takes this long to reach the
+ * others. */
+#define REPORT_INTERVALS 10
+
 void upkeep_init(struct upkeep *upkeep, const struct upkeep_setup *setup)
 {
     *upkeep = (struct upkeep){
@@ -40,6 +44,7 @@ static void follow(struct upkeep *upkeep, const struct snapshot *snapshot)
     if (!upkeep->catalog)
         begin_first_job(upkeep);
     if (is_new_job) {
+        upkeep->joined_ms = snapshot->clock_ms;
         filer_follow(&upkeep->filer, NULL);
         fetch_end(&upkeep->fetch);
     }
@@ -177,8 +182,10 @@ static void review_room(struct upkeep *upkeep, int64_t now_ms)
 
 static void report(struct upkeep *upkeep, const struct snapshot *snapshot)
 {
-    struct holding_facts facts = {snapshot, upkeep->catalog, upkeep->setup.vault, &upkeep->filer,
-                                  &upkeep->checker.error};
+    bool has_heard_all = snapshot->clock_ms - upkeep->joined_ms >=
+                         CHECKER_LIST_MS + REPORT_INTERVALS * snapshot->interval_ms;
+    struct holding_facts facts = {snapshot,       upkeep->catalog,        upkeep->setup.vault,
+                                  &upkeep->filer, &upkeep->checker.error, has_heard_all};
     if (holding_update(&upkeep->holding, &facts))
         upkeep->setup.report(upkeep->setup.switchboard.context, upkeep->holding.message);
 }

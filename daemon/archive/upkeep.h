@@ -31,6 +31,7 @@ struct upkeep {
 
     /* These follow the newest snapshot from a job. */
     uint64_t epoch;
+    int64_t joined_ms; /* when it first saw that job, on the cluster's clock */
     struct arena arena;
     const Piece__Catalog *catalog; /* NULL until there has been one */
     VEC(struct leftover) leftovers;

@@ -7,6 +7,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "daemon/base/log.h"
 #include "daemon/store/folder.h"
 
 void vault_init(struct vault *vault, const char *store_path)
@@ -89,9 +90,12 @@ static uint64_t next_digest(DIR *folder)
 
 bool vault_list(struct vault *vault, struct error *error)
 {
-    for (size_t i = vault->volumes.count; i-- > 0;)
-        if (volume_has_changed(vault->volumes.at[i]))
-            reopen(vault, vault->volumes.at[i]->digest, &(struct error){0});
+    for (size_t i = vault->volumes.count; i-- > 0;) {
+        struct error cause;
+        if (volume_has_changed(vault->volumes.at[i]) &&
+            !reopen(vault, vault->volumes.at[i]->digest, &cause))
+            log_warning("a file of the archive is gone: %s", cause.text);
+    }
     DIR *folder = vault->path ? opendir(vault->path) : NULL;
     bool is_read = folder || !vault->path || errno == ENOENT ||
                    error_set(error, REASON(FAILED), "read %s: %s", vault->path, strerror(errno));
