@@ -96,7 +96,10 @@ void reader_receive(struct reader *reader, Piece__Call *call, int64_t now_us)
     } else if (is_known) {
         take_more(reader->visits.at[place], call, now_us);
     } else if (call->kind == CALL(MORE)) {
-        error_format(&error, REASON(TIMED_OUT), "no page of the answer was read for %d s", READER_IDLE_MS / 1000);
+        error_format(&error, REASON(TIMED_OUT), 
+                     "no page of the answer was read for %d s, or for %d s while other questions "
+                     "waited for the keeper",
+                     READER_IDLE_MS / 1000, READER_CROWDED_IDLE_MS / 1000);
         send_error(reader, call, &error);
     } else if (reader->visits.count == READER_MAX_QUESTIONS) {
         error_format(&error, REASON(OVERLOADED), "%d questions are already waiting for a keeper", READER_MAX_QUESTIONS);
@@ -169,11 +172,14 @@ static bool advance(struct reader *reader, struct visit *visit, int64_t now_us)
     return !reading->is_done;
 }
 
-static bool is_abandoned(const struct visit *visit, const struct snapshot *snapshot, int64_t now_us)
+static bool is_abandoned(const struct reader *reader, const struct visit *visit,
+                         const struct snapshot *snapshot, int64_t now_us)
 {
+    int64_t idle_ms =
+        reader->visits.count > READER_MAX_OPEN ? READER_CROWDED_IDLE_MS : READER_IDLE_MS;
     uint64_t generation = snapshot ? snapshot->epoch >> EPOCH_SEQUENCE_BITS : 0;
     return (!visit->ask->is_local && visit->ask->generation < generation) ||
-           (!visit->wants_page && now_us - visit->heard_us >= READER_IDLE_MS * INT64_C(1000));
+           (!visit->wants_page && now_us - visit->heard_us >= idle_ms * 1000);
 }
 
 static bool may_begin(const struct reader *reader, const struct visit *visit, const struct snapshot *snapshot)
@@ -187,7 +193,7 @@ static bool may_begin(const struct reader *reader, const struct visit *visit, co
 
 static bool serve(struct reader *reader, struct visit *visit, struct snapshot *snapshot, int64_t now_us)
 {
-    if (is_abandoned(visit, snapshot, now_us))
+    if (is_abandoned(reader, visit, snapshot, now_us))
         return false;
     if (visit->wants_page && now_us - visit->told_us >= CALL_WAIT_MS * INT64_C(1000)) {
         Piece__Call wait = call_reply(visit->ask, CALL(WAIT));

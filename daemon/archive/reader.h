@@ -8,8 +8,10 @@
 /* Each open reading holds a snapshot and a buffer for each file. The rest wait their turn. */
 #define READER_MAX_OPEN 16
 #define READER_MAX_QUESTIONS 1024
-/* A question is dropped if its caller asks for no page for this long. */
+/* A question is dropped if its caller asks for no page for this long, or for the shorter time if
+ * another waits for its place. */
 #define READER_IDLE_MS 60000
+#define READER_CROWDED_IDLE_MS 5000
 
 /* The caller sets the first two fields, and zeroes the rest. */
 struct reader {
