@@ -1,8 +1,22 @@
 #include "daemon/archive/room.h"
 
+/* Free space wavers with the store's own files. Less growth than this and a quarter is no news. */
+#define LEAST_GROWTH_BYTES (512u << 10)
+
+static uint64_t find_budget(const struct room *room, const struct vault *vault)
+{
+    return size_min(room->most_bytes, vault_bytes(vault) + vault_free_bytes(vault));
+}
+
 void room_measure(struct room *room, const struct vault *vault)
 {
-    room->budget_bytes = size_min(room->most_bytes, vault_bytes(vault) + vault_free_bytes(vault));
+    room->budget_bytes = find_budget(room, vault);
+}
+
+bool room_has_grown(const struct room *room, const struct vault *vault)
+{
+    uint64_t enough = room->short_bytes + room->short_bytes / 4 + LEAST_GROWTH_BYTES;
+    return room->is_disk_short && find_budget(room, vault) >= size_min(enough, room->most_bytes);
 }
 
 /* Where the oldest file that the vault has ends, or `latest_ms` if that is earlier. */
@@ -22,6 +36,7 @@ bool room_make(struct room *room, struct vault *vault, const Piece__Catalog *cat
             break;
         room->from_ms = int64_max(room->from_ms, end_ms);
         room->is_disk_short = room->budget_bytes < room->most_bytes;
+        room->short_bytes = room->budget_bytes;
         for (size_t i = 0; i < catalog->n_files; i++)
             if (catalog->files[i]->to_ms <= room->from_ms)
                 vault_remove(vault, catalog->files[i]->digest);

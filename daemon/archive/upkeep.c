@@ -165,16 +165,16 @@ void upkeep_receive(struct upkeep *upkeep, const Piece__Call *call, int64_t now_
     fetch_receive(&upkeep->fetch, call, now_ms, &upkeep->filer.error);
 }
 
-/* A smaller --archive-size applies at once. And once a day it finds out whether there is room
- * again.
- */
+/* A smaller --archive-size applies at once. It tries again for the files that had no room once a
+ * day, and as soon as a short disk has been cleared. */
 static void review_room(struct upkeep *upkeep, int64_t now_ms)
 {
     struct room *room = &upkeep->room;
-    if (now_ms < upkeep->room_due_ms)
+    if (now_ms < upkeep->room_due_ms && !room_has_grown(room, upkeep->setup.vault))
         return;
     upkeep->room_due_ms = now_ms + DAY_MS;
-    *room = (struct room){room->most_bytes, .budget_bytes = room->most_bytes};
+    *room = (struct room){.most_bytes = room->most_bytes};
+    room_measure(room, upkeep->setup.vault);
     room_make(room, upkeep->setup.vault, upkeep->catalog, 0, INT64_MAX);
 }
 
