@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("asking", "durable", "exact", "faults", "five_hosts", "harness",
-                               "launching", "sorted_samples", "wire")
+pytest.register_assert_rewrite("archived", "asking", "durable", "exact", "faults", "five_hosts",
+                               "harness", "launching", "sorted_samples", "wire")
 
 from durable import Site  # noqa: E402
 from harness import WELFORDD, Cluster  # noqa: E402

@@ -4,6 +4,7 @@ import csv
 import os
 import random
 import re
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,18 @@ def public() -> dict[str, list[float]]:
         rows = csv.DictReader(path.read_text().splitlines())
         sets[f"nab.{path.stem}"] = [float(row["value"]) for row in rows]
     assert sets, f"{DATA} holds no data sets"
+    return sets
+
+
+def nab_with_times() -> dict[str, list[tuple[int, float]]]:
+    """The values of each NAB series, with their milliseconds since its first."""
+    sets = {}
+    for path in sorted(DATA.glob("nab/*.csv")):
+        rows = list(csv.DictReader(path.read_text().splitlines()))
+        times = [datetime.fromisoformat(row["timestamp"]) for row in rows]
+        sets[f"nab.{path.stem}"] = [(int((time - times[0]).total_seconds()) * 1000, float(row["value"]))
+                                    for time, row in zip(times, rows)]
+    assert sets, f"{DATA} holds no NAB files"
     return sets
 
 

@@ -49,8 +49,8 @@ class Site:
 
     def files(self, node: str) -> dict[str, bytes]:
         """But for an empty write-ahead log, which opening makes and a kill leaves."""
-        return {path.name: path.read_bytes() for path in (self.state / node).iterdir()
-                if path.name != "store.db-wal" or path.stat().st_size}
+        return {path.name: path.read_bytes() for path in (self.state / node).rglob("*")
+                if path.is_file() and (path.name != "store.db-wal" or path.stat().st_size)}
 
 
 def totals(node: Node, pattern: str = "x") -> tuple[float, float]:
@@ -170,7 +170,7 @@ class SmallDisk:
 
 @contextmanager
 def small_disk(mount_point: Path, size: str) -> Iterator[SmallDisk]:
-    mount_point.mkdir(parents=True)
+    mount_point.mkdir(parents=True, exist_ok=True)
     script = 'mount -t tmpfs -o size="$1" tmpfs "$0" && echo mounted && exec cat'
     with subprocess.Popen(["unshare", "--mount", "sh", "-c", script, mount_point, size],
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
