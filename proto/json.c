@@ -207,7 +207,7 @@ static void put_span(struct json_writer *json, int64_t from_unix_ms, int64_t to_
     put_time(json, "to", to_unix_ms);
 }
 
-static void put_gaps(struct json_writer *json, Welford__Span *const *gaps, size_t count)
+void json_put_gaps(struct json_writer *json, Welford__Span *const *gaps, size_t count)
 {
     json_open_list(json, "gaps");
     for (size_t i = 0; i < count; i++) {
@@ -237,7 +237,7 @@ static void put_window(struct json_writer *json, const Welford__Coverage *covera
         coverage->asked_to_unix_ms != 0 || coverage->clipped || coverage->n_gaps > 0) {
         json_put_bool(json, "clipped", coverage->clipped);
         json_put_bool(json, "no_keeper", coverage->no_keeper);
-        put_gaps(json, coverage->gaps, coverage->n_gaps);
+        json_put_gaps(json, coverage->gaps, coverage->n_gaps);
     }
     json_close_object(json);
 }
@@ -503,7 +503,7 @@ static void put_archive(struct json_writer *json, const Welford__Archive *archiv
     json_put_count(json, "files", archive->files);
     json_put_count(json, "unfiled_bytes", archive->unfiled_bytes);
     json_put_count(json, "deletes", archive->deletes);
-    put_gaps(json, archive->gaps, archive->n_gaps);
+    json_put_gaps(json, archive->gaps, archive->n_gaps);
     json_close_object(json);
 }
 

@@ -58,6 +58,7 @@ void json_end_answer(struct json_writer *json);
 
 /* Writes the epoch, its age and its nodes. */
 void json_put_coverage(struct json_writer *json, const Welford__Coverage *coverage);
+void json_put_gaps(struct json_writer *json, Welford__Span *const *gaps, size_t count);
 
 void json_put_status(struct json_writer *json, const Welford__Status *status);
 void json_put_error(struct json_writer *json, const struct error *error);

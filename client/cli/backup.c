@@ -76,16 +76,32 @@ static void show_progress(struct saving *saving)
         output_progress("%s so far", figure_bytes((double)saving->bytes, FIGURE));
 }
 
+static void describe(const struct saving *saving, const Welford__Coverage *coverage)
+{
+    if (saving->json) {
+        json_put_coverage(output_json(), coverage);
+        json_put_bool(output_json(), "no_keeper", coverage->no_keeper);
+        json_put_gaps(output_json(), coverage->gaps, coverage->n_gaps);
+        return;
+    }
+    FILE *out = saving->file == stdout ? stderr : stdout;
+    output_coverage(out, coverage);
+    if (coverage->no_keeper)
+        fputs("CLIPPED: no keeper is in reach, so this has all totals, but only the history that "
+              "the node itself holds.\n",
+              out);
+    else
+        output_gaps(out, coverage->gaps, coverage->n_gaps);
+}
+
 static bool take_page(const Welford__Reply *reply, void *context)
 {
     struct saving *saving = context;
     if (reply->body_case != WELFORD__REPLY__BODY_BACKUP)
         return false;
     const Welford__BackupPage *page = reply->backup;
-    if (page->coverage && saving->json)
-        json_put_coverage(output_json(), page->coverage);
-    else
-        output_coverage(saving->file == stdout ? stderr : stdout, page->coverage);
+    if (page->coverage)
+        describe(saving, page->coverage);
     if (fwrite(page->data.data, 1, page->data.len, saving->file) != page->data.len ||
         fflush(saving->file) != 0)
         saving->failure = errno;
