@@ -25,7 +25,7 @@ static const struct config_option rows[] = {
     {"history-memory", "SIZE", "for recent history, on a node that is no keeper",
      FIELD(size, history_bytes), .by_default = "55MB"},
     {"archive-size", "SIZE", "the most disk that the archive takes on a keeper",
-     FIELD(size, archive_bytes), .by_default = "10GB"},
+     FIELD(size, archive_bytes), .by_default = "10GB", .min = 4096},
     {"fold", "NAME", "auto, avx512, avx2, neon or portable",
      FIELD(fold, fold), .by_default = "auto"},
     {"tag-by-node", "PATTERN", "tag matching names with node= this node; repeatable",

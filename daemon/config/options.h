@@ -28,7 +28,7 @@ struct config_option {
     const struct value_type *type; /* one of values.h */
     size_t offset;                 /* of its field, in the struct that its table fills */
     const char *by_default;        /* the default, as a user would write it; or NULL */
-    uint64_t min, max;             /* the range of a whole number */
+    uint64_t min, max;             /* the range of a whole number; a size has only `min` */
     bool repeatable;               /* each value is parsed, not only the last */
     bool is_not_compared;          /* a status does not say where hosts differ in it */
     const char *flag_only;         /* why a config file may not set it; or NULL */

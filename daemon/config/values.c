@@ -105,7 +105,8 @@ PARSER(parse_size)
         if (strcasecmp(unit, units[i].name) == 0 && number_parse(text, digits.size, &number) &&
             number * units[i].bytes < 0x1p60) {
             *(uint64_t *)field = (uint64_t)(number * units[i].bytes);
-            return true;
+            return *(uint64_t *)field >= option->min ||
+                   refuse(text, "leaves room for nothing. For no limit, give a large size");
         }
     }
     return refuse(text, "is not a size with its unit, such as 500MB, 10GB or 2GiB");

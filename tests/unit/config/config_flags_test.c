@@ -1,4 +1,5 @@
 #include "daemon/config/options.h"
+#include "daemon/series/grid.h"
 #include "tests/unit/config/fixture.h"
 
 TEST(defaults)
@@ -79,6 +80,52 @@ TEST(wrong_values_are_named)
     assert_refused("longer than a path", "--state-dir", padded("/", 4095, ""));
 }
 
+TEST(the_archive_reaches_back_an_hour_to_400_days_or_is_off)
+{
+    assert_runs("--node", "ash");
+    assert_int_equal(config.archive_ms, 30 * DAY_MS);
+    const struct {
+        char *text;
+        int64_t hours;
+    } good[] = {{"off", 0}, {"OFF", 0}, {"60m", 1}, {"1.5d", 36}, {"1d12h", 36}, {"400d", 9600}};
+    for (size_t i = 0; i < LENGTH(good); i++) {
+        assert_runs("--archive", good[i].text);
+        assert_int_equal(config.archive_ms, good[i].hours * HOUR_MS);
+    }
+    char *outside[] = {"1m", "59m", "401d"}, *wrong[] = {"30", "1M", "4w", "1,5d", "-1d", "never"};
+    for (size_t i = 0; i < LENGTH(outside); i++)
+        assert_refused("from 1h to 400d", "--archive", outside[i]);
+    for (size_t i = 0; i < LENGTH(wrong); i++)
+        assert_refused("with a unit", "--archive", wrong[i]);
+    assert_refused("--archive: \"0d\"", "--archive", "0d");
+}
+
+TEST(a_size_has_one_meaning_or_is_refused)
+{
+    assert_runs("--node", "ash");
+    assert_int_equal(config.archive_bytes, 10000000000);
+    const struct {
+        char *text;
+        uint64_t bytes;
+    } good[] = {{"4096B", 4096},       {"5kB", 5000},          {"10 mb", 10000000},
+                {"1.5GB", 1500000000}, {"0.500GB", 500000000}, {"2GiB", 1u << 31},
+                {"2G", 1u << 31},      {"3TB", 3000000000000}};
+    for (size_t i = 0; i < LENGTH(good); i++) {
+        assert_runs("--archive-size", good[i].text, "--history-memory", good[i].text);
+        assert_int_equal(config.archive_bytes, good[i].bytes);
+        assert_int_equal(config.history_bytes, good[i].bytes);
+    }
+    char *wrong[] = {"0",   "10",    "GB",   "-1GB", "1,5GB", "1..5GB",       "1e3MB",
+                     "10%", "10GBx", "nanB", "off",  "1PB",   "99999999999TB"};
+    for (size_t i = 0; i < LENGTH(wrong); i++) {
+        assert_refused("not a size with its unit", "--archive-size", wrong[i]);
+        assert_refused("not a size with its unit", "--history-memory", wrong[i]);
+    }
+    assert_refused("decimal point", "--archive-size", "1.500GB");
+    assert_refused("room for nothing", "--archive-size", "0GB");
+    assert_runs("--history-memory", "0B");
+}
+
 TEST(names_are_safe_in_paths_and_logs)
 {
     char *names[] = {".", "..", "../x", "a/b", "-a", "a b", "a\nb", "a\x1b[2J", "\xff", "a*"};
@@ -111,6 +158,8 @@ int main(void)
         cmocka_unit_test(the_last_flag_counts),
         cmocka_unit_test(wrong_usage_is_named),
         cmocka_unit_test(wrong_values_are_named),
+        cmocka_unit_test(the_archive_reaches_back_an_hour_to_400_days_or_is_off),
+        cmocka_unit_test(a_size_has_one_meaning_or_is_refused),
         cmocka_unit_test(names_are_safe_in_paths_and_logs),
         cmocka_unit_test(help_lists_every_option_and_reads_no_file),
     };
