@@ -9,7 +9,8 @@ static struct volume *find_due(const struct vault *vault, int64_t now_ms)
     struct volume *oldest = NULL;
     for (size_t i = 0; i < vault->volumes.count; i++) {
         struct volume *volume = vault->volumes.at[i];
-        if (!volume->is_damaged && volume->check_due_ms <= now_ms && (!oldest || volume->check_due_ms < oldest->check_due_ms))
+        if (!volume->is_damaged && volume->check_due_ms <= now_ms &&
+            (!oldest || volume->check_due_ms < oldest->check_due_ms))
             oldest = volume;
     }
     return oldest;

@@ -1,5 +1,5 @@
-/* Looks for damage that no read would find: it compares the vault with its folder every few seconds,
- * and reads each file through once a day, slowly. */
+/* Looks for damage that no read would find: it compares the vault with its folder every few
+ * seconds, and reads each file through once a day, slowly. */
 #pragma once
 
 #include "daemon/archive/vault.h"

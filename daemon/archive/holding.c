@@ -25,7 +25,8 @@ static void add_line(struct report *report)
     report->holding->troubles[report->holding->n_troubles++] = text;
 }
 
-#define complain(report, ...) (error_format(&(report)->line, REASON(FAILED), __VA_ARGS__), add_line(report))
+#define complain(report, ...)                                                                      \
+    (error_format(&(report)->line, REASON(FAILED), __VA_ARGS__), add_line(report))
 
 static void name_file(struct report *report, const Piece__File *file, const char *fault)
 {
@@ -33,9 +34,11 @@ static void name_file(struct report *report, const Piece__File *file, const char
         return;
     const struct snapshot *snapshot = report->facts->snapshot;
     char *path = archive_file_path(report->facts->vault->path, file->digest);
-    complain(report, "the archive's file %s %s. It is for the time from %s to %s", path, fault,
-             date_format(snapshot_unix_ms(snapshot, file->from_ms) / 1000, (char[DATE_TEXT_SIZE]){0}),
-             date_format((snapshot_unix_ms(snapshot, file->to_ms) + 999) / 1000, (char[DATE_TEXT_SIZE]){0}));
+    complain(
+        report, "the archive's file %s %s. It is for the time from %s to %s", path, fault,
+        date_format(snapshot_unix_ms(snapshot, file->from_ms) / 1000, (char[DATE_TEXT_SIZE]){0}),
+        date_format((snapshot_unix_ms(snapshot, file->to_ms) + 999) / 1000,
+                    (char[DATE_TEXT_SIZE]){0}));
     free(path);
 }
 
@@ -60,7 +63,8 @@ static void list_lacking(struct report *report)
         }
     }
     if (report->bad_files > MAX_NAMED_FILES)
-        complain(report, "%zu more files of the archive are damaged or missing", report->bad_files - MAX_NAMED_FILES);
+        complain(report, "%zu more files of the archive are damaged or missing",
+                 report->bad_files - MAX_NAMED_FILES);
 }
 
 static void list_errors(struct report *report)
@@ -71,14 +75,18 @@ static void list_errors(struct report *report)
     if (facts->filer->error.text[0])
         complain(report, "the archive cannot be written: %s", facts->filer->error.text);
     if (facts->filer->room->is_disk_short)
-        complain(report, "the disk of %s is nine tenths full, so the archive has less room than --archive-size, and its oldest files go early", facts->vault->path);
+        complain(report,
+                 "the disk of %s is nine tenths full, so the archive has less room than "
+                 "--archive-size, and its oldest files go early",
+                 facts->vault->path);
 }
 
 static void describe(struct report *report)
 {
     const struct holding_facts *facts = report->facts;
     const struct filer *filer = facts->filer;
-    Piece__Holding *holding = report->holding = arena_message(&report->arena, &piece__holding__descriptor);
+    Piece__Holding *holding = report->holding =
+        arena_message(&report->arena, &piece__holding__descriptor);
     holding->generation = facts->snapshot->epoch >> EPOCH_SEQUENCE_BITS;
     holding->catalog_epoch = facts->catalog->epoch;
     holding->room_from_ms = filer->room->from_ms;
@@ -91,7 +99,8 @@ static void describe(struct report *report)
     holding->filing_epoch = filer->epoch;
     holding->made = ARENA_ARRAY(&report->arena, Piece__File *, filer->made.count);
     for (size_t i = 0; i < filer->made.count; i++)
-        holding->made[holding->n_made++] = arena_copy(&report->arena, &filer->made.at[i], sizeof(Piece__File));
+        holding->made[holding->n_made++] =
+            arena_copy(&report->arena, &filer->made.at[i], sizeof(Piece__File));
 }
 
 static bool has_trouble(const Piece__Holding *holding, const char *text)

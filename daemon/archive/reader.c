@@ -40,7 +40,8 @@ void reader_free(struct reader *reader)
 
 /* ---- Replies ---- */
 
-static void send_page(struct reader *reader, const Piece__Call *request, const Welford__Reply *reply)
+static void send_page(struct reader *reader, const Piece__Call *request,
+                      const Welford__Reply *reply)
 {
     Piece__Call page = call_reply(request, CALL(PAGE));
     page.data.data = must_alloc(welford__reply__get_packed_size(reply));
@@ -69,7 +70,8 @@ static size_t find_visit(const struct reader *reader, const Piece__Call *call)
     size_t place = 0;
     for (; place < reader->visits.count; place++) {
         const Piece__Call *ask = reader->visits.at[place]->ask;
-        if (ask->id == call->id && ask->is_local == call->is_local && ask->from_rank == call->from_rank && ask->generation == call->generation)
+        if (ask->id == call->id && ask->is_local == call->is_local &&
+            ask->from_rank == call->from_rank && ask->generation == call->generation)
             break;
     }
     return place;
@@ -96,16 +98,19 @@ void reader_receive(struct reader *reader, Piece__Call *call, int64_t now_us)
     } else if (is_known) {
         take_more(reader->visits.at[place], call, now_us);
     } else if (call->kind == CALL(MORE)) {
-        error_format(&error, REASON(TIMED_OUT), 
+        error_format(&error, REASON(TIMED_OUT),
                      "no page of the answer was read for %d s, or for %d s while other questions "
                      "waited for the keeper",
                      READER_IDLE_MS / 1000, READER_CROWDED_IDLE_MS / 1000);
         send_error(reader, call, &error);
     } else if (reader->visits.count == READER_MAX_QUESTIONS) {
-        error_format(&error, REASON(OVERLOADED), "%d questions are already waiting for a keeper", READER_MAX_QUESTIONS);
+        error_format(&error, REASON(OVERLOADED), "%d questions are already waiting for a keeper",
+                     READER_MAX_QUESTIONS);
         send_error(reader, call, &error);
     } else {
-        vec_push(&reader->visits, (struct visit *)must_copy(&(struct visit){call, true, now_us, now_us, NULL}, sizeof(struct visit)));
+        vec_push(&reader->visits,
+                 (struct visit *)must_copy(&(struct visit){call, true, now_us, now_us, NULL},
+                                           sizeof(struct visit)));
         return;
     }
     message_free(call);
@@ -144,7 +149,8 @@ static bool take_damage(struct reader *reader, struct visit *visit, const struct
     }
     struct error error;
     error_format(&error, REASON(FAILED),
-                 "the archive's file %s turned out to be damaged. Ask again: another keeper will answer, or the answer will state the gap",
+                 "the archive's file %s turned out to be damaged. Ask again: another keeper will "
+                 "answer, or the answer will state the gap",
                  text_escape(text_of(volume->path), (char[512]){0}, 512));
     return send_error(reader, visit->ask, &error);
 }
@@ -160,7 +166,10 @@ static bool advance(struct reader *reader, struct visit *visit, int64_t now_us)
     if (damaged)
         return take_damage(reader, visit, damaged);
     if (is_valid && reading->answer.groups.bytes > 0 && group_bytes(reader) > MAX_GROUP_BYTES)
-        is_valid = error_set(&error, REASON(OVERLOADED), "the groups of open answers fill the %u MiB that a keeper has for them", MAX_GROUP_BYTES >> 20);
+        is_valid =
+            error_set(&error, REASON(OVERLOADED),
+                      "the groups of open answers fill the %u MiB that a keeper has for them",
+                      MAX_GROUP_BYTES >> 20);
     if (!is_valid)
         return send_error(reader, visit->ask, &error);
     if (reply.body_case == WELFORD__REPLY__BODY__NOT_SET)
@@ -182,16 +191,19 @@ static bool is_abandoned(const struct reader *reader, const struct visit *visit,
            (!visit->wants_page && now_us - visit->heard_us >= idle_ms * 1000);
 }
 
-static bool may_begin(const struct reader *reader, const struct visit *visit, const struct snapshot *snapshot)
+static bool may_begin(const struct reader *reader, const struct visit *visit,
+                      const struct snapshot *snapshot)
 {
     size_t open = 0;
     for (size_t i = 0; i < reader->visits.count; i++)
         open += reader->visits.at[i]->reading != NULL;
     return open < READER_MAX_OPEN && reader->vault->is_listed && snapshot &&
-           (visit->ask->is_local || (snapshot->epoch >= visit->ask->epoch && !snapshot->has_no_job));
+           (visit->ask->is_local ||
+            (snapshot->epoch >= visit->ask->epoch && !snapshot->has_no_job));
 }
 
-static bool serve(struct reader *reader, struct visit *visit, struct snapshot *snapshot, int64_t now_us)
+static bool serve(struct reader *reader, struct visit *visit, struct snapshot *snapshot,
+                  int64_t now_us)
 {
     if (is_abandoned(reader, visit, snapshot, now_us))
         return false;
@@ -200,7 +212,8 @@ static bool serve(struct reader *reader, struct visit *visit, struct snapshot *s
         call_send(reader->switchboard, &wait);
         visit->told_us = now_us;
     }
-    if (!visit->reading && may_begin(reader, visit, snapshot) && !begin_reading(reader, visit, snapshot))
+    if (!visit->reading && may_begin(reader, visit, snapshot) &&
+        !begin_reading(reader, visit, snapshot))
         return false;
     return !visit->reading || !visit->wants_page || advance(reader, visit, now_us);
 }

@@ -20,7 +20,8 @@ bool room_has_grown(const struct room *room, const struct vault *vault)
 }
 
 /* Where the oldest file that the vault has ends, or `latest_ms` if that is earlier. */
-static int64_t oldest_end_ms(const struct vault *vault, const Piece__Catalog *catalog, int64_t latest_ms)
+static int64_t oldest_end_ms(const struct vault *vault, const Piece__Catalog *catalog,
+                             int64_t latest_ms)
 {
     for (size_t i = 0; i < catalog->n_files; i++)
         if (catalog->files[i]->to_ms < latest_ms && vault_find(vault, catalog->files[i]->digest))
@@ -28,9 +29,11 @@ static int64_t oldest_end_ms(const struct vault *vault, const Piece__Catalog *ca
     return latest_ms;
 }
 
-bool room_make(struct room *room, struct vault *vault, const Piece__Catalog *catalog, uint64_t size, int64_t to_ms)
+bool room_make(struct room *room, struct vault *vault, const Piece__Catalog *catalog, uint64_t size,
+               int64_t to_ms)
 {
-    while (to_ms > room->from_ms && vault_bytes(vault) + vault_disk_bytes(size) > room->budget_bytes) {
+    while (to_ms > room->from_ms &&
+           vault_bytes(vault) + vault_disk_bytes(size) > room->budget_bytes) {
         int64_t end_ms = oldest_end_ms(vault, catalog, to_ms);
         if (end_ms == INT64_MAX)
             break;

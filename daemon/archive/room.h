@@ -19,6 +19,7 @@ void room_measure(struct room *room, const struct vault *vault);
 /* Whether a disk that was short has clearly more room now. */
 bool room_has_grown(const struct room *room, const struct vault *vault);
 
-/* Removes the catalog's oldest files until a draft of `size` bytes fits. If the draft, which ends at
- * `to_ms`, would itself be the oldest, it gives that up in their place and returns false. */
-bool room_make(struct room *room, struct vault *vault, const Piece__Catalog *catalog, uint64_t size, int64_t to_ms);
+/* Removes the catalog's oldest files until a draft of `size` bytes fits. If the draft, which ends
+ * at `to_ms`, would itself be the oldest, it gives that up in their place and returns false. */
+bool room_make(struct room *room, struct vault *vault, const Piece__Catalog *catalog, uint64_t size,
+               int64_t to_ms);

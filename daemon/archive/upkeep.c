@@ -2,8 +2,8 @@
 
 #include "daemon/query/coverage.h"
 
-/* A node that is no keeper steps only with its checker. Its report then takes this long to reach the
- * others. */
+/* A node that is no keeper steps only with its checker. Its report then takes this long to reach
+ * the others. */
 #define REPORT_INTERVALS 10
 
 void upkeep_init(struct upkeep *upkeep, const struct upkeep_setup *setup)

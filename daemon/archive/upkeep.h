@@ -1,6 +1,6 @@
-/* Keeps a node's vault in line with the catalog. A keeper makes the files of each filing, and fetches
- * those that it lacks. Any node checks its files, removes those that the cluster no longer needs of
- * it, and reports what it has. One thread calls it. */
+/* Keeps a node's vault in line with the catalog. A keeper makes the files of each filing, and
+ * fetches those that it lacks. Any node checks its files, removes those that the cluster no longer
+ * needs of it, and reports what it has. One thread calls it. */
 #pragma once
 
 #include "daemon/archive/checker.h"
@@ -11,7 +11,8 @@
 struct upkeep_setup {
     struct vault *vault;
     uint64_t most_bytes;
-    const char *const *adopted; /* the folders of the node's other stores; ends in NULL, or is NULL */
+    const char *const
+        *adopted; /* the folders of the node's other stores; ends in NULL, or is NULL */
     struct switchboard switchboard;
     /* Stands for node_set_holding, and gets the switchboard's context. */
     void (*report)(void *context, const Piece__Holding *holding);

@@ -147,7 +147,8 @@ uint64_t vault_bytes(const struct vault *vault)
 uint64_t vault_free_bytes(const struct vault *vault)
 {
     struct statvfs disk;
-    if (!folder_make(vault->path, 0700, &(struct error){0}) || statvfs(vault->path, &disk) != 0 || disk.f_blocks == 0)
+    if (!folder_make(vault->path, 0700, &(struct error){0}) || statvfs(vault->path, &disk) != 0 ||
+        disk.f_blocks == 0)
         return INT64_MAX;
     uint64_t tenth = (disk.f_blocks - disk.f_bfree + disk.f_bavail) / 10;
     return disk.f_bavail > tenth ? (disk.f_bavail - tenth) * disk.f_frsize : 0;
@@ -157,7 +158,8 @@ uint64_t vault_free_bytes(const struct vault *vault)
 
 static bool fail(const struct draft *draft, struct error *error)
 {
-    return error_set(error, REASON(FAILED), "write %s/%s: %s", draft->vault->path, draft->name, strerror(errno));
+    return error_set(error, REASON(FAILED), "write %s/%s: %s", draft->vault->path, draft->name,
+                     strerror(errno));
 }
 
 static bool open_draft(struct draft *draft, struct error *error)
@@ -189,7 +191,8 @@ bool draft_write(struct draft *draft, struct text bytes, struct error *error)
             return fail(draft, error);
         done += (size_t)written;
     }
-    sync_file_range(draft->descriptor, (off_t)draft->size, (off_t)bytes.size, SYNC_FILE_RANGE_WRITE);
+    sync_file_range(draft->descriptor, (off_t)draft->size, (off_t)bytes.size,
+                    SYNC_FILE_RANGE_WRITE);
     draft->size += bytes.size;
     return true;
 }
@@ -204,8 +207,9 @@ bool draft_keep(struct draft *draft, struct error *error)
     struct vault *vault = draft->vault;
     uint64_t digest = draft_digest(draft);
     char *from = path_join(vault->path, draft->name), *to = archive_file_path(vault->path, digest);
-    bool is_kept = ((fsync(draft->descriptor) == 0 && rename(from, to) == 0) || fail(draft, error)) &&
-                   folder_sync(vault->path, error) && reopen(vault, digest, error);
+    bool is_kept =
+        ((fsync(draft->descriptor) == 0 && rename(from, to) == 0) || fail(draft, error)) &&
+        folder_sync(vault->path, error) && reopen(vault, digest, error);
     free(from);
     free(to);
     draft_discard(draft);

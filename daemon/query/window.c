@@ -92,8 +92,8 @@ static int64_t find_archive(struct window *window)
     return start_ms;
 }
 
-/* Where the window would begin if no series had dated samples from before the cluster's first start.
- * A gap may have had some of any series, so the window must reach it to state it. */
+/* Where the window would begin if no series had dated samples from before the cluster's first
+ * start. A gap may have had some of any series, so the window must reach it to state it. */
 static int64_t least_start_ms(const struct window *window)
 {
     int64_t start_ms = int64_min(window->snapshot->history.grid.began_ms, window->to_ms);
