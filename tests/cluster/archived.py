@@ -8,7 +8,7 @@ from typing import Any, Iterable
 
 from asking import ask, status
 from exact import assert_accurate
-from harness import Node, wait_until
+from harness import Node, environment, run, wait_until
 from sorted_samples import assert_quantiles
 from web import push
 from wire import statistics_dict
@@ -100,6 +100,15 @@ def wait_filed(node: Node, *stores: Path, files: int | None = None) -> Any:
                 [len(listed) for listed in names] in ([], [archive.files]) and archive)
 
     return wait_until(filed, "the archive's files")
+
+
+def shifted_clock(folder: Path, seconds: int) -> list[str]:
+    """A prefix for ranks whose wall clock is to be that far ahead."""
+    library = folder / "shifted_clock.so"
+    if not library.exists():
+        run("cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("shifted_clock.c"))
+    return ["env", f"LD_PRELOAD={library}", f"CLOCK_SHIFT_SECONDS={seconds}",
+            f"ASAN_OPTIONS={environment().get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"]
 
 
 def warnings(node: Node) -> str:

@@ -4,7 +4,7 @@ import csv
 import os
 import random
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -12,6 +12,7 @@ import pytest
 from harness import ROOT
 
 DATA = Path(os.environ.get("WELFORD_DATA", ROOT.parent / "shared" / "data"))
+MILLISECOND = timedelta(milliseconds=1)
 needs_public_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"no public data in {DATA}")
 
 
@@ -34,7 +35,7 @@ def nab_with_times() -> dict[str, list[tuple[int, float]]]:
     for path in sorted(DATA.glob("nab/*.csv")):
         rows = list(csv.DictReader(path.read_text().splitlines()))
         times = [datetime.fromisoformat(row["timestamp"]) for row in rows]
-        sets[f"nab.{path.stem}"] = [(int((time - times[0]).total_seconds()) * 1000, float(row["value"]))
+        sets[f"nab.{path.stem}"] = [((time - times[0]) // MILLISECOND, float(row["value"]))
                                     for time, row in zip(times, rows)]
     assert sets, f"{DATA} holds no NAB files"
     return sets

@@ -10,7 +10,7 @@ from http.client import HTTPException
 import pytest
 
 from archived import (DAY_MS, FOUR, HOUR_MS, MINUTE_MS, Sent, days_ago, files_of, hourly, lines_of,
-                      now_ms, wait_filed)
+                      now_ms, shifted_clock, wait_filed)
 from asking import ask, delete, status
 from datasets import nab_with_times, needs_public_data
 from exact import assert_accurate
@@ -147,6 +147,21 @@ def read_if_there(path):
     with suppress(FileNotFoundError):
         return path.read_bytes()
     return b""
+
+
+def test_days_later_buckets_are_hours_and_a_month_later_they_are_gone(site, tmp_path):
+    cluster, sent, store = site.start("ash ash", http=True), Sent(), site.state / "ash"
+    sent.push(cluster[1], [("x", days_ago(1) + minute * MINUTE_MS, minute / 7)
+                           for minute in range(180)])
+    query = {"from_unix_ms": days_ago(1), "to_unix_ms": days_ago(0), "timeline": True}
+    for days, files, counts in (0, 3, [5] * 36), (3, 1, [60] * 3), (28, 1, [60] * 3), (31, 0, []):
+        cluster.kill()
+        cluster = site.start("ash ash", prefix=shifted_clock(tmp_path, days * DAY_MS // 1000))
+        wait_until(lambda: len(files_of(store)) == status(cluster[0]).archive.files == files)
+        answer = ask(cluster[1], **query)
+        assert [bucket.count for series in answer.series for bucket in series.buckets] == counts
+        sent.assert_stated(answer)
+    assert answer.coverage.clipped and ask(cluster[1]).series[0].count == 180
 
 
 def test_a_shorter_archive_drops_the_oldest_and_a_longer_one_claims_none_of_it(site):

@@ -154,7 +154,7 @@ def test_a_backup_from_a_node_that_is_no_keeper_restores_the_archive(site, tmp_p
     delete(cluster[3], "x1")
     sent.samples = [sample for sample in sent.samples if sample[0] != "x1"]
     said = json.loads(cluster[3].welford("backup", tmp_path / "backup", "--json").stdout)
-    assert said["series"] == len(NAMES) - 1
+    assert (said["series"], said["no_keeper"], said["gaps"]) == (len(NAMES) - 1, False, [])
     assert "archive" in run(WELFORDD, "--check-backup", tmp_path / "backup").stdout
     cluster.kill()
     shutil.rmtree(site.state)

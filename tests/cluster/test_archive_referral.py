@@ -1,5 +1,6 @@
 """A node that holds little history passes questions to one that holds it, unseen by the client."""
 
+import json
 import signal
 import time
 from contextlib import ExitStack
@@ -98,7 +99,7 @@ def test_with_its_keepers_stopped_a_node_answers_what_it_has(site):
     sent.assert_whole(small)
 
 
-def test_a_node_in_no_job_answers_what_it_has_and_all_is_there_after_a_failover():
+def test_a_node_in_no_job_answers_what_it_has_and_all_is_there_after_a_failover(site, tmp_path):
     with Hosts(FOUR, *SMALL) as hosts:
         ash, birch, cedar, dogwood = hosts.nodes
         job = hosts.form(hosts.nodes)
@@ -120,6 +121,9 @@ def test_a_node_in_no_job_answers_what_it_has_and_all_is_there_after_a_failover(
         assert answer.coverage.stale and not answer.coverage.no_keeper
         assert sum(series.count for series in answer.series) == len(sent.samples)
         wait_until(lambda: watcher.expect("answer").coverage.no_keeper)
+        assert "no keeper" in dogwood.welford("backup", tmp_path / "b", "--stale").stdout
+        said = json.loads(dogwood.welford("backup", tmp_path / "b", "--stale", "--json").stdout)
+        assert said["no_keeper"] and said["gaps"]
         sent.push(dogwood, hourly(["old"], 8))
 
         hosts.form([birch, cedar, dogwood])
@@ -132,6 +136,13 @@ def test_a_node_in_no_job_answers_what_it_has_and_all_is_there_after_a_failover(
         answer = ask(birch, from_unix_ms=days_ago(10), fresh=False)
         assert answer.coverage.clipped
         sent.assert_stated(answer)
+
+    node = site.start("elm", "--restore", tmp_path / "b")[0]
+    assert sum(series.count for series in ask(node).series) == len(sent.samples) - 24
+    assert ask(node, from_unix_ms=days_ago(10)).coverage.gaps
+    answer = ask(node, window_ms=HOUR_MS)
+    assert answer.coverage.clipped and answer.series
+    sent.assert_stated(answer)
 
 
 def test_with_no_disks_a_failover_keeps_the_whole_history():

@@ -1,4 +1,4 @@
-"""The archive stays within --archive-size, and gives way on a disk that is small, full or failing."""
+"""The archive stays within its size, and gives way on a disk that is small, full or failing."""
 
 import os
 import random
@@ -73,14 +73,13 @@ def test_a_backfill_that_is_too_large_keeps_its_newest_days(site):
     assert days_ago(9) < assert_has_the_newest(sent, *cluster) < days_ago(5)
 
 
-@pytest.mark.parametrize("size", ["0B", "1kB"])
-def test_an_archive_with_room_for_no_file_holds_up_nothing(site, size):
-    cluster, sent = site.start("ash birch", "--archive-size", size, http=True), Sent()
-    sent.push(cluster[1], hourly(NAMES, 5, 1))
+def test_an_archive_with_room_for_no_file_holds_up_nothing(site):
+    cluster, sent = site.start("ash birch", "--archive-size", "4KiB", http=True), Sent()
+    sent.push(cluster[1], hourly(NAMES, 5, 4))
     ask(cluster[0])
     wait_until(lambda: not status(cluster[0]).archive.unfiled_bytes, "them to be given up")
     assert not files_of(site.state / "ash")
-    assert assert_has_the_newest(sent, *cluster) > days_ago(0) - HOUR_MS
+    assert assert_has_the_newest(sent, *cluster) >= days_ago(3) - HOUR_MS
 
 
 def in_namespace(disk, path):

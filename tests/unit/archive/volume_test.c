@@ -68,8 +68,8 @@ static struct sample write_sample(uint64_t seed, size_t series_count, size_t buc
 {
     struct sample sample = {.file = memfd_create("volume", 0)};
     for (int64_t i = 0; i < (int64_t)bucket_count; i++)
-        vec_push(&sample.buckets, (struct time_span){i * HOUR_MS + random_below(&seed, 1000),
-                                                     (i + 1) * HOUR_MS});
+        vec_push(&sample.buckets,
+                 (struct time_span){i * HOUR_MS + random_below(&seed, 1000), (i + 1) * HOUR_MS});
     struct volume_writer writer = {.buckets = &sample.buckets};
     while (sample.series.count < series_count) {
         add_series(&sample, &writer, most_samples, &seed);
