@@ -23,7 +23,7 @@ static const struct config_option rows[] = {
     {"max-connections", "N", "the most clients at once",
      FIELD(unsigned, max_connections), .by_default = "10000", .min = 1, .max = 1000000},
     {"history-memory", "SIZE", "for recent history, on a node that is no keeper",
-     FIELD(size, history_bytes), .by_default = "55MB"},
+     FIELD(size, history_bytes), .by_default = "42MB"},
     {"archive-size", "SIZE", "the most disk that the archive takes on a keeper",
      FIELD(size, archive_bytes), .by_default = "10GB", .min = 4096},
     {"fold", "NAME", "auto, avx512, avx2, neon or portable",

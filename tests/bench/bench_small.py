@@ -19,9 +19,17 @@ MEMORY_TARGET_MB, CORE_TARGET, HELD_TARGET_MINUTES = 120, 0.02, 10
 
 _random = random.Random(1)
 LEVELS = [_random.random() for _ in range(SERIES)]
-# The order in which the series change: a tenth of it in each second.
-ORDERS: dict[str, Sequence[int]] = {"by host": range(SERIES),
-                                    "scattered": _random.sample(range(SERIES), SERIES)}
+
+
+def spread_out(order: Sequence[int]) -> list[Sequence[int]]:
+    each = SERIES // PERIOD_SECONDS
+    return [order[at:at + each] for at in range(0, SERIES, each)]
+
+
+# The series that change in each second of a period.
+SCHEDULES = {"by host": spread_out(range(SERIES)),
+             "scattered": spread_out(_random.sample(range(SERIES), SERIES)),
+             "all at once": [range(SERIES), *[()] * (PERIOD_SECONDS - 1)]}
 
 
 def line(series: int, date: str = "") -> str:
@@ -51,9 +59,8 @@ class Case:
 
     def send(self, second: int) -> None:
         period, step = divmod(second, PERIOD_SECONDS)
-        # New series get their ids in the order of their coming, so both cases begin by host.
-        order = ORDERS[self.label if period > 0 else "by host"]
-        due = order[step * SERIES // PERIOD_SECONDS:(step + 1) * SERIES // PERIOD_SECONDS]
+        # New series get their ids in the order of their coming, so every case begins by host.
+        due = SCHEDULES[self.label if period > 0 else "by host"][step]
         lines = [line(series) for series in due]
         if period < FILLED_MINUTES:
             minute = (self.start // 60 - FILLED_MINUTES + 1 + period) * 60
@@ -101,7 +108,7 @@ def play(cases: list[Case], seconds: range, is_steady: bool) -> None:
 def run() -> bool:
     filled = FILLED_MINUTES * PERIOD_SECONDS
     with ExitStack() as stack:
-        cases = [Case(stack, label) for label in ORDERS]
+        cases = [Case(stack, label) for label in SCHEDULES]
         play(cases, range(filled), is_steady=False)
         start, before = time.monotonic(), [measure.cpu_seconds(case.node.pid) for case in cases]
         play(cases, range(filled, filled + STEADY_SECONDS), is_steady=True)
