@@ -12,8 +12,8 @@ from wire import Client
 
 HOSTS, NAMES, PERIOD_SECONDS = 1000, 100, 10
 SERIES = HOSTS * NAMES
-# Dated lines fill the minutes before the start, one in each period, beside the live lines. The
-# history is then full, and the steady part sees two more minutes come and go.
+# Dated lines fill the minutes before the start, one in each period, host by host and beside the
+# live lines. The history is then full, and the steady part sees two more minutes come and go.
 FILLED_MINUTES, STEADY_SECONDS = 11, 120
 MEMORY_TARGET_MB, CORE_TARGET, HELD_TARGET_MINUTES = 120, 0.02, 10
 
@@ -67,7 +67,7 @@ class Case:
             for at in range(step, 60, PERIOD_SECONDS):
                 if minute + at < self.start:
                     date = f"|T{minute + at + _random.random():.6f}"
-                    lines += [line(series, date) for series in due]
+                    lines += [line(series, date) for series in SCHEDULES["by host"][step]]
         self.keeper.statsd("".join(lines))
         self.samples += len(lines)
 
