@@ -57,7 +57,8 @@ static bool load_list(struct cursor *cursor, size_t group)
     cursor->group = NO_GROUP;
     cursor->list.count = contents->sizes[group];
     vec_reserve(&cursor->list, cursor->list.count);
-    if (!volume_read(cursor->volume, cursor->list.at, cursor->list.count, contents->offsets[group]) ||
+    if (!volume_read(cursor->volume, cursor->list.at, cursor->list.count,
+                     contents->offsets[group]) ||
         XXH3_64bits(cursor->list.at, cursor->list.count) != contents->checksums[group])
         return false;
     cursor->group = group;
@@ -74,7 +75,8 @@ static void enter(struct cursor *cursor, size_t group)
     if (group == contents->n_offsets)
         return;
     cursor->next_entry = cursor->list.at;
-    cursor->offset = group ? contents->offsets[group - 1] + contents->sizes[group - 1] : strlen(VOLUME_TITLE);
+    cursor->offset =
+        group ? contents->offsets[group - 1] + contents->sizes[group - 1] : strlen(VOLUME_TITLE);
     cursor->size = 0;
     take_entry(cursor);
 }
@@ -133,7 +135,8 @@ static bool is_buffered(const struct cursor *cursor)
 static size_t size_to_read(const struct cursor *cursor)
 {
     uint64_t end = cursor->buffer_offset + cursor->buffer.count;
-    bool goes_on = cursor->buffer.count > 0 && cursor->offset >= cursor->buffer_offset && cursor->offset <= end + cursor->list.count;
+    bool goes_on = cursor->buffer.count > 0 && cursor->offset >= cursor->buffer_offset &&
+                   cursor->offset <= end + cursor->list.count;
     size_t ahead = goes_on ? size_min(2 * cursor->buffer.count, MAX_READ_AHEAD_BYTES) : 0;
     return size_max(cursor->size, size_min(ahead, volume_size(cursor->volume) - cursor->offset));
 }
@@ -142,17 +145,18 @@ static void expect_read(struct source *source)
 {
     const struct cursor *cursor = (struct cursor *)source;
     if (!is_buffered(cursor))
-        posix_fadvise(cursor->volume->descriptor, (off_t)cursor->offset, (off_t)size_to_read(cursor), POSIX_FADV_WILLNEED);
+        posix_fadvise(cursor->volume->descriptor, (off_t)cursor->offset,
+                      (off_t)size_to_read(cursor), POSIX_FADV_WILLNEED);
 }
 
 static bool load_records(struct cursor *cursor)
 {
     if (!is_buffered(cursor)) {
         size_t size = size_to_read(cursor);
-        vec_reserve(&cursor->buffer, size + COMPACT_SLACK_BYTES);
-        memset(cursor->buffer.at + size, 0, COMPACT_SLACK_BYTES);
+        vec_reserve(&cursor->buffer, size);
         cursor->buffer_offset = cursor->offset;
-        cursor->buffer.count = volume_read(cursor->volume, cursor->buffer.at, size, cursor->offset) ? size : 0;
+        cursor->buffer.count =
+            volume_read(cursor->volume, cursor->buffer.at, size, cursor->offset) ? size : 0;
     }
     if (!is_buffered(cursor))
         return false;
@@ -173,8 +177,10 @@ static bool read_record(struct source *source, struct record *record)
         return false;
     const Piece__Contents *contents = cursor->volume->contents;
     cursor->bucket += varint_read(&cursor->next_record);
-    record_read(&cursor->next_record,
-                (struct time_span){contents->from_ms[cursor->bucket], contents->to_ms[cursor->bucket]}, record);
+    record_read(
+        &cursor->next_record,
+        (struct time_span){contents->from_ms[cursor->bucket], contents->to_ms[cursor->bucket]},
+        record);
     return true;
 }
 
@@ -189,7 +195,8 @@ static void free_cursor(struct source *source)
 struct source *volume_source(struct volume *volume)
 {
     struct cursor *cursor = must_zalloc(sizeof *cursor);
-    cursor->source = (struct source){.seek = seek, next, read_record, expect_seek, expect_read, free_cursor};
+    cursor->source =
+        (struct source){.seek = seek, next, read_record, expect_seek, expect_read, free_cursor};
     cursor->volume = volume;
     cursor->group = NO_GROUP;
     return &cursor->source;

@@ -33,7 +33,7 @@ static inline void record_write(const struct record *record, struct bytes *out)
     vec_append(out, record->sketch.data, record->sketch.size);
 }
 
-/* Moves `*in` past the record, which COMPACT_SLACK_BYTES must follow. The sketch stays there. */
+/* Moves `*in` past the record. The sketch stays there. */
 static inline void record_read(const char **in, struct time_span span, struct record *record)
 {
     record->span = span;

@@ -1,7 +1,5 @@
 #include "daemon/replica/retired.h"
 
-#include "daemon/stats/compact.h"
-
 Piece__Catalog *retired_read_catalog(const struct retired *retired, struct arena *arena)
 {
     return arena_unpack(arena, &piece__catalog__descriptor, (const uint8_t *)retired->catalog.data,
@@ -12,9 +10,7 @@ static struct text copy(struct cow *cow, struct text text)
 {
     if (text.size == 0)
         return (struct text){0};
-    char *data = cow_alloc(cow, text.size + COMPACT_SLACK_BYTES);
-    memset(mempcpy(data, text.data, text.size), 0, COMPACT_SLACK_BYTES);
-    return (struct text){data, text.size};
+    return (struct text){memcpy(cow_alloc(cow, text.size), text.data, text.size), text.size};
 }
 
 /* Replaces the list with its entries from `first` on, and room for as many more. */

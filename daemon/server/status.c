@@ -60,8 +60,12 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     status->max_series = snapshot->max_series;
     status->interval_seconds = (double)snapshot->interval_ms / 1e3;
     status->history_seconds = (double)tiers_reach_ms(&snapshot->history.grid.tiers) / 1e3;
-    int64_t held_ms =
-        int64_max(history_held_from_ms(&snapshot->history), snapshot->history.grid.began_ms);
+    const struct history *history = &snapshot->history;
+    /* Dated samples make buckets before the cluster's first start. */
+    int64_t first_ms =
+        int64_min(history->bucket_count ? history->buckets[0].span.from_ms : INT64_MAX,
+                  history->grid.began_ms);
+    int64_t held_ms = int64_max(history_held_from_ms(history), first_ms);
     status->history_from_unix_ms =
         snapshot_unix_ms(snapshot, int64_min(held_ms, snapshot->clock_ms));
     status->history_bytes = history_bytes(&snapshot->history);

@@ -15,5 +15,4 @@ char *compact_write(const struct moments *moments, int64_t base_us, char *out);
 
 /* Reads what compact_write wrote with that `base_us`, and returns its end. It trusts the bytes,
  * so check their checksum first. */
-#define COMPACT_SLACK_BYTES 0 /* it reads nothing beyond the end */
 const char *compact_read(const char *in, int64_t base_us, struct moments *moments);

@@ -135,8 +135,8 @@ def test_a_senders_timestamp_is_the_samples_time(site, line):
 
     def check(cluster):
         sums = [sum(ask_all(cluster, window_ms=minutes * MINUTE_MS).values())
-                for minutes in (1, 5, 60, 2880, 0)]
-        assert sums == [1, 19, 23, 23, 31]
+                for minutes in (1, 5, 60, 1200, 2880, 0)]
+        assert sums == [1, 19, 23, 23, 31, 31]
         assert cluster[0].series("x")["last"] == 1
         oldest = buckets_of(cluster[0])[0]
         assert oldest.mean == 4
