@@ -3,9 +3,16 @@
 /* Free space wavers with the store's own files. Less growth than this and a quarter is no news. */
 #define LEAST_GROWTH_BYTES (512u << 10)
 
+/* Within the disk's last tenth, the vault may fill again the room that it has made, though it
+ * leaves the store half of what is free. Each small write would otherwise cost another old file. */
 static uint64_t find_budget(const struct room *room, const struct vault *vault)
 {
-    return size_min(room->most_bytes, vault_bytes(vault) + vault_free_bytes(vault));
+    struct disk_space disk = vault_disk_space(vault);
+    uint64_t used = vault_bytes(vault);
+    uint64_t made = room->short_bytes - size_min(room->short_bytes, used);
+    uint64_t spare = disk.free_bytes > disk.tenth_bytes ? disk.free_bytes - disk.tenth_bytes
+                                                        : size_min(made, disk.free_bytes / 2);
+    return size_min(room->most_bytes, used + spare);
 }
 
 void room_measure(struct room *room, const struct vault *vault)

@@ -144,14 +144,14 @@ uint64_t vault_bytes(const struct vault *vault)
 
 /* As for df, the disk's size leaves out the blocks that are reserved for root. A disk that states
  * no size has no last tenth. */
-uint64_t vault_free_bytes(const struct vault *vault)
+struct disk_space vault_disk_space(const struct vault *vault)
 {
     struct statvfs disk;
     if (!folder_make(vault->path, 0700, &(struct error){0}) || statvfs(vault->path, &disk) != 0 ||
         disk.f_blocks == 0)
-        return INT64_MAX;
+        return (struct disk_space){INT64_MAX, 0};
     uint64_t tenth = (disk.f_blocks - disk.f_bfree + disk.f_bavail) / 10;
-    return disk.f_bavail > tenth ? (disk.f_bavail - tenth) * disk.f_frsize : 0;
+    return (struct disk_space){disk.f_bavail * disk.f_frsize, tenth * disk.f_frsize};
 }
 
 /* ---- Drafts ---- */

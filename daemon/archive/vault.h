@@ -1,5 +1,5 @@
-/* The vault is a node's folder of volumes. Any thread may call vault_hold and read `is_listed`. Only
- * the upkeep's thread calls the rest. */
+/* The vault is a node's folder of volumes. Any thread may call vault_hold and read `is_listed`.
+ * Only the upkeep's thread calls the rest. */
 #pragma once
 
 #include <pthread.h>
@@ -37,8 +37,12 @@ static inline uint64_t vault_disk_bytes(uint64_t size)
 }
 
 uint64_t vault_bytes(const struct vault *vault);
-/* By how much the vault can grow before it reaches into the disk's last tenth. */
-uint64_t vault_free_bytes(const struct vault *vault);
+
+struct disk_space {
+    uint64_t free_bytes, tenth_bytes; /* the second is a tenth of the disk's size */
+};
+
+struct disk_space vault_disk_space(const struct vault *vault);
 
 /* A volume that is being written. It gets its name once it is whole and synced. The caller sets the
  * first two fields, and zeroes the rest. */
