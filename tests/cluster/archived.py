@@ -16,6 +16,7 @@ from wire import statistics_dict
 MINUTE_MS = 60_000
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
+TODAY = int(time.time()) * 1000 // DAY_MS
 FOUR = "ash birch cedar dogwood"  # the last is no keeper
 
 Sample = tuple[str, int, float]  # a name, a time in ms and a value
@@ -26,8 +27,8 @@ def now_ms() -> int:
 
 
 def days_ago(days: int) -> int:
-    """The start of that day in UTC."""
-    return (now_ms() // DAY_MS - days) * DAY_MS
+    """The start of that day in UTC. Midnight does not move it in the middle of a test."""
+    return (TODAY - days) * DAY_MS
 
 
 def lines_of(samples: Iterable[Sample]) -> str:
@@ -82,8 +83,7 @@ class Sent:
 
 def files_of(store: Path) -> list[Path]:
     """Those of the archive, without one that is being written."""
-    return sorted(path for path in store.glob("archive/*")
-                  if path.name not in ("making", "fetching"))
+    return sorted(store.glob("archive/" + "[0-9a-f]" * 16))
 
 
 def wait_filed(node: Node, *stores: Path, files: int | None = None) -> Any:

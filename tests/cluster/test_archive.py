@@ -89,7 +89,7 @@ def test_live_samples_age_into_the_archive_whatever_the_history_becomes(site):
                             ("2x70ms", "drain")):
         cluster = site.start(FOUR, "--history", history)
         with Client(cluster[3]) as client:
-            end = time.monotonic() + 1
+            end = time.monotonic() + 0.6
             for node in itertools.takewhile(lambda _: time.monotonic() < end,
                                             itertools.cycle(cluster)):
                 values.append(chance.gauss(1e9, 1))

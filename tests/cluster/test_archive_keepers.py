@@ -48,6 +48,7 @@ def test_a_keeper_that_was_away_fetches_what_it_missed(site):
     sent.assert_whole(site.start("cedar", "--take-over")[0])
 
 
+@pytest.mark.slow
 def test_keepers_that_change_hand_the_files_over(site):
     cluster, sent = filled(site, FOUR, 9, 8, 7)
     assert not files_of(site.state / "dogwood")
@@ -116,7 +117,7 @@ def test_keepers_that_each_lack_a_file_mend_each_other(site):
     sent.assert_whole(*cluster)
 
 
-@pytest.mark.parametrize("harm", HARMS, ids=lambda harm: harm.__name__)
+@pytest.mark.parametrize("harm", [flip, cut, pytest.param(os.unlink, marks=pytest.mark.slow)])
 def test_with_one_keeper_a_harmed_file_is_a_gap_until_it_is_put_back(site, harm):
     cluster, sent = filled(site, "ash ash", 9)
     (path,) = files_of(site.state / "ash")

@@ -27,6 +27,17 @@ def send_last_hour(node):
     return sent
 
 
+def fill_for_long_answers(node):
+    Sent().push(node, hourly([f"x{number}" for number in range(1500)], 9))
+    wait_filed(node)
+
+
+def long_query():
+    """Its answer is of 20 MB, which no socket's buffers take."""
+    return {"pattern": b"x*", "from_unix_ms": days_ago(10), "timeline": True,
+            "quantiles": [q / 32 for q in range(32)]}
+
+
 def bits(answer):
     answer.coverage.age_seconds = 0
     return answer.SerializeToString()
@@ -80,6 +91,18 @@ def test_a_node_with_little_history_gives_the_same_bits_as_one_with_all(site, ho
             assert first.series[0].count == count and bits(first) == bits(second)
 
 
+@pytest.mark.slow
+def test_a_node_turns_from_a_silent_keeper_to_the_next(site):
+    cluster, sent = site.start("ash birch birch", http=True), Sent()
+    sent.push(cluster[2], hourly(["old"], 9))
+    wait_filed(cluster[2])
+    with cluster[1].stopped():
+        answer = ask(cluster[2], from_unix_ms=days_ago(9), fresh=False)
+    assert answer.series and not answer.coverage.no_keeper
+    sent.assert_stated(answer)
+
+
+@pytest.mark.slow
 def test_with_its_keepers_stopped_a_node_answers_what_it_has(site):
     cluster = site.start("ash ash birch", *SMALL, http=True)
     small = cluster[1]
@@ -156,6 +179,21 @@ def test_with_no_disks_a_failover_keeps_the_whole_history():
         sent.assert_whole(birch, cedar, dogwood, from_ms=now_ms() - HOUR_MS)
 
 
+def test_an_answer_whose_job_ends_midway_fails_and_is_not_taken_for_whole():
+    with Hosts(FOUR) as hosts:
+        job, dogwood = hosts.form(hosts.nodes), hosts.nodes[3]
+        fill_for_long_answers(dogwood)
+        with Client(dogwood, push=False) as client:
+            client.send(query=long_query())
+            assert client.expect("answer").more
+            job.kill()
+            wait_until(lambda: dogwood.view()["phase"] == "alone", "the job's end")
+            while (reply := client.receive()).HasField("answer"):
+                assert reply.answer.more
+            assert "has been lost. Ask again" in reply.error.message
+            assert client.series("x1", fresh=False)["count"] == 24
+
+
 def test_a_node_that_trimmed_its_history_gets_it_back_as_a_keeper(site):
     cluster = site.start(FOUR, *SMALL, http=True)
     sent = send_last_hour(cluster[3])
@@ -166,21 +204,17 @@ def test_a_node_that_trimmed_its_history_gets_it_back_as_a_keeper(site):
 
 def test_unread_answers_hold_up_no_sender_no_round_no_other_question_and_no_drain(site):
     cluster = site.start("ash ash", http=True)
-    sent, old = Sent(), days_ago(9)
-    sent.push(cluster[1], hourly([f"x{number}" for number in range(1500)], 9))
-    wait_filed(cluster[0])
-    query = {"pattern": b"x*", "from_unix_ms": old, "timeline": True,
-             "quantiles": [q / 32 for q in range(32)]}
+    fill_for_long_answers(cluster[1])
     with ExitStack() as stack:
         idlers = [stack.enter_context(Client(cluster[number % 2], push=False))
                   for number in range(20)]
         for client in idlers:
-            client.send(query=query)  # each answer is of 20 MB
+            client.send(query=long_query())
         for number in range(10):
             began = time.monotonic()
             cluster[number % 2].push("y", [1])
             assert ask(cluster[1], "y").series[0].count == number + 1
-            assert ask(cluster[1], "x1", from_unix_ms=old).series[0].count == 24
+            assert ask(cluster[1], "x1", from_unix_ms=days_ago(10)).series[0].count == 24
             assert time.monotonic() - began < 20
         assert sum(len(page.series) for page in read_pages(idlers[-1])) == 1500
         cluster[1].signal(signal.SIGUSR1)

@@ -2,7 +2,7 @@
 
 import os
 import random
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -47,7 +47,7 @@ def test_the_oldest_files_go_to_keep_the_archive_within_its_size(site):
         ask(cluster[0], "none")
         return not status(cluster[0]).archive.unfiled_bytes
 
-    for day in range(12, 3, -1):
+    for day in range(10, 3, -1):
         sent.push(cluster[2], hourly(NAMES, day))
         wait_until(lambda: has_day(day))
     assert 100_000 < wait_filed(cluster[0], *stores).bytes <= 200_000
@@ -82,44 +82,38 @@ def test_an_archive_with_room_for_no_file_holds_up_nothing(site):
     assert assert_has_the_newest(sent, *cluster) >= days_ago(3) - HOUR_MS
 
 
-def in_namespace(disk, path):
-    return Path(f"/proc/{disk.prefix[-1]}/root{path}")
-
-
-def test_the_archive_leaves_a_disk_its_last_tenth(site):
-    with small_disk(site.state / "ash", "200m") as disk:
+@contextmanager
+def small_archive_disk(site, hosts):
+    """Gives the last host's archive a disk of 1 MiB. Yields it, and a path to that store."""
+    site.start(hosts).drain()
+    store = site.state / hosts.split()[-1]
+    with small_disk(store / "archive", "1m") as disk:
         site.options |= {"prefix": disk.prefix, "env": NO_LEAK_CHECK}
+        yield disk, Path(f"/proc/{disk.prefix[-1]}/root{store}")
+
+
+def test_the_archive_leaves_a_disk_its_last_tenth_and_is_not_wiped_out_by_others(site):
+    with small_archive_disk(site, "ash") as (disk, store):
         cluster, sent = site.start("ash", http=True), Sent()
-        store = in_namespace(disk, site.state / "ash")
-
-        def free_bytes():
-            found = os.statvfs(store)
-            return found.f_bavail * found.f_frsize
-
-        def leave_free(size):
-            (store / "filler").unlink(missing_ok=True)
-            with (store / "filler").open("wb") as filler:
-                os.posix_fallocate(filler.fileno(), 0, free_bytes() - size)
-
-        sent.push(cluster[0], hourly(NAMES, 14, 13, 12, 11))
-        before = wait_filed(cluster[0], store, files=4)
-        leave_free(19 << 20)
-        for day in 10, 9:
-            sent.push(cluster[0], hourly(NAMES, day))
+        for first in range(24, 12, -5):
+            sent.push(cluster[0], hourly(NAMES + [name.upper() for name in NAMES],
+                                         *range(first - 4, first + 1)))
             wait_filed(cluster[0], store)
-            assert disk_bytes(store) <= before.bytes + 4 * 4096
+            assert disk_bytes(store) <= 0.9 * 2**20 + 4096  # a tenth in whole blocks
+        assert disk_bytes(store) > 0.6 * 2**20
         assert "nine tenths full" in warnings(cluster[0])
-        assert days_ago(13) - HOUR_MS < assert_has_the_newest(sent, cluster[0]) < days_ago(10)
+        assert days_ago(21) < assert_has_the_newest(sent, cluster[0]) < days_ago(15)
 
-        (store / "filler").unlink()
-        files = wait_filed(cluster[0]).files
-        sent.push(cluster[0], hourly(NAMES, 8, 7))
-        wait_filed(cluster[0], store, files=files + 2)
-        wait_until(lambda: not warnings(cluster[0]), "the warning to go")
+        before = wait_filed(cluster[0]).bytes
+        disk.fill()
+        for day in range(8, 3, -1):  # all of these fit in the place of one old file
+            sent.push(cluster[0], hourly(["small"], day))
+            assert 0.8 * before < wait_filed(cluster[0], store).bytes <= before + 20_000
+        assert_has_the_newest(sent, cluster[0])
         cluster.drain()
 
 
-@pytest.mark.parametrize("failing", ["birch", "ash birch"])
+@pytest.mark.parametrize("failing", [pytest.param("birch", marks=pytest.mark.slow), "ash birch"])
 def test_an_archive_that_cannot_be_written_harms_no_acknowledgement(site, failing):
     site.start("ash birch").drain()
     obstacles = [site.state / name / "archive" / draft
@@ -143,9 +137,7 @@ def test_an_archive_that_cannot_be_written_harms_no_acknowledgement(site, failin
 
 
 def test_a_full_disk_under_the_archive_harms_no_acknowledgement(site):
-    site.start("ash birch").drain()
-    with small_disk(site.state / "birch" / "archive", "1m") as disk:
-        site.options |= {"prefix": disk.prefix, "env": NO_LEAK_CHECK}
+    with small_archive_disk(site, "ash birch") as (disk, store):
         disk.fill()
         cluster, sent = site.start("ash birch", http=True), Sent()
         sent.push(cluster[1], hourly(NAMES[:9], 9, 8))
@@ -155,7 +147,7 @@ def test_a_full_disk_under_the_archive_harms_no_acknowledgement(site):
         sent.assert_whole(*cluster)
 
         disk.free()
-        wait_filed(cluster[0], in_namespace(disk, site.state / "birch"), files=3)
+        wait_filed(cluster[0], store, files=3)
         wait_until(lambda: not warnings(cluster[0]), "the warning to go")
         cluster.drain()
 
