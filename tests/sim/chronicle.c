@@ -214,7 +214,7 @@ static void check_bucket(struct story *story, const struct snapshot *snapshot, s
     for (const struct bucket *bucket = history->buckets;
          bucket && bucket < history->buckets + history->bucket_count; bucket++) {
         bool is_its_span = bucket->span.from_ms <= time_ms && time_ms < bucket->span.to_ms;
-        check(bucket_read(bucket, id).count.hi == is_its_span,
+        check(bucket->is_hollow || bucket_read(bucket, id).count.hi == is_its_span,
               RECEIPT_PREFIX "%zu is in the wrong bucket", entry);
         width_ms += is_its_span ? bucket->span.to_ms - bucket->span.from_ms : 0;
     }

@@ -1,46 +1,90 @@
 #include "tests/sim/digest.h"
 
 #include "tests/sim/ledger.h"
-#include "tests/unit/windows.h"
 
-static uint64_t add_sketch(uint64_t digest, struct text sketch)
+static uint64_t add_text(uint64_t digest, struct text text)
 {
-    return XXH3_64bits_withSeed(sketch.data, sketch.size, digest);
+    return XXH3_64bits_withSeed(text.data, text.size, digest);
 }
 
-uint64_t digest_of_state(const struct snapshot *snapshot)
+#define ADD(digest, value) XXH3_64bits_withSeed(&(value), sizeof(value), digest)
+
+static uint64_t digest_unfiled(const struct retired *retired)
 {
-    uint64_t seed = snapshot->epoch;
-    const struct window windows[] = {window_of_last(snapshot, INT64_MAX),
-                                     window_of_last(snapshot, 1 + random_below(&seed, 500))};
-    const int64_t head[] = {snapshot->unix_ms,  snapshot->clock_ms, (int64_t)snapshot->series_count,
-                            windows[0].from_ms, windows[0].end,     windows[1].from_ms};
-    uint64_t digest = XXH3_64bits(head, sizeof head);
-    struct order_cursor cursor;
-    order_seek(&cursor, snapshot->order, text_of(""));
-    for (const struct key *key; (key = order_next(&cursor));) {
-        const struct series *series = snapshot_series(snapshot, key->id);
-        for (size_t i = 0; key->data[0] == SHARED_PREFIX[0] && i < LENGTH(windows); i++) {
-            struct moments lately = window_read(&windows[i], key->id);
-            digest = XXH3_64bits_withSeed(&lately, sizeof lately, digest);
-        }
-        for (uint32_t i = 0; key->data[0] == SHARED_PREFIX[0] && i < windows[0].end; i++)
-            digest = add_sketch(digest, bucket_sketch(&snapshot->history.buckets[i], key->id));
-        digest = add_sketch(digest, sketches_read(&snapshot->sketches, key->id));
-        digest = XXH3_64bits_withSeed(series->key->data, series->key->size,
-                                      digest + (uint64_t)series->updated_ms +
-                                          (uint64_t)snapshot_early_ms(snapshot, key->id));
-        digest = XXH3_64bits_withSeed(&series->total, sizeof series->total, digest + key->id);
+    uint64_t digest = 1;
+    for (size_t i = 0; i < retired->unfiled_count; i++) {
+        const struct unfiled *unfiled = &retired->unfiled[i];
+        if (unfiled->series.size == 0)
+            return 0;
+        digest = add_text(ADD(digest + unfiled->epoch, unfiled->span), unfiled->series);
     }
     return digest;
 }
 
-uint64_t digest_of_epoch(const struct snapshot *snapshot)
+static void add_buckets(uint64_t *parts, const struct history *history, uint32_t id)
 {
-    const uint64_t head[] = {digest_of_state(snapshot), (uint64_t)snapshot->interval_ms,
-                             snapshot->nodes_reporting, snapshot->nodes_expected,
-                             snapshot->roster->size};
+    for (uint32_t i = 0; i < history->bucket_count; i++) {
+        struct moments moments = bucket_read(&history->buckets[i], id);
+        if (!moments_are_empty(&moments))
+            parts[i] =
+                add_text(ADD(parts[i] + id, moments), bucket_sketch(&history->buckets[i], id));
+    }
+}
+
+struct digest digest_of(const struct snapshot *snapshot)
+{
+    const struct history *history = &snapshot->history;
+    const int64_t head[] = {snapshot->unix_ms,
+                            snapshot->clock_ms,
+                            (int64_t)snapshot->series_count,
+                            history->grid.from_ms,
+                            history->grid.began_ms,
+                            history->grid.archive_ms ? history->grid.archive_from_ms : 0,
+                            history->grid.archive_ms ? snapshot->retired.expired_ms : 0};
+    uint64_t state = add_text(ADD(0, head), snapshot->retired.catalog);
+    struct digest digest = {.parts = {digest_unfiled(&snapshot->retired)}};
+    assert_in_range(history->bucket_count, 0, DIGEST_PARTS - 1);
+    for (uint32_t i = 0; i < history->bucket_count; i++) {
+        state = ADD(state, history->buckets[i].span);
+        digest.parts[1 + i] = !history->buckets[i].is_hollow;
+    }
+    struct order_cursor cursor;
+    order_seek(&cursor, snapshot->order, text_of(""));
+    for (const struct key *key; (key = order_next(&cursor));) {
+        const struct series *series = snapshot_series(snapshot, key->id);
+        if (key->data[0] != RECEIPT_PREFIX[0])
+            add_buckets(digest.parts + 1, history, key->id);
+        state = add_text(state, sketches_read(&snapshot->sketches, key->id));
+        state = add_text(state + (uint64_t)series->updated_ms +
+                             (uint64_t)snapshot_early_ms(snapshot, key->id),
+                         key_view(series->key));
+        state = ADD(state + key->id, series->total);
+    }
+    const uint64_t job[] = {(uint64_t)snapshot->interval_ms, snapshot->nodes_reporting,
+                            snapshot->nodes_expected, snapshot->roster->size};
+    digest.state = state;
     /* All ranks share one copy of a piece, so reading a long roster on each would tell nothing. */
-    return XXH3_64bits_withSeed(snapshot->roster->data, size_min(snapshot->roster->size, 1024),
-                                XXH3_64bits(head, sizeof head));
+    digest.epoch = XXH3_64bits_withSeed(snapshot->roster->data,
+                                        size_min(snapshot->roster->size, 1024), ADD(state, job));
+    return digest;
+}
+
+static bool have_same_parts(const struct digest *a, const struct digest *b)
+{
+    for (size_t i = 0; i < DIGEST_PARTS; i++)
+        if (a->parts[i] && b->parts[i] && a->parts[i] != b->parts[i])
+            return false;
+    return true;
+}
+
+bool digest_has_state(const struct digest *digest, const struct snapshot *snapshot)
+{
+    struct digest own = digest_of(snapshot);
+    return own.state == digest->state && have_same_parts(&own, digest);
+}
+
+bool digest_has_epoch(const struct digest *digest, const struct snapshot *snapshot)
+{
+    struct digest own = digest_of(snapshot);
+    return own.epoch == digest->epoch && have_same_parts(&own, digest);
 }

@@ -19,7 +19,7 @@ struct ledger {
     /* The current job's first epoch, and a digest of the root's snapshot for each epoch from it
      * on. */
     uint64_t first_epoch;
-    VEC(uint64_t) digests;
+    VEC(struct digest) digests;
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares `batch` */
@@ -334,7 +334,7 @@ void ledger_published(const struct rank *rank)
     if (rank->number > 0) {
         uint64_t place = snapshot->epoch - ledger->first_epoch;
         check(
-            place < ledger->digests.count && ledger->digests.at[place] == digest_of_epoch(snapshot),
+            place < ledger->digests.count && digest_has_epoch(&ledger->digests.at[place], snapshot),
             "rank %d differs from the root in the epoch %#" PRIx64, rank->number, snapshot->epoch);
         return;
     }
@@ -346,7 +346,7 @@ void ledger_published(const struct rank *rank)
               "the epoch %#" PRIx64 " is used again", snapshot->epoch);
         ledger->first_epoch = snapshot->epoch;
     }
-    vec_push(&ledger->digests, digest_of_epoch(snapshot));
+    vec_push(&ledger->digests, digest_of(snapshot));
     if (!world->setup.receipts)
         return;
     story_epoch(world->job.story, snapshot, NULL);

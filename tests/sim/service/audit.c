@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "daemon/tree/state.h"
-#include "tests/sim/digest.h"
 
 struct launch *audit_launch(const struct service *service, unsigned number)
 {
@@ -39,7 +38,7 @@ static void check_bits(const struct service *service, const struct snapshot *sta
 {
     struct state_id id = identify(state, &(uint64_t){0});
     const struct epoch_record *record = record_of(service, id);
-    check(!record || record->state == digest_of_state(state),
+    check(!record || digest_has_state(&record->digest, state),
           "%s has other bits than job %u had in the epoch %#" PRIx64, name, id.job, id.epoch);
 }
 
@@ -75,6 +74,7 @@ void audit_joining(struct seat *seat, const Piece__Join *join)
         seat->settlement = message_copy(node_view(node).settlement);
     if (node->has_state) {
         seat->offer = identify(node->whole, &seat->offer_take_overs);
+        seat->is_offer_trimmed = node->whole->is_trimmed;
         seat->is_offer_whole = node->is_replica_whole;
         seat->is_offered = seat->settlement && !store->is_barred;
         check_bits(service, node->whole, name_of(seat->process));
@@ -95,8 +95,7 @@ static void record_epoch(struct launch *launch, const struct snapshot *snapshot)
           "job %u skips to the epoch %#" PRIx64, launch->number, snapshot->epoch);
     check(!before || before->clock_ms <= snapshot->clock_ms, "the clock of job %u goes back",
           launch->number);
-    vec_push(&launch->epochs, (struct epoch_record){digest_of_state(snapshot),
-                                                    digest_of_epoch(snapshot), snapshot->clock_ms});
+    vec_push(&launch->epochs, (struct epoch_record){digest_of(snapshot), snapshot->clock_ms});
 }
 
 /* The root has the job's state. By now it has also logged all that it has to say of the plan. */
@@ -191,6 +190,20 @@ static void make_epoch(struct process *root)
     message_free(head);
 }
 
+/* Only a take-over may go on from a trimmed state. */
+static void check_whole(const struct launch *launch, const struct process *process)
+{
+    const struct snapshot *snapshot = process->rank.snapshot;
+    bool is_hollow = history_held_from_ms(&snapshot->history) > snapshot->history.grid.from_ms;
+    SEEN(launch->service, HISTORY_TRIMMED) += is_hollow;
+    if (!snapshot->holds_history)
+        check(history_bytes(&snapshot->history) <= launch->service->world->setup.history_bytes,
+              "%s keeps more than --history-memory", name_of(process));
+    else if (is_hollow)
+        check(launch->take_overs > 0 || launch->service->is_forked,
+              "%s holds the history, and lacks buckets", name_of(process));
+}
+
 void audit_published(struct process *process)
 {
     struct service *service = process->site->service;
@@ -207,9 +220,11 @@ void audit_published(struct process *process)
     if (process->seat->rank == 0)
         make_epoch(process);
     else
-        check(record_of(service, (struct state_id){launch->number, snapshot->epoch})->whole ==
-                  digest_of_epoch(snapshot),
+        check(digest_has_epoch(
+                  &record_of(service, (struct state_id){launch->number, snapshot->epoch})->digest,
+                  snapshot),
               "%s differs from the root in the epoch %#" PRIx64, name_of(process), snapshot->epoch);
+    check_whole(launch, process);
     bool is_first = sequence_of(snapshot->epoch) == 1;
     check(is_first || snapshot->epoch == rank->epoch + 1, "%s skips an epoch", name_of(process));
     check(rank->epoch == 0 || snapshot->clock_ms >= rank->clock_ms,

@@ -6,6 +6,8 @@
  *
  *   - Every node has the same bits for an epoch, whether it kept its replica, reloaded it, or read
  *     it from its disk. A replica that equals the source's is not reloaded.
+ *   - A node that holds the history lacks none of it, unless there was a take-over. Any other keeps
+ *     within --history-memory.
  *   - Two jobs never advance one cluster, and no two that publish have the same generation. Only a
  *     take-over may split a cluster, and it is always reported.
  *   - The cluster's clock goes back neither from a state to the next nor on any node.

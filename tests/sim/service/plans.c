@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "daemon/tree/plan.h"
 #include "tests/sim/service/audit.h"
 
 static bool has_note(const struct launch *launch, const char *start)
@@ -64,13 +65,19 @@ static void check_reloads(struct launch *launch, const struct launch *parent)
         bool keeps = next < plan->n_keeping && (int)plan->keeping[next] == seat->rank;
         bool is_equal = seat->offer.job == launch->base.job &&
                         seat->offer.epoch == launch->base.epoch && seat->is_offer_whole;
-        check(keeps || !is_equal || !seat->is_offered || is_new_history,
+        bool needs_whole = seat->is_offer_trimmed && plan_has_holder(plan, (uint32_t)seat->rank);
+        SEEN(service, TRIMMED_MADE_WHOLE) += is_equal && needs_whole && !keeps;
+        SEEN(service, TRIMMED_PASSED_OVER) += seat->is_offer_trimmed &&
+                                              seat->offer.job == launch->base.job &&
+                                              seat->offer.epoch > launch->base.epoch;
+        check(keeps || !is_equal || !seat->is_offered || is_new_history || needs_whole,
               "%s reloads a replica that equals the source's", name_of(seat->process));
         next += keeps;
         service->seen[keeps ? SEEN_KEPT_REPLICA : SEEN_RELOADED]++;
         SEEN(service, ABANDONED_RETURNS) +=
             seat->is_offered && seat->offer_take_overs < parent->take_overs;
     }
+    SEEN(service, TRIMMED_SOURCE) += launch->seats[plan->source_rank].is_offer_trimmed;
     SEEN(service, NEW_HISTORY) += is_new_history;
     SEEN(service, SOURCE_IS_NOT_HEAD) += plan->source_rank > 0;
     SEEN(service, EPOCH_UNDONE) += sequence_of(launch->base.epoch) + 1 < parent->epochs.count;

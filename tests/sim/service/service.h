@@ -6,6 +6,7 @@
 #pragma once
 
 #include "tests/sim/chronicle.h"
+#include "tests/sim/digest.h"
 #include "tests/sim/ledger.h"
 
 #define MAX_SITES 8
@@ -22,7 +23,8 @@
     X(VOTER_REPLACED) X(VOTER_RENEWED) X(CHANGE_RESUMED) X(UPGRADED) X(TOOK_OVER) \
     X(VOTES_FORGOTTEN) X(ABANDONED_RETURNS) X(LOSS_REPORTED) X(LOST_WITH_STORE) \
     X(LOST_AND_REPORTED) X(BARRED) X(NO_MAJORITY) X(NO_FOUNDERS) X(NEEDS_ACCEPT_LOSS) \
-    X(TWO_CLUSTERS) X(NEW_HISTORY) X(SETTINGS_INHERITED) X(NO_DISKS) X(CONVERGED_UNAIDED)
+    X(TWO_CLUSTERS) X(NEW_HISTORY) X(SETTINGS_INHERITED) X(NO_DISKS) X(CONVERGED_UNAIDED) \
+    X(HISTORY_TRIMMED) X(TRIMMED_PASSED_OVER) X(TRIMMED_SOURCE) X(TRIMMED_MADE_WHOLE)
 /* clang-format on */
 
 enum service_case {
@@ -88,7 +90,7 @@ struct seat {
     Piece__Settlement *settlement;
     struct state_id offer;
     uint64_t offer_take_overs;
-    bool is_offer_whole, is_offered;
+    bool is_offer_whole, is_offer_trimmed, is_offered;
 };
 
 struct launch_options {
@@ -121,7 +123,7 @@ struct launch {
 };
 
 struct epoch_record {
-    uint64_t state, whole; /* digests */
+    struct digest digest;
     int64_t clock_ms;
 };
 

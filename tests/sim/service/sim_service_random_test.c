@@ -39,6 +39,7 @@ static void choose_world(struct world *world)
     setup->longest_age_us = one_in(world, 3) ? 2 * SECOND : 0;
     setup->omits_flushes = one_in(world, 2);
     setup->history = any_history(world);
+    setup->history_bytes = one_in(world, 2) ? pick(world, 2000) : SIZE_MAX;
     setup->expire_ms = any_expiry_ms(world);
 }
 
