@@ -1,7 +1,7 @@
 file(GLOB_RECURSE models CONFIGURE_DEPENDS *.c)
 list(FILTER models EXCLUDE REGEX "_test\\.c$")
 add_library(sim STATIC ${models})
-target_link_libraries(sim PUBLIC core PkgConfig::CMOCKA)
+target_link_libraries(sim PUBLIC core archive PkgConfig::CMOCKA)
 
 add_unit_tests(*_test.c sim)
 if(WELFORD_SANITIZE)

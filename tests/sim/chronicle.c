@@ -395,6 +395,8 @@ void story_continue(struct story *story, struct state_id from)
     const struct chapter *chapter = find_chapter(story->world->chronicle, from);
     if (chapter)
         story->now = chapter_copy(chapter);
+    if (story->world->observer)
+        story->world->observer->continued(story->world, story->job, &from);
 }
 
 void story_recovered(struct story *story, const struct snapshot *snapshot)

@@ -132,6 +132,7 @@ void plain_start(struct rank *rank)
         settings.interval_ms = world->setup.interval_us / MS;
         settings.max_series = MAX_SERIES;
         settings.expire_ms = world->setup.expire_ms;
+        settings.archive_ms = world->setup.archive_ms;
     }
     rank->driver = &driver;
     rank_start(rank, (struct node_setup){.settings = &settings, .history = world->setup.history});

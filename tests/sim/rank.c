@@ -44,6 +44,10 @@ static void carry_out(struct rank *rank, struct work *work)
 {
     if (work->text)
         trace(rank->world, "%s: %s", rank->store.disks[0]->node, work->text);
+    if (rank->world->observer && rank->world->observer->worked(rank, work)) {
+        work_free(work);
+        return;
+    }
     if (work->kind == WORK_SEAL) {
         workers_seal(rank);
         model_store_commit(rank, NULL);
@@ -117,6 +121,8 @@ void rank_start(struct rank *rank, struct node_setup setup)
     rank->store.answered = rank->store.disks[0]->last;
     rank->wake_us = INT64_MAX;
     workers_start(rank);
+    if (world->observer)
+        world->observer->started(rank);
     rank_wake(rank);
 }
 
@@ -124,6 +130,8 @@ void rank_free(struct rank *rank)
 {
     rank->state = RANK_ENDED;
     rank->host->ranks[rank->place] = NULL;
+    if (rank->world->observer)
+        rank->world->observer->ended(rank);
     clients_disconnect(rank);
     model_store_free(rank);
     workers_free(rank);

@@ -88,6 +88,7 @@ struct rank {
     VEC(unsigned) arrivals; /* the steps at which this round's contributions were ready */
     unsigned step;
 
+    struct archivist *archivist; /* only archive/ uses it */
     struct model_store store;
     struct streams streams;
     uint64_t hellos;
@@ -164,6 +165,9 @@ void model_store_free(struct rank *rank);
 /* ---- worker.c: the workers ---- */
 
 void workers_start(struct rank *rank);
+/* A read from a sender that waits for no acknowledgement. Add its samples between the two calls. */
+struct worker *worker_begin_read(struct rank *rank);
+void worker_end_read(struct rank *rank, struct worker *worker);
 void workers_seal(struct rank *rank);
 void workers_publish(struct rank *rank);
 void workers_committed(struct rank *rank, struct seal *seal);

@@ -119,6 +119,8 @@ static void write_seals(struct world *world, const struct event *event)
         if (seal) {
             disk_commit(store->disks[0], seal);
             ledger_committed(world, store->disks[0], seal);
+            if (world->observer)
+                world->observer->committed(rank, seal);
         }
     }
     soon(rank, answer_seals);

@@ -144,6 +144,19 @@ static void set_time(struct rank *rank, struct worker *worker)
     rank->driver->read(rank, worker->intake.now_us);
 }
 
+struct worker *worker_begin_read(struct rank *rank)
+{
+    struct worker *worker = &rank->workers[pick(rank->world, WORKERS)];
+    set_time(rank, worker);
+    return worker;
+}
+
+void worker_end_read(struct rank *rank, struct worker *worker)
+{
+    sealing_note_samples(&worker->sealing, now_ms(rank), false);
+    obey_sealing(rank, worker, NULL);
+}
+
 /* Adds a sample as StatsD would: the native protocol has neither times nor sets. */
 static void add_directly(struct connection *connection, const struct batch *batch, size_t i,
                          int64_t time_us)

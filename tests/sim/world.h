@@ -17,6 +17,7 @@ struct chronicle;
 struct client;
 struct connection;
 struct ledger;
+struct state_id;
 struct story;
 
 /* A scenario may change these between jobs, and the delays at any time. */
@@ -28,7 +29,7 @@ struct world_setup {
     int64_t patience_us, merge_after_us;
     struct tiers history;
     size_t history_bytes;
-    int64_t expire_ms;
+    int64_t expire_ms, archive_ms;
     unsigned series, batch_samples; /* series that all batches share; the most in one batch */
     int64_t longest_age_us;         /* some batches are dated up to this far back; needs receipts */
     bool receipts;                  /* each batch also has a series of its own: see ledger.h */
@@ -95,6 +96,18 @@ struct job {
     struct story *story;
 };
 
+/* A further model that runs beside each node, as archive/ does. */
+struct observer {
+    void (*started)(struct rank *);
+    void (*ended)(struct rank *);
+    /* Sees each work item first. Returns true if the item is its own, and no driver's. */
+    bool (*worked)(struct rank *, const struct work *);
+    /* The rank's own store has written the seal. */
+    void (*committed)(struct rank *, const struct seal *);
+    /* The job with this number goes on from that state. */
+    void (*continued)(struct world *, unsigned job, const struct state_id *);
+};
+
 struct world {
     struct world_setup setup;
     uint64_t random;
@@ -107,6 +120,7 @@ struct world {
     struct job job;
     struct ledger *ledger;
     struct chronicle *chronicle;
+    struct observer *observer; /* or NULL */
     uint64_t reached[REACHED_COUNT];
 };
 
@@ -164,7 +178,8 @@ bool world_step(struct world *world, int64_t until_us);
 void run_for(struct world *world, int64_t duration_us);
 
 #define run_until(world, condition)                                                                \
-    for (int64_t limit_us_ = now_us(world) + 600 * SECOND; !(condition);)                          \
+    for (int64_t limit_us_ = now_us(world) + 600 * SECOND + 4 * (world)->setup.interval_us;        \
+         !(condition);)                                                                            \
     check(world_step(world, limit_us_), "still waiting for %s", #condition)
 
 /* ---- job.c: starts and ends ---- */

@@ -167,6 +167,7 @@ void process_start(struct site *site)
     settings.interval_ms = world->setup.interval_us / MS;
     settings.max_series = MAX_SERIES;
     settings.expire_ms = site->expire_ms;
+    settings.archive_ms = world->setup.archive_ms;
     rank_start(&process->rank, (struct node_setup){.settings = &settings,
                                                    .history = site->history,
                                                    .is_lasting = true,
