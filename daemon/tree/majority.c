@@ -16,7 +16,8 @@
  *
  * A node that is no voter may have trimmed its history. Its state is passed over for the newest
  * that is whole, which by the same argument has every stored epoch. Only a take-over cannot count
- * on that, and goes on from a trimmed state if that is the newest.
+ * on that, and goes on from a trimmed state if that is the newest. But if a node with a whole state
+ * has only missed that state's last epoch, no round has followed, so that epoch was never stored.
  *
  * One bad store costs only its own samples. If its journal does not continue the source's state,
  * the store is barred, and its vote does not count. The job starts all the same.
@@ -90,6 +91,19 @@ static void find_source(struct safety *safety, bool prefers_whole)
     }
     roster_free(&safety->watermarks);
     roster_copy_watermarks(&safety->watermarks, safety->roster);
+}
+
+/* A node that has restarted may have had later epochs than its store. */
+static bool has_whole_state_just_before(const struct safety *safety)
+{
+    for (size_t i = 0; i < safety->count; i++) {
+        const Piece__Report *report = safety->reports[i];
+        if (report->live && report->live->clock_us && !is_trimmed(report) &&
+            report->live->job == safety->source->live->job &&
+            report->stored_epoch + 1 == safety->source->stored_epoch)
+            return true;
+    }
+    return false;
 }
 
 /* ---- Bars ---- */
@@ -240,7 +254,8 @@ bool majority_check(struct safety *safety)
     uint64_t take_overs = safety->take_overs;
     if (!check_majority(safety))
         return false;
-    if (safety->source && is_trimmed(safety->source) && safety->take_overs == take_overs)
+    if (safety->source && is_trimmed(safety->source) &&
+        (safety->take_overs == take_overs || has_whole_state_just_before(safety)))
         find_source(safety, true);
     return check_losses(safety) && safety_choose_generation(safety);
 }

@@ -252,6 +252,32 @@ TEST(a_job_whose_only_disk_is_an_old_copy_says_so)
     }
 }
 
+/* The newest state has no history, and the one before it is as good. */
+TEST(a_take_over_prefers_a_whole_state_that_has_only_missed_the_last_epoch)
+{
+    FOR_SEEDS (seed, 10) {
+        struct world *world = timeline_world(seed);
+        world->setup.history_bytes = 0;
+        struct service *service = settled_service(world, "abcde");
+        const struct rank *voter = rank_at(service, 'b'), *other = rank_at(service, 'e');
+        push_and_wait(service, "abcde");
+        uint64_t epoch = rank_at(service, 'a')->snapshot->epoch;
+        run_until(world, rank_at(service, 'a')->snapshot->epoch > epoch);
+        service_partition(service, "b");
+        run_until(world, other->snapshot->epoch > epoch);
+        assert_true(other->snapshot->is_trimmed && voter->snapshot->epoch == epoch);
+        kill_on(service, "ac");
+        run_until(world, node_can_join(voter->node));
+        service_heal(service);
+
+        serve_with(service, "ebd", (struct launch_options){.flags = TAKE_OVER});
+        const struct history *history = &other->snapshot->history;
+        assert_true(history->bucket_count > 0);
+        assert_int_equal(history_held_from_ms(history), history->grid.from_ms);
+        end_exact(service);
+    }
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
@@ -270,6 +296,7 @@ int main(int argc, char **argv)
         SIM_TEST(a_take_over_that_had_no_epoch_costs_nothing),
         SIM_TEST(an_old_copy_is_barred_and_stops_no_start),
         SIM_TEST(a_job_whose_only_disk_is_an_old_copy_says_so),
+        SIM_TEST(a_take_over_prefers_a_whole_state_that_has_only_missed_the_last_epoch),
     };
     return SIM_RUN(tests, argv);
 }
