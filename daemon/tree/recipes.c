@@ -10,6 +10,10 @@
 #define SMALL_FILE_BYTES (256u << 10)
 /* No further recipe is added to a filing with this much input, so unfiled samples wait little. */
 #define FILING_BYTES (256u << 20)
+/* Nor to one with this share of the archive. Inputs stay until all outputs are made, and a keeper
+ * that is at its bound gives up its oldest files for that room. */
+#define FILING_SHARE 16
+#define DISK_BLOCK_BYTES 4096
 
 static Piece__Recipe period_of(const struct grid *grid, struct time_span span)
 {
@@ -117,6 +121,11 @@ static int by_urgency(const void *a, const void *b)
     return by_period(first->inputs.at, second->inputs.at);
 }
 
+static uint64_t disk_bytes(const Piece__File *file)
+{
+    return size_max(file->bytes, DISK_BLOCK_BYTES);
+}
+
 /* Returns the bytes of the inputs. */
 static uint64_t add_recipe(struct catalog *catalog, struct stretch inputs)
 {
@@ -124,7 +133,7 @@ static uint64_t add_recipe(struct catalog *catalog, struct stretch inputs)
     uint64_t bytes = 0;
     for (size_t i = 0; i < inputs.count; i++) {
         inputs.at[i].file->recipe = (uint32_t)catalog->recipes.count;
-        bytes += inputs.at[i].file->bytes;
+        bytes += disk_bytes(inputs.at[i].file);
     }
     return bytes;
 }
@@ -134,8 +143,10 @@ void recipes_add_merges(struct catalog *catalog, const struct snapshot *state,
 {
     struct member *members = must_alloc(catalog->files.count * sizeof *members);
     size_t count = 0;
+    uint64_t total_bytes = 0;
     for (size_t i = 0; i < catalog->files.count; i++) {
         Piece__File *file = &catalog->files.at[i];
+        total_bytes += disk_bytes(file);
         if (!holding_lacks(maker, file->digest))
             members[count++] =
                 (struct member){period_of(&state->history.grid, SPAN_OF(file)), file};
@@ -154,7 +165,8 @@ void recipes_add_merges(struct catalog *catalog, const struct snapshot *state,
             merges[merge_count++] = (struct merge){inputs, inputs.at->file->epoch};
     }
     qsort(merges, merge_count, sizeof *merges, by_urgency);
-    for (size_t i = 0, bytes = 0; i < merge_count && bytes < FILING_BYTES; i++)
+    uint64_t most_bytes = size_min(FILING_BYTES, total_bytes / FILING_SHARE);
+    for (size_t i = 0, bytes = 0; i < merge_count && bytes < most_bytes; i++)
         bytes += add_recipe(catalog, merges[i].inputs);
     free(merges);
     free(members);
