@@ -28,8 +28,11 @@ static void report(void *context, const Piece__Holding *holding)
 {
     struct rank *rank = context;
     int64_t room_ms = holding->room_from_ms ? rank->snapshot->clock_ms - holding->room_from_ms : 0;
-    trace(rank->world, "%s lacks %zu files, has room for %" PRId64 " hours, and has made %zu for the filing %#" PRIx64,
-          rank->host->name, holding->n_lacking, room_ms / HOUR_MS, holding->n_made, holding->filing_epoch);
+    trace(rank->world,
+          "%s lacks %zu files, has room for %" PRId64
+          " hours, and has made %zu for the filing %#" PRIx64,
+          rank->host->name, holding->n_lacking, room_ms / HOUR_MS, holding->n_made,
+          holding->filing_epoch);
     node_set_holding(rank->node, holding);
     rank_wake(rank);
 }
@@ -72,8 +75,12 @@ static void check_room(struct rank *rank)
           rank->host->name, bytes);
     if (upkeep->room.from_ms <= saga->room_from_ms)
         return;
-    check(2 * bytes > upkeep->setup.most_bytes, "%s gives up files with only %" PRIu64 " bytes",
-          rank->host->name, bytes);
+    uint64_t listed_bytes = 0;
+    for (size_t i = 0; i < upkeep->catalog->n_files; i++)
+        listed_bytes += vault_disk_bytes(upkeep->catalog->files[i]->bytes);
+    check(10 * listed_bytes > 7 * upkeep->setup.most_bytes,
+          "%s gives up files of an archive of only %" PRIu64 " bytes", rank->host->name,
+          listed_bytes);
     saga->room_from_ms = upkeep->room.from_ms;
     MET(saga, OUT_OF_ROOM)++;
 }
@@ -135,11 +142,8 @@ bool archivist_has_all(const struct rank *rank)
     for (size_t i = 0; i < upkeep->catalog->n_files; i++) {
         const Piece__File *file = upkeep->catalog->files[i];
         const struct volume *volume = vault_find(&rank->archivist->vault, file->digest);
-        bool is_lost = false;
-        for (size_t k = 0; k < saga_of(rank)->lost.count; k++)
-            is_lost |= saga_of(rank)->lost.at[k].from_ms == file->from_ms &&
-                       saga_of(rank)->lost.at[k].to_ms == file->to_ms;
-        if (!is_lost && file->to_ms > upkeep->room.from_ms && (!volume || volume->is_damaged))
+        if (!saga_has_lost(saga_of(rank), file) && file->to_ms > upkeep->room.from_ms &&
+            (!volume || volume->is_damaged))
             return false;
     }
     return true;

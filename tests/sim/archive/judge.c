@@ -85,6 +85,9 @@ static int64_t check_span(const struct trial *trial)
     int64_t reach_ms = state->reach_ms + saga->slack_ms;
     if (saga->room_from_ms > 0)
         reach_ms = int64_max(reach_ms, widest_bucket(trial, saga->room_from_ms).to_ms);
+    /* A span within the history begins after the buckets that a take-over has lost. */
+    for (size_t i = 0; i < saga->lost.count && asked.from_ms >= state->history_from_ms; i++)
+        reach_ms = int64_max(reach_ms, saga->lost.at[i].to_ms);
     int64_t from_ms = int64_max(asked.from_ms, reach_ms);
     check(stated.from_ms <= int64_max(from_ms, state->began_ms), "%s is clipped with no cause",
           trial->what);

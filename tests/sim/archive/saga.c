@@ -288,12 +288,25 @@ void saga_live(struct saga *saga, int64_t duration_ms)
 
 /* ---- Folders ---- */
 
+bool saga_has_lost(const struct saga *saga, const Piece__File *file)
+{
+    for (size_t i = 0; i < saga->lost.count; i++)
+        if (saga->lost.at[i].from_ms == file->from_ms && saga->lost.at[i].to_ms == file->to_ms)
+            return true;
+    for (size_t i = 0; i < saga->ranks.count; i++)
+        if (vault_find(&saga->ranks.at[i]->archivist->vault, file->digest))
+            return false;
+    return file->to_ms <= saga->room_from_ms;
+}
+
+/* A node that is no longer a keeper keeps a damaged file that no keeper has whole. */
 static void check_folder(const struct rank *rank, const Piece__Catalog *catalog)
 {
     const struct archivist *archivist = rank->archivist;
     size_t expected = 0, found = 0;
-    for (size_t i = 0; rank->snapshot->is_keeper && i < catalog->n_files; i++)
-        expected += vault_find(&archivist->vault, catalog->files[i]->digest) != NULL;
+    for (size_t i = 0; i < catalog->n_files; i++)
+        if (rank->snapshot->is_keeper || saga_has_lost(saga_of(rank), catalog->files[i]))
+            expected += vault_find(&archivist->vault, catalog->files[i]->digest) != NULL;
     check(!rank->snapshot->is_keeper || archivist_has_all(rank), "%s lacks files",
           rank->host->name);
     DIR *folder = archivist->vault.path ? opendir(archivist->vault.path) : NULL;

@@ -102,6 +102,9 @@ struct rank *saga_any_keeper(struct saga *saga);
 /* Samples, deletes and questions come at random for this long, or until there is a victim. */
 void saga_live(struct saga *saga, int64_t duration_ms);
 
+/* Whether the schedule has destroyed every copy of the file, or no keeper has had room for it. */
+bool saga_has_lost(const struct saga *saga, const Piece__File *file);
+
 /* Lets time pass until the keepers have merged all they can. Checks that each then has exactly the
  * catalog's files that it has room for, that no other node has any, and that they are few. */
 void saga_check_files(struct saga *saga);

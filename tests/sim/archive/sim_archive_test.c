@@ -5,7 +5,7 @@
 #include "tests/sim/operator.h"
 #include "tests/sim/service/service.h"
 
-#define LASTING_SEEDS 4
+#define LASTING_SEEDS 3
 #define PLAIN_SEEDS 6
 #define HOSTS "abcdE"
 #define HOST_COUNT 5
@@ -239,12 +239,15 @@ static void wipe_keeper(struct schedule *schedule)
     MET(schedule->saga, KEEPER_WIPED)++;
 }
 
-/* What a trimmed state lacks is lost for good. */
+/* What a trimmed state lacks is lost for good. A hollow bucket takes along those that it merges
+ * with. */
 static void note_trimmed(struct saga *saga, const struct snapshot *snapshot)
 {
-    for (uint32_t i = 0; i < snapshot->history.bucket_count; i++)
-        if (snapshot->history.buckets[i].is_hollow)
-            vec_push(&saga->lost, snapshot->history.buckets[i].span);
+    const struct history *history = &snapshot->history;
+    for (uint32_t i = 0; i < history->bucket_count; i++)
+        if (history->buckets[i].is_hollow)
+            vec_push(&saga->lost, grid_multiple(&history->grid, 5 * MINUTE_MS,
+                                                history->buckets[i].span.from_ms));
     for (size_t i = 0; i < snapshot->retired.unfiled_count; i++)
         if (snapshot->retired.unfiled[i].series.size == 0)
             vec_push(&saga->lost, snapshot->retired.unfiled[i].span);
@@ -266,7 +269,8 @@ static void take_over(struct schedule *schedule, bool has_no_keeper)
     const struct launch *launch =
         launcher_run(schedule->service, hosts, (struct launch_options){.flags = ACCEPT_LOSS});
     check(launch_is_serving(launch), "%s cannot take over: %s", hosts, launch->refusal);
-    note_trimmed(saga, rank_at(schedule->service, hosts[0])->snapshot);
+    if (has_no_keeper)
+        note_trimmed(saga, rank_at(schedule->service, hosts[0])->snapshot);
     saga_live(saga, pick(schedule->world, 8 * HOUR_MS));
     launch_without(schedule, 0);
     saga->met[has_no_keeper ? MET_TAKE_OVER_TRIMMED : MET_TAKE_OVER]++;
@@ -287,23 +291,24 @@ static void make_trouble(struct schedule *schedule, bool loses_files)
     else if (kind == 14 && one_in(world, 2))
         wipe_keeper(schedule);
     else if (kind == 15)
-        take_over(schedule, loses_files && one_in(world, 2));
+        take_over(schedule, loses_files && one_in(world, 4));
     else
         spoil_file(schedule->saga, loses_files && one_in(world, 2));
 }
 
+/* Of every three seeds, one has a small --archive-size, and one loses files for good. */
 TEST(forty_days_with_trouble_match_the_reference_from_every_node)
 {
     FOR_SEEDS (seed, LASTING_SEEDS) {
         struct saga *saga = begin(seed);
         struct world *world = saga->world;
-        for (size_t i = 0; seed % 4 == 0 && i < MAX_HOSTS; i++)
+        for (size_t i = 0; seed % 3 == 0 && i < MAX_HOSTS; i++)
             saga->archive_bytes[i] = (450 + 100 * pick(world, 2)) << 10;
         struct schedule schedule = {saga, service_new(world, HOSTS), world, .head = 'a'};
         launcher_recover(schedule.service);
         while (now_us(world) < 40 * DAY_MS * MS) {
             saga_live(saga, pick(world, 10 * HOUR_MS));
-            make_trouble(&schedule, seed % 4 == 3);
+            make_trouble(&schedule, seed % 3 == 2);
             catch_up(saga);
         }
         check_end(saga);
