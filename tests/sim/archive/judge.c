@@ -10,6 +10,7 @@
 #include "tests/sim/archive/saga.h"
 
 #define QUANTILE_ERROR 0.006
+#define MANY_GAPS 50
 #define BIN_EDGE_SLACK 1e-6
 
 struct trial {
@@ -108,6 +109,10 @@ static void check_gaps(struct trial *trial)
     for (size_t i = 0; i < saga->lost.count; i++)
         vec_push(&lost, saga->lost.at[i]);
     vec_push(&lost, (struct time_span){INT64_MIN, saga->room_from_ms});
+    spans_join(&lost, true);
+    /* The catalog joins its oldest gaps once it has a hundred. */
+    if (lost.count > MANY_GAPS)
+        lost.at[1].to_ms = lost.at[lost.count - 1].to_ms;
     spans_join(&lost, true);
     for (size_t i = 0; i < coverage->n_gaps; i++) {
         struct time_span gap = {clock_of(trial, coverage->gaps[i]->from_unix_ms),

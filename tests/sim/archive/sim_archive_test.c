@@ -291,7 +291,7 @@ static void make_trouble(struct schedule *schedule, bool loses_files)
     else if (kind == 14 && one_in(world, 2))
         wipe_keeper(schedule);
     else if (kind == 15)
-        take_over(schedule, loses_files && one_in(world, 4));
+        take_over(schedule, false);
     else
         spoil_file(schedule->saga, loses_files && one_in(world, 2));
 }
@@ -306,9 +306,12 @@ TEST(forty_days_with_trouble_match_the_reference_from_every_node)
             saga->archive_bytes[i] = (450 + 100 * pick(world, 2)) << 10;
         struct schedule schedule = {saga, service_new(world, HOSTS), world, .head = 'a'};
         launcher_recover(schedule.service);
-        while (now_us(world) < 40 * DAY_MS * MS) {
+        for (int round = 0; now_us(world) < 40 * DAY_MS * MS; round++) {
             saga_live(saga, pick(world, 10 * HOUR_MS));
-            make_trouble(&schedule, seed % 3 == 2);
+            if (seed % 3 == 2 && round == 50)
+                take_over(&schedule, true);
+            else
+                make_trouble(&schedule, seed % 3 == 2);
             catch_up(saga);
         }
         check_end(saga);
@@ -319,10 +322,21 @@ TEST(forty_days_with_trouble_match_the_reference_from_every_node)
 
 /* ---- Plain jobs ---- */
 
-/* The first of three hosts with a state folder is a keeper, so each layout shares a keeper with the
- * others. A capital has no state folder. */
+/* The first three hosts with a state folder are keepers, so any two layouts share a keeper. A
+ * capital has no state folder. */
 static const char *const layouts[] = {"abcdE", "abcd", "bacd",  "dabc", "aabcE", "abbdc",
                                       "cdab",  "acE",  "bbcad", "dcaE", "adE"};
+
+/* Buckets that lie across the hours' edges overlap those of late samples, and so form chains. */
+#define CHAIN_MS (6 * HOUR_MS)
+
+static void step_wall_clock(struct saga *saga)
+{
+    saga->world->wall_offset_ms += (int64_t)pick(saga->world, 4 * HOUR_MS) - 2 * HOUR_MS;
+    saga->slack_ms = CHAIN_MS;
+    saga_live(saga, intervals_ms(saga, 3));
+    MET(saga, WALL_STEP)++;
+}
 
 static void change_settings(struct saga *saga)
 {
@@ -341,10 +355,8 @@ static void change_settings(struct saga *saga)
     const struct tiers *history = &histories[pick(world, LENGTH(histories))];
     world->setup.history = *history;
     int64_t widest_ms = history->width_ms[history->count - 1];
-    /* Buckets that lie across the hours' edges overlap those of late samples, and so form chains.
-     */
     if (widest_ms > 5 * MINUTE_MS)
-        saga->slack_ms = int64_max(saga->slack_ms, HOUR_MS % widest_ms ? 6 * HOUR_MS : widest_ms);
+        saga->slack_ms = int64_max(saga->slack_ms, HOUR_MS % widest_ms ? CHAIN_MS : widest_ms);
     MET(saga, OTHER_HISTORY)++;
 }
 
@@ -353,9 +365,15 @@ TEST(plain_jobs_with_other_hosts_and_settings_match_the_reference)
     FOR_SEEDS (seed, PLAIN_SEEDS) {
         struct saga *saga = begin(seed);
         struct world *world = saga->world;
+        /* With rounds that are shorter than most buckets, most epochs are heartbeats. */
+        bool is_quick = seed % 3 == 0;
+        if (is_quick)
+            world->setup.interval_us = 45 * SECOND;
         operator_insist(world, layouts[0]);
-        while (now_us(world) < 7 * DAY_MS * MS) {
-            saga_live(saga, pick(world, 8 * HOUR_MS));
+        while (now_us(world) < (is_quick ? 3 : 7) * DAY_MS * MS) {
+            saga_live(saga, pick(world, (is_quick ? 3 : 8) * HOUR_MS));
+            if (seed % 4 == 0 && one_in(world, 4))
+                step_wall_clock(saga);
             if (one_in(world, 6) && world->setup.archive_ms > 0)
                 spoil_file(saga, false);
             await_moment(saga, any_moment(world));
