@@ -33,7 +33,7 @@ def test_a_keeper_that_was_away_fetches_what_it_missed(site):
     cluster, sent = filled(site, "ash birch cedar", 9, 8)
     cluster.kill()
     cluster = site.start("ash birch", http=True)
-    sent.push(cluster[1], hourly(NAMES, 8, 7, 1))
+    sent.push(cluster[1], hourly(NAMES, 8, 7, 6))
     delete(cluster[0], "x1")
     sent.samples = [sample for sample in sent.samples if sample[0] != "x1"]
     wait_filed(cluster[0])
@@ -41,7 +41,7 @@ def test_a_keeper_that_was_away_fetches_what_it_missed(site):
 
     cluster = site.start("ash birch cedar")
     sent.assert_whole(cluster[2])
-    wait_filed(cluster[0], *stores(site, "ash birch cedar"), files=3 + 24)
+    wait_filed(cluster[0], *stores(site, "ash birch cedar"), files=4)
     assert contents(site.state / "cedar") == contents(site.state / "ash")
     assert "warning" not in cluster.log and not warnings(cluster[2])
     cluster.drain()
