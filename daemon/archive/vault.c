@@ -79,6 +79,17 @@ static bool reopen(struct vault *vault, uint64_t digest, struct error *error)
     return volume != NULL;
 }
 
+/* ThreadSanitizer sees neither opendir get a descriptor nor libuv close one. It would take a number
+ * that a socket has had for one that two threads share. */
+static DIR *open_folder(const char *path)
+{
+    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = descriptor < 0 ? NULL : fdopendir(descriptor);
+    if (descriptor >= 0 && !folder)
+        close(descriptor);
+    return folder;
+}
+
 /* Returns 0 after the last. */
 static uint64_t next_digest(DIR *folder)
 {
@@ -96,7 +107,7 @@ bool vault_list(struct vault *vault, struct error *error)
             !reopen(vault, vault->volumes.at[i]->digest, &cause))
             log_warning("a file of the archive is gone: %s", cause.text);
     }
-    DIR *folder = vault->path ? opendir(vault->path) : NULL;
+    DIR *folder = vault->path ? open_folder(vault->path) : NULL;
     bool is_read = folder || !vault->path || errno == ENOENT ||
                    error_set(error, REASON(FAILED), "read %s: %s", vault->path, strerror(errno));
     for (uint64_t digest; folder && (digest = next_digest(folder));)
@@ -110,7 +121,7 @@ bool vault_list(struct vault *vault, struct error *error)
 void vault_adopt(struct vault *vault, const char *store_path)
 {
     char *path = path_join(store_path, ARCHIVE_FOLDER);
-    DIR *folder = opendir(path);
+    DIR *folder = open_folder(path);
     for (uint64_t digest; folder && (digest = next_digest(folder));) {
         char *from = archive_file_path(path, digest), *to = archive_file_path(vault->path, digest);
         const struct volume *own = vault_find(vault, digest);
