@@ -94,7 +94,7 @@ static int64_t check_span(const struct trial *trial)
           trial->what);
     MET(saga, BEFORE_ARCHIVE) += asked.from_ms < reach_ms && reach_ms > state->began_ms;
     MET(saga, BEFORE_BEGINNING) += stated.from_ms < int64_min(state->began_ms, stated.to_ms);
-    MET(saga, COARSE_SPAN) += asked.from_ms - stated.from_ms > 5 * MINUTE_MS;
+    MET(saga, COARSE_SPAN) += asked.from_ms > stated.from_ms + 5 * MINUTE_MS;
     MET(saga, FINE_SPAN) += stated.from_ms < asked.from_ms &&
                             asked.from_ms < state->history_from_ms &&
                             state->clock_ms - asked.from_ms < 2 * DAY_MS;

@@ -143,9 +143,10 @@ static void launch_without(struct schedule *schedule, char absent)
         schedule->head = (char)('a' + pick(schedule->world, HOST_COUNT - 1));
     MET(schedule->saga, OTHER_HEAD) += head != schedule->head;
     char hosts[HOST_COUNT + 1] = {schedule->head};
-    for (char host = 'a', *next = hosts + 1; host < 'a' + HOST_COUNT; host++)
-        if (host != absent && host != schedule->head)
-            *next++ = host;
+    char *next = hosts + 1;
+    FOR_SITES (site, schedule->service)
+        if (site->host->name[0] != absent && site->host->name[0] != schedule->head)
+            *next++ = site->host->name[0];
     for (int tries = 0;; tries++) {
         const struct launch *launch =
             launcher_run(schedule->service, hosts,
