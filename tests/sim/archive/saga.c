@@ -279,7 +279,7 @@ void saga_live(struct saga *saga, int64_t duration_ms)
         unsigned series = pick(world, SERIES_COUNT);
         if (one_in(world, saga->awake >> series & 1 ? 60 : 20))
             saga->awake ^= 1u << series;
-        if (saga->deletes && one_in(world, 400))
+        if (one_in(world, saga->delete_odds))
             ask_to_delete(rank);
         if (one_in(world, 12))
             questions_ask(saga, NULL);

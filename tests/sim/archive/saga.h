@@ -62,7 +62,7 @@ struct saga {
 
     uint64_t archive_bytes[MAX_HOSTS]; /* each host's --archive-size */
     series_set awake;                  /* the series that get samples */
-    bool deletes;
+    size_t delete_odds;                /* one read in this many is followed by a delete */
 
     /* The schedule waits for this moment. The first rank to get there is the victim. */
     enum moment awaited;

@@ -15,7 +15,7 @@ static char folder[sizeof((struct saga *)0)->folder];
 
 static const struct tiers usual_history = {3, {6, 10, 12}, {10000, MINUTE_MS, 5 * MINUTE_MS}};
 
-static struct saga *begin(uint64_t seed)
+static struct saga *begin(uint64_t seed, size_t delete_odds)
 {
     struct world *world = world_new(seed);
     struct world_setup *setup = &world->setup;
@@ -30,7 +30,7 @@ static struct saga *begin(uint64_t seed)
     setup->log_bytes = 32 << 10;
     world->wall_offset_ms += pick(world, DAY_MS);
     struct saga *saga = saga_new(world, met);
-    saga->deletes = true;
+    saga->delete_odds = delete_odds;
     memcpy(folder, saga->folder, sizeof folder);
     return saga;
 }
@@ -233,6 +233,20 @@ static void slow_disk(struct schedule *schedule)
     launch_without(schedule, 0);
 }
 
+/* All hosts lose power after they have applied a new catalog, and before any disk has it. */
+static void undo_catalog(struct schedule *schedule)
+{
+    FOR_SITES (site, schedule->service)
+        site->host->disk_lag_us = 10 * SECOND;
+    await_moment(schedule->saga, AT_LISTED);
+    run_for(schedule->world, SECOND);
+    FOR_SITES (site, schedule->service) {
+        process_kill(site);
+        site->host->disk_lag_us = 0;
+    }
+    launch_without(schedule, 0);
+}
+
 static void wipe_keeper(struct schedule *schedule)
 {
     site_wipe(any_keeper(schedule));
@@ -281,8 +295,10 @@ static void make_trouble(struct schedule *schedule, bool loses_files)
 {
     struct world *world = schedule->world;
     unsigned kind = pick(world, 18);
-    if (kind < 9)
+    if (kind < 8)
         crash(schedule, any_moment(world));
+    else if (kind == 8)
+        undo_catalog(schedule);
     else if (kind < 12)
         lose_keeper(schedule);
     else if (kind == 12)
@@ -301,7 +317,7 @@ static void make_trouble(struct schedule *schedule, bool loses_files)
 TEST(forty_days_with_trouble_match_the_reference_from_every_node)
 {
     FOR_SEEDS (seed, LASTING_SEEDS) {
-        struct saga *saga = begin(seed);
+        struct saga *saga = begin(seed, 400);
         struct world *world = saga->world;
         for (size_t i = 0; seed % 3 == 0 && i < MAX_HOSTS; i++)
             saga->archive_bytes[i] = (450 + 100 * pick(world, 2)) << 10;
@@ -364,7 +380,7 @@ static void change_settings(struct saga *saga)
 TEST(plain_jobs_with_other_hosts_and_settings_match_the_reference)
 {
     FOR_SEEDS (seed, PLAIN_SEEDS) {
-        struct saga *saga = begin(seed);
+        struct saga *saga = begin(seed, 40);
         struct world *world = saga->world;
         /* With rounds that are shorter than most buckets, most epochs are heartbeats. */
         bool is_quick = seed % 3 == 0;
