@@ -25,7 +25,7 @@ struct reading {
 bool reading_open(struct reading *reading, const Piece__Call *ask, struct snapshot *snapshot,
                   struct vault *vault, struct error *error);
 
-/* For how much of what it reads this node lacks files. */
+/* view_lacking_ms for what it reads. */
 int64_t reading_lacking_ms(const struct reading *reading);
 
 /* Does one step of work, and sets the reply's body if a page is ready. After a step in which it has

@@ -13,7 +13,8 @@ static void add_sources(struct view *view, const struct selector *selector)
     const struct retired *retired = &view->snapshot->retired;
     VEC(const struct unfiled *) list = {0};
     for (size_t i = 0; i < retired->unfiled_count; i++)
-        if (retired->unfiled[i].series.size > 0 && spans_overlap(retired->unfiled[i].span, view->span))
+        if (retired->unfiled[i].series.size > 0 &&
+            spans_overlap(retired->unfiled[i].span, view->span))
             vec_push(&list, &retired->unfiled[i]);
     merge_add_unfiled(&view->merge, list.at, list.count, selector);
     vec_free(&list);
@@ -57,12 +58,15 @@ static void hold_file(struct view *view, size_t place, struct vault *vault, bool
     if (!is_whole)
         vec_push(&view->past.gaps, SPAN_OF(file));
     for (size_t i = 0; is_usable && i < volume->contents->n_from_ms; i++)
-        vec_push(&view->past.buckets, (struct time_span){volume->contents->from_ms[i], volume->contents->to_ms[i]});
+        vec_push(&view->past.buckets,
+                 (struct time_span){volume->contents->from_ms[i], volume->contents->to_ms[i]});
 }
 
-void view_open(struct view *view, const struct snapshot *snapshot, struct vault *vault, bool reads_damaged)
+void view_open(struct view *view, const struct snapshot *snapshot, struct vault *vault,
+               bool reads_damaged)
 {
-    *view = (struct view){{.begin = begin, .next = next, .read = read_record}, .snapshot = snapshot};
+    *view =
+        (struct view){{.begin = begin, .next = next, .read = read_record}, .snapshot = snapshot};
     const struct retired *retired = &snapshot->retired;
     const Piece__Catalog *catalog = view->catalog = retired_read_catalog(retired, &view->arena);
     view->files = ARENA_ARRAY(&view->arena, struct held, catalog->n_files);
@@ -71,19 +75,21 @@ void view_open(struct view *view, const struct snapshot *snapshot, struct vault 
     for (size_t i = 0; i < catalog->n_gaps; i++)
         vec_push(&view->past.gaps, SPAN_OF(catalog->gaps[i]));
     for (size_t i = 0; i < retired->unfiled_count; i++) {
-        struct spans *list = retired->unfiled[i].series.size ? &view->past.buckets : &view->past.gaps;
+        struct spans *list =
+            retired->unfiled[i].series.size ? &view->past.buckets : &view->past.gaps;
         vec_push(list, retired->unfiled[i].span);
     }
 }
 
 int64_t view_lacking_ms(const struct view *view, struct time_span span)
 {
-    struct spans lacking = {0};
-    for (size_t i = 0; i < view->catalog->n_files; i++)
-        if (!view->files[i].is_whole)
-            vec_push(&lacking, SPAN_OF(view->catalog->files[i]));
-    int64_t lacking_ms = spans_keep_within(&lacking, span);
-    vec_free(&lacking);
+    int64_t lacking_ms = 0;
+    for (size_t i = 0; i < view->catalog->n_files; i++) {
+        const Piece__File *file = view->catalog->files[i];
+        if (!view->files[i].is_whole && span.from_ms < span.to_ms &&
+            spans_overlap(SPAN_OF(file), span))
+            lacking_ms += file->to_ms - file->from_ms;
+    }
     return lacking_ms;
 }
 

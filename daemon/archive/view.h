@@ -24,9 +24,11 @@ struct view {
 
 /* With `reads_damaged`, the view has what is still whole in a damaged file. It is a gap either way.
  * The snapshot must outlast the view. */
-void view_open(struct view *view, const struct snapshot *snapshot, struct vault *vault, bool reads_damaged);
+void view_open(struct view *view, const struct snapshot *snapshot, struct vault *vault,
+               bool reads_damaged);
 
-/* For how much of the span this node lacks whole files, which another may have. */
+/* Adds up the lengths of the span's files that this node lacks, and another may have. Each counts
+ * in full: files overlap, and a node that lacks one does not widen the span to its buckets. */
 int64_t view_lacking_ms(const struct view *view, struct time_span span);
 
 /* A file that has been found damaged since the view was opened, so that its gaps do not say all; or
