@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from archived import HOUR_MS, Sent, days_ago, files_of, hourly, lines_of, wait_filed, warnings
+from archived import (DAY_MS, HOUR_MS, Sent, days_ago, files_of, hourly, lines_of, wait_filed,
+                      warnings)
 from asking import ask, status
 from durable import NO_LEAK_CHECK, small_disk, totals
 from harness import wait_until
@@ -25,6 +26,16 @@ def disk_bytes(store):
             found = path.stat()
             sizes[found.st_ino] = found.st_blocks * 512
     return sum(sizes.values())
+
+
+def wait_merged(sent, node, *stores):
+    """Waits for one file a day. A merge needs room of its own, which may yet cost an old file."""
+    def merged():
+        archive = wait_filed(node, *stores)
+        days = {ms // DAY_MS for _, ms, _ in sent.samples if ms >= archive.from_unix_ms}
+        return archive.files == len(days) and archive
+
+    return wait_until(merged, "the merges")
 
 
 def assert_has_the_newest(sent, *nodes):
@@ -50,7 +61,7 @@ def test_the_oldest_files_go_to_keep_the_archive_within_its_size(site):
     for day in range(10, 3, -1):
         sent.push(cluster[2], hourly(NAMES, day))
         wait_until(lambda: has_day(day))
-    assert 100_000 < wait_filed(cluster[0], *stores).bytes <= 200_000
+    assert 100_000 < wait_merged(sent, cluster[0], *stores).bytes <= 200_000
     from_ms = assert_has_the_newest(sent, *cluster)
     assert days_ago(9) < from_ms < days_ago(5)
 
@@ -69,8 +80,8 @@ def test_the_oldest_files_go_to_keep_the_archive_within_its_size(site):
 def test_a_backfill_that_is_too_large_keeps_its_newest_days(site):
     cluster, sent = site.start("ash birch", "--archive-size", "200kB", http=True), Sent()
     sent.push(cluster[1], hourly(NAMES, *range(4, 16)))
-    wait_filed(cluster[0], site.state / "ash", site.state / "birch")
-    assert days_ago(9) < assert_has_the_newest(sent, *cluster) < days_ago(5)
+    wait_merged(sent, cluster[0], site.state / "ash", site.state / "birch")
+    assert days_ago(9) < assert_has_the_newest(sent, *cluster) < days_ago(4)
 
 
 def test_an_archive_with_room_for_no_file_holds_up_nothing(site):
@@ -100,15 +111,15 @@ def test_the_archive_leaves_a_disk_its_last_tenth_and_is_not_wiped_out_by_others
                                          *range(first - 4, first + 1)))
             wait_filed(cluster[0], store)
             assert disk_bytes(store) <= 0.9 * 2**20 + 4096  # a tenth in whole blocks
-        assert disk_bytes(store) > 0.6 * 2**20
+        before = wait_merged(sent, cluster[0], store).bytes
+        assert before > 0.6 * 2**20
         assert "nine tenths full" in warnings(cluster[0])
         assert days_ago(21) < assert_has_the_newest(sent, cluster[0]) < days_ago(15)
 
-        before = wait_filed(cluster[0]).bytes
         disk.fill()
         for day in range(8, 3, -1):  # all of these fit in the place of one old file
             sent.push(cluster[0], hourly(["small"], day))
-            assert 0.8 * before < wait_filed(cluster[0], store).bytes <= before + 20_000
+            assert 0.8 * before < wait_merged(sent, cluster[0], store).bytes <= before
         assert_has_the_newest(sent, cluster[0])
         cluster.drain()
 
