@@ -63,8 +63,9 @@ static void *run(void *argument)
                 take_call(hand, calls[i]);
         struct snapshot *snapshot = hold_newest(archive);
         int64_t now_us = clock_monotonic_us();
-        due_us = hand == &archive->reading ? reader_step(&archive->reader, snapshot, now_us)
-                                           : 1000 * upkeep_step(&archive->upkeep, snapshot, now_us / 1000);
+        due_us = hand == &archive->reading
+                     ? reader_step(&archive->reader, snapshot, now_us)
+                     : 1000 * upkeep_step(&archive->upkeep, snapshot, now_us / 1000);
         due_us = int64_min(due_us, now_us + HOUR_MS * 1000);
         snapshot_release(snapshot);
     }
@@ -102,7 +103,9 @@ struct archive *archive_start(const struct archive_setup *setup)
         archive->adopted[i - 1] = stores[i]->path;
     vault_init(&archive->vault, stores[0]->path[0] ? stores[0]->path : NULL);
     archive->reader = (struct reader){&archive->vault, .switchboard = setup->switchboard};
-    upkeep_init(&archive->upkeep, &(struct upkeep_setup){&archive->vault, setup->most_bytes, archive->adopted, setup->switchboard, setup->report});
+    upkeep_init(&archive->upkeep,
+                &(struct upkeep_setup){&archive->vault, setup->most_bytes, archive->adopted,
+                                       setup->switchboard, setup->report});
     pthread_mutex_init(&archive->lock, NULL);
     start(archive, &archive->reading, "archive reader");
     start(archive, &archive->writing, "archive writer");

@@ -1,6 +1,6 @@
 /* A node's archive and its two threads. One reads (reader.h) and one writes (upkeep.h), so a long
- * read holds up no sender, no round and no filing, and a slow sync holds up no answer. A node that is
- * no keeper has them too: it may hold the history, or have files from when it was one. */
+ * read holds up no sender, no round and no filing, and a slow sync holds up no answer. A node that
+ * is no keeper has them too: it may hold the history, or have files from when it was one. */
 #pragma once
 
 #include "daemon/replica/snapshot.h"

@@ -38,7 +38,8 @@ static void add_span(struct build *build, struct time_span span)
 
 /* ---- Inputs ---- */
 
-static void add_unfiled(struct build *build, const struct retired *retired, uint64_t epoch, struct time_span period)
+static void add_unfiled(struct build *build, const struct retired *retired, uint64_t epoch,
+                        struct time_span period)
 {
     VEC(const struct unfiled *) list = {0};
     for (size_t i = 0; i < retired->unfiled_count && retired->unfiled[i].epoch <= epoch; i++) {
@@ -63,18 +64,21 @@ static bool add_file(struct build *build, const Piece__File *file, struct vault 
         return false;
     merge_add_volume(&build->merge, volume, file->epoch);
     for (size_t i = 0; i < volume->contents->n_from_ms; i++)
-        add_span(build, (struct time_span){volume->contents->from_ms[i], volume->contents->to_ms[i]});
+        add_span(build,
+                 (struct time_span){volume->contents->from_ms[i], volume->contents->to_ms[i]});
     build->is_checking = build->inputs.count == 1 && file->width_ms == build->width_ms;
     return true;
 }
 
-bool build_begin(struct build *build, const struct snapshot *snapshot, const Piece__Catalog *catalog, uint32_t recipe, struct vault *vault)
+bool build_begin(struct build *build, const struct snapshot *snapshot,
+                 const Piece__Catalog *catalog, uint32_t recipe, struct vault *vault)
 {
     const Piece__Filing *filing = catalog->filing;
     *build = (struct build){
         .span = {INT64_MAX, INT64_MIN},
         .writer.buckets = &build->buckets,
-        .grid = {.origin_unix_ms = filing->origin_unix_ms, .began_ms = snapshot->history.grid.began_ms},
+        .grid = {.origin_unix_ms = filing->origin_unix_ms,
+                 .began_ms = snapshot->history.grid.began_ms},
         .width_ms = filing->recipes[recipe]->width_ms,
     };
     merge_add_deletions(&build->merge, catalog, filing->epoch);

@@ -26,7 +26,8 @@ struct build {
 
 /* Fails if an input is missing or damaged. The snapshot must have the catalog's filing, and outlast
  * the build. */
-bool build_begin(struct build *build, const struct snapshot *snapshot, const Piece__Catalog *catalog, uint32_t recipe, struct vault *vault);
+bool build_begin(struct build *build, const struct snapshot *snapshot,
+                 const Piece__Catalog *catalog, uint32_t recipe, struct vault *vault);
 
 /* Appends some bytes to `writer.out`. Fails if an input turns out to be damaged. */
 bool build_step(struct build *build);

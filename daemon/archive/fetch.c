@@ -2,7 +2,8 @@
 
 #define RETRY_MS 1000
 
-bool fetch_find_node(const struct fetch *fetch, const struct snapshot *snapshot, const Piece__Roster *roster, uint64_t digest, uint32_t *rank)
+bool fetch_find_node(const struct fetch *fetch, const struct snapshot *snapshot,
+                     const Piece__Roster *roster, uint64_t digest, uint32_t *rank)
 {
     VEC(uint32_t) ranks = {0};
     for (uint32_t other = 0; other < roster->n_members; other++)
@@ -22,7 +23,8 @@ static void ask(struct fetch *fetch, int64_t now_ms)
     call_send(fetch->switchboard, &fetch->request);
 }
 
-void fetch_begin(struct fetch *fetch, const struct snapshot *snapshot, const Piece__File *file, uint32_t rank, int64_t now_ms)
+void fetch_begin(struct fetch *fetch, const struct snapshot *snapshot, const Piece__File *file,
+                 uint32_t rank, int64_t now_ms)
 {
     Piece__Call *request = &fetch->request;
     uint64_t id = request->id + 1;
@@ -52,7 +54,8 @@ static void give_up(struct fetch *fetch, int64_t now_ms)
     fetch->due_ms = now_ms + RETRY_MS;
 }
 
-void fetch_receive(struct fetch *fetch, const Piece__Call *call, int64_t now_ms, struct error *error)
+void fetch_receive(struct fetch *fetch, const Piece__Call *call, int64_t now_ms,
+                   struct error *error)
 {
     struct draft *draft = &fetch->draft;
     if (!fetch_is_open(fetch) || call->id != fetch->request.id)
@@ -60,7 +63,8 @@ void fetch_receive(struct fetch *fetch, const Piece__Call *call, int64_t now_ms,
     bool is_written = call->data.len > 0 && draft_write(draft, text_of_bytes(call->data), error);
     if (is_written && draft->size < fetch->size) {
         ask(fetch, now_ms);
-    } else if (is_written && draft_digest(draft) == fetch->request.digest && draft_keep(draft, error)) {
+    } else if (is_written && draft_digest(draft) == fetch->request.digest &&
+               draft_keep(draft, error)) {
         fetch->request.digest = 0;
         error->text[0] = '\0';
     } else {

@@ -15,7 +15,7 @@ struct fetch {
     int64_t asked_ms;
     unsigned failures; /* each moves on to another node */
     uint64_t failed_digest;
-    int64_t due_ms;    /* no fetch begins before then */
+    int64_t due_ms; /* no fetch begins before then */
 };
 
 static inline bool fetch_is_open(const struct fetch *fetch)
@@ -24,12 +24,15 @@ static inline bool fetch_is_open(const struct fetch *fetch)
 }
 
 /* Finds a node that has the file, as far as the roster tells. */
-bool fetch_find_node(const struct fetch *fetch, const struct snapshot *snapshot, const Piece__Roster *roster, uint64_t digest, uint32_t *rank);
-void fetch_begin(struct fetch *fetch, const struct snapshot *snapshot, const Piece__File *file, uint32_t rank, int64_t now_ms);
+bool fetch_find_node(const struct fetch *fetch, const struct snapshot *snapshot,
+                     const Piece__Roster *roster, uint64_t digest, uint32_t *rank);
+void fetch_begin(struct fetch *fetch, const struct snapshot *snapshot, const Piece__File *file,
+                 uint32_t rank, int64_t now_ms);
 
-/* Takes a CHUNK, and after the last adds the file to the vault. `error` is set if it cannot be written,
- * and emptied if it can. */
-void fetch_receive(struct fetch *fetch, const Piece__Call *call, int64_t now_ms, struct error *error);
+/* Takes a CHUNK, and after the last adds the file to the vault. `error` is set if it cannot be
+ * written, and emptied if it can. */
+void fetch_receive(struct fetch *fetch, const Piece__Call *call, int64_t now_ms,
+                   struct error *error);
 
 /* Gives the fetch up if the node is silent. */
 void fetch_watch(struct fetch *fetch, int64_t now_ms);

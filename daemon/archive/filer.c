@@ -24,9 +24,9 @@ static bool write_slice(struct filer *filer, const Piece__Catalog *catalog)
     struct bytes *out = &filer->build.writer.out;
     struct text bytes = {out->at, out->count};
     out->count = 0;
-    return bytes.size == 0 ||
-           (room_make(filer->room, filer->draft.vault, catalog, filer->draft.size + bytes.size, filer->build.span.to_ms) &&
-            draft_write(&filer->draft, bytes, &filer->error));
+    return bytes.size == 0 || (room_make(filer->room, filer->draft.vault, catalog,
+                                         filer->draft.size + bytes.size, filer->build.span.to_ms) &&
+                               draft_write(&filer->draft, bytes, &filer->error));
 }
 
 static bool finish_file(struct filer *filer)
@@ -65,10 +65,12 @@ static bool advance(struct filer *filer, struct snapshot *snapshot, const Piece_
     if (!filer->inputs) {
         filer->inputs = snapshot_hold(snapshot);
         room_measure(filer->room, filer->draft.vault);
-        if (!build_begin(&filer->build, snapshot, catalog, (uint32_t)filer->made.count, filer->draft.vault))
+        if (!build_begin(&filer->build, snapshot, catalog, (uint32_t)filer->made.count,
+                         filer->draft.vault))
             return false;
     }
-    if (!build_step(&filer->build) || !write_slice(filer, catalog) || (filer->build.is_done && !finish_file(filer)))
+    if (!build_step(&filer->build) || !write_slice(filer, catalog) ||
+        (filer->build.is_done && !finish_file(filer)))
         return false;
     filer->is_busy = filer->made.count < catalog->filing->n_recipes;
     return filer->is_busy || has_all(filer);

@@ -1,4 +1,5 @@
-/* A keeper's part in a filing: it makes the files one after the other, and puts them in its vault. */
+/* A keeper's part in a filing: it makes the files one after the other, and puts them in its vault.
+ */
 #pragma once
 
 #include "daemon/archive/build.h"
@@ -9,8 +10,8 @@ struct filer {
     struct room *room;
     struct draft draft;
 
-    uint64_t epoch;         /* of the filing; 0 if there is none */
-    bool is_busy;           /* if not, it has made all the files, or has failed and lists none */
+    uint64_t epoch; /* of the filing; 0 if there is none */
+    bool is_busy;   /* if not, it has made all the files, or has failed and lists none */
     VEC(Piece__File) made;
     struct snapshot *inputs; /* that the build reads */
     struct build build;

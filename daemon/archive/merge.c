@@ -11,7 +11,8 @@ void merge_add_deletions(struct merge *merge, const Piece__Catalog *catalog, uin
         ProtobufCBinaryData bytes = catalog->deletions[i]->request;
         struct deletion deletion = {.epoch = catalog->deletions[i]->epoch};
         Welford__Delete *request = welford__delete__unpack(NULL, bytes.len, bytes.data);
-        bool is_valid = request && selector_compile_delete(&deletion.selector, request, &merge->arena, &(struct error){0});
+        bool is_valid = request && selector_compile_delete(&deletion.selector, request,
+                                                           &merge->arena, &(struct error){0});
         assert(is_valid); /* the root has compiled it */
         message_free(request);
         vec_push(&merge->deletions, deletion);
@@ -26,13 +27,16 @@ void merge_add_volume(struct merge *merge, struct volume *volume, uint64_t epoch
 }
 
 /* Samples share a source unless a delete came between them. */
-void merge_add_unfiled(struct merge *merge, const struct unfiled *const *unfiled, size_t count, const struct selector *selector)
+void merge_add_unfiled(struct merge *merge, const struct unfiled *const *unfiled, size_t count,
+                       const struct selector *selector)
 {
     size_t deletion = 0;
     for (size_t first = 0, end = 0; first < count; first = end) {
-        while (deletion < merge->deletions.count && merge->deletions.at[deletion].epoch < unfiled[first]->epoch)
+        while (deletion < merge->deletions.count &&
+               merge->deletions.at[deletion].epoch < unfiled[first]->epoch)
             deletion++;
-        uint64_t last_epoch = deletion < merge->deletions.count ? merge->deletions.at[deletion].epoch : UINT64_MAX;
+        uint64_t last_epoch =
+            deletion < merge->deletions.count ? merge->deletions.at[deletion].epoch : UINT64_MAX;
         while (end < count && unfiled[end]->epoch <= last_epoch)
             end++;
         vec_push(&merge->sources, unfiled_source(unfiled + first, end - first, selector));
@@ -107,9 +111,10 @@ bool merge_next(struct merge *merge, size_t *budget, struct text *key)
         advance(merge);
         *budget -= size_min(*budget, 1 + merge->sources.count / SEEK_WORK);
         struct text found = merge->current.count ? merge->current.at[0]->key : (struct text){0};
-        enum finding finding = found.size == 0           ? FINDING_END
-                               : merge->search.selector ? search_look_at(&merge->search, found, &target)
-                                                         : FINDING_MATCH;
+        enum finding finding = found.size == 0 ? FINDING_END
+                               : merge->search.selector
+                                   ? search_look_at(&merge->search, found, &target)
+                                   : FINDING_MATCH;
         if (finding == FINDING_MATCH && survives(merge, found, budget)) {
             merge->reading = 0;
             merge->has_begun_reading = false;

@@ -17,10 +17,10 @@ struct merge {
 
     struct search search;
     bool ended;
-    bool has_deleted;               /* it has left out a series for a delete */
-    VEC(struct source *) current;   /* those that have the current series */
-    uint64_t deleted_epoch;         /* of the newest delete that matches that series, or 0 */
-    size_t reading;                 /* the one of them that is being read */
+    bool has_deleted;             /* it has left out a series for a delete */
+    VEC(struct source *) current; /* those that have the current series */
+    uint64_t deleted_epoch;       /* of the newest delete that matches that series, or 0 */
+    size_t reading;               /* the one of them that is being read */
     bool has_begun_reading;
 };
 
@@ -31,7 +31,8 @@ void merge_add_deletions(struct merge *merge, const Piece__Catalog *catalog, uin
 void merge_add_volume(struct merge *merge, struct volume *volume, uint64_t epoch);
 
 /* Adds them after the volumes, and after the deletes. `selector` is as for unfiled_source. */
-void merge_add_unfiled(struct merge *merge, const struct unfiled *const *unfiled, size_t count, const struct selector *selector);
+void merge_add_unfiled(struct merge *merge, const struct unfiled *const *unfiled, size_t count,
+                       const struct selector *selector);
 
 /* Starts before the first series that matches, or with NULL before the first of all. */
 void merge_begin(struct merge *merge, const struct selector *selector);

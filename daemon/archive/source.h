@@ -15,8 +15,8 @@ struct source {
     /* Gives the series' next record, which is valid until the next call. */
     bool (*read)(struct source *source, struct record *record);
 
-    /* These have the disk begin on what a seek or a read will need, so that the reads of many sources
-     * overlap. They may be NULL. */
+    /* These have the disk begin on what a seek or a read will need, so that the reads of many
+     * sources overlap. They may be NULL. */
     void (*expect_seek)(struct source *source, struct text key);
     void (*expect_read)(struct source *source);
 

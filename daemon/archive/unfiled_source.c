@@ -24,7 +24,8 @@ static int by_key(const void *a, const void *b)
 static void go_to(struct sorted *sorted, size_t place)
 {
     sorted->next = place;
-    sorted->source.key = text_of(place < sorted->entries.count ? sorted->entries.at[place].key : "");
+    sorted->source.key =
+        text_of(place < sorted->entries.count ? sorted->entries.at[place].key : "");
 }
 
 static void seek(struct source *source, struct text key)
@@ -71,10 +72,12 @@ static void free_sorted(struct source *source)
     free(source);
 }
 
-struct source *unfiled_source(const struct unfiled *const *unfiled, size_t count, const struct selector *selector)
+struct source *unfiled_source(const struct unfiled *const *unfiled, size_t count,
+                              const struct selector *selector)
 {
     struct sorted *sorted = must_zalloc(sizeof *sorted);
-    sorted->source = (struct source){.epoch = unfiled[0]->epoch - 1, .seek = seek, next, read_record, .free = free_sorted};
+    sorted->source = (struct source){
+        .epoch = unfiled[0]->epoch - 1, .seek = seek, next, read_record, .free = free_sorted};
     for (size_t i = 0; i < count; i++) {
         struct text series = unfiled[i]->series;
         for (const char *at = series.data; at < series.data + series.size;) {

@@ -44,7 +44,8 @@ struct volume *volume_open(const char *path, uint64_t digest, struct error *erro
     }
     posix_fadvise(descriptor, 0, 0, POSIX_FADV_RANDOM); /* its readers know how much they need */
     struct volume *volume = must_alloc(sizeof *volume);
-    *volume = (struct volume){1, false, digest, must_copy_string(path), descriptor, .opened = opened};
+    *volume =
+        (struct volume){1, false, digest, must_copy_string(path), descriptor, .opened = opened};
     volume->contents = read_contents(volume);
     volume->is_damaged = !volume->contents;
     if (!volume->contents)

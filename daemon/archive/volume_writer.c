@@ -13,7 +13,8 @@ static void put(struct volume_writer *writer, const void *data, size_t size)
     writer->size += size;
 }
 
-void volume_writer_add(struct volume_writer *writer, size_t bucket, const struct moments *moments, struct text sketch)
+void volume_writer_add(struct volume_writer *writer, size_t bucket, const struct moments *moments,
+                       struct text sketch)
 {
     bytes_add_varint(&writer->records, bucket - writer->bucket);
     writer->bucket = bucket;
@@ -32,7 +33,8 @@ static void end_group(struct volume_writer *writer)
 static void list_series(struct volume_writer *writer, struct text key)
 {
     size_t shared = 0;
-    while (shared < size_min(key.size, writer->last_key.count) && key.data[shared] == writer->last_key.at[shared])
+    while (shared < size_min(key.size, writer->last_key.count) &&
+           key.data[shared] == writer->last_key.at[shared])
         shared++;
     bytes_add_varint(&writer->list, shared);
     bytes_add_varint(&writer->list, key.size - shared);
@@ -75,7 +77,8 @@ void volume_writer_finish(struct volume_writer *writer)
         contents.from_ms[i] = writer->buckets->at[i].from_ms;
         contents.to_ms[i] = writer->buckets->at[i].to_ms;
     }
-    contents.first_keys = text_to_bytes((struct text){writer->first_keys.at, writer->first_keys.count});
+    contents.first_keys =
+        text_to_bytes((struct text){writer->first_keys.at, writer->first_keys.count});
     contents.n_offsets = contents.n_sizes = contents.n_checksums = writer->offsets.count;
     contents.offsets = writer->offsets.at;
     contents.sizes = writer->sizes.at;
@@ -84,14 +87,16 @@ void volume_writer_finish(struct volume_writer *writer)
     uint8_t *bytes = must_alloc(piece__contents__get_packed_size(&contents));
     size_t size = piece__contents__pack(&contents, bytes);
     put(writer, bytes, size);
-    put(writer, &(struct volume_end){htole64(size), htole64(XXH3_64bits(bytes, size))}, sizeof(struct volume_end));
+    put(writer, &(struct volume_end){htole64(size), htole64(XXH3_64bits(bytes, size))},
+        sizeof(struct volume_end));
     free(bytes);
     free(contents.from_ms);
 }
 
 void volume_writer_free(struct volume_writer *writer)
 {
-    struct bytes *all[] = {&writer->out, &writer->records, &writer->list, &writer->last_key, &writer->first_keys};
+    struct bytes *all[] = {&writer->out, &writer->records, &writer->list, &writer->last_key,
+                           &writer->first_keys};
     for (size_t i = 0; i < LENGTH(all); i++)
         vec_free(all[i]);
     vec_free(&writer->offsets);

@@ -1,5 +1,5 @@
-/* Encodes a volume. It touches no file: the caller takes the bytes from `out` as they come. The same
- * series give the same bytes on every machine. */
+/* Encodes a volume. It touches no file: the caller takes the bytes from `out` as they come. The
+ * same series give the same bytes on every machine. */
 #pragma once
 
 #include "daemon/replica/record.h"
@@ -20,7 +20,8 @@ struct volume_writer {
 };
 
 /* Adds a record of the next series, in a later bucket than the one before. */
-void volume_writer_add(struct volume_writer *writer, size_t bucket, const struct moments *moments, struct text sketch);
+void volume_writer_add(struct volume_writer *writer, size_t bucket, const struct moments *moments,
+                       struct text sketch);
 
 /* Ends that series, whose key is above the last. It is left out if it has no records. */
 void volume_writer_end_series(struct volume_writer *writer, struct text key);

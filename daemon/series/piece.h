@@ -136,7 +136,8 @@ static inline bool members_have_file(Piece__Member *const *members, size_t count
 }
 
 /* Until every keeper has reported in the job, no file is known to be lost. */
-static inline bool members_have_lost_file(Piece__Member *const *members, size_t count, uint64_t digest)
+static inline bool members_have_lost_file(Piece__Member *const *members, size_t count,
+                                          uint64_t digest)
 {
     for (size_t i = 0; i < count; i++)
         if (members[i]->keeper && !members[i]->holding)

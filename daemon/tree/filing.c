@@ -135,7 +135,7 @@ static void drop_lost(struct filing *filing)
         return;
     for (size_t i = catalog->files.count; i-- > 0;) {
         if (!members_have_lost_file(filing->roster->members.at, filing->roster->members.count,
-                              catalog->files.at[i].digest))
+                                    catalog->files.at[i].digest))
             continue;
         catalog_add_gap(catalog, SPAN_OF(&catalog->files.at[i]));
         drop_file(filing, i);
