@@ -224,6 +224,12 @@ static bool read_time(struct text text, enum instant_source source, int64_t now_
         return true;
     if (*fields.line == '@')
         return read_unix_seconds(time, error);
+    if (matches(&fields, "^([0-9]{1,3}) *w(eeks?)? +ago$")) {
+        time->unix_ms -= strtoll(fields.line, NULL, 10) * 7 * 24 * 3600 * 1000;
+        return true;
+    }
+    if (matches(&fields, "^[0-9.]+ *m +ago$") && memchr(text.data, 'M', text.size))
+        return refuse(text, "may mean minutes or months: write min, or a number of days");
     /* A unit in full counts by its first letter. */
     if (matches(&fields, "^([0-9.]+ *[smhd])(econd|inute|our|ay)s? +ago$") ||
         matches(&fields, "^(.+) ago$")) {

@@ -218,6 +218,8 @@ static void print_cluster(const Welford__Status *status)
     print_retention(status);
     if (status->archive)
         print_archive(status->archive);
+    else if (status->history_seconds > 0)
+        puts("There is no archive. It needs a state folder, and an --archive that is not off.");
 }
 
 static void print_lines(const char *label, char *const *lines, size_t count)

@@ -77,8 +77,7 @@ bool build_begin(struct build *build, const struct snapshot *snapshot,
     *build = (struct build){
         .span = {INT64_MAX, INT64_MIN},
         .writer.buckets = &build->buckets,
-        .grid = {.origin_unix_ms = filing->origin_unix_ms,
-                 .began_ms = snapshot->history.grid.began_ms},
+        .grid = {.began_ms = filing->began_ms},
         .width_ms = filing->recipes[recipe]->width_ms,
     };
     merge_add_deletions(&build->merge, catalog, filing->epoch);

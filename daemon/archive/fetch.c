@@ -31,7 +31,7 @@ void fetch_begin(struct fetch *fetch, const struct snapshot *snapshot, const Pie
     piece__call__init(request);
     request->kind = CALL(FETCH);
     request->id = id;
-    request->generation = snapshot->epoch >> EPOCH_SEQUENCE_BITS;
+    request->generation = epoch_generation(snapshot->epoch);
     request->from_rank = snapshot->rank;
     request->to_rank = rank;
     request->digest = file->digest;

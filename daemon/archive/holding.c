@@ -32,13 +32,10 @@ static void name_file(struct report *report, const Piece__File *file, const char
 {
     if (report->bad_files++ >= MAX_NAMED_FILES)
         return;
-    const struct snapshot *snapshot = report->facts->snapshot;
     char *path = archive_file_path(report->facts->vault->path, file->digest);
-    complain(
-        report, "the archive's file %s %s. It is for the time from %s to %s", path, fault,
-        date_format(snapshot_unix_ms(snapshot, file->from_ms) / 1000, (char[DATE_TEXT_SIZE]){0}),
-        date_format((snapshot_unix_ms(snapshot, file->to_ms) + 999) / 1000,
-                    (char[DATE_TEXT_SIZE]){0}));
+    complain(report, "the archive's file %s %s. It is for the time from %s to %s", path, fault,
+             date_format(file->from_ms / 1000, (char[DATE_TEXT_SIZE]){0}),
+             date_format((file->to_ms + 999) / 1000, (char[DATE_TEXT_SIZE]){0}));
     free(path);
 }
 
@@ -87,7 +84,7 @@ static void describe(struct report *report)
     const struct filer *filer = facts->filer;
     Piece__Holding *holding = report->holding =
         arena_message(&report->arena, &piece__holding__descriptor);
-    holding->generation = facts->snapshot->epoch >> EPOCH_SEQUENCE_BITS;
+    holding->generation = epoch_generation(facts->snapshot->epoch);
     holding->catalog_epoch = facts->catalog->epoch;
     holding->room_from_ms = filer->room->from_ms;
     holding->lacking = ARENA_ARRAY(&report->arena, uint64_t, facts->catalog->n_files);
@@ -131,7 +128,8 @@ bool holding_update(struct holding *holding, const struct holding_facts *facts)
     bool has_changed = !holding->message || !text_equal(bytes, holding->encoded);
     log_changes(holding->message, report.holding);
     if (!holding->message && facts->snapshot->is_keeper && report.holding->n_lacking > 0)
-        log_info("this keeper lacks %zu of the archive's %zu files, and fetches those that it can",
+        log_info("this keeper lacks %zu of the archive's %zu files, and fetches those that it has "
+                 "room for",
                  report.holding->n_lacking, facts->catalog->n_files);
     arena_free(&holding->arena);
     *holding = (struct holding){bytes, report.arena, report.holding};

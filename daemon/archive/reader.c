@@ -70,8 +70,9 @@ static size_t find_visit(const struct reader *reader, const Piece__Call *call)
     size_t place = 0;
     for (; place < reader->visits.count; place++) {
         const Piece__Call *ask = reader->visits.at[place]->ask;
-        if (ask->id == call->id && ask->is_local == call->is_local &&
-            ask->from_rank == call->from_rank && ask->generation == call->generation)
+        if (ask->id == call->id && ask->attempt == call->attempt &&
+            ask->is_local == call->is_local && ask->from_rank == call->from_rank &&
+            ask->generation == call->generation)
             break;
     }
     return place;
@@ -186,7 +187,7 @@ static bool is_abandoned(const struct reader *reader, const struct visit *visit,
 {
     int64_t idle_ms =
         reader->visits.count > READER_MAX_OPEN ? READER_CROWDED_IDLE_MS : READER_IDLE_MS;
-    uint64_t generation = snapshot ? snapshot->epoch >> EPOCH_SEQUENCE_BITS : 0;
+    uint64_t generation = snapshot ? epoch_generation(snapshot->epoch) : 0;
     return (!visit->ask->is_local && visit->ask->generation < generation) ||
            (!visit->wants_page && now_us - visit->heard_us >= idle_ms * 1000);
 }
@@ -207,7 +208,9 @@ static bool serve(struct reader *reader, struct visit *visit, struct snapshot *s
 {
     if (is_abandoned(reader, visit, snapshot, now_us))
         return false;
-    if (visit->wants_page && now_us - visit->told_us >= CALL_WAIT_MS * INT64_C(1000)) {
+    /* A disk that hangs in the first listing must let the caller turn elsewhere. */
+    if (visit->wants_page && reader->vault->is_listed &&
+        now_us - visit->told_us >= CALL_WAIT_MS * INT64_C(1000)) {
         Piece__Call wait = call_reply(visit->ask, CALL(WAIT));
         call_send(reader->switchboard, &wait);
         visit->told_us = now_us;

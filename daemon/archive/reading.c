@@ -57,7 +57,8 @@ static Welford__Coverage *describe_backup(struct reading *reading, int64_t now_u
         if (snapshot->history.buckets[i].is_hollow)
             vec_push(gaps, snapshot->history.buckets[i].span);
     spans_keep_within(gaps, (struct time_span){0, snapshot->clock_ms});
-    coverage->n_gaps = coverage_list_spans(snapshot, gaps, arena, &coverage->gaps);
+    coverage->n_gaps =
+        coverage_list_spans(snapshot_unix_ms(snapshot, 0), gaps, arena, &coverage->gaps);
     coverage->no_keeper =
         snapshot->is_trimmed || (!snapshot->is_keeper && reading->view.catalog->n_files > 0);
     return coverage;
@@ -116,7 +117,7 @@ bool reading_open(struct reading *reading, const Piece__Call *ask, struct snapsh
 
 int64_t reading_lacking_ms(const struct reading *reading)
 {
-    struct time_span all = {0, INT64_MAX};
+    struct time_span all = {INT64_MIN, INT64_MAX};
     return reading->view.catalog
                ? view_lacking_ms(&reading->view,
                                  reading->is_backup ? all : reading->answer.window.read)

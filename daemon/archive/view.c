@@ -1,5 +1,16 @@
 #include "daemon/archive/view.h"
 
+/* The archive's times are by the wall clock, and an answer's by the cluster's. */
+static int64_t origin_of(const struct view *view)
+{
+    return view->snapshot->history.grid.origin_unix_ms;
+}
+
+static void add_span(const struct view *view, struct spans *list, struct time_span span)
+{
+    vec_push(list, span_moved(span, -origin_of(view)));
+}
+
 static void add_sources(struct view *view, const struct selector *selector)
 {
     merge_add_deletions(&view->merge, view->catalog, UINT64_MAX);
@@ -24,7 +35,7 @@ static void add_sources(struct view *view, const struct selector *selector)
 static void begin(struct past *past, const struct selector *selector, struct time_span span)
 {
     struct view *view = (struct view *)past;
-    view->span = span;
+    view->span = span_moved(span, origin_of(view));
     if (!view->merge.search.selector)
         add_sources(view, selector);
     merge_begin(&view->merge, selector);
@@ -42,9 +53,13 @@ static bool next(struct past *past, size_t *budget, struct text *key)
 static bool read_record(struct past *past, struct record *record)
 {
     struct view *view = (struct view *)past;
-    while (merge_read(&view->merge, record))
-        if (spans_overlap(record->span, view->span))
-            return true;
+    while (merge_read(&view->merge, record)) {
+        if (!spans_overlap(record->span, view->span))
+            continue;
+        record->span = span_moved(record->span, -origin_of(view));
+        record->moments.last_us -= (double)origin_of(view) * 1000;
+        return true;
+    }
     return false;
 }
 
@@ -56,9 +71,9 @@ static void hold_file(struct view *view, size_t place, struct vault *vault, bool
     bool is_usable = is_whole || (reads_damaged && volume && volume->contents);
     view->files[place] = (struct held){volume, is_whole, .is_usable = is_usable};
     if (!is_whole)
-        vec_push(&view->past.gaps, SPAN_OF(file));
+        add_span(view, &view->past.gaps, SPAN_OF(file));
     for (size_t i = 0; is_usable && i < volume->contents->n_from_ms; i++)
-        vec_push(&view->past.buckets,
+        add_span(view, &view->past.buckets,
                  (struct time_span){volume->contents->from_ms[i], volume->contents->to_ms[i]});
 }
 
@@ -73,11 +88,11 @@ void view_open(struct view *view, const struct snapshot *snapshot, struct vault 
     for (size_t i = 0; i < catalog->n_files; i++)
         hold_file(view, i, vault, reads_damaged);
     for (size_t i = 0; i < catalog->n_gaps; i++)
-        vec_push(&view->past.gaps, SPAN_OF(catalog->gaps[i]));
+        add_span(view, &view->past.gaps, SPAN_OF(catalog->gaps[i]));
     for (size_t i = 0; i < retired->unfiled_count; i++) {
         struct spans *list =
             retired->unfiled[i].series.size ? &view->past.buckets : &view->past.gaps;
-        vec_push(list, retired->unfiled[i].span);
+        add_span(view, list, retired->unfiled[i].span);
     }
 }
 
@@ -87,7 +102,7 @@ int64_t view_lacking_ms(const struct view *view, struct time_span span)
     for (size_t i = 0; i < view->catalog->n_files; i++) {
         const Piece__File *file = view->catalog->files[i];
         if (!view->files[i].is_whole && span.from_ms < span.to_ms &&
-            spans_overlap(SPAN_OF(file), span))
+            spans_overlap(span_moved(SPAN_OF(file), -origin_of(view)), span))
             lacking_ms += file->to_ms - file->from_ms;
     }
     return lacking_ms;

@@ -19,7 +19,7 @@ struct view {
     } * files; /* for each of the catalog's */
 
     struct merge merge;
-    struct time_span span;
+    struct time_span span; /* that it reads, by the wall clock */
 };
 
 /* With `reads_damaged`, the view has what is still whole in a damaged file. It is a gap either way.

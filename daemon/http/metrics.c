@@ -119,7 +119,7 @@ static void put_cluster(struct exchange *out, const Welford__Status *status)
     exposition_put_gauge(out, "max_series", "The cluster's --max-series.",
                          (double)status->max_series);
     put_counter(out, "job_restarts_total", "The cluster's jobs before the running one.",
-                status->coverage->epoch >> EPOCH_SEQUENCE_BITS);
+                epoch_generation(status->coverage->epoch));
     put_tree(out, status);
     if (status->archive)
         put_archive(out, status);

@@ -292,7 +292,8 @@ static Welford__Coverage *describe_coverage(struct answer *answer, int64_t now_u
     coverage->no_keeper = answer->has_no_keeper && (!window->whole || answer->period.has_timeline);
     coverage->clipped = window_is_clipped(window) || coverage->no_keeper;
     int64_t lost_ms = spans_keep_within(&window->gaps, window_span(window));
-    coverage->n_gaps = coverage_list_spans(window->snapshot, &window->gaps, arena, &coverage->gaps);
+    coverage->n_gaps = coverage_list_spans(snapshot_unix_ms(window->snapshot, 0), &window->gaps,
+                                           arena, &coverage->gaps);
     if (lost_ms > 0)
         coverage->uncovered +=
             (1 - coverage->uncovered) * (double)lost_ms / (double)window_length_ms(window);

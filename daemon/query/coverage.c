@@ -51,14 +51,14 @@ static double uncovered_share(const Piece__Roster *roster, struct time_span span
     return expected > missing ? missing / expected : missing > 0;
 }
 
-size_t coverage_list_spans(const struct snapshot *snapshot, const struct spans *spans,
-                           struct arena *arena, Welford__Span ***list)
+size_t coverage_list_spans(int64_t origin_unix_ms, const struct spans *spans, struct arena *arena,
+                           Welford__Span ***list)
 {
     *list = ARENA_ARRAY(arena, Welford__Span *, spans->count);
     for (size_t i = 0; i < spans->count; i++) {
         Welford__Span *span = (*list)[i] = arena_message(arena, &welford__span__descriptor);
-        span->from_unix_ms = snapshot_unix_ms(snapshot, spans->at[i].from_ms);
-        span->to_unix_ms = snapshot_unix_ms(snapshot, spans->at[i].to_ms);
+        span->from_unix_ms = spans->at[i].from_ms + origin_unix_ms;
+        span->to_unix_ms = spans->at[i].to_ms + origin_unix_ms;
     }
     return spans->count;
 }
@@ -77,6 +77,10 @@ Welford__Coverage *coverage_describe(const struct snapshot *snapshot, struct tim
 
     const Piece__Roster *roster = coverage_read_roster(snapshot, arena);
     coverage->uncovered = snapshot->nodes_reporting > 0 ? uncovered_share(roster, span) : 1;
+    int64_t began_ms = snapshot->history.grid.began_ms;
+    if (span.from_ms < began_ms && began_ms < span.to_ms) /* no node was expected before then */
+        coverage->uncovered *=
+            (double)(span.to_ms - began_ms) / (double)(span.to_ms - span.from_ms);
     coverage->absent = ARENA_ARRAY(arena, char *, roster->n_members);
     coverage->late = ARENA_ARRAY(arena, char *, roster->n_members);
     unsigned awaited = snapshot->awaited;

@@ -26,9 +26,9 @@ static inline struct time_span coverage_life(const struct snapshot *snapshot)
     return (struct time_span){snapshot->history.grid.began_ms, snapshot->clock_ms};
 }
 
-/* Lists the spans by the wall clock. Returns how many there are. */
-size_t coverage_list_spans(const struct snapshot *snapshot, const struct spans *spans,
-                           struct arena *arena, Welford__Span ***list);
+/* Lists the spans, which `origin_unix_ms` moves to the wall clock. Returns how many there are. */
+size_t coverage_list_spans(int64_t origin_unix_ms, const struct spans *spans, struct arena *arena,
+                           Welford__Span ***list);
 
 /* Lists the job's nodes by rank, and then the absent ones. Returns how many. */
 size_t coverage_list_nodes(const struct snapshot *snapshot, struct arena *arena,

@@ -63,11 +63,12 @@ bool lineup_takes_idle(const struct lineup *lineup, const struct walk *walk)
 {
     struct text type = key_metric_type(key_view(walk->key));
     return is_zero_if_idle(criterion_statistic(lineup->criterion, type), type) &&
-           walk_tenure(walk).is_older;
+           window_length_ms(walk->window) > 0 && walk_tenure(walk).is_older;
 }
 
+/* A series with a `stay` gets its presence once all are added. Any other was there throughout. */
 static size_t add_to_group(struct lineup *lineup, struct text key, struct group *series,
-                           double presence)
+                           const struct stay *stay)
 {
     /* An idle series comes with no timeline, and its group's other series need one to join. */
     group_begin_timeline(series, lineup->grouping);
@@ -76,18 +77,22 @@ static size_t add_to_group(struct lineup *lineup, struct text key, struct group 
         groups_add(lineup->groups, key, series, grouping_bucket_count(lineup->grouping));
     vec_extend(&lineup->parts, lineup->groups->list.count);
     uint32_t id = index_find(&lineup->groups->index, key, index_hash(key));
-    parts_add(&lineup->parts.at[id], &moments, presence);
+    parts_add(&lineup->parts.at[id], &moments, !stay);
+    if (stay) {
+        vec_push(&lineup->stays, (struct group_stay){id, *stay});
+        lineup->groups->bytes += sizeof(struct group_stay);
+    }
     return sketch_bytes;
 }
 
 size_t lineup_add(struct lineup *lineup, struct text key, struct group *series,
                   const struct walk *walk, size_t *buckets_read)
 {
-    struct statistic statistic = criterion_statistic(lineup->criterion, key_metric_type(key));
-    bool grows = statistic_is_total(statistic);
-    *buckets_read = grows ? walk->window->end - walk->window->first : 0;
-    return add_to_group(lineup, key, series,
-                        grows ? presence_of_series(&lineup->presence, walk) : 1);
+    if (!statistic_is_total(criterion_statistic(lineup->criterion, key_metric_type(key))))
+        return add_to_group(lineup, key, series, NULL);
+    *buckets_read = walk->window->snapshot->history.bucket_count - walk->window->first;
+    struct stay stay = presence_add(&lineup->presence, walk, &series->moments);
+    return add_to_group(lineup, key, series, &stay);
 }
 
 static struct text type_of(const struct group *group)
@@ -150,7 +155,7 @@ static void add_unseen_nodes(struct lineup *lineup, const struct selector *selec
             key_build(&key, name, tags, LENGTH(tags), &(struct error){0}) &&
             index_find(&lineup->groups->index, key_text(&key), index_hash(key_text(&key))) == NO_ID)
             add_to_group(lineup, key_text(&key), &(struct group){.moments = MOMENTS_EMPTY},
-                         node->share);
+                         &(struct stay){{.is_older = true}, INT64_MIN, true, node});
     }
 }
 
@@ -163,6 +168,9 @@ bool lineup_close(struct lineup *lineup, const struct selector *selector, struct
     if (is_counter(lineup->type) && is_zero_if_idle(lineup->statistic, lineup->type) &&
         groups_are_nodes(lineup))
         add_unseen_nodes(lineup, selector);
+    for (size_t i = 0; i < lineup->stays.count; i++)
+        lineup->parts.at[lineup->stays.at[i].group].presence +=
+            presence_share(&lineup->presence, &lineup->stays.at[i].stay);
     lineup->is_closed = true;
     return true;
 }
@@ -241,6 +249,7 @@ void lineup_end(struct lineup *lineup)
 {
     arena_free(&lineup->arena);
     vec_free(&lineup->parts);
+    vec_free(&lineup->stays);
     vec_free(&lineup->standings);
     *lineup = (struct lineup){0};
 }

@@ -22,13 +22,19 @@ bool criterion_init(struct criterion *criterion, const Welford__Compare *compare
 /* The statistic that is compared for series of this metric_type. */
 struct statistic criterion_statistic(const struct criterion *criterion, struct text type);
 
+struct group_stay {
+    uint32_t group;
+    struct stay stay;
+};
+
 struct lineup {
     const struct criterion *criterion;
     const struct grouping *grouping;
     struct groups *groups; /* the caller's; their `bytes` count the lineup's memory too */
     struct arena arena;
     struct presence presence;
-    VEC(struct parts) parts; /* of each group's series */
+    VEC(struct parts) parts;      /* of each group's series */
+    VEC(struct group_stay) stays; /* of the series whose totals are compared */
     bool is_closed, is_judged;
 
     struct text type; /* the groups' metric_type; empty if they have none, or several */
@@ -48,7 +54,7 @@ void lineup_begin(struct lineup *lineup, const struct criterion *criterion,
 /* Whether the walk's series, which has no samples in the window, takes part as a 0. */
 bool lineup_takes_idle(const struct lineup *lineup, const struct walk *walk);
 
-/* As groups_add, for the walk's series. Sets `*buckets_read` too. */
+/* As groups_add, for the walk's series. Sets `*buckets_read` if it reads any. */
 size_t lineup_add(struct lineup *lineup, struct text key, struct group *series,
                   const struct walk *walk, size_t *buckets_read);
 

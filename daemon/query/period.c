@@ -47,21 +47,24 @@ struct time_span period_span(struct period period, const struct snapshot *snapsh
     return span;
 }
 
-/* A window that the history covers has the live series only. Any other span has those that have
- * expired too, and only the archive knows them. */
+/* The archive has samples of the period only before this time. It is the history's start, unless
+ * the wall clock has been set back or series have expired. A window that the history covers has the
+ * live series only, and leaves out what a clock that was far ahead has dated in the future. */
 static int64_t archive_until_ms(struct period period, const struct snapshot *snapshot)
 {
-    const struct grid *grid = &snapshot->history.grid;
-    if (retired_is_empty(&snapshot->retired) || period_is_whole(period))
-        return INT64_MIN;
-    if (!period.from_unix_ms && !period.to_unix_ms)
-        return grid->from_ms;
     const struct history *history = &snapshot->history;
-    int64_t expired_ms = snapshot->retired.expired_ms;
-    uint32_t across = history_bucket_after(history, expired_ms);
-    if (across < history->bucket_count && history->buckets[across].span.from_ms < expired_ms)
-        expired_ms = history->buckets[across].span.to_ms;
-    return int64_max(grid->from_ms, expired_ms);
+    const struct retired *retired = &snapshot->retired;
+    if (retired_is_empty(retired) || period_is_whole(period))
+        return INT64_MIN;
+    int64_t until_ms = retired->until_unix_ms - history->grid.origin_unix_ms;
+    if (!period.window_ms || period.to_unix_ms)
+        until_ms = int64_min(int64_max(until_ms, retired->expired_ms), snapshot->clock_ms + 1);
+    else if (until_ms > snapshot->clock_ms)
+        until_ms = INT64_MIN;
+    uint32_t across = history_bucket_after(history, until_ms);
+    if (across < history->bucket_count && history->buckets[across].span.from_ms < until_ms)
+        until_ms = history->buckets[across].span.to_ms;
+    return int64_max(history->grid.from_ms, until_ms);
 }
 
 int64_t period_held_from_ms(struct period period, const struct snapshot *snapshot)
@@ -79,7 +82,7 @@ enum need period_need(struct period period, const struct snapshot *snapshot)
     if (period_is_whole(period) && !period.has_timeline && !period.compares)
         return NEED_NOTHING;
     int64_t from_ms = period_span(period, snapshot).from_ms;
-    if (from_ms < archive_until_ms(period, snapshot))
+    if (from_ms < archive_until_ms(period, snapshot) && from_ms <= snapshot->clock_ms)
         return NEED_ARCHIVE;
     int64_t held_ms = history_held_from_ms(&snapshot->history);
     return from_ms < held_ms && held_ms > snapshot->history.grid.from_ms ? NEED_HISTORY

@@ -13,9 +13,10 @@ struct period {
 bool period_init(struct period *period, const Welford__Query *query,
                  const struct snapshot *snapshot, struct error *error);
 
+/* A step with no span asks for all that the buckets have. */
 static inline bool period_is_whole(struct period period)
 {
-    return !period.window_ms && !period.from_unix_ms && !period.to_unix_ms;
+    return !period.window_ms && !period.from_unix_ms && !period.to_unix_ms && !period.step_ms;
 }
 
 /* The span on the cluster's clock. It begins at INT64_MIN if it is to begin as early as it can, and

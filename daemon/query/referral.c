@@ -5,18 +5,15 @@
 /* Once pages have gone out there is no other node to turn to, so silence is borne for longer. */
 #define LATER_SILENCE_MS 30000
 
-static uint64_t generation_of(uint64_t epoch)
-{
-    return epoch >> EPOCH_SEQUENCE_BITS;
-}
-
 static void send(struct referral *referral, Piece__Call__Kind kind)
 {
     Piece__Call call = PIECE__CALL__INIT;
     call.kind = kind;
     call.id = referral->id;
+    referral->attempt += kind == CALL(ASK);
+    call.attempt = referral->attempt;
     call.is_local = referral->candidates.at[0].is_local;
-    call.generation = generation_of(referral->epoch);
+    call.generation = epoch_generation(referral->epoch);
     call.from_rank = referral->rank;
     call.to_rank = referral->candidates.at[0].rank;
     call.skip_sketches = referral->skip_sketches;
@@ -96,8 +93,7 @@ void referral_receive(struct referral *referral, const struct piece *piece, int6
 {
     Piece__Call *call = piece_unpack(piece);
     if (referral->candidates.count == 0 || !referral->is_waiting ||
-        call->from_rank != referral->candidates.at[0].rank ||
-        call->generation != generation_of(referral->epoch)) {
+        call->attempt != referral->attempt) {
         message_free(call);
         return;
     }
@@ -121,7 +117,7 @@ static bool is_job_over(const struct referral *referral, const struct snapshot *
 {
     return !referral->candidates.at[0].is_local &&
            (snapshot->has_no_job ||
-            generation_of(snapshot->epoch) != generation_of(referral->epoch));
+            epoch_generation(snapshot->epoch) != epoch_generation(referral->epoch));
 }
 
 static void watch_silence(struct referral *referral, const struct snapshot *snapshot,

@@ -23,7 +23,7 @@ struct referral {
     bool ends_here; /* if no other node answers, this one's reader must */
 
     uint64_t id, epoch;
-    uint32_t rank;
+    uint32_t rank, attempt;
     enum need need;
     VEC(struct candidate) candidates; /* the first is being asked */
     struct candidate best;            /* of those that declined */

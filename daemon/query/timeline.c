@@ -16,10 +16,9 @@ static struct time_span step_of(const struct window *window, struct time_span bu
                                 int64_t step_ms)
 {
     const struct grid *grid = &window->snapshot->history.grid;
-    int64_t time_ms = int64_min(span_middle_ms(bucket), grid->clock_ms);
-    if (step_ms > 0)
-        return grid_multiple(grid, step_ms, time_ms);
-    return window->past && time_ms < grid->from_ms ? grid_archive_step(grid, time_ms) : bucket;
+    return step_ms > 0
+               ? grid_multiple(grid, step_ms, int64_min(span_middle_ms(bucket), grid->clock_ms))
+               : bucket;
 }
 
 void timeline_lay_out(struct spans *timeline, const struct window *window, int64_t step_ms)

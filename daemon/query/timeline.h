@@ -4,6 +4,5 @@
 #include "daemon/query/window.h"
 
 /* Fills `timeline` with spans that do not overlap, each of which holds one or more whole buckets of
- * the window. Those in the same step share one. With no step, each keeps the width that the history
- * or the archive has at its age. */
+ * the window. Those in the same step share one. With no step, each has its own. */
 void timeline_lay_out(struct spans *timeline, const struct window *window, int64_t step_ms);

@@ -89,11 +89,15 @@ void walk_reach_back(struct walk *walk)
 {
     struct window *window = walk->window;
     const struct grid *grid = &window->snapshot->history.grid;
+    int64_t early_ms =
+        walk->key->id == NO_ID ? 0 : snapshot_early_ms(window->snapshot, walk->key->id);
     if (window->whole) {
-        window->from_ms = int64_min(
-            window->from_ms, grid->began_ms - snapshot_early_ms(window->snapshot, walk->key->id));
+        window->from_ms = int64_min(window->from_ms, grid->began_ms - early_ms);
         return;
     }
+    /* A series that is older than the window was there for all of it. */
+    if (window->past && early_ms > 0 && grid->began_ms - early_ms < window->earliest_ms)
+        window->from_ms = window->earliest_ms;
     for (struct record record; walk_read(walk, &record);) {
         int64_t from_ms = record.span.from_ms;
         if (from_ms < grid->from_ms && from_ms < window->from_ms)

@@ -35,12 +35,28 @@ static void find_history(struct window *window)
                                                   history->buckets[window->end - 1].span.to_ms}));
 }
 
+/* A bucket of the archive spans only its samples, and stands for its whole cell. One that lies
+ * across cells, as after a step of the wall clock, stays as it is, or it would join its neighbours.
+ */
+static struct time_span fill_cell(const struct grid *grid, struct time_span bucket)
+{
+    struct time_span cell = grid_archive_step(grid, bucket.from_ms);
+    if (bucket.to_ms > cell.to_ms)
+        return bucket;
+    return span_union(
+        bucket, span_intersection(cell, (struct time_span){grid->archive_from_ms, grid->from_ms}));
+}
+
 static void list_buckets(struct window *window)
 {
     const struct history *history = &window->snapshot->history;
+    const struct grid *grid = &history->grid;
     const struct past *past = window->past;
-    for (size_t i = 0; i < past->buckets.count; i++)
-        vec_push(&window->buckets, past->buckets.at[i]);
+    for (size_t i = 0; i < past->buckets.count; i++) {
+        struct time_span bucket = past->buckets.at[i];
+        bool is_within = bucket.to_ms > grid->archive_from_ms && bucket.from_ms < grid->from_ms;
+        vec_push(&window->buckets, is_within ? fill_cell(grid, bucket) : bucket);
+    }
     for (size_t i = 0; i < past->gaps.count; i++)
         vec_push(&window->gaps, past->gaps.at[i]);
     for (uint32_t i = 0; i < history->bucket_count; i++) {
@@ -51,41 +67,26 @@ static void list_buckets(struct window *window)
     spans_join(&window->buckets, false);
 }
 
-/* The archive's buckets span only their samples. So an end that cuts one moves to the grid, as far
- * as it can without meeting the next bucket. */
-static void widen_to_archive(struct window *window, int64_t start_ms)
+/* The bucket that an edge at this time would cut; or else the empty span there. */
+static struct time_span bucket_across(const struct spans *buckets, int64_t time_ms)
 {
-    const struct grid *grid = &window->snapshot->history.grid;
-    const struct time_span *all = window->buckets.at;
-    size_t count = window->buckets.count, at = spans_find(&window->buckets, window->from_ms);
-    if (at < count && all[at].from_ms < window->from_ms) {
-        int64_t edge_ms = all[at].from_ms < grid->from_ms
-                              ? grid_archive_step(grid, all[at].from_ms).from_ms
-                              : all[at].from_ms;
-        window->from_ms =
-            int64_max(edge_ms, int64_max(at > 0 ? all[at - 1].to_ms : INT64_MIN, start_ms));
-    }
-    at = spans_find(&window->buckets, window->to_ms);
-    if (at < count && all[at].from_ms < window->to_ms) {
-        int64_t edge_ms = all[at].to_ms < grid->from_ms
-                              ? grid_archive_step(grid, all[at].to_ms - 1).to_ms
-                              : all[at].to_ms;
-        window->to_ms = int64_min(edge_ms, at + 1 < count ? all[at + 1].from_ms : INT64_MAX);
-    }
+    size_t at = spans_find(buckets, time_ms);
+    bool is_cut = at < buckets->count && buckets->at[at].from_ms < time_ms;
+    return is_cut ? buckets->at[at] : (struct time_span){time_ms, time_ms};
 }
 
-/* Returns where the archive begins. A bucket that lies across its start may lack samples. */
+/* Returns where the archive begins. A bucket that lies across its start may lack samples. And one
+ * may lie in the future, if the wall clock was once ahead. */
 static int64_t find_archive(struct window *window)
 {
     list_buckets(window);
     struct spans *buckets = &window->buckets;
-    int64_t start_ms = window->snapshot->history.grid.archive_from_ms;
-    size_t across = spans_find(buckets, start_ms);
-    if (across < buckets->count && buckets->at[across].from_ms < start_ms)
-        start_ms = buckets->at[across].to_ms;
+    int64_t start_ms = bucket_across(buckets, window->snapshot->history.grid.archive_from_ms).to_ms;
+    window->to_ms = int64_min(window->to_ms, window->snapshot->clock_ms + 1);
     clip(window, start_ms);
     if (window->from_ms < window->to_ms)
-        widen_to_archive(window, start_ms);
+        set_stretch(window, span_union(bucket_across(buckets, window->from_ms),
+                                       bucket_across(buckets, window->to_ms)));
     size_t before = spans_find(buckets, window->from_ms);
     vec_remove(buckets, 0, before);
     buckets->count = spans_find(buckets, window->to_ms);
@@ -135,8 +136,11 @@ void window_close(struct window *window)
 
 bool window_has_earlier(const struct window *window)
 {
+    bool has_early = window->snapshot->early_ms.table_count > 0;
     if (window->whole)
-        return window->snapshot->early_ms.table_count > 0;
+        return has_early;
+    if (window->past && has_early)
+        return window->earliest_ms < window->from_ms;
     int64_t first_ms = INT64_MAX;
     if (window->buckets.count > 0)
         first_ms = window->buckets.at[0].from_ms;

@@ -120,7 +120,6 @@ static void age(struct cow *cow, struct history *history, int64_t clock_ms, stru
     for (unsigned tier = 1; tier < grid->tiers.count; tier++)
         widen(cow, history, buckets, tier);
     drop_before(history, buckets, grid_edge(grid, grid->tiers.count), left);
-    grid_age_archive(grid);
     pack_settled(cow, history, buckets, NULL);
 }
 

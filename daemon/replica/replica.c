@@ -73,7 +73,7 @@ static void apply_part(struct replica *replica, const Piece__Part *part)
                              int64_min(part->to_ms, clock_ms + 1)};
     struct buckets left = {0};
     struct bucket *bucket = history_open(&replica->cow, &replica->working.history, span, &left);
-    retire_buckets(replica, &left);
+    retire_buckets(replica, &left, replica->working.history.grid.origin_unix_ms);
     if (span.from_ms < replica->working.history.grid.from_ms)
         retire_part(replica, part, span);
     const struct moments *moments = moments_column(part->moments);
@@ -148,14 +148,14 @@ static void apply_removed(struct replica *replica, const Piece__Removed *removed
 static void begin_state(struct snapshot *working, const Piece__Epoch *epoch)
 {
     struct grid *grid = &working->history.grid;
-    grid->from_ms = grid->archive_from_ms = epoch->history_from_ms;
+    grid->from_ms = epoch->history_from_ms;
     grid->began_ms = epoch->began_ms;
     grid->archive_ms = 0;
     if (!epoch->retention)
         return;
     grid->tiers = TIERS_OF(epoch->retention);
     grid->archive_ms = epoch->retention->archive_ms;
-    grid->archive_from_ms = epoch->retention->archive_from_ms;
+    working->retired.until_unix_ms = epoch->retention->until_unix_ms;
     working->retired.expired_ms = epoch->retention->expired_ms;
 }
 
@@ -169,9 +169,14 @@ void replica_begin_epoch(struct replica *replica, const Piece__Epoch *epoch)
     working->unfiled_bytes = epoch->unfiled_bytes;
     if (!working->history.started)
         begin_state(working, epoch);
+    /* The buckets that leave are dated by the wall clock as it was before any step. */
+    struct grid *grid = &working->history.grid;
+    int64_t origin_ms = grid->origin_unix_ms;
     struct buckets left = {0};
     history_advance(&replica->cow, &working->history, epoch->clock_ms, epoch->unix_ms, &left);
-    retire_buckets(replica, &left);
+    grid->archive_from_ms =
+        int64_min(epoch->archive_from_unix_ms - grid->origin_unix_ms, grid->from_ms);
+    retire_buckets(replica, &left, origin_ms);
 }
 
 static void clear_history(struct replica *replica)
@@ -194,17 +199,12 @@ void replica_set_retention(struct replica *replica, struct tiers tiers, int64_t 
     if (grid->archive_ms == 0 || archive_ms == 0) {
         retired_clear(&replica->cow, &replica->working.retired);
         grid->archive_from_ms = grid->from_ms;
+    } else if (archive_ms < grid->archive_ms) {
+        int64_t from_ms = grid_multiple(grid, HOUR_MS, grid->clock_ms - archive_ms).from_ms;
+        grid->archive_from_ms = int64_max(grid->archive_from_ms, int64_min(from_ms, grid->from_ms));
     }
     grid->tiers = tiers;
     grid->archive_ms = archive_ms;
-}
-
-static void apply_catalog(struct replica *replica, const struct piece *piece,
-                          const Piece__Catalog *catalog)
-{
-    struct grid *grid = &replica->working.history.grid;
-    grid->archive_from_ms = int64_max(grid->archive_from_ms, catalog->from_ms);
-    retired_set_catalog(&replica->cow, &replica->working.retired, piece, catalog);
 }
 
 void replica_apply(struct replica *replica, struct piece *piece)
@@ -227,7 +227,7 @@ void replica_apply(struct replica *replica, struct piece *piece)
     else if (piece->kind == PIECE_UNFILED)
         retire_saved(replica, message);
     else if (piece->kind == PIECE_CATALOG)
-        apply_catalog(replica, piece, message);
+        retired_set_catalog(&replica->cow, &replica->working.retired, piece, message);
     else
         apply_saved(replica, message);
     message_free(message);

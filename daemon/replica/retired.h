@@ -14,7 +14,7 @@
 /* As in piece.proto. The series go by key, since they may expire before they are filed. */
 struct unfiled {
     uint64_t epoch;
-    struct time_span span;
+    struct time_span span; /* by the wall clock */
     struct text series;
 };
 
@@ -25,7 +25,8 @@ struct retired {
 
     const struct unfiled *unfiled; /* the oldest first */
     size_t unfiled_count, unfiled_capacity, unfiled_bytes;
-    int64_t expired_ms; /* the series that have expired had samples only before then */
+    int64_t until_unix_ms; /* the end of the newest span that has aged out or come late */
+    int64_t expired_ms;    /* the series that have expired had samples only before then */
 };
 
 static inline bool retired_is_empty(const struct retired *retired)

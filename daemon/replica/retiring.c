@@ -7,6 +7,8 @@
 struct batch {
     struct replica *replica;
     struct time_span span;
+    int64_t origin_unix_ms;
+    bool has_expired;
     struct bytes series;
 };
 
@@ -19,17 +21,21 @@ static void add_unfiled(struct replica *replica, struct unfiled unfiled)
     retired_add(&replica->cow, &replica->working.retired, unfiled);
 }
 
-static void add_gap(struct replica *replica, struct time_span span)
+/* A record's time counts from its bucket's start, and so moves to the wall clock with the span. */
+static void add_batch(struct batch *batch)
 {
-    add_unfiled(replica, (struct unfiled){replica->working.epoch, span, {0}});
+    struct snapshot *working = &batch->replica->working;
+    struct time_span span = span_moved(batch->span, batch->origin_unix_ms);
+    add_unfiled(batch->replica,
+                (struct unfiled){working->epoch, span, {batch->series.at, batch->series.count}});
+    if (!batch->has_expired)
+        working->retired.until_unix_ms = int64_max(working->retired.until_unix_ms, span.to_ms);
 }
 
 static void flush(struct batch *batch)
 {
     if (batch->series.count > 0)
-        add_unfiled(batch->replica, (struct unfiled){batch->replica->working.epoch,
-                                                     batch->span,
-                                                     {batch->series.at, batch->series.count}});
+        add_batch(batch);
     vec_free(&batch->series);
 }
 
@@ -45,17 +51,15 @@ static void add_series(struct batch *batch, struct text key, struct moments mome
 
 /* Returns whether the caller is to add the span's series. If they cannot be had, the span alone
  * stands for them. */
-static bool begin(struct batch *batch, struct replica *replica, struct time_span span, bool is_lost)
+static bool begin(struct batch *batch, bool is_lost)
 {
-    const struct grid *grid = &replica->working.history.grid;
-    if (grid->archive_ms == 0 || span.to_ms <= grid->archive_from_ms)
+    const struct grid *grid = &batch->replica->working.history.grid;
+    if (grid->archive_ms == 0 ||
+        batch->span.to_ms + batch->origin_unix_ms <= grid->archive_from_ms + grid->origin_unix_ms)
         return false;
-    if (is_lost || replica->trims) {
-        add_gap(replica, span);
-        return false;
-    }
-    *batch = (struct batch){replica, span, {0}};
-    return true;
+    if (is_lost || batch->replica->trims)
+        add_batch(batch);
+    return !is_lost && !batch->replica->trims;
 }
 
 static void add_from_bucket(struct batch *batch, const struct bucket *bucket, uint32_t id)
@@ -66,13 +70,13 @@ static void add_from_bucket(struct batch *batch, const struct bucket *bucket, ui
                    bucket_sketch(bucket, id));
 }
 
-void retire_buckets(struct replica *replica, struct buckets *left)
+void retire_buckets(struct replica *replica, struct buckets *left, int64_t origin_unix_ms)
 {
     uint32_t id_count = replica->working.series.table_count * COW_TABLE_ITEMS;
     for (size_t i = 0; i < left->count; i++) {
         struct bucket *bucket = &left->at[i];
-        struct batch batch;
-        if (begin(&batch, replica, bucket->span, bucket->is_hollow)) {
+        struct batch batch = {replica, bucket->span, .origin_unix_ms = origin_unix_ms};
+        if (begin(&batch, bucket->is_hollow)) {
             for (uint32_t id = 0; id < id_count; id++)
                 add_from_bucket(&batch, bucket, id);
             flush(&batch);
@@ -93,8 +97,8 @@ static bool is_too_wide(const struct tiers *tiers, struct time_span span)
 void retire_part(struct replica *replica, const Piece__Part *part, struct time_span span)
 {
     const struct snapshot *working = &replica->working;
-    struct batch batch;
-    if (!begin(&batch, replica, span, is_too_wide(&working->history.grid.tiers, span)))
+    struct batch batch = {replica, span, .origin_unix_ms = working->history.grid.origin_unix_ms};
+    if (!begin(&batch, is_too_wide(&working->history.grid.tiers, span)))
         return;
     const char *keys = (const char *)part->keys.data;
     struct sketch_reader sketches = SKETCH_READER_OF(part);
@@ -116,8 +120,9 @@ void retire_series(struct replica *replica, const uint32_t *ids, size_t count)
     for (uint32_t at = 0; at < working->history.bucket_count; at++) {
         const struct bucket *bucket = &working->history.buckets[at];
         struct time_span span = {bucket->span.from_ms, int64_min(bucket->span.to_ms, until_ms)};
-        struct batch batch;
-        if (span.from_ms >= span.to_ms || !begin(&batch, replica, span, bucket->is_hollow))
+        struct batch batch = {replica, span, working->history.grid.origin_unix_ms,
+                              .has_expired = true};
+        if (span.from_ms >= span.to_ms || !begin(&batch, bucket->is_hollow))
             continue;
         for (size_t i = 0; i < count; i++)
             add_from_bucket(&batch, bucket, ids[i]);

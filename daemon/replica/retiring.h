@@ -4,8 +4,9 @@
 
 #include "daemon/replica/replica.h"
 
-/* Takes the buckets that have aged out of the history, and frees them with their list. */
-void retire_buckets(struct replica *replica, struct buckets *left);
+/* Takes the buckets that have aged out of the history, and frees them with their list.
+ * `origin_unix_ms` dates them, as in the grid. */
+void retire_buckets(struct replica *replica, struct buckets *left, int64_t origin_unix_ms);
 
 /* Takes samples that are too late for the history. Call it before their new keys have ids. */
 void retire_part(struct replica *replica, const Piece__Part *part, struct time_span span);

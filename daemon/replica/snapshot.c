@@ -18,11 +18,12 @@ static struct piece *write_epoch(const struct snapshot *snapshot)
     Piece__Retention retention = PIECE__RETENTION__INIT;
     TIERS_LEND(&grid.tiers, &retention);
     retention.archive_ms = grid.archive_ms;
-    retention.archive_from_ms = grid.archive_from_ms;
+    retention.until_unix_ms = snapshot->retired.until_unix_ms;
     retention.expired_ms = snapshot->retired.expired_ms;
 
     Piece__Epoch epoch = PIECE__EPOCH__INIT;
     epoch.retention = &retention;
+    epoch.archive_from_unix_ms = snapshot_unix_ms(snapshot, grid.archive_from_ms);
     epoch.number = snapshot->epoch;
     epoch.unix_ms = snapshot->unix_ms;
     epoch.clock_ms = snapshot->clock_ms;

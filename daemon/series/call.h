@@ -21,6 +21,7 @@ static inline Piece__Call call_reply(const Piece__Call *request, Piece__Call__Ki
     Piece__Call reply = PIECE__CALL__INIT;
     reply.kind = kind;
     reply.id = request->id;
+    reply.attempt = request->attempt;
     reply.is_local = request->is_local;
     reply.generation = request->generation;
     reply.from_rank = request->to_rank;

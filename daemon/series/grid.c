@@ -28,10 +28,15 @@ struct time_span grid_archive_step(const struct grid *grid, int64_t time_ms)
     return grid_bucket(grid, time_ms < fine_ms ? HOUR_MS : ARCHIVE_FINE_MS, time_ms);
 }
 
-void grid_age_archive(struct grid *grid)
+struct grid grid_by_wall(const struct grid *grid)
 {
-    int64_t edge_ms = grid_multiple(grid, HOUR_MS, grid->clock_ms - grid->archive_ms).from_ms;
-    grid->archive_from_ms = int64_max(grid->archive_from_ms, int64_min(edge_ms, grid->from_ms));
+    struct grid wall = *grid;
+    wall.origin_unix_ms = 0;
+    wall.archive_from_ms += grid->origin_unix_ms;
+    wall.from_ms += grid->origin_unix_ms;
+    wall.began_ms += grid->origin_unix_ms;
+    wall.clock_ms += grid->origin_unix_ms;
+    return wall;
 }
 
 /* Where a tier that ends at `end_ms` begins. Its newest bucket may have only just begun, and counts

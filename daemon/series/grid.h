@@ -29,6 +29,11 @@ static inline struct time_span span_intersection(struct time_span a, struct time
     return (struct time_span){int64_max(a.from_ms, b.from_ms), int64_min(a.to_ms, b.to_ms)};
 }
 
+static inline struct time_span span_moved(struct time_span span, int64_t by_ms)
+{
+    return (struct time_span){span.from_ms + by_ms, span.to_ms + by_ms};
+}
+
 static inline bool spans_overlap(struct time_span a, struct time_span b)
 {
     return a.from_ms < b.to_ms && b.from_ms < a.to_ms;
@@ -71,8 +76,9 @@ static inline struct time_span grid_step(const struct grid *grid, unsigned tier,
 /* The archive's bucket that holds `time_ms`, at that time's present age. */
 struct time_span grid_archive_step(const struct grid *grid, int64_t time_ms);
 
-/* Moves the archive's start on with the clock, an hour at a time. */
-void grid_age_archive(struct grid *grid);
+/* The same grid with the wall clock for its clock. The archive's own times are by that one, so that
+ * no later step of it moves last week. */
+struct grid grid_by_wall(const struct grid *grid);
 
 /* Where a tier ends and the finer one begins. Tier 0 ends where the present's bucket begins, and
  * the edge of the tier after the last is the start of the history. */

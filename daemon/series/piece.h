@@ -19,6 +19,11 @@
  * bits. */
 #define EPOCH_SEQUENCE_BITS 32
 
+static inline uint64_t epoch_generation(uint64_t epoch)
+{
+    return epoch >> EPOCH_SEQUENCE_BITS;
+}
+
 #define MOMENTS_DOUBLES (sizeof(struct moments) / sizeof(double))
 
 enum piece_kind {

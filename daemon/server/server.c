@@ -10,6 +10,7 @@
 /* Descriptors that clients may not take, as MPI, the stores and the loops need them. */
 #define RESERVED_DESCRIPTORS 128
 #define DESCRIPTORS_A_WORKER 6
+#define ARCHIVE_DESCRIPTORS 128 /* and one for each day */
 
 static unsigned connections_allowed(const struct config *config)
 {
@@ -20,6 +21,8 @@ static unsigned connections_allowed(const struct config *config)
     getrlimit(RLIMIT_NOFILE, &limit);
     rlim_t reserved =
         RESERVED_DESCRIPTORS + LISTENER_MAX_REFUSING + DESCRIPTORS_A_WORKER * config->threads;
+    if (config->state_dir)
+        reserved += ARCHIVE_DESCRIPTORS + (rlim_t)(config->archive_ms / DAY_MS);
     if (limit.rlim_cur >= reserved + config->max_connections)
         return config->max_connections;
     unsigned allowed = limit.rlim_cur > reserved ? (unsigned)(limit.rlim_cur - reserved) : 1;

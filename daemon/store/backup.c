@@ -73,7 +73,7 @@ struct text backup_write_end(struct backup_writer *writer, struct arena *arena)
 
 /* ---- Reading ---- */
 
-struct reading {
+struct backup_file {
     FILE *file;
     uint64_t checksum;
     const struct backup_target *target;
@@ -81,13 +81,13 @@ struct reading {
     struct error *error;
 };
 
-static bool fail(const struct reading *reading, const char *cause)
+static bool fail(const struct backup_file *reading, const char *cause)
 {
     return error_set(reading->error, REASON(BAD_REQUEST), "%s",
                      ferror(reading->file) ? strerror(errno) : cause);
 }
 
-static bool read_title(struct reading *reading)
+static bool read_title(struct backup_file *reading)
 {
     char title[64];
     if (!fgets(title, sizeof title, reading->file) || strncmp(title, TITLE, strlen(TITLE)) != 0)
@@ -97,7 +97,7 @@ static bool read_title(struct reading *reading)
 }
 
 /* Returns NULL after a failure. */
-static struct piece *read_record(struct reading *reading)
+static struct piece *read_record(struct backup_file *reading)
 {
     struct head head;
     bool has_head = fread(&head, sizeof head, 1, reading->file) == 1;
@@ -127,13 +127,13 @@ static void note(struct backup *backup, const struct piece *piece)
     }
 }
 
-static bool fail_to_write(const struct reading *reading)
+static bool fail_to_write(const struct backup_file *reading)
 {
     return error_set(reading->error, REASON(FAILED), "write to %s: %s",
                      reading->target->archive_folder, strerror(errno));
 }
 
-static bool end_file(struct reading *reading)
+static bool end_file(struct backup_file *reading)
 {
     FILE *file = reading->restored;
     reading->restored = NULL;
@@ -144,7 +144,7 @@ static bool end_file(struct reading *reading)
     return is_synced && folder_sync(reading->target->archive_folder, reading->error);
 }
 
-static bool begin_file(struct reading *reading, uint64_t digest)
+static bool begin_file(struct backup_file *reading, uint64_t digest)
 {
     const char *folder = reading->target->archive_folder;
     if (!end_file(reading) || !folder_make(folder, 0700, reading->error))
@@ -157,7 +157,8 @@ static bool begin_file(struct reading *reading, uint64_t digest)
     return is_open;
 }
 
-static bool take_slice(struct reading *reading, struct backup *backup, const struct piece *piece)
+static bool take_slice(struct backup_file *reading, struct backup *backup,
+                       const struct piece *piece)
 {
     struct slice_head head;
     if (piece->size < sizeof head)
@@ -173,8 +174,8 @@ static bool take_slice(struct reading *reading, struct backup *backup, const str
            fail_to_write(reading);
 }
 
-static bool take_record(struct reading *reading, struct backup *backup, const struct piece *piece,
-                        const struct piece *next)
+static bool take_record(struct backup_file *reading, struct backup *backup,
+                        const struct piece *piece, const struct piece *next)
 {
     if (piece->kind == KIND_SLICE)
         return take_slice(reading, backup, piece);
@@ -185,7 +186,7 @@ static bool take_record(struct reading *reading, struct backup *backup, const st
     return true;
 }
 
-static bool read_records(struct reading *reading, struct backup *backup)
+static bool read_records(struct backup_file *reading, struct backup *backup)
 {
     struct piece *piece = read_record(reading);
     bool is_valid = piece != NULL;
@@ -204,7 +205,7 @@ bool backup_read(struct backup *backup, const char *path, const struct backup_ta
                  struct error *error)
 {
     *backup = (struct backup){0};
-    struct reading reading = {fopen(path, "re"), .target = target, .error = error};
+    struct backup_file reading = {fopen(path, "re"), .target = target, .error = error};
     if (!reading.file)
         return error_set(error, REASON(BAD_REQUEST), "the backup %s: %s", path, strerror(errno));
     bool is_whole = read_title(&reading) && read_records(&reading, backup) && end_file(&reading);

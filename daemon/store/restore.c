@@ -54,7 +54,7 @@ static bool put_state(struct db *db, const char *backup_path, Piece__Settlement 
     bool is_whole = backup_read(&backup, backup_path, &target, error);
     free(archive_folder);
     if (is_whole) {
-        settlement->generation = backup.epoch->number >> EPOCH_SEQUENCE_BITS;
+        settlement->generation = epoch_generation(backup.epoch->number);
         settlement->root_store = db->id;
         settlement->take_overs = backup.roster->take_overs;
         settlement->origin_unix_ms = backup.epoch->unix_ms - backup.epoch->clock_ms;

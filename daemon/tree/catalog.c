@@ -17,7 +17,7 @@ void catalog_decode(struct catalog *catalog, const struct retired *retired)
 {
     struct arena arena = {0};
     const Piece__Catalog *from = retired_read_catalog(retired, &arena);
-    *catalog = (struct catalog){from->from_ms, from->filed_epoch, .filing = PIECE__FILING__INIT};
+    *catalog = (struct catalog){from->filed_epoch, .filing = PIECE__FILING__INIT};
     for (size_t i = 0; i < from->n_files; i++)
         vec_push(&catalog->files, catalog_copy_file(from->files[i]));
     for (size_t i = 0; i < from->n_gaps; i++)
@@ -57,7 +57,6 @@ struct piece *catalog_encode(const struct catalog *catalog, uint64_t epoch)
     struct arena arena = {0};
     Piece__Catalog message = PIECE__CATALOG__INIT;
     message.epoch = epoch;
-    message.from_ms = catalog->from_ms;
     message.filed_epoch = catalog->filed_epoch;
     LEND(message, files, catalog->files, &arena);
     LEND(message, deletions, catalog->deletions, &arena);

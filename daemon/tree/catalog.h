@@ -6,7 +6,6 @@
 #include "daemon/series/spans.h"
 
 struct catalog {
-    int64_t from_ms;
     uint64_t filed_epoch;
     VEC(Piece__File) files;
     struct spans gaps;

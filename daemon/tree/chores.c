@@ -104,7 +104,7 @@ bool chores_step(struct node *node)
     enum chore chore = ++job->chore_asked;
     if (chore == CHORE_RECORD)
         errand_ask(node, (struct errand){.chore = chore},
-                   (struct work){WORK_RECORD, .generation = node->epoch >> EPOCH_SEQUENCE_BITS});
+                   (struct work){WORK_RECORD, .generation = epoch_generation(node->epoch)});
     else if (chore != CHORE_CHECKPOINT)
         settle(node, chore);
     else if (node->keeper.is_keeper && node->keeper.behind)

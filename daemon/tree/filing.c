@@ -8,6 +8,9 @@
 /* Unfiled samples are given up once they pass this size, and none could be filed for this long. */
 #define GIVE_UP_BYTES (256u << 20)
 #define GIVE_UP_MS HOUR_MS
+/* Age moves the archive's start at most this many times as fast as the job runs. So a wall clock
+ * that is weeks ahead for a while does not wipe the archive out. */
+#define MOST_AGEING 24
 /* Each file takes a descriptor. Past this many, merges have all the keepers' time. */
 #define MANY_FILES 800
 
@@ -15,6 +18,7 @@ void filing_begin(struct filing *filing, const struct snapshot *state, const str
                   int64_t patience_ms)
 {
     *filing = (struct filing){state, roster, .patience_ms = patience_ms};
+    filing->aged_unix_ms = grid_by_wall(&state->history.grid).archive_from_ms;
     catalog_decode(&filing->catalog, &state->retired);
 }
 
@@ -55,15 +59,22 @@ static const Piece__Holding *find_maker(const struct keepers *keepers)
 
 /* ---- Deletes ---- */
 
+/* Whether the deletes that wait take this share of either limit. */
+static bool has_deletions(const struct catalog *catalog, double share)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < catalog->deletions.count; i++)
+        bytes += catalog->deletions.at[i].request.len;
+    return (double)catalog->deletions.count >= share * FILING_MAX_DELETIONS ||
+           (double)bytes >= share * FILING_MAX_DELETION_BYTES;
+}
+
 bool filing_delete(struct filing *filing, const Welford__Delete *request, struct error *error)
 {
     struct catalog *catalog = &filing->catalog;
     if (retired_is_empty(&filing->state->retired))
         return true;
-    size_t bytes = 0;
-    for (size_t i = 0; i < catalog->deletions.count; i++)
-        bytes += catalog->deletions.at[i].request.len;
-    if (catalog->deletions.count == FILING_MAX_DELETIONS || bytes >= FILING_MAX_DELETION_BYTES)
+    if (has_deletions(catalog, 1))
         return error_set(error, REASON(OVERLOADED),
                          "%zu earlier deletes have yet to be cut out of the archive's files. Try "
                          "again in a few minutes, and let one pattern match many series",
@@ -104,20 +115,38 @@ static void drop_file(struct filing *filing, size_t place)
     filing->has_changed = true;
 }
 
-/* The archive reaches as far as the keeper with the most room can hold. */
-static void drop_oldest(struct filing *filing, const struct keepers *keepers)
+static int64_t reach_by_age(struct filing *filing, int64_t clock_ms, int64_t unix_ms)
 {
-    struct catalog *catalog = &filing->catalog;
-    const struct grid *grid = &filing->state->history.grid;
-    int64_t from_ms = keepers->count > 0 && keepers->silent == 0 ? grid->from_ms : 0;
-    for (size_t i = 0; i < keepers->count; i++)
-        from_ms = int64_min(from_ms, keepers->holdings[i]->room_from_ms);
-    if (from_ms > int64_max(catalog->from_ms, grid->archive_from_ms)) {
-        catalog->from_ms = from_ms;
-        filing->has_changed = true;
+    const struct snapshot *state = filing->state;
+    int64_t aged_ms = unix_ms - state->history.grid.archive_ms;
+    int64_t run_ms = filing->aged_at_ms ? clock_ms - filing->aged_at_ms : 0;
+    if (!retired_is_empty(&state->retired))
+        aged_ms = int64_min(aged_ms, filing->aged_unix_ms + MOST_AGEING * run_ms);
+    filing->aged_unix_ms = aged_ms;
+    filing->aged_at_ms = clock_ms;
+    return aged_ms - aged_ms % HOUR_MS;
+}
+
+/* The archive reaches as far as the keeper with the most room can hold. */
+int64_t filing_reach(struct filing *filing, int64_t clock_ms, int64_t unix_ms)
+{
+    struct grid wall = grid_by_wall(&filing->state->history.grid);
+    struct keepers keepers = find_keepers(filing->roster);
+    int64_t room_ms = keepers.count > 0 && keepers.silent == 0 ? wall.from_ms : 0;
+    for (size_t i = 0; i < keepers.count; i++)
+        room_ms = int64_min(room_ms, keepers.holdings[i]->room_from_ms);
+    if (room_ms > wall.archive_from_ms) {
+        filing->has_made_room = true;
         filing->unfiled_due_ms = filing->merge_due_ms = 0;
     }
-    from_ms = int64_max(catalog->from_ms, grid->archive_from_ms);
+    return int64_max(int64_max(wall.archive_from_ms, room_ms),
+                     reach_by_age(filing, clock_ms, unix_ms));
+}
+
+static void drop_oldest(struct filing *filing)
+{
+    struct catalog *catalog = &filing->catalog;
+    int64_t from_ms = grid_by_wall(&filing->state->history.grid).archive_from_ms;
     for (size_t i = catalog->files.count; i-- > 0;)
         if (catalog->files.at[i].to_ms <= from_ms)
             drop_file(filing, i);
@@ -131,7 +160,7 @@ static void drop_oldest(struct filing *filing, const struct keepers *keepers)
 static void drop_lost(struct filing *filing)
 {
     struct catalog *catalog = &filing->catalog;
-    if (catalog->deletions.count < FILING_MAX_DELETIONS / 2)
+    if (!has_deletions(catalog, 0.5))
         return;
     for (size_t i = catalog->files.count; i-- > 0;) {
         if (!members_have_lost_file(filing->roster->members.at, filing->roster->members.count,
@@ -208,7 +237,7 @@ static void await_filing(struct filing *filing, const struct keepers *keepers)
         return;
     if (maker)
         list_made(filing, maker);
-    else if (catalog->from_ms <= filing->ordered_from_ms)
+    else if (!filing->has_made_room)
         *(catalog->filing.takes_unfiled ? &filing->unfiled_due_ms : &filing->merge_due_ms) =
             now_ms + RETRY_INTERVALS * filing->state->interval_ms;
     catalog_end_filing(catalog);
@@ -257,9 +286,9 @@ static void order_filing(struct filing *filing, const Piece__Holding *maker)
         return;
     catalog->filing.epoch = state->epoch;
     catalog->filing.takes_unfiled = takes_unfiled;
-    catalog->filing.origin_unix_ms = state->history.grid.origin_unix_ms;
+    catalog->filing.began_ms = grid_by_wall(&state->history.grid).began_ms;
     filing->first_report_ms = 0;
-    filing->ordered_from_ms = catalog->from_ms;
+    filing->has_made_room = false;
     filing->has_changed = true;
 }
 
@@ -269,7 +298,7 @@ struct piece *filing_advance(struct filing *filing)
     if (filing->state->history.grid.archive_ms == 0)
         return NULL;
     struct keepers keepers = find_keepers(filing->roster);
-    drop_oldest(filing, &keepers);
+    drop_oldest(filing);
     const Piece__Holding *maker = find_maker(&keepers);
     if (catalog->recipes.count > 0) {
         await_filing(filing, &keepers);

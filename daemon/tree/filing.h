@@ -27,15 +27,19 @@ struct filing {
     struct catalog catalog;
     bool has_changed;
     int64_t first_report_ms; /* when a keeper was first seen to have finished the filing; or 0 */
-    int64_t ordered_from_ms; /* the catalog's `from_ms` when the filing was ordered */
-    int64_t taken_ms;        /* when a filing last took unfiled samples */
-    int64_t filed_ms;        /* when they last went to files, or there were none */
+    bool has_made_room;      /* the archive's start has moved for room since it was ordered */
+    int64_t aged_unix_ms, aged_at_ms;     /* how far age has moved that start, and when */
+    int64_t taken_ms;                     /* when a filing last took unfiled samples */
+    int64_t filed_ms;                     /* when they last went to files, or there were none */
     int64_t unfiled_due_ms, merge_due_ms; /* after a failure: when that kind is tried again */
 };
 
 /* `state` is the root's working replica. It and the roster must outlast the filing. */
 void filing_begin(struct filing *filing, const struct snapshot *state, const struct roster *roster,
                   int64_t patience_ms);
+
+/* Where the archive begins in the epoch with these times, which the replica has yet to begin. */
+int64_t filing_reach(struct filing *filing, int64_t clock_ms, int64_t unix_ms);
 
 /* Has the epoch that is being made delete from the archive. Fails if too many deletes wait. */
 bool filing_delete(struct filing *filing, const Welford__Delete *request, struct error *error);

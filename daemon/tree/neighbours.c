@@ -94,7 +94,7 @@ void node_call(struct node *node, struct piece *piece)
 {
     Piece__Call *call = piece_unpack(piece);
     bool is_in_job = node->phase >= PHASE_IDLE && node->phase < PHASE_FINISHING &&
-                     !node->round.last && call->generation == node->epoch >> EPOCH_SEQUENCE_BITS &&
+                     !node->round.last && call->generation == epoch_generation(node->epoch) &&
                      call->to_rank < (uint32_t)node->job.size;
     if (call->is_local || (is_in_job && call->to_rank == (uint32_t)node->job.rank))
         node_emit(node, (struct work){call_is_for_question(call) ? WORK_REPLY : WORK_CALL,

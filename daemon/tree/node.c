@@ -104,7 +104,7 @@ void node_set_condition(struct node *node, const Piece__Condition *condition)
 
 void node_set_holding(struct node *node, const Piece__Holding *holding)
 {
-    if (!node_is_serving(node) || holding->generation != node->epoch >> EPOCH_SEQUENCE_BITS)
+    if (!node_is_serving(node) || holding->generation != epoch_generation(node->epoch))
         return;
     message_free(node->holding);
     node->holding = message_copy(holding);

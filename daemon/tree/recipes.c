@@ -29,13 +29,12 @@ static Piece__Recipe period_of(const struct grid *grid, struct time_span span)
 
 void recipes_add_unfiled(struct catalog *catalog, const struct snapshot *state)
 {
-    const struct grid *grid = &state->history.grid;
+    struct grid wall = grid_by_wall(&state->history.grid);
     for (size_t i = 0; i < state->retired.unfiled_count; i++) {
         const struct unfiled *unfiled = &state->retired.unfiled[i];
-        if (unfiled->series.size == 0 ||
-            unfiled->span.to_ms <= int64_max(grid->archive_from_ms, catalog->from_ms))
+        if (unfiled->series.size == 0 || unfiled->span.to_ms <= wall.archive_from_ms)
             continue;
-        Piece__Recipe recipe = period_of(grid, unfiled->span);
+        Piece__Recipe recipe = period_of(&wall, unfiled->span);
         size_t place = catalog->recipes.count;
         while (place > 0 && catalog->recipes.at[place - 1].from_ms < recipe.from_ms)
             place--;
@@ -88,7 +87,8 @@ static struct stretch find_even_stretch(struct stretch period)
 static struct stretch choose_inputs(struct stretch period, const struct snapshot *state,
                                     uint64_t deleted_epoch)
 {
-    bool is_complete = period.at->period.to_ms <= state->history.grid.from_ms;
+    bool is_complete =
+        period.at->period.to_ms <= snapshot_unix_ms(state, state->history.grid.from_ms);
     const struct member *stalest = period.at;
     for (const struct member *member = period.at; member < period.at + period.count; member++) {
         if (member->file->width_ms < member->period.width_ms)
@@ -104,16 +104,16 @@ static struct stretch choose_inputs(struct stretch period, const struct snapshot
     return (struct stretch){stalest, has_deleted};
 }
 
-struct merge {
+struct rewrite {
     struct stretch inputs;
-    uint64_t epoch; /* the lowest of theirs */
+    uint64_t epoch; /* of the first */
 };
 
 /* Merges come before files that only have deletes to undergo, and among those the stalest goes
  * first. So deletes that keep coming starve nothing. */
 static int by_urgency(const void *a, const void *b)
 {
-    const struct merge *first = a, *second = b;
+    const struct rewrite *first = a, *second = b;
     if ((first->inputs.count > 1) != (second->inputs.count > 1))
         return first->inputs.count > 1 ? -1 : 1;
     if (first->epoch != second->epoch)
@@ -141,6 +141,7 @@ static uint64_t add_recipe(struct catalog *catalog, struct stretch inputs)
 void recipes_add_merges(struct catalog *catalog, const struct snapshot *state,
                         const Piece__Holding *maker)
 {
+    struct grid wall = grid_by_wall(&state->history.grid);
     struct member *members = must_alloc(catalog->files.count * sizeof *members);
     size_t count = 0;
     uint64_t total_bytes = 0;
@@ -148,21 +149,20 @@ void recipes_add_merges(struct catalog *catalog, const struct snapshot *state,
         Piece__File *file = &catalog->files.at[i];
         total_bytes += disk_bytes(file);
         if (!holding_lacks(maker, file->digest))
-            members[count++] =
-                (struct member){period_of(&state->history.grid, SPAN_OF(file)), file};
+            members[count++] = (struct member){period_of(&wall, SPAN_OF(file)), file};
     }
     qsort(members, count, sizeof *members, by_period);
 
     size_t deletions = catalog->deletions.count, merge_count = 0;
     uint64_t deleted_epoch = deletions ? catalog->deletions.at[deletions - 1].epoch : 0;
-    struct merge *merges = must_alloc(count * sizeof *merges);
+    struct rewrite *merges = must_alloc(count * sizeof *merges);
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && members[end].period.from_ms == members[first].period.from_ms)
             end++;
         struct stretch inputs =
             choose_inputs((struct stretch){members + first, end - first}, state, deleted_epoch);
         if (inputs.count > 0)
-            merges[merge_count++] = (struct merge){inputs, inputs.at->file->epoch};
+            merges[merge_count++] = (struct rewrite){inputs, inputs.at->file->epoch};
     }
     qsort(merges, merge_count, sizeof *merges, by_urgency);
     uint64_t most_bytes = size_min(FILING_BYTES, total_bytes / FILING_SHARE);

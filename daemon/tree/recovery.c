@@ -138,7 +138,7 @@ static void take_role(struct node *node, const Piece__Plan *plan)
 static void adopt_state(struct node *node)
 {
     struct snapshot *working = &node->replica.working;
-    node->state_generation = working->epoch >> EPOCH_SEQUENCE_BITS;
+    node->state_generation = epoch_generation(working->epoch);
     working->epoch = node->epoch;
     working->rank = (uint32_t)node->job.rank;
     working->nodes_reporting = (uint32_t)node->job.size;

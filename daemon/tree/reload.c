@@ -217,7 +217,17 @@ void reload_begin(struct node *node)
 void reload_end(struct node *node)
 {
     struct snapshot *working = &node->replica.working;
-    take_settings(&node->replica, node->recovery.plan->settings);
+    const Piece__Settings *settings = node->recovery.plan->settings;
+    if (node->keeper.is_keeper && working->retired.has_files &&
+        settings->archive_ms < node_grid(node)->archive_ms)
+        node_emit(node,
+                  (struct work){
+                      WORK_NOTE,
+                      .text = must_copy_string(
+                          settings->archive_ms
+                              ? "--archive is shorter than it was, so what is older is discarded"
+                              : "--archive or --history is off, so the archive is discarded")});
+    take_settings(&node->replica, settings);
     working->is_keeper = node->keeper.is_keeper;
     working->holds_history = !node->replica.trims;
     working->is_trimmed &= node->replica.trims;

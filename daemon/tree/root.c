@@ -211,6 +211,9 @@ void root_make_epoch(struct node *node)
     if (!node_is_serving(node))
         filing_begin(&node->root.filing, working, &node->root.roster,
                      node->job.stall_timeout_us / 1000);
+    if (working->history.grid.archive_ms > 0)
+        epoch->archive_from_unix_ms =
+            filing_reach(&node->root.filing, epoch->clock_ms, epoch->unix_ms);
     size_t unfiled_before = working->retired.unfiled_count;
     replica_begin_epoch(&node->replica, epoch);
 

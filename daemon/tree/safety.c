@@ -115,7 +115,7 @@ static bool has_newer_state(const Piece__Report *a, const Piece__Report *b)
 static bool descends_from(struct safety *safety, const Piece__Report *keeper,
                           const Piece__Settlement *last)
 {
-    if (keeper->stored_epoch >> EPOCH_SEQUENCE_BITS < last->generation)
+    if (epoch_generation(keeper->stored_epoch) < last->generation)
         return false;
     return keeper->store == last->root_store ||
            (keeper->settlement && keeper->settlement->generation == last->generation) ||
@@ -223,8 +223,7 @@ bool safety_choose_generation(struct safety *safety)
     for (size_t i = 0; i < safety->count; i++) {
         const Piece__Report *report = safety->reports[i];
         /* A lasting node's store can log a job's epochs before it has recorded the generation. */
-        uint64_t above =
-            report->stored_epoch ? (report->stored_epoch >> EPOCH_SEQUENCE_BITS) + 1 : 0;
+        uint64_t above = report->stored_epoch ? (epoch_generation(report->stored_epoch)) + 1 : 0;
         above = report->next_generation > above ? report->next_generation : above;
         safety->generation = above > safety->generation ? above : safety->generation;
     }

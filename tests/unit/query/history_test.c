@@ -347,7 +347,7 @@ TEST(a_part_across_the_start_of_the_history_moves_that_start)
     struct buckets left = {0};
     assert_null(history_open(&model.live.cow, history, (struct time_span){4900, 6100}, &left));
     assert_int_equal(left.count, 1);
-    retire_buckets(&model.live, &left);
+    retire_buckets(&model.live, &left, 0);
     assert_int_equal(window_of_last(&model.live.working, 5000).from_ms, 7000);
     assert_int_equal(history->bucket_count, 1);
     model_free(&model);
