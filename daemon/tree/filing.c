@@ -8,8 +8,8 @@
 /* Unfiled samples are given up once they pass this size, and none could be filed for this long. */
 #define GIVE_UP_BYTES (256u << 20)
 #define GIVE_UP_MS HOUR_MS
-/* Age moves the archive's start at most this many times as fast as the job runs. So a wall clock
- * that is weeks ahead for a while does not wipe the archive out. */
+/* Age moves the archive's start over samples at most this many times as fast as the job runs. So a
+ * wall clock that is weeks ahead for a while does not wipe the archive out. */
 #define MOST_AGEING 24
 /* Each file takes a descriptor. Past this many, merges have all the keepers' time. */
 #define MANY_FILES 800
@@ -115,13 +115,25 @@ static void drop_file(struct filing *filing, size_t place)
     filing->has_changed = true;
 }
 
-static int64_t reach_by_age(struct filing *filing, int64_t clock_ms, int64_t unix_ms)
+/* Where the oldest samples begin, by the wall clock; or INT64_MAX. */
+static int64_t oldest_ms(const struct filing *filing)
 {
     const struct snapshot *state = filing->state;
-    int64_t aged_ms = unix_ms - state->history.grid.archive_ms;
+    int64_t from_ms = INT64_MAX;
+    if (state->history.bucket_count > 0)
+        from_ms = snapshot_unix_ms(state, state->history.buckets[0].span.from_ms);
+    for (size_t i = 0; i < filing->catalog.files.count; i++)
+        from_ms = int64_min(from_ms, filing->catalog.files.at[i].from_ms);
+    for (size_t i = 0; i < state->retired.unfiled_count; i++)
+        from_ms = int64_min(from_ms, state->retired.unfiled[i].span.from_ms);
+    return from_ms;
+}
+
+static int64_t reach_by_age(struct filing *filing, int64_t clock_ms, int64_t unix_ms)
+{
     int64_t run_ms = filing->aged_at_ms ? clock_ms - filing->aged_at_ms : 0;
-    if (!retired_is_empty(&state->retired))
-        aged_ms = int64_min(aged_ms, filing->aged_unix_ms + MOST_AGEING * run_ms);
+    int64_t most_ms = int64_max(filing->aged_unix_ms + MOST_AGEING * run_ms, oldest_ms(filing));
+    int64_t aged_ms = int64_min(unix_ms - filing->state->history.grid.archive_ms, most_ms);
     filing->aged_unix_ms = aged_ms;
     filing->aged_at_ms = clock_ms;
     return aged_ms - aged_ms % HOUR_MS;

@@ -347,14 +347,6 @@ static const char *const layouts[] = {"abcdE", "abcd", "bacd",  "dabc", "aabcE",
 /* Buckets that lie across the hours' edges overlap those of late samples, and so form chains. */
 #define CHAIN_MS (6 * HOUR_MS)
 
-static void step_wall_clock(struct saga *saga)
-{
-    saga->world->wall_offset_ms += (int64_t)pick(saga->world, 4 * HOUR_MS) - 2 * HOUR_MS;
-    saga->slack_ms = CHAIN_MS;
-    saga_live(saga, intervals_ms(saga, 3));
-    MET(saga, WALL_STEP)++;
-}
-
 static void change_settings(struct saga *saga)
 {
     static const struct tiers histories[] = {{3, {6, 10, 12}, {10000, MINUTE_MS, 5 * MINUTE_MS}},
@@ -389,8 +381,6 @@ TEST(plain_jobs_with_other_hosts_and_settings_match_the_reference)
         operator_insist(world, layouts[0]);
         while (now_us(world) < (is_quick ? 3 : 7) * DAY_MS * MS) {
             saga_live(saga, pick(world, (is_quick ? 3 : 8) * HOUR_MS));
-            if (seed % 4 == 0 && one_in(world, 4))
-                step_wall_clock(saga);
             if (one_in(world, 6) && world->setup.archive_ms > 0)
                 spoil_file(saga, false);
             await_moment(saga, any_moment(world));

@@ -98,6 +98,7 @@ TEST(a_time_with_no_zone_is_local)
     assert_time("1h30m ago", "2027-01-01T22");
     assert_time("2 Days ago", "2026-12-30T23:30");
     assert_time("1 minute ago", "2027-01-01T23:29");
+    assert_time("2 weeks ago", "2026-12-18T23:30");
 }
 
 TEST(a_time_of_day_is_the_latest_that_has_come)
@@ -175,6 +176,7 @@ TEST(a_bad_time_is_refused_with_its_cause)
         {"3h", "write \"3h ago\""},
         {"3 months ago", "not a duration"},
         {"3 ago", "not a duration"},
+        {"1M ago", "minutes or months"},
         {"-3h ago", "not a duration"},
         {"", "is not a time"},
         {"Z", "is not a time"},

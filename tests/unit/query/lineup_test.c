@@ -195,6 +195,26 @@ TEST(a_counter_is_not_blamed_for_the_time_before_it_began)
     }
 }
 
+TEST(a_late_counter_is_not_blamed_once_all_have_stopped)
+{
+    for (int second = 0; second < 9; second++, next_second())
+        count_on(second < 2 ? "vwxy" : second < 3 ? "vwxyz" : "", 2000);
+    assert_contains(verdicts(comparing("", 0)), "z:2000");
+    assert_int_equal(result.comparison->odd_groups, 0);
+}
+
+TEST(a_node_that_stops_counting_is_blamed_unless_it_has_been_forgotten)
+{
+    for (size_t nodes = 5; nodes <= 6; nodes++) {
+        start_anew();
+        set_roster(nodes);
+        for (int second = 0; second < 8; second++, next_second())
+            count_on(second < 4 ? "abcdef" : "abcde", 2000);
+        assert_contains(verdicts(comparing("", 0)), "f:8000");
+        assert_int_equal(result.comparison->odd_groups, nodes == 6);
+    }
+}
+
 /* ---- Quantiles ---- */
 
 static void push_sketched(double value, const char *node)
@@ -247,6 +267,8 @@ int main(void)
         LINEUP_TEST(the_few_nodes_that_run_a_program_are_compared_with_each_other),
         LINEUP_TEST(a_node_is_not_blamed_for_the_time_that_it_was_away),
         LINEUP_TEST(a_counter_is_not_blamed_for_the_time_before_it_began),
+        LINEUP_TEST(a_late_counter_is_not_blamed_once_all_have_stopped),
+        LINEUP_TEST(a_node_that_stops_counting_is_blamed_unless_it_has_been_forgotten),
         LINEUP_TEST(a_quantile_takes_a_sketch_of_every_sample),
     };
     return cmocka_run_group_tests(tests, set_index_secret, NULL);
