@@ -149,19 +149,31 @@ def read_if_there(path):
     return b""
 
 
-def test_days_later_buckets_are_hours_and_a_month_later_they_are_gone(site, tmp_path):
+def test_days_later_buckets_are_hours(site, tmp_path):
     cluster, sent, store = site.start("ash ash", http=True), Sent(), site.state / "ash"
     sent.push(cluster[1], [("x", days_ago(1) + minute * MINUTE_MS, minute / 7)
                            for minute in range(180)])
     query = {"from_unix_ms": days_ago(1), "to_unix_ms": days_ago(0), "timeline": True}
-    for days, files, counts in (0, 3, [5] * 36), (3, 1, [60] * 3), (28, 1, [60] * 3), (31, 0, []):
+    for days, files, counts in (0, 3, [5] * 36), (3, 1, [60] * 3), (28, 1, [60] * 3):
         cluster.kill()
         cluster = site.start("ash ash", prefix=shifted_clock(tmp_path, days * DAY_MS // 1000))
         wait_until(lambda: len(files_of(store)) == status(cluster[0]).archive.files == files)
         answer = ask(cluster[1], **query)
         assert [bucket.count for series in answer.series for bucket in series.buckets] == counts
         sent.assert_stated(answer)
-    assert answer.coverage.clipped and ask(cluster[1]).series[0].count == 180
+
+
+def test_a_month_later_a_file_is_gone(site, tmp_path):
+    """Ageing catches up at a limited pace, so the sample is from the last second of its hour."""
+    cluster, store = site.start("ash ash", http=True), site.state / "ash"
+    Sent().push(cluster[1], [("x", days_ago(1) + HOUR_MS - 1000, 1.0)])
+    wait_filed(cluster[0], store, files=1)
+    cluster.kill()
+    cluster = site.start("ash ash", prefix=shifted_clock(tmp_path, 31 * DAY_MS // 1000))
+    wait_until(lambda: len(files_of(store)) == status(cluster[0]).archive.files == 0)
+    answer = ask(cluster[1], from_unix_ms=days_ago(1), to_unix_ms=days_ago(0))
+    assert answer.coverage.clipped and not answer.series
+    assert ask(cluster[1]).series[0].count == 1
 
 
 def test_a_shorter_archive_drops_the_oldest_and_a_longer_one_claims_none_of_it(site):
