@@ -116,7 +116,8 @@ static size_t quantiles_bytes(const Welford__Figures *figures)
 static struct welford_quantile *copy_quantiles(char **space, const Welford__Figures *from)
 {
     struct welford_quantile *quantiles = take(space, quantiles_bytes(from));
-    for (size_t i = 0; quantiles && i < quantile_count(from); i++)
+    for (size_t i = 0; quantiles && from->quantiles && from->values && i < quantile_count(from);
+         i++)
         quantiles[i] = (struct welford_quantile){from->quantiles[i], from->values[i]};
     return quantiles;
 }

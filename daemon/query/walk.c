@@ -49,7 +49,7 @@ static bool read_archive(struct walk *walk, struct record *record)
 {
     struct past *past = walk->window->past;
     struct tenure *tenure = &walk->archived_tenure;
-    while (walk->is_in_archive && (walk->is_in_archive = past->read(past, record))) {
+    while (past && walk->is_in_archive && (walk->is_in_archive = past->read(past, record))) {
         walk->reads++;
         if (record->span.to_ms > walk->window->earliest_ms) {
             tenure->since_ms = int64_min(tenure->since_ms, record->span.to_ms);

@@ -1,5 +1,7 @@
 #include "daemon/replica/retired.h"
 
+#include <assert.h>
+
 Piece__Catalog *retired_read_catalog(const struct retired *retired, struct arena *arena)
 {
     return arena_unpack(arena, &piece__catalog__descriptor, (const uint8_t *)retired->catalog.data,
@@ -30,6 +32,7 @@ void retired_add(struct cow *cow, struct retired *retired, struct unfiled unfile
 {
     if (retired->unfiled_count == retired->unfiled_capacity)
         move_list(cow, retired, 0, 2 * retired->unfiled_count + 1);
+    assert(retired->unfiled);
     unfiled.series = copy(cow, unfiled.series);
     ((struct unfiled *)retired->unfiled)[retired->unfiled_count++] = unfiled;
     retired->unfiled_bytes += sizeof unfiled + unfiled.series.size;

@@ -10,6 +10,7 @@
 #include "daemon/server/status.h"
 
 #define MAX_GROUP_BYTES (256u << 20) /* for each worker */
+#define MAX_REFERRED_BYTES (64u << 10)
 #define STALE_REPEAT_MS 1000
 
 /* One step of a question. It moves on by setting the next, and returns true with a reply. */
@@ -166,6 +167,13 @@ static bool refer(struct question *question, enum need need, Welford__Reply *rep
                   struct arena *arena)
 {
     struct worker *worker = question->worker;
+    size_t size = question->referral.request.size;
+    if (size > MAX_REFERRED_BYTES) {
+        error_format(&question->error, REASON(BAD_REQUEST),
+                     "a question of %zu bytes; the limit for one that goes to a keeper is %u", size,
+                     MAX_REFERRED_BYTES);
+        return send_error(question, reply, arena);
+    }
     question->referral.repeats = question->repeats;
     referral_begin(&question->referral, enlist(question), need, worker->snapshot,
                    worker_now_ms(worker));

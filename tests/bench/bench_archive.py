@@ -19,7 +19,7 @@ NAMES, HOSTS, PERIOD = 100, 1000, 10
 HOUR, DAY = 3600, 86400
 SERIES_TARGET_MS, COMPARISON_TARGET_MS = 50, 1000
 BOUND_MB, BOUND_STEPS = 100, 12
-# At its bound the archive gives up a day's file at a time, and memory follows the backfill's bursts.
+# Memory follows the bursts of the backfill.
 DISK_TARGET, MEMORY_TARGET = 1.0, 1.25
 
 
