@@ -343,7 +343,7 @@ static void put_buckets(struct json_writer *json, Welford__Bucket *const *bucket
         json_open_object(json, NULL);
         put_span(json, bucket->from_unix_ms, bucket->to_unix_ms);
         json_put_number(json, "count", bucket->count);
-        json_put_number(json, "sum", bucket->figures ? bucket->sum : NAN);
+        json_put_number(json, "sum", statistics_of_bucket(bucket).sum);
         json_put_number(json, "mean", bucket->mean);
         json_put_number(json, "stddev", spread_of(bucket->count, bucket->m2).stddev);
         json_put_number(json, "min", bucket->min);

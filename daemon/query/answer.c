@@ -44,7 +44,7 @@ static bool init_comparison(struct answer *answer, const Welford__Query *query, 
 bool answer_init(struct answer *answer, const Welford__Query *query,
                  const struct snapshot *snapshot, struct error *error)
 {
-    *answer = (struct answer){.compares = query->compare != NULL};
+    *answer = (struct answer){0};
     if (!period_init(&answer->period, query, snapshot, error))
         return false;
     if (query->compare && !init_comparison(answer, query, error))
@@ -63,7 +63,7 @@ void answer_begin(struct answer *answer, const struct snapshot *snapshot, struct
     walk_begin(&answer->walk, &answer->window, &answer->selector);
     answer->has_start = !window_has_earlier(&answer->window);
     answer->left_out = 0;
-    if (answer->compares)
+    if (answer->period.compares)
         lineup_begin(&answer->lineup, &answer->criterion, &answer->window, &answer->grouping,
                      &answer->groups);
 }
@@ -102,9 +102,9 @@ static struct group read_series(struct step *step)
 {
     struct answer *answer = step->answer;
     struct grouping grouping = answer->grouping;
-    grouping.has_sketches |=
-        answer->compares && statistic_needs_sketch(criterion_statistic(
-                                &answer->criterion, key_metric_type(key_view(answer->walk.key))));
+    grouping.has_sketches |= answer->period.compares &&
+                             statistic_needs_sketch(criterion_statistic(
+                                 &answer->criterion, key_metric_type(key_view(answer->walk.key))));
     struct group series = group_of_series(&answer->walk, &grouping);
     size_t reads = answer->walk.reads;
     spend(step, reads + (series.buckets ? step->bucket_count : 0) +
@@ -126,7 +126,7 @@ static bool next_series(struct step *step, struct group *series)
             return false;
         *series = read_series(step);
     } while (moments_are_empty(&series->moments) &&
-             !(answer->compares && lineup_takes_idle(&answer->lineup, &answer->walk)));
+             !(answer->period.compares && lineup_takes_idle(&answer->lineup, &answer->walk)));
     return true;
 }
 
@@ -148,7 +148,7 @@ static void add_series(struct step *step, struct text key, struct group *series)
 {
     struct answer *answer = step->answer;
     size_t reads = 0;
-    size_t sketch_bytes = answer->compares
+    size_t sketch_bytes = answer->period.compares
                               ? lineup_add(&answer->lineup, key, series, &answer->walk, &reads)
                               : groups_add(&answer->groups, key, series, step->bucket_count);
     spend(step, reads + sketch_bytes / WORK_SKETCH_BYTES);
@@ -161,7 +161,8 @@ static void gather(struct step *step)
     struct answer *answer = step->answer;
     for (struct group series; !answer->gathered && next_series(step, &series);) {
         struct key_buffer key;
-        if (!grouping_key(&answer->grouping, key_view(series.key), &key) && answer->compares) {
+        if (!grouping_key(&answer->grouping, key_view(series.key), &key) &&
+            answer->period.compares) {
             answer->left_out += !moments_are_empty(&series.moments);
             group_free(&series, step->bucket_count);
         } else if (answer->groups.list.count > 0 &&
@@ -326,7 +327,7 @@ bool answer_step(struct answer *answer, int64_t now_us, struct arena *arena, Wel
         step.page = NULL;
     else if (!answer->merges)
         list_series(&step);
-    else if (!answer->compares)
+    else if (!answer->period.compares)
         list_groups(&step);
     else if (!list_standings(&step, error))
         return false;

@@ -12,7 +12,7 @@ struct answer {
     struct period period;
     struct grouping grouping;
     struct detail detail;
-    bool merges, compares;
+    bool merges;
     struct criterion criterion;
 
     /* The answer so far. Keys are sorted, so groups are gathered and sent one name at a time. */

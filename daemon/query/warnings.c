@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "daemon/query/coverage.h"
-#include "daemon/query/extent.h"
 
 #define NOTICE_MINUTES (7 * 24 * 60)
 #define FAILOVER_HOSTS 3
@@ -48,7 +47,7 @@ static void check_voter(struct warnings *list, const Piece__Roster *roster, cons
              name);
 }
 
-static void check_archive(struct warnings *list, const struct snapshot *snapshot,
+static void check_archive(struct warnings *list, const Welford__Archive *archive,
                           const Piece__Roster *roster)
 {
     for (size_t i = 0; i < roster->n_members; i++) {
@@ -56,7 +55,6 @@ static void check_archive(struct warnings *list, const struct snapshot *snapshot
         for (size_t k = 0; member->holding && k < member->holding->n_troubles; k++)
             warn(list, "on %s, %s", member->name, member->holding->troubles[k]);
     }
-    const Welford__Archive *archive = extent_describe(snapshot, list->arena);
     int64_t lost_ms = 0;
     for (size_t i = 0; archive && i < archive->n_gaps; i++)
         lost_ms += archive->gaps[i]->to_unix_ms - archive->gaps[i]->from_unix_ms;
@@ -68,7 +66,8 @@ static void check_archive(struct warnings *list, const struct snapshot *snapshot
              (lost_ms + 59999) / 60000);
 }
 
-size_t warnings_list(const struct snapshot *snapshot, struct arena *arena, char ***texts)
+size_t warnings_list(const struct snapshot *snapshot, const Welford__Archive *archive,
+                     struct arena *arena, char ***texts)
 {
     const Piece__Roster *roster = coverage_read_roster(snapshot, arena);
     size_t most = 3 + roster->n_voters + roster->n_notices;
@@ -86,7 +85,7 @@ size_t warnings_list(const struct snapshot *snapshot, struct arena *arena, char 
              "%s is the only voter, so the head cannot fail over. That needs two more hosts that "
              "can launch a job: run welford-launch --check on them",
              roster->voters[0]->name);
-    check_archive(&list, snapshot, roster);
+    check_archive(&list, archive, roster);
     for (size_t i = 0; i < roster->n_notices; i++) {
         int64_t minutes = int64_max(snapshot->unix_ms - roster->notices[i]->unix_ms, 0) / 60000;
         if (minutes < NOTICE_MINUTES)

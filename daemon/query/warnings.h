@@ -5,5 +5,7 @@
 #include "daemon/base/arena.h"
 #include "daemon/replica/snapshot.h"
 
-/* Lists the warnings in `arena`, and returns how many there are. */
-size_t warnings_list(const struct snapshot *snapshot, struct arena *arena, char ***texts);
+/* Lists the warnings in `arena`, and returns how many there are. `archive` is the snapshot's
+ * extent, or NULL if it has none. */
+size_t warnings_list(const struct snapshot *snapshot, const Welford__Archive *archive,
+                     struct arena *arena, char ***texts);

@@ -51,7 +51,8 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     status->cluster = (char *)service->seat->cluster;
     status->version = (char *)release_version;
     status->n_tree = coverage_list_nodes(snapshot, arena, &status->tree);
-    status->n_warnings = warnings_list(snapshot, arena, &status->warnings);
+    status->archive = extent_describe(snapshot, arena);
+    status->n_warnings = warnings_list(snapshot, status->archive, arena, &status->warnings);
     const struct reloadable *in_force = &worker->in_force;
     hosts_describe(snapshot, (struct own_host){status->node, in_force->condition}, arena, status);
     status->certificate_ends_unix = in_force->identity ? in_force->identity->ends_unix : 0;
@@ -69,7 +70,6 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     status->history_from_unix_ms =
         snapshot_unix_ms(snapshot, int64_min(held_ms, snapshot->clock_ms));
     status->history_bytes = history_bytes(&snapshot->history);
-    status->archive = extent_describe(snapshot, arena);
     status->expire_seconds = (double)snapshot->expire_ms / 1e3;
 
     status->uptime_seconds = (double)(now_us - service->started_us) / 1e6;
