@@ -26,6 +26,12 @@ void merge_add_volume(struct merge *merge, struct volume *volume, uint64_t epoch
     vec_push(&merge->sources, source);
 }
 
+void merge_add_keys(struct merge *merge, struct volume *volume, uint64_t epoch)
+{
+    merge_add_volume(merge, volume, epoch);
+    merge->sources.at[merge->sources.count - 1]->is_for_keys = true;
+}
+
 /* Samples share a source unless a delete came between them. */
 void merge_add_unfiled(struct merge *merge, const struct unfiled *const *unfiled, size_t count,
                        const struct selector *selector)
@@ -133,14 +139,24 @@ bool merge_next(struct merge *merge, size_t *budget, struct text *key)
 bool merge_read(struct merge *merge, struct record *record)
 {
     for (size_t i = 0; !merge->has_begun_reading && i < merge->current.count; i++)
-        if (merge->current.at[i]->expect_read)
+        if (merge->current.at[i]->expect_read && !merge->current.at[i]->is_for_keys)
             merge->current.at[i]->expect_read(merge->current.at[i]);
     merge->has_begun_reading = true;
     for (; merge->reading < merge->current.count; merge->reading++) {
         struct source *source = merge->current.at[merge->reading];
-        if (source->epoch >= merge->deleted_epoch && source->read(source, record))
+        if (!source->is_for_keys && source->epoch >= merge->deleted_epoch &&
+            source->read(source, record))
             return true;
     }
+    return false;
+}
+
+bool merge_has_unread(const struct merge *merge)
+{
+    for (size_t i = 0; i < merge->current.count; i++)
+        if (merge->current.at[i]->is_for_keys &&
+            merge->current.at[i]->epoch >= merge->deleted_epoch)
+            return true;
     return false;
 }
 

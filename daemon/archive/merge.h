@@ -30,6 +30,9 @@ void merge_add_deletions(struct merge *merge, const Piece__Catalog *catalog, uin
 /* The volume must outlast the merge. It has undergone the deletes up to `epoch`. */
 void merge_add_volume(struct merge *merge, struct volume *volume, uint64_t epoch);
 
+/* Likewise, but only to learn which series it has. Its records are not read. */
+void merge_add_keys(struct merge *merge, struct volume *volume, uint64_t epoch);
+
 /* Adds them after the volumes, and after the deletes. `selector` is as for unfiled_source. */
 void merge_add_unfiled(struct merge *merge, const struct unfiled *const *unfiled, size_t count,
                        const struct selector *selector);
@@ -40,6 +43,9 @@ void merge_begin(struct merge *merge, const struct selector *selector);
 /* These two are as in struct past, for all times. */
 bool merge_next(struct merge *merge, size_t *budget, struct text *key);
 bool merge_read(struct merge *merge, struct record *record);
+
+/* Whether the current series is in a volume of merge_add_keys. */
+bool merge_has_unread(const struct merge *merge);
 
 /* Whether a source has passed over something that is damaged. */
 bool merge_has_failed(const struct merge *merge);

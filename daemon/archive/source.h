@@ -5,9 +5,10 @@
 #include "daemon/replica/record.h"
 
 struct source {
-    struct text key; /* of the current series; empty at the end */
-    uint64_t epoch;  /* it has undergone the deletes up to this one */
-    bool has_failed; /* it has passed over something that is damaged */
+    struct text key;  /* of the current series; empty at the end */
+    uint64_t epoch;   /* it has undergone the deletes up to this one */
+    bool has_failed;  /* it has passed over something that is damaged */
+    bool is_for_keys; /* a merge reads none of its records */
 
     /* Goes to the first series that is not below `key`, or to the next one. */
     void (*seek)(struct source *source, struct text key);

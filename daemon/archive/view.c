@@ -11,33 +11,36 @@ static void add_span(const struct view *view, struct spans *list, struct time_sp
     vec_push(list, span_moved(span, -origin_of(view)));
 }
 
-static void add_sources(struct view *view, const struct selector *selector)
+static void add_sources(struct view *view, const struct selector *selector, bool looks_back)
 {
+    struct time_span reach = {looks_back ? INT64_MIN : view->span.from_ms, view->span.to_ms};
     merge_add_deletions(&view->merge, view->catalog, UINT64_MAX);
     for (size_t i = 0; i < view->catalog->n_files; i++) {
         const Piece__File *file = view->catalog->files[i];
         struct held *held = &view->files[i];
-        held->is_read = held->is_usable && spans_overlap(SPAN_OF(file), view->span);
-        if (held->is_read)
+        held->is_read = held->is_usable && spans_overlap(SPAN_OF(file), reach);
+        if (held->is_read && spans_overlap(SPAN_OF(file), view->span))
             merge_add_volume(&view->merge, held->volume, file->epoch);
+        else if (held->is_read)
+            merge_add_keys(&view->merge, held->volume, file->epoch);
     }
     const struct retired *retired = &view->snapshot->retired;
     VEC(const struct unfiled *) list = {0};
     for (size_t i = 0; i < retired->unfiled_count; i++)
-        if (retired->unfiled[i].series.size > 0 &&
-            spans_overlap(retired->unfiled[i].span, view->span))
+        if (retired->unfiled[i].series.size > 0 && spans_overlap(retired->unfiled[i].span, reach))
             vec_push(&list, &retired->unfiled[i]);
     merge_add_unfiled(&view->merge, list.at, list.count, selector);
     vec_free(&list);
 }
 
 /* A view serves one query, so its sources serve each pass. */
-static void begin(struct past *past, const struct selector *selector, struct time_span span)
+static void begin(struct past *past, const struct selector *selector, struct time_span span,
+                  bool looks_back)
 {
     struct view *view = (struct view *)past;
     view->span = span_moved(span, origin_of(view));
     if (!view->merge.search.selector)
-        add_sources(view, selector);
+        add_sources(view, selector, looks_back);
     merge_begin(&view->merge, selector);
     past->ended = false;
 }
@@ -47,6 +50,7 @@ static bool next(struct past *past, size_t *budget, struct text *key)
     struct view *view = (struct view *)past;
     bool is_found = merge_next(&view->merge, budget, key);
     past->ended = view->merge.ended;
+    past->has_earlier = is_found && merge_has_unread(&view->merge);
     return is_found;
 }
 
@@ -54,6 +58,7 @@ static bool read_record(struct past *past, struct record *record)
 {
     struct view *view = (struct view *)past;
     while (merge_read(&view->merge, record)) {
+        past->has_earlier |= record->span.to_ms <= view->span.from_ms;
         if (!spans_overlap(record->span, view->span))
             continue;
         record->span = span_moved(record->span, -origin_of(view));

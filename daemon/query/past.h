@@ -9,8 +9,10 @@ struct past {
     struct spans buckets; /* of all the files and unfiled samples; they may overlap */
     struct spans gaps;    /* in which it may lack samples */
 
-    /* Starts before the first series that matches and has a bucket that overlaps the span. */
-    void (*begin)(struct past *past, const struct selector *selector, struct time_span span);
+    /* Starts before the first series that matches and has a bucket that overlaps the span. With
+     * `looks_back`, it also gives the series that have only earlier buckets. */
+    void (*begin)(struct past *past, const struct selector *selector, struct time_span span,
+                  bool looks_back);
 
     /* Moves on to the next series, and takes the work off `budget`. Returns false once the budget
      * is spent or `ended` is set. `key` is valid until the next call. */
@@ -20,4 +22,6 @@ struct past {
     /* Gives the series' next record that overlaps the span, which is valid until the next call. Of
      * two records that overlap each other, the later has the samples that came later. */
     bool (*read)(struct past *past, struct record *record);
+    /* Once all are read, with `looks_back`: whether the series has a bucket before the span. */
+    bool has_earlier;
 };

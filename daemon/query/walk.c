@@ -8,7 +8,7 @@ void walk_begin(struct walk *walk, struct window *window, const struct selector 
     walk->archived.size = 0;
     selection_begin(&walk->selection, selector, window->snapshot);
     if (window->past)
-        window->past->begin(window->past, selector, window->read);
+        window->past->begin(window->past, selector, window->read, window->looks_back);
 }
 
 /* Finds the next series on both sides, unless that side has ended. */
@@ -49,7 +49,9 @@ static bool read_archive(struct walk *walk, struct record *record)
 {
     struct past *past = walk->window->past;
     struct tenure *tenure = &walk->archived_tenure;
-    while (past && walk->is_in_archive && (walk->is_in_archive = past->read(past, record))) {
+    if (!past || !walk->is_in_archive)
+        return false;
+    while ((walk->is_in_archive = past->read(past, record))) {
         walk->reads++;
         if (record->span.to_ms > walk->window->earliest_ms) {
             tenure->since_ms = int64_min(tenure->since_ms, record->span.to_ms);
@@ -58,6 +60,8 @@ static bool read_archive(struct walk *walk, struct record *record)
         }
         tenure->is_older = true;
     }
+    /* A series that has expired may have been gone for weeks, so for it only the lead-in counts. */
+    tenure->is_older |= past->has_earlier && walk->key->id != NO_ID;
     return false;
 }
 
@@ -107,7 +111,7 @@ void walk_reach_back(struct walk *walk)
 }
 
 /* The series' total shows whether it has samples besides those from the window on, as long as the
- * history has all of those. Otherwise only the archive's lead-in can tell. */
+ * history has all of those. Otherwise only the archive can tell. */
 struct tenure walk_tenure(const struct walk *walk)
 {
     const struct window *window = walk->window;

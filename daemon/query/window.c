@@ -1,6 +1,6 @@
 #include "daemon/query/window.h"
 
-/* A comparison looks this far before its window, to learn which series were there already. */
+/* A comparison looks this far before its window, to learn which expired series were there still. */
 #define LEAD_IN_MS HOUR_MS
 
 static struct time_span stretch(const struct window *window)
@@ -117,6 +117,7 @@ struct window window_open(const struct snapshot *snapshot, struct period period,
         window.asked_ms = asked.to_ms - 1;
     find_history(&window);
     window.earliest_ms = window.from_ms = int64_max(window.from_ms, start_ms);
+    window.looks_back = period.compares;
     window.read =
         (struct time_span){window.from_ms - (period.compares ? LEAD_IN_MS : 0), window.to_ms};
 

@@ -19,6 +19,7 @@ struct window {
     struct spans buckets;  /* of the archive and the history, joined where they overlap */
     struct spans gaps;     /* which may reach beyond it */
     struct time_span read; /* what it reads of the archive */
+    bool looks_back;       /* it also learns which series have samples before that */
 };
 
 /* `past` may be NULL. The window then begins no earlier than the snapshot alone can answer. It

@@ -4,7 +4,8 @@ import pytest
 
 from archived import (DAY_MS, HOUR_MS, MINUTE_MS, Sent, days_ago, hourly, now_ms, shifted_clock,
                       spans, wait_filed)
-from asking import ask
+from asking import ask, delete
+from web import push
 
 
 def every(name, period_ms, from_ms, length_ms):
@@ -38,6 +39,32 @@ def test_a_series_that_is_older_than_the_span_and_the_cluster_clips_nothing(node
     Sent().push(node, [("x", days_ago(10), 1.0), ("x", days_ago(3), 1.0)])
     coverage = ask(node, from_unix_ms=days_ago(7)).coverage
     assert (coverage.from_unix_ms, coverage.clipped) == (days_ago(7), False)
+
+
+@pytest.mark.parametrize("silent_hours", [0, 3, 5 * 24])
+def test_a_counter_that_fell_silent_before_a_span_counts_as_0_in_it(node, silent_hours):
+    start = days_ago(4) + 12 * HOUR_MS
+
+    def count(host, from_ms, hours):
+        assert push(node, "".join(f"served:100|c|#host:{host}|T{ms // 1000}\n" for ms in range(
+            from_ms, from_ms + hours * HOUR_MS, 10_000))).json["accepted"] == 360 * hours
+
+    def assert_only_stuck_is_idle():
+        answer = ask(node, "served", by=[b"host"], compare={}, from_unix_ms=start,
+                     to_unix_ms=start + 2 * HOUR_MS)
+        assert {each.tags[-2].value: (each.count, each.odd) for each in answer.series} == {
+            b"stuck": (0, True), **{b"%d" % host: (720, False) for host in range(8)}}
+
+    for host in "stuck", "reborn":
+        count(host, start - (silent_hours + 1) * HOUR_MS, 1)
+    for host in range(8):
+        count(host, start - HOUR_MS, 3)
+    assert delete(node, "served", host="reborn") == 1
+    for host in "reborn", "later":
+        count(host, start + 3 * HOUR_MS, 1)
+    assert_only_stuck_is_idle()
+    wait_filed(node)
+    assert_only_stuck_is_idle()
 
 
 def test_a_short_stop_does_not_count_against_the_days_before_the_cluster_began(site):
