@@ -24,4 +24,7 @@ struct past {
     bool (*read)(struct past *past, struct record *record);
     /* Once all are read, with `looks_back`: whether the series has a bucket before the span. */
     bool has_earlier;
+
+    /* For a walk's copy of a key. It is here so that the many questions with no past stay small. */
+    _Alignas(struct key) char key_space[sizeof(struct key) + KEY_MAX_BYTES + 1];
 };

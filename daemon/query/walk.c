@@ -32,7 +32,8 @@ bool walk_next(struct walk *walk, size_t *budget)
     int order = !walk->live                ? 1
                 : walk->archived.size == 0 ? -1
                                            : text_compare(key_view(walk->live), walk->archived);
-    walk->key = order <= 0 ? walk->live : key_place(walk->archived_key, walk->archived, NO_ID);
+    walk->key =
+        order <= 0 ? walk->live : key_place(walk->window->past->key_space, walk->archived, NO_ID);
     walk->is_in_archive = order >= 0;
     if (order <= 0)
         walk->live = NULL;

@@ -25,7 +25,6 @@ struct walk {
     struct tenure archived_tenure;
     double archived_count; /* in the window */
     uint32_t bucket;       /* the next to read of the history */
-    _Alignas(struct key) char archived_key[sizeof(struct key) + KEY_MAX_BYTES + 1];
 };
 
 void walk_begin(struct walk *walk, struct window *window, const struct selector *selector);
