@@ -104,8 +104,11 @@ class Hosts:
         for rank, node in enumerate(nodes):
             command += [":"] * (rank > 0) + ["-np", 1, WELFORDD, "--relay", node.socket]
             command += ["--hostfile", self.hostfile, *flags] * (rank == 0)
+        # An mpirun that is ending removes its session folder, even as another is making it.
+        session = self.folder / f"job{len(self._jobs)}"
+        session.mkdir()
         self._jobs.append(subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL,
-                                           env=environment({"TMPDIR": os.fspath(self.folder)})))
+                                           env=environment({"TMPDIR": os.fspath(session)})))
         return self._jobs[-1]
 
     def form(self, nodes: Sequence[Lasting], *flags: object) -> subprocess.Popen[bytes]:
