@@ -45,12 +45,12 @@ static FILE *open_draft(const char *path)
     errno = ENAMETOOLONG;
     if (snprintf(draft, sizeof draft, "%s.part-XXXXXX", path) >= (int)sizeof draft)
         return NULL;
-    int descriptor = mkstemp(draft);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is a full disk */
     const int endings[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
         if (signal(endings[i], remove_draft) == SIG_IGN)
             signal(endings[i], SIG_IGN);
+    int descriptor = mkstemp(draft); /* last, so that no signal can leave it behind */
     return descriptor < 0 ? NULL : fdopen(descriptor, "w");
 }
 
