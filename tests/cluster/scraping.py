@@ -43,8 +43,11 @@ class Prometheus:
                 for found in self.get("query", {"query": f"{selector}[1h]"})["result"]]
 
     def has_recorded(self) -> bool:
+        """Whether every rule has run on every scrape job. Prometheus stores one rule's result at a
+        time, so only a second sample shows that the first pass over the rules has ended."""
         try:
-            return bool(self("count(welford_last) and count(welford_odd) and min(up) == 1"))
+            return bool(self("min(count_over_time(welford_last[1h])) > 1 and min(up) == 1"
+                             " and min(count_over_time(welford_odd[1h])) > 1"))
         except OSError:  # it is still starting
             return False
 
