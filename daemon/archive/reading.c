@@ -53,9 +53,7 @@ static Welford__Coverage *describe_backup(struct reading *reading, int64_t now_u
     Welford__Coverage *coverage =
         coverage_describe(snapshot, coverage_life(snapshot), now_us, arena);
     struct spans *gaps = &reading->view.past.gaps;
-    for (uint32_t i = 0; i < snapshot->history.bucket_count; i++)
-        if (snapshot->history.buckets[i].is_hollow)
-            vec_push(gaps, snapshot->history.buckets[i].span);
+    history_list_hollow(&snapshot->history, gaps);
     spans_keep_within(gaps, (struct time_span){0, snapshot->clock_ms});
     coverage->n_gaps =
         coverage_list_spans(snapshot_unix_ms(snapshot, 0), gaps, arena, &coverage->gaps);

@@ -16,7 +16,7 @@ Welford__Archive *extent_describe(const struct snapshot *snapshot, struct arena 
     archive->unfiled_bytes = snapshot->unfiled_bytes;
     archive->deletes = (uint32_t)catalog->n_deletions;
 
-    int64_t from_ms = wall.began_ms;
+    int64_t from_ms = int64_min(wall.began_ms, retired_unfiled_from_ms(retired));
     struct spans gaps = {0};
     for (size_t i = 0; i < catalog->n_files; i++) {
         const Piece__File *file = catalog->files[i];
@@ -25,8 +25,6 @@ Welford__Archive *extent_describe(const struct snapshot *snapshot, struct arena 
         if (members_have_lost_file(roster->members, roster->n_members, file->digest))
             vec_push(&gaps, SPAN_OF(file));
     }
-    for (size_t i = 0; i < retired->unfiled_count; i++)
-        from_ms = int64_min(from_ms, retired->unfiled[i].span.from_ms);
     archive->from_unix_ms = int64_max(from_ms, wall.archive_from_ms);
 
     for (size_t i = 0; i < catalog->n_gaps; i++)

@@ -59,11 +59,9 @@ static void list_buckets(struct window *window)
     }
     for (size_t i = 0; i < past->gaps.count; i++)
         vec_push(&window->gaps, past->gaps.at[i]);
-    for (uint32_t i = 0; i < history->bucket_count; i++) {
+    history_list_hollow(history, &window->gaps);
+    for (uint32_t i = 0; i < history->bucket_count; i++)
         vec_push(&window->buckets, history->buckets[i].span);
-        if (history->buckets[i].is_hollow)
-            vec_push(&window->gaps, history->buckets[i].span);
-    }
     spans_join(&window->buckets, false);
 }
 

@@ -16,6 +16,13 @@ int64_t history_held_from_ms(const struct history *history)
     return history->grid.from_ms;
 }
 
+void history_list_hollow(const struct history *history, struct spans *spans)
+{
+    for (uint32_t i = 0; i < history->bucket_count; i++)
+        if (history->buckets[i].is_hollow)
+            vec_push(spans, history->buckets[i].span);
+}
+
 size_t history_bytes(const struct history *history)
 {
     size_t bytes = 0;

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "daemon/replica/bucket.h"
+#include "daemon/series/spans.h"
 
 struct history {
     struct grid grid; /* as of the newest epoch */
@@ -32,6 +33,10 @@ uint32_t history_bucket_after(const struct history *history, int64_t time_ms);
 
 /* The time from which no bucket is missing or hollow. */
 int64_t history_held_from_ms(const struct history *history);
+
+/* Appends the spans of the hollow buckets. */
+void history_list_hollow(const struct history *history, struct spans *spans);
+
 size_t history_bytes(const struct history *history);
 
 /* ---- Writing ---- */

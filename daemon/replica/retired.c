@@ -2,6 +2,14 @@
 
 #include <assert.h>
 
+int64_t retired_unfiled_from_ms(const struct retired *retired)
+{
+    int64_t from_ms = INT64_MAX;
+    for (size_t i = 0; i < retired->unfiled_count; i++)
+        from_ms = int64_min(from_ms, retired->unfiled[i].span.from_ms);
+    return from_ms;
+}
+
 Piece__Catalog *retired_read_catalog(const struct retired *retired, struct arena *arena)
 {
     return arena_unpack(arena, &piece__catalog__descriptor, (const uint8_t *)retired->catalog.data,

@@ -34,6 +34,9 @@ static inline bool retired_is_empty(const struct retired *retired)
     return !retired->has_files && retired->unfiled_count == 0;
 }
 
+/* Where the oldest unfiled samples begin, by the wall clock; or INT64_MAX. */
+int64_t retired_unfiled_from_ms(const struct retired *retired);
+
 Piece__Catalog *retired_read_catalog(const struct retired *retired, struct arena *arena);
 
 /* Copies the series. */

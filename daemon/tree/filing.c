@@ -124,9 +124,7 @@ static int64_t oldest_ms(const struct filing *filing)
         from_ms = snapshot_unix_ms(state, state->history.buckets[0].span.from_ms);
     for (size_t i = 0; i < filing->catalog.files.count; i++)
         from_ms = int64_min(from_ms, filing->catalog.files.at[i].from_ms);
-    for (size_t i = 0; i < state->retired.unfiled_count; i++)
-        from_ms = int64_min(from_ms, state->retired.unfiled[i].span.from_ms);
-    return from_ms;
+    return int64_min(from_ms, retired_unfiled_from_ms(&state->retired));
 }
 
 static int64_t reach_by_age(struct filing *filing, int64_t clock_ms, int64_t unix_ms)
