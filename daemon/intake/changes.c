@@ -36,9 +36,8 @@ const struct moments *changes_next(struct changes_cursor *cursor, struct text *k
         cursor->keys = chunk->keys.at;
         cursor->sketches = sketch_column_read(&chunk->sketches);
     }
-    *key = chunk->ids.count
-               ? key_view(snapshot_series(changes->snapshot, chunk->ids.at[place])->key)
-               : keys_next(&cursor->keys);
+    *key = chunk->ids.count ? key_view(snapshot_key(changes->snapshot, chunk->ids.at[place]))
+                            : keys_next(&cursor->keys);
     cursor->sketch = sketch_reader_next(&cursor->sketches);
     cursor->done++;
     if (++cursor->place == chunk->moments.count) {
@@ -78,7 +77,7 @@ static void move_outdated(const struct snapshot *snapshot, const struct chunk *c
 {
     struct sketch_reader sketches = sketch_column_read(&chunk->sketches);
     for (size_t i = 0; i < chunk->ids.count; i++) {
-        const struct key *key = snapshot_series(snapshot, chunk->ids.at[i])->key;
+        const struct key *key = snapshot_key(snapshot, chunk->ids.at[i]);
         struct text text = key_view(key), sketch = sketch_reader_next(&sketches);
         bool keeps_id = snapshot_key(&replica->working, key->id) == key;
         uint32_t id = keeps_id ? key->id : index_find(&replica->index, text, index_hash(text));

@@ -12,15 +12,22 @@ static struct series *series_to_write(struct replica *replica, uint32_t id)
     return cow_array_write(&replica->cow, &replica->working.series, id, sizeof(struct series));
 }
 
+static void set_key(struct replica *replica, uint32_t id, const struct key *key)
+{
+    *(const struct key **)cow_array_write(&replica->cow, &replica->working.keys, id,
+                                          sizeof(struct key *)) = key;
+}
+
 static struct series *create(struct replica *replica, struct text text, uint32_t hash, uint32_t id)
 {
+    assert(!snapshot_key(&replica->working, id));
     struct key *key = key_place(cow_alloc(&replica->cow, key_bytes(text)), text, id);
     index_insert(&replica->index, key, hash);
     order_insert(&replica->cow, &replica->working.order, key);
     replica->working.series_count++;
+    set_key(replica, id, key);
     struct series *series = series_to_write(replica, id);
-    assert(!series->key);
-    *series = (struct series){.key = key, .total = MOMENTS_EMPTY};
+    *series = (struct series){.total = MOMENTS_EMPTY};
     return series;
 }
 
@@ -37,7 +44,11 @@ static uint32_t free_id(struct replica *replica)
 static uint32_t find_or_create(struct replica *replica, struct text text)
 {
     uint32_t hash = index_hash(text), id = index_find(&replica->index, text, hash);
-    return id != NO_ID ? id : create(replica, text, hash, free_id(replica))->key->id;
+    if (id == NO_ID) {
+        id = free_id(replica);
+        create(replica, text, hash, id);
+    }
+    return id;
 }
 
 static void set_early(struct replica *replica, uint32_t id, int64_t early_ms)
@@ -53,8 +64,8 @@ static void add(struct replica *replica, uint32_t id, struct bucket *bucket, str
 {
     double latest_us = (double)(replica->working.clock_ms * 1000 + 999);
     moments.last_us = moments.last_us < latest_us ? moments.last_us : latest_us;
+    assert(snapshot_key(&replica->working, id));
     struct series *series = series_to_write(replica, id);
-    assert(series->key);
     moments_combine(&series->total, &moments);
     series->updated_ms = replica->working.clock_ms;
     /* With the history off, a Part mixes all times, and only `last_us` tells which are early. */
@@ -128,12 +139,12 @@ static void apply_removed(struct replica *replica, const Piece__Removed *removed
     if (removed->has_expired)
         retire_series(replica, removed->ids, removed->n_ids);
     for (size_t i = 0; i < removed->n_ids; i++) {
-        struct series *series = series_to_write(replica, removed->ids[i]);
-        assert(series->key);
-        index_remove(&replica->index, series->key);
-        order_remove(&replica->cow, &working->order, series->key);
-        cow_retire(&replica->cow, series->key);
-        series->key = NULL;
+        const struct key *key = snapshot_key(working, removed->ids[i]);
+        assert(key);
+        index_remove(&replica->index, key);
+        order_remove(&replica->cow, &working->order, key);
+        cow_retire(&replica->cow, key);
+        set_key(replica, removed->ids[i], NULL);
         set_early(replica, removed->ids[i], 0);
         sketches_remove(&replica->cow, &working->sketches, removed->ids[i]);
         if (removed->ids[i] < replica->search_from)
@@ -262,6 +273,7 @@ void replica_clear(struct replica *replica)
         cow_retire(&replica->cow, replica->index.entries[at].key);
     index_free(&replica->index);
     order_clear(&replica->cow, &working->order);
+    cow_array_clear(&replica->cow, &working->keys);
     cow_array_clear(&replica->cow, &working->series);
     cow_array_clear(&replica->cow, &working->early_ms);
     sketches_clear(&replica->cow, &working->sketches);

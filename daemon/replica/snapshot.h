@@ -7,9 +7,9 @@
 #include "daemon/replica/retired.h"
 #include "daemon/series/piece.h"
 
+/* What an epoch changes of a series. Its key is kept apart, so that this copies less. */
 struct series {
-    const struct key *key; /* NULL for a free id */
-    int64_t updated_ms;    /* when an epoch last changed it, on the cluster's clock */
+    int64_t updated_ms; /* when an epoch last changed it, on the cluster's clock */
     struct moments total;
 };
 
@@ -24,7 +24,7 @@ struct snapshot {
     size_t max_series;
     size_t series_count;
     size_t overshoot; /* see cap.h */
-    struct cow_array series;
+    struct cow_array keys, series;
     struct sketches sketches;  /* of the totals */
     struct cow_array early_ms; /* see snapshot_early_ms */
     struct order *order;
@@ -70,6 +70,7 @@ static inline int64_t snapshot_unix_ms(const struct snapshot *snapshot, int64_t 
     return snapshot->unix_ms - (snapshot->clock_ms - clock_ms);
 }
 
+/* The id must be one that has a key. */
 static inline const struct series *snapshot_series(const struct snapshot *snapshot, uint32_t id)
 {
     return cow_array_read(&snapshot->series, id, sizeof(struct series));
@@ -86,8 +87,8 @@ static inline int64_t snapshot_early_ms(const struct snapshot *snapshot, uint32_
 /* The key of the series with this id, or NULL if there is none. */
 static inline const struct key *snapshot_key(const struct snapshot *snapshot, uint32_t id)
 {
-    const struct series *series = snapshot_series(snapshot, id);
-    return series ? series->key : NULL;
+    const struct key *const *key = cow_array_read(&snapshot->keys, id, sizeof(struct key *));
+    return key ? *key : NULL;
 }
 
 /* The snapshot's own copy of the key, or NULL. */

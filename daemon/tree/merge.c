@@ -16,7 +16,7 @@ static void pack_by_key(const struct delta *delta, const struct snapshot *state,
     struct changes changes = {.span = delta->span};
     changes_add_keys_of(&changes, delta);
     for (size_t i = 0; i < delta_count_ids(delta); i++) {
-        struct text key = key_view(snapshot_series(state, delta_id(delta, i))->key);
+        struct text key = key_view(snapshot_key(state, delta_id(delta, i)));
         *changes_add_key(&changes, key, delta_sketch(&delta->by_id, i)) =
             *chunks_moments(&delta->by_id.chunks, i);
     }

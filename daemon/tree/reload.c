@@ -28,7 +28,7 @@ static void clear(struct node *node)
         struct delta *delta = node->pending.deltas.at[i];
         while (delta_count_ids(delta) > 0) {
             uint32_t id = delta_id(delta, 0);
-            delta_unresolve(delta, snapshot_series(&node->replica.working, id)->key);
+            delta_unresolve(delta, snapshot_key(&node->replica.working, id));
         }
     }
     replica_clear(&node->replica);

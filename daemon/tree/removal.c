@@ -19,7 +19,7 @@ void removal_apply(struct node *node, struct piece *piece)
     Piece__Removed *removed = piece_unpack(piece);
     VEC(const struct key *) keys = {0};
     for (size_t i = 0; i < removed->n_ids; i++)
-        vec_push(&keys, snapshot_series(&node->replica.working, removed->ids[i])->key);
+        vec_push(&keys, snapshot_key(&node->replica.working, removed->ids[i]));
     backlog_unresolve(&node->replayed, keys.at, keys.count);
     backlog_unresolve(&node->pending, keys.at, keys.count);
     vec_free(&keys);
@@ -80,9 +80,9 @@ void removal_expire(struct node *node)
     id_list ids = {0};
     int64_t oldest_ms = state->clock_ms;
     for (uint32_t id = 0; id < state->series.table_count * COW_TABLE_ITEMS; id++) {
-        const struct series *series = snapshot_series(state, id);
-        if (!series || !series->key)
+        if (!snapshot_key(state, id))
             continue;
+        const struct series *series = snapshot_series(state, id);
         if (state->clock_ms - series->updated_ms >= state->expire_ms)
             vec_push(&ids, id);
         else if (series->updated_ms < oldest_ms)

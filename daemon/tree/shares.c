@@ -46,7 +46,7 @@ static void name_by_key(const struct snapshot *state, struct piece *piece, struc
     struct changes keyed = {.span = part_span(part)};
     struct sketch_reader sketches = SKETCH_READER_OF(part);
     for (size_t i = 0; i < part->n_ids; i++)
-        *changes_add_key(&keyed, key_view(snapshot_series(state, part->ids[i])->key),
+        *changes_add_key(&keyed, key_view(snapshot_key(state, part->ids[i])),
                          sketch_reader_next(&sketches)) = moments_column(part->moments)[i];
     changes_encode(&keyed, out);
     if (part->n_ids == 0)

@@ -187,7 +187,8 @@ static void check_shared(struct story *story, const struct window *window)
             continue;
         const struct series *series = snapshot_series(window->snapshot, ids[i]);
         check(series->updated_ms == now->shared.at[i].updated_ms,
-              "%s has the wrong time for its last sample", series->key->data);
+              "%s has the wrong time for its last sample",
+              snapshot_key(window->snapshot, ids[i])->data);
         struct moments got = window_read(window, ids[i]);
         totals_check(story->world, totals, (uint32_t)i, window, ids[i]);
         check_last(story, window, (uint32_t)i, &got);

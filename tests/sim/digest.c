@@ -57,7 +57,7 @@ struct digest digest_of(const struct snapshot *snapshot)
         state = add_text(state, sketches_read(&snapshot->sketches, key->id));
         state = add_text(state + (uint64_t)series->updated_ms +
                              (uint64_t)snapshot_early_ms(snapshot, key->id),
-                         key_view(series->key));
+                         key_view(snapshot_key(snapshot, key->id)));
         state = ADD(state + key->id, series->total);
     }
     const uint64_t job[] = {(uint64_t)snapshot->interval_ms, snapshot->nodes_reporting,

@@ -49,7 +49,8 @@ TEST(a_checkpoint_gives_back_the_same_ids_and_bits)
     for (uint32_t id = 0; id <= count; id++) {
         const struct series *a = snapshot_series(&replica.working, id);
         const struct series *b = snapshot_series(&loaded.working, id);
-        assert_string_equal(a->key->data, b->key->data);
+        assert_string_equal(snapshot_key(&replica.working, id)->data,
+                            snapshot_key(&loaded.working, id)->data);
         assert_int_equal(a->updated_ms, b->updated_ms);
         assert_memory_equal(&a->total, &b->total, sizeof a->total);
     }

@@ -59,7 +59,7 @@ TEST(samples_of_a_removed_series_start_it_anew_and_not_the_one_that_takes_its_id
             apply_sample(&replica, keys[i], 0, 1000);
             add(&delta, &replica, keys[i], i + 1);
         }
-        delta_unresolve(&delta, snapshot_series(&replica.working, id)->key);
+        delta_unresolve(&delta, snapshot_key(&replica.working, id));
         apply_removal(&replica, id);
         apply_sample(&replica, "other", 0, 1000);
 
@@ -69,7 +69,7 @@ TEST(samples_of_a_removed_series_start_it_anew_and_not_the_one_that_takes_its_id
             assert_double_is(snapshot_series(&replica.working, i)->total.sum.hi,
                              i == id ? 1000 : 1001 + i);
         const struct series *anew = snapshot_series(&replica.working, LENGTH(keys));
-        assert_string_equal(anew->key->data, keys[id]);
+        assert_string_equal(snapshot_key(&replica.working, LENGTH(keys))->data, keys[id]);
         assert_double_is(anew->total.sum.hi, 101 + id);
         assert_double_is(anew->total.last, id + 1);
         delta_free(&delta);
