@@ -37,6 +37,11 @@ Args = Sequence[object]  # each is passed through str()
 # A block for each cluster, below the ephemeral range.
 _port_blocks = itertools.cycle(range(10000, 32000, 400))
 
+# Open MPI programs that share a TMPDIR can remove each other's session folder, so each process of
+# pytest has its own. Some tests run programs as another user.
+_scratch = tempfile.TemporaryDirectory(prefix="welford-")
+os.chmod(_scratch.name, 0o1777)
+
 
 def wait_until(condition: Callable[[], T], what: str = "", timeout: float = TIMEOUT_SECONDS) -> T:
     """Polls until `condition` returns something true, and returns that."""
@@ -55,7 +60,8 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     thread_suppressions = Path(__file__).with_name("open-mpi-threads.supp")
     return {"LSAN_OPTIONS": f"suppressions='{suppressions}':print_suppressions=0",
             "TSAN_OPTIONS": f"suppressions='{thread_suppressions}'",
-            "UBSAN_OPTIONS": "print_stacktrace=1", **inherited, **(extra or {})}
+            "UBSAN_OPTIONS": "print_stacktrace=1", **inherited, "TMPDIR": _scratch.name,
+            **(extra or {})}
 
 
 def run(*command: object, input: str | bytes = b"", status: int | None = 0,

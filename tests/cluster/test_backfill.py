@@ -4,8 +4,9 @@ import signal
 import socket
 import statistics
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import pytest
 
@@ -13,6 +14,7 @@ import web
 from harness import TIMEOUT_SECONDS, wait_until
 from lasting import END_JOB, Hosts
 from launching import SANITIZED
+from wire import Client
 
 HOURS = 700
 LAST_HOUR = int(time.time()) // 3600 - 3
@@ -47,14 +49,20 @@ def taken(node):
 
 
 def wait_until_held(node):
-    """Returns how many samples the node has taken, once it has taken no more for a second."""
-    seen = {}
+    """Returns how many samples the node has taken, once it has taken no more through 50 commits.
+    A slow disk also holds a sender, but lets no commit through. A summary counts as no sample."""
+    seen = Counter()
+    with Client(node) as client:
+        probe = {"id": client.define("probe"), "count": 1}
 
-    def stands_still():
-        count = taken(node)
-        return time.monotonic() - seen.setdefault(count, time.monotonic()) > 1 and count
+        def stands_still():
+            client.batch(summaries=[probe])
+            client.flush()
+            count = taken(node)
+            seen[count] += 1
+            return seen[count] > 50 and count
 
-    return wait_until(stands_still, "the node to take no more")
+        return wait_until(stands_still, "the node to take no more")
 
 
 def connect(node):
@@ -93,11 +101,14 @@ def test_a_backfill_waits_for_a_stopped_rank_while_others_are_served(pair):
 def fill(node, stack):
     """Sends months until the node holds the connection. Returns the number of samples taken."""
     connection = stack.enter_context(connect(node))
-    connection.settimeout(1)
-    with suppress(TimeoutError):
-        for month in months(100_000, "filler"):
-            connection.sendall(month)
-    return wait_until_held(node)
+    with ThreadPoolExecutor() as pool:
+        sent = pool.submit(connection.sendall, b"".join(months(2000, "filler")))
+        try:
+            held = wait_until_held(node)
+            assert not sent.done()
+            return held
+        finally:
+            connection.shutdown(socket.SHUT_WR)  # ends the sendall
 
 
 def test_a_node_with_no_job_holds_short_connections_too_and_takes_them_as_it_stops():

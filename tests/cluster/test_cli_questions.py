@@ -169,7 +169,7 @@ def test_merge_and_by(cluster, name):
 
 
 def test_a_window_leaves_old_samples_out_and_says_when_it_is_clipped(start):
-    node = start(None, "--history", "20x100ms,10x10s")[0]
+    node = start(None, "--history", "500x100ms,10x10s")[0]
     node.push("x", [1, 3])
     assert node.series("x")["count"] == 2
     wait_until(lambda: not node.query("x", "--window", "100ms")["series"], "the window to pass")

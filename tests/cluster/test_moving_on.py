@@ -267,15 +267,17 @@ def test_a_watch_leaves_a_server_that_goes_silent(servers):
     ash, birch, _ = servers
     ash.node.push("x", [1])
     birch.node.push("x", [2])
-    command = [WELFORD, "watch", "-s", addresses(servers), "--timeout", "1h"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, bufsize=0, env=environment()) as watch:
-        def next_sums():
-            assert select.select([watch.stdout], [], [], TIMEOUT_SECONDS)[0], "the watch hangs"
-            return [series["sum"] for series in json.loads(watch.stdout.readline())["series"]]
+    command = [WELFORD, "watch", "-s", addresses([ash, birch]), "--timeout", "1h"]
 
-        try:
+    def next_sums():
+        assert select.select([watch.stdout], [], [], TIMEOUT_SECONDS)[0], "the watch hangs"
+        return [series["sum"] for series in json.loads(watch.stdout.readline())["series"]]
+
+    with ExitStack() as stack:
+        with birch.stopped():  # or it would answer if ash were slow to greet
+            watch = stack.enter_context(
+                subprocess.Popen(command, stdout=subprocess.PIPE, bufsize=0, env=environment()))
+            stack.callback(watch.kill)
             wait_until(lambda: next_sums() == [1])
-            with ash.stopped():
-                wait_until(lambda: next_sums() == [2])
-        finally:
-            watch.kill()
+        with ash.stopped():
+            wait_until(lambda: next_sums() == [2])

@@ -91,8 +91,8 @@ def test_the_rules_find_the_odd_node_and_the_missing_one(promql):
     def alerts():
         return {(labels["alertname"], labels["node"]) for labels, _ in promql('ALERTS{node!=""}')}
 
-    wait_until(lambda: len(alerts()) >= 2)
-    assert alerts() == {("WelfordOddNodeOut", "ash-2"), ("WelfordNodeMissing", "cedar")}
+    expected = {("WelfordOddNodeOut", "ash-2"), ("WelfordNodeMissing", "cedar")}
+    wait_until(lambda: alerts() == expected, f"the alerts {expected} and no other")
 
 
 def test_every_scraped_family_is_recorded(promql):

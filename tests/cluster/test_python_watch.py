@@ -88,9 +88,13 @@ def test_ctrl_c_ends_a_watch_that_waits(quiet, tmp_path):
 import os, signal, threading, welford
 signal.signal(signal.SIGINT, signal.default_int_handler)
 watch = welford.watch(timeout=None)
+def interrupt():
+    while not watch._lock.locked():  # until the loop waits again
+        os.sched_yield()
+    os.kill(os.getpid(), signal.SIGINT)
 try:
     for answer in watch:
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Thread(target=interrupt).start()
 finally:
     print(list(watch))
 """, quiet, tmp_path, status=-signal.SIGINT)
@@ -136,7 +140,8 @@ def test_a_watch_leaves_a_silent_server_for_another(start):
     silent, other = start(None)[0], start(None)[0]
     other.push("x", [7])
     with welford.Client([silent.address, other.address]).watch("x", timeout=None) as watch:
-        assert not next(watch)
+        with other.stopped():  # or it would answer if the first were slow to greet
+            assert not next(watch)
         with silent.stopped():
             assert first(watch, len)[0].mean == 7
 

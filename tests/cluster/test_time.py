@@ -122,8 +122,8 @@ def test_a_window_holds_what_it_states_however_long_the_interval(start):
         asker.send(query={"window_ms": 500})
         answer = asker.expect("answer")
     sender.client.close()
-    sender.assert_count(answer.series[0].count, answer.coverage.from_unix_ms,
-                        answer.coverage.to_unix_ms)
+    sender.assert_count(sum(series.count for series in answer.series),
+                        answer.coverage.from_unix_ms, answer.coverage.to_unix_ms)
 
 
 @pytest.mark.parametrize("line", ["x:{}|ms|T{}", "x:{}|g|#a:b|T{}"])
