@@ -7,6 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Starts a function that only prefetches. GCC sees no effect in one, and drops each call that it
+ * has not inlined early. */
+#define PREFETCHER static inline __attribute__((always_inline)) void
+
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
 void *must_alloc(size_t size) __attribute__((returns_nonnull, malloc));

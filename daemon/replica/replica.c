@@ -77,6 +77,14 @@ static void add(struct replica *replica, uint32_t id, struct bucket *bucket, str
         bucket_add(&replica->cow, bucket, id, &moments, sketch);
 }
 
+PREFETCHER prefetch_series(const struct snapshot *working, uint32_t id)
+{
+    const struct series *series = snapshot_series(working, id);
+    __builtin_prefetch(series);
+    __builtin_prefetch(&series->total.weight_excess);
+    __builtin_prefetch(cow_array_read(&working->keys, id, sizeof(struct key *)));
+}
+
 static void apply_part(struct replica *replica, const Piece__Part *part)
 {
     int64_t clock_ms = replica->working.clock_ms;
@@ -91,12 +99,8 @@ static void apply_part(struct replica *replica, const Piece__Part *part)
     struct sketch_reader sketches = SKETCH_READER_OF(part);
     int64_t early_ms = replica->working.history.grid.began_ms - span.from_ms;
     for (size_t i = 0; i < part->n_ids; i++) {
-        if (i + LOOKAHEAD < part->n_ids) {
-            const struct series *next =
-                snapshot_series(&replica->working, part->ids[i + LOOKAHEAD]);
-            __builtin_prefetch(next);
-            __builtin_prefetch(&next->total.weight_excess);
-        }
+        if (i + LOOKAHEAD < part->n_ids)
+            prefetch_series(&replica->working, part->ids[i + LOOKAHEAD]);
         add(replica, part->ids[i], bucket, moments[i], sketch_reader_next(&sketches), early_ms);
     }
     const char *keys = (const char *)part->keys.data;

@@ -78,7 +78,7 @@ void delta_add_key(struct delta *delta, struct text key, const struct moments *m
     list_combine(&delta->by_key, place_of_key(delta, key, index_hash(key)), moments, sketch);
 }
 
-static void prefetch_id(const struct delta *delta, uint32_t id)
+PREFETCHER prefetch_id(const struct delta *delta, uint32_t id)
 {
     if (id < delta->places.by_id.count && delta->places.by_id.at[id]) {
         const struct moments *moments =

@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "daemon/base/alloc.h"
 #include "proto/text.h"
 
 #define XXH_INLINE_ALL
@@ -78,7 +79,7 @@ static inline uint32_t index_find(const struct index *index, struct text text, u
 
 /* A lookup misses the cache twice: for the entry and for the key. To overlap the misses of a group
  * of hashes, call index_prefetch_entry for all of them, and then index_prefetch_key. */
-static inline void index_prefetch_entry(const struct index *index, uint32_t hash)
+PREFETCHER index_prefetch_entry(const struct index *index, uint32_t hash)
 {
     if (index->count)
         __builtin_prefetch(&index->entries[hash & index->mask]);

@@ -6,6 +6,7 @@
 
 #include <stdint.h>
 
+#include "daemon/base/alloc.h"
 #include "proto/text.h"
 
 #define SKETCH_MAX_BYTES (52u << 10)
@@ -54,7 +55,7 @@ bool sketch_is_set(struct text sketch);
  * order of merging gives the same bins and weights. */
 struct text sketch_merge(struct text older, struct text newer, char out[SKETCH_MAX_BYTES]);
 
-static inline void sketch_prefetch(const struct sketch *sketch)
+PREFETCHER sketch_prefetch(const struct sketch *sketch)
 {
     if (sketch_is_large(sketch)) {
         __builtin_prefetch(sketch->large);
