@@ -47,6 +47,8 @@ if __name__ == "__main__":
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_every_process_flushes_its_own_samples_at_exit(cluster, name, tmp_path, method):
+    if method == "fork" and sanitizer():
+        pytest.skip("a child hangs if the busy thread held the lock of ASan's allocator")
     assert run_script(WORKERS, cluster[0], tmp_path, name, method).stderr == ""
     assert {s["tags"]["from"]: s["count"] for s in cluster[1].query(name)["series"]} == {
         "parent": 20, "process": 10, "pool": 40, "executor": 10, "atexit": 1}
