@@ -17,6 +17,10 @@ struct shifts {
     uint8_t negative, positive;
 };
 
+/* Up to this shift, bins have the edges of OpenTelemetry's buckets, and none but zeros is in bin 0.
+ */
+#define BIN_MAX_SHIFT 15
+
 /* The bins that some values are in, or more. */
 struct bin_range {
     int32_t least, most;
@@ -40,10 +44,11 @@ struct bin_range {
 #define BIN_EDGE_ERROR 4e-6
 
 /* Values are first multiplied by this, so that the smallest have an exponent too. This power also
- * gives all from 2^-31 to 2^33 the same high bits, which makes them the quickest to count. */
-#define BIN_LIFT 0x1p96
-#define BIN_LIFT_BITS 96
+ * gives all from 2^-32 to 2^32 the same high bits, which makes them the quickest to count. */
+#define BIN_LIFT 0x1p97
+#define BIN_LIFT_BITS 97
 #define BIN_EXPONENT_BIAS (1023 + BIN_LIFT_BITS)
+_Static_assert((BIN_EXPONENT_BIAS << BIN_SCALE) % (1 << BIN_MAX_SHIFT) == 0, "1 is always an edge");
 #define BIN_ZERO_MAGNITUDE (INT32_MAX >> BIN_FINER_BITS)
 
 static inline int32_t bin_coarsen(int32_t bin, struct shifts shifts)

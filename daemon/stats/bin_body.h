@@ -74,7 +74,7 @@ INLINE struct bin_range bins_find_positive(struct input input, size_t count, uns
 
 INLINE bool range_is_positive(struct bin_range range, unsigned shift)
 {
-    return range.least >= ((BIN_LIFT_BITS + 1) << BIN_SCALE) >> shift &&
+    return range.least > (((BIN_LIFT_BITS + 1) << BIN_SCALE) - 1) >> shift &&
            range.most < BIN_ZERO_MAGNITUDE >> shift;
 }
 

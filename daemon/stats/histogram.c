@@ -124,12 +124,17 @@ static uint8_t larger(uint8_t a, uint8_t b)
     return a > b ? a : b;
 }
 
+static void coarsen_alike(struct histogram *a, struct histogram *b)
+{
+    struct shifts shifts = {larger(a->shifts.negative, b->shifts.negative),
+                            larger(a->shifts.positive, b->shifts.positive)};
+    coarsen_to(a, shifts);
+    coarsen_to(b, shifts);
+}
+
 void histogram_merge(struct histogram *into, struct histogram *other)
 {
-    struct shifts shifts = {larger(into->shifts.negative, other->shifts.negative),
-                            larger(into->shifts.positive, other->shifts.positive)};
-    coarsen_to(into, shifts);
-    coarsen_to(other, shifts);
+    coarsen_alike(into, other);
     int32_t bins[2 * HISTOGRAM_MAX_BINS];
     double weights[2 * HISTOGRAM_MAX_BINS];
     size_t count = 0, i = 0, k = 0;
@@ -145,6 +150,48 @@ void histogram_merge(struct histogram *into, struct histogram *other)
     memcpy(bins + count, rest->bins + from, left * sizeof *bins);
     memcpy(weights + count, rest->weights + from, left * sizeof *weights);
     fit(into, bins, weights, count + left);
+}
+
+/* ---- Senders' histograms ---- */
+
+static void copy_used_bins(struct histogram *to, const struct histogram *from)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < from->count; i++) {
+        to->bins[count] = from->bins[i];
+        to->weights[count] = from->weights[i];
+        count += from->weights[i] > 0;
+    }
+    to->count = count;
+    /* A side with no samples must not make that side of others coarse. */
+    to->shifts.negative = count > 0 && to->bins[0] < 0 ? from->shifts.negative : 0;
+    to->shifts.positive = count > 0 && to->bins[count - 1] > 0 ? from->shifts.positive : 0;
+}
+
+void histogram_fit(struct histogram *histogram)
+{
+    struct histogram used;
+    copy_used_bins(&used, histogram);
+    histogram->shifts = used.shifts;
+    fit(histogram, used.bins, used.weights, used.count);
+}
+
+bool histogram_subtract(struct histogram *newer, struct histogram *older)
+{
+    struct histogram gain;
+    copy_used_bins(&gain, newer);
+    coarsen_alike(&gain, older);
+    for (size_t i = 0, k = 0; k < older->count; k++) {
+        while (i < gain.count && gain.bins[i] < older->bins[k])
+            i++;
+        bool is_in_both = i < gain.count && gain.bins[i] == older->bins[k];
+        if (older->weights[k] > (is_in_both ? gain.weights[i] : 0))
+            return false;
+        if (is_in_both)
+            gain.weights[i] -= older->weights[k];
+    }
+    copy_used_bins(newer, &gain);
+    return true;
 }
 
 /* ---- Reading ---- */

@@ -26,6 +26,14 @@ void histogram_add(struct histogram *into, struct text sketch);
 /* Adds `other`, whose bins may be finer than the rule allows, and which it may change. */
 void histogram_merge(struct histogram *into, struct histogram *other);
 
+/* Brings a histogram that a source has filled, with rising bins and shifts up to BIN_MAX_SHIFT, to
+ * the form that the rule gives it. Bins of weight 0 are dropped, so it may become empty. */
+void histogram_fit(struct histogram *histogram);
+
+/* Leaves in `newer` what its bins have gained since `older`, at the coarser shifts of the two, to
+ * which it brings `older`. Returns false if a bin has fallen, and `newer` is then as it was. */
+bool histogram_subtract(struct histogram *newer, struct histogram *older);
+
 /* Encodes a histogram that is not empty. Equal ones give equal bytes. */
 struct text histogram_write(const struct histogram *histogram, char out[SKETCH_MAX_BYTES]);
 

@@ -42,6 +42,35 @@ struct moments moments_of_summary(double count, double mean, double m2, double m
     };
 }
 
+/* The constant NAN has the same bits on every machine, which a computed NaN has not. */
+static struct two_double unknown_m2(bool min_is_bound, bool max_is_bound)
+{
+    return (struct two_double){NAN, min_is_bound * MIN_IS_BOUND + max_is_bound * MAX_IS_BOUND};
+}
+
+struct moments moments_of_histogram(double count, double sum, struct extremes extremes)
+{
+    double mean = sum / count;
+    return (struct moments){
+        .count = {count, 0},
+        .mean = {mean, fma(-mean, count, sum) / count},
+        .m2 = unknown_m2(extremes.min_is_bound, extremes.max_is_bound),
+        .sum = {sum, 0},
+        .min = extremes.min,
+        .max = extremes.max,
+        .last = NAN,
+    };
+}
+
+/* An extreme of both is exact if either side has it exactly. */
+__attribute__((cold)) static struct two_double unknown_m2_of_both(const struct moments *first,
+                                                                  const struct moments *second)
+{
+    struct extremes a = moments_extremes(first), b = moments_extremes(second);
+    return unknown_m2((a.min_is_bound || a.min > b.min) && (b.min_is_bound || b.min > a.min),
+                      (a.max_is_bound || a.max < b.max) && (b.max_is_bound || b.max < a.max));
+}
+
 static double excess_of(double weight)
 {
     return weight > 1 ? weight * (weight - 1) : 0;
@@ -83,8 +112,11 @@ void moments_combine(struct moments *into, const struct moments *newer)
     double between = distance * (distance * (light->count.hi * (1 - share)));
 
     into->mean = two_double_add_double(heavy->mean, distance * share);
-    into->m2 = two_double_add_positive(heavy->m2,
-                                       (struct two_double){light->m2.hi + between, light->m2.lo});
+    if (isunordered(heavy->m2.hi, light->m2.hi))
+        into->m2 = unknown_m2_of_both(heavy, light);
+    else
+        into->m2 = two_double_add_positive(
+            heavy->m2, (struct two_double){light->m2.hi + between, light->m2.lo});
     into->count = two_double_add_positive(into->count, newer->count);
     into->sum = two_double_add(into->sum, newer->sum);
     into->weight_excess += newer->weight_excess;

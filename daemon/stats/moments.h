@@ -16,7 +16,8 @@ static inline struct two_double two_double_of_sum(double a, double b)
     return (struct two_double){hi, (a - (hi - b_part)) + (b - b_part)};
 }
 
-/* These thirteen doubles, in this order, are also the form between ranks and on disk. */
+/* These thirteen doubles, in this order, are also the form between ranks and on disk. Once a
+ * sender's histogram is among the samples, m2.hi is NaN, and m2.lo holds the flags below. */
 struct moments {
     struct two_double count, mean, m2, sum;
     double min;           /* +infinity if never set */
@@ -37,6 +38,29 @@ static inline bool moments_are_empty(const struct moments *moments)
     return moments->count.hi == 0;
 }
 
+static inline bool moments_know_m2(const struct moments *moments)
+{
+    return !isnan(moments->m2.hi);
+}
+
+/* A bound is a value that no sample is beyond, and that none need have reached. */
+struct extremes {
+    double min, max;
+    bool min_is_bound, max_is_bound;
+};
+
+enum {
+    MIN_IS_BOUND = 1,
+    MAX_IS_BOUND = 2
+};
+
+static inline struct extremes moments_extremes(const struct moments *moments)
+{
+    unsigned bounds = moments_know_m2(moments) ? 0 : (unsigned)moments->m2.lo;
+    return (struct extremes){moments->min, moments->max, bounds & MIN_IS_BOUND,
+                             bounds & MAX_IS_BOUND};
+}
+
 /* Kish's design effect. A sample of weight 100 adds 100 to the count and is still one observation,
  * so a mean is as uncertain as one of this many times fewer samples. It is 1 without weights. */
 static inline double moments_design_effect(const struct moments *moments)
@@ -51,7 +75,11 @@ struct moments moments_of_sample(double value, double weight);
  * min and max. */
 struct moments moments_of_summary(double count, double mean, double m2, double min, double max);
 
-/* Gives every sample in `moments` this weight in place of 1. */
+/* The moments of samples that their sender has counted in a histogram, whose M2 is unknown. The
+ * count must be above 0. With no min and max, pass the bounds -VALUE_MAX and VALUE_MAX. */
+struct moments moments_of_histogram(double count, double sum, struct extremes extremes);
+
+/* Gives every sample in `moments`, whose M2 must be known, this weight in place of 1. */
 void moments_weigh(struct moments *moments, double weight);
 
 /* Combines `newer` into `into` by Chan's formula. Either may be empty. `last` is the one with the

@@ -314,8 +314,8 @@ TEST(the_largest_sketches_are_as_the_manual_says)
 TEST(the_bytes_that_stores_hold_keep_their_meaning)
 {
     const char stored[] = "\x03\x14\x00\x00\x04\x01\x03\x00\x05\x06\x07"
-                          "\x81\x88\x3a\xff\xf7\x45\xff\xaf\x04"
-                          "\xfc\xff\xc5\xfd\x0f\xc6\x00\x00\x00\x00\x00\x00\xe0\x3f";
+                          "\x81\x80\x3a\xff\xff\x45\xbf\xb0\x04"
+                          "\xfc\x0f\xc6\xfd\x1f\xc6\x00\x00\x00\x00\x00\x00\xe0\x3f";
     static struct histogram histogram;
     histogram_read(&histogram, (struct text){stored, sizeof stored - 1});
     const double highs[] = {-0.99932, 0, 2, 4}, weights[] = {5, 6, 8, 0.5};
