@@ -31,7 +31,7 @@ struct config {
     unsigned threads, max_connections;
     uint64_t history_bytes, archive_bytes;
     const struct fold *fold;
-    struct config_patterns tag_by_node, quantiles, no_quantiles;
+    struct config_patterns tag_by_node, quantiles, no_quantiles, cumulative;
 
     char *tls_cert, *tls_key, *tokens_file, *tree_key_file; /* NULL: none */
     /* These two are as read at the start. The workers have the ones in force. */

@@ -34,6 +34,8 @@ static const struct config_option rows[] = {
      FIELD(patterns, quantiles), .repeatable = true},
     {"no-quantiles", "PATTERN", "keep none of matching names; repeatable",
      FIELD(patterns, no_quantiles), .repeatable = true},
+    {"cumulative", "PATTERN", "untyped names that are running totals; repeatable",
+     FIELD(patterns, cumulative), .repeatable = true},
 
     {"tls-cert", "FILE", "speak only TLS, native and HTTP, with this PEM chain",
      FIELD(path, tls_cert), .heading = "Access to each node"},

@@ -1,4 +1,5 @@
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
 find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js)
 if(NOT CHART_JS)
   message(FATAL_ERROR "Cannot find chart.min.js. Install libjs-chart.js, or give -DCHART_JS=FILE.")

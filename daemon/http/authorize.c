@@ -40,10 +40,12 @@ bool authorize(struct exchange *exchange, struct error *error)
         return true;
     const char *header = exchange_header(exchange, "Authorization");
     struct text basic = after_scheme(header, "Basic ");
+    struct text token = after_scheme(header, "Bearer ");
+    if (token.size == 0)
+        token = after_scheme(header, "Token "); /* as InfluxDB's clients write it */
     struct grant *grant = &exchange->grant;
-    bool known = basic.size > 0
-                     ? identify_basic(tokens, basic, grant, error)
-                     : tokens_identify(tokens, after_scheme(header, "Bearer "), grant, error);
+    bool known = basic.size > 0 ? identify_basic(tokens, basic, grant, error)
+                                : tokens_identify(tokens, token, grant, error);
     return known && check_role(exchange, error);
 }
 

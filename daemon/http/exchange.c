@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "daemon/http/authorize.h"
+#include "daemon/http/decoder.h"
 #include "daemon/http/guard.h"
 #include "daemon/server/lease.h"
 
@@ -166,6 +167,9 @@ void exchange_fail(struct exchange *exchange, unsigned status, const struct erro
         count_refusal(exchange, error);
     if (exchange->stage == EXCHANGE_ANSWERING) {
         break_off(exchange, error);
+    } else if (exchange->decoder && exchange->decoder->fail) {
+        exchange->output.count = 0;
+        exchange->decoder->fail(exchange, error);
     } else {
         struct json_writer json;
         exchange->output.count = 0;

@@ -2,13 +2,12 @@
  * of it counts, so an upload that breaks off can be sent again. It is then fed in slices. With an
  * Idempotency-Key, each slice moves the key's receipt on, and a later try begins where the receipt
  * ends. */
-#include <strings.h>
-
+#include "daemon/http/body.h"
 #include "daemon/http/decoder.h"
 #include "daemon/http/idempotency.h"
 #include "daemon/http/parameters.h"
+#include "daemon/server/backfill.h"
 
-#define MAX_BODY_BYTES (16u << 20)
 #define MAX_WORKER_BYTES (64u << 20)
 #define SLICE_BYTES (64u << 10)
 #define SLICE_AFTER_REFUSAL_BYTES (8u << 10) /* a refusal costs many times what a sample does */
@@ -24,12 +23,16 @@ enum push_stage {
 
 struct push {
     enum push_stage stage;
-    VEC(char) body;
+    struct body body;
+    struct decoding decoding;
+    uint64_t delivery; /* for the feed */
     struct idempotency idempotency;
     struct receipt receipt; /* what all its tries have counted together */
     bool slice_was_refused;
     bool was_held;  /* it had to wait for room for its old samples */
     uint64_t seals; /* the push is committed once this many of the worker's seals are */
+    bool has_repeats; /* it then waits for the other workers' too */
+    struct commit_wait others;
 };
 
 /* Fails a push that cannot go on. With a key, some of it may have counted, and it is safe to send
@@ -43,19 +46,17 @@ static void turn_away(struct exchange *exchange, const struct error *cause)
     exchange_fail(exchange, 0, &error);
 }
 
-static void refuse_size(struct exchange *exchange)
+static void refuse_body(struct exchange *exchange, const struct error *error)
 {
-    struct error error;
-    error_format(&error, REASON(FRAME_TOO_LARGE), "a body may have at most %u MiB",
-                 MAX_BODY_BYTES >> 20);
-    exchange_fail(exchange, MHD_HTTP_CONTENT_TOO_LARGE, &error);
+    bool is_too_large = error->reason == REASON(FRAME_TOO_LARGE);
+    exchange_fail(exchange, is_too_large ? MHD_HTTP_CONTENT_TOO_LARGE : 0, error);
 }
 
 static void refuse_encoding(struct exchange *exchange)
 {
     struct error error;
     error_format(&error, REASON(UNSUPPORTED),
-                 "send %s as they are: not compressed, and not as a form",
+                 "send %s as they are or in gzip: in no other encoding, and not as a form",
                  exchange->decoder->contents);
     exchange_fail(exchange, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, &error);
 }
@@ -63,17 +64,21 @@ static void refuse_encoding(struct exchange *exchange)
 static void open_push(struct exchange *exchange)
 {
     struct push *push = exchange->state;
+    const struct decoder *decoder = exchange->decoder;
+    push->decoding = (struct decoding){exchange->worker, .sender = exchange->client->peer,
+                                       .state = must_zalloc(size_max(decoder->state_size, 1))};
     struct error error;
     const char *length = exchange_header(exchange, "Content-Length");
-    const char *encoding = exchange_header(exchange, "Content-Encoding");
     const char *type = exchange_header(exchange, "Content-Type");
-    if (length && strtoull(length, NULL, 10) > MAX_BODY_BYTES)
-        refuse_size(exchange);
-    else if ((encoding && strcasecmp(encoding, "identity") != 0) ||
+    if (length && !body_check_size(strtoull(length, NULL, 10), &error))
+        refuse_body(exchange, &error);
+    else if (!body_set_encoding(&push->body, exchange_header(exchange, "Content-Encoding")) ||
              (type && strcasestr(type, "multipart/") == type))
         refuse_encoding(exchange);
     else if (!idempotency_read(&push->idempotency, exchange, &push->receipt, &error))
         exchange_fail(exchange, 0, &error);
+    else if (decoder->open)
+        decoder->open(exchange, &push->decoding);
     else
         parameters_refuse_all(exchange);
 }
@@ -82,25 +87,26 @@ static void receive(struct exchange *exchange, struct text part)
 {
     struct push *push = exchange->state;
     struct http *http = exchange->client->http;
-    if (push->body.count + part.size > MAX_BODY_BYTES) {
-        refuse_size(exchange);
-    } else if (http->body_bytes - http->held_bytes + part.size > MAX_WORKER_BYTES) {
-        struct error error;
+    struct error error;
+    size_t before = push->body.bytes.count;
+    bool is_taken = body_append(&push->body, part, &error);
+    http->body_bytes += push->body.bytes.count - before;
+    if (!is_taken) {
+        refuse_body(exchange, &error);
+    } else if (http->body_bytes - http->held_bytes > MAX_WORKER_BYTES) {
         error_format(&error, REASON(OVERLOADED),
                      "bodies fill the %u MiB that a worker keeps for them", MAX_WORKER_BYTES >> 20);
         turn_away(exchange, &error);
-    } else {
-        vec_append(&push->body, part.data, part.size);
-        http->body_bytes += part.size;
     }
 }
 
 static void drop_body(struct exchange *exchange)
 {
     struct push *push = exchange->state;
-    exchange->client->http->body_bytes -= push->body.count;
-    exchange->client->http->held_bytes -= push->was_held ? push->body.count : 0;
-    vec_free(&push->body);
+    exchange->client->http->body_bytes -= push->body.bytes.count;
+    exchange->client->http->held_bytes -= push->was_held ? push->body.bytes.count : 0;
+    body_free(&push->body);
+    push->decoding.body = (struct text){0};
 }
 
 /* ---- Feeding ---- */
@@ -117,53 +123,58 @@ static void take_refusals(struct exchange *exchange)
 static void hold(struct exchange *exchange)
 {
     struct push *push = exchange->state;
-    exchange->client->http->held_bytes += push->was_held ? 0 : push->body.count;
+    exchange->client->http->held_bytes += push->was_held ? 0 : push->body.bytes.count;
     push->was_held = true;
     exchange_allow(exchange, COMMIT_MS, "the answer was not ready in time");
     worker_schedule(exchange->worker, &exchange->step, SHORTLY);
 }
 
-static bool finds_no_room_to_wait(struct exchange *exchange)
-{
-    const struct push *push = exchange->state;
-    return exchange->client->http->held_bytes + push->body.count > MAX_WORKER_BYTES &&
-           backfill_is_in(exchange->worker, exchange->decoder->has_dated,
-                          (struct text){push->body.at, push->body.count});
-}
-
-static struct text next_slice(struct exchange *exchange)
+static bool has_old(struct exchange *exchange, struct text part)
 {
     struct push *push = exchange->state;
     const struct decoder *decoder = exchange->decoder;
-    vec_reserve(&push->body, push->body.count + decoder->padding);
-    return decoder->slice((struct text){push->body.at, push->body.count}, push->receipt.fed,
-                          push->slice_was_refused ? SLICE_AFTER_REFUSAL_BYTES : SLICE_BYTES);
+    return decoder->has_dated &&
+           decoder->has_dated(&push->decoding, part, backfill_old_before(exchange->worker));
+}
+
+static bool finds_no_room_to_wait(struct exchange *exchange)
+{
+    struct text body = ((const struct push *)exchange->state)->decoding.body;
+    return exchange->client->http->held_bytes + body.size > MAX_WORKER_BYTES &&
+           has_old(exchange, body);
+}
+
+static uint64_t count_accepted(const struct worker *worker)
+{
+    return intake_counts_total(worker->intake.counts) + worker->feed.without_sample;
 }
 
 static void feed_slice(struct exchange *exchange, struct text slice)
 {
     struct push *push = exchange->state;
-    const struct decoder *decoder = exchange->decoder;
-    const struct intake *intake = &exchange->worker->intake;
-    uint64_t before = intake_counts_total(intake->counts);
-    worker_set_time(exchange->worker);
-    decoder->decode(exchange->worker, slice, exchange->client->peer, push->idempotency.has_key);
-    push->receipt.fed = (uint64_t)(slice.data + slice.size - push->body.at);
-    push->receipt.accepted += intake_counts_total(intake->counts) - before;
-    push->slice_was_refused = intake->refusals != NULL;
+    struct worker *worker = exchange->worker;
+    uint64_t accepted = count_accepted(worker), repeated = worker->feed.repeated;
+    worker_resume_feed(worker, exchange->client->peer, push->delivery);
+    exchange->decoder->decode(&push->decoding, slice);
+    push->receipt.fed = (uint64_t)(slice.data + slice.size - push->decoding.body.data);
+    push->receipt.accepted += count_accepted(worker) - accepted;
+    push->has_repeats |= worker->feed.repeated != repeated;
+    push->slice_was_refused = worker->intake.refusals != NULL;
     take_refusals(exchange);
-    idempotency_mark(&push->idempotency, exchange->worker, &push->receipt);
+    idempotency_mark(&push->idempotency, worker, &push->receipt);
 }
 
 /* Counts as refused the records that a drain left no time for. */
 static void refuse_rest(struct exchange *exchange, const struct error *cause)
 {
     struct push *push = exchange->state;
-    struct text rest = {push->body.at + push->receipt.fed, push->body.count - push->receipt.fed};
+    struct text body = push->decoding.body;
+    struct text rest = {body.data + push->receipt.fed, body.size - push->receipt.fed};
     struct error error;
     error_format(&error, cause->reason, "%s: only the first %zu bytes of the body were read",
                  cause->text, (size_t)push->receipt.fed);
-    tally_add(&exchange->worker->intake.refusals, &error, exchange->decoder->count(rest));
+    tally_add(&exchange->worker->intake.refusals, &error,
+              exchange->decoder->count(&push->decoding, rest));
     take_refusals(exchange);
 }
 
@@ -183,14 +194,14 @@ static void await_commit(struct exchange *exchange)
 static void feed(struct exchange *exchange)
 {
     struct push *push = exchange->state;
-    struct text slice = next_slice(exchange);
-    if (backfill_must_wait(exchange->worker) &&
-        backfill_is_in(exchange->worker, exchange->decoder->has_dated, slice)) {
+    struct text slice = exchange->decoder->slice(&push->decoding, push->receipt.fed,
+        push->slice_was_refused ? SLICE_AFTER_REFUSAL_BYTES : SLICE_BYTES);
+    if (backfill_must_wait(exchange->worker) && has_old(exchange, slice)) {
         hold(exchange);
         return;
     }
     feed_slice(exchange, slice);
-    if (push->receipt.fed == push->body.count)
+    if (push->receipt.fed == push->body.bytes.count)
         await_commit(exchange);
     else
         worker_schedule(exchange->worker, &exchange->step, SOON);
@@ -199,7 +210,7 @@ static void feed(struct exchange *exchange)
 /* ---- Answering ---- */
 
 /* A push of which nothing counted is an error, so that `curl --fail` notices. */
-static void answer(struct exchange *exchange)
+static unsigned write_counts(struct exchange *exchange)
 {
     const struct push *push = exchange->state;
     struct arena *arena = &exchange->worker->reply_arena;
@@ -228,7 +239,17 @@ static void answer(struct exchange *exchange)
     }
     json_finish(&json);
     arena_reset(arena);
-    exchange_finish(exchange, status);
+    return status;
+}
+
+static void answer(struct exchange *exchange)
+{
+    struct push *push = exchange->state;
+    const struct decoder *decoder = exchange->decoder;
+    drop_body(exchange);
+    exchange_finish(exchange, decoder->answer
+                                  ? decoder->answer(exchange, &push->decoding, &push->receipt)
+                                  : write_counts(exchange));
 }
 
 /* ---- Its stages ---- */
@@ -248,7 +269,7 @@ static void begin(struct exchange *exchange)
             : RECEIPT_NEW;
     if (outcome == RECEIPT_OTHER_BODY) {
         exchange_fail(exchange, MHD_HTTP_UNPROCESSABLE_CONTENT, &other_body);
-    } else if (outcome == RECEIPT_KNOWN && push->receipt.fed == push->body.count) {
+    } else if (outcome == RECEIPT_KNOWN && push->receipt.fed == push->body.bytes.count) {
         exchange->is_replayed = true;
         answer(exchange);
     } else if (!can_commit) {
@@ -267,22 +288,37 @@ static void begin(struct exchange *exchange)
     }
 }
 
+static bool end_body(struct exchange *exchange, struct error *error)
+{
+    struct push *push = exchange->state;
+    size_t size = push->body.bytes.count;
+    vec_reserve(&push->body.bytes, size + size_max(exchange->decoder->padding, 1));
+    push->decoding.body = (struct text){push->body.bytes.at, size};
+    push->decoding.is_repeatable = push->idempotency.has_key;
+    push->delivery = feeding_next_delivery(&exchange->worker->service->feeding);
+    if (push->idempotency.has_key)
+        idempotency_digest_body(&push->receipt, push->decoding.body);
+    push->stage = PUSH_WAITING;
+    return body_end(&push->body, error);
+}
+
 static void step(struct exchange *exchange)
 {
     struct push *push = exchange->state;
-    if (push->stage == PUSH_ARRIVING) {
-        if (push->idempotency.has_key)
-            idempotency_digest_body(&push->receipt, (struct text){push->body.at, push->body.count});
-        push->stage = PUSH_WAITING;
-    }
-    if (push->stage == PUSH_WAITING)
+    struct worker *worker = exchange->worker;
+    struct error error;
+    if (push->stage == PUSH_ARRIVING && !end_body(exchange, &error))
+        refuse_body(exchange, &error);
+    else if (push->stage == PUSH_WAITING)
         begin(exchange);
     else if (push->stage == PUSH_FEEDING)
         feed(exchange);
-    else if (worker_has_committed(exchange->worker, push->seals))
-        answer(exchange);
+    else if (!worker_has_committed(worker, push->seals))
+        worker_schedule(worker, &exchange->step, NEXT_COMMIT);
+    else if (push->has_repeats && !commit_wait_is_over(&push->others, worker->service))
+        worker_schedule(worker, &exchange->step, SHORTLY);
     else
-        worker_schedule(exchange->worker, &exchange->step, NEXT_COMMIT);
+        answer(exchange);
 }
 
 /* What was fed is in the worker's last seal, so a drain still answers for it. A push with a key
@@ -309,6 +345,9 @@ static void interrupt(struct exchange *exchange, const struct error *cause)
 static void close_push(struct exchange *exchange)
 {
     struct push *push = exchange->state;
+    if (exchange->decoder->close)
+        exchange->decoder->close(&push->decoding);
+    free(push->decoding.state);
     drop_body(exchange);
     idempotency_release(&push->idempotency, exchange->worker);
     tally_free(push->receipt.refusals);

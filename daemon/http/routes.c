@@ -54,16 +54,30 @@ static const struct route *const routes[] = {
     &health_route, &metrics_route, &global_metrics_route,
 };
 
+static const struct route *route_of_protocol(const struct protocol *protocol,
+                                             struct exchange *exchange, const char *path)
+{
+    for (const struct route *const *each = protocol->routes; each && *each; each++)
+        if (strcmp(path, (*each)->path) == 0)
+            return *each;
+    for (const struct decoder *const *each = protocol->decoders; each && *each; each++) {
+        if (strcmp(path, (*each)->path) == 0) {
+            exchange->decoder = *each;
+            return &push_route;
+        }
+    }
+    return NULL;
+}
+
 const struct route *route_find(struct exchange *exchange, const char *path)
 {
     for (size_t i = 0; i < LENGTH(routes); i++)
         if (strcmp(path, routes[i]->path) == 0)
             return routes[i];
     for (const struct protocol *const *each = exchange->worker->service->protocols; *each; each++) {
-        if ((*each)->decoder && strcmp(path, (*each)->decoder->path) == 0) {
-            exchange->decoder = (*each)->decoder;
-            return &push_route;
-        }
+        const struct route *route = route_of_protocol(*each, exchange, path);
+        if (route)
+            return route;
     }
     if (path[0] != '/')
         return NULL;

@@ -14,9 +14,8 @@
 
 /* ---- Folding ---- */
 
-/* Counts refused samples. A tally keeps only the first message for each reason, so only that one is
- * given the key. */
-static void refuse(struct intake *intake, uint32_t slot, struct error *error, size_t count)
+/* A tally keeps only the first message for each reason, so only that one is given the key. */
+void intake_refuse(struct intake *intake, uint32_t slot, struct error *error, size_t count)
 {
     if (!intake->refusals || intake->refusals->reasons[error->reason].count == 0)
         error_prefix(error, "%s", KEY_EXCERPT(intake_key(intake, slot)));
@@ -29,7 +28,7 @@ static bool admit(struct intake *intake, uint32_t slot, size_t samples)
     struct error error;
     if (!slot_needs_admission(intake, slot) || slot_admit(intake, slot, &error))
         return true;
-    refuse(intake, slot, &error, samples);
+    intake_refuse(intake, slot, &error, samples);
     return false;
 }
 
@@ -72,7 +71,7 @@ static bool check_value(struct intake *intake, uint32_t slot, double value)
     struct error error;
     if (value_is_valid(value) || value_check(value, &error))
         return true;
-    refuse(intake, slot, &error, 1);
+    intake_refuse(intake, slot, &error, 1);
     return false;
 }
 
@@ -98,7 +97,7 @@ static bool add_earlier(struct intake *intake, uint32_t slot, struct moments sam
         struct error error = {REASON(OVERLOADED),
                               "too many samples that are dated before the history wait for the "
                               "archive: send them over TCP, which slows the sender instead"};
-        refuse(intake, slot, &error, 1);
+        intake_refuse(intake, slot, &error, 1);
         return false;
     }
     if (!admit(intake, slot, 1))
@@ -115,18 +114,25 @@ static bool add_earlier(struct intake *intake, uint32_t slot, struct moments sam
     return true;
 }
 
-/* Adds one valid sample by its moments and sketch, in place of the scalar fold. */
-static void add_singly(struct intake *intake, uint32_t slot, struct moments sample,
+/* Adds moments and their sketch in place of the scalar fold, or refuses them. */
+static bool add_singly(struct intake *intake, uint32_t slot, struct moments moments,
                        struct text sketch, int64_t time_us)
 {
-    if (time_us < intake->now_us) {
-        intake->counts.scalar_samples += add_earlier(intake, slot, sample, sketch, time_us);
-    } else if (touch(intake, slot, 1)) {
-        add_moments(intake, slot, &sample);
-        if (sketch.size > 0)
-            sketching_add_sketch(&intake->sketching, slot, sketch);
-        intake->counts.scalar_samples++;
-    }
+    if (time_us < intake->now_us)
+        return add_earlier(intake, slot, moments, sketch, time_us);
+    if (!touch(intake, slot, 1))
+        return false;
+    add_moments(intake, slot, &moments);
+    if (sketch.size > 0)
+        sketching_add_sketch(&intake->sketching, slot, sketch);
+    return true;
+}
+
+void intake_add_moments(struct intake *intake, uint32_t slot, struct moments moments,
+                        struct text sketch, int64_t time_us)
+{
+    bool is_sketched = fold_is_sketched(&intake->folds[slot]);
+    intake->counts.summaries += add_singly(intake, slot, moments, is_sketched ? sketch : NO_SKETCH, time_us);
 }
 
 void intake_add_dated(struct intake *intake, uint32_t slot, double value, double weight,
@@ -138,14 +144,14 @@ void intake_add_dated(struct intake *intake, uint32_t slot, double value, double
         struct sketch sketch = {0};
         if (fold_is_sketched(&intake->folds[slot]))
             sketch = sketch_of_sample(value, weight);
-        add_singly(intake, slot, moments_of_sample(value, weight), sketch_view(&sketch), time_us);
+        intake->counts.scalar_samples += add_singly(intake, slot, moments_of_sample(value, weight), sketch_view(&sketch), time_us);
     }
 }
 
 void intake_add_member(struct intake *intake, uint32_t slot, struct text member, int64_t time_us)
 {
     struct sketch sketch = sketch_of_member(member);
-    add_singly(intake, slot, moments_of_sample(1, 1), sketch_view(&sketch), time_us);
+    intake->counts.scalar_samples += add_singly(intake, slot, moments_of_sample(1, 1), sketch_view(&sketch), time_us);
 }
 
 void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *folded,
@@ -180,7 +186,7 @@ void intake_add_run(struct intake *intake, uint32_t slot, const Welford__Run *ru
     double weight = run->weighted_case ? run->weight : 1;
     struct error error;
     if (!weight_check(weight, &error)) {
-        refuse(intake, slot, &error, run->n_f64 + run->n_f32);
+        intake_refuse(intake, slot, &error, run->n_f64 + run->n_f32);
         return;
     }
     add_values(intake, slot, &(struct run){run->f64, false, run->n_f64, 1, weight});
@@ -191,7 +197,7 @@ void intake_add_summary(struct intake *intake, uint32_t slot, const Welford__Sum
 {
     struct error error;
     if (!summary_check(summary, &error)) {
-        refuse(intake, slot, &error, 1);
+        intake_refuse(intake, slot, &error, 1);
     } else if (touch(intake, slot, 1)) {
         struct moments moments =
             moments_of_summary(summary->count, summary->mean, summary->m2,

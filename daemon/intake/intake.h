@@ -108,6 +108,9 @@ static inline struct text intake_key(const struct intake *intake, uint32_t slot)
 /* Whether the slot's series counts under --max-series: it was admitted, or the snapshot has it. */
 bool intake_has_place(const struct intake *intake, uint32_t slot);
 
+/* Counts refused samples of the slot in `refusals`. It may put the key before the error's text. */
+void intake_refuse(struct intake *intake, uint32_t slot, struct error *error, size_t count);
+
 /* Each intake_add function counts the samples that it refuses in `refusals`. intake_add_slowly is
  * the part of intake_add that is not inline, for a fold that is empty or full, or a bad value. */
 void intake_add_slowly(struct intake *intake, uint32_t slot, double value);
@@ -115,6 +118,10 @@ void intake_add_dated(struct intake *intake, uint32_t slot, double value, double
                       int64_t time_us);
 void intake_add_run(struct intake *intake, uint32_t slot, const Welford__Run *run);
 void intake_add_summary(struct intake *intake, uint32_t slot, const Welford__Summary *summary);
+
+/* Adds valid moments that are not empty, as a summary, with the sketch of their samples if any. */
+void intake_add_moments(struct intake *intake, uint32_t slot, struct moments moments,
+                        struct text sketch, int64_t time_us);
 
 /* Adds a member to the slot of a set, as a sample of 1. */
 void intake_add_member(struct intake *intake, uint32_t slot, struct text member, int64_t time_us);

@@ -156,6 +156,7 @@ static void apply_removed(struct replica *replica, const Piece__Removed *removed
     }
     working->series_count -= removed->n_ids;
     working->removals++;
+    working->deletes += !removed->has_expired;
     history_remove(&replica->cow, &working->history, removed->ids, removed->n_ids);
 }
 

@@ -21,12 +21,10 @@ bool backfill_is_full(const struct worker *worker)
     return is_past_bounds(worker, 2);
 }
 
-bool backfill_is_in(struct worker *worker, dated_test *test, struct text input)
+double backfill_old_before(struct worker *worker)
 {
-    if (!test)
-        return false;
     worker_set_time(worker);
     const struct intake *intake = &worker->intake;
     double origin_ms = (double)intake->snapshot->history.grid.origin_unix_ms;
-    return test(input, ((double)intake->old_before_ms + origin_ms) / 1e3);
+    return ((double)intake->old_before_ms + origin_ms) / 1e3;
 }

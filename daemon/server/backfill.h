@@ -19,5 +19,5 @@ bool backfill_must_wait(const struct worker *worker);
  * or in a drain, are then refused. */
 bool backfill_is_full(const struct worker *worker);
 
-/* Whether the input has an old sample. `test` is NULL for a protocol without timestamps. */
-bool backfill_is_in(struct worker *worker, dated_test *test, struct text input);
+/* The time, in seconds since 1970, before which a sample is now old. */
+double backfill_old_before(struct worker *worker);

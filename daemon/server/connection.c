@@ -131,7 +131,8 @@ size_t connection_peek_for_backfill(struct connection *connection)
     if (size <= 0)
         return 1; /* the read finds the end or the error, or a byte that came meanwhile */
     struct text input = {worker->scratch, (size_t)size};
-    return backfill_is_in(worker, connection->hooks->has_dated, input) ? 0 : input.size;
+    dated_test *has_dated = connection->hooks->has_dated;
+    return has_dated && has_dated(input, backfill_old_before(worker)) ? 0 : input.size;
 }
 
 static void on_space(uv_handle_t *handle, size_t suggested, uv_buf_t *space)

@@ -15,8 +15,10 @@ struct protocol {
 
     /* To take TCP connections. Its settings then start with the struct port to listen on. */
     const struct connection_hooks *connection;
-    /* To take bodies that are pushed over HTTP: see http/decoder.h. */
-    const struct decoder *decoder;
+    /* To take bodies that are pushed over HTTP, and to serve other paths there: see http/decoder.h
+     * and http/routes.h. Each list ends in NULL. */
+    const struct decoder *const *decoders;
+    const struct route *const *routes;
 
     /* Prepares the node's state, before any worker runs. A failure keeps the job from starting. */
     bool (*open)(struct service *service, struct error *error);

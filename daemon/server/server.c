@@ -74,6 +74,7 @@ bool server_open(struct server *server, const struct protocol *const *protocols,
         .max_connections = connections_allowed(config),
     };
     refusals_init(&service->refusals);
+    feeding_init(&service->feeding);
     for (; *protocols; protocols++)
         if (!open_protocol(server, *protocols, error))
             return false;
@@ -157,4 +158,5 @@ void server_free(struct server *server)
         free(service->protocol_states.at[i]);
     }
     vec_free(&service->protocol_states);
+    feed_memory_free(&service->feeding.memory);
 }

@@ -1,7 +1,8 @@
-/* What a node's workers share. All but the last two fields are fixed before the workers start. */
+/* What a node's workers share. All but the last three fields are fixed before the workers start. */
 #pragma once
 
 #include "daemon/cluster/cluster.h"
+#include "daemon/server/feeding.h"
 #include "daemon/server/refusals.h"
 
 struct service {
@@ -19,4 +20,5 @@ struct service {
 
     atomic_uint connections;
     struct refusals refusals;
+    struct feeding feeding;
 };

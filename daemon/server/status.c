@@ -39,6 +39,18 @@ static Welford__Store *describe_store(const struct service *service, struct aren
     return store;
 }
 
+Welford__Source *status_add_source(Welford__Status *status, struct arena *arena)
+{
+    Welford__Source **sources = ARENA_ARRAY(arena, Welford__Source *, status->n_sources + 1);
+    for (size_t i = 0; i < status->n_sources; i++)
+        sources[i] = status->sources[i];
+    Welford__Source *source = arena_message(arena, &welford__source__descriptor);
+    source->age_seconds = NAN;
+    sources[status->n_sources++] = source;
+    status->sources = sources;
+    return source;
+}
+
 Welford__Status *status_describe(struct worker *worker, struct arena *arena)
 {
     struct service *service = worker->service;
@@ -83,6 +95,7 @@ Welford__Status *status_describe(struct worker *worker, struct arena *arena)
     status->scalar_samples = counts.scalar_samples;
     status->summaries = counts.summaries;
     status->future_timestamps = counts.future_timestamps;
+    feeding_describe(&service->feeding, status);
     PROTOCOLS_CALL(service, describe, service, status, arena); /* they may add refusals */
     status->n_refused = refusals_encode(&service->refusals, arena, &status->refused);
     status->store = describe_store(service, arena);

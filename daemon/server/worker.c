@@ -43,6 +43,25 @@ void worker_set_time(struct worker *worker)
     obey_sealing(worker, sealing_set_time(&worker->sealing, time_us));
 }
 
+void worker_resume_feed(struct worker *worker, const char *sender, uint64_t delivery)
+{
+    worker_set_time(worker);
+    worker->seals_needed = worker->intake.sequence + 1;
+    feed_begin(&worker->feed, sender, delivery);
+}
+
+uint64_t worker_begin_feed(struct worker *worker, const char *sender)
+{
+    uint64_t delivery = feeding_next_delivery(&worker->service->feeding);
+    worker_resume_feed(worker, sender, delivery);
+    return delivery;
+}
+
+static uint64_t seals_needed(const struct worker *worker)
+{
+    return worker->intake.sequence + !intake_is_empty(&worker->intake);
+}
+
 /* This comes after all the reads of the loop's turn, so that their flushes share one seal. */
 static void on_turn_end(uv_check_t *check)
 {
@@ -54,7 +73,7 @@ static void on_turn_end(uv_check_t *check)
 uint64_t worker_flush(struct worker *worker)
 {
     uv_check_start(&worker->turn_end, on_turn_end);
-    return worker->intake.sequence + !intake_is_empty(&worker->intake);
+    return seals_needed(worker);
 }
 
 static void took_samples(struct worker *worker, const char *sender, bool is_awaited)
@@ -66,6 +85,7 @@ static void took_samples(struct worker *worker, const char *sender, bool is_awai
     atomic_store_explicit(&worker->summaries, intake->counts.summaries, memory_order_relaxed);
     atomic_store_explicit(&worker->future_timestamps, intake->counts.future_timestamps,
                           memory_order_relaxed);
+    atomic_store_explicit(&worker->seals_needed, seals_needed(worker), memory_order_release);
     if (intake->counts.old_bytes > worker->old_bytes_told)
         cluster_expect_old(worker->service->cluster,
                            intake->counts.old_bytes - worker->old_bytes_told);
@@ -96,6 +116,7 @@ static void acknowledge(struct worker *worker, struct seal *sealed)
 {
     PROTOCOLS_CALL(worker->service, committed, worker, sealed);
     obey_sealing(worker, sealing_note_commit(&worker->sealing, sealed));
+    worker->seals_committed = worker->sealing.committed;
     seal_free(sealed);
     scheduler_wake(&worker->scheduler, NEXT_COMMIT);
 }
@@ -271,6 +292,8 @@ static void on_tick(uv_timer_t *timer)
     scheduler_wake(&worker->scheduler, NEXT_TICK);
     if (worker->snapshot)
         PROTOCOLS_CALL(worker->service, tick, worker);
+    if (worker->snapshot && worker->number == 0)
+        feed_expire(&worker->feed, clock_monotonic_us() + worker->snapshot->clock_offset_us);
     leases_expire(worker);
     rations_tick(worker);
 }
@@ -298,6 +321,9 @@ struct worker *worker_start(struct service *service, unsigned number)
                                  *off = &service->config->no_quantiles;
     worker->intake.sketch_rule =
         (struct sketch_rule){on->list.at, off->list.at, on->list.count, off->list.count};
+    const struct config_patterns *cumulative = &service->config->cumulative;
+    worker->feed = (struct feed){&worker->intake, &service->feeding.memory, cumulative->list.at,
+                                 .cumulative_count = cumulative->list.count};
     sealing_init(&worker->sealing, &worker->intake, service->durable);
     worker->seal_timer_ms = SEALING_NEVER;
     for (const struct protocol *const *each = service->protocols; *each; each++)

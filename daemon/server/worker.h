@@ -49,6 +49,7 @@ struct worker {
     unsigned number;
     uv_loop_t loop;
     struct intake intake;
+    struct feed feed; /* into the intake */
     struct snapshot *snapshot; /* the newest; set before the first connection comes */
     struct reloadable in_force;
     VEC(void *) protocol_states;
@@ -79,6 +80,7 @@ struct worker {
     pthread_t thread;
     struct pulse pulse;
     _Atomic uint64_t simd_samples, scalar_samples, summaries, future_timestamps;
+    _Atomic uint64_t seals_needed, seals_committed; /* for commit_wait_is_over */
     atomic_uint load; /* how many connections it has */
     uv_async_t bell;
     struct mailbox mailbox;
@@ -108,6 +110,11 @@ bool worker_check_can_commit(const struct worker *worker, struct error *error);
 
 /* Call before adding what was just read to the intake: gives those samples their time. */
 void worker_set_time(struct worker *worker);
+
+/* Call one of these in its place before using the worker's feed. The first begins a delivery, and
+ * returns its number. The second goes on with one in a later turn. */
+uint64_t worker_begin_feed(struct worker *worker, const char *sender);
+void worker_resume_feed(struct worker *worker, const char *sender, uint64_t delivery);
 
 /* Call after adding to the intake: counts what it refused, and sees that it is sealed within
  * 100 ms. `sender` is an address. */

@@ -174,9 +174,15 @@ struct statsd *statsd_parser(struct worker *worker, const char *sender)
     return parser_for(worker, sender, false);
 }
 
-static void decode(struct worker *worker, struct text slice, const char *sender, bool is_repeatable)
+static void decode(struct decoding *decoding, struct text slice)
 {
-    statsd_feed(parser_for(worker, sender, is_repeatable), slice);
+    statsd_feed(parser_for(decoding->worker, decoding->sender, decoding->is_repeatable), slice);
+}
+
+static bool has_dated(struct decoding *decoding, struct text part, double unix_seconds)
+{
+    (void)decoding;
+    return statsd_has_dated(part, unix_seconds);
 }
 
 static void sweep(struct worker *worker)
@@ -231,7 +237,7 @@ static const struct decoder decoder = {
     .padding = STATSD_PADDING,
     .slice = decoder_slice_lines,
     .count = decoder_count_lines,
-    .has_dated = statsd_has_dated,
+    .has_dated = has_dated,
     .decode = decode,
 };
 
@@ -240,7 +246,7 @@ const struct protocol statsd_protocol = {
     .node_size = sizeof(struct statsd_node),
     .worker_size = sizeof(struct statsd_worker),
     .connection = &statsd_tcp_hooks,
-    .decoder = &decoder,
+    .decoders = (const struct decoder *const[]){&decoder, NULL},
     .open = open_node,
     .describe = describe,
     .close = close_node,

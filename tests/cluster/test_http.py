@@ -1,6 +1,5 @@
 """The JSON API, the embedded files, and who may ask."""
 
-import gzip
 import http.client
 import json
 import socket
@@ -129,7 +128,7 @@ def test_a_push_says_what_it_refused(cluster, name):
     assert cluster[0].series(name)["sum"] == 4
     assert push(cluster[1], "nonsense").error == (400, "malformed_line")
     assert push(cluster[1], "").json == {"accepted": 0, "refused": 0, "refusals": []}
-    assert push(cluster[1], gzip.compress(b"a:1|c"), **{"Content-Encoding": "gzip"}).status == 415
+    assert push(cluster[1], b"a:1|c", **{"Content-Encoding": "br"}).status == 415
 
 
 def test_curl_pushes_in_each_usual_way(cluster, name):

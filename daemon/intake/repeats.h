@@ -1,0 +1,30 @@
+/* Remembers the hashes of a node's latest dated points, so that a retry counts none twice.
+ *
+ * They are kept in two generations. The older is dropped when the newer is full or REPEATS_MS old,
+ * so a point is remembered for at least that time or REPEATS_POINTS further points. All zero is
+ * empty. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "daemon/base/alloc.h"
+
+#define REPEATS_MS (15 * 60 * 1000)
+#define REPEATS_POINTS 390000
+
+struct repeats {
+    struct generation {
+        struct repeat *places;
+        uint32_t capacity, count;
+        int64_t began_ms;
+    } newer, older;
+};
+
+/* Notes the hashes as those of `delivery`, and sets is_repeat[i] if another delivery had it first.
+ * Equal points in one delivery are no retry. Returns how many are repeats. */
+size_t repeats_find(struct repeats *repeats, const uint64_t *hashes, size_t count,
+                    uint32_t delivery, int64_t now_ms, bool *is_repeat);
+
+void repeats_expire(struct repeats *repeats, int64_t now_ms);
+void repeats_free(struct repeats *repeats);

@@ -1,0 +1,57 @@
+/* The running totals that a node has heard of, each with its last value, for each sender. They turn
+ * the next value into an increment.
+ *
+ * They are not stored. So a total that may have been counted before, by an earlier process or by
+ * another node, must not count whole: its first value is only a *baseline*. A total counts from 0 if
+ * it states its start, that start is after this node's, and its sender was heard soon after it. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "daemon/series/index.h"
+#include "daemon/stats/histogram.h"
+#include "daemon/stats/moments.h"
+
+#define TOTALS_FIRST_WITHIN_SECONDS 300 /* of its start, a sender must be heard to count from 0 */
+#define TOTALS_KEPT_SECONDS 86400       /* after a total's last point */
+#define TOTALS_KEPT_WHEN_FULL_SECONDS 600
+
+struct totals {
+    struct index by_key, senders;
+    TAILQ_HEAD(, total) by_use; /* the least recently heard first */
+    size_t bytes;
+    double began_unix_seconds; /* since when the node listens */
+};
+
+/* A total's value, or what it has gained. */
+struct amount {
+    double value; /* a histogram's count */
+    bool is_histogram;
+    double sum;
+    struct extremes extremes;
+    struct histogram *bins; /* or NULL */
+};
+
+struct total_point {
+    uint64_t sender;
+    struct text key;
+    double unix_seconds, start_unix_seconds; /* by the sender's clock; NAN if not given */
+    double now_unix_seconds;
+};
+
+enum total_outcome {
+    TOTAL_GAINED,   /* the amount is now the gain since the last point */
+    TOTAL_BASELINE, /* it is the first point, and what it has gained cannot be known */
+    TOTAL_REPEATED, /* it is no newer than the last point, whose gain has included it */
+    TOTAL_NO_ROOM,
+};
+
+void totals_init(struct totals *totals, double now_unix_seconds);
+
+/* Takes a total's next value, which is not negative. The totals take at most `max_bytes`. */
+enum total_outcome totals_step(struct totals *totals, const struct total_point *point,
+                               struct amount *amount, size_t max_bytes);
+
+/* Forgets some of the totals that were not heard for TOTALS_KEPT_SECONDS. */
+void totals_expire(struct totals *totals, double now_unix_seconds);
+void totals_free(struct totals *totals);
