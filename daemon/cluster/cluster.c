@@ -314,6 +314,7 @@ static void start_node(struct cluster *cluster)
     settings.stall_timeout_ms = cluster->seat.stall_timeout_ms;
     settings.max_series = config->max_series;
     settings.expire_ms = config->expire_ms;
+    settings.expire_jobs_ms = config->expire_jobs_ms;
     settings.archive_ms = config->history.count > 0 ? config->archive_ms : 0;
     struct node_setup setup = {
         .reports = store_reports(cluster->store),

@@ -45,7 +45,7 @@ struct config {
     struct tiers history;
     int64_t archive_ms; /* 0: off */
     uint64_t max_series;
-    int64_t expire_ms; /* 0: never */
+    int64_t expire_ms, expire_jobs_ms; /* 0: never */
     char *hostfile;
     config_names expected_hosts; /* the short names in --hostfile, each once */
     config_names logins;         /* for each of those, "[USER@]HOST" and any " port N" */

@@ -61,6 +61,8 @@ static const struct config_option rows[] = {
      FIELD(archive, archive_ms), .by_default = "30d"},
     {"expire", "DURATION", "drop a series with no sample for this long",
      FIELD(lifetime, expire_ms), .by_default = "never"},
+    {"expire-jobs", "DURATION", "the same, for the series of MPI programs",
+     FIELD(lifetime, expire_jobs_ms), .by_default = "1h"},
     {"max-series", "N", "refuse new series past this many",
      FIELD(uint64, max_series), .by_default = "250000", .min = 1, .max = 1000000000},
     {"hostfile", "FILE", "expect a node on each host of this Open MPI hostfile",

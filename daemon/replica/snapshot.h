@@ -20,7 +20,7 @@ struct snapshot {
     uint64_t epoch;
     int64_t unix_ms, clock_ms;
     uint32_t nodes_reporting, nodes_expected;
-    int64_t interval_ms, expire_ms;
+    int64_t interval_ms, expire_ms, expire_jobs_ms;
     size_t max_series;
     size_t series_count;
     size_t overshoot; /* see cap.h */

@@ -17,6 +17,7 @@ static void take_settings(struct replica *replica, const Piece__Settings *settin
     replica->working.interval_ms = settings->interval_ms;
     replica->working.max_series = settings->max_series;
     replica->working.expire_ms = settings->expire_ms;
+    replica->working.expire_jobs_ms = settings->expire_jobs_ms;
     replica_set_retention(replica, TIERS_OF(settings), settings->archive_ms);
 }
 

@@ -2,12 +2,19 @@
  * sends the ids; so every node and every replay removes the same ones. */
 #include "daemon/tree/state.h"
 
+#include <assert.h>
+
 #include "daemon/query/select.h"
+#include "daemon/replica/cap.h"
 
 /* A scan for idle series reads every series, so there are at most this many in each --expire. */
 #define EXPIRY_SCANS 16
 /* After a start, the clients of a series get this long to come back. */
 #define EXPIRY_GRACE_MS 60000
+/* The series that libwelford-mpi makes for each job. While half of --max-series is in use, they
+ * last no longer than this. */
+#define JOB_SERIES "mpi.rank.*"
+#define CROWDED_JOB_MS 60000
 
 typedef VEC(uint32_t) id_list;
 
@@ -67,29 +74,81 @@ bool removal_delete(struct node *node, const Welford__Delete *request, uint64_t 
 
 void removal_start(struct node *node, int64_t clock_ms)
 {
-    int64_t expire_ms = node->replica.working.expire_ms;
-    node->root.expiry_due_ms =
-        clock_ms + (expire_ms < EXPIRY_GRACE_MS ? expire_ms : EXPIRY_GRACE_MS);
+    node->root.expiry = node->root.job_expiry = (struct expiry){.started_ms = clock_ms};
+}
+
+static bool is_due(const struct expiry *expiry, int64_t lifetime_ms, int64_t clock_ms)
+{
+    if (lifetime_ms == 0)
+        return false;
+    if (!expiry->has_scanned)
+        return clock_ms - expiry->started_ms >= int64_min(lifetime_ms, EXPIRY_GRACE_MS);
+    return clock_ms - expiry->oldest_ms >= lifetime_ms &&
+           clock_ms - expiry->scanned_ms >= lifetime_ms / EXPIRY_SCANS;
+}
+
+struct scan {
+    struct expiry *expiry;
+    const struct snapshot *state;
+    int64_t lifetime_ms;
+    id_list idle;
+};
+
+static struct scan begin_scan(struct expiry *expiry, const struct snapshot *state,
+                              int64_t lifetime_ms)
+{
+    expiry->has_scanned = true;
+    expiry->scanned_ms = expiry->oldest_ms = state->clock_ms;
+    return (struct scan){expiry, state, .lifetime_ms = lifetime_ms};
+}
+
+static void scan_series(struct scan *scan, uint32_t id)
+{
+    int64_t updated_ms = snapshot_series(scan->state, id)->updated_ms;
+    if (scan->state->clock_ms - updated_ms >= scan->lifetime_ms)
+        vec_push(&scan->idle, id);
+    else
+        scan->expiry->oldest_ms = int64_min(scan->expiry->oldest_ms, updated_ms);
+}
+
+static void expire_any(struct node *node)
+{
+    const struct snapshot *state = &node->replica.working;
+    if (!is_due(&node->root.expiry, state->expire_ms, state->clock_ms))
+        return;
+    struct scan scan = begin_scan(&node->root.expiry, state, state->expire_ms);
+    for (uint32_t id = 0; id < state->series.table_count * COW_TABLE_ITEMS; id++)
+        if (snapshot_key(state, id))
+            scan_series(&scan, id);
+    remove_all(node, &scan.idle, true);
+}
+
+static void expire_jobs(struct node *node)
+{
+    const struct snapshot *state = &node->replica.working;
+    int64_t lifetime_ms = state->expire_jobs_ms;
+    if (cap_used(state) >= state->max_series / 2)
+        lifetime_ms = int64_min(lifetime_ms, CROWDED_JOB_MS);
+    if (!is_due(&node->root.job_expiry, lifetime_ms, state->clock_ms))
+        return;
+    struct arena arena = {0};
+    struct selector selector;
+    struct error error;
+    bool is_compiled = selector_compile(&selector, text_of(JOB_SERIES), NULL, 0, &arena, &error);
+    assert(is_compiled);
+    struct selection selection;
+    selection_begin(&selection, &selector, state);
+    struct scan scan = begin_scan(&node->root.job_expiry, state, lifetime_ms);
+    size_t budget = SIZE_MAX;
+    for (const struct key *key; (key = selection_next(&selection, &budget));)
+        if (key_find_tag(key_view(key), "job", &(struct text){0}))
+            scan_series(&scan, key->id);
+    arena_free(&arena);
+    remove_all(node, &scan.idle, true);
 }
 
 void removal_expire(struct node *node)
 {
-    const struct snapshot *state = &node->replica.working;
-    if (state->expire_ms == 0 || state->clock_ms < node->root.expiry_due_ms)
-        return;
-    id_list ids = {0};
-    int64_t oldest_ms = state->clock_ms;
-    for (uint32_t id = 0; id < state->series.table_count * COW_TABLE_ITEMS; id++) {
-        if (!snapshot_key(state, id))
-            continue;
-        const struct series *series = snapshot_series(state, id);
-        if (state->clock_ms - series->updated_ms >= state->expire_ms)
-            vec_push(&ids, id);
-        else if (series->updated_ms < oldest_ms)
-            oldest_ms = series->updated_ms;
-    }
-    int64_t due_ms = oldest_ms + state->expire_ms;
-    int64_t earliest_ms = state->clock_ms + state->expire_ms / EXPIRY_SCANS;
-    node->root.expiry_due_ms = due_ms > earliest_ms ? due_ms : earliest_ms;
-    remove_all(node, &ids, true);
+    expire_any(node);
+    expire_jobs(node);
 }

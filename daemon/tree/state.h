@@ -152,6 +152,13 @@ struct round {
     bool last;
 };
 
+/* What the root knows of the idle series under one lifetime, on the cluster's clock. */
+struct expiry {
+    int64_t started_ms;
+    bool has_scanned;
+    int64_t scanned_ms, oldest_ms; /* the last scan, and the oldest last change that it left */
+};
+
 /* The state that only the root has. */
 struct root {
     struct roster roster;
@@ -160,7 +167,7 @@ struct root {
     taking_from_us;          /* by rank: since when it has taken samples; empty in a plain job */
     VEC(enum chore) votes;   /* by rank: the last chore that a voter has done */
     int64_t clock_offset_us; /* by the plan's clock, which lasting nodes go by */
-    int64_t expiry_due_ms;
+    struct expiry expiry, job_expiry;
     struct filing filing;
 };
 

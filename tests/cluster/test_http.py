@@ -1,5 +1,6 @@
 """The JSON API, the embedded files, and who may ask."""
 
+import gzip
 import http.client
 import json
 import socket
@@ -129,6 +130,19 @@ def test_a_push_says_what_it_refused(cluster, name):
     assert push(cluster[1], "nonsense").error == (400, "malformed_line")
     assert push(cluster[1], "").json == {"accepted": 0, "refused": 0, "refusals": []}
     assert push(cluster[1], b"a:1|c", **{"Content-Encoding": "br"}).status == 415
+
+
+def test_a_body_in_gzip_counts_whole_or_not_at_all(cluster, name):
+    def packed(body):
+        return push(cluster[1], body, **{"Content-Encoding": "gzip"})
+
+    lines = gzip.compress(f"{name}:1|h\n".encode() * 100_000)
+    assert packed(lines + lines).json["accepted"] == 200_000
+    assert "cut short" in packed(lines[:-4]).message
+    assert "not valid gzip" in packed(lines[:-8] + bytes(8)).message
+    assert "not valid gzip" in packed(f"{name}:1|h").message
+    assert packed(lines + gzip.compress(b"\n" * (16 << 20))).error == (413, "frame_too_large")
+    assert cluster[0].series(name)["count"] == 200_000
 
 
 def test_curl_pushes_in_each_usual_way(cluster, name):

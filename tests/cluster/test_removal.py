@@ -67,6 +67,26 @@ def test_idle_series_expire_everywhere_and_stay_gone(site):
     assert "idle" not in ask_all(site.start(HOSTS))
 
 
+def test_the_series_of_mpi_programs_expire_by_themselves_and_no_others(site):
+    cluster = site.start(HOSTS, "--expire-jobs", "500ms")
+    with Client(cluster[2]) as client:
+        client.push("mpi.rank.compute", [1], {"rank": "0"})
+        client.push("step", [2], {"job": "a", "rank": "0"})
+        client.push("mpi.rank.compute", [4], {"job": "a", "rank": "0"})
+    wait_until(lambda: ask_all(cluster[:1]) == {"mpi.rank.compute 0": 1, "step a 0": 2})
+
+
+@pytest.mark.slow
+def test_the_series_of_mpi_programs_give_way_when_room_is_short(start):
+    node = start("--max-series", "40")[0]
+    with Client(node) as client:
+        client.push("kept", [1])
+        for rank in range(25):
+            client.push("mpi.rank.compute", [1], {"job": "a", "rank": str(rank)})
+    assert len(ask(node).series) == 26
+    wait_until(lambda: len(ask(node).series) == 1, "the job's series to expire", timeout=120)
+
+
 def test_at_the_cap_new_series_are_refused_until_others_go(site):
     def refusals(node, name):
         with Client(node) as client:
