@@ -11,6 +11,7 @@ file(GLOB pure CONFIGURE_DEPENDS series/*.c replica/*.c query/*.c intake/*.c tre
 list(FILTER pure EXCLUDE REGEX "statsd/parser/scan_avx[0-9]+\\.c$")
 add_library(core STATIC base/arena.c ${pure})
 target_link_libraries(core PUBLIC stats piece_pb proto_text)
+add_subdirectory(otlp)
 
 # Only these files may use the wider instructions: the rest must run on any CPU.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

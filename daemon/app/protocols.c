@@ -6,6 +6,7 @@
     ROW(native_protocol)                                                                           \
     ROW(http_protocol)                                                                             \
     ROW(statsd_protocol)                                                                           \
+    ROW(otlp_protocol)                                                                             \
     /* the end of the table */
 
 #define DECLARATION(name) extern const struct protocol name;
