@@ -53,7 +53,7 @@ static const char *skip_short_rate(const char *at, const char *end)
 
 bool statsd_cut_joined(struct text *rest, struct text *first)
 {
-    const char *start = rest->data, *end = start + size_min(rest->size, STATSD_LINE_MAX_BYTES);
+    const char *start = rest->data, *end = start + size_min(rest->size, LINE_MAX_BYTES);
     const char *type_end = skip_message(start, end);
     if (!type_end)
         return false;

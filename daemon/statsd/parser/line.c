@@ -237,7 +237,7 @@ bool statsd_line_parse(struct statsd_line *line, struct text text, struct error 
 {
     line->samples.count = 0;
     line->is_dogstatsd = line->has_timestamp = false;
-    if (text.size > STATSD_LINE_MAX_BYTES + (text.size > 0 && text.data[text.size - 1] == '\r'))
+    if (text.size > LINE_MAX_BYTES + (text.size > 0 && text.data[text.size - 1] == '\r'))
         return error_set(error, REASON(LINE_TOO_LONG), "a line is longer than the limit of 64 KiB");
     text = trim(text);
     if (text.size == 0)

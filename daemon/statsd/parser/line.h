@@ -1,10 +1,8 @@
 /* The grammar of one StatsD line, as docs/statsd.md gives it. */
 #pragma once
 
-#include "daemon/base/alloc.h"
+#include "daemon/intake/line_stream.h"
 #include "daemon/statsd/parser/series.h"
-
-#define STATSD_LINE_MAX_BYTES (64u << 10) /* without its line end */
 
 struct statsd_sample {
     double value;

@@ -58,17 +58,17 @@ struct receiver *receiver_new(size_t max_series)
 void receiver_read(struct receiver *receiver, struct text bytes)
 {
     static const char misleading[STATSD_PADDING] = "7.5|ms\nt:1|ms\n";
-    while (bytes.size > 0 && receiver->spoken == SPOKEN_STATSD) {
+    while (bytes.size > 0 && receiver->spoken == SPOKEN_LINES) {
         /* No larger than it must be, so that AddressSanitizer sees a read past the padding. */
         size_t size = size_min(receiver->stream.unfinished.count + bytes.size + STATSD_PADDING,
-                               STATSD_SCRATCH_BYTES);
+                               LINE_SCRATCH_BYTES);
         char *scratch = must_alloc(size);
-        char *space = statsd_stream_space(&receiver->stream, scratch, &size);
+        char *space = line_stream_space(&receiver->stream, scratch, &size);
         size = size_min(size, bytes.size);
         memcpy(space, bytes.data, size);
         memcpy(space + size, misleading, sizeof misleading);
-        receiver->spoken =
-            statsd_stream_filled(&receiver->stream, &receiver->statsd, scratch, size);
+        receiver->spoken = line_stream_filled(&receiver->stream, &statsd_line_hooks,
+                                              &receiver->statsd, scratch, size);
         bytes = (struct text){bytes.data + size, bytes.size - size};
         free(scratch);
     }
@@ -76,7 +76,7 @@ void receiver_read(struct receiver *receiver, struct text bytes)
 
 void receiver_close(struct receiver *receiver)
 {
-    statsd_stream_end(&receiver->stream, &receiver->statsd);
+    line_stream_end(&receiver->stream, &statsd_line_hooks, &receiver->statsd);
 }
 
 void receiver_seal(struct receiver *receiver)

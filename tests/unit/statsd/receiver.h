@@ -5,7 +5,7 @@
 
 struct receiver {
     struct statsd statsd; /* first, for the hooks */
-    struct statsd_stream stream;
+    struct line_stream stream;
     struct statsd_gauges gauges, *shared_gauges; /* another receiver's, or its own */
     struct intake intake;
     struct snapshot snapshot;

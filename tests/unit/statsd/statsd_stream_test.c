@@ -23,7 +23,7 @@ static void add_random_line(bytes_t *bytes, uint64_t *seed)
              signs[random_below(seed, LENGTH(signs))], (int)random_below(seed, 10),
              1 + 1000 * random_unit(seed), tails[random_below(seed, LENGTH(tails))]);
     if (random_below(seed, 300) == 0)
-        add_long_line(bytes, STATSD_LINE_MAX_BYTES - 2 + random_below(seed, 5));
+        add_long_line(bytes, LINE_MAX_BYTES - 2 + random_below(seed, 5));
     else
         add(bytes, line);
     add(bytes, ends[random_below(seed, LENGTH(ends))]);
@@ -62,8 +62,8 @@ TEST(a_last_line_needs_no_newline_unless_the_connection_breaks)
     receiver_read(receiver, text_of("t:1|ms\nt:2|ms"));
     receiver_close(receiver);
     receiver_read(receiver, text_of("t:4|ms\nt:8|ms"));
-    statsd_stream_abort(&receiver->stream, &receiver->statsd,
-                        &(struct error){REASON(LINE_CUT_SHORT), "reset"});
+    line_stream_abort(&receiver->stream, &statsd_line_hooks, &receiver->statsd,
+                      &(struct error){REASON(LINE_CUT_SHORT), "reset"});
     receiver_seal(receiver);
     assert_series(receiver, "t", 3, 7, 4);
     assert_int_equal(refused_for(receiver, REASON(LINE_CUT_SHORT)), 1);
@@ -76,8 +76,8 @@ TEST(a_negative_gauge_needs_no_last_newline_and_a_break_keeps_its_zero)
     receiver_read(receiver, text_of("t:1|ms\ng:0|g\ng:-5|g"));
     receiver_close(receiver);
     receiver_read(receiver, text_of("h:0|g\nh:-5|g"));
-    statsd_stream_abort(&receiver->stream, &receiver->statsd,
-                        &(struct error){REASON(LINE_CUT_SHORT), "reset"});
+    line_stream_abort(&receiver->stream, &statsd_line_hooks, &receiver->statsd,
+                      &(struct error){REASON(LINE_CUT_SHORT), "reset"});
     receiver_seal(receiver);
     assert_series(receiver, "g{metric_type=gauge}", 1, -5, -5);
     assert_series(receiver, "h{metric_type=gauge}", 1, 0, 0);
@@ -87,7 +87,7 @@ TEST(a_negative_gauge_needs_no_last_newline_and_a_break_keeps_its_zero)
 
 TEST(a_line_over_the_limit_is_refused_once_and_reading_goes_on)
 {
-    const size_t sizes[] = {STATSD_LINE_MAX_BYTES, STATSD_LINE_MAX_BYTES + 1, 1000000};
+    const size_t sizes[] = {LINE_MAX_BYTES, LINE_MAX_BYTES + 1, 1000000};
     bytes_t bytes = {0};
     for (size_t i = 0; i < 2 * LENGTH(sizes); i++) {
         add_long_line(&bytes, sizes[i / 2]);
@@ -118,9 +118,9 @@ TEST(only_the_first_line_can_show_another_protocol)
     assert_int_equal(recognise((struct text){"\0\0\0\4\x0a\2\x08\1", 8}), SPOKEN_NATIVE);
     assert_int_equal(recognise(text_of("POST /v1/push HTTP/1.1\r\n")), SPOKEN_HTTP);
     assert_int_equal(recognise(text_of("\x16\x03\x01\x02")), SPOKEN_TLS);
-    assert_int_equal(recognise(text_of("t:1|ms\nGET / HTTP/1.1\r\n")), SPOKEN_STATSD);
-    assert_int_equal(recognise(text_of("GET:1|c|#as: HTTP/1.1\r\n")), SPOKEN_STATSD);
-    assert_int_equal(recognise((struct text){"\0\0 junk\n", 8}), SPOKEN_STATSD);
+    assert_int_equal(recognise(text_of("t:1|ms\nGET / HTTP/1.1\r\n")), SPOKEN_LINES);
+    assert_int_equal(recognise(text_of("GET:1|c|#as: HTTP/1.1\r\n")), SPOKEN_LINES);
+    assert_int_equal(recognise((struct text){"\0\0 junk\n", 8}), SPOKEN_LINES);
 }
 
 TEST(a_body_is_answered_with_its_counts)
