@@ -478,6 +478,21 @@ static void put_statsd(struct json_writer *json, const Welford__Statsd *statsd)
     json_close_object(json);
 }
 
+static void put_sources(struct json_writer *json, Welford__Source *const *sources, size_t count)
+{
+    json_open_list(json, "sources");
+    for (size_t i = 0; i < count; i++) {
+        json_open_object(json, NULL);
+        json_put_string(json, "kind", sources[i]->kind);
+        put_string_or_null(json, "target", sources[i]->target);
+        put_string_or_null(json, "error", sources[i]->error);
+        json_put_count(json, "points", sources[i]->points);
+        json_put_number(json, "age_seconds", sources[i]->age_seconds);
+        json_close_object(json);
+    }
+    json_close_list(json);
+}
+
 static void put_top_names(struct json_writer *json, Welford__Name *const *names, size_t count)
 {
     json_open_list(json, "top_names");
@@ -526,6 +541,9 @@ void json_put_status(struct json_writer *json, const Welford__Status *status)
     json_put_count(json, "scalar_samples", status->scalar_samples);
     json_put_count(json, "summaries", status->summaries);
     json_put_count(json, "future_timestamps", status->future_timestamps);
+    json_put_count(json, "baselines", status->baselines);
+    json_put_count(json, "repeated_points", status->repeated_points);
+    put_sources(json, status->sources, status->n_sources);
     json_put_count(json, "series", status->series);
     json_put_count(json, "series_cost", status->series_cost);
     json_put_count(json, "max_series", status->max_series);

@@ -206,6 +206,34 @@ static void print_statsd(const Welford__Statsd *statsd)
     }
 }
 
+static void print_source(const Welford__Source *source, const char *label)
+{
+    printf("%-10s", label);
+    output_text(source->kind);
+    if (*source->target)
+        putchar(' ');
+    output_text(source->target);
+    printf(", %" PRIu64 " point%s", source->points, plural(source->points));
+    if (source->age_seconds >= 0)
+        printf(" read %s ago", figure_seconds(source->age_seconds, FIGURE));
+    putchar('\n');
+    if (*source->error) {
+        fputs("            FAILING: ", stdout);
+        output_text(source->error);
+        putchar('\n');
+    }
+}
+
+static void print_sources(const Welford__Status *status)
+{
+    for (size_t i = 0; i < status->n_sources; i++)
+        print_source(status->sources[i], i == 0 ? "Sources:" : "");
+    if (status->baselines > 0 || status->repeated_points > 0)
+        printf("Points:   %" PRIu64 " only a running total's baseline, %" PRIu64
+               " left out as sent before\n",
+               status->baselines, status->repeated_points);
+}
+
 static void print_cluster(const Welford__Status *status)
 {
     fputs("Cluster ", stdout);
@@ -272,6 +300,7 @@ static void print_status(const Welford__Status *status)
     if (status->certificate_ends_unix)
         printf("TLS:      the certificate is valid until %s\n",
                date_format(status->certificate_ends_unix, (char[DATE_TEXT_SIZE]){0}));
+    print_sources(status);
     print_refusals(status);
     if (status->statsd)
         print_statsd(status->statsd);

@@ -6,6 +6,7 @@
 #include "daemon/base/log.h"
 #include "daemon/config/hostfile.h"
 #include "daemon/config/warning.h"
+#include "daemon/server/protocol.h"
 #include "proto/date.h"
 
 #define SLOW_READ_US 5000000
@@ -23,6 +24,13 @@ enum topic {
     TOPIC_COUNT,
 };
 
+/* A warning for each source that fails. */
+struct fault {
+    char text[WARNING_SIZE];
+};
+
+typedef VEC(struct fault) faults_t;
+
 struct reloader {
     const struct config *config;
     pthread_t thread;
@@ -35,6 +43,7 @@ struct reloader {
     char warnings[TOPIC_COUNT][WARNING_SIZE]; /* empty: none */
     const char *reading;                      /* the path that the thread is reading, or NULL */
     int64_t reading_since_us;
+    faults_t faults;
 };
 
 /* mpirun ends the job at SIGHUP, but passes SIGUSR2 on to every rank. */
@@ -97,22 +106,54 @@ static bool check_slow_read(struct reloader *reloader)
     return set_and_log(reloader, TOPIC_SLOW_READ, text);
 }
 
+/* An operator asks one node, which must then know of every host's sources. Each logs for itself. */
+static bool check_sources(struct reloader *reloader)
+{
+    if (!reloader->server)
+        return false;
+    struct service *service = &reloader->server->service;
+    struct arena arena = {0};
+    Welford__Status status = WELFORD__STATUS__INIT;
+    PROTOCOLS_CALL(service, describe, service, &status, &arena);
+    faults_t faults = {0};
+    for (size_t i = 0; i < status.n_sources; i++) {
+        const Welford__Source *source = status.sources[i];
+        if (!*source->error)
+            continue;
+        char text[2 * WARNING_SIZE];
+        snprintf(text, sizeof text, "a source fails (%s%s%s): %s", source->kind,
+                 *source->target ? " " : "", TEXT_EXCERPT(text_of(source->target)), source->error);
+        vec_push(&faults, (struct fault){0});
+        text_escape(text_of(text), faults.at[faults.count - 1].text, WARNING_SIZE);
+    }
+    arena_free(&arena);
+    bool has_changed = faults.count != reloader->faults.count;
+    for (size_t i = 0; i < faults.count && !has_changed; i++)
+        has_changed = strcmp(faults.at[i].text, reloader->faults.at[i].text) != 0;
+    vec_free(&reloader->faults);
+    reloader->faults = faults;
+    return has_changed;
+}
+
 static void publish(struct reloader *reloader)
 {
     if (!reloader->server)
         return;
-    char *warnings[TOPIC_COUNT];
+    char **warnings = must_alloc((TOPIC_COUNT + reloader->faults.count) * sizeof *warnings);
     Piece__Condition condition = PIECE__CONDITION__INIT;
     condition.warnings = warnings;
     for (size_t i = 0; i < TOPIC_COUNT; i++)
         if (reloader->warnings[i][0])
             warnings[condition.n_warnings++] = reloader->warnings[i];
+    for (size_t i = 0; i < reloader->faults.count; i++)
+        warnings[condition.n_warnings++] = reloader->faults.at[i].text;
     condition.tokens = tokens_digest(&reloader->tokens);
     condition.settings = reloader->config->compared.at;
     condition.n_settings = reloader->config->compared.count;
     server_reload(reloader->server,
                   &(struct reloadable){reloader->identity, reloader->tokens, &condition});
     cluster_set_condition(reloader->server->service.cluster, &condition);
+    free(warnings);
 }
 
 /* ---- On the reloader's thread ---- */
@@ -269,6 +310,7 @@ void reloader_tick(struct reloader *reloader)
 {
     pthread_mutex_lock(&reloader->lock);
     bool has_changed = check_slow_read(reloader);
+    has_changed |= check_sources(reloader);
     if (check_certificate_end(reloader) || has_changed)
         publish(reloader);
     pthread_mutex_unlock(&reloader->lock);
@@ -292,6 +334,7 @@ bool reloader_free(struct reloader *reloader)
         return false;
     identity_release(reloader->identity);
     vec_free(&reloader->tokens);
+    vec_free(&reloader->faults);
     free(reloader);
     return true;
 }

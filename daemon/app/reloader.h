@@ -18,8 +18,8 @@ struct reloader *reloader_new(const struct config *config);
  * may call it, once the server is open. */
 void reloader_start(struct reloader *reloader, struct server *server);
 
-/* The rest is for the main thread. A tick brings the warnings that depend on the time up to date.
- */
+/* The rest is for the main thread. A tick brings up to date the warnings that depend on the time,
+ * and those of sources that fail. */
 void reloader_tick(struct reloader *reloader);
 
 /* From now on, nothing is given to the server or the cluster. */

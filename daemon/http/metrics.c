@@ -61,6 +61,23 @@ static void put_node(struct exchange *out, const Welford__Status *status)
                              (double)status->certificate_ends_unix);
 }
 
+static void put_sources(struct exchange *out, const Welford__Status *status)
+{
+    put_counter(out, "baselines_total", "Points that were only the first of a running total.",
+                status->baselines);
+    put_counter(out, "repeated_points_total", "Points that were left out as sent before.",
+                status->repeated_points);
+    if (status->n_sources > 0)
+        exposition_put_family(out, "source_failing", "gauge",
+                              "1 while a source fails, such as an exporter that is down.");
+    for (size_t i = 0; i < status->n_sources; i++) {
+        const Welford__Source *source = status->sources[i];
+        exposition_put_sample(out, "source_failing",
+                              LABELS("kind", source->kind, "target", source->target),
+                              source->error[0] != '\0');
+    }
+}
+
 static void put_rounds(struct exchange *out, const Welford__Status *status)
 {
     exposition_put_gauge(out, "round_seconds", "From its seal to the epoch, in the last round.",
@@ -131,6 +148,7 @@ static void serve(struct exchange *exchange)
     const Welford__Status *status = status_describe(exchange->worker, arena);
     exchange->content_type = EXPOSITION_TYPE;
     put_node(exchange, status);
+    put_sources(exchange, status);
     put_rounds(exchange, status);
     /* A node that has had no job would report an empty cluster in which every node is down. */
     if (coverage_has_epoch(status->coverage))

@@ -106,6 +106,17 @@ groups:
             {{- range printf "topk(1, last_over_time(welford_warnings{job=%q}[1m]) and welford:stale == 0)" $labels.job | query }},
             as told by {{ .Labels.instance }}{{ end }}
 
+      # An exporter that is down on a thousand hosts is one alert too.
+      - alert: WelfordSourceFailing
+        expr: count by (job, kind, target) (last_over_time(welford_source_failing[1m]) == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The source {{ $labels.kind }}{{ with $labels.target }} {{ . }}{{ end }} fails on {{ $value }} of the nodes
+            {{- range printf "topk(1, last_over_time(welford_source_failing{job=%q, kind=%q, target=%q}[1m]))" $labels.job $labels.kind $labels.target | query }},
+            such as {{ .Labels.instance }}{{ end }}
+
       # The range is long because a node whose certificate has ended cannot be scraped.
       - alert: WelfordCertificateEnding
         expr: min by (job) (last_over_time(welford_certificate_end_timestamp_seconds[1h])) - time() < 14 * 86400

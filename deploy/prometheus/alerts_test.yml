@@ -142,6 +142,23 @@ tests:
           - exp_labels: {severity: warning, job: welford-lab}
             exp_annotations: {summary: "The job keeps restarting. The nodes' logs say why"}
 
+  - name: a source that keeps failing is one alert, which names a node that it fails on
+    interval: 15s
+    input_series:
+      - {series: 'welford_source_failing{job="welford", instance="a", kind="scrape", target="http://localhost:9400/metrics"}', values: "0x20"}
+      - {series: 'welford_source_failing{job="welford", instance="b", kind="scrape", target="http://localhost:9400/metrics"}', values: "1 1 stale 1x17"}
+      - {series: 'welford_source_failing{job="welford", instance="b", kind="scrape", target="http://localhost:9100/metrics"}', values: "1 1 0 1x17"}
+      - {series: 'welford_source_failing{job="welford", instance="a", kind="host"}', values: "1x20"}
+    alert_rule_test:
+      - {eval_time: 4m45s, alertname: WelfordSourceFailing, exp_alerts: []}
+      - eval_time: 5m
+        alertname: WelfordSourceFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: welford, kind: scrape, target: "http://localhost:9400/metrics"}
+            exp_annotations: {summary: "The source scrape http://localhost:9400/metrics fails on 1 of the nodes, such as b"}
+          - exp_labels: {severity: warning, job: welford, kind: host}
+            exp_annotations: {summary: "The source host fails on 1 of the nodes, such as a"}
+
   - name: certificates near their end are one alert, until the last is replaced
     interval: 15s
     input_series: # 1209600 s are 14 days
