@@ -34,6 +34,7 @@ list(REMOVE_ITEM rest app/main.c)
 add_library(node STATIC ${rest})
 target_link_libraries(node PUBLIC config archive MPI::MPI_C PkgConfig::LIBUV)
 target_link_libraries(node PRIVATE http_files proto_json PkgConfig::MICROHTTPD PkgConfig::ZLIB)
+add_subdirectory(host)
 
 add_executable(welfordd app/main.c)
 target_link_libraries(welfordd PRIVATE node proto_json)

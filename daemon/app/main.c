@@ -8,6 +8,7 @@
 #include "daemon/app/reloader.h"
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
+#include "daemon/host/sampler.h"
 #include "daemon/series/index.h"
 #include "daemon/store/backup.h"
 #include "daemon/transport/relay.h"
@@ -51,6 +52,8 @@ int main(int argc, char **argv)
     /* All threads share one heap. A delta passes from thread to thread, and so each step can reuse
      * the memory that the step before it freed. */
     mallopt(M_ARENA_MAX, 1);
+    if (argc == 2 && strcmp(argv[0], HOST_SAMPLER_NAME) == 0)
+        host_sampler_run(argv[1]);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is a full disk, not a crash */
     struct config config;
     struct error error;

@@ -7,6 +7,7 @@
     ROW(http_protocol)                                                                             \
     ROW(statsd_protocol)                                                                           \
     ROW(otlp_protocol)                                                                             \
+    ROW(host_protocol)                                                                             \
     /* the end of the table */
 
 #define DECLARATION(name) extern const struct protocol name;
