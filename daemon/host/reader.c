@@ -80,12 +80,11 @@ bool reader_read(struct reader *reader, const char *path, size_t max_bytes, stru
 bool reader_read_number(struct reader *reader, const char *path, uint64_t *number)
 {
     reader_announce(reader, path);
-    char digits[32];
+    char digits[32] = "";
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = descriptor < 0 ? -1 : read(descriptor, digits, sizeof digits - 1);
+    bool is_read = descriptor >= 0 && read(descriptor, digits, sizeof digits - 1) > 0;
     close_file(&descriptor);
-    digits[size > 0 ? size : 0] = '\0';
-    return words_take_number(&(struct text){digits, strcspn(digits, ",-")}, number);
+    return is_read && words_take_number(&(struct text){digits, strcspn(digits, ",-")}, number);
 }
 
 bool reader_exists(struct reader *reader, const char *path)

@@ -12,7 +12,7 @@ import helptext
 from helptext import Block, Help, Option
 
 # What the sample config sets, and what it suggests where there is no default.
-SETTINGS = {"state-dir": "/var/lib/welford/state"}
+SETTINGS = {"state-dir": "/var/lib/welford/state", "sample-host": "10s"}
 SUGGESTIONS = {"hostfile": "/etc/welford/hosts"}
 
 

@@ -26,8 +26,9 @@ def host_series(node: Node, *args: object) -> dict[str, dict[str, Any]]:
 
 
 def host_source(node: Node) -> dict[str, Any]:
+    """Its `error` is empty while all is well."""
     (source,) = [each for each in node.status()["sources"] if each["kind"] == "host"]
-    return source
+    return source | {"error": source["error"] or ""}
 
 
 class MadeUpHost:

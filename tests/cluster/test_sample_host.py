@@ -20,7 +20,7 @@ PORT = "/sys/class/infiniband/mlx5_0/ports/1/counters"
 HUNG = "/proc/pressure/io"
 DISKS = ["sda", "sda1", "cciss/c0d0", "nvme0c0n1", "nvme0n1", "dm-0", "md0", "loop0", "zram0"]
 
-# The fullest file system that counts has 256 KiB free, and is read-only for the node, as in the
+# The fullest file system that counts has 4 KiB free, and is read-only for the node, as in the
 # service's sandbox. The others are full, but read-only, remote or covered.
 MOUNTS = """
 cd "$MOUNTS"; mkdir data image remote covered
@@ -28,7 +28,7 @@ for each in data:/dev/sdb image:/dev/loop0 remote:server:/export covered:/dev/sd
     mount -t tmpfs -o size=64m "${each#*:}" "${each%%:*}"
     fallocate -l 64m "${each%%:*}/filler"
 done
-truncate -s -256k data/filler
+truncate -s -4k data/filler
 mount -o remount,bind,ro data
 mount -o remount,ro image
 mount --bind remote covered
@@ -88,7 +88,7 @@ def wait_for_series(node, *names):
 
 def test_gauges_show_the_hottest_sensor_and_the_fullest_file_system(node):
     expected = {"cpu.mhz": 2500, "temperature.celsius": 71.5, "power.watts": 412,
-                "disk.used": 255 / 256, "disk.free_bytes": 256 << 10}
+                "disk.used": 1 - 2**-14, "disk.free_bytes": 4096}
     found = wait_for_series(node, *expected)
     for name, value in expected.items():
         assert (found[name]["min"], found[name]["max"]) == (value, value), name
@@ -136,6 +136,7 @@ def test_text_of_an_unknown_form_shows_in_status_until_it_is_mended(node, server
     wait_until(lambda: trouble not in host_source(node)["error"], "its end")
 
 
+@pytest.mark.slow
 def test_a_sampler_that_is_killed_is_started_again(node):
     first = wait_until(lambda: sampler_of(node), "the sampler")
     os.kill(first, signal.SIGKILL)

@@ -24,6 +24,8 @@ SECONDS = 10
 MIB = 1 << 20
 LOAD_MIB = 200
 EXPORTER = "127.0.0.1:9100"
+# So that /sys has the interfaces of the tests' network namespace.
+OWN_SYS = ["unshare", "--mount", "sh", "-ec", 'mount -t sysfs sysfs /sys; exec "$@"', "-"]
 
 
 @contextmanager
@@ -37,8 +39,8 @@ def running(*command):
 
 def scrape():
     with suppress(OSError), urllib.request.urlopen(f"http://{EXPORTER}/metrics") as answer:
-        lines = answer.read().decode().splitlines()
-        return {line.rpartition(" ")[0]: float(line.split()[-1]) for line in lines if line[0] != "#"}
+        return {key: float(value)
+                for key, value in re.findall(r"(?m)^(node_.*) (.*)", answer.read().decode())}
 
 
 def total(scraped, pattern):
@@ -49,8 +51,8 @@ def total(scraped, pattern):
 
 def write_and_read_the_disk():
     path = BUILD / f"host-load-{os.getpid()}"
-    with open(path, "w+b", 0, opener=lambda *_: os.open(path, os.O_RDWR | os.O_CREAT | os.O_DIRECT)
-              ) as file, mmap.mmap(-1, MIB) as block:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_DIRECT)
+    with open(descriptor, "r+b", 0) as file, mmap.mmap(-1, MIB) as block:
         path.unlink()
         block.write(os.urandom(MIB))
         assert all(file.write(block) == MIB for _ in range(LOAD_MIB))
@@ -70,8 +72,7 @@ def test_the_figures_agree_with_vmstat_and_node_exporter(start):
     with ExitStack() as stack:
         (host,) = stack.enter_context(network("ash"))
         stack.enter_context(running("prometheus-node-exporter", f"--web.listen-address={EXPORTER}"))
-        node = start(None, "--sample-host", "100ms", prefix=[
-            "unshare", "--mount", "sh", "-ec", 'mount -t sysfs -o ro sysfs /sys; exec "$@"', "-"])[0]
+        node = start(None, "--sample-host", "100ms", prefix=OWN_SYS)[0]
         wait_until(lambda: "cpu.busy" in host_series(node) and scrape(), "the first readings")
         stack.enter_context(running("sh", "-c", "while :; do :; done"))
 
@@ -105,7 +106,8 @@ def test_the_figures_agree_with_vmstat_and_node_exporter(start):
               exported(f'cpu_seconds_total.*"({modes})"') / exported("cpu_seconds_total"), abs=0.04)
     assert mean("cpu.busy") + mean("cpu.stolen") > 0.95 / os.cpu_count()
     if "pressure.cpu" in last:
-        check("pressure", mean("pressure.cpu"), exported("pressure_cpu_waiting") / seconds, abs=0.04)
+        check("pressure", mean("pressure.cpu"), exported("pressure_cpu_waiting") / seconds,
+              abs=0.04)
 
     disks = r'{device="([shv]d|xvd|nvme)'
     for name, column in ("read", "bi"), ("written", "bo"):
@@ -127,14 +129,19 @@ def test_the_figures_agree_with_vmstat_and_node_exporter(start):
     check("space", last["disk.used"]["last"], fullest / 100, abs=0.015)
 
 
+def thread_states(pid):
+    return set(run("ps", "-L", "-o", "state=", pid, status=None).stdout.split())
+
+
 def test_a_node_exits_while_a_dead_mount_holds_a_read_that_no_signal_ends(start, tmp_path):
     """The kernel waits for ever for a request that a FUSE server has taken, and does not answer."""
     with open("/dev/fuse", "r+b", 0) as fuse:
         options = f"fd={fuse.fileno()},rootmode=40000,user_id=0,group_id=0"
         cluster = start(None, "--sample-host", "100ms", prefix=["unshare", "--mount"])
         node = cluster[0]
-        subprocess.run(["nsenter", "--target", str(node.pid), "--mount", "mount", "-i", "-t", "fuse",
-                        "-o", options, "/dev/dead", tmp_path], pass_fds=[fuse.fileno()], check=True)
+        subprocess.run(["nsenter", "--target", str(node.pid), "--mount", "mount", "-i",
+                        "-t", "fuse", "-o", options, "/dev/dead", tmp_path],
+                       pass_fds=[fuse.fileno()], check=True)
         (request,) = struct.unpack_from("8xQ", fuse.read(MIB))
         fuse.write(struct.pack("IiQII56x", 80, 0, request, 7, 31))  # the version of the protocol
         assert struct.unpack_from("4xI", fuse.read(MIB)) == (17,)  # FUSE_STATFS
@@ -142,7 +149,6 @@ def test_a_node_exits_while_a_dead_mount_holds_a_read_that_no_signal_ends(start,
         sampler = sampler_of(node)
         cluster.drain()
         os.kill(sampler, signal.SIGKILL)
-        wait_until(lambda: "D" in run("ps", "-L", "-o", "state=", sampler).stdout, "the read to stay")
+        wait_until(lambda: "D" in thread_states(sampler), "the read to stay")
         start(None, port=cluster.port)
-    wait_until(lambda: not run("ps", "-L", "-o", "state=", sampler, status=None).stdout.strip("Z\n"),
-               "the sampler to end with the mount")
+    wait_until(lambda: thread_states(sampler) <= {"Z"}, "the sampler to end with the mount")

@@ -30,6 +30,17 @@ STATSD_WORDS = ["|c", "|g", "|ms", "|h", "|d", "|s", "|@0.5", "|@0.25", "|0.1", 
                 ",k=", ";k=", "#k=", "[k=v]", "[", "]", "dd.internal.", "metric_type", "_e{",
                 "_sc|"]
 
+# Each of these is read twice, so that its counters have gains.
+HOST = [
+    "cpu  900 1 2 5000 70 3 4 5 0 0\ncpu0 1 1\nintr 5 0\n", "3.25 1.00 0.50 2/345 6789\n",
+    "processor\t: 0\ncpu MHz\t\t: 2000.500\n\n", "some avg10=0.38 total=18446744073709551615\n",
+    "MemTotal: 80 kB\nMemAvailable: 60 kB\nSwapTotal: 4 kB\nSwapFree: 1 kB\noom_kill 3\n",
+    "8 0 sda 6 9 1 3 4 9 2 7 3 15 9\n8 1 sda1 6 9 1 3 4 9 2 7 3 15 9\n",
+    " face |bytes\n  eno1: 1 9 1 2 9 9 9 9 5 9 1 2 9\n lo:1 9 1 2 9 9 9 9 5 9 1 2 9\n",
+    "Tcp: MaxConn RetransSegs InErrs\nTcp: -1 10 4\n",
+    "22 1 8:2 / /a\\040b rw shared:1 - ext4 /dev/sda2 rw\n23 1 0:4 / /t rw - zfs tank rw\n",
+]
+
 DEFINE = 'define { series { name: "a" } series { id: 1 name: "b" tags { key: "k" value: "v" } } }'
 NATIVE = [
     ["hello { version: 1 push: true }", DEFINE,
@@ -58,3 +69,4 @@ if __name__ == "__main__":
     write(Path(sys.argv[1], "statsd"), [text.encode() for text in STATSD])
     Path(sys.argv[1], "statsd.dict").write_text("".join(f'"{word}"\n' for word in STATSD_WORDS))
     write(Path(sys.argv[1], "native"), [b"".join(map(frame, requests)) for requests in NATIVE])
+    write(Path(sys.argv[1], "host"), [f"{text}\f{text}".encode() for text in HOST])

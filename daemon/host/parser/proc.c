@@ -102,8 +102,8 @@ static bool parse_pressure(const struct proc_reading *reading, enum host_metric 
         return false;
     for (struct text word; (word = words_take(&line)).size > 0;) {
         uint64_t stalled_us;
-        words_take_until(&word, '=', &label);
-        if (text_equal(label, text_of("total")) && words_take_number(&word, &stalled_us)) {
+        if (words_take_until(&word, '=', &label) && text_equal(label, text_of("total")) &&
+            words_take_number(&word, &stalled_us)) {
             reading->values->of[metric] =
                 share_of_time(reading, gain_of(reading, stalled_us) / 1e6);
             return true;

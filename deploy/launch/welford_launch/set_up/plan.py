@@ -24,6 +24,7 @@ MOST_NAMED = 4
 CERTIFICATES = "certificates"  # what --renew takes, besides a role
 REPLACED = "# replaced"
 ACCESS_KEYS = (*FOR_TLS, "statsd", "trusted-network")
+SHIPPED_KEYS = {"state-dir", "sample-host"}  # a config with only these is not worth keeping
 JOINING_KEYS = ("tree-key", "cluster")  # nodes that differ in these cannot share a job
 
 
@@ -383,7 +384,7 @@ class Planner:
 
         files = [*self._only_here * (node == self._order.me), *self._everywhere,
                  *self._ssh_files(node), File(layout.path("hostfile"), self._order.hostfile)]
-        if not self._config_of(node).keys() <= {"state-dir"} and any(
+        if not self._config_of(node).keys() <= SHIPPED_KEYS and any(
                 self._settings.get(key) != value for key, value in self._config_of(node).items()):
             files.append(File(f"{layout.config}.old", facts.files[layout.config]))
         # The config is last, since it names the others.
