@@ -10,6 +10,7 @@
 
 #define PROTOBUF_TYPE "application/x-protobuf"
 #define JSON_TYPE "application/json"
+#define SDK_AGENT "OTel" /* opens the User-Agent of each SDK's exporter, and not the Collector's */
 
 static const char *content_type_of(const struct exchange *exchange)
 {
@@ -41,6 +42,8 @@ static const struct otlp_form *form_of(const struct exchange *exchange)
 static void open_request(struct exchange *exchange, struct decoding *decoding)
 {
     struct otlp_reader *reader = decoding->state;
+    const char *agent = exchange_header(exchange, "User-Agent");
+    reader->points.is_from_sdk = agent && text_opens_with(text_of(agent), SDK_AGENT);
     reader->form = form_of(exchange);
     if (reader->form) {
         parameters_refuse_all(exchange);
@@ -103,6 +106,7 @@ static void write_status(struct exchange *exchange, const struct error *error)
     struct json_writer json;
     exchange_start_json(exchange, &json);
     json_put_string(&json, "message", error->text);
+    json_put_error(&json, error); /* as on every other path; OTLP's senders pass over it */
     json_finish(&json);
 }
 

@@ -61,9 +61,9 @@ bool otlp_buckets_check(const Otlp__ExponentialPoint *point, struct error *error
 /* The magnitude of the bin that holds a bucket. The bins must be at least as wide as it. */
 static int32_t magnitude_of(const Otlp__Buckets *side, size_t place, int scale, unsigned shift)
 {
-    int bin_scale = BIN_SCALE - (int)shift;
     int64_t index = (int64_t)side->offset + (int64_t)place;
-    return (int32_t)(index >> (scale - bin_scale)) + (BIN_EXPONENT_BIAS << bin_scale);
+    unsigned finer = (unsigned)(scale - BIN_SCALE) + shift;
+    return (int32_t)(index >> finer) + (BIN_EXPONENT_BIAS << BIN_SCALE >> shift);
 }
 
 static size_t count_bins(const Otlp__Buckets *side, int scale, unsigned shift)
@@ -108,10 +108,8 @@ const char *otlp_buckets_read(const Otlp__ExponentialPoint *point, struct histog
         return "it has no buckets";
     if (point->zero_count > 0 && !(point->zero_threshold <= NEGLIGIBLE_THRESHOLD))
         return "some of its values are known only to be below its zero_threshold";
-    /* The exponent's bias is odd, so bins that are wider than a power of two have their edges in
-     * the middle of such buckets. */
-    if (point->count > point->zero_count && scale < 0)
-        return "its scale is below 0: give it more buckets";
+    if (point->count > point->zero_count && scale < BIN_SCALE - BIN_MAX_SHIFT)
+        return "each of its buckets spans more than a factor of 2^32: give it more buckets";
     bins->shifts = (struct shifts){shift_of(negative, scale), shift_of(positive, scale)};
     bins->count = 0;
     for (size_t i = length_of(negative); i-- > 0;)

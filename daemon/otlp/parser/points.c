@@ -4,6 +4,7 @@
 #include "daemon/otlp/parser/buckets.h"
 
 #define FLAG_NO_RECORDED_VALUE 1
+#define SDK_TICK_SECONDS 0.001
 #define DELTA OTLP__TEMPORALITY__AGGREGATION_TEMPORALITY_DELTA
 #define CUMULATIVE OTLP__TEMPORALITY__AGGREGATION_TEMPORALITY_CUMULATIVE
 
@@ -187,6 +188,13 @@ static double seconds_of(uint64_t unix_ns)
     return unix_ns ? (double)unix_ns / 1e9 : NAN;
 }
 
+/* A start that equals the point's time means that the true start is not known. From an SDK it only
+ * means that its clock has not ticked since, as when a script in Node counts and ends at once. */
+static double start_of(const struct otlp_points *points, const struct point *point)
+{
+    return seconds_of(point->figures.start_unix_ns) - (points->is_from_sdk ? SDK_TICK_SECONDS : 0);
+}
+
 /* ---- Feeding ---- */
 
 /* A total needs no such check: the feed knows that it has gained nothing. */
@@ -243,7 +251,7 @@ static bool add_point(struct otlp_points *points, const struct otlp_record *reco
         !feed_hold(feed, key_text(&points->name.key), tags.at, tags.count, kind, &series, error))
         return false;
     struct point_origin origin = {seconds_of(point.figures.unix_ns),
-                                  seconds_of(point.figures.start_unix_ns),
+                                  start_of(points, &point),
                                   points->resource.hash ^ points->scope.hash};
     if (!is_repeat(feed, series, &point, origin.instance)) {
         if (point.is_histogram)

@@ -23,6 +23,7 @@ struct otlp_head {
 struct otlp_points {
     const struct otlp_form *form;
     const char *body; /* for the places in messages */
+    bool is_from_sdk; /* which, unlike a relay, knows when each total began */
     struct otlp_head resource, scope, name, temporality, is_monotonic;
     struct error warning; /* about the first point that counted with no quantiles, or empty */
 };
