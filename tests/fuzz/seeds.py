@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import otlp_seeds
+
 PROTO = Path(__file__).resolve().parents[2] / "proto"
 
 STATSD = [
@@ -70,3 +72,6 @@ if __name__ == "__main__":
     Path(sys.argv[1], "statsd.dict").write_text("".join(f'"{word}"\n' for word in STATSD_WORDS))
     write(Path(sys.argv[1], "native"), [b"".join(map(frame, requests)) for requests in NATIVE])
     write(Path(sys.argv[1], "host"), [f"{text}\f{text}".encode() for text in HOST])
+    write(Path(sys.argv[1], "otlp_json"), otlp_seeds.in_json())
+    Path(sys.argv[1], "otlp_json.dict").write_text(otlp_seeds.words())
+    write(Path(sys.argv[1], "otlp_protobuf"), otlp_seeds.in_protobuf())

@@ -1,0 +1,7 @@
+/* Takes the input as an OTLP request in protobuf. */
+#include "tests/fuzz/otlp.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    return fuzz_otlp(&otlp_protobuf, data, size);
+}
