@@ -36,5 +36,7 @@ target_link_libraries(node PUBLIC config archive MPI::MPI_C PkgConfig::LIBUV)
 target_link_libraries(node PRIVATE http_files proto_json PkgConfig::MICROHTTPD PkgConfig::ZLIB)
 add_subdirectory(host)
 
+add_subdirectory(scrape)
+
 add_executable(welfordd app/main.c)
 target_link_libraries(welfordd PRIVATE node proto_json)

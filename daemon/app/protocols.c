@@ -8,6 +8,7 @@
     ROW(statsd_protocol)                                                                           \
     ROW(otlp_protocol)                                                                             \
     ROW(host_protocol)                                                                             \
+    ROW(scrape_protocol)                                                                           \
     /* the end of the table */
 
 #define DECLARATION(name) extern const struct protocol name;

@@ -43,6 +43,16 @@ HOST = [
     "22 1 8:2 / /a\\040b rw shared:1 - ext4 /dev/sda2 rw\n23 1 0:4 / /t rw - zfs tank rw\n",
 ]
 
+SCRAPE = [
+    '# HELP c C.\n# TYPE c counter\nc{a="1",b="\\"\\\\\\n",} 5\nc 2 1700000000500\r\nu -1e3',
+    '# TYPE h histogram\nh_bucket{le="+Inf"} 4\nh_sum -2\nh_count 4\nh_sum 1 5\nh_count 5 5\n',
+    '# TYPE s summary\ns{quantile="0.5"} NaN\ns_sum 0 1\ns_count 0 1\ns_sum 3 2\ns_count 1 2\n',
+    '# TYPE "g.x" gauge\n{"g.x","k.1"="v",node="0",exported_node="1",e=""} +Inf\n',
+    '# TYPE c counter\nc_total 3 # {t="a"} 1 17\nc_created 9\n# TYPE b info\nb_info 1\n# EOF\n',
+    "a{" + ",".join(f'{"exported_" * i}node="v"' for i in range(64)) + "} 1\n",
+    "a 1\nb " + "0" * 65600 + "\n",
+]
+
 DEFINE = 'define { series { name: "a" } series { id: 1 name: "b" tags { key: "k" value: "v" } } }'
 NATIVE = [
     ["hello { version: 1 push: true }", DEFINE,
@@ -75,3 +85,4 @@ if __name__ == "__main__":
     write(Path(sys.argv[1], "otlp_json"), otlp_seeds.in_json())
     Path(sys.argv[1], "otlp_json.dict").write_text(otlp_seeds.words())
     write(Path(sys.argv[1], "otlp_protobuf"), otlp_seeds.in_protobuf())
+    write(Path(sys.argv[1], "scrape"), [text.encode() for text in SCRAPE])
