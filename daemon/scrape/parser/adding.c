@@ -27,7 +27,7 @@ static void add_sum(struct feed *feed, struct feed_series series, const struct p
     }
     const struct total_point total = {
         feed->sender, intake_key(intake, series.slot), point->origin.unix_seconds, NAN,
-        (double)(intake->snapshot->history.grid.origin_unix_ms + intake->now_us / 1000) / 1e3};
+        (double)intake->snapshot->history.grid.origin_unix_ms / 1e3 + (double)intake->now_us / 1e6};
     struct amount amount = {.value = point->count, .is_histogram = true, .sum = point->value};
     size_t max_bytes = size_max(intake->snapshot->max_series * TOTALS_BYTES_A_SERIES, 1u << 20);
     if (memory->lock)

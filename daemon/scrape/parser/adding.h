@@ -1,5 +1,4 @@
-/* Gives a scrape's points to a feed, a slice at a time, so that a large scrape holds up no sender.
- */
+/* Gives a scrape's points to a feed in slices, so that a large scrape holds up no sender. */
 #pragma once
 
 #include "daemon/scrape/parser/points.h"

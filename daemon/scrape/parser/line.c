@@ -16,7 +16,7 @@ struct cursor {
 
 static bool is_blank(char byte)
 {
-    return byte == ' ' || byte == '\t' || byte == '\r';
+    return byte == ' ' || byte == '\t';
 }
 
 static void skip_blanks(struct cursor *in)

@@ -27,5 +27,5 @@ struct exported_line {
     double unix_seconds; /* NAN if it has no timestamp */
 };
 
-/* Reads a line without its newline. It undoes escapes in place, and `line` points into the text. */
+/* Reads a line without its end. It undoes escapes in place, and `line` points into the text. */
 bool exported_line_parse(char *text, size_t size, struct exported_line *line, struct error *error);

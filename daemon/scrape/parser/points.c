@@ -307,14 +307,18 @@ static bool check_cost(const struct points *points, struct error *error)
 bool points_read(struct points *points, struct text bytes, struct error *error)
 {
     for (const char *at = bytes.data, *end = at + bytes.size; at < end;) {
-        const char *newline = memchr(at, '\n', (size_t)(end - at));
-        size_t size = (size_t)((newline ? newline : end) - at);
+        at += points->is_after_cr && *at == '\n';
+        const char *line_end = at;
+        while (line_end < end && *line_end != '\n' && *line_end != '\r')
+            line_end++;
+        points->is_after_cr = line_end < end && *line_end == '\r';
+        size_t size = (size_t)(line_end - at);
         size_t room = POINTS_MAX_LINE_BYTES - points->line.count, taken = size_min(size, room);
         vec_append(&points->line, at, taken);
         points->is_line_too_long |= size > room;
-        if (!newline)
+        if (line_end == end)
             break;
-        at = newline + 1;
+        at = line_end + 1;
         end_line(points);
         if (!check_cost(points, error))
             return false;

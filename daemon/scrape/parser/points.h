@@ -41,7 +41,7 @@ struct points {
     struct index types, ids, groups;
     size_t cost;
     VEC(char) line; /* the unfinished one */
-    bool is_line_too_long, has_sample;
+    bool is_line_too_long, is_after_cr, has_sample;
     size_t line_number;
     struct error first_fault; /* with no text while every line is good */
 };

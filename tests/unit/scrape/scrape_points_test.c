@@ -103,6 +103,8 @@ TEST(text_as_people_save_it)
 {
     expect("\xef\xbb\xbf#TYPE a Gauge \r\n\r\n \ta { b = \"1\" , } \t 1 \r\na{}2",
            "gauge a{b=1,node=n} 1\ngauge a{node=n} 2\n");
+    expect("# HELP a A.\ra 1\r\n\nb \r",
+           "untyped a{node=n} 1\nrefused 1: line 4: b: expected a number at the end of the line\n");
 }
 
 TEST(timestamps_in_either_unit)
