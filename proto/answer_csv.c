@@ -13,8 +13,8 @@
 
 static const char *const span_titles[] = {"from_utc", "to_utc", "seconds"};
 static const char *const verdict_titles[] = {"value", "score", "odd", "slight", "apart"};
+static const char *const sketch_titles[] = {"quantiles_covered", "quantiles_error"};
 #define NAME_TITLE "name"
-#define COVERED_TITLE "quantiles_covered"
 
 /* ---- Cells ---- */
 
@@ -174,7 +174,8 @@ static bool is_taken(struct text key)
 {
     struct statistic statistic;
     struct error error;
-    return is_among(key, (const char *const[]){NAME_TITLE, COVERED_TITLE}, 2) ||
+    return text_equal(key, text_of(NAME_TITLE)) ||
+           is_among(key, sketch_titles, COUNT_OF(sketch_titles)) ||
            is_among(key, span_titles, COUNT_OF(span_titles)) ||
            is_among(key, verdict_titles, COUNT_OF(verdict_titles)) ||
            statistic_parse(key, &statistic, &error) || text_opens_with(key, TAG_PREFIX);
@@ -203,7 +204,8 @@ static void put_header(struct csv_writer *csv)
         put_plain(csv, span_titles[i]);
     for (size_t i = 0, count = list_statistics(csv, statistics); i < count; i++)
         put_plain(csv, statistic_name(statistics[i], (char[STATISTIC_NAME_SIZE]){0}));
-    put_plain(csv, COVERED_TITLE);
+    for (size_t i = 0; i < COUNT_OF(sketch_titles); i++)
+        put_plain(csv, sketch_titles[i]);
     for (size_t i = 0; csv->in_comparison && i < COUNT_OF(verdict_titles); i++)
         put_plain(csv, verdict_titles[i]);
     end_row(csv);
@@ -230,8 +232,8 @@ static void put_row(struct csv_writer *csv, const Welford__Statistics *series,
     put_number(csv, ((double)to_unix_ms - (double)from_unix_ms) / 1000);
     for (size_t i = 0, count = list_statistics(csv, statistics); i < count; i++)
         put_number(csv, statistic_of(part, statistics[i]));
-    put_number(csv,
-               part->figures && part->figures->n_values ? part->figures->quantiles_covered : NAN);
+    put_number(csv, figures_covered(part->figures));
+    put_number(csv, figures_error(part->figures));
     if (csv->in_comparison) {
         put_number(csv, csv->has_values ? series->value : series->mean);
         put_number(csv, series->score);

@@ -299,15 +299,10 @@ static void begin_answer(struct json_writer *json, const Welford__Answer *first_
 static const Welford__Figures no_figures = {
     .rate = NAN, .count_rate = NAN, .last_sum = NAN, .distinct = NAN};
 
-static void put_figures(struct json_writer *json, const Welford__Figures *figures)
+static void put_quantiles(struct json_writer *json, const Welford__Figures *figures)
 {
-    json_put_number(json, "rate", figures->rate);
-    json_put_number(json, "count_rate", figures->count_rate);
-    json_put_number(json, "last_sum", figures->last_sum);
-    json_put_number(json, "distinct", figures->distinct);
     if (figures->n_values == 0) {
         json_put_null(json, "quantiles");
-        json_put_null(json, "quantiles_covered");
         return;
     }
     json_open_object(json, "quantiles");
@@ -315,7 +310,17 @@ static void put_figures(struct json_writer *json, const Welford__Figures *figure
         json_put_number(json, number_format(figures->quantiles[i], (char[NUMBER_TEXT_SIZE]){0}),
                         figures->values[i]);
     json_close_object(json);
-    json_put_number(json, "quantiles_covered", figures->quantiles_covered);
+}
+
+static void put_figures(struct json_writer *json, const Welford__Figures *figures)
+{
+    json_put_number(json, "rate", figures->rate);
+    json_put_number(json, "count_rate", figures->count_rate);
+    json_put_number(json, "last_sum", figures->last_sum);
+    json_put_number(json, "distinct", figures->distinct);
+    put_quantiles(json, figures);
+    json_put_number(json, "quantiles_covered", figures_covered(figures));
+    json_put_number(json, "quantiles_error", figures_error(figures));
 }
 
 static void put_histogram(struct json_writer *json, const Welford__Histogram *histogram)

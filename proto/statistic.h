@@ -2,6 +2,8 @@
  * are those of the JSON form, with p50, p99.9 and the like for quantiles. */
 #pragma once
 
+#include <math.h>
+
 #include "proto/error.h"
 #include "proto/text.h"
 
@@ -59,6 +61,21 @@ bool quantiles_add_text(struct quantiles *quantiles, struct text text, struct er
 static inline bool statistic_needs_sketch(struct statistic statistic)
 {
     return statistic.kind == STATISTIC_QUANTILE || statistic.kind == STATISTIC_DISTINCT;
+}
+
+/* The quantiles of samples that Welford itself has counted are within this, but for very wide data.
+ */
+#define QUANTILES_USUAL_ERROR 0.006
+
+/* These two are NaN with no sketch. `figures` may be NULL. */
+static inline double figures_covered(const Welford__Figures *figures)
+{
+    return figures && figures->n_values > 0 ? figures->quantiles_covered : NAN;
+}
+
+static inline double figures_error(const Welford__Figures *figures)
+{
+    return figures && figures->n_values > 0 ? figures->quantiles_error : NAN;
 }
 
 /* The number of a histogram's buckets. It is 0 if the lists of a faulty reply differ in length. */

@@ -11,6 +11,8 @@
 #define CELL_MIN_BUCKETS 4
 #define EMPTY_ROWS_MAX 2
 #define MAGNITUDE_MAX 1e150 /* far above any sample, and far below an overflow */
+#define COARSE_ERROR 0.02   /* of quantiles, with buckets that are 4% wide or more */
+#define MAX_DOUBLINGS 11    /* a row of 2^11 powers of two reaches every sample */
 
 /* People read equal widths more easily. So a logarithmic body needs samples that span this ratio,
  * and must tell them apart better by this many bits of entropy. */
@@ -327,6 +329,45 @@ static void fit(const Welford__Statistics *series, struct span middle, bool is_l
     }
 }
 
+/* ---- Coarse sketches ---- */
+
+/* Buckets of the same sign share a row if their edges further from 0 have the same place here. An
+ * edge may be a little out. */
+static double place_of(const Welford__Histogram *histogram, size_t i, double octaves)
+{
+    double outer = fmax(fabs(histogram->lows[i]), fabs(histogram->highs[i]));
+    return ceil(log2(outer) / octaves - 1e-3);
+}
+
+static void join_buckets(const Welford__Histogram *histogram, double octaves, struct bins *bins)
+{
+    *bins = (struct bins){.is_logarithmic = histogram->n_counts > 1};
+    for (size_t i = 0; i < histogram->n_counts && bins->count < BINS_MAX; i++) {
+        double low = histogram->lows[i], before = i > 0 ? histogram->highs[i - 1] : 0;
+        bool is_beside = isfinite(distance(before, low, true));
+        if (!is_beside || place_of(histogram, i, octaves) != place_of(histogram, i - 1, octaves)) {
+            if (is_beside && before < low)
+                append(bins, (struct bin){before, .to = low});
+            append(bins, (struct bin){.from = low});
+        }
+        bins->rows[bins->count - 1].to = histogram->highs[i];
+        bins->rows[bins->count - 1].count += histogram->counts[i];
+        bins->total += histogram->counts[i];
+    }
+}
+
+/* Round edges would cut wide buckets, whose samples could only be shared out by a guess. So a row
+ * is one bucket, or as few as fit. The error is that of half a bucket, and a little more. */
+static void fit_whole_buckets(const Welford__Figures *figures, size_t max_rows, struct bins *bins)
+{
+    int doublings = ilogb(2 * log2(1 + fmin(figures->quantiles_error, MAGNITUDE_MAX)));
+    do
+        join_buckets(figures->histogram, ldexp(1, doublings), bins);
+    while ((bins->count > max_rows || bins->count == BINS_MAX) && doublings++ < MAX_DOUBLINGS);
+}
+
+/* ---- Any sketch ---- */
+
 static double entropy_bits(const struct bins *bins)
 {
     double bits = 0;
@@ -354,6 +395,10 @@ bool bins_gather(const Welford__Statistics *series, size_t max_rows, struct bins
     const Welford__Histogram *histogram = series->figures ? series->figures->histogram : NULL;
     if (!histogram || !is_sound(histogram))
         return false;
+    if (series->figures->quantiles_error > COARSE_ERROR) {
+        fit_whole_buckets(series->figures, max_rows, bins);
+        return true;
+    }
     struct span middle = middle_of(histogram);
     fit(series, middle, false, max_rows, bins);
     double decades = distance(lowest(middle), highest(middle), true);

@@ -3,7 +3,7 @@
  * The *body* is the range around the middle nine tenths of the samples. Its rows are of one width,
  * or of one ratio if that shows more. Samples far from it are *tails*, with a few logarithmic rows
  * of their own, so that one stall cannot squeeze all other samples into a single row. Zeros have
- * their own row too. */
+ * their own row too. The rows of a coarse sketch are its own buckets instead. */
 #pragma once
 
 #include <stdbool.h>

@@ -44,6 +44,7 @@ struct report {
     char odd[MAX_ODD_NAMED][160];
     char first[160]; /* the first group listed, and whether it is above the median */
     bool first_is_high;
+    double most_error; /* of the groups' quantiles */
 };
 
 /* Labels a group with its values of the tags in --by, in that order. */
@@ -150,6 +151,7 @@ static void add_group(struct report *report, const Welford__Statistics *group)
         TABLE_ROW(table, label, size, figure_value(report, value, FIGURE), distance, score,
                   mark(group), bar);
     }
+    report->most_error = fmax(report->most_error, figures_error(group->figures));
     if (!*report->first) {
         snprintf(report->first, sizeof report->first, "%s", TEXT_EXCERPT(text_of(label)));
         report->first_is_high = group->score > 0;
@@ -188,11 +190,17 @@ static void print_analysis(const struct report *report)
         "\nThe median of the %s%s is %s. A unit of score is %s.\n",
         compares_means(report) ? "means" : "groups' ", compares_means(report) ? "" : report->name,
         figure_value(report, comparison->median, FIGURE), figure_plain(comparison->scale, FIGURE));
-    if (compares_means(report))
+    if (compares_means(report) && isnan(comparison->within_ss))
+        puts("No stddev or ANOVA: a sender's histogram has no variance. With no min and max "
+             "either,\n"
+             "a group stands out only if its samples fill six buckets of the history or more.");
+    else if (compares_means(report))
         printf("ANOVA: sums of squares %s between groups and %s within; F %s.\n",
                figure_plain(comparison->between_ss, FIGURE),
                figure_plain(comparison->within_ss, FIGURE),
                isnan(comparison->f) ? "is not defined" : figure_plain(comparison->f, FIGURE));
+    if (report->statistic.kind == STATISTIC_QUANTILE && report->most_error > QUANTILES_USUAL_ERROR)
+        field_note_error(stdout, report->most_error);
     listing_left_out(stdout, comparison, report->name);
 }
 

@@ -1,7 +1,6 @@
 #include "client/cli/field.h"
 
 #include <math.h>
-#include <stdio.h>
 
 enum series_type field_type(const Welford__Statistics *series)
 {
@@ -38,9 +37,9 @@ static const char *quantile_figure(const Welford__Statistics *series, double val
 {
     double shown;
     figure_estimate(value, out);
-    bool is_inside =
-        number_parse(out, strlen(out), &shown) && shown > series->min && shown < series->max;
-    return is_inside && fabs(shown - value) < stddev / 50 ? out : figure_within(value, stddev, out);
+    bool misleads = !number_parse(out, strlen(out), &shown) || shown <= series->min ||
+                    shown >= series->max || fabs(shown - value) >= stddev / 50;
+    return misleads ? figure_within(value, stddev, out) : out;
 }
 
 const char *field_figure(const Welford__Statistics *series, struct statistic statistic,
@@ -63,6 +62,12 @@ const char *field_figure(const Welford__Statistics *series, struct statistic sta
     }
 }
 
+void field_note_error(FILE *out, double error)
+{
+    fprintf(out, "Quantiles may be off by up to %s%%, since a sketch has wide buckets.\n",
+            figure_plain(100 * error, FIGURE));
+}
+
 static const char *why_no_sketch(enum series_type type)
 {
     static const char *const reasons[TYPE_END] = {
@@ -83,6 +88,9 @@ const char *field_why_missing(const Welford__Statistics *series, struct statisti
     case STATISTIC_QUANTILE:
         return field_is_partial(series)
                    ? "some of its samples are in no sketch; a recent --window may be whole"
+               : field_is_of_histograms(series)
+                   ? "a sender's histogram has quantiles only if it is exponential, and they are "
+                     "on for its name (see welfordd --quantiles)"
                    : why_no_sketch(field_type(series));
     case STATISTIC_DISTINCT:
         return field_type(series) == TYPE_SET ? "some of its samples did not come as a StatsD set"
@@ -90,10 +98,17 @@ const char *field_why_missing(const Welford__Statistics *series, struct statisti
     case STATISTIC_RATE:
     case STATISTIC_COUNT_RATE:
         return "the answer covers no time yet";
+    case STATISTIC_VARIANCE:
+    case STATISTIC_STDDEV:
     case STATISTIC_SAMPLE_VARIANCE:
     case STATISTIC_SAMPLE_STDDEV:
-        return "that takes a count above 1";
+    case STATISTIC_M2:
+        return field_is_of_histograms(series)
+                   ? "samples came in a sender's histogram, which has no sum of squares"
+                   : "that takes a count above 1";
     default:
+        if (field_is_of_histograms(series))
+            return "samples came in a sender's histogram, which does not tell that for this span";
         return series->count > 0 ? "it has had only summaries without that" : "it has no samples";
     }
 }

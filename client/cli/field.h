@@ -1,6 +1,8 @@
 /* What people read of a series' statistics, and why one may be missing. Pure. */
 #pragma once
 
+#include <stdio.h>
+
 #include "client/cli/figure.h"
 #include "proto/key.h"
 #include "proto/statistic.h"
@@ -35,6 +37,20 @@ static inline bool field_is_partial(const Welford__Statistics *series)
 {
     return field_has_sketch(series) && series->figures->quantiles_covered < 1;
 }
+
+/* Whether a sender's histogram is among the series' samples. */
+static inline bool field_is_of_histograms(const Welford__Statistics *series)
+{
+    return isnan(series->m2);
+}
+
+static inline bool field_is_coarse(const Welford__Statistics *series)
+{
+    return figures_error(series->figures) > QUANTILES_USUAL_ERROR;
+}
+
+/* Prints a line that gives the relative error of coarse quantiles. */
+void field_note_error(FILE *out, double error);
 
 /* Says why a statistic of this series is NaN, in words that can follow a colon. */
 const char *field_why_missing(const Welford__Statistics *series, struct statistic statistic);

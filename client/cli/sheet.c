@@ -16,7 +16,9 @@
 enum note {
     NOTE_RATE = 1,
     NOTE_PARTIAL = 2,
-    NOTE_NO_QUANTILES = 4
+    NOTE_NO_QUANTILES = 4,
+    NOTE_COARSE = 8,
+    NOTE_HISTOGRAMS = 16,
 };
 
 /* ---- Columns ---- */
@@ -219,6 +221,8 @@ static unsigned notes_on(const Welford__Statistics *series, const Welford__Query
     bool lacks_quantiles = query->n_quantiles > 0 && !query->histogram && !field_has_sketch(series);
     return (field_type(series) == TYPE_COUNTER ? NOTE_RATE : 0) |
            (field_is_partial(series) ? NOTE_PARTIAL : 0) |
+           (field_is_coarse(series) ? NOTE_COARSE : 0) |
+           (field_is_of_histograms(series) ? NOTE_HISTOGRAMS : 0) |
            (lacks_quantiles ? NOTE_NO_QUANTILES : 0);
 }
 
@@ -264,6 +268,7 @@ void sheet_add(struct sheet *sheet, const Welford__Statistics *series)
     if (notes & ~state->notes & NOTE_NO_QUANTILES)
         state->why_no_quantiles = field_why_missing(series, STATISTIC(QUANTILE));
     state->notes |= notes;
+    state->most_error = fmax(state->most_error, figures_error(series->figures));
     state->shown_count++;
     if (section->column_count == 0)
         open_section(sheet, section, series);
@@ -293,6 +298,11 @@ static void print_notes(const struct sheet *sheet)
         fprintf(state->out,
                 "* Of only part of the samples, down to %s. The rest are in no sketch.\n",
                 figure_share(state->least_covered, FIGURE));
+    if (state->notes & NOTE_COARSE)
+        field_note_error(state->out, state->most_error);
+    if (state->notes & NOTE_HISTOGRAMS)
+        fputs("- Not known: a sender's histogram has no variance, and may lack min and max.\n",
+              state->out);
     if (state->notes & NOTE_NO_QUANTILES)
         fprintf(state->out, "Not every series has quantiles: %s.\n", state->why_no_quantiles);
     if (state->hidden_count > 0)

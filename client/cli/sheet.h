@@ -32,6 +32,7 @@ struct sheet {
         const struct section *last_printed;
         unsigned notes;       /* a bit for each note that follows the tables */
         double least_covered; /* of the partial quantiles */
+        double most_error;    /* of all the quantiles */
         const char *why_no_quantiles;
         struct gauge_total {
             char name[LABEL_SIZE];

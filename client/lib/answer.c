@@ -122,11 +122,6 @@ static struct welford_quantile *copy_quantiles(char **space, const Welford__Figu
     return quantiles;
 }
 
-static double quantiles_covered(const Welford__Figures *figures)
-{
-    return quantile_count(figures) > 0 ? figures->quantiles_covered : NAN;
-}
-
 static size_t histogram_bytes(const Welford__Figures *figures)
 {
     return histogram_count(figures) * sizeof(struct welford_histogram_bucket);
@@ -166,7 +161,8 @@ static struct welford_bucket *copy_bucket(char **space, const Welford__Bucket *f
         .distinct = figures->distinct,
         .quantiles = copy_quantiles(space, figures),
         .quantile_count = quantile_count(figures),
-        .quantiles_covered = quantiles_covered(figures),
+        .quantiles_covered = figures_covered(figures),
+        .quantiles_error = figures_error(figures),
     };
     return bucket;
 }
@@ -234,7 +230,8 @@ static struct welford_statistics *statistics_new(const welford_answer *answer,
         .last_sum = figures->last_sum,
         .distinct = figures->distinct,
         .quantile_count = quantile_count(figures),
-        .quantiles_covered = quantiles_covered(figures),
+        .quantiles_covered = figures_covered(figures),
+        .quantiles_error = figures_error(figures),
         .histogram_size = histogram_count(figures),
         .bucket_count = from->n_buckets,
     };

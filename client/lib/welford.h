@@ -300,10 +300,11 @@ struct welford_bucket {
     double rate, count_rate, last_sum, distinct;
     const struct welford_quantile *quantiles;
     size_t quantile_count;
-    double quantiles_covered;
+    double quantiles_covered, quantiles_error;
 };
 
-/* A figure that is not defined is NaN. A 0.1.0 node gives none from `rate` to `histogram`. */
+/* A figure that is not known is NaN, as are `m2` and all that follows from it where a sender's
+ * histogram is among the samples. A 0.1.0 node gives none from `rate` to `histogram`. */
 struct welford_statistics {
     const char *name;
     const char *const *tags; /* "key=value" strings, sorted by key; ends in a NULL */
@@ -322,6 +323,7 @@ struct welford_statistics {
     const struct welford_quantile *quantiles; /* in rising order; NULL if the series has none */
     size_t quantile_count;
     double quantiles_covered; /* the share of `count` that the quantiles are of: 1 if whole */
+    double quantiles_error;   /* the relative error that they are within */
     /* The buckets that have samples, in rising order. NULL unless it was asked for and the series
      * has quantiles. */
     const struct welford_histogram_bucket *histogram;

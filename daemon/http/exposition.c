@@ -30,6 +30,7 @@ static const struct {
     {"distinct", "gauge", "The number of different values in a set.", STATISTIC_DISTINCT},
     {"quantile", "untyped", .help = "The quantiles of a series."},
     {"quantiles_covered", "gauge", .help = "The share of the count that the quantiles are of."},
+    {"quantiles_error", "gauge", .help = "The relative error that the quantiles are within."},
     {"value", "gauge", .help = "A group's value of the statistic that is compared."},
     {"score", "gauge", .help = "How far that value is from the others', in robust deviations."},
     {"odd", "gauge", .help = "1 if a group stands out from the others."},
@@ -167,8 +168,9 @@ static double value_in(enum family family, const Welford__Statistics *series)
 {
     switch (family) {
     case FAMILY_QUANTILES_COVERED:
-        return series->figures && series->figures->n_values > 0 ? series->figures->quantiles_covered
-                                                                : NAN;
+        return figures_covered(series->figures);
+    case FAMILY_QUANTILES_ERROR:
+        return figures_error(series->figures);
     case FAMILY_VALUE:
         return series->value;
     case FAMILY_SCORE:

@@ -22,6 +22,7 @@ enum family {
     FAMILY_DISTINCT,
     FAMILY_QUANTILE,
     FAMILY_QUANTILES_COVERED,
+    FAMILY_QUANTILES_ERROR,
     FAMILY_VALUE,
     FAMILY_SCORE,
     FAMILY_ODD,
@@ -30,7 +31,8 @@ enum family {
 
 /* Sets of families, with a bit for each. */
 #define FAMILIES_ALL ((1u << FAMILY_END) - 1)
-#define FAMILIES_OF_QUANTILES (1u << FAMILY_QUANTILE | 1u << FAMILY_QUANTILES_COVERED)
+#define FAMILIES_OF_QUANTILES                                                                      \
+    (1u << FAMILY_QUANTILE | 1u << FAMILY_QUANTILES_COVERED | 1u << FAMILY_QUANTILES_ERROR)
 #define FAMILIES_OF_SKETCHES (1u << FAMILY_DISTINCT | FAMILIES_OF_QUANTILES)
 #define FAMILIES_OF_COMPARISON (1u << FAMILY_VALUE | 1u << FAMILY_SCORE | 1u << FAMILY_ODD)
 

@@ -30,6 +30,7 @@ static bool init_grouping(struct answer *answer, const Welford__Query *query, st
     }
     grouping->timeline = answer->period.has_timeline ? &answer->timeline : NULL;
     grouping->has_sketches = !query->skip_sketches;
+    grouping->has_stand_ins = answer->period.compares;
     answer->merges = query->merge || query->n_by > 0;
     return true;
 }
@@ -107,8 +108,8 @@ static struct group read_series(struct step *step)
                                  &answer->criterion, key_metric_type(key_view(answer->walk.key))));
     struct group series = group_of_series(&answer->walk, &grouping);
     size_t reads = answer->walk.reads;
-    spend(step, reads + (series.buckets ? step->bucket_count : 0) +
-                    (reads + 1) * sketch_view(&series.sketch).size / WORK_SKETCH_BYTES);
+    size_t bytes = (reads + 1) * sketch_view(&series.sketch).size + answer->walk.stand_in_bytes;
+    spend(step, reads + (series.buckets ? step->bucket_count : 0) + bytes / WORK_SKETCH_BYTES);
     return series;
 }
 

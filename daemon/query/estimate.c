@@ -1,6 +1,7 @@
 #include "daemon/query/estimate.h"
 
 #include "daemon/base/alloc.h"
+#include "daemon/query/stand_in.h"
 #include "daemon/stats/distinct.h"
 #include "daemon/stats/quantile.h"
 
@@ -34,13 +35,19 @@ void parts_add(struct parts *parts, const struct moments *series, double presenc
     parts->reach += reach_of(series);
 }
 
+static double m2_of(const struct evidence *evidence)
+{
+    return stand_in_apply(*evidence->moments, evidence->stand_in).m2.hi;
+}
+
 /* ---- Means and single samples ---- */
 
 /* The count and M2 are scaled to the observations that the group has in effect. */
-static struct estimate of_mean(const struct moments *moments)
+static struct estimate of_mean(const struct evidence *evidence)
 {
+    const struct moments *moments = evidence->moments;
     double effect = moments_design_effect(moments);
-    double count = moments->count.hi / effect, m2 = moments->m2.hi / effect;
+    double count = moments->count.hi / effect, m2 = m2_of(evidence) / effect;
     return (struct estimate){
         .value = moments->mean,
         /* Weights can add up to less than 1, but there was at least one sample. */
@@ -48,6 +55,7 @@ static struct estimate of_mean(const struct moments *moments)
         .m2 = m2,
         /* Samples of small weight have a variance with a count under 1. */
         .freedom = fmax(count - 1, m2 > 0 ? count / 2 : 0),
+        .has_stand_in = !moments_know_m2(moments),
         .reach = reach_of(moments),
         .readings = {moments->min, moments->max},
         .presence = 1,
@@ -58,7 +66,7 @@ static struct estimate of_mean(const struct moments *moments)
  * stall, so it takes a few of them. */
 static struct estimate of_sample(const struct evidence *evidence, double value)
 {
-    struct estimate estimate = of_mean(evidence->moments);
+    struct estimate estimate = of_mean(evidence);
     estimate.max_score = evidence->is_gauge ? INFINITY : estimate.count / 2;
     estimate.value = (struct two_double){value, 0};
     estimate.kind = NOISE_OF_SAMPLE;
@@ -104,9 +112,11 @@ static double weight_of(const struct moments *moments)
     return moments_are_empty(moments) ? 1 : moments_design_effect(moments);
 }
 
-static struct increments values_of(const struct moments *of)
+static struct increments values_of(const struct evidence *evidence)
 {
-    return (struct increments){of->sum.hi, of->count.hi, of->mean.hi, of->m2.hi, weight_of(of)};
+    const struct moments *of = evidence->moments;
+    return (struct increments){of->sum.hi, of->count.hi, of->mean.hi, m2_of(evidence),
+                               weight_of(of)};
 }
 
 static struct increments samples_of(const struct moments *of)
@@ -158,7 +168,7 @@ static struct estimate of_quantile(const struct evidence *evidence, double quant
     if (histogram_coverage(&histogram, evidence->moments) < 1)
         return estimate;
 
-    estimate = of_mean(evidence->moments);
+    estimate = of_mean(evidence);
     double error = share_error(quantile, estimate.count), shares[LADDER_RUNGS];
     for (int rung = 0; rung < LADDER_RUNGS; rung++)
         shares[rung] = rung_share(quantile, error, rung);
@@ -217,19 +227,19 @@ static struct estimate of_statistic(struct statistic statistic, const struct evi
     const struct moments *moments = evidence->moments;
     switch (statistic.kind) {
     case STATISTIC_MEAN:
-        return of_mean(moments);
+        return of_mean(evidence);
     case STATISTIC_MIN:
-        return of_sample(evidence, moments->min);
+        return of_sample(evidence, moments_min(moments));
     case STATISTIC_MAX:
-        return of_sample(evidence, moments->max);
+        return of_sample(evidence, moments_max(moments));
     case STATISTIC_LAST:
         return of_sample(evidence, moments->last);
     case STATISTIC_LAST_SUM:
         return of_last_sum(evidence);
     case STATISTIC_SUM:
-        return of_total(values_of(moments), 1, evidence->parts);
+        return of_total(values_of(evidence), 1, evidence->parts);
     case STATISTIC_RATE:
-        return of_total(values_of(moments), evidence->seconds, evidence->parts);
+        return of_total(values_of(evidence), evidence->seconds, evidence->parts);
     case STATISTIC_COUNT:
         return of_total(samples_of(moments), 1, evidence->parts);
     case STATISTIC_COUNT_RATE:

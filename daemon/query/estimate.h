@@ -28,6 +28,7 @@ struct evidence {
     double seconds; /* of the span */
     bool is_gauge;  /* a reading is then a state, which holds until the next one */
     struct parts parts;
+    double stand_in; /* for M2, if that is unknown */
 };
 
 /* Where an estimate's noise comes from. noise.c has a test for each. */
@@ -53,7 +54,8 @@ struct estimate {
 
     /* The value varies about as a mean of `count` observations with this M2 does. */
     double count, m2, freedom;
-    double reach; /* how far one observation can lie from the value */
+    bool has_stand_in; /* so that the true M2 may be far less */
+    double reach;      /* how far one observation can lie from the value */
     /* Of a quantile or a single sample: the highest noise score that so few samples can show. */
     double max_score;
 

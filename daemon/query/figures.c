@@ -37,8 +37,10 @@ static Welford__Histogram *describe_bins(const struct histogram *histogram,
         bins->highs[i] = within(range.high, moments);
     }
     if (histogram_coverage(histogram, moments) == 1) { /* an edge may be BIN_EDGE_ERROR out */
-        bins->lows[0] = moments->min;
-        bins->highs[count - 1] = moments->max;
+        if (!isnan(moments_min(moments)))
+            bins->lows[0] = moments->min;
+        if (!isnan(moments_max(moments)))
+            bins->highs[count - 1] = moments->max;
     }
     return bins;
 }
@@ -54,6 +56,7 @@ static void describe_samples(Welford__Figures *figures, const struct group *grou
     histogram_quantiles(&histogram, &group->moments, detail->quantiles.items, count,
                         figures->values);
     figures->quantiles_covered = histogram_coverage(&histogram, &group->moments);
+    figures->quantiles_error = histogram_error(&histogram);
     if (detail->has_histogram)
         figures->histogram = describe_bins(&histogram, &group->moments, arena);
 }

@@ -1,5 +1,7 @@
 #include "daemon/query/groups.h"
 
+#include "daemon/query/stand_in.h"
+
 #define GROUP_OVERHEAD_BYTES 80
 
 bool grouping_names(const struct grouping *grouping, struct text tag)
@@ -49,24 +51,48 @@ static void add_record(struct group *group, const struct record *record, bool ha
         sketch_combine(&group->sketch, record->sketch);
 }
 
+static bool needs_stand_in(const struct group *group, const struct grouping *grouping)
+{
+    return grouping->has_stand_ins && !moments_know_m2(&group->moments);
+}
+
+/* Adds a record that counts in the series' own figures. */
+static void add_to_series(struct group *group, const struct record *record, struct walk *walk,
+                          const struct grouping *grouping, struct stand_in *stand_in)
+{
+    add_record(group, record, grouping->has_sketches);
+    if (needs_stand_in(group, grouping)) {
+        stand_in_add(stand_in, &record->moments, record->sketch);
+        walk->stand_in_bytes += record->sketch.size;
+    } else if (grouping->has_stand_ins) {
+        stand_in->known = group->moments;
+    }
+}
+
 struct group group_of_series(struct walk *walk, const struct grouping *grouping)
 {
     struct group group = {walk->key, .moments = MOMENTS_EMPTY};
+    struct stand_in stand_in = {0};
     bool is_whole = walk->window->whole;
     struct record record;
     if (is_whole) {
         walk_read_total(walk, &record);
-        add_record(&group, &record, grouping->has_sketches);
+        add_to_series(&group, &record, walk, grouping, &stand_in);
         group_begin_timeline(&group, grouping);
     }
-    while ((!is_whole || grouping->timeline) && walk_read(walk, &record)) {
+    while ((!is_whole || grouping->timeline || needs_stand_in(&group, grouping)) &&
+           walk_read(walk, &record)) {
         if (!is_whole)
-            add_record(&group, &record, grouping->has_sketches);
+            add_to_series(&group, &record, walk, grouping, &stand_in);
+        if (needs_stand_in(&group, grouping))
+            stand_in_note_bucket(&stand_in, &record.moments);
         group_begin_timeline(&group, grouping);
         if (grouping->timeline)
             add_record(&group.buckets[spans_find(grouping->timeline, record.span.to_ms - 1)],
                        &record, grouping->has_sketches);
     }
+    if (needs_stand_in(&group, grouping))
+        group.stand_in = stand_in_finish(&stand_in);
     return group;
 }
 
@@ -88,6 +114,12 @@ void group_free(struct group *group, uint32_t bucket_count)
 
 static void join(struct group *group, const struct group *series)
 {
+    if (!moments_know_m2(&group->moments) || !moments_know_m2(&series->moments)) {
+        struct moments both = stand_in_apply(group->moments, group->stand_in);
+        struct moments added = stand_in_apply(series->moments, series->stand_in);
+        moments_combine(&both, &added);
+        group->stand_in = both.m2.hi;
+    }
     moments_combine(&group->moments, &series->moments);
     sketch_combine(&group->sketch, sketch_view(&series->sketch));
     struct two_double sum = two_double_of_sum(group->last_sum.hi, series->last_sum.hi);

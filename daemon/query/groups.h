@@ -9,12 +9,13 @@ struct grouping {
     struct text *by;
     size_t count;
     const struct spans *timeline; /* the spans of its buckets; or NULL */
-    bool has_sketches;
+    bool has_sketches, has_stand_ins;
 };
 
 struct group {
     const struct key *key;
     struct moments moments;
+    double stand_in;            /* for an unknown M2, if the grouping has those */
     struct sketch sketch;       /* empty unless the grouping has sketches */
     struct two_double last_sum; /* NaN if a series has no `last` */
     struct group *buckets; /* a timeline: a group with no key for each of its buckets; or NULL */

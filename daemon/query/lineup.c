@@ -1,5 +1,6 @@
 #include "daemon/query/lineup.h"
 
+#include "daemon/query/stand_in.h"
 #include "proto/effect.h"
 
 bool criterion_init(struct criterion *criterion, const Welford__Compare *compare,
@@ -72,7 +73,7 @@ static size_t add_to_group(struct lineup *lineup, struct text key, struct group 
 {
     /* An idle series comes with no timeline, and its group's other series need one to join. */
     group_begin_timeline(series, lineup->grouping);
-    struct moments moments = series->moments;
+    struct moments moments = stand_in_apply(series->moments, series->stand_in);
     size_t sketch_bytes =
         groups_add(lineup->groups, key, series, grouping_bucket_count(lineup->grouping));
     vec_extend(&lineup->parts, lineup->groups->list.count);
@@ -191,6 +192,7 @@ size_t lineup_estimate(struct lineup *lineup)
         .seconds = (double)window_length_ms(window) / 1000,
         .is_gauge = text_equal(type_of(group), text_of(METRIC_GAUGE)),
         .parts = lineup->parts.at[id],
+        .stand_in = group->stand_in,
     };
     struct estimate *estimate = arena_alloc(&lineup->arena, sizeof *estimate);
     if (estimate_make(estimate, lineup->statistic, &evidence, &lineup->arena)) {
@@ -214,6 +216,9 @@ static const char *why_unknown(const struct lineup *lineup)
                : lineup->has_partial_sketch
                    ? "some samples have no quantiles, as they came as summaries or before welfordd "
                      "--quantiles held for them; compare a more recent window"
+               : !moments_know_m2(&lineup->groups->list.at[0].moments)
+                   ? "a sender's histogram has quantiles only if it is exponential, and its name "
+                     "is not under welfordd --no-quantiles"
                    : "summaries have no quantiles, nor do names under welfordd --no-quantiles; "
                      "counters, gauges and a table's columns have them only under --quantiles";
     case STATISTIC_DISTINCT:
@@ -222,7 +227,7 @@ static const char *why_unknown(const struct lineup *lineup)
     case STATISTIC_MAX:
     case STATISTIC_LAST:
     case STATISTIC_LAST_SUM:
-        return "the series have had only summaries without it";
+        return "the series have had only summaries or histograms without it";
     default:
         return "the answer covers no time in which their nodes were taking samples";
     }

@@ -1,10 +1,5 @@
 #include "daemon/query/statistics.h"
 
-static double or_nan(double extreme)
-{
-    return isinf(extreme) ? NAN : extreme;
-}
-
 static void describe_key(Welford__Statistics *series, struct text key, struct arena *arena)
 {
     key.data = arena_copy(arena, key.data, key.size);
@@ -37,8 +32,8 @@ static void describe_buckets(Welford__Statistics *series, const struct group *bu
         bucket->sum = moments->sum.hi;
         bucket->mean = moments->mean.hi;
         bucket->m2 = moments->m2.hi;
-        bucket->min = or_nan(moments->min);
-        bucket->max = or_nan(moments->max);
+        bucket->min = moments_min(moments);
+        bucket->max = moments_max(moments);
         bucket->figures = figures_describe(&buckets[at], &detail,
                                            bucket->to_unix_ms - bucket->from_unix_ms, arena);
         series->buckets[series->n_buckets++] = bucket;
@@ -55,8 +50,8 @@ Welford__Statistics *statistics_describe(const struct group *group, const struct
     series->sum = group->moments.sum.hi;
     series->mean = group->moments.mean.hi;
     series->m2 = group->moments.m2.hi;
-    series->min = or_nan(group->moments.min);
-    series->max = or_nan(group->moments.max);
+    series->min = moments_min(&group->moments);
+    series->max = moments_max(&group->moments);
     series->last = group->moments.last;
     series->figures = figures_describe(group, detail, window_length_ms(window), arena);
     if (group->buckets)

@@ -67,7 +67,7 @@ static void measure_rounding(struct trial *trial)
         if (!is_multiple(at->estimate->readings[0], unit) ||
             !is_multiple(at->estimate->readings[1], unit))
             return;
-        m2 += at->estimate->m2;
+        m2 += at->estimate->has_stand_in ? 0 : at->estimate->m2;
         freedom += at->estimate->freedom;
     }
     bool averages = trial->standings->estimate->kind == NOISE_OF_MEAN;

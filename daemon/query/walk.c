@@ -42,7 +42,7 @@ bool walk_next(struct walk *walk, size_t *budget)
     walk->archived_tenure = (struct tenure){false, INT64_MAX};
     walk->bucket = order <= 0 ? walk->window->first : walk->window->end;
     walk->archived_count = 0;
-    walk->reads = 0;
+    walk->reads = walk->stand_in_bytes = 0;
     return true;
 }
 

@@ -16,7 +16,8 @@ struct walk {
     /* The current series, until the next call of walk_next. Its id is NO_ID if only the archive has
      * it. */
     const struct key *key;
-    size_t reads; /* how many buckets have been looked at for it */
+    size_t reads;          /* how many buckets have been looked at for it */
+    size_t stand_in_bytes; /* the size of the sketches that were merged for its stand-in */
 
     struct selection selection;
     const struct key *live; /* the snapshot's next series, if it has been found */

@@ -61,6 +61,17 @@ static inline struct extremes moments_extremes(const struct moments *moments)
                              bounds & MAX_IS_BOUND};
 }
 
+/* The lowest and the highest sample, or NaN where that is not known. */
+static inline double moments_min(const struct moments *moments)
+{
+    return isinf(moments->min) || moments_extremes(moments).min_is_bound ? NAN : moments->min;
+}
+
+static inline double moments_max(const struct moments *moments)
+{
+    return isinf(moments->max) || moments_extremes(moments).max_is_bound ? NAN : moments->max;
+}
+
 /* Kish's design effect. A sample of weight 100 adds 100 to the count and is still one observation,
  * so a mean is as uncertain as one of this many times fewer samples. It is 1 without weights. */
 static inline double moments_design_effect(const struct moments *moments)

@@ -81,6 +81,22 @@ double histogram_coverage(const struct histogram *histogram, const struct moment
     return share_of(histogram_weight(histogram), moments->count.hi);
 }
 
+/* An estimate is furthest out if the sample is at its bin's edge nearer to 0. */
+double histogram_error(const struct histogram *histogram)
+{
+    bool has_negative = histogram->bins[0] < 0;
+    bool has_positive = histogram->bins[histogram->count - 1] > 0;
+    if (!has_negative && !has_positive)
+        return 0;
+    size_t shift = size_max(has_negative ? histogram->shifts.negative : 0,
+                            has_positive ? histogram->shifts.positive : 0);
+    double half_bin = magnitude_at((BIN_EXPONENT_BIAS << (BIN_SCALE + 1)) + (1u << shift));
+    double error = half_bin * (1 + LEEWAY) / (1 - BIN_EDGE_ERROR) - 1, steps = 1;
+    while (error * steps < 10)
+        steps *= 10;
+    return ceil(error * steps) / steps;
+}
+
 static bool is_near(double value, double middle)
 {
     return fabs(value - middle) <= LEEWAY * fabs(middle);
@@ -105,8 +121,8 @@ static double roundest_near(double middle)
     return middle;
 }
 
-/* The lowest and the highest sample are known exactly. Below a weight of 1, a rank does not tell
- * whether it is theirs, so they stand in only where they are as good an estimate as any. */
+/* Below a weight of 1, a rank does not tell whether it is that of the lowest or the highest sample,
+ * and `extremes` may be bounds. So they stand in only where they are as good an estimate as any. */
 static double estimate(double middle, double rank, double weight, struct range extremes)
 {
     if (rank <= 1 && is_near(extremes.low, middle))
@@ -135,9 +151,11 @@ void histogram_quantiles(const struct histogram *histogram, const struct moments
     for (size_t i = 0; i < count; i++) {
         double rank = quantiles[i] * weight * (1 - rounding);
         walk_to(&walk, histogram, quantiles[i] == 1 ? INFINITY : rank);
-        if (is_whole && (quantiles[i] == 0 || quantiles[i] == 1))
-            values[i] = quantiles[i] == 0 ? extremes.low : extremes.high;
-        else
+        values[i] = !is_whole           ? NAN
+                    : quantiles[i] == 0 ? moments_min(moments)
+                    : quantiles[i] == 1 ? moments_max(moments)
+                                        : NAN;
+        if (isnan(values[i]))
             values[i] = estimate(value_in_bin(histogram, walk.place, 1), rank, weight, extremes);
     }
 }

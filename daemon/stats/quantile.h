@@ -21,6 +21,10 @@ size_t histogram_find(const struct histogram *histogram, double rank);
 /* The share of a series' count that its histogram has: exactly 1 if it has every sample. */
 double histogram_coverage(const struct histogram *histogram, const struct moments *moments);
 
+/* The relative error that its quantiles are within, rounded up to two digits. The histogram must
+ * not be empty. */
+double histogram_error(const struct histogram *histogram);
+
 /* Estimates the sample at rank ceil(q x weight), for each q of `quantiles`, which must rise. The
  * histogram must not be empty, and `moments` must include its samples. */
 void histogram_quantiles(const struct histogram *histogram, const struct moments *moments,

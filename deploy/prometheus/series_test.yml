@@ -118,6 +118,7 @@ tests:
       - {series: 'scraped_welford_quantile{job="g", instance="a", quantile="0.5"}', values: "1.5 99"}
       - {series: 'scraped_welford_quantile{job="g", instance="a", quantile="0.99"}', values: "6.5 99"}
       - {series: 'scraped_welford_quantiles_covered{job="g", instance="a"}', values: "0.5 99"}
+      - {series: 'scraped_welford_quantiles_error{job="g", instance="a"}', values: "0.045 99"}
       - {series: 'scraped_welford_value{job="g", instance="a"}', values: "4.5 99"}
       - {series: 'scraped_welford_score{job="g", instance="a"}', values: "5 99"}
       - {series: 'scraped_welford_odd{job="g", instance="a"}', values: "1 99"}
@@ -150,6 +151,7 @@ tests:
           - {labels: 'welford_quantile{job="g", quantile="0.5"}', value: 1.5}
           - {labels: 'welford_quantile{job="g", quantile="0.99"}', value: 6.5}
           - {labels: 'welford_quantiles_covered{job="g"}', value: 0.5}
+          - {labels: 'welford_quantiles_error{job="g"}', value: 0.045}
           - {labels: 'welford_value{job="g"}', value: 4.5}
           - {labels: 'welford_score{job="g"}', value: 5}
           - {labels: 'welford_odd{job="g"}', value: 1}

@@ -43,9 +43,9 @@ class Bucket:
     count: float
     sum: float | None
     mean: float
-    m2: float
-    variance: float
-    stddev: float
+    m2: float | None
+    variance: float | None
+    stddev: float | None
     sample_variance: float | None
     sample_stddev: float | None
     min: float | None
@@ -56,14 +56,16 @@ class Bucket:
     distinct: float | None
     quantiles: Mapping[float, float] | None = field(hash=False)
     quantiles_covered: float | None
+    quantiles_error: float | None
 
 
 @dataclass(frozen=True)
 class Statistics:
     """One series. `variance` divides by `count`, and `sample_variance` by `count - 1`.
 
-    A comparison can have a group with no samples, such as a counter that counts as 0. Its `mean`,
-    `variance` and `stddev` are NaN.
+    `m2` and all that follows from it are None if a sender's histogram is among the samples. A
+    comparison can have a group with no samples, such as a counter that counts as 0. Its `mean` is
+    NaN.
     """
 
     name: str
@@ -71,9 +73,9 @@ class Statistics:
     count: float
     sum: float
     mean: float
-    m2: float
-    variance: float
-    stddev: float
+    m2: float | None
+    variance: float | None
+    stddev: float | None
     sample_variance: float | None
     sample_stddev: float | None
     min: float | None
@@ -92,6 +94,7 @@ class Statistics:
     distinct: float | None = None  # a set's number of different values
     quantiles: Mapping[float, float] | None = field(default=None, hash=False)  # as in {0.99: 12.5}
     quantiles_covered: float | None = None  # the share of `count` that they are of: 1 if whole
+    quantiles_error: float | None = None  # the relative error that they are within
     histogram: tuple[HistogramBucket, ...] | None = None  # if asked for, and there are quantiles
     buckets: tuple[Bucket, ...] | None = None  # of a timeline: those with samples, the oldest first
 
@@ -130,7 +133,7 @@ class Comparison:
     median: float | None
     scale: float
     between_ss: float
-    within_ss: float
+    within_ss: float | None
     f: float | None
     min_effect: float
     groups: int  # this and the next three also count the groups that `top` cuts off
@@ -205,8 +208,8 @@ def _defined(figure: float) -> float | None:
 
 def _comparison(raw: _native.Comparison) -> Comparison:
     return Comparison(raw.left_out, raw.too_few, _defined(raw.median), raw.scale, raw.between_ss,
-                      raw.within_ss, _defined(raw.f), raw.min_effect, raw.groups, raw.odd_groups,
-                      raw.slight_groups, raw.apart_groups, raw.populations,
+                      _defined(raw.within_ss), _defined(raw.f), raw.min_effect, raw.groups,
+                      raw.odd_groups, raw.slight_groups, raw.apart_groups, raw.populations,
                       _defined(raw.difference), _defined(raw.standard_error),
                       None if math.isnan(raw.standard_error) else raw.beyond_noise,
                       decode(raw.stat), raw.unknown_groups)
@@ -218,10 +221,11 @@ def _quantiles(raw: _native.Statistics | _native.Bucket) -> dict[float, float] |
 
 def _bucket(raw: _native.Bucket, time: Callable[[int], datetime]) -> Bucket:
     return Bucket(time(raw.from_unix_ms), time(raw.to_unix_ms), raw.count, _defined(raw.sum),
-                  raw.mean, raw.m2, raw.variance, raw.stddev, _defined(raw.sample_variance),
-                  _defined(raw.sample_stddev), _defined(raw.min), _defined(raw.max),
-                  _defined(raw.rate), _defined(raw.count_rate), _defined(raw.last_sum),
-                  _defined(raw.distinct), _quantiles(raw), _defined(raw.quantiles_covered))
+                  raw.mean, _defined(raw.m2), _defined(raw.variance), _defined(raw.stddev),
+                  _defined(raw.sample_variance), _defined(raw.sample_stddev), _defined(raw.min),
+                  _defined(raw.max), _defined(raw.rate), _defined(raw.count_rate),
+                  _defined(raw.last_sum), _defined(raw.distinct), _quantiles(raw),
+                  _defined(raw.quantiles_covered), _defined(raw.quantiles_error))
 
 
 def _statistics(raw: _native.Statistics, time: Callable[[int], datetime] | None) -> Statistics:
@@ -232,6 +236,7 @@ def _statistics(raw: _native.Statistics, time: Callable[[int], datetime] | None)
     if raw.quantile_count:
         figures["quantiles"] = _quantiles(raw)
         figures["quantiles_covered"] = raw.quantiles_covered
+        figures["quantiles_error"] = raw.quantiles_error
     if raw.histogram_size:
         figures["histogram"] = tuple(HistogramBucket(bucket.from_, bucket.to, bucket.count)
                                      for bucket in raw.histogram[:raw.histogram_size])

@@ -23,9 +23,10 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
 
 Strings = POINTER(c_char_p)
 Tags = tuple[tuple[str, str], ...]
-MOMENTS = ("count", "sum", "mean", "m2", "variance", "stddev")
+MOMENTS = ("count", "sum", "mean")
 # Python gives None where one of these is NaN.
-FIGURES = ("sample_variance", "sample_stddev", "min", "max", "last", "score")
+FIGURES = ("m2", "variance", "stddev", "sample_variance", "sample_stddev", "min", "max", "last",
+           "score")
 LATER_FIGURES = ("value", "rate", "count_rate", "last_sum", "distinct")
 DIRECTIONS = {"both": 1, "high": 2, "low": 3}
 
@@ -67,7 +68,7 @@ class Bucket(ctypes.Structure):
                     "count", "sum", "mean", "m2", "variance", "stddev", "sample_variance",
                     "sample_stddev", "min", "max", "rate", "count_rate", "last_sum", "distinct")),
                 ("quantiles", POINTER(Quantile)), ("quantile_count", c_size_t),
-                ("quantiles_covered", c_double)]
+                ("quantiles_covered", c_double), ("quantiles_error", c_double)]
 
 
 class Statistics(ctypes.Structure):
@@ -76,7 +77,7 @@ class Statistics(ctypes.Structure):
                 ("odd", c_bool), ("slight", c_bool), ("apart", c_bool),
                 *((name, c_double) for name in LATER_FIGURES),
                 ("quantiles", POINTER(Quantile)), ("quantile_count", c_size_t),
-                ("quantiles_covered", c_double),
+                ("quantiles_covered", c_double), ("quantiles_error", c_double),
                 ("histogram", POINTER(HistogramBucket)), ("histogram_size", c_size_t),
                 ("buckets", POINTER(POINTER(Bucket))), ("bucket_count", c_size_t)]
 

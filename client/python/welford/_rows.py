@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 _SPAN = ("start", "end")
 _SERIES = ("count", "sum", "mean", "m2", "variance", "stddev", "sample_variance", "sample_stddev",
-           "min", "max", "last", "rate", "count_rate", "last_sum", "distinct", "quantiles_covered")
+           "min", "max", "last", "rate", "count_rate", "last_sum", "distinct", "quantiles_covered",
+           "quantiles_error")
 _BUCKET = tuple(name for name in _SERIES if name not in ("sum", "last"))
 _STANDING = ("value", "score")
 _VERDICT = ("odd", "slight", "apart")

@@ -30,10 +30,10 @@ function label(group) {
 
 /**
  * @param {Object} group
- * @returns {{low: number, high: number}} The band around its value. Only a mean has one.
+ * @returns {{low: number, high: number}} The band around its value. Only a mean with a stddev has one.
  */
 function band({value, stddev}) {
-  const reach = compared === 'mean' ? stddev : 0;
+  const reach = compared === 'mean' && stddev !== null ? stddev : 0;
   return {low: value - reach, high: value + reach};
 }
 
@@ -156,7 +156,8 @@ function draw(answer) {
   fill(section.querySelector('.verdict'), ...verdict(answer));
   const leftOut = comparison.left_out ? `, without ${counted(comparison.left_out, 'series')} lacking the tag` : '';
   const unknown = comparison.unknown_groups ? `, and ${figure(comparison.unknown_groups)} with no ${compared}` : '';
-  const shown = {mean: 'mean ± 1 standard deviation', rate: 'sum per second', count_rate: 'count per second'};
+  const mean = groups.some(group => group.stddev !== null) ? 'mean ± 1 standard deviation' : 'mean';
+  const shown = {mean, rate: 'sum per second', count_rate: 'count per second'};
   fill(section.querySelector('.caption'), `${counted(groups.length, 'group')}${unknown}${leftOut} · ` +
     `${shown[compared] || compared}, and the median dashed · ${coverage(answer)}`);
   table.show(steadyOrder(groups));

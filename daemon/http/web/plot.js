@@ -62,6 +62,7 @@ function datasets(buckets, colour) {
     data: points.map(point => ({...point, y: point.bucket && value(point.bucket)})),
     pointRadius: 0, pointHoverRadius: 0, ...style,
   });
+  const edge = side => ({mean, stddev}) => stddev === null ? null : mean + side * stddev;
   const extreme = {borderColor: colour('muted'), borderWidth: 1.5, borderDash: [2, 4]};
   return [
     line(bucket => bucket.mean, {
@@ -70,8 +71,8 @@ function datasets(buckets, colour) {
     }),
     line(bucket => bucket.max, extreme),
     line(bucket => bucket.min, extreme),
-    line(bucket => bucket.mean + bucket.stddev, {borderWidth: 0, backgroundColor: colour('band'), fill: '+1'}),
-    line(bucket => bucket.mean - bucket.stddev, {borderWidth: 0}),
+    line(edge(1), {borderWidth: 0, backgroundColor: colour('band'), fill: '+1'}),
+    line(edge(-1), {borderWidth: 0}),
   ];
 }
 

@@ -62,9 +62,12 @@ function draw() {
     Object.entries(FIGURES).map(([key, label]) => [label, statistic(found, key)]));
   const why = keepsHistory() ? 'no samples within the history' : 'no chart, as the cluster keeps no history';
   fill(section.querySelector('.caption'), coverage(answer), buckets.length ? '' : ` · ${why}`,
+    found.stddev === null ? ' · a sender’s histogram has no standard deviation' : '',
     setting('merge') && ` · all series with these tags, merged ${setting('only')}`);
   section.querySelector('figure').hidden = buckets.length === 0;
   section.querySelectorAll('.canvas, .key').forEach(part => { part.hidden = asTable; });
+  for (const [key, field] of [['band', 'stddev'], ['range', 'max']])
+    if (buckets.every(bucket => bucket[field] === null)) section.querySelector(`.key.${key}`).hidden = true;
   section.querySelector('.rows').hidden = !asTable;
   if (asTable) table.show([...buckets].reverse());
   else if (buckets.length) drawChart(section.querySelector('canvas'), buckets, Date.parse(answer.window.to));

@@ -67,6 +67,8 @@ groups:
         expr: max without (instance) (scraped_welford_quantile offset 15s and on (job, instance) welford:source)
       - record: welford_quantiles_covered
         expr: max without (instance) (scraped_welford_quantiles_covered offset 15s and on (job, instance) welford:source)
+      - record: welford_quantiles_error
+        expr: max without (instance) (scraped_welford_quantiles_error offset 15s and on (job, instance) welford:source)
       - record: welford_value
         expr: max without (instance) (scraped_welford_value offset 15s and on (job, instance) welford:source)
       - record: welford_score

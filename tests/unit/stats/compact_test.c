@@ -194,9 +194,22 @@ TEST(the_format_does_not_change)
               "830108e5cc99b3e6cc9901d6aad5aad5aad502c6c3fbaaccd895e901ffffffffffffff0f");
 }
 
+TEST(an_unknown_m2_comes_back_with_its_bounds)
+{
+    for (unsigned bounds = 0; bounds < 4; bounds++) {
+        struct extremes extremes = {0.002, 1.5, bounds & MIN_IS_BOUND, bounds & MAX_IS_BOUND};
+        struct moments moments = moments_of_histogram(150, 12.345, extremes);
+        moments.last_us = BASE_US + 5;
+        assert_in_range(round_trip(&moments, BASE_US), 1, 72);
+        moments.min = -1e100, moments.max = 1e100;
+        assert_in_range(round_trip(&moments, BASE_US), 1, 72);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_unknown_m2_comes_back_with_its_bounds),
         cmocka_unit_test(any_bits_come_back),
         cmocka_unit_test(one_sample_with_one_field_changed_comes_back),
         cmocka_unit_test(usual_gauges_are_short),

@@ -119,9 +119,53 @@ TEST(the_self_check_catches_a_faulty_fold)
     assert_false(fold_self_check(&fold));
 }
 
+TEST(a_histogram_has_an_exact_sum_and_no_m2)
+{
+    struct moments moments = moments_of_histogram(49, 1, (struct extremes){0, 0.5, true, false});
+    assert_true(moments.sum.hi == 1 && moments.sum.lo == 0 && moments.mean.hi == 1.0 / 49);
+    assert_false(moments_know_m2(&moments));
+    assert_true(isnan(moments_min(&moments)) && moments_max(&moments) == 0.5);
+}
+
+/* The extremes are few, so that they often tie. */
+TEST(any_order_gives_the_same_unknown_m2_and_the_same_bounds)
+{
+    for (uint64_t round = 0; round < 2000; round++) {
+        uint64_t seed = round;
+        struct moments parts[6];
+        uint32_t count = 1 + random_below(&seed, sizeof parts / sizeof *parts);
+        double min = INFINITY, max = -INFINITY, exact_min = INFINITY, exact_max = -INFINITY;
+        for (uint32_t i = 0; i < count; i++) {
+            bool is_histogram = i == 0 || random_below(&seed, 3);
+            struct extremes of = {-1.0 * random_below(&seed, 3), random_below(&seed, 3),
+                                  is_histogram && random_below(&seed, 2),
+                                  is_histogram && random_below(&seed, 2)};
+            parts[i] = is_histogram ? moments_of_histogram(2 + i, 0, of)
+                                    : moments_of_summary(3, 0, 1, of.min, of.max);
+            min = fmin(min, of.min), max = fmax(max, of.max);
+            exact_min = of.min_is_bound ? exact_min : fmin(exact_min, of.min);
+            exact_max = of.max_is_bound ? exact_max : fmax(exact_max, of.max);
+        }
+        for (; count > 1; count--) {
+            uint32_t from = random_below(&seed, count);
+            struct moments taken = parts[from];
+            parts[from] = parts[count - 1];
+            moments_combine(&parts[random_below(&seed, count - 1)], &taken);
+        }
+        uint64_t bits;
+        memcpy(&bits, &parts->m2.hi, sizeof bits);
+        assert_int_equal(bits, 0x7ff8000000000000);
+        assert_true(parts->min == min && parts->max == max);
+        assert_true(exact_min == min ? moments_min(parts) == min : isnan(moments_min(parts)));
+        assert_true(exact_max == max ? moments_max(parts) == max : isnan(moments_max(parts)));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_histogram_has_an_exact_sum_and_no_m2),
+        cmocka_unit_test(any_order_gives_the_same_unknown_m2_and_the_same_bounds),
         cmocka_unit_test(an_empty_side_changes_no_bit),
         cmocka_unit_test(last_is_the_newer_even_if_lighter),
         cmocka_unit_test(what_a_summary_lacks_stays_as_it_was),

@@ -279,6 +279,136 @@ TEST(coverage_is_the_share_of_the_count_that_the_sketch_has)
     assert_double_is(highest, 3);
 }
 
+/* ---- Senders' histograms ---- */
+
+/* Counts samples as OpenTelemetry defines it: the bucket i is from base^i up to base^(i + 1). */
+static void count_as_sender(struct histogram *histogram, struct sample *samples, size_t count,
+                            int scale)
+{
+    qsort(samples, count, sizeof *samples, by_value);
+    uint8_t shift = (uint8_t)(BIN_SCALE - scale);
+    histogram->shifts = (struct shifts){shift, shift};
+    histogram->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        int32_t bin = 0;
+        if (samples[i].value != 0)
+            bin = (int32_t)ceil(ldexp(log2(fabs(samples[i].value)), scale)) - 1 +
+                  ((BIN_EXPONENT_BIAS << BIN_SCALE) >> shift);
+        bin = samples[i].value < 0 ? -bin : bin;
+        if (histogram->count == 0 || histogram->bins[histogram->count - 1] != bin) {
+            histogram->bins[histogram->count] = bin;
+            histogram->weights[histogram->count++] = 0;
+        }
+        histogram->weights[histogram->count - 1] += samples[i].weight;
+    }
+}
+
+/* Two senders count a third of the samples each, and the rest are counted here. Returns the worst
+ * error as a share of the stated one. */
+static double check_stated_error(enum data data, int scale, uint64_t seed)
+{
+    enum {
+        THIRD = 700
+    };
+    static struct histogram histogram, sent[2];
+    static char bytes[2][SKETCH_MAX_BYTES];
+    struct series series = series_new(data, 3 * THIRD, 1, &seed);
+    int scales[] = {scale, scale + (int)random_below(&seed, (uint32_t)(BIN_SCALE - scale + 1))};
+    for (size_t i = 0; i < 2; i++) {
+        count_as_sender(&sent[i], series.samples + i * THIRD, THIRD, scales[i]);
+        histogram_fit(&sent[i]);
+    }
+    struct text texts[2];
+    for (size_t order = 0; order < 2; order++) {
+        struct sketch sketch = {0};
+        sketch_combine(&sketch, histogram_write(&sent[order], bytes[order]));
+        for (size_t done = 2 * THIRD; done < series.count;)
+            done += add_some(&sketch, &series, done, &seed);
+        sketch_combine(&sketch, histogram_write(&sent[!order], bytes[order]));
+        histogram_read(&histogram, sketch_view(&sketch));
+        texts[order] = histogram_write(&histogram, bytes[order]);
+        sketch_free(&sketch);
+    }
+    assert_true(text_equal(texts[0], texts[1]));
+
+    struct moments moments =
+        moments_of_histogram(3 * THIRD, 0, (struct extremes){-1e100, 1e100, true, true});
+    double values[LENGTH(quantiles)], stated = histogram_error(&histogram), worst = 0;
+    histogram_quantiles(&histogram, &moments, quantiles, LENGTH(quantiles), values);
+    qsort(series.samples, series.count, sizeof *series.samples, by_value);
+    for (size_t i = 0; i < LENGTH(quantiles); i++) {
+        double exact = exact_quantile(&series, quantiles[i]);
+        if (!(fabs(values[i] - exact) <= stated * fabs(exact)))
+            fail_msg("data %d at scale %d: q %g is %.17g, not within %g of %.17g", data, scale,
+                     quantiles[i], values[i], stated, exact);
+        worst = fmax(worst, exact == 0 ? 0 : fabs(values[i] / exact - 1) / stated);
+    }
+    free(series.samples);
+    return worst;
+}
+
+TEST(the_stated_error_holds_at_every_scale_and_in_any_order)
+{
+    for (int scale = BIN_SCALE - BIN_MAX_SHIFT; scale <= BIN_SCALE; scale++) {
+        double worst = 0;
+        for (enum data data = 0; data < DATA_COUNT; data++)
+            for (uint64_t seed = 0; seed < (thorough ? 100 : 2) && data != SUBNORMAL; seed++)
+                worst = fmax(worst, check_stated_error(data, scale, seed));
+        assert_true(scale < -2 || worst > 0.7); /* so it overstates little */
+    }
+}
+
+static struct histogram *sent_at(int scale, const double *values, size_t count,
+                                 struct histogram *histogram)
+{
+    struct sample samples[8];
+    for (size_t i = 0; i < count; i++)
+        samples[i] = (struct sample){values[i], 1};
+    count_as_sender(histogram, samples, count, scale);
+    return histogram;
+}
+
+#define SENT(histogram, scale, ...)                                                                \
+    sent_at(scale, (double[]){__VA_ARGS__}, sizeof((double[]){__VA_ARGS__}) / sizeof(double),      \
+            &(histogram))
+
+TEST(the_stated_errors_are_as_the_manual_says)
+{
+    static struct histogram histogram;
+    const double errors[][2] = {{10, 0.00069}, {6, 0.0058}, {5, 0.012}, {4, 0.023}, {3, 0.045},
+                                {2, 0.091},    {1, 0.19},   {0, 0.42},  {-1, 1.1}};
+    for (size_t i = 0; i < LENGTH(errors); i++)
+        assert_double_is(histogram_error(SENT(histogram, (int)errors[i][0], -3)), errors[i][1]);
+    assert_double_is(histogram_error(SENT(histogram, 0, 0)), 0);
+}
+
+TEST(a_side_with_no_samples_does_not_stay_coarse)
+{
+    static struct histogram histogram;
+    SENT(histogram, 0, -5, 3)->weights[0] = 0;
+    histogram_fit(&histogram);
+    assert_int_equal(histogram.count, 1);
+    assert_true(histogram.shifts.negative == 0 && histogram.shifts.positive == BIN_SCALE);
+}
+
+TEST(subtracting_leaves_the_gain_or_tells_of_a_reset)
+{
+    static struct histogram newer, older;
+    assert_true(
+        histogram_subtract(SENT(newer, 0, -3, 0, 3, 3.5, 3.9, 100), SENT(older, 3, -3, 0, 3, 3.5)));
+    assert_int_equal(newer.count, 2);
+    assert_true(histogram_range(&newer, 0).high == 4 && newer.weights[0] == 1);
+    assert_true(histogram_range(&newer, 1).high == 128 && newer.weights[1] == 1);
+
+    assert_true(histogram_subtract(SENT(newer, 3, 3, 7), SENT(older, 3, 3, 7)));
+    assert_int_equal(newer.count, 0);
+
+    assert_false(histogram_subtract(SENT(newer, 3, 3, 3.5, 7), SENT(older, 0, 3, 7, 7)));
+    assert_true(newer.count == 3 && newer.shifts.positive == BIN_SCALE - 3);
+    assert_false(histogram_subtract(SENT(newer, 3, 3, 3, 3), SENT(older, 3, 3, 100)));
+    assert_false(histogram_subtract(SENT(newer, 3, 3, 3, 3), SENT(older, 3, -3)));
+}
+
 TEST(five_samples_need_no_memory_of_their_own)
 {
     struct sketch sketch = {0};
@@ -337,6 +467,10 @@ int main(int argc, char **argv)
         cmocka_unit_test(coverage_is_the_share_of_the_count_that_the_sketch_has),
         cmocka_unit_test(the_largest_sketches_are_as_the_manual_says),
         cmocka_unit_test(the_bytes_that_stores_hold_keep_their_meaning),
+        cmocka_unit_test(the_stated_error_holds_at_every_scale_and_in_any_order),
+        cmocka_unit_test(the_stated_errors_are_as_the_manual_says),
+        cmocka_unit_test(a_side_with_no_samples_does_not_stay_coarse),
+        cmocka_unit_test(subtracting_leaves_the_gain_or_tells_of_a_reset),
         cmocka_unit_test(five_samples_need_no_memory_of_their_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
