@@ -336,7 +336,7 @@ static void fit(const Welford__Statistics *series, struct span middle, bool is_l
 static double place_of(const Welford__Histogram *histogram, size_t i, double octaves)
 {
     double outer = fmax(fabs(histogram->lows[i]), fabs(histogram->highs[i]));
-    return ceil(log2(outer) / octaves - 1e-3);
+    return ceil((log2(outer) - 1e-4) / octaves);
 }
 
 static void join_buckets(const Welford__Histogram *histogram, double octaves, struct bins *bins)

@@ -83,9 +83,12 @@ static double implied_by_buckets(const struct stand_in *stand_in, const struct m
 double stand_in_finish(struct stand_in *stand_in)
 {
     const struct moments *rest = &stand_in->rest;
-    double most =
-        fmin(most_by_sketch(rest, sketch_view(&stand_in->sketch)), most_by_extremes(rest));
-    struct moments all = stand_in_apply(*rest, fmin(most, rest->sum.hi * rest->sum.hi));
+    double most = rest->sum.hi * rest->sum.hi;
+    if (rest->count.hi > 1) { /* one sample has no spread, and may still be a stall */
+        most = fmin(most, most_by_extremes(rest));
+        most = fmin(most, most_by_sketch(rest, sketch_view(&stand_in->sketch)));
+    }
+    struct moments all = stand_in_apply(*rest, most);
     moments_combine(&all, &stand_in->known);
     double m2 = fmin(all.m2.hi, implied_by_buckets(stand_in, &all));
     sketch_free(&stand_in->sketch);

@@ -101,7 +101,8 @@ def test_query_json(cluster, name):
         "name": name, "tags": {"job": "a"}, "count": 2, "sum": 4, "mean": 2, "variance": 1,
         "stddev": 1, "sample_variance": 2, "sample_stddev": 2 ** 0.5, "m2": 2, "min": 1, "max": 3,
         "last": 3, "rate": 4 / seconds, "count_rate": 2 / seconds, "last_sum": 3, "distinct": None,
-        "quantiles": {"0.5": 1, "0.9": 3, "0.99": 3}, "quantiles_covered": 1}]
+        "quantiles": {"0.5": 1, "0.9": 3, "0.99": 3}, "quantiles_covered": 1,
+        "quantiles_error": 0.00069}]
 
 
 def test_query_table(cluster, name):

@@ -99,7 +99,7 @@ def test_a_long_answer_and_its_limit(cluster, name):
     ("/metrics/global?min_effect=0.05", "compare=1"),
     ("/metrics/global?stat=odd", "compare=1"),
     ("/metrics/global?stat=value", "compare=1"),
-    ("/metrics/global?stat=m2", "quantile, quantiles_covered, value"),
+    ("/metrics/global?stat=m2", "quantile, quantiles_covered, quantiles_error, value"),
     ("/metrics/global?compare=median&by=a", 'a statistic: "median" is not one of count'),
     ("/metrics/global?histogram=1", '"histogram"'),
     ("/v1/query?quantile=99", 'parameter quantile: "99" is above 1; write p99 or 0.99'),

@@ -14,6 +14,7 @@ from browser import Browser
 from harness import wait_until, welford
 from lasting import Hosts
 from package import sanitizer
+from senders_histograms import point, send
 from web import push
 
 pytestmark = [pytest.mark.skipif(bool(sanitizer()), reason="the page is the same in every build"),
@@ -81,6 +82,17 @@ def test_a_value_pushed_to_another_node_arrives(page, cluster, name):
     page.expect("tbody td", [f"{name} job=a", "3", "4"])
     page.driver.forward()
     page.expect("h1", [f"{name} job=a"])
+
+
+def test_a_senders_histogram_has_no_band(page, cluster, name):
+    send(cluster[0], name, [point([1, 3 + 2 * number], host=f"n{number}") for number in range(3)])
+    page.open(cluster[2], f"#groups?name={name}&by=host")
+    page.expect_part(".caption", "3 groups · mean, and the median")
+    page.open(cluster[2], f"#timeline?name={name}&merge=1")
+    page.expect("dd", ["3", "–", "–", "–", "–", "6"])
+    page.expect_part(".caption", "has no standard deviation")
+    assert page.script(CHART) == [3, None, None, None, None]
+    assert page.texts(".key") == ["Mean"]
 
 
 def test_answers_that_come_before_a_new_address_is_announced(page, cluster, name):

@@ -11,7 +11,8 @@ from scraping import DEPLOY, scraping
 from web import get, push
 from wire import Client
 
-STATISTICS = "count sum mean variance stddev min max last last_sum quantiles_covered".split()
+STATISTICS = ("count sum mean variance stddev min max last last_sum quantiles_covered "
+              "quantiles_error").split()
 RATES = ["rate", "count_rate"]
 
 NAMES = ["a.b", "a-b", "a_b", "a b", "9lives", "温度", "é", 'say "hi"', "back\\slash\\n", "x{y=1}",
@@ -159,12 +160,13 @@ def test_each_type_of_series_has_only_its_own_figures(start):
     assert found['rate{"errors"}'] == 100 / seconds and found['count_rate{"errors"}'] == 3 / seconds
     assert found['last_sum{"queue"}'] == 100
     assert {key: value for key, value in found.items() if re.match("quant|dist", key)} == {
-        'distinct{"users"}': 4, 'quantiles_covered{"ms"}': 1, 'quantile{"ms",quantile="0.5"}': 20,
+        'distinct{"users"}': 4, 'quantiles_covered{"ms"}': 1, 'quantiles_error{"ms"}': 0.00069,
+        'quantile{"ms",quantile="0.5"}': 20,
         'quantile{"ms",quantile="0.9"}': 70, 'quantile{"ms",quantile="0.99"}': 70}
     for parameters in {"stat": "p25,sum"}, {"stat": "sum", "quantile": "0.25"}:
         assert scrape(pattern="ms", merge=1, **parameters)[1] == {
             'sum{"ms"}': 100, 'quantile{"ms",quantile="0.25"}': 10,
-            'quantiles_covered{"ms"}': 1}
+            'quantiles_covered{"ms"}': 1, 'quantiles_error{"ms"}': 0.00069}
     assert scrape(merge=1, stat="distinct")[1] == {'distinct{"users"}': 4}
 
     seconds, found = scrape(pattern="errors", by="node", compare=1, stat="value")

@@ -114,7 +114,7 @@ def test_counters_and_sets_compare_by_their_own_statistic(start):
     assert groups["n0"].value == groups["n0"].rate > 0
     quiet = groups["n3"]
     assert (quiet.count, quiet.value, quiet.min, quiet.last) == (0, 0, None, None)
-    assert math.isnan(quiet.mean) and math.isnan(quiet.stddev)
+    assert math.isnan(quiet.mean) and quiet.stddev is None
     assert [(group.value, group.distinct) for group in users if group.count] == [(20, 20)] * 3
 
 

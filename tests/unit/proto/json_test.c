@@ -89,7 +89,8 @@ TEST(an_answer_has_the_documented_form)
                                          .quantiles = (double[]){0.5, 0.999},
                                          .n_values = 2,
                                          .values = (double[]){1, 3},
-                                         .quantiles_covered = 1};
+                                         .quantiles_covered = 1,
+                                         .quantiles_error = 0.045};
 
     start();
     PUT_PAGE(&series, .coverage = &coverage);
@@ -105,7 +106,8 @@ TEST(an_answer_has_the_documented_form)
         "\"sum\": 4, \"mean\": 2, \"variance\": 1, \"stddev\": 1, \"sample_variance\": 2, "
         "\"sample_stddev\": 1.4142135623730951, \"m2\": 2, \"min\": 1, \"max\": 3, "
         "\"last\": 3, \"rate\": 0.5, \"count_rate\": 0.25, \"last_sum\": 3, \"distinct\": null, "
-        "\"quantiles\": {\"0.5\": 1, \"0.999\": 3}, \"quantiles_covered\": 1}]}\n");
+        "\"quantiles\": {\"0.5\": 1, \"0.999\": 3}, \"quantiles_covered\": 1, \"quantiles_error\": "
+        "0.045}]}\n");
 }
 
 TEST(a_histogram_that_was_asked_for_is_a_list_or_null)
@@ -159,7 +161,7 @@ TEST(undefined_figures_are_null_and_names_stay_text)
     assert_contains(written.text, "\"min\": null, \"max\": null, \"last\": null");
     assert_contains(written.text, "\"rate\": null, \"count_rate\": null, \"last_sum\": null, "
                                   "\"distinct\": null, \"quantiles\": null, "
-                                  "\"quantiles_covered\": null}");
+                                  "\"quantiles_covered\": null, \"quantiles_error\": null}");
 }
 
 TEST(pages_stream_and_stop_with_the_sink)
@@ -218,7 +220,7 @@ TEST(a_comparison_scores_every_page_and_a_window_says_what_was_asked)
         "\"from\": \"1970-01-01T00:00:00.000Z\", \"to\": \"1970-01-01T00:00:01.000Z\", "
         "\"count\": 2, \"sum\": 6, \"mean\": 3, \"stddev\": 2, \"min\": 0, \"max\": null, "
         "\"rate\": 6, \"count_rate\": 2, \"last_sum\": 0, \"distinct\": 0, "
-        "\"quantiles\": null, \"quantiles_covered\": null}]}]}");
+        "\"quantiles\": null, \"quantiles_covered\": null, \"quantiles_error\": null}]}]}");
 }
 
 TEST(an_answer_from_before_any_job_covers_nothing)

@@ -245,9 +245,35 @@ TEST(the_drawing_fits_its_width_and_marks_a_single_sample)
     free(text);
 }
 
+/* The buckets are those of OpenTelemetry's scale 0, and the series has no min or max. */
+TEST(the_rows_of_a_coarse_sketch_are_whole_buckets)
+{
+    double lows[] = {-2, 0, 1, 2, 4, 8, 512}, highs[] = {-1, 0, 2, 4, 8, 16, 1024};
+    double counts[] = {1, 2, 3, 4, 5, 6, 7};
+    Welford__Histogram histogram = {
+        .n_lows = 7, .lows = lows, .n_highs = 7, .highs = highs, .n_counts = 7, .counts = counts};
+    Welford__Figures figures = {.histogram = &histogram, .quantiles_error = 0.42};
+    Welford__Statistics series = {.min = NAN, .max = NAN, .figures = &figures};
+    const double fine[][3] = {{-2, -1, 1}, {0, 0, 2},  {1, 2, 3},    {2, 4, 4},
+                              {4, 8, 5},   {8, 16, 6}, {16, 512, 0}, {512, 1024, 7}};
+    const double joined[][3] = {{-2, -1, 1}, {0, 0, 2},    {1, 4, 7},
+                                {4, 16, 11}, {16, 512, 0}, {512, 1024, 7}};
+    for (size_t max_rows = 7; max_rows <= 8; max_rows++) {
+        const double(*rows)[3] = max_rows == 8 ? fine : joined;
+        assert_true(bins_gather(&series, max_rows, &bins));
+        assert_int_equal(bins.count, max_rows == 8 ? LENGTH(fine) : LENGTH(joined));
+        for (size_t i = 0; i < bins.count; i++)
+            assert_true(bins.rows[i].from == rows[i][0] && bins.rows[i].to == rows[i][1] &&
+                        bins.rows[i].count == rows[i][2]);
+    }
+    assert_true(bins_gather(&series, 1, &bins));
+    assert_true(bins.count == 3 && bins.total == 28);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_rows_of_a_coarse_sketch_are_whole_buckets),
         cmocka_unit_test(an_even_spread_has_even_rows_with_round_edges),
         cmocka_unit_test(a_bell_across_zero_is_linear_and_has_no_tails),
         cmocka_unit_test(samples_over_many_decades_are_logarithmic_on_either_side_of_zero),

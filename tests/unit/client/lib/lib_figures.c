@@ -92,6 +92,7 @@ TEST(an_answer_has_the_figures_that_were_asked_for)
     figures.quantiles = quantiles;
     figures.values = (double[]){1, 4};
     figures.quantiles_covered = 0.75;
+    figures.quantiles_error = 0.045;
     figures.histogram = &histogram;
     statistics.figures = &figures;
     query.quantiles = quantiles;
@@ -107,6 +108,7 @@ TEST(an_answer_has_the_figures_that_were_asked_for)
     assert_null(got->tags[0]);
     assert_true(got->rate == 5 && got->count_rate == 2 && got->last_sum == 100);
     assert_true(got->distinct == 7 && got->quantiles_covered == 0.75 && isnan(got->value));
+    assert_true(got->quantiles_error == 0.045);
     assert_int_equal(got->quantile_count, 2);
     assert_double_is(welford_quantile_of(got, 0.25), 1);
     assert_double_is(welford_quantile_of(got, 0.999), 4);
@@ -119,6 +121,7 @@ TEST(an_answer_has_the_figures_that_were_asked_for)
     assert_ok(ask_node());
     got = welford_answer_at(answer, 0);
     assert_true(!got->quantiles && !got->histogram && isnan(got->quantiles_covered));
+    assert_true(isnan(got->quantiles_error));
 }
 
 TEST(a_comparison_names_its_statistic_and_gives_each_value)
