@@ -1,0 +1,125 @@
+"""OTLP requests that are built by hand. test_otlp_sdks.py has the real senders."""
+
+import gzip
+import json
+import re
+import struct
+import time
+
+import pytest
+
+from harness import BUILD, ROOT, run, wait_until
+from web import request
+from wire import refused_count
+
+JSON, PROTOBUF = "application/json", "application/x-protobuf"
+
+
+@pytest.fixture(scope="module")
+def node(start_shared):
+    return start_shared(None, http=True)[0]
+
+
+def post(node, body, kind=JSON, **headers):
+    body = json.dumps(body).encode() if isinstance(body, dict) else body
+    return request(node, "POST", "/v1/metrics", body, {"Content-Type": kind, **headers}, False)
+
+
+def metric(name, kind, *points, **rest):
+    return {"resourceMetrics": [{"scopeMetrics": [{"metrics": [
+        {"name": name, kind: {"dataPoints": points, **rest}}]}]}]}
+
+
+def field(number, *parts):
+    """A protobuf field of under 128 bytes, with its length."""
+    return bytes([number << 3 | 2, len(b"".join(parts))]) + b"".join(parts)
+
+
+def fixed(number, value):
+    return bytes([number << 3 | 1]) + struct.pack("<d" if isinstance(value, float) else "<q", value)
+
+
+def test_protobuf_is_answered_in_protobuf(node):
+    def gauge(*points):
+        resource = field(1, field(1, field(1, b"service.name"), field(2, field(1, b"shop"))))
+        data = field(5, *(field(1, point) for point in points))
+        return field(1, resource, field(2, field(2, field(1, b"load"), data)))
+
+    good = gauge(fixed(4, 2.5), fixed(6, -1))
+    answer = post(node, gzip.compress(good), PROTOBUF, **{"Content-Encoding": "gzip"})
+    assert (answer.status, answer.headers["Content-Type"], answer.body) == (200, PROTOBUF, b"")
+    answer = post(node, gauge(fixed(4, 8.0), b""), PROTOBUF)
+    cause = b'"load": a point has no value, or one that is not finite'
+    assert (answer.status, answer.body) == (200, field(1, b"\x08\x01", field(2, cause)))
+    answer = post(node, good + good[:-1], PROTOBUF)
+    cause = b"not OTLP's metrics in protobuf, at byte %d: a field is cut short" % len(good)
+    assert (answer.status, answer.body) == (400, field(2, cause))
+    answer = post(node, good, PROTOBUF, **{"Content-Encoding": "br"})
+    assert (answer.status, answer.headers["Content-Type"]) == (415, PROTOBUF)
+    assert answer.body == field(2, answer.body[2:]) and b"gzip" in answer.body
+    found = node.series("load")
+    assert (found["count"], found["sum"]) == (3, 9.5)
+    assert found["tags"] == {"metric_type": "gauge", "service.name": "shop"}
+
+
+def test_json_is_answered_in_json_and_refusals_are_counted(node, name):
+    def refused():
+        return [refused_count(node, reason)
+                for reason in ("VALUE_TOO_LARGE", "MALFORMED_FRAME", "UNSUPPORTED")]
+
+    before = refused()
+    good = metric(name, "gauge", {"asInt": "1"})
+    assert post(node, good, "Application/JSON; charset=utf-8").json == {}
+    answer = request(node, "POST", "/v1/metrics",
+                     json.dumps(metric(name, "gauge", {"asDouble": 1e200}, {"asDouble": 2e200})),
+                     {"Content-Type": JSON})
+    assert (answer.status, answer.json["partialSuccess"]["rejectedDataPoints"]) == (200, 2)
+    assert name in answer.json["partialSuccess"]["errorMessage"]
+    answer = post(node, json.dumps(good).encode()[:-1])
+    assert answer.status == 400 and "cut short" in answer.json["message"]
+    answer = post(node, good, "text/plain")
+    assert answer.status == 415 and PROTOBUF in answer.json["message"]
+    assert node.series(name)["count"] == 1
+    expected = [count + more for count, more in zip(before, (2, 1, 1))]
+    wait_until(lambda: refused() == expected, f"{expected}")
+
+
+def test_a_large_request_counts_once_when_it_is_sent_again(node, name):
+    now = time.time_ns()
+    points = [{"timeUnixNano": str(now - i * 1000), "asInt": i} for i in range(5000)]
+    for _ in range(2):
+        assert post(node, metric(name, "sum", *points, aggregationTemporality=1)).json == {}
+    found = node.series(name)
+    assert (found["count"], found["sum"]) == (5000, sum(range(5000)))
+
+
+def test_only_an_sdk_knows_the_start_of_a_total_that_begins_at_its_point(node, name):
+    now = time.time_ns()
+    for agent, value in ("OTel-OTLP-Exporter-JavaScript/0.200.0", 3), ("Collector/0.100", 500):
+        point = {"startTimeUnixNano": now + value * 10**4, "timeUnixNano": now + value * 10**4,
+                 "asInt": value}
+        total = metric(name, "sum", point, aggregationTemporality=2, isMonotonic=True)
+        assert post(node, total, **{"User-Agent": agent}).json == {}
+    assert node.series(name)["sum"] == 3
+
+
+def test_a_coarse_histogram_states_its_error(node, name):
+    def histogram(scale):
+        point = {"count": 3, "sum": 12.5, "min": 1.5, "max": 8, "scale": scale,
+                 "positive": {"bucketCounts": [1, 1, 1]}}
+        return metric(name, "exponentialHistogram", point, aggregationTemporality=1)
+
+    assert post(node, histogram(0)).json == {}
+    found = node.series(name)
+    assert [found[key] for key in "count sum min max variance".split()] == [3, 12.5, 1.5, 8, None]
+    assert 0.41 < found["quantiles_error"] < 0.43
+    for median in 2.000001, 4:
+        assert abs(found["quantiles"]["0.5"] - median) <= found["quantiles_error"] * median
+
+
+def test_the_manuals_example(node):
+    page = (ROOT / "docs/otlp.md").read_text()
+    script = next(block for block in re.findall(r"```sh\n(.*?)```", page, re.S) if "curl" in block)
+    done = run("sh", "-ec", script.replace("127.0.0.1:7820", f"{node.host}:{node.http_port}"),
+               env={"PATH": f"{BUILD / 'bin'}:/usr/bin:/bin", "WELFORD_SERVER": node.address})
+    assert re.search(r"room.celsius\{metric_type=gauge,room=lab} +1 +21.5", done.stdout)
