@@ -6,6 +6,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "client/cli/words.h"
+
 #define RETRY_PAUSE_MS 50
 
 int command_library_ms(int64_t ms)
@@ -13,16 +15,10 @@ int command_library_ms(int64_t ms)
     return ms > INT_MAX ? WELFORD_FOREVER : (int)ms;
 }
 
-/* Returns a string to free, or NULL if memory runs out. */
-static char *join_with_commas(const struct string_list *list)
+char *command_servers(const struct invocation *invocation)
 {
-    size_t size = 1;
-    for (size_t i = 0; i < list->count; i++)
-        size += strlen(list->items[i]) + 1;
-    char *joined = calloc(size, 1), *end = joined;
-    for (size_t i = 0; joined && i < list->count; i++)
-        end = stpcpy(stpcpy(end, i > 0 ? "," : ""), list->items[i]);
-    return joined;
+    return words_join(
+        &(struct words){(char **)invocation->servers.items, invocation->servers.count}, ',');
 }
 
 enum exit_status command_fail(const welford *handle, welford_status status, struct error *error)
@@ -41,9 +37,8 @@ enum exit_status command_fail(const welford *handle, welford_status status, stru
 enum exit_status command_open(const struct invocation *invocation, welford **handle,
                               struct error *error)
 {
-    char *servers = join_with_commas(&invocation->servers);
-    *handle = NULL;
-    welford_status status = servers ? welford_open(servers, handle) : WELFORD_NO_MEMORY;
+    char *servers = command_servers(invocation);
+    welford_status status = welford_open(servers, handle);
     free(servers);
     if (status == WELFORD_OK && invocation->cluster)
         status = welford_set_cluster(*handle, invocation->cluster);

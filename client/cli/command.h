@@ -17,10 +17,12 @@ enum exit_status {
 /* The operands, and the options that every command takes. */
 struct invocation {
     struct string_list operands; /* those after the command's name */
+    struct string_list program;  /* for a command that takes one: its name and its arguments */
     struct string_list servers;
     const char *cluster, *tls_ca, *token_file;
     int64_t timeout_ms;
     bool tls, json, help, version;
+    bool ignored_sigpipe; /* as the process started */
 };
 
 struct command {
@@ -28,15 +30,19 @@ struct command {
     const char *usage, *examples; /* whole lines, for --help */
     const struct option *options;
     size_t max_operands;
+    bool takes_program; /* All from the first operand on is another program's command line. */
     /* With any status but EXIT_DONE it fills `error`, which the caller reports. */
     enum exit_status (*run)(const struct invocation *invocation, struct error *error);
 };
 
 extern const struct command push_command, query_command, compare_command, watch_command,
-    wait_command, delete_command, status_command, forget_command, backup_command;
+    wait_command, delete_command, status_command, forget_command, backup_command, run_command;
 
 /* For `return usage_error(error, format, ...)`. */
 #define usage_error(error, ...) (error_format(error, REASON(BAD_REQUEST), __VA_ARGS__), EXIT_USAGE)
+
+/* Returns those of --server with commas between them, as a string to free. */
+char *command_servers(const struct invocation *invocation);
 
 /* The caller closes `*handle`, also after a failure. */
 enum exit_status command_open(const struct invocation *invocation, welford **handle,

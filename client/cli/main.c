@@ -10,7 +10,7 @@
 
 static const struct command *const commands[] = {
     &push_command,   &query_command,  &compare_command, &watch_command,  &wait_command,
-    &delete_command, &status_command, &forget_command,  &backup_command,
+    &delete_command, &status_command, &forget_command,  &backup_command, &run_command,
 };
 #define COMMAND_COUNT (sizeof commands / sizeof(const struct command *))
 
@@ -94,6 +94,26 @@ static const struct command *find_command(const char *const *arguments, size_t c
     return NULL;
 }
 
+/* Returns how many of the arguments are welford's own, and stand before the program to run. */
+static size_t count_own(const struct option *const *tables, const char *const *arguments,
+                        size_t count)
+{
+    bool has_command = false;
+    for (size_t i = 0; i < count; i++) {
+        const char *value = NULL;
+        const struct option *option = options_find(tables, arguments[i], &value);
+        if (option && !option->flag && !value)
+            i++;
+        else if (has_command && strcmp(arguments[i], "--") == 0)
+            return i + 1;
+        else if (has_command && arguments[i][0] != '-')
+            return i;
+        else if (arguments[i][0] != '-' && strcmp(arguments[i], "help") != 0)
+            has_command = true;
+    }
+    return count;
+}
+
 static enum exit_status run(const struct command *command, struct string_list words,
                             struct error *error)
 {
@@ -127,27 +147,29 @@ static enum exit_status run(const struct command *command, struct string_list wo
 
 /* If a standard descriptor is closed, a socket would take its number and be read as input or
  * written to as output. So /dev/null takes its place, opened in the wrong direction so that using
- * it still fails. */
+ * it still fails. A program that this one runs finds the descriptor closed again. */
 static void reserve_standard_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
-            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+            open("/dev/null", O_CLOEXEC | (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY));
 }
 
 int main(int argc, char **argv)
 {
     reserve_standard_descriptors();
-    signal(SIGPIPE, SIG_IGN);
+    invocation.ignored_sigpipe = signal(SIGPIPE, SIG_IGN) == SIG_IGN;
 
     const char *const *arguments = (const char *const *)argv + 1;
     size_t count = argc > 0 ? (size_t)argc - 1 : 0;
     const struct command *command = find_command(arguments, count);
     const struct option *tables[] = {command ? command->options : common_options,
                                      command ? common_options : NULL, NULL};
+    size_t own = command && command->takes_program ? count_own(tables, arguments, count) : count;
+    invocation.program = (struct string_list){(const char **)arguments + own, count - own};
     struct string_list words = {0};
     struct error error, output_error;
-    bool parsed = options_parse(tables, arguments, count, &words, &error);
+    bool parsed = options_parse(tables, arguments, own, &words, &error);
     /* If the command is unknown, report that rather than the options that could not be parsed. */
     enum exit_status status =
         parsed || (!command && words.count > 0) ? run(command, words, &error) : EXIT_USAGE;
