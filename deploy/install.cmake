@@ -8,6 +8,7 @@ set_target_properties(welfordd PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS welfordd cli)
 
 install(FILES proto/welford.proto DESTINATION ${data})
+install(FILES client/fortran/welford.f90 TYPE INCLUDE)
 install(DIRECTORY deploy/grafana deploy/prometheus deploy/slurm DESTINATION ${data}
         USE_SOURCE_PERMISSIONS)
 install(DIRECTORY client/examples DESTINATION ${data} USE_SOURCE_PERMISSIONS

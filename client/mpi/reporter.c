@@ -16,10 +16,8 @@
 #define MS INT64_C(1000000)
 #define SECOND (1000 * MS)
 
-/* A sample is the seconds of one slice of time. So the sum is the rank's total, and the means of
- * ranks can be compared however many calls each makes. */
-#define SLICE_NS (100 * MS)
-#define SLICES_PER_PUSH 10
+#define SLICE_NS (100 * MS) /* between two readings of the waits */
+#define PUSH_NS (950 * MS)
 /* A thread that wakes later than this has not just waited for its turn on a core. */
 #define USUAL_DELAY_NS (10 * MS)
 #define OPEN_WAIT_NS (250 * MS)
@@ -30,7 +28,7 @@
 enum {
     COMPUTE,
     WAIT,
-    COLUMNS
+    SERIES_COUNT
 };
 
 static struct {
@@ -42,11 +40,10 @@ static struct {
 
     struct libwelford library;
     welford *handle;
-    welford_series series[COLUMNS];
+    welford_series series[SERIES_COUNT];
     struct slices slices;
     int64_t read_ns, read_cpu_ns; /* when the waits were last read */
-    size_t rows;
-    double values[SLICES_PER_PUSH][COLUMNS], weights[SLICES_PER_PUSH][COLUMNS];
+    int64_t span_ns, waited_ns;   /* that have yet to be pushed */
 } reporter;
 
 static int64_t now_ns(void)
@@ -92,28 +89,27 @@ static bool open_handle(void)
              succeeds(reporter.library.push(reporter.handle, size, (double)reporter.world_size))));
 }
 
-static void push_rows(void)
+/* Each millisecond is a sample, which is 1 in one series and 0 in the other. So a mean is a share
+ * of the time, however many calls a rank makes. And the variance depends on that share alone: a
+ * pause that all ranks sit through is not noise that hides the slow one from a comparison. */
+static void push_span(void)
 {
-    if (reporter.rows > 0)
-        succeeds(reporter.library.push_columns_weighted(reporter.handle, reporter.series,
-                                                        *reporter.values, *reporter.weights,
-                                                        reporter.rows, COLUMNS));
-    reporter.rows = 0;
+    if (reporter.span_ns == 0)
+        return;
+    double count = (double)reporter.span_ns / MS;
+    double waiting = (double)reporter.waited_ns / (double)reporter.span_ns;
+    double means[] = {[COMPUTE] = 1 - waiting, [WAIT] = waiting};
+    double m2 = count * waiting * (1 - waiting);
+    succeeds(reporter.library.push_summaries(reporter.handle, reporter.series,
+                                             (double[]){count, count}, means, (double[]){m2, m2},
+                                             (double[]){means[0] == 1, means[1] == 1},
+                                             (double[]){means[0] > 0, means[1] > 0}, SERIES_COUNT));
+    reporter.span_ns = reporter.waited_ns = 0;
 }
 
-static void add_row(double waiting_share, int64_t span_ns)
-{
-    double *values = reporter.values[reporter.rows], *weights = reporter.weights[reporter.rows];
-    values[WAIT] = waiting_share * SLICE_NS / SECOND;
-    values[COMPUTE] = (1 - waiting_share) * SLICE_NS / SECOND;
-    weights[WAIT] = weights[COMPUTE] = (double)span_ns / SLICE_NS;
-    if (++reporter.rows == SLICES_PER_PUSH)
-        push_rows();
-}
-
-/* Takes the samples of the time since the last reading. This thread was due to run at `due_ns`. If
- * it is late, and the process used no CPU meanwhile, then the process was stopped. */
-static void take_samples(int64_t due_ns)
+/* Reads the waits since the last reading. This thread was due to run at `due_ns`. If it is late,
+ * and the process used no CPU meanwhile, then the process was stopped. */
+static void read_slice(int64_t due_ns)
 {
     static struct waits_reading readings[WAITS_MAX_THREADS];
     int64_t cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID), end_ns = now_ns();
@@ -121,15 +117,10 @@ static void take_samples(int64_t due_ns)
     int64_t span_ns = end_ns - reporter.read_ns, late_ns = end_ns - due_ns;
     int64_t unused_ns = span_ns - (cpu_ns - reporter.read_cpu_ns);
     int64_t stopped_ns = late_ns <= USUAL_DELAY_NS ? 0 : late_ns < unused_ns ? late_ns : unused_ns;
-    double share = slices_waiting_share(&reporter.slices, readings, count, span_ns, stopped_ns);
+    reporter.waited_ns += slices_waited_ns(&reporter.slices, readings, count, span_ns, stopped_ns);
+    reporter.span_ns += span_ns;
     reporter.read_ns = end_ns;
     reporter.read_cpu_ns = cpu_ns;
-
-    /* A long span gives a sample for each slice, since a comparison takes one heavy sample for a
-     * single stall. The weights keep the sum exact. */
-    int64_t slice_count = span_ns < SLICE_NS ? 1 : (span_ns + SLICE_NS / 2) / SLICE_NS;
-    for (int64_t i = 0; i < slice_count; i++)
-        add_row(share, span_ns / slice_count);
 }
 
 static void report_until_stopped(void)
@@ -137,9 +128,11 @@ static void report_until_stopped(void)
     for (;;) {
         int64_t due_ns = reporter.read_ns + SLICE_NS, sleep_ns = now_ns();
         bool must_stop = is_posted_by(&reporter.must_stop, due_ns);
-        take_samples(due_ns > sleep_ns ? due_ns : sleep_ns);
+        read_slice(due_ns > sleep_ns ? due_ns : sleep_ns);
         if (must_stop)
             return;
+        if (reporter.span_ns >= PUSH_NS)
+            push_span();
         succeeds(reporter.library.poll(reporter.handle));
     }
 }
@@ -148,7 +141,7 @@ static void report_until_stopped(void)
 static void flush(void)
 {
     int64_t deadline_ns = now_ns() + FLUSH_NS;
-    push_rows();
+    push_span();
     if (!succeeds(reporter.library.connect(reporter.handle, FLUSH_NS / MS)))
         return;
     int64_t left_ms = (deadline_ns - now_ns()) / MS;

@@ -5,8 +5,8 @@ static int64_t clamp(int64_t value, int64_t most)
     return value < 0 ? 0 : value < most ? value : most;
 }
 
-double slices_waiting_share(struct slices *slices, const struct waits_reading *readings,
-                            size_t count, int64_t span_ns, int64_t stopped_ns)
+int64_t slices_waited_ns(struct slices *slices, const struct waits_reading *readings, size_t count,
+                         int64_t span_ns, int64_t stopped_ns)
 {
     int64_t sum_ns = 0, threads = 0, running_ns = span_ns - clamp(stopped_ns, span_ns);
     for (size_t i = 0; i < count; i++) {
@@ -17,5 +17,5 @@ double slices_waiting_share(struct slices *slices, const struct waits_reading *r
         sum_ns += clamp(waited_ns, running_ns);
         threads += readings[i].has_thread || waited_ns > 0;
     }
-    return sum_ns > 0 ? (double)sum_ns / (double)threads / (double)span_ns : 0;
+    return threads > 0 ? sum_ns / threads : 0;
 }

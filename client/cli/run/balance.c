@@ -7,6 +7,8 @@
 #include "proto/key.h"
 #include "proto/number.h"
 
+#define SAMPLES_PER_SECOND 1000
+
 static void add_tag_pattern(struct words *tags, const char *key, const char *value)
 {
     char pattern[2 * KEY_MAX_BYTES + 1], *end = pattern;
@@ -74,7 +76,7 @@ static void take_compute(struct balance *balance)
         struct rank_times *times = &balance->ranks[balance->count];
         if (!read_rank(series, times))
             continue;
-        times->compute_seconds = series->sum;
+        times->compute_seconds = series->sum / SAMPLES_PER_SECOND;
         if (times->rank >= balance->world_size)
             balance->world_size = times->rank + 1;
         balance->count++;
@@ -86,7 +88,7 @@ static void take_wait(struct balance *balance, const struct welford_statistics *
 {
     struct rank_times *times = find_rank(balance, series);
     if (times)
-        times->wait_seconds = series->sum;
+        times->wait_seconds = series->sum / SAMPLES_PER_SECOND;
 }
 
 static void take_world_size(struct balance *balance, const struct welford_statistics *series)
