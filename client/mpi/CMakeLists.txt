@@ -1,5 +1,6 @@
 # It links neither MPI nor libwelford, so that it brings nothing into a process that has no MPI.
-add_library(welford-mpi MODULE calls.c identity.c loader.c reporter.c slices.c waits.c warning.c)
+add_library(welford-mpi MODULE calls.c identity.c loader.c pause.c reporter.c slices.c waits.c
+  warning.c)
 set_target_properties(welford-mpi PROPERTIES
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/welford)
 file(RELATIVE_PATH to_libdir ${CMAKE_INSTALL_PREFIX}/lib/welford ${CMAKE_INSTALL_FULL_LIBDIR})

@@ -12,8 +12,9 @@ void *loader_find_next(const char *name);
 #define LIBWELFORD_FUNCTIONS(EACH)                                                                 \
     EACH(open)                                                                                     \
     EACH(close)                                                                                    \
-    EACH(error) EACH(set_window_bytes) EACH(connect) EACH(series_open) EACH(push)                  \
-        EACH(push_summaries) EACH(poll) EACH(flush)
+    EACH(error)                                                                                    \
+    EACH(set_window_bytes) EACH(connect) EACH(series_open) EACH(push) EACH(push_summaries)         \
+        EACH(poll) EACH(flush)
 
 struct libwelford {
 #define DECLARE(name) __typeof__(welford_##name) *(name);

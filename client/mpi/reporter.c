@@ -10,16 +10,19 @@
 #include "client/mpi/identity.h"
 #include "client/mpi/loader.h"
 #include "client/mpi/names.h"
+#include "client/mpi/pause.h"
 #include "client/mpi/slices.h"
 #include "client/mpi/warning.h"
 
 #define MS INT64_C(1000000)
 #define SECOND (1000 * MS)
 
-#define SLICE_NS (100 * MS) /* between two readings of the waits */
+#define SLICE_MS 100 /* between two readings of the waits */
+/* A stop is measured by how late it makes a reading. So after one, readings are close together for
+ * a while, in case the process is being slowed by many short stops. */
+#define SHORT_SLICE_MS 2
+#define SHORT_SLICES_NS (3 * SECOND)
 #define PUSH_NS (950 * MS)
-/* A thread that wakes later than this has not just waited for its turn on a core. */
-#define USUAL_DELAY_NS (10 * MS)
 #define OPEN_WAIT_NS (250 * MS)
 #define FLUSH_NS (1500 * MS)
 #define STOP_WAIT_NS (2000 * MS)
@@ -34,7 +37,8 @@ enum {
 static struct {
     _Atomic pid_t process; /* that has the thread, or 0 */
     pthread_t thread;
-    sem_t opened, must_stop;
+    sem_t opened;
+    struct pause pause;
     const char *const *tags;
     long world_size; /* 0 unless this rank reports it */
 
@@ -107,33 +111,43 @@ static void push_span(void)
     reporter.span_ns = reporter.waited_ns = 0;
 }
 
-/* Reads the waits since the last reading. This thread was due to run at `due_ns`. If it is late,
- * and the process used no CPU meanwhile, then the process was stopped. */
-static void read_slice(int64_t due_ns)
+/* Reads the waits since the last reading. For as long as this thread is late after `due_ns`, and
+ * the process used no CPU, the process was stopped. A busy core can also make the thread a little
+ * late, so that takes `was_stopped` or a whole slice. */
+static void read_slice(int64_t due_ns, bool was_stopped)
 {
     static struct waits_reading readings[WAITS_MAX_THREADS];
     int64_t cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID), end_ns = now_ns();
     size_t count = waits_read(readings, end_ns);
     int64_t span_ns = end_ns - reporter.read_ns, late_ns = end_ns - due_ns;
     int64_t unused_ns = span_ns - (cpu_ns - reporter.read_cpu_ns);
-    int64_t stopped_ns = late_ns <= USUAL_DELAY_NS ? 0 : late_ns < unused_ns ? late_ns : unused_ns;
+    int64_t stopped_ns = 0;
+    if (was_stopped || late_ns > SLICE_MS * MS)
+        stopped_ns = late_ns < unused_ns ? late_ns : unused_ns;
     reporter.waited_ns += slices_waited_ns(&reporter.slices, readings, count, span_ns, stopped_ns);
     reporter.span_ns += span_ns;
     reporter.read_ns = end_ns;
     reporter.read_cpu_ns = cpu_ns;
 }
 
-static void report_until_stopped(void)
+static void report_until_end(void)
 {
+    int64_t short_until_ns = 0, poll_ns = 0;
     for (;;) {
-        int64_t due_ns = reporter.read_ns + SLICE_NS, sleep_ns = now_ns();
-        bool must_stop = is_posted_by(&reporter.must_stop, due_ns);
-        read_slice(due_ns > sleep_ns ? due_ns : sleep_ns);
-        if (must_stop)
+        int64_t start_ns = now_ns();
+        int ms = start_ns < short_until_ns ? SHORT_SLICE_MS : SLICE_MS;
+        enum waking waking = pause_sleep(&reporter.pause, ms);
+        read_slice(start_ns + ms * MS, waking == WOKE_AFTER_STOP);
+        if (waking == WOKE_TO_END)
             return;
+        if (waking == WOKE_AFTER_STOP)
+            short_until_ns = reporter.read_ns + SHORT_SLICES_NS;
         if (reporter.span_ns >= PUSH_NS)
             push_span();
-        succeeds(reporter.library.poll(reporter.handle));
+        if (reporter.read_ns >= poll_ns) {
+            succeeds(reporter.library.poll(reporter.handle));
+            poll_ns = reporter.read_ns + SLICE_MS * MS;
+        }
     }
 }
 
@@ -154,7 +168,7 @@ static void *run(void *unused)
     bool is_open = open_handle();
     sem_post(&reporter.opened);
     if (is_open) {
-        report_until_stopped();
+        report_until_end();
         flush();
     }
     reporter.library.close(reporter.handle, 0);
@@ -184,7 +198,8 @@ static const char *start(void)
     reporter.read_ns = now_ns();
     reporter.read_cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
     sem_init(&reporter.opened, 0, 0);
-    sem_init(&reporter.must_stop, 0, 0);
+    if (!pause_open(&reporter.pause))
+        return "no file descriptor is free";
     if (!start_thread())
         return "no thread can be started";
     reporter.process = getpid();
@@ -211,7 +226,7 @@ void reporter_stop(void)
 {
     if (atomic_exchange(&reporter.process, 0) != getpid())
         return;
-    sem_post(&reporter.must_stop);
+    pause_end(&reporter.pause);
     struct timespec deadline = timespec_of(now_ns() + STOP_WAIT_NS);
     if (pthread_clockjoin_np(reporter.thread, NULL, CLOCK_MONOTONIC, &deadline) != 0)
         warning_give("a name server, a file or the node did not answer in time");

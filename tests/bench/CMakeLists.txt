@@ -16,3 +16,11 @@ add_executable(bench_simulated_round simulated_round.c)
 target_link_libraries(bench_simulated_round PRIVATE core)
 add_executable(bench_gauges gauges.c)
 target_link_libraries(bench_gauges PRIVATE m)
+add_executable(bench_mpi_calls mpi_calls.c)
+target_link_libraries(bench_mpi_calls PRIVATE MPI::MPI_C)
+set(mpi ${PROJECT_SOURCE_DIR}/client/mpi)
+add_library(bench_mpi_counter MODULE mpi_counter.c ${mpi}/calls.c ${mpi}/identity.c ${mpi}/loader.c
+  ${mpi}/warning.c)
+target_compile_definitions(bench_mpi_counter PRIVATE INSTALLED_LIBDIR="..")
+set_target_properties(bench_mpi_counter PROPERTIES
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -9,7 +9,8 @@ from manual import assert_links_lead_somewhere
 
 README = ROOT / "README.md"
 PAGES = sorted((ROOT / "docs").glob("*.md"))
-COMMANDS = "push", "query", "compare", "watch", "wait", "delete", "status", "forget", "backup"
+COMMANDS = ("push", "query", "compare", "watch", "wait", "delete", "status", "forget", "backup",
+            "run")
 
 
 def flags(text):
