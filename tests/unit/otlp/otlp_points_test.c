@@ -21,8 +21,10 @@ TEST(each_kind_of_number_has_its_series)
 
 TEST(a_total_from_before_the_node_or_with_an_unknown_start_is_a_baseline)
 {
-    post(REQUEST(COUNTER(900, 1800, 1000) "," COUNTER(1800, 1800, 5000) "," COUNTER(0, 1800, 7000)));
-    post(REQUEST(COUNTER(900, 1900, 1001) "," COUNTER(1800, 1900, 5020) "," COUNTER(0, 1900, 7300)));
+    post(
+        REQUEST(COUNTER(900, 1800, 1000) "," COUNTER(1800, 1800, 5000) "," COUNTER(0, 1800, 7000)));
+    post(
+        REQUEST(COUNTER(900, 1900, 1001) "," COUNTER(1800, 1900, 5020) "," COUNTER(0, 1900, 7300)));
     assert_series("n{metric_type=counter}", 3, 321);
 }
 
@@ -35,8 +37,9 @@ TEST(processes_are_told_apart_by_their_start_their_resource_or_their_scope)
         post(RESOURCES(IN_RESOURCE(SERVICE "," PID(1), COUNTER(1800, 1900, 1))));
         post(RESOURCES(IN_RESOURCE(SERVICE "," PID(1), COUNTER(1801, 1900, 20))));
         post(RESOURCES(IN_RESOURCE(SERVICE "," PID(2), COUNTER(1800, 1900, 300))));
-        post(RESOURCES("{'resource':{'attributes':[" SERVICE "," PID(2) "]},'scopeMetrics':[{"
-                       "'scope':{'name':'a'},'metrics':[" COUNTER(1800, 1900, 4000) "]}]}"));
+        post(RESOURCES("{'resource':{'attributes':[" SERVICE "," PID(
+            2) "]},'scopeMetrics':[{"
+               "'scope':{'name':'a'},'metrics':[" COUNTER(1800, 1900, 4000) "]}]}"));
     }
     post(RESOURCES(IN_RESOURCE(PID(2) "," SERVICE, COUNTER(1800, 1950, 50300))));
     assert_series("n{metric_type=counter,service.name=s}", 5, 54321);
@@ -62,11 +65,16 @@ TEST(a_retry_of_dated_points_counts_once)
 
 TEST(histograms_and_summaries_give_no_variance)
 {
-    post(REQUEST(METRIC("h", "histogram", "{" FROM_TO(1800, 1850) ",'count':2,'sum':5,'min':1,'max':4}", CUMULATIVE)));
-    post(REQUEST(METRIC("h", "histogram", "{" FROM_TO(1800, 1900) ",'count':3,'sum':14,'min':1,'max':9}", CUMULATIVE)));
+    post(
+        REQUEST(METRIC("h", "histogram",
+                       "{" FROM_TO(1800, 1850) ",'count':2,'sum':5,'min':1,'max':4}", CUMULATIVE)));
+    post(REQUEST(METRIC("h", "histogram",
+                        "{" FROM_TO(1800, 1900) ",'count':3,'sum':14,'min':1,'max':9}",
+                        CUMULATIVE)));
     post(REQUEST(METRIC("s", "summary", "{" FROM_TO(1800, 1850) ",'count':4}", "")));
     post(REQUEST(METRIC("s", "summary", "{" FROM_TO(1800, 1900) ",'count':6,'sum':3}", "")));
-    post(REQUEST(METRIC("idle", "histogram", "{'count':0,'min':'Infinity','max':'-Infinity'}", DELTA)));
+    post(REQUEST(
+        METRIC("idle", "histogram", "{'count':0,'min':'Infinity','max':'-Infinity'}", DELTA)));
     assert_series("h", 3, 14);
     assert_series("s", 6, 3);
     const struct moments *moments = sink_moments(json_sink, place_of("h"));
@@ -78,11 +86,13 @@ TEST(histograms_and_summaries_give_no_variance)
 TEST(a_point_with_no_recorded_value_changes_nothing)
 {
     post(REQUEST(COUNTER(1800, 1850, 10)));
-    post(REQUEST(METRIC("n", "sum", "{" FROM_TO(1800, 1860) ",'asInt':0,'flags':1}", CUMULATIVE MONOTONIC)));
+    post(REQUEST(
+        METRIC("n", "sum", "{" FROM_TO(1800, 1860) ",'asInt':0,'flags':1}", CUMULATIVE MONOTONIC)));
     post(REQUEST(COUNTER(1800, 1870, 12)));
     post(REQUEST(GAUGE("g", "{'flags':1},{'flags':3,'asDouble':'NaN'}")));
     post(REQUEST(METRIC("h", "histogram", "{'flags':1,'count':1}", DELTA)));
-    post(REQUEST(METRIC("h", "exponentialHistogram", "{'flags':1,'count':1,'zeroCount':5}", DELTA)));
+    post(
+        REQUEST(METRIC("h", "exponentialHistogram", "{'flags':1,'count':1,'zeroCount':5}", DELTA)));
     post(REQUEST(METRIC("h", "summary", "{'flags':1,'count':1,'sum':'NaN'}", "")));
     assert_series("n{metric_type=counter}", 2, 12);
     assert_true(json_sink->taken.keys.count == 1 && sink_refused(json_sink) == 0);
@@ -121,16 +131,21 @@ TEST(a_resource_gives_only_tags_that_outlast_its_process)
 
 TEST(a_bad_point_is_refused_with_its_cause_and_the_others_count)
 {
-    post_refused(REQUEST(GAUGE("g", "{'asInt':1},{'asDouble':null},{'asInt':2}")), REASON(NOT_FINITE), "\"g\": a point has no value");
+    post_refused(REQUEST(GAUGE("g", "{'asInt':1},{'asDouble':null},{'asInt':2}")),
+                 REASON(NOT_FINITE), "\"g\": a point has no value");
     assert_series("g{metric_type=gauge}", 2, 3);
     post_refused(REQUEST(GAUGE("g", "{'asDouble':'-Infinity'}")), REASON(NOT_FINITE), "g{");
     post_refused(REQUEST(GAUGE("", "{'asInt':1}")), REASON(BAD_KEY), "name is empty");
     post_refused(REQUEST(GAUGE("a\\u0000b", "{'asInt':1}")), REASON(BAD_KEY), "a\\x00b");
-    post_refused(REQUEST(METRIC("n", "sum", "{'asInt':1}", "")), REASON(BAD_REQUEST), "aggregation_temporality is 0");
-    post_refused(REQUEST(METRIC("h", "histogram", "{'count':1}", DELTA)), REASON(NOT_FINITE), "no sum");
+    post_refused(REQUEST(METRIC("n", "sum", "{'asInt':1}", "")), REASON(BAD_REQUEST),
+                 "aggregation_temporality is 0");
+    post_refused(REQUEST(METRIC("h", "histogram", "{'count':1}", DELTA)), REASON(NOT_FINITE),
+                 "no sum");
     post_refused(REQUEST(TAGGED(ATTRIBUTE("m", "'kvlistValue':{}"))), REASON(UNSUPPORTED), "\"m\"");
-    post_refused(REQUEST(TAGGED(ATTRIBUTE("m", "'arrayValue':{'values':[{'arrayValue':{}}]}"))), REASON(UNSUPPORTED), "nested array");
-    post_refused(RESOURCES(IN_RESOURCE(STRING("a=b", ""), TAGGED(""))), REASON(BAD_KEY), "its resource");
+    post_refused(REQUEST(TAGGED(ATTRIBUTE("m", "'arrayValue':{'values':[{'arrayValue':{}}]}"))),
+                 REASON(UNSUPPORTED), "nested array");
+    post_refused(RESOURCES(IN_RESOURCE(STRING("a=b", ""), TAGGED(""))), REASON(BAD_KEY),
+                 "its resource");
     post_refused(REQUEST("{'name':'m'}"), REASON(MALFORMED_FRAME), "must have one gauge");
     assert_int_equal(sink_accepted(json_sink), 2);
 }
@@ -141,7 +156,8 @@ TEST(the_tags_of_a_point_and_its_resource_share_the_limit)
         char attributes[2000], request[3000], *at = attributes;
         for (int i = 0; i < count; i++)
             at += sprintf(at, ",{'key':'k%d'}", i);
-        snprintf(request, sizeof request, RESOURCES(IN_RESOURCE(SERVICE, TAGGED("%s"))), attributes + 1);
+        snprintf(request, sizeof request, RESOURCES(IN_RESOURCE(SERVICE, TAGGED("%s"))),
+                 attributes + 1);
         if (count == KEY_MAX_TAGS - 2)
             post(request);
         else

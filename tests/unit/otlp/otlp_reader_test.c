@@ -14,7 +14,8 @@ static char *repeated(const char *before, const char *item, size_t count, const 
     return text;
 }
 
-#define OPENING "{'resourceMetrics':[{'scopeMetrics':[{'metrics':[{'name':'g','gauge':{'dataPoints':["
+#define OPENING                                                                                    \
+    "{'resourceMetrics':[{'scopeMetrics':[{'metrics':[{'name':'g','gauge':{'dataPoints':["
 #define CLOSING "]}}]}]}]}"
 
 TEST(json_is_read_however_senders_spell_it)
@@ -94,7 +95,8 @@ static const char mixed[] = RESOURCES(
     IN_RESOURCE(STRING("k", "1"), SEVERAL("a")) ",{}," IN_RESOURCE(STRING("k", "2"), SEVERAL("b")));
 #define MIXED_RECORDS 18
 
-static void for_both_forms(const char *request, void (*check)(const struct otlp_form *, struct text))
+static void for_both_forms(const char *request,
+                           void (*check)(const struct otlp_form *, struct text))
 {
     struct text json = json_of(request), protobuf = protobuf_of(request);
     check(&otlp_json, json);
@@ -144,7 +146,8 @@ TEST(slices_and_retries_from_any_byte_give_the_same_result)
 
 TEST(a_slice_that_waits_is_given_again)
 {
-    struct text body = json_of(OPENING "{'asInt':1,'timeUnixNano':1500000000000},{'asInt':2}" CLOSING);
+    struct text body =
+        json_of(OPENING "{'asInt':1,'timeUnixNano':1500000000000},{'asInt':2}" CLOSING);
     struct otlp_reader reader = {.form = &otlp_json};
     struct text slice;
     while ((slice = otlp_reader_slice(&reader, body, 0, 1)).size == 0)

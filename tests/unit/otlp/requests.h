@@ -10,7 +10,8 @@
     "{'resource':{'attributes':[" resource "]},'scopeMetrics':[{'metrics':[" metrics "]}]}"
 #define RESOURCES(resources) "{'resourceMetrics':[" resources "]}"
 #define REQUEST(metrics) RESOURCES(IN_RESOURCE("", metrics))
-#define METRIC(name, type, points, rest) "{'name':'" name "','" type "':{'dataPoints':[" points "]" rest "}}"
+#define METRIC(name, type, points, rest)                                                           \
+    "{'name':'" name "','" type "':{'dataPoints':[" points "]" rest "}}"
 #define GAUGE(name, points) METRIC(name, "gauge", points, "")
 #define DELTA ",'aggregationTemporality':1"
 #define CUMULATIVE ",'aggregationTemporality':2"
@@ -90,7 +91,8 @@ static inline size_t place_of(const char *key)
     const struct delta *taken = &json_sink->taken;
     char described[KEY_MAX_BYTES] = "nothing";
     for (size_t i = 0; i < taken->keys.count; i++)
-        if (strcmp(key_describe(key_view(taken->keys.at[i]), described, sizeof described), key) == 0)
+        if (strcmp(key_describe(key_view(taken->keys.at[i]), described, sizeof described), key) ==
+            0)
             return i;
     fail_msg("there is no %s, but there is %s", key, described);
     return 0;

@@ -97,10 +97,11 @@ static inline bool sinks_agree(const struct sink *a, const struct sink *b)
     bool same = a->taken.keys.count == b->taken.keys.count && sink_refused(a) == sink_refused(b) &&
                 sink_accepted(a) == sink_accepted(b);
     for (size_t i = 0; same && i < a->taken.keys.count; i++)
-        same = text_equal(key_view(a->taken.keys.at[i]), key_view(b->taken.keys.at[i])) &&
-               text_equal((struct text){(const char *)sink_moments(a, i), sizeof(struct moments)},
-                          (struct text){(const char *)sink_moments(b, i), sizeof(struct moments)}) &&
-               text_equal(delta_sketch(&a->taken.by_key, i), delta_sketch(&b->taken.by_key, i));
+        same =
+            text_equal(key_view(a->taken.keys.at[i]), key_view(b->taken.keys.at[i])) &&
+            text_equal((struct text){(const char *)sink_moments(a, i), sizeof(struct moments)},
+                       (struct text){(const char *)sink_moments(b, i), sizeof(struct moments)}) &&
+            text_equal(delta_sketch(&a->taken.by_key, i), delta_sketch(&b->taken.by_key, i));
     return same;
 }
 
