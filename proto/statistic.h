@@ -67,15 +67,21 @@ static inline bool statistic_needs_sketch(struct statistic statistic)
  */
 #define QUANTILES_USUAL_ERROR 0.006
 
-/* These two are NaN with no sketch. `figures` may be NULL. */
+/* It is false if the lists of a faulty reply differ in length. `figures` may be NULL. */
+static inline bool figures_have_quantiles(const Welford__Figures *figures)
+{
+    return figures && figures->n_values > 0 && figures->n_values == figures->n_quantiles;
+}
+
+/* These two are NaN with no quantiles. */
 static inline double figures_covered(const Welford__Figures *figures)
 {
-    return figures && figures->n_values > 0 ? figures->quantiles_covered : NAN;
+    return figures_have_quantiles(figures) ? figures->quantiles_covered : NAN;
 }
 
 static inline double figures_error(const Welford__Figures *figures)
 {
-    return figures && figures->n_values > 0 ? figures->quantiles_error : NAN;
+    return figures_have_quantiles(figures) ? figures->quantiles_error : NAN;
 }
 
 /* The number of a histogram's buckets. It is 0 if the lists of a faulty reply differ in length. */

@@ -158,9 +158,10 @@ static void copy_used_bins(struct histogram *to, const struct histogram *from)
 {
     size_t count = 0;
     for (size_t i = 0; i < from->count; i++) {
-        to->bins[count] = from->bins[i];
-        to->weights[count] = from->weights[i];
-        count += from->weights[i] > 0;
+        if (from->weights[i] > 0) {
+            to->bins[count] = from->bins[i];
+            to->weights[count++] = from->weights[i];
+        }
     }
     to->count = count;
     /* A side with no samples must not make that side of others coarse. */
