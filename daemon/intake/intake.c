@@ -1,9 +1,11 @@
-/* Folds samples into an intake's slots, and seals them. slots.c has the table of slots. */
+/* Folds samples into an intake's slots, and seals them. slots.c has the table of slots, and
+ * earlier.c the samples from before the present bucket or read. */
 #include "daemon/intake/intake.h"
 
 #include <assert.h>
 
 #include "daemon/intake/column.h"
+#include "daemon/intake/earlier.h"
 #include "daemon/intake/slots.h"
 #include "proto/key.h"
 
@@ -22,8 +24,7 @@ void intake_refuse(struct intake *intake, uint32_t slot, struct error *error, si
     tally_add(&intake->refusals, error, count);
 }
 
-/* Makes sure that the slot's series has a place under --max-series, or else refuses the samples. */
-static bool admit(struct intake *intake, uint32_t slot, size_t samples)
+bool intake_admit(struct intake *intake, uint32_t slot, size_t samples)
 {
     struct error error;
     if (!slot_needs_admission(intake, slot) || slot_admit(intake, slot, &error))
@@ -37,7 +38,7 @@ static bool touch(struct intake *intake, uint32_t slot, size_t samples)
 {
     if (fold_has_samples(&intake->folds[slot]))
         return true;
-    if (!admit(intake, slot, samples))
+    if (!intake_admit(intake, slot, samples))
         return false;
     fold_set_state(&intake->folds[slot], FOLD_CHANGED);
     vec_push(&intake->changed, slot);
@@ -87,39 +88,12 @@ void intake_add_slowly(struct intake *intake, uint32_t slot, double value)
     intake->counts.scalar_samples++;
 }
 
-/* Adds a sample that is dated before its read to the backlog, or refuses it. */
-static bool add_earlier(struct intake *intake, uint32_t slot, struct moments sample,
-                        struct text sketch, int64_t time_us)
-{
-    struct time_span span = span_of_us(time_us);
-    bool is_old = span.from_ms < intake->old_before_ms;
-    if (is_old && intake->refuses_old) {
-        struct error error = {REASON(OVERLOADED),
-                              "too many samples that are dated before the history wait for the "
-                              "archive: send them over TCP, which slows the sender instead"};
-        intake_refuse(intake, slot, &error, 1);
-        return false;
-    }
-    if (!admit(intake, slot, 1))
-        return false;
-    sample.last_us = (double)time_us;
-    struct delta *delta = backlog_delta(&intake->backlog, &intake->snapshot->history.grid, span);
-    size_t before = delta_memory(delta);
-    delta_add_key(delta, intake_key(intake, slot), &sample, sketch);
-    if (is_old) {
-        size_t grown = size_max(delta_memory(delta), before) - before;
-        intake->old_bytes += grown;
-        intake->counts.old_bytes += grown;
-    }
-    return true;
-}
-
 /* Adds moments and their sketch in place of the scalar fold, or refuses them. */
 static bool add_singly(struct intake *intake, uint32_t slot, struct moments moments,
                        struct text sketch, int64_t time_us)
 {
     if (time_us < intake->now_us)
-        return add_earlier(intake, slot, moments, sketch, time_us);
+        return earlier_add(intake, slot, &moments, sketch, time_us);
     if (!touch(intake, slot, 1))
         return false;
     add_moments(intake, slot, &moments);
@@ -132,26 +106,37 @@ void intake_add_moments(struct intake *intake, uint32_t slot, struct moments mom
                         struct text sketch, int64_t time_us)
 {
     bool is_sketched = fold_is_sketched(&intake->folds[slot]);
-    intake->counts.summaries += add_singly(intake, slot, moments, is_sketched ? sketch : NO_SKETCH, time_us);
+    intake->counts.summaries +=
+        add_singly(intake, slot, moments, is_sketched ? sketch : NO_SKETCH, time_us);
+}
+
+__attribute__((noinline)) static void add_sample_singly(struct intake *intake, uint32_t slot,
+                                                        double value, double weight,
+                                                        int64_t time_us)
+{
+    if (!check_value(intake, slot, value))
+        return;
+    struct sketch sketch = {0};
+    if (fold_is_sketched(&intake->folds[slot]))
+        sketch = sketch_of_sample(value, weight);
+    intake->counts.scalar_samples +=
+        add_singly(intake, slot, moments_of_sample(value, weight), sketch_view(&sketch), time_us);
 }
 
 void intake_add_dated(struct intake *intake, uint32_t slot, double value, double weight,
                       int64_t time_us)
 {
-    if (weight == 1 && time_us >= intake->now_us) {
+    if (weight == 1 && time_us >= intake->now_us)
         intake_add(intake, slot, value);
-    } else if (check_value(intake, slot, value)) {
-        struct sketch sketch = {0};
-        if (fold_is_sketched(&intake->folds[slot]))
-            sketch = sketch_of_sample(value, weight);
-        intake->counts.scalar_samples += add_singly(intake, slot, moments_of_sample(value, weight), sketch_view(&sketch), time_us);
-    }
+    else if (weight != 1 || !value_is_valid(value) || !earlier_fold(intake, slot, value, time_us))
+        add_sample_singly(intake, slot, value, weight, time_us);
 }
 
 void intake_add_member(struct intake *intake, uint32_t slot, struct text member, int64_t time_us)
 {
     struct sketch sketch = sketch_of_member(member);
-    intake->counts.scalar_samples += add_singly(intake, slot, moments_of_sample(1, 1), sketch_view(&sketch), time_us);
+    intake->counts.scalar_samples +=
+        add_singly(intake, slot, moments_of_sample(1, 1), sketch_view(&sketch), time_us);
 }
 
 void intake_add_folded(struct intake *intake, uint32_t slot, struct moments *folded,
@@ -293,9 +278,7 @@ static void move_folds_to_backlog(struct intake *intake)
         uint32_t slot = intake->changed.at[i];
         struct moments moments;
         take_samples(intake, slot, &moments);
-        delta_add_key(delta, intake_key(intake, slot), &moments,
-                      sketching_read(&intake->sketching, slot));
-        slot_free_if_unused(intake, slot);
+        earlier_combine(intake, delta, slot, &moments, sketching_read(&intake->sketching, slot));
     }
     forget_changed(intake);
 }
@@ -345,7 +328,7 @@ struct seal *intake_seal_marks(struct intake *intake)
 struct seal *intake_seal(struct intake *intake)
 {
     struct seal *seal = intake_seal_marks(intake);
-    backlog_encode(&intake->backlog, &seal->changes.earlier);
+    earlier_seal(intake, &seal->changes.earlier);
     seal->changes.old_bytes = intake->old_bytes;
     intake->old_bytes = 0;
     seal->changes.span = span_of_folds(intake);
@@ -373,7 +356,7 @@ void intake_free(struct intake *intake)
 {
     assert(intake->marks.count == 0 && intake->receipts.count == 0);
     slots_free(intake);
-    backlog_free(&intake->backlog);
+    earlier_free(intake);
     sketching_free(&intake->sketching);
     vec_free(&intake->changed);
     vec_free(&intake->spilled);

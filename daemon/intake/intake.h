@@ -7,9 +7,10 @@
  *
  * The worker sets the time for each read. The folds hold samples of one history bucket at a time.
  * Samples that their sender dated earlier, and those that no seal took before their bucket ended,
- * wait in a backlog. */
+ * wait apart: see earlier.h. */
 #pragma once
 
+#include "daemon/intake/dated_folds.h"
 #include "daemon/intake/node_tag.h"
 #include "daemon/intake/quota.h"
 #include "daemon/intake/seal.h"
@@ -20,6 +21,10 @@
 #include "daemon/stats/fold.h"
 #include "daemon/stats/scalar.h"
 #include "proto/sample.h"
+
+/* An agent's batch spans the 10 s since its last one, and so two buckets or, if it is late, three.
+ */
+#define INTAKE_DATED_BUCKETS 3
 
 struct intake_counts {
     uint64_t simd_samples, scalar_samples, summaries;
@@ -61,8 +66,11 @@ struct intake {
     VEC(uint32_t) changed;       /* the slots that have samples */
     VEC(struct moments) spilled; /* the older samples of the slots in FOLD_SPILLED */
     struct sketching sketching;
-    struct backlog backlog;
-    size_t old_bytes; /* the memory that old samples take in it */
+    struct dated_folds dated[INTAKE_DATED_BUCKETS];
+    size_t dated_count;          /* of those, the ones that are open */
+    struct backlog backlog;      /* its ids are slots */
+    VEC(uint32_t) earlier_slots; /* the slots that have samples in either */
+    size_t old_bytes;            /* the memory that old samples take in the backlog */
     VEC(struct stream_mark) marks;
     VEC(struct receipt_mark) receipts;
 
@@ -107,6 +115,22 @@ static inline struct text intake_key(const struct intake *intake, uint32_t slot)
 
 /* Whether the slot's series counts under --max-series: it was admitted, or the snapshot has it. */
 bool intake_has_place(const struct intake *intake, uint32_t slot);
+
+/* Makes sure that the slot's series has a place under --max-series, or else counts that many
+ * samples as refused. Each intake_add function does this itself. */
+bool intake_admit(struct intake *intake, uint32_t slot, size_t samples);
+
+/* Call it some time before adding a sample to the slot. */
+PREFETCHER intake_prefetch(const struct intake *intake, uint32_t slot, bool is_dated)
+{
+    if (!is_dated || intake->dated_count == 0)
+        __builtin_prefetch(&intake->folds[slot]);
+    for (size_t i = 0; is_dated && i < intake->dated_count; i++) {
+        const struct scalar_fold *fold = dated_folds_find(&intake->dated[i], slot);
+        __builtin_prefetch(fold ? fold : &intake->folds[slot]);
+        __builtin_prefetch(fold ? (const void *)&fold->owner_data : &intake->slots.at[slot]);
+    }
+}
 
 /* Counts refused samples of the slot in `refusals`. It may put the key before the error's text. */
 void intake_refuse(struct intake *intake, uint32_t slot, struct error *error, size_t count);
@@ -174,7 +198,7 @@ static inline void intake_add_weighted(struct intake *intake, uint32_t slot, dou
 
 static inline bool intake_is_empty(const struct intake *intake)
 {
-    return intake->changed.count == 0 && intake->backlog.deltas.count == 0 &&
+    return intake->changed.count == 0 && intake->earlier_slots.count == 0 &&
            intake->marks.count == 0 && intake->receipts.count == 0;
 }
 

@@ -38,8 +38,9 @@ static struct seal *try_seal(struct sealing *sealing, bool is_urgent)
         return NULL;
     sealing->deadline_ms = SEALING_NEVER;
     /* With no disk, samples are as safe in the worker as anywhere else in the node. */
+    bool is_costly = is_large(sealing) || intake->earlier_slots.count > 0;
     bool awaits_round =
-        !is_urgent && !sealing->is_durable && is_large(sealing) && !sealing_is_full_of_old(sealing);
+        !is_urgent && !sealing->is_durable && is_costly && !sealing_is_full_of_old(sealing);
     return awaits_round ? intake_seal_marks(intake) : intake_seal(intake);
 }
 

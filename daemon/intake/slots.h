@@ -1,7 +1,7 @@
 /* An intake's table of slots, and the admission of their series to the cluster. states.h gives the
  * states and their moves.
  *
- * This header is for intake.c alone: other folders use intake.h, which declares the rest of
+ * This header is for intake.c and earlier.c: other folders use intake.h, which declares the rest of
  * slots.c. What a seal calls for each series is inline, because the build does not optimise across
  * files. */
 #pragma once
@@ -18,7 +18,8 @@ static inline size_t slot_bytes(const struct slot *slot)
 
 static inline bool slot_is_used(const struct intake *intake, uint32_t slot)
 {
-    return intake->slots.at[slot].holders > 0 || fold_has_samples(&intake->folds[slot]);
+    const struct slot *held = &intake->slots.at[slot];
+    return held->holders > 0 || held->has_earlier || fold_has_samples(&intake->folds[slot]);
 }
 
 /* Takes the slot's key out of the index, and frees it if the slot owns it. */

@@ -34,7 +34,8 @@ struct slot {
     const struct key *key; /* the snapshot's in SLOT_HAS_ID; otherwise a copy that the slot owns */
     unsigned id : 30;      /* valid only in SLOT_HAS_ID */
     enum slot_state state : 2;
-    unsigned holders : 29;
+    unsigned holders : 28;
+    bool has_earlier : 1; /* it has samples apart from its fold: see earlier.h */
     enum sketch_use sketch_use : 2;
     bool is_listed : 1; /* the slot is in `free_slots`, though it may be in use again */
 };
@@ -53,8 +54,8 @@ _Static_assert(sizeof(struct slot) <= 16, "a seal reads four slots a cache line"
  *   CHANGED, SPILLED  READY            a seal or the backlog takes the samples, in SLOT_HAS_ID
  *   CHANGED, SPILLED  NEEDS_ADMISSION  the same, in any other state of the slot
  *
- * A new slot starts in NEEDS_ADMISSION. A sample that is dated before its read goes straight to the
- * backlog, so it must be admitted but does not lead to CHANGED. */
+ * A new slot starts in NEEDS_ADMISSION. A sample that is dated before its read waits apart
+ * (earlier.h), so it must be admitted but does not lead to CHANGED. */
 enum fold_state {
     FOLD_NEEDS_ADMISSION, /* no samples, and no id: the next sample may be refused */
     FOLD_READY,           /* no samples, and the series has an id */

@@ -1,0 +1,48 @@
+#include "daemon/intake/dated_folds.h"
+
+/* How far the folds reach to either side in a wider cell, so that a time fits in `owner_data`. */
+#define REACH_MS (15 * 60 * 1000)
+
+void dated_folds_open(struct dated_folds *dated, const struct grid *grid, int64_t time_us)
+{
+    int64_t time_ms = span_of_us(time_us).from_ms;
+    struct time_span span = span_intersection(
+        grid_cell(grid, time_ms), (struct time_span){time_ms - REACH_MS, time_ms + REACH_MS});
+    dated->from_us = 1000 * span.from_ms;
+    dated->until_us = 1000 * span.to_ms;
+    dated->earliest_us = dated->latest_us = time_us;
+}
+
+struct scalar_fold *dated_folds_add_slot(struct dated_folds *dated, uint32_t slot, bool is_sketched)
+{
+    vec_extend(&dated->places, (size_t)slot + 1);
+    vec_push(&dated->slots, slot);
+    vec_push(&dated->folds,
+             (struct scalar_fold){.owner_data = is_sketched ? DATED_IS_SKETCHED : 0});
+    dated->places.at[slot] = (uint32_t)dated->folds.count;
+    return &dated->folds.at[dated->folds.count - 1];
+}
+
+struct moments dated_folds_empty(const struct dated_folds *dated, struct scalar_fold *fold)
+{
+    struct moments moments = MOMENTS_EMPTY;
+    scalar_fold_finish(fold, dated->from_us + (fold->owner_data & ~DATED_IS_SKETCHED), &moments);
+    return moments;
+}
+
+void dated_folds_close(struct dated_folds *dated)
+{
+    for (size_t i = 0; i < dated->slots.count; i++)
+        dated->places.at[dated->slots.at[i]] = 0;
+    vec_free(&dated->slots);
+    vec_free(&dated->folds);
+    sketching_clear(&dated->sketching);
+    dated->from_us = dated->until_us = 0;
+}
+
+void dated_folds_free(struct dated_folds *dated)
+{
+    sketching_free(&dated->sketching);
+    dated_folds_close(dated);
+    vec_free(&dated->places);
+}
