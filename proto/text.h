@@ -61,6 +61,16 @@ static inline struct text text_trim(const char *begin, const char *end, const ch
     return (struct text){begin, (size_t)(end - begin)};
 }
 
+/* Takes from `rest` the text before `mark`, and the mark. With no mark, it takes all, and sets
+ * rest's data to NULL. */
+static inline struct text text_cut(struct text *rest, char mark)
+{
+    const char *found = (const char *)memchr(rest->data, mark, rest->size);
+    struct text part = {rest->data, found ? (size_t)(found - rest->data) : rest->size};
+    *rest = found ? (struct text){found + 1, rest->size - part.size - 1} : (struct text){NULL, 0};
+    return part;
+}
+
 /* Returns NULL if the text is UTF-8 without control characters. Otherwise returns the fault as the
  * end of a sentence, such as "is not valid UTF-8". */
 const char *text_fault(struct text text);

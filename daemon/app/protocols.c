@@ -9,6 +9,8 @@
     ROW(otlp_protocol)                                                                             \
     ROW(host_protocol)                                                                             \
     ROW(scrape_protocol)                                                                           \
+    ROW(influx_protocol)                                                                           \
+    ROW(graphite_protocol)                                                                         \
     /* the end of the table */
 
 #define DECLARATION(name) extern const struct protocol name;

@@ -1,4 +1,4 @@
-"""Runs VictoriaMetrics as a store of Graphite lines."""
+"""Runs VictoriaMetrics as a store of Graphite's and InfluxDB's lines."""
 
 import socket
 import subprocess
@@ -6,7 +6,7 @@ import tempfile
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from harness import BUILD, wait_until
 
@@ -15,6 +15,9 @@ GRAPHITE_PORT, WEB_PORT = 2003, 8428
 
 class Victoria:
     address = ("127.0.0.1", GRAPHITE_PORT)
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
 
     def serves(self) -> bool:
         with socket.socket() as probe:
@@ -30,32 +33,35 @@ class Victoria:
         return sum(int(line.split()[-1]) for line in self.get("/metrics").splitlines()
                    if line.startswith(prefix))
 
-    def compacted_bytes(self, samples: int) -> int:
-        """Of its samples and its index, once it has them all and has merged them."""
+    def wait_stored(self, samples: int) -> None:
         def has_all() -> bool:
             self.get("/internal/force_flush")
             return self.total('vm_rows{type="storage/') == samples
 
+        wait_until(has_all, "VictoriaMetrics to take every sample")
+
+    def compacted_bytes(self, samples: int) -> int:
+        """Of its samples and its index, once it has them all and has merged them."""
         def is_merged() -> bool:
             self.get("/internal/force_merge")
             return self.total('vm_parts{type="storage/') <= 2  # one a month
 
-        wait_until(has_all, "VictoriaMetrics to take every sample")
+        self.wait_stored(samples)
         wait_until(is_merged, "VictoriaMetrics to merge its parts")
         wait_until(lambda: self.total("vm_active_force_merges") == 0, "its merges to end")
         return self.total("vm_data_size_bytes")
 
 
 @contextmanager
-def victoria() -> Iterator[Victoria]:
+def victoria(prefix: Sequence[str] = ()) -> Iterator[Victoria]:
     """Only inside a network namespace with nothing but loopback, as tests/bench/run makes."""
     with tempfile.TemporaryDirectory(dir=BUILD) as folder, subprocess.Popen(
-            ["victoria-metrics", f"-storageDataPath={Path(folder, 'data')}",
+            [*prefix, "victoria-metrics", f"-storageDataPath={Path(folder, 'data')}",
              f"-httpListenAddr=127.0.0.1:{WEB_PORT}",
              f"-graphiteListenAddr=127.0.0.1:{GRAPHITE_PORT}"],
             stderr=subprocess.DEVNULL) as process:
         try:
-            peer = Victoria()
+            peer = Victoria(process.pid)
             wait_until(peer.serves, "VictoriaMetrics to serve")
             yield peer
         finally:

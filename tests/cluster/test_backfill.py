@@ -98,6 +98,42 @@ def test_a_backfill_waits_for_a_stopped_rank_while_others_are_served(pair):
     assert node.status()["refused"] == {}
 
 
+@pytest.mark.slow
+def test_graphites_and_influxdbs_lines_wait_too(start, tmp_path):
+    pair = start(2, "--state-dir", tmp_path, "--threads", 1, "--stall-timeout", "5m",
+                 "--graphite", "127.0.0.1:2003", http=True, interval=None)
+    node, count = pair[1], 2000
+
+    def lines(form, count):
+        return b"".join(form % (series, age, (LAST_HOUR - age) * 3600)
+                        for series in range(count) for age in range(HOURS))
+
+    def graphite(text):
+        with socket.create_connection((node.host, 2004), TIMEOUT_SECONDS) as connection:
+            connection.sendall(text)
+            connection.shutdown(socket.SHUT_WR)
+            assert connection.recv(1) == b""
+
+    def influx(text):
+        return web.request(node, "POST", "/write?precision=s", text, validate=False).status
+
+    with ThreadPoolExecutor() as pool:
+        with pair[0].stopped():
+            sent = pool.submit(graphite, lines(b"old;s=%d %d %d\n", count))
+            held = wait_until_held(node)
+            assert held < MOST_WAITING
+            pushed = pool.submit(influx, lines(b"pushed,s=%d v=%d %d\n", 3))
+            graphite(b"live.v 1 %d\n" % time.time())
+            assert influx(b"live v=2 %d\n" % time.time()) == 204
+            assert wait_until_held(node) == held + 2
+            assert not sent.done() and not pushed.done()
+        sent.result()
+        assert pushed.result() == 204
+    assert_months(pair[0], count)
+    assert_months(pair[0], 3, "pushed.v")
+    assert node.status()["refused"] == {}
+
+
 def fill(node, stack):
     """Sends months until the node holds the connection. Returns the number of samples taken."""
     connection = stack.enter_context(connect(node))

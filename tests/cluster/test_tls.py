@@ -245,8 +245,10 @@ def test_a_question_needs_its_role(node, secrets, role, command, needed):
 
 def test_http_refusals(node, secrets, stranger):
     before = counts(node, secrets)
+    own_errors = "/write", "/api/v2/write", "/query", "/v1/metrics"  # in their protocols' forms
     guarded = [(method.upper(), path) for path, methods in web.OPENAPI["paths"].items()
-               for method in methods if path != "/healthz"]
+               for method in methods
+               if "security" not in methods[method] and path not in own_errors]
     for method, path in guarded:
         body, other = ("refused:1|h", "read") if method == "POST" else (None, "push")
         for role, error, words in ((None, (401, "unauthenticated"), "needs a token"),

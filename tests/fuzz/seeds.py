@@ -53,6 +53,24 @@ SCRAPE = [
     "a 1\nb " + "0" * 65600 + "\n",
 ]
 
+INFLUX = [
+    "cpu,host=a,core=0 idle=98.5,n=3i,u=4u,up=true 1799999990\ncpu,core=0,host=a idle=-1e3\r\n",
+    "m v=1 1799999990000000000\nm v=2 1799999990000\nm v=3 1799990000\nm v=4 1900000000\n",
+    'a\\ b\\,,k\\==x\\ y f\\,=1,s="x\\"\nm v=9\n\\\\",t="" 1799999900\n# note\n m v=F',
+    'total n=5i 1799999980\ntotal n=9i 1799999990\ntotal n=2i\nm s="open\nm v=nan\nm,k= v=1\nm\n',
+    "".join(f"m,k={i % 70} a={i},b={i}i 17999999{i % 90:02}\n" for i in range(300)),
+    "m" + "".join(f",k{i}={'v' * 60}" for i in range(70)) + " v=1",
+    'CREATE DATABASE "a;\\"b"; ',
+]
+GRAPHITE = [
+    "h1.if-eth0.rx 0.000000 1799999990\r\nh1.if-eth0.tx nan 1799999990\r\n",
+    "a;k=v;j=1 1 N\na;j=1;k=v 2 -1\n\na\t3\t1799999900.25\na 4 1799999990000\na;k 1\na 5",
+    "".join(f"s{i % 70} {i} 17999999{i % 90:02}\n" for i in range(300)),
+    "a" + "".join(f";k{i}={'v' * 60}" for i in range(70)) + " 1",
+    "a 1 " + "1" * 65600 + "\na 1\n",
+    "GET / HTTP/1.1\r\n\r\n",
+]
+
 DEFINE = 'define { series { name: "a" } series { id: 1 name: "b" tags { key: "k" value: "v" } } }'
 NATIVE = [
     ["hello { version: 1 push: true }", DEFINE,
@@ -86,3 +104,5 @@ if __name__ == "__main__":
     Path(sys.argv[1], "otlp_json.dict").write_text(otlp_seeds.words())
     write(Path(sys.argv[1], "otlp_protobuf"), otlp_seeds.in_protobuf())
     write(Path(sys.argv[1], "scrape"), [text.encode() for text in SCRAPE])
+    write(Path(sys.argv[1], "influx"), [text.encode() for text in INFLUX])
+    write(Path(sys.argv[1], "graphite"), [text.encode() for text in GRAPHITE])

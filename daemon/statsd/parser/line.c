@@ -92,7 +92,7 @@ static bool parse_values(struct statsd_line *line, struct text values, enum stat
         return error_set(error, REASON(MALFORMED_LINE),
                          "only the types ms, h and d take several values");
     while (values.data) {
-        struct text text = cut(&values, ':');
+        struct text text = text_cut(&values, ':');
         double value;
         if (text.size == 0)
             continue;
@@ -189,7 +189,7 @@ static bool take_fields(struct statsd_line *line, struct text *rest, struct text
                         double *rate, struct error *error)
 {
     for (bool after_tags = false; !next->data && rest->data;) {
-        struct text field = cut(rest, '|');
+        struct text field = text_cut(rest, '|');
         if (after_tags && field.size <= 2 && parse_type(field, &(enum statsd_type){0}, error))
             return error_set(
                 error, REASON(MALFORMED_LINE),
@@ -197,7 +197,7 @@ static bool take_fields(struct statsd_line *line, struct text *rest, struct text
         after_tags = text_opens_with(field, "#");
         if (text_opens_with(field, "@")) {
             *next = after(field, 1);
-            if (!parse_rate(cut(next, ':'), rate, error))
+            if (!parse_rate(text_cut(next, ':'), rate, error))
                 return false;
         } else if (!parse_field(line, field, error)) {
             return false;
@@ -217,9 +217,9 @@ static bool take_metric(struct statsd_line *line, struct text *values, struct te
     if (!rest->data)
         return error_set(error, REASON(MALFORMED_LINE), "the value has no |TYPE after it");
     size_t first = line->samples.count;
-    struct text next = cut(rest, '|');
+    struct text next = text_cut(rest, '|');
     enum statsd_type type;
-    if (!parse_type(cut(&next, ':'), &type, error))
+    if (!parse_type(text_cut(&next, ':'), &type, error))
         return next.data ? error_wrap(error, "two lines may lack the newline between them") : false;
     double rate = 0;
     if ((first == 0 && !take_name(line, values, type, error)) ||
@@ -249,7 +249,7 @@ bool statsd_line_parse(struct statsd_line *line, struct text text, struct error 
                          "a sample rate runs into the next name, and either could own its last "
                          "digit: end each message with a newline, or use UDP");
 
-    struct text values = cut(&text, '|');
+    struct text values = text_cut(&text, '|');
     if (!has_byte(values, ':'))
         return error_set(error, REASON(MALFORMED_LINE), "a line must be NAME:VALUE|TYPE");
     while (values.data)

@@ -18,10 +18,10 @@ static bool too_many_tags(struct error *error)
  * can hold a '=', so that ends it in any dialect. */
 static struct tag split_tag(struct text text, char mark)
 {
-    struct text value = text, key = cut(&value, '=');
+    struct text value = text, key = text_cut(&value, '=');
     if ((mark == ':' || !value.data) && has_byte(key, ':')) {
         value = text;
-        key = cut(&value, ':');
+        key = text_cut(&value, ':');
     }
     return (struct tag){key, value.data ? value : text_of("")};
 }
@@ -30,7 +30,7 @@ static bool add_tags(struct statsd_series *series, struct text list, char separa
                      struct error *error)
 {
     while (list.data) {
-        struct text text = cut(&list, separator);
+        struct text text = text_cut(&list, separator);
         if (text_opens_with(text, "#")) /* some clients write it before every tag */
             text = after(text, 1);
         if (text.size == 0 || text_opens_with(text, DATADOG_INTERNAL_PREFIX))

@@ -17,13 +17,3 @@ static inline struct text after(struct text text, size_t size)
 {
     return (struct text){text.data + size, text.size - size};
 }
-
-/* Takes from `rest` the text before `mark`, and the mark. With no mark, it takes all, and sets
- * rest's data to NULL. */
-static inline struct text cut(struct text *rest, char mark)
-{
-    const char *found = memchr(rest->data, mark, rest->size);
-    struct text part = before(*rest, found ? (size_t)(found - rest->data) : rest->size);
-    *rest = found ? after(*rest, part.size + 1) : (struct text){0};
-    return part;
-}

@@ -1,0 +1,30 @@
+/* Turns Graphite's plaintext lines into points for one worker's feed:
+ *
+ *   PATH[;TAG=VALUE...] VALUE [TIMESTAMP] */
+#pragma once
+
+#include "daemon/intake/line_points.h"
+#include "daemon/intake/line_stream.h"
+
+/* What the workers of a node have taken together. */
+struct graphite_counts {
+    _Atomic uint64_t lines;         /* that were well formed */
+    _Atomic uint64_t without_value; /* of those, the ones with nan, as collectd writes a gap */
+};
+
+struct graphite {
+    struct line_points points;
+    struct graphite_counts *counts;
+};
+
+void graphite_init(struct graphite *graphite, struct feed *feed, struct graphite_counts *counts);
+
+/* Their parser is a struct graphite. What is refused is counted in the intake's `refusals`. */
+extern const struct line_hooks graphite_line_hooks;
+
+/* Whether the text, which may be any part of a stream, has a timestamp before `unix_seconds`. One
+ * that the text's end may have cut short does not count. */
+bool graphite_has_dated(struct text text, double unix_seconds);
+
+/* Call it before the intake is freed. */
+void graphite_free(struct graphite *graphite);

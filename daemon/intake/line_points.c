@@ -1,0 +1,100 @@
+#include "daemon/intake/line_points.h"
+
+/* It is flattened so that the hashes stay in registers. */
+__attribute__((flatten)) void line_points_add(struct line_points *queue, const struct point_line *line,
+                     const struct point_field *fields, size_t count)
+{
+    struct series_hash series = series_hash_add((struct series_hash){0}, line->series);
+    vec_reserve(&queue->points, queue->points.count + count);
+    for (size_t i = 0; i < count; i++) {
+        struct queued_point *point = &queue->points.at[queue->points.count++];
+        point->hash = fields[i].name.size ? series_hash_add(series, fields[i].name) : series;
+        point->field = fields[i];
+        series_cache_prefetch(&queue->cache, point->hash);
+    }
+    struct queued_line *queued = &queue->lines[queue->line_count++];
+    queued->series = line->series;
+    queued->origin = POINT_AT(line->unix_seconds);
+    queued->end = queue->points.count;
+    queued->is_checked = queue->is_retried && !isnan(line->unix_seconds);
+    if (queued->is_checked)
+        queued->hash = feed_hash(line->values, series.high);
+    if (queue->points.count >= LINE_POINTS_QUEUED)
+        line_points_flush(queue);
+}
+
+/* A new series is admitted before its sample comes. So a flood of refused series does not fill the
+ * cache, and a line of which nothing can count is not remembered as counted. A total's first point
+ * is no sample. */
+static bool hold_new(struct line_points *queue, struct text series, struct queued_point *point)
+{
+    struct feed *feed = queue->feed;
+    struct error error;
+    if (!queue->hold(feed, series, point->field.name, &point->series, &error)) {
+        tally_add(&feed->intake->refusals, &error, 1);
+        return false;
+    }
+    if (point->series.kind != POINT_TOTAL && value_is_valid(point->field.value) &&
+        !intake_admit(feed->intake, point->series.slot, 1)) {
+        feed_release(feed, point->series);
+        return false;
+    }
+    if (!series_cache_keep(&queue->cache, feed, point->hash, point->series))
+        vec_push(&queue->uncached, point->series);
+    return true;
+}
+
+/* Gives each point its series, and lists the hashes of the lines that may be repeats. Returns how
+ * many those are. */
+static size_t find_series(struct line_points *queue, uint64_t *hashes)
+{
+    size_t count = 0, at = 0;
+    for (size_t i = 0; i < queue->line_count; i++) {
+        struct queued_line *queued = &queue->lines[i];
+        bool has_series = false;
+        for (; at < queued->end; at++) {
+            struct queued_point *point = &queue->points.at[at];
+            if (series_cache_find(&queue->cache, point->hash, &point->series) ||
+                hold_new(queue, queued->series, point)) {
+                intake_prefetch(queue->feed->intake, point->series.slot,
+                                !isnan(queued->origin.unix_seconds));
+                has_series = true;
+            } else {
+                point->series.slot = NO_ID;
+            }
+        }
+        queued->is_checked &= has_series;
+        if (queued->is_checked)
+            hashes[count++] = queued->hash;
+    }
+    return count;
+}
+
+__attribute__((noinline)) void line_points_flush(struct line_points *queue)
+{
+    uint64_t hashes[LINE_POINTS_QUEUED];
+    bool is_repeat[LINE_POINTS_QUEUED];
+    size_t checked = find_series(queue, hashes);
+    if (checked > 0)
+        feed_find_repeats(queue->feed, hashes, checked, is_repeat);
+    for (size_t i = 0, at = 0, next = 0; i < queue->line_count; at = queue->lines[i++].end) {
+        const struct queued_line *queued = &queue->lines[i];
+        if (queued->is_checked && is_repeat[next++])
+            continue;
+        for (; at < queued->end; at++) {
+            const struct queued_point *point = &queue->points.at[at];
+            if (point->series.slot != NO_ID)
+                feed_add(queue->feed, point->series, point->field.value, queued->origin);
+        }
+    }
+    for (size_t i = 0; i < queue->uncached.count; i++)
+        feed_release(queue->feed, queue->uncached.at[i]);
+    queue->line_count = queue->points.count = queue->uncached.count = 0;
+}
+
+void line_points_free(struct line_points *queue)
+{
+    series_cache_free(&queue->cache, queue->feed);
+    vec_free(&queue->points);
+    vec_free(&queue->uncached);
+}

@@ -1,0 +1,81 @@
+/* One worker's cache from the way in which a protocol's lines write a series to that series, whose
+ * slot it holds. A known series then needs no parsing of its name and tags. All zero is empty.
+ *
+ * It keeps a keyed hash of 128 bits in place of the text, so a lookup reads one cache line. Among a
+ * million series, the chance that two hashes agree is under 1e-26. */
+#pragma once
+
+#include "daemon/intake/feed.h"
+
+#define SERIES_CACHE_MAX_BYTES (64u << 20)
+#define SERIES_CACHE_SWEEPS_A_LAP 64
+
+struct series_hash {
+    uint64_t low, high;
+};
+
+struct cached_series {
+    struct series_hash hash;
+    uint32_t slot;
+    uint16_t key_size; /* 0: the place is free */
+    uint8_t kind;      /* an enum point_kind */
+    bool used;         /* a line has had it since the sweep last came by */
+};
+
+struct series_cache {
+    struct cached_series *places;
+    uint32_t capacity, count; /* at most half of the places are taken */
+    size_t bytes;             /* of the places and of the keys that they hold */
+    uint32_t sweeps;
+};
+
+/* Hashes a series that is written in several parts: pass the hash of those before, or all zero. */
+static inline struct series_hash series_hash_add(struct series_hash before, struct text part)
+{
+    uint64_t secret;
+    memcpy(&secret, index_secret, sizeof secret);
+    XXH128_hash_t hash = XXH3_128bits_withSeed(part.data, part.size, before.low ^ secret);
+    return (struct series_hash){hash.low64, hash.high64 ^ before.high};
+}
+
+/* The place that has the hash, or the free one where it belongs. There must be places. */
+static inline struct cached_series *series_cache_place(const struct series_cache *cache,
+                                                       struct series_hash hash)
+{
+    for (uint32_t at = (uint32_t)hash.low;; at++) {
+        struct cached_series *place = &cache->places[at & (cache->capacity - 1)];
+        if ((place->hash.low == hash.low && place->hash.high == hash.high) || !place->key_size)
+            return place;
+    }
+}
+
+PREFETCHER series_cache_prefetch(const struct series_cache *cache, struct series_hash hash)
+{
+    if (cache->count > 0) {
+        const struct cached_series *place = &cache->places[hash.low & (cache->capacity - 1)];
+        __builtin_prefetch(place);
+        __builtin_prefetch(&place[1].hash.high);
+    }
+}
+
+static inline bool series_cache_find(struct series_cache *cache, struct series_hash hash,
+                                     struct feed_series *series)
+{
+    struct cached_series *place = cache->count ? series_cache_place(cache, hash) : NULL;
+    if (!place || !place->key_size)
+        return false;
+    place->used = true;
+    *series = (struct feed_series){place->slot, place->kind};
+    return true;
+}
+
+/* Adds a series under a hash that the cache lacks, and takes over the caller's hold on it. Returns
+ * false if the cache is full: it evicts nothing. */
+bool series_cache_keep(struct series_cache *cache, struct feed *feed, struct series_hash hash,
+                       struct feed_series series);
+
+/* Sweeps the next part of the table, and forgets the series there that were not used since the last
+ * lap. SERIES_CACHE_SWEEPS_A_LAP calls make a lap. */
+void series_cache_sweep(struct series_cache *cache, struct feed *feed);
+
+void series_cache_free(struct series_cache *cache, struct feed *feed);
