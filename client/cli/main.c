@@ -60,13 +60,15 @@ static void print_help(const struct command *command)
     printf("\nThe server defaults to $WELFORD_SERVER, else " DEFAULT_SERVER ", and the\n"
            "cluster to $WELFORD_CLUSTER, else any. $WELFORD_TLS=1, $WELFORD_TLS_CA and\n"
            "$WELFORD_TOKEN_FILE stand for their options.\n\n"
-           "Examples:\n%s\n"
-           "Exit status: 0 done; 1 refused with nothing sent, or nothing matched; 2 wrong\n"
-           "usage; 3 no answer in time, with nothing sent; 4 partly pushed.\n",
+           "Examples:\n%s\n%s",
            command ? command->examples
                    : "  welford push step.seconds 0.52 0.48\n"
                      "  welford query 'step.*' --fresh\n"
-                     "  welford push --help\n");
+                     "  welford push --help\n",
+           command && command->takes_program
+               ? "Exit status: the command's own; 2 wrong usage; 126 or 127 it could not be run.\n"
+               : "Exit status: 0 done; 1 refused with nothing sent, or nothing matched; 2 wrong\n"
+                 "usage; 3 no answer in time, with nothing sent; 4 partly pushed.\n");
 }
 
 static const struct command *command_named(const char *name)

@@ -30,7 +30,8 @@ static __attribute__((noinline)) void *find_next(void *_Atomic *next, const char
     void *function = loader_find_next(name);
     if (!function)
         return (void *)fail_without_mpi;
-    return *next = function;
+    *next = function;
+    return function;
 }
 
 static inline void leave(const bool *polled_in_vain)

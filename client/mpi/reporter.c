@@ -24,8 +24,10 @@
 #define SHORT_SLICES_NS (3 * SECOND)
 #define PUSH_NS (950 * MS)
 #define OPEN_WAIT_NS (250 * MS)
-#define FLUSH_NS (1500 * MS)
-#define STOP_WAIT_NS (2000 * MS)
+/* The waits at the end are counted in turns, so that a stop of the process uses up only one. */
+#define TURN_MS 100
+#define FLUSH_TURNS 15
+#define STOP_TURNS 20
 #define WINDOW_BYTES (4 << 20)
 
 enum {
@@ -154,12 +156,17 @@ static void report_until_end(void)
 /* Connecting fails at once if no node listens, where a flush would keep trying. */
 static void flush(void)
 {
-    int64_t deadline_ns = now_ns() + FLUSH_NS;
     push_span();
-    if (!succeeds(reporter.library.connect(reporter.handle, FLUSH_NS / MS)))
-        return;
-    int64_t left_ms = (deadline_ns - now_ns()) / MS;
-    succeeds(reporter.library.flush(reporter.handle, left_ms > 0 ? (int)left_ms : 0));
+    welford_status status = WELFORD_TIMED_OUT;
+    for (int turn = 0; turn < FLUSH_TURNS && status == WELFORD_TIMED_OUT; turn++) {
+        status = reporter.library.connect(reporter.handle, TURN_MS);
+        if (status == WELFORD_OK)
+            status = reporter.library.flush(reporter.handle, TURN_MS);
+    }
+    if (status == WELFORD_TIMED_OUT)
+        warning_give("the node did not answer in time");
+    else
+        succeeds(status);
 }
 
 static void *run(void *unused)
@@ -227,7 +234,10 @@ void reporter_stop(void)
     if (atomic_exchange(&reporter.process, 0) != getpid())
         return;
     pause_end(&reporter.pause);
-    struct timespec deadline = timespec_of(now_ns() + STOP_WAIT_NS);
-    if (pthread_clockjoin_np(reporter.thread, NULL, CLOCK_MONOTONIC, &deadline) != 0)
-        warning_give("a name server, a file or the node did not answer in time");
+    for (int turn = 0; turn < STOP_TURNS; turn++) {
+        struct timespec deadline = timespec_of(now_ns() + TURN_MS * MS);
+        if (pthread_clockjoin_np(reporter.thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
+            return;
+    }
+    warning_give("a name server, a file or the node did not answer in time");
 }

@@ -21,13 +21,15 @@ def settings(**more: str) -> dict[str, str]:
     return {"LD_PRELOAD": sanitizer(), "ASAN_OPTIONS": "detect_leaks=0", **more}
 
 
-def preloading(**more: str) -> dict[str, str]:
-    """For a launcher that runs without `welford run`."""
-    return settings(LD_PRELOAD=f"{sanitizer()} {LIBRARY}", **more)
+def preloaded(**variables: str) -> list[str]:
+    """A prefix for a rank's command. ASan stays out of mpirun, whose own faults it would report."""
+    every = settings(LD_PRELOAD=f"{sanitizer()} {LIBRARY}", **variables)
+    return ["env", *(f"{name}={value}" for name, value in every.items())]
 
 
 def build(compiler: str, source: str, program: Path, *flags: object) -> Path:
-    run(compiler, *flags, SOURCES / source, "-o", program, cwd=program.parent)
+    run(compiler, *flags, SOURCES / source, "-o", program, cwd=program.parent,
+        env={"OMPI_FC": "gfortran"})
     return program
 
 

@@ -136,12 +136,12 @@ def test_the_environment_reaches_other_hosts(node, hosts, tmp_path, way):
     show = ["sh", "-c", 'echo "$(hostname)|$OWN|$LD_PRELOAD|$WELFORD_JOB|$WELFORD_TOKEN_FILE|'
             '${WELFORD_SERVER-unset}"']
     before = f"{sanitizer()} libm.so.6"
-    done = welford("run", "--job", "a b;c", "--token-file", "token", "--", "nice", *MPIRUN, *flags,
+    done = welford("run", "--job", "a b=c", "--token-file", "token", "--", "nice", *MPIRUN, *flags,
                    *own, "-n", 1, "--host", hosts[1].ip, *show, ":",
                    *own, "-n", 1, "--host", hosts[2].ip, *show, cwd=tmp_path,
                    env=settings(LD_PRELOAD=before, OWN="kept", HOME=str(tmp_path)))
     assert sorted(done.stdout.splitlines()) == [
-        f"{host}|kept|{before}:{LIBRARY}|a b;c|{tmp_path}/token|unset"
+        f"{host}|kept|{before}:{LIBRARY}|a b=c|{tmp_path}/token|unset"
         for host in ("birch", "cedar")]
 
 
@@ -167,7 +167,7 @@ def test_each_rank_reports_to_its_own_hosts_node(start, hosts, tmp_path):
 def test_srun_is_told_to_export_the_variables(node, tmp_path, given, env, expected):
     (tmp_path / "srun").write_text('#!/bin/sh\necho "$*|$SLURM_EXPORT_ENV"\n')
     (tmp_path / "srun").chmod(0o755)
-    rest = "ASAN_OPTIONS,WELFORD_JOB,WELFORD_SERVER"
+    rest = "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0,WELFORD_JOB,WELFORD_SERVER"
     done = welford_run(node, tmp_path / "srun", *given.split(), env={"SLURM_EXPORT_ENV": env})
     assert done.stdout == expected.format(names=f"LD_PRELOAD,{rest}", rest=rest,
                                           library=LIBRARY) + "\n"

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from harness import ROOT, TIMEOUT_SECONDS, run, wait_until
-from mpi_jobs import LIBRARY, LOCAL_MPIRUN, build, by_rank, odd_ranks, preloading, running
+from mpi_jobs import LIBRARY, LOCAL_MPIRUN, build, by_rank, odd_ranks, preloaded, running
 
 RECEIVE_IN_PYTHON = "from mpi4py import MPI; MPI.COMM_WORLD.Recv([bytearray(4), MPI.INT], 0)"
 MPICH = ["mpirun.mpich", "-iface", "lo"]
@@ -95,7 +95,7 @@ def test_the_table_of_calls_agrees_with_mpi():
 def test_the_program_runs_as_before_with_one_line(program, start, tmp_path, trouble):
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
-        env = preloading(WELFORD_SERVER=f"127.0.0.1:{port.getsockname()[1]}")
+        env = {"WELFORD_SERVER": f"127.0.0.1:{port.getsockname()[1]}"}
         if trouble == "hung node":
             port.listen()
         if trouble == "wrong token":
@@ -105,34 +105,33 @@ def test_the_program_runs_as_before_with_one_line(program, start, tmp_path, trou
             address = start(None, "--tokens", tmp_path / "tokens", wait=False)[0]
             wait_until(lambda: address.welford("status", status=None).returncode == 1, "the node")
             env |= {"WELFORD_SERVER": address.address, "WELFORD_TOKEN_FILE": f"{tmp_path}/token"}
-        done = run(*LOCAL_MPIRUN, "-n", 3, program, "sum", env=env)
+        done = run(*LOCAL_MPIRUN, "-n", 3, *preloaded(**env), program, "sum")
     assert done.stdout == "sum 3\n"
     assert re.fullmatch(r"welford: rank 0 cannot report its times: .*\n", done.stderr)
     assert "b" * 32 not in done.stderr
 
 
 def test_an_abort_keeps_its_status(node, program):
-    run(*LOCAL_MPIRUN, "-n", 1, program, "abort", status=9,
-        env=preloading(WELFORD_SERVER=node.address))
+    run(*LOCAL_MPIRUN, "-n", 1, *preloaded(WELFORD_SERVER=node.address), program, "abort", status=9)
 
 
 def test_an_exit_without_finalize_reports_under_the_schedulers_id(node, program):
-    run(*LOCAL_MPIRUN, "-n", 1, program, "exit", status=5,
-        env=preloading(WELFORD_SERVER=node.address, PBS_JOBID="17.head"))
+    run(*LOCAL_MPIRUN, "-n", 1, *preloaded(WELFORD_SERVER=node.address, PBS_JOBID="17.head"),
+        program, "exit", status=5)
     wait_until(lambda: by_rank(node, "mpi.rank.compute", "17.head"), "the rank's time")
 
 
 def test_ranks_with_no_name_for_their_job_agree_on_one(start, program):
     node = start()[0]
-    run(*LOCAL_MPIRUN, "-n", 2, program, "sum", env=preloading(WELFORD_SERVER=node.address))
+    run(*LOCAL_MPIRUN, "-n", 2, *preloaded(WELFORD_SERVER=node.address), program, "sum")
     wait_until(lambda: len(by_rank(node, "mpi.rank.wait", "*")) == 2, "both ranks")
     assert len(node.query("mpi.rank.wait", "--by", "job")["series"]) == 1
 
 
 def test_a_process_without_mpi_is_left_alone():
-    done = run("sh", "-c", "ls /proc/$$/task | wc -l; grep -c gnutls /proc/$$/maps; exit 3",
-               env=preloading(), status=3)
+    done = run(*preloaded(), "sh", "-c",
+               "ls /proc/$$/task | wc -l; grep -c gnutls /proc/$$/maps; exit 3", status=3)
     assert (done.stdout, done.stderr) == ("1\n0\n", "")
-    done = run(sys.executable, "-c", "import ctypes; print(ctypes.CDLL(None).MPI_Init(0, 0))",
-               env=preloading())
+    done = run(*preloaded(), sys.executable, "-c",
+               "import ctypes; print(ctypes.CDLL(None).MPI_Init(0, 0))")
     assert done.stdout == "1\n" and "has loaded no MPI library" in done.stderr

@@ -1,16 +1,17 @@
 """Real programs, unchanged, with one rank slowed from outside. They want a machine that is idle."""
 
+import json
 import os
 import signal
 import subprocess
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from harness import wait_until
-from mpi_jobs import LOCAL_MPIRUN, build, lammps, odd_ranks, running
+from mpi_jobs import LOCAL_MPIRUN, build, lammps, odd_ranks, running, settings
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slow rank")]
 
@@ -64,20 +65,7 @@ def stop_once(process, pids):
     stop(pids[VICTIM], 5)
 
 
-def share_its_core(process, pids):
-    """The other ranks share one core, so the victim needs more neighbours than they are."""
-    theirs, own, *_ = sorted(os.sched_getaffinity(0))
-    for rank, pid in pids.items():
-        os.sched_setaffinity(pid, {own if rank == VICTIM else theirs})
-    with ExitStack() as stack:
-        for _ in range(2 * RANKS):
-            neighbour = stack.enter_context(subprocess.Popen(
-                ["taskset", "-c", str(own), "sh", "-c", "while :; do :; done"]))
-            stack.callback(neighbour.kill)
-        process.wait()
-
-
-@pytest.mark.parametrize("disturb", [leave_alone, stop_again_and_again, stop_once, share_its_core])
+@pytest.mark.parametrize("disturb", [leave_alone, stop_again_and_again, stop_once])
 def test_compare_names_the_slowed_rank_and_no_other(node, program, name, disturb):
     job = f"{name}-{os.getpid()}"
     with running("-s", node.address, "--job", job, "--", *LOCAL_MPIRUN, "-n", RANKS, *program,
@@ -91,3 +79,26 @@ def test_compare_names_the_slowed_rank_and_no_other(node, program, name, disturb
         assert odd_ranks(node, job) == [] and balance.endswith("No rank is slow.\n")
     else:
         assert odd_ranks(node, job) == [VICTIM] and f"\nRank {VICTIM} on " in balance
+
+
+def test_a_busy_neighbour_shows_on_its_rank(node, program, name):
+    """Each rank has a core. Two cores give two ranks, of which compare says how they differ."""
+    cores = sorted(os.sched_getaffinity(0))[:RANKS]
+    pinned = []
+    for core in cores:
+        pinned += [":", "-n", 1, "taskset", "-c", core, *program]
+    with subprocess.Popen(["taskset", "-c", str(cores[1]), "sh", "-c", "while :; do :; done"]
+                          ) as neighbour:
+        try:
+            print(node.welford("run", "--job", name, "--", *LOCAL_MPIRUN, "--mca",
+                               "mpi_yield_when_idle", 0, *pinned[1:], env=settings(),
+                               timeout=600).stderr)
+        finally:
+            neighbour.kill()
+    answer = json.loads(node.welford("compare", "mpi.rank.compute", "--by", "rank", "--fresh",
+                                     "-t", f"job={name}", "--json").stdout)
+    assert max(answer["series"], key=lambda group: group["mean"])["tags"]["rank"] == "1"
+    if len(cores) == 2:
+        assert answer["comparison"]["difference"]["beyond_noise"]
+    else:
+        assert odd_ranks(node, name) == [1]

@@ -46,7 +46,13 @@ static char *extend_list(const struct forwarding *forwarding, const char *list, 
         bool is_listed = false;
         for (size_t i = 0; i < items.count; i++)
             is_listed |= is_about(items.items[i], *name);
-        if (!is_listed)
+        if (is_listed)
+            continue;
+        /* Given only a name, Open MPI 4 takes a value that has a = for another NAME=VALUE. */
+        const char *value = getenv(*name);
+        if (value && strchr(value, '=') && !strchr(value, separator))
+            WORDS_ADD(&items, "%s=%s", *name, value);
+        else
             WORDS_ADD(&items, "%s", *name);
     }
     char *extended = words_join(&items, separator);

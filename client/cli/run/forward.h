@@ -1,5 +1,5 @@
-/* Changes a command so that its launcher gives variables to the ranks on other hosts too. Only the
- * variables' names go on the command line. */
+/* Changes a command so that its launcher gives variables to the ranks on other hosts too. No
+ * variable holds a token. */
 #pragma once
 
 #include "client/cli/words.h"

@@ -13,14 +13,15 @@
 #include "proto/key.h"
 
 #define LIBRARY "libwelford-mpi.so"
-/* The longest that a node which does not answer holds up the program. */
-#define FIRST_TIMEOUT_MS 2000
+/* These bound how long a node that does not answer holds up the program. */
+#define FIRST_TIMEOUT_MS 1000
+#define FIRST_TRIES 2
 #define JOB_MAX_BYTES 256
 
 static const char *job, *output;
 
 static const struct option options[] = {
-    {"job", 0, "NAME", "the tag job ($WELFORD_JOB, the scheduler's id, or new)", .string = &job},
+    {"job", 0, "NAME", "the tag job (the scheduler's id, else a new name)", .string = &job},
     {"output", 'o', "FILE", "write the balance here, and not to standard error", .string = &output},
     {0},
 };
@@ -129,8 +130,11 @@ static bool name_run(struct balance *balance, welford *handle, int timeout_ms)
     struct welford_query query = WELFORD_QUERY_INIT;
     query.pattern = SERIES_COMPUTE;
     query.merge = true;
-    welford_answer *answer;
-    bool answered = balance_ask_series(balance, handle, query, timeout_ms, &answer) == WELFORD_OK;
+    welford_answer *answer = NULL;
+    welford_status status = WELFORD_TIMED_OUT;
+    for (int tries = 0; tries < FIRST_TRIES && status != WELFORD_OK; tries++)
+        status = balance_ask_series(balance, handle, query, timeout_ms, &answer);
+    bool answered = status == WELFORD_OK;
     if (answered && welford_answer_size(answer) > 0)
         balance->run = new_name();
     welford_answer_free(answer);
@@ -214,8 +218,7 @@ const struct command run_command = {
              "Runs mpirun or srun with a library that times each rank inside and outside MPI,\n"
              "as the series " SERIES_WAIT " and " SERIES_COMPUTE ". The program needs no change.\n"
              "Each rank reports to its own host's node, unless a server is given. At the end\n"
-             "the ranks' balance goes to standard error, also with --json. Once COMMAND has\n"
-             "run, the exit status is its own.\n",
+             "the ranks' balance goes to standard error, also with --json.\n",
     .examples = "  welford run -- mpirun -np 64 lmp -in in.melt\n"
                 "  welford run --job melt -- srun ./simulate\n"
                 "  welford compare " SERIES_COMPUTE " --by rank -t job=melt --window 5m\n",
