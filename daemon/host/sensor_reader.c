@@ -1,5 +1,7 @@
 /* The reader of temperatures and of the host's power meter. It uses libsensors, so the corrections
  * and the `ignore` lines of /etc/sensors.d apply. */
+#include <stdio.h>
+
 #include <sensors/error.h>
 #include <sensors/sensors.h>
 
@@ -18,8 +20,9 @@ struct sensor {
 
 struct sensor_state {
     VEC(struct sensor) sensors;
-    int init_error;
 };
+
+static char settings_fault[HOST_TROUBLE_SIZE]; /* the library's callback takes no argument of ours */
 
 static bool is_chip(const sensors_chip_name *chip, const char *driver)
 {
@@ -59,10 +62,11 @@ static void scan_chip(struct sensor_state *state, const sensors_chip_name *chip)
     }
 }
 
-/* The library would print the fault at each scan. Status shows it instead. */
-static void ignore_parse_error(const char *text, const char *file, int line)
+/* The library skips a bad line of its settings and goes on. It would print the fault at each scan. */
+static void note_bad_line(const char *cause, const char *file, int line)
 {
-    (void)text, (void)file, (void)line;
+    snprintf(settings_fault, sizeof settings_fault, "%s:%d: %s",
+             TEXT_EXCERPT(text_of(file ? file : "")), line, cause);
 }
 
 static void scan(struct reader *reader, struct sensor_state *state)
@@ -70,9 +74,13 @@ static void scan(struct reader *reader, struct sensor_state *state)
     reader_announce(reader, "/sys/class/hwmon");
     state->sensors.count = 0;
     sensors_cleanup();
-    sensors_parse_error_wfn = ignore_parse_error;
-    state->init_error = sensors_init(NULL);
-    if (state->init_error)
+    sensors_parse_error_wfn = note_bad_line;
+    *settings_fault = '\0';
+    int code = sensors_init(NULL);
+    /* The kernel's error is that of a host with no sensors. */
+    if (code != 0 && code != -SENSORS_ERR_KERNEL && !*settings_fault)
+        snprintf(settings_fault, sizeof settings_fault, "%s", sensors_strerror(code));
+    if (code != 0)
         return;
     int next = 0;
     for (const sensors_chip_name *chip; (chip = sensors_get_detected_chips(NULL, &next));)
@@ -91,9 +99,8 @@ static void read_sensors(struct reader *reader)
     struct sensor_state *state = reader->state;
     if (reader->must_rescan)
         scan(reader, state);
-    /* The kernel's error is that of a host with no sensors. */
-    if (state->init_error && state->init_error != -SENSORS_ERR_KERNEL)
-        reader_complain(reader, "libsensors' settings", sensors_strerror(state->init_error));
+    if (*settings_fault)
+        reader_complain(reader, "libsensors' settings", settings_fault);
     for (size_t i = 0; i < state->sensors.count; i++) {
         const struct sensor *sensor = &state->sensors.at[i];
         double value;

@@ -198,3 +198,12 @@ def test_the_manual_lists_every_series():
     names = {f"host.{name}" for name in re.findall(r'\(\w+, "(.*?)"\)', source)}
     rows = re.findall(r"(?m)^\| (`host\..*?) \|", (ROOT / "docs/host.md").read_text())
     assert names and names == set(re.findall(r"host\.[\w.]+", " ".join(rows)))
+
+
+def test_libsensors_settings_apply_and_a_bad_line_of_them_shows_in_status(start, tmp_path):
+    host = MadeUpHost(tmp_path, {
+        f"{HWMON}0/name": "nct6775", f"{HWMON}0/temp1_input": 40000, f"{HWMON}0/temp2_input": 90000,
+        "/etc/sensors.d/own.conf": 'chip "nct6775-*"\n  ignore temp2\n  nonsense'})
+    node = start(None, "--sample-host", "1s", prefix=host.prefix())[0]
+    assert wait_for_series(node, "temperature.celsius")["temperature.celsius"]["max"] == 40
+    assert "libsensors' settings: /etc/sensors.d/own.conf:3: " in host_source(node)["error"]
