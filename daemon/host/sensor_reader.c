@@ -22,7 +22,7 @@ struct sensor_state {
     VEC(struct sensor) sensors;
 };
 
-static char settings_fault[HOST_TROUBLE_SIZE]; /* the library's callback takes no argument of ours */
+static char settings_fault[HOST_TROUBLE_SIZE]; /* the library's callback has no context */
 
 static bool is_chip(const sensors_chip_name *chip, const char *driver)
 {
@@ -62,7 +62,7 @@ static void scan_chip(struct sensor_state *state, const sensors_chip_name *chip)
     }
 }
 
-/* The library skips a bad line of its settings and goes on. It would print the fault at each scan. */
+/* The library skips a bad line of its settings, and would print the fault at each scan. */
 static void note_bad_line(const char *cause, const char *file, int line)
 {
     snprintf(settings_fault, sizeof settings_fault, "%s:%d: %s",
