@@ -1,8 +1,9 @@
 #include "daemon/intake/line_points.h"
 
 /* It is flattened so that the hashes stay in registers. */
-__attribute__((flatten)) void line_points_add(struct line_points *queue, const struct point_line *line,
-                     const struct point_field *fields, size_t count)
+__attribute__((flatten)) void line_points_add(struct line_points *queue,
+                                              const struct point_line *line,
+                                              const struct point_field *fields, size_t count)
 {
     struct series_hash series = series_hash_add((struct series_hash){0}, line->series);
     vec_reserve(&queue->points, queue->points.count + count);
@@ -10,7 +11,6 @@ __attribute__((flatten)) void line_points_add(struct line_points *queue, const s
         struct queued_point *point = &queue->points.at[queue->points.count++];
         point->hash = fields[i].name.size ? series_hash_add(series, fields[i].name) : series;
         point->field = fields[i];
-        series_cache_prefetch(&queue->cache, point->hash);
     }
     struct queued_line *queued = &queue->lines[queue->line_count++];
     queued->series = line->series;
@@ -55,13 +55,10 @@ static size_t find_series(struct line_points *queue, uint64_t *hashes)
         for (; at < queued->end; at++) {
             struct queued_point *point = &queue->points.at[at];
             if (series_cache_find(&queue->cache, point->hash, &point->series) ||
-                hold_new(queue, queued->series, point)) {
-                intake_prefetch(queue->feed->intake, point->series.slot,
-                                !isnan(queued->origin.unix_seconds));
+                hold_new(queue, queued->series, point))
                 has_series = true;
-            } else {
+            else
                 point->series.slot = NO_ID;
-            }
         }
         queued->is_checked &= has_series;
         if (queued->is_checked)
@@ -70,11 +67,26 @@ static size_t find_series(struct line_points *queue, uint64_t *hashes)
     return count;
 }
 
+static void prefetch_folds(const struct line_points *queue)
+{
+    for (size_t i = 0, at = 0; i < queue->line_count; i++) {
+        bool is_dated = !isnan(queue->lines[i].origin.unix_seconds);
+        for (; at < queue->lines[i].end; at++)
+            if (queue->points.at[at].series.slot != NO_ID)
+                intake_prefetch(queue->feed->intake, queue->points.at[at].series.slot, is_dated);
+    }
+}
+
+/* Each step that misses the CPU's cache has a short loop of its own, in which the misses overlap.
+ */
 __attribute__((noinline)) void line_points_flush(struct line_points *queue)
 {
     uint64_t hashes[LINE_POINTS_QUEUED];
     bool is_repeat[LINE_POINTS_QUEUED];
+    for (size_t i = 0; i < queue->points.count; i++)
+        series_cache_prefetch(&queue->cache, queue->points.at[i].hash);
     size_t checked = find_series(queue, hashes);
+    prefetch_folds(queue);
     if (checked > 0)
         feed_find_repeats(queue->feed, hashes, checked, is_repeat);
     for (size_t i = 0, at = 0, next = 0; i < queue->line_count; at = queue->lines[i++].end) {
