@@ -1,37 +1,116 @@
 #include "daemon/intake/repeats.h"
 
-#define FIRST_CAPACITY 256
+/* Nearly every point is new, and must be looked for in both generations. So a generation is a table
+ * of groups, each with 16 bits of its points' hashes in one cache line. A new point reads only
+ * those. A point whose group is full goes to the next. */
+#define GROUP_PLACES 31
+#define GROUP_MEAN_POINTS 24 /* in a table that is about to grow */
+#define FIRST_GROUPS 8
 #define LOOKAHEAD 16
 
+struct repeat_group {
+    union {
+        struct {
+            uint16_t tags[GROUP_PLACES];
+            uint16_t count;
+        };
+        uint16_t words[GROUP_PLACES + 1];
+    };
+};
+_Static_assert(sizeof(struct repeat_group) == 64, "a group is one cache line");
+
 struct __attribute__((packed)) repeat {
-    uint64_t hash; /* 0: the place is free */
+    uint32_t low;
+    uint16_t middle; /* with the tag, these are the hash */
     uint32_t delivery;
 };
 
-/* The place that has the hash, or the free one where it belongs. */
-static struct repeat *place_of(const struct generation *generation, uint64_t hash)
+static uint16_t tag_of(uint64_t hash)
 {
-    uint32_t mask = generation->capacity - 1, at = (uint32_t)hash & mask;
-    while (generation->places[at].hash != 0 && generation->places[at].hash != hash)
+    return (uint16_t)(hash >> 48);
+}
+
+static uint64_t hash_at(const struct generation *generation, size_t group, size_t place)
+{
+    const struct repeat *point = &generation->points[group * GROUP_PLACES + place];
+    return (uint64_t)generation->groups[group].tags[place] << 48 | (uint64_t)point->middle << 32 |
+           point->low;
+}
+
+/* It compares the count too, so that the compiler can use whole vectors. */
+static inline bool may_have(const struct repeat_group *group, uint16_t tag)
+{
+    uint16_t matches = 0;
+    for (size_t i = 0; i < LENGTH(group->words); i++)
+        matches |= group->words[i] == tag ? UINT16_MAX : 0;
+    return matches;
+}
+
+static inline const struct repeat *find(const struct generation *generation, uint64_t hash)
+{
+    for (size_t at = hash; generation->count > 0; at++) {
+        at &= generation->group_count - 1;
+        const struct repeat_group *group = &generation->groups[at];
+        if (__builtin_expect(may_have(group, tag_of(hash)), false))
+            for (size_t place = 0; place < group->count; place++)
+                if (hash_at(generation, at, place) == hash)
+                    return &generation->points[at * GROUP_PLACES + place];
+        if (group->count < GROUP_PLACES)
+            break;
+    }
+    return NULL;
+}
+
+static inline void insert(struct generation *generation, uint64_t hash, uint32_t delivery)
+{
+    size_t mask = generation->group_count - 1, at = hash & mask;
+    while (generation->groups[at].count == GROUP_PLACES)
         at = (at + 1) & mask;
-    return &generation->places[at];
+    size_t place = generation->groups[at].count++;
+    generation->groups[at].tags[place] = tag_of(hash);
+    generation->points[at * GROUP_PLACES + place] =
+        (struct repeat){(uint32_t)hash, (uint16_t)(hash >> 32), delivery};
+    generation->count++;
 }
 
-PREFETCHER prefetch(const struct generation *generation, uint64_t hash)
+PREFETCHER prefetch_group(const struct generation *generation, uint64_t hash)
 {
-    if (generation->capacity > 0)
-        __builtin_prefetch(&generation->places[(uint32_t)hash & (generation->capacity - 1)]);
+    if (generation->count > 0)
+        __builtin_prefetch(&generation->groups[hash & (generation->group_count - 1)]);
 }
 
-static void resize(struct generation *generation, uint32_t capacity)
+PREFETCHER prefetch_free_place(const struct generation *generation, uint64_t hash)
 {
-    const struct generation old = *generation;
-    generation->capacity = capacity;
-    generation->places = must_zalloc(capacity * sizeof *old.places);
-    for (uint32_t at = 0; at < old.capacity; at++)
-        if (old.places[at].hash != 0)
-            *place_of(generation, old.places[at].hash) = old.places[at];
-    free(old.places);
+    size_t at = hash & (generation->group_count - 1);
+    if (generation->count > 0)
+        __builtin_prefetch(&generation->points[at * GROUP_PLACES + generation->groups[at].count]);
+}
+
+static void drop(struct generation *generation)
+{
+    free(generation->groups);
+    free(generation->points);
+    *generation = (struct generation){0};
+}
+
+static void empty(struct generation *generation)
+{
+    memset(generation->groups, 0, generation->group_count * sizeof *generation->groups);
+    generation->count = 0;
+}
+
+static void resize(struct generation *generation, uint32_t group_count)
+{
+    struct generation old = *generation;
+    generation->group_count = group_count;
+    generation->groups = must_alloc_aligned(group_count * sizeof *old.groups);
+    generation->points = must_alloc((size_t)group_count * GROUP_PLACES * sizeof *old.points);
+    empty(generation);
+    for (size_t at = 0; at < old.group_count; at++)
+        for (size_t place = 0; place < old.groups[at].count; place++)
+            insert(generation, hash_at(&old, at, place),
+                   old.points[at * GROUP_PLACES + place].delivery);
+    drop(&old);
 }
 
 /* A full generation is followed by one of its size, in the memory of the one that is dropped. */
@@ -41,32 +120,31 @@ static void make_room(struct repeats *repeats, int64_t now_ms)
     if (newer->count == REPEATS_POINTS) {
         struct generation dropped = repeats->older;
         repeats->older = *newer;
-        if (dropped.capacity == newer->capacity) {
-            memset(dropped.places, 0, dropped.capacity * sizeof *dropped.places);
-            *newer = (struct generation){dropped.places, dropped.capacity, 0, 0};
+        *newer = dropped;
+        if (newer->group_count == repeats->older.group_count) {
+            empty(newer);
         } else {
-            free(dropped.places);
-            *newer = (struct generation){0};
-            resize(newer, repeats->older.capacity);
+            drop(newer);
+            resize(newer, repeats->older.group_count);
         }
     }
     if (newer->count == 0)
         newer->began_ms = now_ms;
-    if (newer->count >= newer->capacity / 4 * 3)
-        resize(newer, newer->capacity ? 2 * newer->capacity : FIRST_CAPACITY);
+    if (newer->count >= newer->group_count * GROUP_MEAN_POINTS)
+        resize(newer, newer->group_count ? 2 * newer->group_count : FIRST_GROUPS);
 }
 
-static bool note(struct repeats *repeats, struct repeat point, int64_t now_ms)
+/* Returns the delivery that had the point first. */
+static uint32_t note(struct repeats *repeats, uint64_t hash, uint32_t delivery, int64_t now_ms)
 {
     make_room(repeats, now_ms);
-    struct repeat *place = place_of(&repeats->newer, point.hash);
-    if (place->hash == 0) {
-        const struct repeat *older =
-            repeats->older.count ? place_of(&repeats->older, point.hash) : NULL;
-        *place = older && older->hash != 0 ? *older : point;
-        repeats->newer.count++;
-    }
-    return place->delivery != point.delivery;
+    const struct repeat *known = find(&repeats->newer, hash);
+    if (known)
+        return known->delivery;
+    known = find(&repeats->older, hash);
+    uint32_t first = known ? known->delivery : delivery;
+    insert(&repeats->newer, hash, first);
+    return first;
 }
 
 size_t repeats_find(struct repeats *repeats, const uint64_t *hashes, size_t count,
@@ -74,11 +152,13 @@ size_t repeats_find(struct repeats *repeats, const uint64_t *hashes, size_t coun
 {
     size_t found = 0;
     for (size_t i = 0, fetched = 0; i < count; i++) {
-        for (; fetched < size_min(count, i + LOOKAHEAD); fetched++) {
-            prefetch(&repeats->newer, hashes[fetched]);
-            prefetch(&repeats->older, hashes[fetched]);
+        for (; fetched < size_min(count, i + 2 * LOOKAHEAD); fetched++) {
+            prefetch_group(&repeats->newer, hashes[fetched]);
+            prefetch_group(&repeats->older, hashes[fetched]);
         }
-        is_repeat[i] = note(repeats, (struct repeat){hashes[i] + !hashes[i], delivery}, now_ms);
+        if (i + LOOKAHEAD < count)
+            prefetch_free_place(&repeats->newer, hashes[i + LOOKAHEAD]);
+        is_repeat[i] = note(repeats, hashes[i], delivery, now_ms) != delivery;
         found += is_repeat[i];
     }
     return found;
@@ -89,14 +169,13 @@ void repeats_expire(struct repeats *repeats, int64_t now_ms)
 {
     if (now_ms - repeats->newer.began_ms < REPEATS_MS)
         return;
-    free(repeats->older.places);
+    drop(&repeats->older);
     repeats->older = repeats->newer;
     repeats->newer = (struct generation){.began_ms = now_ms};
 }
 
 void repeats_free(struct repeats *repeats)
 {
-    free(repeats->newer.places);
-    free(repeats->older.places);
-    *repeats = (struct repeats){0};
+    drop(&repeats->newer);
+    drop(&repeats->older);
 }

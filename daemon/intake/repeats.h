@@ -15,8 +15,9 @@
 
 struct repeats {
     struct generation {
-        struct repeat *places;
-        uint32_t capacity, count;
+        struct repeat_group *groups;
+        struct repeat *points; /* those of each group in turn */
+        uint32_t group_count, count;
         int64_t began_ms;
     } newer, older;
 };

@@ -29,7 +29,7 @@ TEST(a_point_is_remembered_for_the_stated_number_of_others_in_bounded_memory)
         if (number >= near && number % step == 0)
             assert_true(is_repeat(&repeats, number - near, 2, 0));
     }
-    assert_int_equal(repeats.newer.capacity + repeats.older.capacity, 1 << 20);
+    assert_int_equal(repeats.newer.group_count + repeats.older.group_count, 1 << 15);
     repeats_free(&repeats);
 }
 
@@ -45,8 +45,8 @@ TEST(a_point_is_remembered_for_the_stated_time_and_then_takes_no_memory)
         if (then >= 0 && then < 50)
             assert_true(is_repeat(&repeats, (uint64_t)then, 2, now * minute));
     }
-    assert_null(repeats.newer.places);
-    assert_null(repeats.older.places);
+    assert_null(repeats.newer.groups);
+    assert_null(repeats.older.groups);
 }
 
 int main(void)
