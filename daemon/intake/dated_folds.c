@@ -30,6 +30,18 @@ struct moments dated_folds_empty(const struct dated_folds *dated, struct scalar_
     return moments;
 }
 
+/* It sorts the slots if they are many, for the reason that order_changed in intake.c gives. */
+void dated_folds_finish(struct dated_folds *dated, const struct fold *simd)
+{
+    sketching_finish(&dated->sketching, simd);
+    if (dated->slots.count < dated->places.count / 8)
+        return;
+    size_t count = 0;
+    for (uint32_t slot = 0; slot < dated->places.count; slot++)
+        if (dated->places.at[slot])
+            dated->slots.at[count++] = slot;
+}
+
 void dated_folds_close(struct dated_folds *dated)
 {
     for (size_t i = 0; i < dated->slots.count; i++)

@@ -14,10 +14,10 @@
 struct dated_folds {
     int64_t from_us, until_us;      /* it takes samples in [from_us, until_us) */
     int64_t earliest_us, latest_us; /* of those that it has taken */
-    VEC(uint32_t) places;           /* by slot: its place in the next two plus one, or 0 */
-    VEC(uint32_t) slots;
+    VEC(uint32_t) places;           /* by slot: its place in `folds` plus one, or 0 */
+    VEC(uint32_t) slots;            /* those that have one */
     VEC(struct scalar_fold) folds;
-    struct sketching sketching; /* by place */
+    struct sketching sketching;
 };
 
 static inline bool dated_folds_take(const struct dated_folds *dated, int64_t time_us)
@@ -49,9 +49,10 @@ static inline void dated_folds_offer_last(const struct dated_folds *dated, struc
     }
 }
 
-/* Adds a valid sample, whose time the folds take, to one of them that is not full. */
-static inline void dated_folds_add(struct dated_folds *dated, const struct fold *simd,
-                                   struct scalar_fold *fold, double value, int64_t time_us)
+/* Adds a valid sample, whose time the folds take, to one of them that is not full. The caller notes
+ * it in `sketching`. */
+static inline void dated_folds_add(struct dated_folds *dated, struct scalar_fold *fold,
+                                   double value, int64_t time_us)
 {
     double last = fold->last;
     if (scalar_fold_steps(fold) == 0)
@@ -62,8 +63,6 @@ static inline void dated_folds_add(struct dated_folds *dated, const struct fold 
     dated_folds_offer_last(dated, fold, value, time_us);
     dated->earliest_us = int64_min(dated->earliest_us, time_us);
     dated->latest_us = int64_max(dated->latest_us, time_us);
-    if (fold->owner_data & DATED_IS_SKETCHED)
-        sketching_note(&dated->sketching, simd, (uint32_t)(fold - dated->folds.at), value);
 }
 
 /* Empties one fold into the moments that it returns. Its sketch and its `last` stay. */
@@ -74,6 +73,8 @@ static inline struct time_span dated_folds_span(const struct dated_folds *dated)
     return span_union(span_of_us(dated->earliest_us), span_of_us(dated->latest_us));
 }
 
-/* Drops the folds and their sketches. Call sketching_finish first. */
+/* To empty them, call dated_folds_finish, read the fold and the sketch of each of `slots`, and then
+ * call dated_folds_close. */
+void dated_folds_finish(struct dated_folds *dated, const struct fold *simd);
 void dated_folds_close(struct dated_folds *dated);
 void dated_folds_free(struct dated_folds *dated);

@@ -66,7 +66,9 @@ bool earlier_fold(struct intake *intake, uint32_t slot, double value, int64_t ti
         struct moments full = dated_folds_empty(dated, fold);
         earlier_combine(intake, delta_for(intake, dated_folds_span(dated)), slot, &full, NO_SKETCH);
     }
-    dated_folds_add(dated, intake->fold, fold, value, time_us);
+    dated_folds_add(dated, fold, value, time_us);
+    if (fold->owner_data & DATED_IS_SKETCHED)
+        sketching_note(&dated->sketching, intake->fold, slot, value);
     intake->counts.scalar_samples++;
     return true;
 }
@@ -115,16 +117,19 @@ static void seal_delta(struct intake *intake, struct delta *delta, struct pieces
 static void seal_folds(struct intake *intake, struct dated_folds *dated, struct pieces *out)
 {
     struct chunks keyed = {0};
+    dated_folds_finish(dated, intake->fold);
     const uint32_t *slots = dated->slots.at;
-    sketching_finish(&dated->sketching, intake->fold);
-    for (uint32_t i = 0; i < dated->slots.count; i++) {
+    for (size_t i = 0; i < dated->slots.count; i++) {
         if (i + LOOKAHEAD < dated->slots.count) {
-            __builtin_prefetch(&intake->slots.at[slots[i + LOOKAHEAD]]);
-            __builtin_prefetch(intake->slots.at[slots[i + LOOKAHEAD / 2]].key);
+            const struct scalar_fold *next = dated_folds_find(dated, slots[i + LOOKAHEAD]);
+            __builtin_prefetch(next);
+            __builtin_prefetch(&next->owner_data);
+            __builtin_prefetch(intake->slots.at[slots[i + LOOKAHEAD]].key);
+            __builtin_prefetch(sketching_read(&dated->sketching, slots[i + LOOKAHEAD / 2]).data);
         }
         *chunks_add_key(&keyed, intake_key(intake, slots[i]),
-                        sketching_read(&dated->sketching, i)) =
-            dated_folds_empty(dated, &dated->folds.at[i]);
+                        sketching_read(&dated->sketching, slots[i])) =
+            dated_folds_empty(dated, dated_folds_find(dated, slots[i]));
     }
     chunks_encode(&keyed, dated_folds_span(dated), out);
     dated_folds_close(dated);
