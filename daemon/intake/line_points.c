@@ -110,3 +110,11 @@ void line_points_free(struct line_points *queue)
     vec_free(&queue->points);
     vec_free(&queue->uncached);
 }
+
+bool line_check_no_lone_cr(struct text line, struct error *error)
+{
+    line = text_trim(line.data, line.data + line.size, " \t\r");
+    return !memchr(line.data, '\r', line.size) || memchr(line.data, '\n', line.size) ||
+           error_set(error, REASON(MALFORMED_LINE),
+                     "it has a CR with no LF: end lines in LF or CRLF");
+}

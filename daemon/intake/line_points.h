@@ -56,6 +56,10 @@ void line_points_flush(struct line_points *queue);
 /* Call it before the intake is freed, because the cache holds slots there. */
 void line_points_free(struct line_points *queue);
 
+/* For a line that is refused: fails with that cause if it is several lines that end in a CR alone.
+ */
+bool line_check_no_lone_cr(struct text line, struct error *error);
+
 /* Whether a sender can mean this time. One before 1973 or after 2262 is in another unit than it was
  * read in, or comes from a clock that was never set. */
 static inline bool timestamp_is_plausible(double unix_seconds)

@@ -107,6 +107,8 @@ static bool feed_lines(void *parser, struct text lines)
         struct point_field field = {0};
         struct error error;
         if (!parse_line(text, &line, &field.value, &error)) {
+            if (error.reason == REASON(MALFORMED_LINE))
+                line_check_no_lone_cr(text, &error);
             refuse(graphite, text, &error);
         } else if (line.series.size > 0) {
             count++;

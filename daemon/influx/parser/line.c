@@ -192,8 +192,8 @@ static bool read_timestamp(struct influx_line *line, struct text written,
     }
     double timestamp;
     if (!number_parse(written.data, written.size, &timestamp) || !isfinite(timestamp))
-        return error_set(error, REASON(MALFORMED_LINE), "\"%s\" follows the fields, and is no timestamp",
-                         TEXT_EXCERPT(written));
+        return error_set(error, REASON(MALFORMED_LINE),
+                         "\"%s\" follows the fields, and is no timestamp", TEXT_EXCERPT(written));
     line->point.unix_seconds = seconds_of(timestamp, precision);
     if (!timestamp_is_plausible(line->point.unix_seconds))
         return refuse_unit(timestamp, written, precision, error);
@@ -242,8 +242,11 @@ bool influx_line_take(struct influx_line *line, struct text *rest,
                             false};
     line->fields.count = line->strings = 0;
     skip_blanks(&cursor);
-    if (cursor.at < cursor.line_end && *cursor.at != '#')
+    bool is_comment = cursor.at < cursor.line_end && *cursor.at == '#';
+    if (cursor.at < cursor.line_end && !is_comment)
         take_parts(line, &cursor, precision);
+    if (cursor.is_bad || is_comment)
+        cursor.is_bad |= !line_check_no_lone_cr(between(start, cursor.line_end), error);
     *rest = between(cursor.line_end + (cursor.line_end < end), end);
     return !cursor.is_bad || error_wrap(error, "unable to parse \"%s\"",
                                         TEXT_EXCERPT(text_trim(start, cursor.line_end, " \t\r")));

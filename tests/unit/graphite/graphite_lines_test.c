@@ -83,6 +83,7 @@ TEST(a_bad_line_is_refused_with_its_cause)
     reason_t malformed = REASON(MALFORMED_LINE);
     assert_refused("a:1|c\r\n", malformed, "\"a:1|c\": it is not PATH VALUE TIMESTAMP");
     assert_refused("a b 1 1799999990", malformed, "not PATH VALUE");
+    assert_refused("a 1\rb 2\r", malformed, "a CR with no LF");
     assert_refused("a 1,5 1799999990", malformed, "the value \"1,5\" is no number");
     assert_refused("a 1 today", malformed, "the timestamp \"today\" is no number");
     assert_refused("a 1 1799999990000", malformed, "centuries ahead: Graphite counts seconds");
@@ -113,11 +114,11 @@ TEST(a_timestamp_that_is_cut_on_either_side_is_not_old)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test(a_line_is_a_path_with_tags_a_value_and_perhaps_a_time),
-cmocka_unit_test(nan_is_counted_and_is_neither_sample_nor_fault),
-cmocka_unit_test(equal_lines_all_count),
-cmocka_unit_test(a_bad_line_is_refused_with_its_cause),
-cmocka_unit_test(a_timestamp_that_is_cut_on_either_side_is_not_old),
+        cmocka_unit_test(a_line_is_a_path_with_tags_a_value_and_perhaps_a_time),
+        cmocka_unit_test(nan_is_counted_and_is_neither_sample_nor_fault),
+        cmocka_unit_test(equal_lines_all_count),
+        cmocka_unit_test(a_bad_line_is_refused_with_its_cause),
+        cmocka_unit_test(a_timestamp_that_is_cut_on_either_side_is_not_old),
     };
     return cmocka_run_group_tests(tests, set_index_secret, NULL);
 }

@@ -43,7 +43,8 @@ static void assert_gives(const char *line, const char *series, double value)
     begin(100);
     write_in("s", line);
     struct moments moments = fed_series(fed, series);
-    if (moments.count.hi != 1 || moments.last != value || fed->sealed.keys.count != 1 || fed_count_refused(fed) > 0)
+    if (moments.count.hi != 1 || moments.last != value || fed->sealed.keys.count != 1 ||
+        fed_count_refused(fed) > 0)
         fail_msg("%s does not give only %g in %s", line, value, series);
     end();
 }
@@ -69,10 +70,24 @@ TEST(values_are_numbers_integers_or_booleans)
         const char *line;
         double value;
     } cases[] = {
-        {"m v=1.5", 1.5}, {"m v=-1e3", -1000}, {"m v=1.E+2", 100}, {"m v=.5", .5}, {"m v=-7i", -7},
-        {"m v=7u", 7}, {"m v=18446744073709551615u", 0x1p64}, {"m v=-9223372036854775808i", -0x1p63},
-        {"m v=t", 1}, {"m v=T", 1}, {"m v=true", 1}, {"m v=True", 1}, {"m v=TRUE", 1}, {"m v=f", 0},
-        {"m v=F", 0}, {"m v=false", 0}, {"m v=False", 0}, {"m v=FALSE", 0},
+        {"m v=1.5", 1.5},
+        {"m v=-1e3", -1000},
+        {"m v=1.E+2", 100},
+        {"m v=.5", .5},
+        {"m v=-7i", -7},
+        {"m v=7u", 7},
+        {"m v=18446744073709551615u", 0x1p64},
+        {"m v=-9223372036854775808i", -0x1p63},
+        {"m v=t", 1},
+        {"m v=T", 1},
+        {"m v=true", 1},
+        {"m v=True", 1},
+        {"m v=TRUE", 1},
+        {"m v=f", 0},
+        {"m v=F", 0},
+        {"m v=false", 0},
+        {"m v=False", 0},
+        {"m v=FALSE", 0},
     };
     for (size_t i = 0; i < LENGTH(cases); i++)
         assert_gives(cases[i].line, "m.v", cases[i].value);
@@ -83,14 +98,16 @@ TEST(escapes_are_those_of_influxdb)
     assert_gives("m,b=2,a=1 v=1", "m.v{a=1,b=2}", 1);
     assert_gives("a\\ b\\,c=d,k\\ \\,=x\\ \\,\\=y f\\ \\,\\==1", "a b,c=d.f ,={k ,=x ,=y}", 1);
     assert_gives("m,dir=C:\\tmp,share=\\\\h v=1", "m.v{dir=C:\\tmp,share=\\\\h}", 1);
-    assert_gives("m,a=x\\\\ ,b=2 v=1", "m.v{a=x\\ ,b=2}", 1); /* Python's way to end in a backslash */
+    assert_gives("m,a=x\\\\ ,b=2 v=1", "m.v{a=x\\ ,b=2}",
+                 1); /* Python's way to end in a backslash */
     assert_gives("\"m\",\"k\"=\"x,url=/?a=b \"v\"=1", "\"m\".\"v\"{\"k\"=\"x,url=/?a=b}", 1);
     assert_gives("größe,ort=東京 wert=1", "größe.wert{ort=東京}", 1);
 }
 
 TEST(blanks_comments_and_line_ends_change_nothing)
 {
-    assert_gives("\xef\xbb\xbf# a comment with \" a quote\r\n\r\n \t m  v=1  1799999990 \t\r\n\n", "m.v", 1);
+    assert_gives("\xef\xbb\xbf# a comment with \" a quote\r\n\r\n \t m  v=1  1799999990 \t\r\n\n",
+                 "m.v", 1);
     assert_gives(" m v=true\r\n  #m v=2", "m.v", 1);
     assert_gives("m v=1i,s=\"x\"\r", "m.v", 1);
 }
@@ -98,7 +115,8 @@ TEST(blanks_comments_and_line_ends_change_nothing)
 TEST(strings_are_counted_and_their_text_is_no_line)
 {
     begin(100);
-    assert_int_equal(write_in("s", "m a=\"x y,b=1\\\"\nm v=9\n\\\\\",v=1,b=\"\" 1799999990\nonly s=\"#\""), 3);
+    assert_int_equal(
+        write_in("s", "m a=\"x y,b=1\\\"\nm v=9\n\\\\\",v=1,b=\"\" 1799999990\nonly s=\"#\""), 3);
     assert_double_is(fed_series(fed, "m.v").sum.hi, 1);
     assert_int_equal(fed->sealed.keys.count, 1);
     assert_int_equal(fed_count_refused(fed), 0);
@@ -109,14 +127,26 @@ TEST(strings_are_counted_and_their_text_is_no_line)
 TEST(a_bad_line_is_refused_with_its_cause)
 {
     static const char *const malformed[][2] = {
-        {"m", "unable to parse \"m\": it has no field"}, {"m,a=1 ", "has no field"},
-        {"t:1|ms", "has no field"}, {"m 1", "\"1\" is not FIELD=VALUE"},
-        {"m,city=New York v=1", "needs a backslash"}, {"m v=1,", "is not FIELD=VALUE"},
-        {"m =1", "has no name"}, {"m v=", "has \"\""}, {"m v=up", "no number, boolean or quoted"},
-        {"m v=1.5i", "has \"1.5i\""}, {"m v=-1u", "has \"-1u\""}, {"m v=1ii", "has \"1ii\""},
-        {"m v=1,5", "\"5\" is not FIELD=VALUE"}, {"m v=1,s=\"open", "does not end in a quote"},
-        {"m s=\"a\"b", "does not end in a quote"}, {"m v=1 w=2", "\"w=2\" follows the fields"},
-        {"m v=1 1799999990 1", "is no timestamp"}, {"m v=1 nan", "is no timestamp"},
+        {"m", "unable to parse \"m\": it has no field"},
+        {"m,a=1 ", "has no field"},
+        {"t:1|ms", "has no field"},
+        {"m 1", "\"1\" is not FIELD=VALUE"},
+        {"m,city=New York v=1", "needs a backslash"},
+        {"m v=1,", "is not FIELD=VALUE"},
+        {"m =1", "has no name"},
+        {"m v=", "has \"\""},
+        {"m v=up", "no number, boolean or quoted"},
+        {"m v=1.5i", "has \"1.5i\""},
+        {"m v=-1u", "has \"-1u\""},
+        {"m v=1ii", "has \"1ii\""},
+        {"m v=1,5", "\"5\" is not FIELD=VALUE"},
+        {"m v=1,s=\"open", "does not end in a quote"},
+        {"m s=\"a\"b", "does not end in a quote"},
+        {"m v=1 w=2", "\"w=2\" follows the fields"},
+        {"m v=1 1799999990 1", "is no timestamp"},
+        {"m v=1\rm v=2", "a CR with no LF"},
+        {"# note\rm v=2", "a CR with no LF"},
+        {"m v=1 nan", "is no timestamp"},
     };
     for (size_t i = 0; i < LENGTH(malformed); i++)
         assert_refused("s", malformed[i][0], REASON(MALFORMED_LINE), malformed[i][1]);
@@ -145,7 +175,8 @@ TEST(limits_are_named)
     assert_refused("s", numbered("m", "%04d", 200, " v=1"), REASON(KEY_TOO_LONG), "512");
     assert_refused("s", numbered("m,k=", "%04d", 1500, " v=1"), REASON(KEY_TOO_LONG), "4096");
     assert_refused("s", numbered("m,k=", "%04d", 3000, " v=1"), REASON(KEY_TOO_LONG), "4096");
-    assert_refused("s", numbered("m v=1", ",f%d=1", INFLUX_MAX_FIELDS, ""), REASON(LINE_TOO_LONG), "10000 fields");
+    assert_refused("s", numbered("m v=1", ",f%d=1", INFLUX_MAX_FIELDS, ""), REASON(LINE_TOO_LONG),
+                   "10000 fields");
     begin(2 * INFLUX_MAX_FIELDS);
     write_in("s", numbered("m v=1", ",f%d=1", INFLUX_MAX_FIELDS - 1, ""));
     assert_int_equal(fed->intake.counts.scalar_samples, INFLUX_MAX_FIELDS);
@@ -155,9 +186,16 @@ TEST(limits_are_named)
 TEST(every_precision_gives_the_same_time)
 {
     static const char *const cases[][2] = {
-        {NULL, "1799996400000000000"}, {"", "1799996400000000000"}, {"n", "1799996400000000000"},
-        {"ns", "1799996400000000000"}, {"u", "1799996400000000"}, {"us", "1799996400000000"},
-        {"µ", "1799996400000000"}, {"ms", "1799996400000"}, {"s", "1799996400"}, {"m", "29999940"},
+        {NULL, "1799996400000000000"},
+        {"", "1799996400000000000"},
+        {"n", "1799996400000000000"},
+        {"ns", "1799996400000000000"},
+        {"u", "1799996400000000"},
+        {"us", "1799996400000000"},
+        {"µ", "1799996400000000"},
+        {"ms", "1799996400000"},
+        {"s", "1799996400"},
+        {"m", "29999940"},
         {"h", "499999"},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
@@ -173,10 +211,13 @@ TEST(every_precision_gives_the_same_time)
 TEST(a_timestamp_in_another_unit_is_told_which_would_fit)
 {
     reason_t reason = REASON(MALFORMED_LINE);
-    assert_refused("", "m v=1 1799999990", reason, "precision=ns the timestamp 1799999990 is before 1973: it would fit precision=s");
+    assert_refused(
+        "", "m v=1 1799999990", reason,
+        "precision=ns the timestamp 1799999990 is before 1973: it would fit precision=s");
     assert_refused("n", "m v=1 1799999990000", reason, "would fit precision=ms");
     assert_refused("ns", "m v=1 1799999990000000", reason, "would fit precision=us");
-    assert_refused("s", "m v=1 1799999990000000000", reason, "centuries ahead: it would fit precision=ns");
+    assert_refused("s", "m v=1 1799999990000000000", reason,
+                   "centuries ahead: it would fit precision=ns");
     assert_refused("s", "m v=1 0", reason, "check the sender's clock");
     assert_refused("s", "m v=1 -5", reason, "before 1973");
     begin(100);
@@ -191,7 +232,9 @@ TEST(a_retry_counts_once_if_it_is_dated)
     begin(100);
     for (int i = 0; i < 3; i++)
         write_in("s", "m a=1,b=2 1799999990\nm a=1,b=2 1799999990\nm c=1\n");
-    write_in("s", "m a=1,b=2 1799999990\r\nm a=2 1799999990\nm a=1 1799999991\nm,k=v a=1,b=2 1799999990");
+    write_in(
+        "s",
+        "m a=1,b=2 1799999990\r\nm a=2 1799999990\nm a=1 1799999991\nm,k=v a=1,b=2 1799999990");
     assert_double_is(count_of("m.a"), 4);
     assert_double_is(count_of("m.b"), 2);
     assert_double_is(count_of("m.c"), 3);
@@ -237,7 +280,8 @@ TEST(only_a_sample_can_be_old)
 TEST(only_create_database_is_answered)
 {
     assert_true(influx_query_only_creates_database("CREATE DATABASE \"telegraf\""));
-    assert_true(influx_query_only_creates_database(" create\tdatabase \"a;\\\"b;\" WITH DURATION 1d; \n"));
+    assert_true(
+        influx_query_only_creates_database(" create\tdatabase \"a;\\\"b;\" WITH DURATION 1d; \n"));
     assert_false(influx_query_only_creates_database("CREATE DATABASE d; SELECT * FROM m"));
     assert_false(influx_query_only_creates_database("CREATE DATABASES"));
     assert_false(influx_query_only_creates_database("CREATE USER u WITH PASSWORD 'p'"));
@@ -247,19 +291,19 @@ TEST(only_create_database_is_answered)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test(values_are_numbers_integers_or_booleans),
-cmocka_unit_test(escapes_are_those_of_influxdb),
-cmocka_unit_test(blanks_comments_and_line_ends_change_nothing),
-cmocka_unit_test(strings_are_counted_and_their_text_is_no_line),
-cmocka_unit_test(a_bad_line_is_refused_with_its_cause),
-cmocka_unit_test(limits_are_named),
-cmocka_unit_test(every_precision_gives_the_same_time),
-cmocka_unit_test(a_timestamp_in_another_unit_is_told_which_would_fit),
-cmocka_unit_test(a_retry_counts_once_if_it_is_dated),
-cmocka_unit_test(a_line_that_found_no_room_is_no_repeat_when_it_comes_again),
-cmocka_unit_test(a_slice_never_ends_in_a_string),
-cmocka_unit_test(only_a_sample_can_be_old),
-cmocka_unit_test(only_create_database_is_answered),
+        cmocka_unit_test(values_are_numbers_integers_or_booleans),
+        cmocka_unit_test(escapes_are_those_of_influxdb),
+        cmocka_unit_test(blanks_comments_and_line_ends_change_nothing),
+        cmocka_unit_test(strings_are_counted_and_their_text_is_no_line),
+        cmocka_unit_test(a_bad_line_is_refused_with_its_cause),
+        cmocka_unit_test(limits_are_named),
+        cmocka_unit_test(every_precision_gives_the_same_time),
+        cmocka_unit_test(a_timestamp_in_another_unit_is_told_which_would_fit),
+        cmocka_unit_test(a_retry_counts_once_if_it_is_dated),
+        cmocka_unit_test(a_line_that_found_no_room_is_no_repeat_when_it_comes_again),
+        cmocka_unit_test(a_slice_never_ends_in_a_string),
+        cmocka_unit_test(only_a_sample_can_be_old),
+        cmocka_unit_test(only_create_database_is_answered),
     };
     return cmocka_run_group_tests(tests, set_index_secret, NULL);
 }
