@@ -29,20 +29,20 @@ struct decoder {
      * any parameter is refused. */
     void (*open)(struct exchange *exchange, struct decoding *decoding);
     /* The next slice: the whole records from the byte `from` on, up to the first that ends past
-     * `size` bytes. It may start after `from`, to skip what is no record. A retry with an
-     * Idempotency-Key can begin at the end of any slice. */
+     * `size` bytes. It may start after `from`, to skip what is no record, and may be empty. A retry
+     * with an Idempotency-Key can begin at the end of any slice. */
     struct text (*slice)(struct decoding *decoding, size_t from, size_t size);
     /* How many records there are in what a drain left no time for. */
     uint64_t (*count)(struct decoding *decoding, struct text rest);
-    /* For a protocol with timestamps, so that a backfill can be slowed: whether a slice, or the whole
-     * body, has a sample that is dated before that time. */
+    /* For a protocol with timestamps, so that a backfill can be slowed: whether a slice, or the
+     * whole body, has a sample that is dated before that time. */
     bool (*has_dated)(struct decoding *decoding, struct text part, double unix_seconds);
     /* Adds the slice's samples to the worker's intake or its feed, and its bad records to the
      * intake's `refusals`. It calls neither worker_begin_feed nor worker_took_samples:
      * push.c does, and counts what was added. */
     void (*decode)(struct decoding *decoding, struct text slice);
-    /* Optional: writes the answer to a push that is committed, and returns its status. By default it
-     * is JSON with the counts. The receipt's `accepted` includes baselines and repeats. */
+    /* Optional: writes the answer to a push that is committed, and returns its status. By default
+     * it is JSON with the counts. The receipt's `accepted` includes baselines and repeats. */
     unsigned (*answer)(struct exchange *exchange, struct decoding *decoding,
                        const struct receipt *receipt);
     /* Optional: writes the body for any other outcome, in place of the JSON error. It can be called

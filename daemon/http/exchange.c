@@ -228,6 +228,8 @@ static ssize_t on_read(void *context, uint64_t position, char *into, size_t capa
 static void add_headers(const struct exchange *exchange, struct MHD_Response *response)
 {
     MHD_add_response_header(response, "Content-Type", exchange->content_type);
+    if (exchange->header[0])
+        MHD_add_response_header(response, exchange->header[0], exchange->header[1]);
     if (*exchange->warnings)
         MHD_add_response_header(response, "Welford-Warnings", exchange->warnings);
     for (size_t i = 0; i < LENGTH(common_headers); i++)

@@ -32,6 +32,7 @@ struct exchange {
     bool is_replayed; /* the answer repeats an earlier one */
     unsigned status;
     const char *content_type;
+    const char *header[2]; /* a further header's name and value, or NULL */
     char warnings[96]; /* what the answer lacks, for a header, if its body has no place for that */
     VEC(char) output;
     size_t sent;

@@ -92,11 +92,15 @@ const struct route *route_find(struct exchange *exchange, const char *path)
 
 bool route_takes(const struct route *route, const char *method)
 {
-    return route->receive ? strcmp(method, "POST") == 0
-                          : strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
+    if (strcmp(method, "POST") == 0)
+        return route->receive != NULL;
+    return (!route->receive || route->also_takes_get) &&
+           (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0);
 }
 
 const char *route_methods(const struct route *route)
 {
-    return route->receive ? "POST" : "GET, HEAD";
+    if (!route->receive)
+        return "GET, HEAD";
+    return route->also_takes_get ? "GET, HEAD, POST" : "POST";
 }

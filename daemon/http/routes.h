@@ -17,6 +17,7 @@ struct route {
     const char *path; /* NULL for a route that serves several */
     enum access access;
     size_t state_size;
+    bool also_takes_get; /* although it receives */
 
     /* Optional: called when the head has arrived, and then for each part of the body. Only a route
      * that receives takes POST; the others take GET and HEAD. */

@@ -20,8 +20,7 @@ static void unlock(struct feed_memory *memory)
 
 static double unix_seconds_of(const struct intake *intake, int64_t time_us)
 {
-    return (double)intake->snapshot->history.grid.origin_unix_ms / 1e3 +
-           (double)time_us / 1e6;
+    return (double)intake->snapshot->history.grid.origin_unix_ms / 1e3 + (double)time_us / 1e6;
 }
 
 void feed_begin(struct feed *feed, const char *sender, uint64_t delivery)
@@ -137,7 +136,8 @@ void feed_add(struct feed *feed, struct feed_series series, double value,
 {
     struct intake *intake = feed->intake;
     struct error error;
-    if (!check_time(origin, &error) || (series.kind == POINT_TOTAL && !check_total(value, &error))) {
+    if (!check_time(origin, &error) ||
+        (series.kind == POINT_TOTAL && !check_total(value, &error))) {
         intake_refuse(intake, series.slot, &error, 1);
         return;
     }
@@ -191,6 +191,19 @@ void feed_add_histogram(struct feed *feed, struct feed_series series,
                        moments_of_histogram(amount.value, amount.sum, amount.extremes),
                        has_bins ? histogram_write(amount.bins, bytes) : NO_SKETCH,
                        intake_time_of(intake, origin.unix_seconds, 1));
+}
+
+void feed_add_sum(struct feed *feed, struct feed_series series, double sum, double count,
+                  struct point_origin origin)
+{
+    struct error error;
+    struct point_histogram histogram = {count, sum, NAN, NAN, NULL};
+    struct amount amount = amount_of(histogram);
+    series.kind = POINT_INCREMENT;
+    if (!check_time(origin, &error) || !check_histogram(&histogram, &error))
+        intake_refuse(feed->intake, series.slot, &error, 1);
+    else if (take_gain(feed, series.slot, &amount, origin))
+        feed_add(feed, series, amount.value > 0 ? amount.sum : 0, origin);
 }
 
 void feed_find_repeats(struct feed *feed, const uint64_t *hashes, size_t count, bool *is_repeat)

@@ -1,6 +1,6 @@
-/* A feed turns the *points* of a source, such as InfluxDB's lines or an exporter's text, into samples
- * of one worker's intake. It is the one place in which running totals become increments, and in
- * which a point that is sent again is recognised.
+/* A feed turns the *points* of a source, such as InfluxDB's lines or an exporter's text, into
+ * samples of one worker's intake. It is the one place in which running totals become increments,
+ * and in which a point that is sent again is recognised.
  *
  * A source names the sender, holds a series, and adds its points. What is refused is counted in the
  * intake's `refusals`. */
@@ -24,7 +24,7 @@ struct feed_memory {
     struct totals totals;
     struct repeats repeats;
     uint64_t baselines, repeated; /* how many points were only that */
-    uint32_t deletes; /* a snapshot's, when the repeats were last cleared */
+    uint32_t deletes;             /* a snapshot's, when the repeats were last cleared */
     /* Both are NULL if there is one feed. */
     void (*lock)(struct feed_memory *memory);
     void (*unlock)(struct feed_memory *memory);
@@ -37,9 +37,9 @@ struct feed {
     const struct pattern *cumulative;
     size_t cumulative_count;
 
-    uint64_t sender;   /* a hash of its address */
-    uint64_t delivery; /* see feed_begin */
-    uint64_t repeated; /* the points that this feed has passed over as sent before */
+    uint64_t sender;         /* a hash of its address */
+    uint64_t delivery;       /* see feed_begin */
+    uint64_t repeated;       /* the points that this feed has passed over as sent before */
     uint64_t without_sample; /* those, and the others that were good and gave no sample */
 };
 
@@ -51,9 +51,9 @@ struct feed_series {
 /* Where and when a point comes from. */
 struct point_origin {
     double unix_seconds; /* its timestamp; NAN if it has none */
-    /* The other two matter only for a total. Another start makes it another total. As in OTLP, a start
-     * that equals the timestamp says that the true start is not known, and makes a baseline. So for
-     * senders that do know, and have a coarse clock, move every start a little back. */
+    /* The other two matter only for a total. Another start makes it another total. As in OTLP, a
+     * start that equals the timestamp says that the true start is not known, and makes a baseline.
+     * So for senders that do know, and have a coarse clock, move every start a little back. */
     double start_unix_seconds; /* when it was 0; NAN if it is not given */
     uint64_t instance;         /* tells apart one sender's totals for one series, or is 0 */
 };
@@ -61,12 +61,13 @@ struct point_origin {
 #define POINT_AT(unix_seconds) ((struct point_origin){(unix_seconds), NAN, 0})
 #define POINT_NOW POINT_AT(NAN)
 
-/* Call it before each run of points. `sender` is HOST:PORT, of which the port does not count, or any
- * other name. `delivery` is a number that the parts of one push or scrape share, and no other has. */
+/* Call it before each run of points. `sender` is HOST:PORT, of which the port does not count, or
+ * any other name. `delivery` is a number that the parts of one push or scrape share, and no other
+ * has. */
 void feed_begin(struct feed *feed, const char *sender, uint64_t delivery);
 
-/* Holds the slot of the series until feed_release. It adds the kind's `metric_type`, for which `tags`
- * must have room for one more, and sorts them. */
+/* Holds the slot of the series until feed_release. It adds the kind's `metric_type`, for which
+ * `tags` must have room for one more, and sorts them. */
 bool feed_hold(struct feed *feed, struct text name, struct tag *tags, size_t tag_count,
                enum point_kind kind, struct feed_series *series, struct error *error);
 
@@ -88,8 +89,13 @@ struct point_histogram {
 void feed_add_histogram(struct feed *feed, struct feed_series series,
                         struct point_histogram histogram, struct point_origin origin);
 
-/* A hash of a dated point for feed_find_repeats. `bytes` must cover its series, its timestamp and its
- * value. To hash several parts, pass the hash so far as `seed`, which is otherwise 0. */
+/* Adds what a histogram's running sum has gained, as one sample. Such a sum falls with a negative
+ * sample, so only the histogram's count shows a reset. */
+void feed_add_sum(struct feed *feed, struct feed_series series, double sum, double count,
+                  struct point_origin origin);
+
+/* A hash of a dated point for feed_find_repeats. `bytes` must cover its series, its timestamp and
+ * its value. To hash several parts, pass the hash so far as `seed`, which is otherwise 0. */
 static inline uint64_t feed_hash(struct text bytes, uint64_t seed)
 {
     uint64_t secret;
@@ -97,9 +103,9 @@ static inline uint64_t feed_hash(struct text bytes, uint64_t seed)
     return XXH3_64bits_withSeed(bytes.data, bytes.size, seed ^ secret);
 }
 
-/* For a source whose senders retry. Notes these points, and sets is_repeat[i] if an earlier delivery
- * of this sender had the same. The caller then leaves that point out. Pass only points with a
- * timestamp, since equal ones without are real samples. Many at a time are quicker. */
+/* For a source whose senders retry. Notes these points, and sets is_repeat[i] if an earlier
+ * delivery of this sender had the same. The caller then leaves that point out. Pass only points
+ * with a timestamp, since equal ones without are real samples. Many at a time are quicker. */
 void feed_find_repeats(struct feed *feed, const uint64_t *hashes, size_t count, bool *is_repeat);
 
 /* Forgets what is too old at this time on the cluster's clock. Call it about once a second. */

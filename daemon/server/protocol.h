@@ -22,7 +22,9 @@ struct protocol {
 
     /* Prepares the node's state, before any worker runs. A failure keeps the job from starting. */
     bool (*open)(struct service *service, struct error *error);
-    /* Adds to the answer of `welford status`. Any worker may call it. */
+    /* Adds to the answer of `welford status`. Any worker may call it, and so does the main thread,
+     * four times a second. A Source's `error` becomes a warning on every node, so it should have no
+     * time or count in it. */
     void (*describe)(struct service *service, Welford__Status *status, struct arena *arena);
     /* Releases what the node's state holds, after every thread has ended. It follows each call of
      * `open`, also a failed one. */
