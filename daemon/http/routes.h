@@ -17,7 +17,6 @@ struct route {
     const char *path; /* NULL for a route that serves several */
     enum access access;
     size_t state_size;
-    bool also_takes_get; /* although it receives */
 
     /* Optional: called when the head has arrived, and then for each part of the body. Only a route
      * that receives takes POST; the others take GET and HEAD. */
@@ -31,6 +30,8 @@ struct route {
     void (*interrupt)(struct exchange *exchange, const struct error *error);
     /* Optional: releases what its state holds. */
     void (*close)(struct exchange *exchange);
+
+    bool also_takes_get; /* although it receives */
 };
 
 extern const struct route query_route, compare_route, status_route, push_route, metrics_route,
