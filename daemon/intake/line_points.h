@@ -4,7 +4,7 @@
 
 #include "daemon/intake/series_cache.h"
 
-#define LINE_POINTS_QUEUED 128
+#define LINE_POINTS_QUEUED 256
 
 /* A line that is well formed. It points into the text, which must last until line_points_flush. */
 struct point_line {

@@ -73,7 +73,7 @@ static struct text between(const char *from, const char *to)
     return (struct text){from, (size_t)(to - from)};
 }
 
-static void skip_blanks(struct cursor *cursor)
+static inline void skip_blanks(struct cursor *cursor)
 {
     while (cursor->at < cursor->line_end && is_blank(*cursor->at))
         cursor->at++;
@@ -124,6 +124,37 @@ static bool read_boolean(struct text word, double *value)
     return false;
 }
 
+static const char *scan_digits(const char *at, const char *end, uint64_t *digits)
+{
+    for (; at < end && (uint8_t)(*at - '0') <= 9; at++)
+        *digits = 10 * *digits + (uint8_t)(*at - '0');
+    return at;
+}
+
+/* Most values are a few digits, with a point or an `i`. Up to 15 digits and their power of ten are
+ * exact as doubles, so the division rounds as number_scan would, at half its cost. */
+static bool take_short_number(struct cursor *cursor, double *value)
+{
+    static const double powers[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
+                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+    const char *end = cursor->at + size_min(15, (size_t)(cursor->line_end - cursor->at));
+    uint64_t digits = 0;
+    const char *point = scan_digits(cursor->at, end, &digits), *at = point;
+    if (point == cursor->at)
+        return false;
+    if (point < end && *point == '.') {
+        at = scan_digits(point + 1, end, &digits);
+        *value = (double)(int64_t)digits / powers[at - point - 1];
+    } else {
+        at += point < end && *point == 'i';
+        *value = (double)(int64_t)digits;
+    }
+    if (!ends_value(cursor, at))
+        return false;
+    cursor->at = at;
+    return true;
+}
+
 static bool take_number(struct cursor *cursor, double *value)
 {
     const char *at = number_scan(cursor->at, cursor->line_end, value);
@@ -169,7 +200,7 @@ static void take_field(struct influx_line *line, struct cursor *cursor)
         line->strings++;
         return;
     }
-    if (!take_number(cursor, &field.value)) {
+    if (!take_short_number(cursor, &field.value) && !take_number(cursor, &field.value)) {
         struct text word = take_word(cursor);
         if (!read_boolean(word, &field.value))
             FAULT(cursor, MALFORMED_LINE,
