@@ -13,14 +13,24 @@ void dated_folds_open(struct dated_folds *dated, const struct grid *grid, int64_
     dated->earliest_us = dated->latest_us = time_us;
 }
 
+static void grow(struct dated_folds *dated, size_t capacity)
+{
+    struct scalar_fold *folds = must_alloc_aligned(capacity * sizeof *folds);
+    memset(folds, 0, capacity * sizeof *folds);
+    for (size_t i = 0; i < dated->slots.count; i++)
+        folds[dated->slots.at[i]] = dated->folds[dated->slots.at[i]];
+    free(dated->folds);
+    dated->folds = folds;
+    dated->capacity = capacity;
+}
+
 struct scalar_fold *dated_folds_add_slot(struct dated_folds *dated, uint32_t slot, bool is_sketched)
 {
-    vec_extend(&dated->places, (size_t)slot + 1);
+    if (slot >= dated->capacity)
+        grow(dated, (size_t)slot + slot / 4 + 1);
     vec_push(&dated->slots, slot);
-    vec_push(&dated->folds,
-             (struct scalar_fold){.owner_data = is_sketched ? DATED_IS_SKETCHED : 0});
-    dated->places.at[slot] = (uint32_t)dated->folds.count;
-    return &dated->folds.at[dated->folds.count - 1];
+    dated->folds[slot].owner_data = is_sketched ? DATED_IS_SKETCHED : 0;
+    return &dated->folds[slot];
 }
 
 struct moments dated_folds_empty(const struct dated_folds *dated, struct scalar_fold *fold)
@@ -34,20 +44,17 @@ struct moments dated_folds_empty(const struct dated_folds *dated, struct scalar_
 void dated_folds_finish(struct dated_folds *dated, const struct fold *simd)
 {
     sketching_finish(&dated->sketching, simd);
-    if (dated->slots.count < dated->places.count / 8)
+    if (dated->slots.count < dated->capacity / 8)
         return;
     size_t count = 0;
-    for (uint32_t slot = 0; slot < dated->places.count; slot++)
-        if (dated->places.at[slot])
+    for (uint32_t slot = 0; slot < dated->capacity; slot++)
+        if (dated_folds_find(dated, slot))
             dated->slots.at[count++] = slot;
 }
 
 void dated_folds_close(struct dated_folds *dated)
 {
-    for (size_t i = 0; i < dated->slots.count; i++)
-        dated->places.at[dated->slots.at[i]] = 0;
     vec_free(&dated->slots);
-    vec_free(&dated->folds);
     sketching_clear(&dated->sketching);
     dated->from_us = dated->until_us = 0;
 }
@@ -56,5 +63,5 @@ void dated_folds_free(struct dated_folds *dated)
 {
     sketching_free(&dated->sketching);
     dated_folds_close(dated);
-    vec_free(&dated->places);
+    free(dated->folds);
 }

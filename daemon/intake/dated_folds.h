@@ -14,9 +14,9 @@
 struct dated_folds {
     int64_t from_us, until_us;      /* it takes samples in [from_us, until_us) */
     int64_t earliest_us, latest_us; /* of those that it has taken */
-    VEC(uint32_t) places;           /* by slot: its place in `folds` plus one, or 0 */
-    VEC(uint32_t) slots;            /* those that have one */
-    VEC(struct scalar_fold) folds;
+    struct scalar_fold *folds;      /* by slot, each on a cache line; they outlast a closing */
+    size_t capacity;
+    VEC(uint32_t) slots; /* those whose fold has samples */
     struct sketching sketching;
 };
 
@@ -28,13 +28,14 @@ static inline bool dated_folds_take(const struct dated_folds *dated, int64_t tim
 /* Opens closed folds for the cell of the grid that has this time. */
 void dated_folds_open(struct dated_folds *dated, const struct grid *grid, int64_t time_us);
 
-/* Returns NULL if the slot has no fold here. */
+/* Returns NULL if the slot has no samples here. */
 static inline struct scalar_fold *dated_folds_find(const struct dated_folds *dated, uint32_t slot)
 {
-    uint32_t place = slot < dated->places.count ? dated->places.at[slot] : 0;
-    return place ? &dated->folds.at[place - 1] : NULL;
+    bool has_samples = slot < dated->capacity && scalar_fold_steps(&dated->folds[slot]) > 0;
+    return has_samples ? &dated->folds[slot] : NULL;
 }
 
+/* Returns the slot's fold, to which the caller must add a sample. */
 struct scalar_fold *dated_folds_add_slot(struct dated_folds *dated, uint32_t slot,
                                          bool is_sketched);
 
@@ -65,7 +66,8 @@ static inline void dated_folds_add(struct dated_folds *dated, struct scalar_fold
     dated->latest_us = int64_max(dated->latest_us, time_us);
 }
 
-/* Empties one fold into the moments that it returns. Its sketch and its `last` stay. */
+/* Empties one fold into the moments that it returns. Its sketch and its `last` stay. Before
+ * dated_folds_finish, the caller must then add a sample to it. */
 struct moments dated_folds_empty(const struct dated_folds *dated, struct scalar_fold *fold);
 
 static inline struct time_span dated_folds_span(const struct dated_folds *dated)
@@ -73,8 +75,8 @@ static inline struct time_span dated_folds_span(const struct dated_folds *dated)
     return span_union(span_of_us(dated->earliest_us), span_of_us(dated->latest_us));
 }
 
-/* To empty them, call dated_folds_finish, read the fold and the sketch of each of `slots`, and then
- * call dated_folds_close. */
+/* To empty them, call dated_folds_finish, empty the fold and read the sketch of each of `slots`,
+ * and then call dated_folds_close. */
 void dated_folds_finish(struct dated_folds *dated, const struct fold *simd);
 void dated_folds_close(struct dated_folds *dated);
 void dated_folds_free(struct dated_folds *dated);

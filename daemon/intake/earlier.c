@@ -121,15 +121,13 @@ static void seal_folds(struct intake *intake, struct dated_folds *dated, struct 
     const uint32_t *slots = dated->slots.at;
     for (size_t i = 0; i < dated->slots.count; i++) {
         if (i + LOOKAHEAD < dated->slots.count) {
-            const struct scalar_fold *next = dated_folds_find(dated, slots[i + LOOKAHEAD]);
-            __builtin_prefetch(next);
-            __builtin_prefetch(&next->owner_data);
+            __builtin_prefetch(&dated->folds[slots[i + LOOKAHEAD]]);
             __builtin_prefetch(intake->slots.at[slots[i + LOOKAHEAD]].key);
             __builtin_prefetch(sketching_read(&dated->sketching, slots[i + LOOKAHEAD / 2]).data);
         }
         *chunks_add_key(&keyed, intake_key(intake, slots[i]),
                         sketching_read(&dated->sketching, slots[i])) =
-            dated_folds_empty(dated, dated_folds_find(dated, slots[i]));
+            dated_folds_empty(dated, &dated->folds[slots[i]]);
     }
     chunks_encode(&keyed, dated_folds_span(dated), out);
     dated_folds_close(dated);

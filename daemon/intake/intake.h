@@ -125,11 +125,9 @@ PREFETCHER intake_prefetch(const struct intake *intake, uint32_t slot, bool is_d
 {
     if (!is_dated || intake->dated_count == 0)
         __builtin_prefetch(&intake->folds[slot]);
-    for (size_t i = 0; is_dated && i < intake->dated_count; i++) {
-        const struct scalar_fold *fold = dated_folds_find(&intake->dated[i], slot);
-        __builtin_prefetch(fold ? fold : &intake->folds[slot]);
-        __builtin_prefetch(fold ? (const void *)&fold->owner_data : &intake->slots.at[slot]);
-    }
+    for (size_t i = 0; is_dated && i < intake->dated_count; i++)
+        if (slot < intake->dated[i].capacity)
+            __builtin_prefetch(&intake->dated[i].folds[slot]);
 }
 
 /* Counts refused samples of the slot in `refusals`. It may put the key before the error's text. */

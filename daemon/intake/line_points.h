@@ -18,7 +18,7 @@ struct point_field {
     double value;
 };
 
-/* Parses a series as it was written, and calls feed_hold. */
+/* Parses a series as it was written, and calls feed_hold with POINT_UNTYPED. */
 typedef bool hold_written_fn(struct feed *feed, struct text series, struct text field,
                              struct feed_series *held, struct error *error);
 

@@ -2,9 +2,14 @@
 
 #define FIRST_CAPACITY 64
 
-static size_t cost(size_t key_size)
+static size_t cost(const struct feed *feed, uint32_t slot)
 {
-    return 2 * sizeof(struct cached_series) + key_size;
+    return 2 * sizeof(struct cached_series) + intake_key(feed->intake, slot).size;
+}
+
+static struct cached_series *place_of(const struct series_cache *cache, struct cached_series series)
+{
+    return series_cache_place(cache, (struct series_hash){series.low, series.high});
 }
 
 static void grow(struct series_cache *cache)
@@ -13,30 +18,30 @@ static void grow(struct series_cache *cache)
     cache->capacity = old.capacity ? 2 * old.capacity : FIRST_CAPACITY;
     cache->places = must_zalloc(cache->capacity * sizeof *cache->places);
     for (uint32_t at = 0; at < old.capacity; at++)
-        if (old.places[at].key_size)
-            *series_cache_place(cache, old.places[at].hash) = old.places[at];
+        if (old.places[at].high)
+            *place_of(cache, old.places[at]) = old.places[at];
     free(old.places);
 }
 
 bool series_cache_keep(struct series_cache *cache, struct feed *feed, struct series_hash hash,
                        struct feed_series series)
 {
-    size_t key_size = intake_key(feed->intake, series.slot).size;
-    if (cache->bytes + cost(key_size) > SERIES_CACHE_MAX_BYTES)
+    if (cache->bytes + cost(feed, series.slot) > SERIES_CACHE_MAX_BYTES ||
+        series.slot > SLOT_MAX_ID)
         return false;
     if (cache->count >= cache->capacity / 2)
         grow(cache);
-    *series_cache_place(cache, hash) =
-        (struct cached_series){hash, series.slot, (uint16_t)key_size, (uint8_t)series.kind, true};
-    cache->bytes += cost(key_size);
+    *series_cache_place(cache, hash) = (struct cached_series){
+        hash.high, (uint32_t)hash.low, series.slot & SLOT_MAX_ID, series.kind == POINT_TOTAL, true};
+    cache->bytes += cost(feed, series.slot);
     cache->count++;
     return true;
 }
 
 static void release(struct series_cache *cache, struct feed *feed, struct cached_series *place)
 {
-    feed_release(feed, (struct feed_series){place->slot, place->kind});
-    cache->bytes -= cost(place->key_size);
+    cache->bytes -= cost(feed, place->slot);
+    feed_release(feed, (struct feed_series){.slot = place->slot});
     cache->count--;
     *place = (struct cached_series){0};
 }
@@ -45,10 +50,10 @@ static void release(struct series_cache *cache, struct feed *feed, struct cached
 static void close_gap(struct series_cache *cache, uint32_t gap)
 {
     uint32_t mask = cache->capacity - 1;
-    for (uint32_t at = (gap + 1) & mask; cache->places[at].key_size; at = (at + 1) & mask) {
+    for (uint32_t at = (gap + 1) & mask; cache->places[at].high; at = (at + 1) & mask) {
         struct cached_series moved = cache->places[at];
         cache->places[at] = (struct cached_series){0};
-        *series_cache_place(cache, moved.hash) = moved;
+        *place_of(cache, moved) = moved;
     }
 }
 
@@ -58,7 +63,7 @@ void series_cache_sweep(struct series_cache *cache, struct feed *feed)
     uint32_t start = cache->sweeps++ % SERIES_CACHE_SWEEPS_A_LAP * size;
     for (uint32_t at = start; at < start + size; at++) {
         struct cached_series *place = &cache->places[at];
-        while (place->key_size && !place->used) {
+        while (place->high && !place->used) {
             release(cache, feed, place);
             close_gap(cache, at);
         }
@@ -71,7 +76,7 @@ void series_cache_sweep(struct series_cache *cache, struct feed *feed)
 void series_cache_free(struct series_cache *cache, struct feed *feed)
 {
     for (uint32_t at = 0; at < cache->capacity; at++)
-        if (cache->places[at].key_size)
+        if (cache->places[at].high)
             release(cache, feed, &cache->places[at]);
     free(cache->places);
     *cache = (struct series_cache){0};

@@ -1,8 +1,8 @@
 /* One worker's cache from the way in which a protocol's lines write a series to that series, whose
  * slot it holds. A known series then needs no parsing of its name and tags. All zero is empty.
  *
- * It keeps a keyed hash of 128 bits in place of the text, so a lookup reads one cache line. Among a
- * million series, the chance that two hashes agree is under 1e-26. */
+ * It keeps a keyed hash of 96 bits in place of the text, so a lookup reads one cache line. Among a
+ * million series, the chance that two hashes agree is under 1e-17. */
 #pragma once
 
 #include "daemon/intake/feed.h"
@@ -15,12 +15,13 @@ struct series_hash {
 };
 
 struct cached_series {
-    struct series_hash hash;
-    uint32_t slot;
-    uint16_t key_size; /* 0: the place is free */
-    uint8_t kind;      /* an enum point_kind */
-    bool used;         /* a line has had it since the sweep last came by */
+    uint64_t high; /* 0: the place is free */
+    uint32_t low;
+    unsigned slot : 30;
+    bool is_total : 1; /* otherwise it is untyped */
+    bool used : 1;     /* a line has had it since the sweep last came by */
 };
+_Static_assert(sizeof(struct cached_series) == 16, "no place spans two cache lines");
 
 struct series_cache {
     struct cached_series *places;
@@ -35,7 +36,7 @@ static inline struct series_hash series_hash_add(struct series_hash before, stru
     uint64_t secret;
     memcpy(&secret, index_secret, sizeof secret);
     XXH128_hash_t hash = XXH3_128bits_withSeed(part.data, part.size, before.low ^ secret);
-    return (struct series_hash){hash.low64, hash.high64 ^ before.high};
+    return (struct series_hash){hash.low64, (hash.high64 ^ before.high) | 1};
 }
 
 /* The place that has the hash, or the free one where it belongs. There must be places. */
@@ -44,33 +45,30 @@ static inline struct cached_series *series_cache_place(const struct series_cache
 {
     for (uint32_t at = (uint32_t)hash.low;; at++) {
         struct cached_series *place = &cache->places[at & (cache->capacity - 1)];
-        if ((place->hash.low == hash.low && place->hash.high == hash.high) || !place->key_size)
+        if ((place->high == hash.high && place->low == (uint32_t)hash.low) || !place->high)
             return place;
     }
 }
 
 PREFETCHER series_cache_prefetch(const struct series_cache *cache, struct series_hash hash)
 {
-    if (cache->count > 0) {
-        const struct cached_series *place = &cache->places[hash.low & (cache->capacity - 1)];
-        __builtin_prefetch(place);
-        __builtin_prefetch(&place[1].hash.high);
-    }
+    if (cache->count > 0)
+        __builtin_prefetch(&cache->places[hash.low & (cache->capacity - 1)]);
 }
 
 static inline bool series_cache_find(struct series_cache *cache, struct series_hash hash,
                                      struct feed_series *series)
 {
     struct cached_series *place = cache->count ? series_cache_place(cache, hash) : NULL;
-    if (!place || !place->key_size)
+    if (!place || !place->high)
         return false;
     place->used = true;
-    *series = (struct feed_series){place->slot, place->kind};
+    *series = (struct feed_series){place->slot, place->is_total ? POINT_TOTAL : POINT_UNTYPED};
     return true;
 }
 
-/* Adds a series under a hash that the cache lacks, and takes over the caller's hold on it. Returns
- * false if the cache is full: it evicts nothing. */
+/* Adds a series that was held as POINT_UNTYPED, under a hash that the cache lacks, and takes over
+ * the caller's hold on it. Returns false if the cache is full: it evicts nothing. */
 bool series_cache_keep(struct series_cache *cache, struct feed *feed, struct series_hash hash,
                        struct feed_series series);
 
