@@ -13,8 +13,11 @@ void influx_write_error(struct exchange *exchange, const struct error *error)
     json_finish(&json);
 }
 
+/* Python's client fails without that header. */
 static void serve_ping(struct exchange *exchange)
 {
+    exchange->header[0] = "X-Influxdb-Version";
+    exchange->header[1] = "welford";
     exchange_finish(exchange, MHD_HTTP_NO_CONTENT);
 }
 
@@ -85,6 +88,6 @@ const struct route *const influx_side_routes[] = {
     &(const struct route){"/ping", ACCESS_PUBLIC, .step = serve_ping},
     &(const struct route){"/health", ACCESS_PUBLIC, .step = serve_health},
     &(const struct route){"/query", ACCESS_PUSH, sizeof(struct form), .receive = receive_form,
-                          .step = serve_query},
+                          .step = serve_query, .also_takes_get = true},
     NULL,
 };

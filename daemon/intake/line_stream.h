@@ -8,7 +8,7 @@
 #include "proto/text.h"
 
 #define LINE_MAX_BYTES (64u << 10) /* without its line end */
-#define LINE_SCRATCH_BYTES (256u << 10)
+#define LINE_SCRATCH_BYTES (256u * 1024)
 #define LINE_PADDING 128 /* how many bytes can be read after the lines that are fed */
 
 /* What a connection's first line shows it to speak. */

@@ -6,6 +6,7 @@
  * - Samples are sealed within 100 ms, or within a second if no sender waits for them.
  * - A flush seals at once. But a large seal for the disk waits for a pause in the input, within
  *   those 100 ms. With no disk, its batches are acknowledged and its series wait for the round.
+ *   So do dated samples, however few, since sealing them costs more.
  * - A round, and the edge of a history bucket, are urgent: they seal everything at once.
  * - While the store is busy, samples go on folding into the next delta, which does not grow with
  *   their number. So a slow disk costs time to an acknowledgement, and no memory.

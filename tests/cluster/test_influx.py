@@ -58,6 +58,7 @@ def lines_of(name, values=VALUES, dated=True):
 @pytest.mark.parametrize("packed, precision", [(False, None), (True, "ms")])
 def test_pythons_client(cluster, name, packed, precision):
     client = python_client(cluster[0], gzip=packed)
+    assert client.ping() == "welford"
     client.create_database("d")
     began = int(time.time() * 1000) - 9000
     client.write_points(
@@ -72,7 +73,7 @@ def test_pythons_client_shows_the_cause_of_a_refusal(cluster, name):
     with pytest.raises(influxdb.exceptions.InfluxDBClientError, match="would fit precision=s"):
         client.write_points([{"measurement": name, "fields": {"v": 1}, "time": int(time.time())}])
     with pytest.raises(influxdb.exceptions.InfluxDBClientError, match="answers no InfluxQL"):
-        client.drop_database("d")
+        client.query("SELECT * FROM m")
 
 
 def test_the_shell(cluster, name, tmp_path):

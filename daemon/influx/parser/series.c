@@ -13,8 +13,8 @@ static struct text unescape(struct unescaped *out, struct text text, const char 
 {
     size_t start = out->size;
     for (size_t i = 0; i < text.size && out->size < sizeof out->bytes; i++)
-        if (text.data[i] != '\\' || i + 1 == text.size ||
-            !memchr(marks, text.data[i + 1], strlen(marks)))
+        if (text.data[i] != '\\' || i + 1 == text.size || !text.data[i + 1] ||
+            !strchr(marks, text.data[i + 1]))
             out->bytes[out->size++] = text.data[i];
     return (struct text){out->bytes + start, out->size - start};
 }

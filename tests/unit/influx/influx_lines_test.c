@@ -93,6 +93,25 @@ TEST(values_are_numbers_integers_or_booleans)
         assert_gives(cases[i].line, "m.v", cases[i].value);
 }
 
+TEST(a_number_of_any_length_is_the_nearest_double)
+{
+    struct influx_line line = {0};
+    for (uint64_t seed = 0, random = 0; seed < 20000; seed++) {
+        char text[32] = "m v=", *number = text + strlen(text), *at = number;
+        uint32_t digits = 1 + random_below(&random, 19), point = 1 + random_below(&random, 24);
+        for (uint32_t i = 1; i <= digits; i++) {
+            *at++ = (char)('0' + random_below(&random, 10));
+            if (i == point)
+                *at++ = '.';
+        }
+        *at = point > digits && seed % 2 ? 'i' : '\0';
+        struct text rest = text_of(text);
+        assert_true(influx_line_take(&line, &rest, precision("s"), &(struct error){0}));
+        assert_double_is(line.fields.at[0].value, strtod(number, NULL));
+    }
+    influx_line_free(&line);
+}
+
 TEST(escapes_are_those_of_influxdb)
 {
     assert_gives("m,b=2,a=1 v=1", "m.v{a=1,b=2}", 1);
@@ -292,6 +311,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_are_numbers_integers_or_booleans),
+        cmocka_unit_test(a_number_of_any_length_is_the_nearest_double),
         cmocka_unit_test(escapes_are_those_of_influxdb),
         cmocka_unit_test(blanks_comments_and_line_ends_change_nothing),
         cmocka_unit_test(strings_are_counted_and_their_text_is_no_line),

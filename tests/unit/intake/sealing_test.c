@@ -117,6 +117,23 @@ static void begin_with_archive(void)
     intake_set_time(&intake, 1000000);
 }
 
+TEST(dated_samples_wait_for_the_round_only_with_no_disk)
+{
+    for (size_t has_disk = 0; has_disk < 2; has_disk++) {
+        begin(has_disk);
+        uint32_t slot;
+        assert_true(intake_hold(&intake, text_of("a"), &slot, &(struct error){0}));
+        intake_add_dated(&intake, slot, 1, 1, -1);
+        intake_release(&intake, slot);
+        struct seal *seal = sealing_flush(&sealing, 0);
+        assert_int_equal(seal->changes.earlier.count, has_disk);
+        seal_free(seal);
+        seal_free(sealing_begin_round(&sealing));
+        assert_true(intake_is_empty(&intake));
+        end();
+    }
+}
+
 TEST(old_samples_are_sealed_as_soon_as_they_fill_a_seal_even_with_no_disk)
 {
     begin_with_archive();
@@ -155,6 +172,7 @@ int main(void)
         cmocka_unit_test(a_large_flush_for_the_disk_waits_for_a_pause_but_not_past_the_deadline),
         cmocka_unit_test(with_no_disk_a_large_flush_leaves_its_series_for_the_round),
         cmocka_unit_test(a_busy_store_takes_two_seals_or_four_urgent_ones_and_then_the_rest_as_one),
+        cmocka_unit_test(dated_samples_wait_for_the_round_only_with_no_disk),
         cmocka_unit_test(old_samples_are_sealed_as_soon_as_they_fill_a_seal_even_with_no_disk),
         cmocka_unit_test(old_samples_count_by_their_memory_and_alone_are_refused_for_lack_of_it),
     };
