@@ -9,12 +9,11 @@
  * NULL. That is MPI's own, or another profiler's, which thus still sees the call. */
 void *loader_find_next(const char *name);
 
-#define LIBWELFORD_FUNCTIONS(EACH)                                                                 \
-    EACH(open)                                                                                     \
-    EACH(close)                                                                                    \
-    EACH(error)                                                                                    \
-    EACH(set_window_bytes) EACH(connect) EACH(series_open) EACH(push) EACH(push_summaries)         \
-        EACH(poll) EACH(flush)
+/* clang-format off */
+#define LIBWELFORD_FUNCTIONS(EACH) \
+    EACH(open) EACH(close) EACH(error) EACH(set_window_bytes) EACH(connect) EACH(series_open) \
+    EACH(push) EACH(push_summaries) EACH(poll) EACH(flush)
+/* clang-format on */
 
 struct libwelford {
 #define DECLARE(name) __typeof__(welford_##name) *(name);

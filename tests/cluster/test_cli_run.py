@@ -121,6 +121,14 @@ def test_a_job_that_runs_again_gets_a_balance_of_its_own(node, tmp_path):
                                 "wait_seconds": 1.5, "slow": False} for rank in range(3)]
 
 
+@pytest.mark.parametrize("shares, verdict", [
+    ([0.4, 0.8], "Rank 1 on n0 is slow"), ([0.7, 0.8], "No rank is slow"),
+    ([0.15, 0.7, 0.3, 0.22], "Rank 1 on n0 is slow"), ([0.01, 0.05], "No rank is slow")])
+def test_among_a_few_uneven_ranks_only_one_far_ahead_is_slow(node, tmp_path, shares, verdict):
+    done = welford_run(node, *pushing(tmp_path, dict(enumerate(shares)), len(shares)))
+    assert done.stderr.splitlines()[-1].startswith(verdict)
+
+
 @pytest.mark.parametrize("way", ["-x", "a list on the command line", "a list in a file"])
 def test_the_environment_reaches_other_hosts(node, hosts, tmp_path, way):
     (tmp_path / "agent").write_text(AGENT.format(hosts[0].agent))

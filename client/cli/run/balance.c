@@ -8,6 +8,11 @@
 #include "proto/number.h"
 
 #define SAMPLES_PER_SECOND 1000
+/* A rank is far ahead of the next if its share is this many times as large, and larger by this much
+ * of the run and by this many seconds. */
+#define FAR_RATIO 1.25
+#define FAR_SHARE 0.1
+#define FAR_SECONDS 0.5
 
 static void add_tag_pattern(struct words *tags, const char *key, const char *value)
 {
@@ -104,6 +109,28 @@ static void take_verdict(struct balance *balance, const struct welford_statistic
         times->slow = (series->odd || series->apart) && series->score > 0;
 }
 
+double computing_share(const struct rank_times *times)
+{
+    double seconds = times->compute_seconds + times->wait_seconds;
+    return seconds > 0 ? times->compute_seconds / seconds : 0;
+}
+
+/* A comparison names no rank among two, nor among a few that differ anyway. */
+static void mark_far_ahead(struct balance *balance)
+{
+    struct rank_times *most = balance->ranks, *end = most + balance->count;
+    for (struct rank_times *at = balance->ranks; at < end; at++)
+        if (computing_share(at) > computing_share(most))
+            most = at;
+    double share = computing_share(most);
+    for (const struct rank_times *at = balance->ranks; at < end; at++)
+        if (at != most &&
+            (share < FAR_RATIO * computing_share(at) || share < computing_share(at) + FAR_SHARE ||
+             most->compute_seconds < at->compute_seconds + FAR_SECONDS))
+            return;
+    most->slow |= balance->count > 1;
+}
+
 welford_status balance_ask(struct balance *balance, welford *handle, int timeout_ms)
 {
     static const struct {
@@ -138,6 +165,7 @@ welford_status balance_ask(struct balance *balance, welford *handle, int timeout
             questions[i].take(balance, welford_answer_at(answer, at));
         welford_answer_free(answer);
     }
+    mark_far_ahead(balance);
     return status;
 }
 

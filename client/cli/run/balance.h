@@ -7,7 +7,8 @@ struct rank_times {
     unsigned long rank;
     const char *node;
     double compute_seconds, wait_seconds;
-    bool slow; /* the comparison of the ranks marks it as odd or apart, and high */
+    bool
+        slow; /* a comparison marks it as high and odd or apart, or it is far ahead of all others */
 };
 
 struct balance {
@@ -25,5 +26,8 @@ welford_status balance_ask_series(const struct balance *balance, welford *handle
 
 /* Fills a balance that has only its tags. The caller frees it, also after a failure. */
 welford_status balance_ask(struct balance *balance, welford *handle, int timeout_ms);
+
+/* The share of its time in which a rank computed. */
+double computing_share(const struct rank_times *times);
 
 void balance_free(struct balance *balance);

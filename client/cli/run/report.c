@@ -58,12 +58,6 @@ static struct ranges find_missing(const struct balance *balance)
     return missing;
 }
 
-static double computing_share(const struct rank_times *times)
-{
-    double seconds = times->compute_seconds + times->wait_seconds;
-    return seconds > 0 ? times->compute_seconds / seconds : 0;
-}
-
 static int compare_busiest_first(const void *a, const void *b)
 {
     const struct rank_times *first = a, *second = b;
@@ -101,8 +95,8 @@ static void print_verdict(const struct balance *balance, const struct ranges *sl
                           const char *node, FILE *out)
 {
     if (slow->ranks == 0) {
-        fputs(balance->count < 3 ? "It takes 3 ranks to call one slow.\n" : "No rank is slow.\n",
-              out);
+        if (balance->count > 1)
+            fputs("No rank is slow.\n", out);
         return;
     }
     double sum = 0;
