@@ -73,6 +73,12 @@ def test_the_program_runs_without_a_node(args, message):
     assert done.stdout == "ran\n" and re.fullmatch(f"welford: .*{message}.*\n", done.stderr)
 
 
+def test_the_program_runs_when_the_node_refuses(node):
+    done = welford_run(node, "--cluster", "other", "--", "echo", "ran")
+    assert done.stdout == "ran\n"
+    assert re.fullmatch("welford: the node will not give the balance.*other.*\n", done.stderr)
+
+
 def test_each_signal_reaches_the_program_once(node):
     keyboard, terminal = pty.openpty()
     with running("-s", node.address, sys.executable, "-c", COUNT_SIGNALS, stdin=terminal,

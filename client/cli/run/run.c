@@ -124,8 +124,8 @@ static void preload(struct words *command, char *library)
 }
 
 /* If the job has run before, as each step of a Slurm job has, this run gets a tag of its own.
- * Returns whether a node answered. */
-static bool name_run(struct balance *balance, welford *handle, int timeout_ms)
+ * Returns the status of asking a node for that. */
+static welford_status name_run(struct balance *balance, welford *handle, int timeout_ms)
 {
     struct welford_query query = WELFORD_QUERY_INIT;
     query.pattern = SERIES_COMPUTE;
@@ -134,8 +134,7 @@ static bool name_run(struct balance *balance, welford *handle, int timeout_ms)
     welford_status status = WELFORD_TIMED_OUT;
     for (int tries = 0; tries < FIRST_TRIES && status != WELFORD_OK; tries++)
         status = balance_ask_series(balance, handle, query, timeout_ms, &answer);
-    bool answered = status == WELFORD_OK;
-    if (answered && welford_answer_size(answer) > 0)
+    if (status == WELFORD_OK && welford_answer_size(answer) > 0)
         balance->run = new_name();
     welford_answer_free(answer);
     setenv("WELFORD_JOB", balance->job, true);
@@ -143,7 +142,7 @@ static bool name_run(struct balance *balance, welford *handle, int timeout_ms)
         setenv("WELFORD_RUN", balance->run, true);
     else
         unsetenv("WELFORD_RUN");
-    return answered;
+    return status;
 }
 
 /* After `has_warned`, it says nothing more of a node that is still away. */
@@ -187,12 +186,15 @@ static enum exit_status run(const struct invocation *invocation, struct error *e
     welford *handle = NULL;
     bool reports =
         find_library(library, error) && command_open(invocation, &handle, error) == EXIT_DONE;
-    bool answered = reports && name_run(&balance, handle, first_ms);
+    welford_status asked = reports ? name_run(&balance, handle, first_ms) : WELFORD_INVALID;
+    bool answered = asked == WELFORD_OK;
     if (!reports) {
         output_warn("the program runs without its ranks' times: %s", error->text);
     } else {
         if (!answered) {
-            output_warn("no node is in reach, and the program runs all the same: %s",
+            output_warn("%s, and the program runs all the same: %s",
+                        asked == WELFORD_REFUSED ? "the node will not give the balance"
+                                                 : "no node is in reach",
                         welford_error(handle));
             setenv("WELFORD_MPI_WARN", "none", false);
         }
