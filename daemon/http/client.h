@@ -18,6 +18,7 @@ struct http {
     struct client *arriving; /* the client being added, until libmicrohttpd has taken it */
     size_t body_bytes, answer_bytes;
     size_t held_bytes; /* of `body_bytes`, those of pushes that were slowed for their old samples */
+    int64_t drain_deadline_us; /* until then, a drain feeds the pushes that have begun */
     char host_name[256];
 };
 

@@ -305,6 +305,7 @@ static void check_grants(struct worker *worker)
 static void drain(struct worker *worker)
 {
     struct http *http = protocol_worker(&http_protocol, worker);
+    http->drain_deadline_us = clock_monotonic_us() + WORKER_DRAIN_READ_US;
     struct client *client;
     TAILQ_FOREACH (client, &http->clients, link)
         if (client->exchange)

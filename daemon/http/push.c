@@ -2,6 +2,7 @@
  * of it counts, so an upload that breaks off can be sent again. It is then fed in slices. With an
  * Idempotency-Key, each slice moves the key's receipt on, and a later try begins where the receipt
  * ends. */
+#include "daemon/base/system.h"
 #include "daemon/http/body.h"
 #include "daemon/http/decoder.h"
 #include "daemon/http/idempotency.h"
@@ -29,8 +30,8 @@ struct push {
     struct idempotency idempotency;
     struct receipt receipt; /* what all its tries have counted together */
     bool slice_was_refused;
-    bool was_held;  /* it had to wait for room for its old samples */
-    uint64_t seals; /* the push is committed once this many of the worker's seals are */
+    bool was_held;    /* it had to wait for room for its old samples */
+    uint64_t seals;   /* the push is committed once this many of the worker's seals are */
     bool has_repeats; /* it then waits for the other workers' too */
     struct commit_wait others;
 };
@@ -149,6 +150,13 @@ static uint64_t count_accepted(const struct worker *worker)
     return intake_counts_total(worker->intake.counts) + worker->feed.without_sample;
 }
 
+static struct text next_slice(struct exchange *exchange)
+{
+    struct push *push = exchange->state;
+    size_t size = push->slice_was_refused ? SLICE_AFTER_REFUSAL_BYTES : SLICE_BYTES;
+    return exchange->decoder->slice(&push->decoding, push->receipt.fed, size);
+}
+
 static void feed_slice(struct exchange *exchange, struct text slice)
 {
     struct push *push = exchange->state;
@@ -162,6 +170,21 @@ static void feed_slice(struct exchange *exchange, struct text slice)
     push->slice_was_refused = worker->intake.refusals != NULL;
     take_refusals(exchange);
     idempotency_mark(&push->idempotency, worker, &push->receipt);
+}
+
+/* A push of which a part has counted cannot be sent again, so a drain reads on, as it does in a
+ * socket. Returns whether it has reached the end. */
+static bool feed_rest(struct exchange *exchange)
+{
+    const struct push *push = exchange->state;
+    do {
+        struct text slice = next_slice(exchange);
+        if (backfill_is_full(exchange->worker) && has_old(exchange, slice))
+            return false;
+        feed_slice(exchange, slice);
+    } while (push->receipt.fed < push->body.bytes.count &&
+             clock_monotonic_us() < exchange->client->http->drain_deadline_us);
+    return push->receipt.fed == push->body.bytes.count;
 }
 
 /* Counts as refused the records that a drain left no time for. */
@@ -194,8 +217,7 @@ static void await_commit(struct exchange *exchange)
 static void feed(struct exchange *exchange)
 {
     struct push *push = exchange->state;
-    struct text slice = exchange->decoder->slice(&push->decoding, push->receipt.fed,
-        push->slice_was_refused ? SLICE_AFTER_REFUSAL_BYTES : SLICE_BYTES);
+    struct text slice = next_slice(exchange);
     if (backfill_must_wait(exchange->worker) && has_old(exchange, slice)) {
         hold(exchange);
         return;
@@ -328,10 +350,13 @@ static void interrupt(struct exchange *exchange, const struct error *cause)
     const struct push *push = exchange->state;
     if (push->stage == PUSH_COMMITTING && cause->reason == REASON(DRAINING))
         return;
-    if (push->idempotency.has_key || push->stage < PUSH_FEEDING) {
+    bool is_feeding = push->stage == PUSH_FEEDING;
+    if (push->idempotency.has_key || push->stage < PUSH_FEEDING ||
+        (is_feeding && push->receipt.fed == 0)) {
         turn_away(exchange, cause);
-    } else if (push->stage == PUSH_FEEDING) {
-        refuse_rest(exchange, cause);
+    } else if (is_feeding) {
+        if (cause->reason != REASON(DRAINING) || !feed_rest(exchange))
+            refuse_rest(exchange, cause);
         await_commit(exchange);
     } else {
         struct error error;

@@ -1,5 +1,8 @@
 """Senders of samples that are dated before the history: they are slowed, and nobody else is."""
 
+import itertools
+import json
+import select
 import signal
 import socket
 import statistics
@@ -163,6 +166,68 @@ def test_a_node_with_no_job_holds_short_connections_too_and_takes_them_as_it_sto
         node.start()
         hosts.form([node])
         assert_months(node, 50)
+
+
+def otlp_month(series, name):
+    """As month_of. An odd series has it as a running total, of which the first is the baseline."""
+    ages = range(HOURS - 1 + series % 2, -1, -1)
+    values = itertools.accumulate(ages) if series % 2 else ages
+    tags = [{"key": "s", "value": {"intValue": series}}]
+    points = [{"timeUnixNano": (LAST_HOUR - age) * 3600 * 10**9, "asInt": value, "attributes": tags}
+              for age, value in zip(ages, values)]
+    return {"name": name, "sum": {"dataPoints": points, "isMonotonic": True,
+                                  "aggregationTemporality": 1 + series % 2}}
+
+
+def otlp_gauge(name, count, seconds):
+    points = [{"timeUnixNano": int(seconds * 10**9), "asInt": value} for value in range(count)]
+    return {"name": name, "gauge": {"dataPoints": points}}
+
+
+def send_otlp(node, *metrics):
+    body = json.dumps({"resourceMetrics": [{"scopeMetrics": [{"metrics": metrics}]}]}).encode()
+    return web.send(node, b"POST /v1/metrics HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n"
+                          b"Content-Type: application/json\r\n\r\n%s" % (len(body), body))
+
+
+@pytest.mark.slow
+def test_an_otlp_backfill_waits_and_then_counts_once_although_it_was_sent_twice(start, tmp_path):
+    pair = start(2, "--state-dir", tmp_path, "--threads", 3, "--stall-timeout", "5m",
+                 statsd=True, http=True, interval=None)
+    node, metrics = pair[1], [otlp_month(series, "old") for series in range(20)]
+    with pair[0].stopped(), ExitStack() as stack:
+        held = fill(node, stack)
+        tries = [send_otlp(node, *metrics) for _ in range(2)]
+        assert web.receive(send_otlp(node, otlp_gauge("live", 2, time.time()))).json == {}
+        assert wait_until_held(node) == held + 2
+        assert not select.select(tries, [], [], 0)[0]
+    assert [web.receive(each).json for each in tries] == [{}, {}]
+    for each in pair:
+        assert_months(each, 20)
+    assert node.status()["repeated_points"] == 20 * HOURS + 10
+
+
+@pytest.mark.slow
+def test_a_drain_finishes_an_otlp_push_that_has_begun_and_turns_away_one_that_has_not():
+    with Hosts("ash", "--threads", 1) as hosts, ExitStack() as stack:
+        node, = hosts.nodes
+        hosts.form([node])
+        node.view(END_JOB)
+        wait_until(lambda: node.view()["phase"] == "alone")
+        held = fill(node, stack)
+        whole = send_otlp(node, otlp_month(0, "old"))
+        begun = send_otlp(node, otlp_gauge("begun", 5000, time.time()),
+                          otlp_gauge("begun", 1, LAST_HOUR * 3600))
+        assert held < wait_until_held(node) <= held + 5000
+        assert node.end(signal.SIGTERM) == 0
+        assert web.receive(begun).json == {}
+        assert web.receive(whole).error == (503, "draining")
+        node.start()
+        hosts.form([node])
+        found = node.series("begun")
+        assert (found["count"], found["sum"]) == (5001, sum(range(5000)))
+        assert web.receive(send_otlp(node, otlp_month(0, "old"))).json == {}
+        assert_months(node, 1)
 
 
 def test_a_backfill_that_comes_before_its_node_has_joined_reaches_the_archive():

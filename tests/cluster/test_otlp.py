@@ -5,6 +5,7 @@ import json
 import re
 import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -91,6 +92,20 @@ def test_a_large_request_counts_once_when_it_is_sent_again(node, name):
         assert post(node, metric(name, "sum", *points, aggregationTemporality=1)).json == {}
     found = node.series(name)
     assert (found["count"], found["sum"]) == (5000, sum(range(5000)))
+
+
+@pytest.mark.slow
+def test_a_drain_in_a_large_request_counts_each_point_or_refuses_it(site):
+    cluster, count = site.start("ash", http=True), 1_000_000
+    body = json.dumps(metric("x", "gauge", *[{"asInt": 1}] * count)).encode()
+    with ThreadPoolExecutor() as pool:
+        posted = pool.submit(post, cluster[0], body)
+        wait_until(lambda: cluster[0].status()["scalar_samples"])
+        cluster.drain(through=cluster[0])
+    assert posted.result().status == 200
+    refused = posted.result().json.get("partialSuccess", {}).get("rejectedDataPoints", 0)
+    print(f"{refused} of {count} points were refused")
+    assert site.start("ash")[0].series("x")["count"] == count - refused
 
 
 def test_only_an_sdk_knows_the_start_of_a_total_that_begins_at_its_point(node, name):
