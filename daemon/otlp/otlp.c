@@ -10,9 +10,8 @@
 
 #define PROTOBUF_TYPE "application/x-protobuf"
 #define JSON_TYPE "application/json"
-#define SDK_AGENT                                                                                  \
-    "OTel" /* opens the User-Agent of each SDK's exporter, and not the Collector's                 \
-            */
+/* This opens the User-Agent of each SDK's exporter, and not the Collector's. */
+#define SDK_AGENT "OTel"
 
 static const char *content_type_of(const struct exchange *exchange)
 {

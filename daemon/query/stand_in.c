@@ -2,8 +2,7 @@
 
 #include "daemon/stats/quantile.h"
 
-/* With fewer buckets, a healthy host too often has one stall in each. Six are never quite equal.
- */
+/* With under six, a healthy host too often has a stall in each. Six are never quite equal. */
 #define MIN_BUCKETS 5.5
 
 void stand_in_add(struct stand_in *stand_in, const struct moments *moments, struct text sketch)

@@ -17,8 +17,7 @@ struct shifts {
     uint8_t negative, positive;
 };
 
-/* Up to this shift, bins have the edges of OpenTelemetry's buckets, and none but zeros is in bin 0.
- */
+/* Up to this shift, bins have the edges of OpenTelemetry's buckets, and bin 0 has only zeros. */
 #define BIN_MAX_SHIFT 15
 
 /* The bins that some values are in, or more. */
