@@ -137,6 +137,24 @@ static void a_healthy_cluster_is_seldom_accused(void **state)
 }
 
 static const struct kind steady = {NORMAL, .spread = NATURAL_SPREAD};
+
+/* The settings above have too few clusters of this size to tell a rate. This is their worst. */
+TEST(large_clusters_are_seldom_accused)
+{
+    static const struct form all_three = {"all three", "mean", 6, true, .scale = 6};
+    size_t trials = host_count / 10, wrong = 0;
+    for (size_t trial = 0; trial < trials; trial++) {
+        arena_reset(&arena);
+        for (size_t i = 0; i < MAX_GROUPS; i++) {
+            make_sender(&steady, 0.01, 20, 1);
+            hosts[0][i] = estimate_sender(&all_three);
+        }
+        wrong += is_accused(hosts[0], MAX_GROUPS);
+    }
+    print_message("%zu of %zu clusters of %d hosts\n", wrong, trials, MAX_GROUPS);
+    assert_true((double)wrong <= MAX_FALSE_RATE * (double)trials);
+}
+
 #define STEADY_NOISE 0.05
 #define STEADY_COUNT 500
 
@@ -184,6 +202,7 @@ int main(int argc, char **argv)
         HEALTHY("lognormal tails", LOGNORMAL, .levels = {0.25, 1, 2}),
         HEALTHY("drift", NORMAL, {0.02, 0.05, 0.2}, .drift = 0.9),
         HEALTHY("rounded readings", ROUNDED, {0, 0.2, 1}, .spread = NATURAL_SPREAD, .near = 32),
+        cmocka_unit_test_setup(large_clusters_are_seldom_accused, set_up),
         cmocka_unit_test_setup(a_slow_host_is_named_if_the_histograms_can_show_it, set_up),
     };
     prepare_tests(argc, argv, DEFAULT_HOSTS);
