@@ -20,9 +20,7 @@
 #define LEAST_INTERVAL_MS 100 /* the kernel counts the CPUs' time in steps of 10 ms */
 #define MOST_INTERVAL_MS 3600000
 #define RESTART_TICKS (2000 / WORKER_TICK_MS)
-#define SILENCE_MS                                                                                 \
-    10000 /* past two intervals, until a sampler that sends nothing is in trouble                  \
-           */
+#define SILENCE_MS 10000 /* past two intervals, until a silent sampler is in trouble */
 #define EXIT_WAIT_MS 100
 #define SENDER "this host"
 
@@ -54,6 +52,12 @@ static int64_t interval_ms_of(const struct service *service)
 static bool is_sampled_by(const struct service *service)
 {
     return interval_ms_of(service) > 0 && service->seat->port_offset == 0;
+}
+
+/* The flag was meant for this node, and the first one does not do as it says. */
+static bool is_passed_over(const struct service *service)
+{
+    return interval_ms_of(service) > 0 && seat_is_unlike_first(service->seat, "sample-host");
 }
 
 /* Returns NULL unless this is the worker that samples. */
@@ -193,7 +197,11 @@ static void take_reports(struct worker *worker, struct host_node *node)
 static bool open_node(struct service *service, struct error *error)
 {
     (void)error;
-    pthread_mutex_init(&((struct host_node *)protocol_node(&host_protocol, service))->lock, NULL);
+    struct host_node *node = protocol_node(&host_protocol, service);
+    pthread_mutex_init(&node->lock, NULL);
+    if (is_passed_over(service))
+        set_trouble(node, HOST_READERS,
+                    "only the first rank on a host samples it. Give that rank this --sample-host");
     return true;
 }
 
@@ -236,7 +244,7 @@ static void drain(struct worker *worker)
 
 static void describe(struct service *service, Welford__Status *status, struct arena *arena)
 {
-    if (!is_sampled_by(service))
+    if (!is_sampled_by(service) && !is_passed_over(service))
         return;
     struct host_node *node = protocol_node(&host_protocol, service);
     Welford__Source *source = status_add_source(status, arena);

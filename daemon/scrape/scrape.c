@@ -8,10 +8,13 @@
 #include "daemon/server/protocol.h"
 #include "daemon/server/status.h"
 
+#define PASSED_OVER "only the first rank on a host scrapes. Give that rank these --scrape URLs"
+
 extern const struct protocol scrape_protocol;
 
 struct scrape_node {
     struct scraper *scraper; /* NULL if this node scrapes nothing */
+    bool is_passed_over;     /* it has URLs, and its host's first rank has not the same */
 };
 
 /* Only the first worker uses it. */
@@ -76,10 +79,13 @@ static bool open_node(struct service *service, struct error *error)
             return error_set(error, REASON(BAD_REQUEST),
                              "--scrape: %s has a user, and so needs --scrape-password",
                              TEXT_EXCERPT(text_of(settings->targets.at[i].shown)));
-    if (settings->targets.count > 0 && service->seat->port_offset > 0)
-        log_info("--scrape has no effect here: only the first rank on a host scrapes");
-    else if (settings->targets.count > 0)
+    if (settings->targets.count == 0)
+        return true;
+    if (service->seat->port_offset == 0)
         node->scraper = scraper_new(settings, service->seat->node);
+    node->is_passed_over = seat_is_unlike_first(service->seat, "scrape");
+    if (node->is_passed_over)
+        log_warning(PASSED_OVER);
     return true;
 }
 
@@ -89,6 +95,11 @@ static void describe(struct service *service, Welford__Status *status, struct ar
     const struct scrape_node *node = protocol_node(&scrape_protocol, service);
     for (size_t i = 0; node->scraper && i < settings->targets.count; i++)
         scraper_describe(node->scraper, i, status_add_source(status, arena), arena);
+    if (node->is_passed_over) {
+        Welford__Source *source = status_add_source(status, arena);
+        source->kind = "scrape";
+        source->error = PASSED_OVER;
+    }
 }
 
 static void close_node(struct service *service)

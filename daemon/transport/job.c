@@ -1,17 +1,22 @@
 #include "daemon/transport/job.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "daemon/series/index.h"
 #include "daemon/series/version.h"
+
+#define MOST_SETTINGS 128
 
 /* What each rank tells all the others. */
 struct greeting {
     char machine[HOST_NAME_MAX + 1];
     char host[CONFIG_NAME_MAX_BYTES + 1];
     bool durable;
+    uint32_t settings[MOST_SETTINGS]; /* a digest of each */
 };
 
 void job_prepare(void)
@@ -49,12 +54,21 @@ static int lowest_of_all(int value)
     return value;
 }
 
+static uint32_t digest_of(const Piece__Setting *setting)
+{
+    uint64_t name = XXH3_64bits(setting->name, strlen(setting->name));
+    return (uint32_t)XXH3_64bits_withSeed(setting->value, strlen(setting->value), name);
+}
+
 static struct greeting *greet(const struct config *config, struct seat *seat)
 {
     struct greeting *all = must_zalloc((size_t)seat->size * sizeof *all), *own = &all[seat->rank];
     gethostname(own->machine, sizeof own->machine - 1);
     snprintf(own->host, sizeof own->host, "%s", config->node);
     own->durable = config->state_dir != NULL;
+    assert(config->compared.count <= MOST_SETTINGS);
+    for (size_t i = 0; i < config->compared.count; i++)
+        own->settings[i] = digest_of(config->compared.at[i]);
     MPI_Request request;
     MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, all, sizeof *all, MPI_BYTE, MPI_COMM_WORLD, &request);
     await(&request);
@@ -88,6 +102,17 @@ static void take_seat(const struct greeting *all, struct seat *seat)
             seat->adopts = false;
     }
     vec_push(&seat->host_nodes, NULL);
+}
+
+static void compare_with_first(const struct config *config, const struct greeting *all,
+                               struct seat *seat)
+{
+    const struct greeting *first = all;
+    while (strcmp(first->machine, all[seat->rank].machine) != 0)
+        first++;
+    for (size_t i = 0; i < config->compared.count; i++)
+        if (first->settings[i] != all[seat->rank].settings[i])
+            vec_push(&seat->unlike_first, config->compared.at[i]->name);
 }
 
 static bool check_name(const struct greeting *all, const struct seat *seat, struct error *error)
@@ -155,6 +180,7 @@ bool job_take_seat(const struct config *config, const Piece__Join *join, struct 
     seat->size = (int)join->size;
     struct greeting *all = greet(config, seat);
     take_seat(all, seat);
+    compare_with_first(config, all, seat);
     bool named = check_name(all, seat, error);
     free(all);
     return named;
@@ -177,9 +203,18 @@ void job_leave(void)
     MPI_Finalize();
 }
 
+bool seat_is_unlike_first(const struct seat *seat, const char *setting)
+{
+    for (size_t i = 0; i < seat->unlike_first.count; i++)
+        if (strcmp(seat->unlike_first.at[i], setting) == 0)
+            return true;
+    return false;
+}
+
 void seat_free(struct seat *seat)
 {
     for (size_t i = 0; i < seat->host_nodes.count; i++)
         free(seat->host_nodes.at[i]);
     vec_free(&seat->host_nodes);
+    vec_free(&seat->unlike_first);
 }

@@ -18,6 +18,9 @@ struct seat {
     bool adopts;
     /* The names of the job's nodes on its host, its own included. The list ends in NULL. */
     config_names host_nodes;
+    VEC(const char *) unlike_first; /* the settings in which its machine's first rank differs */
 };
+
+bool seat_is_unlike_first(const struct seat *seat, const char *setting);
 
 void seat_free(struct seat *seat);

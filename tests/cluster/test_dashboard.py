@@ -95,7 +95,7 @@ def test_every_panel_has_data_and_counts_once_through_the_loss_of_a_node(tmp_pat
         """Keeps one series changing, so that the nodes' copies of it differ."""
         dogwood.push("a.tick", [next(ticks)], *secrets.options("push"))
 
-    with Hosts(" ".join(SECONDS), *secrets.tls, *secrets.tokens,
+    with Hosts(" ".join(SECONDS), *secrets.tls, *secrets.tokens, "--sample-host", "1h",
                "--tag-by-node", "step.*") as hosts:
         *sources, dogwood = hosts.nodes
         hosts.form(hosts.nodes)

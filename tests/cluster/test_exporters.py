@@ -4,6 +4,7 @@ import base64
 import gzip
 import re
 import shlex
+import signal
 import socket
 import ssl
 import time
@@ -18,6 +19,7 @@ import web
 from exact import assert_accurate
 from exporters import Exporter, fetch, node_exporter, whole
 from harness import ROOT, WELFORDD, run, wait_until
+from lasting import END_JOB, Hosts
 from secure import Secrets
 
 QUICK = "--scrape-interval", "10ms", "--scrape-timeout", "10m"
@@ -75,7 +77,7 @@ def test_only_a_hosts_first_rank_scrapes_and_a_hung_exporter_is_asked_once(rig):
     assert len(rig.hung.requests) == 1
     assert source(rig.node, rig.hung)["age_seconds"] is None
     assert rig.cluster[1].status()["sources"] == []
-    assert "only the first rank on a host scrapes" in rig.cluster[1].log
+    assert "only the first rank" not in rig.cluster[1].log
 
 
 def test_two_exporters_of_one_series_stay_apart(rig, name):
@@ -174,6 +176,42 @@ def test_a_hung_exporter_times_out(start):
     with Exporter().listen() as hung:
         node = start(None, *scrapes(hung), "--scrape-timeout", "50ms")[0]
         assert "the --scrape-timeout of 50ms" in wait_until(lambda: source(node, hung)["error"])
+
+
+def test_a_rank_warns_if_only_it_has_the_flags_and_is_not_its_hosts_first(start):
+    with Exporter().listen() as exporter:
+        cluster = start(2, rank_flags={1: [*scrapes(exporter), "--sample-host", "1s"]})
+        wait_until(lambda: len(cluster[0].status()["warnings"]) == 2, "the warnings")
+        for said in "\n".join(cluster[0].status()["warnings"]), cluster[1].log:
+            assert "Give that rank this --sample-host" in said
+            assert "Give that rank these --scrape URLs" in said
+        assert not exporter.requests and not cluster[0].query()["series"]
+
+
+def test_a_lasting_node_counts_each_gain_once_with_or_without_a_job_and_through_a_reload():
+    def give(*totals):
+        exporter.give(*(f"# TYPE done counter\ndone {total}\n" for total in totals))
+
+    with Exporter().listen() as exporter, Hosts("ash birch") as hosts:
+        ash, birch = hosts.nodes
+        birch.end(signal.SIGTERM)
+        birch.start(*QUICK, *scrapes(exporter))
+        give(100, 101)
+        hosts.form(hosts.nodes)
+        give(103)
+        birch.signal(signal.SIGHUP)
+        wait_until(lambda: "reloading" in birch.log, "the reload")
+        give(107)
+        ash.view(END_JOB)
+        wait_until(lambda: birch.view()["phase"] == "alone", "the job's end")
+        give(115)
+        exporter.give(whole(b"", status=503))
+        warning = f"on birch: a source fails (scrape {exporter.url}): it answers with HTTP status"
+        wait_until(lambda: warning in str(birch.status()["warnings"]), "its own warning")
+        hosts.form(hosts.nodes)
+        wait_until(lambda: warning in str(ash.status()["warnings"]), "the other's warning")
+        give(131)
+        assert_accurate(ash.series("done", "--tag", "node=birch"), [1, 2, 4, 8, 16])
 
 
 def test_https_with_a_password_and_a_query_that_no_message_shows(start, tmp_path):

@@ -4,6 +4,7 @@ against other tools'."""
 import json
 import os
 import re
+import shutil
 import signal
 
 import pytest
@@ -137,8 +138,13 @@ def test_text_of_an_unknown_form_shows_in_status_until_it_is_mended(node, server
 
 
 @pytest.mark.slow
-def test_a_sampler_that_is_killed_is_started_again(node):
+def test_a_sampler_that_is_killed_is_started_again_also_after_an_upgrade(start, tmp_path):
+    program = shutil.copy(WELFORDD, tmp_path)
+    node = start(None, "--sample-host", "100ms",
+                 prefix=["sh", "-c", 'shift; exec "$0" "$@"', program])[0]
     first = wait_until(lambda: sampler_of(node), "the sampler")
+    wait_for_series(node, "cpu.busy")
+    os.replace(shutil.copy("/bin/false", tmp_path), program)
     os.kill(first, signal.SIGKILL)
     wait_until(lambda: "welford-host has ended" in node.log, "the warning")
     before = host_series(node)["cpu.busy"]["count"]
