@@ -134,7 +134,7 @@ struct scraper *scraper_new(const struct scrape_settings *settings, const char *
             {settings->only.list.at, settings->skip.list.at, settings->only.list.count,
              settings->skip.list.count},
             text_of(node),
-            text_of(count > 1 ? target->tag : ""),
+            text_of(target->tag),
         };
         exporter->scrape = (struct scrape){target, {.rules = &exporter->rules}};
         transfer_init(&exporter->transfer, target, settings, &scraper->is_stopped);

@@ -12,6 +12,7 @@ from collections import defaultdict
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -270,7 +271,7 @@ def test_a_host_may_go_by_its_own_name_if_that_resolves_to_it(start, hosts, tmp_
         assert "not this host's" in wait_until(lambda: node.status()["sources"][1]["error"])
 
 
-def work_out(pages, node):
+def work_out(pages, added):
     """The samples that these scrapes must give, by name and tags, apart from summaries' own."""
     values = defaultdict(list)
     for page in pages:
@@ -279,7 +280,7 @@ def work_out(pages, node):
             tags = {"exported_node" if key == "node" else key: re.sub(r'\\(["\\])', r"\1", text)
                     for key, text in re.findall(r'(\w+)="((?:\\.|[^"\\])*)"', labels) if text}
             kind = {"summary": "gauge"}.get(types.get(name), types.get(name, "counter"))
-            tags |= {"node": node} | ({} if kind == "untyped" else {"metric_type": kind})
+            tags |= added | ({} if kind == "untyped" else {"metric_type": kind})
             values[name, frozenset(tags.items())].append(float(value))
     for (name, tags), read in values.items():
         if ("metric_type", "counter") in tags:
@@ -304,7 +305,7 @@ def test_node_exporter(start):
         pages = [fetch(url).decode() for _ in range(4)]
         recording.give(*pages)
         status = node.status()
-        expected = dict(work_out(pages, status["node"]))
+        expected = dict(work_out(pages, {"node": status["node"], "exporter": str(recording.port)}))
         found = {(row["name"], frozenset(row["tags"].items())): row
                  for row in node.query()["series"]}
         assert len(expected) > 200 and not any(status["refused"].values())
@@ -316,5 +317,5 @@ def test_node_exporter(start):
         only = [flags[i + 1] for i, flag in enumerate(flags) if flag == "--scrape-only"]
         assert {row["name"] for row in direct.query()["series"]} == {
             name for name, _ in expected if any(fnmatchcase(name, pattern) for pattern in only)}
-        assert direct.series("node_load1")["tags"] == {"node": status["node"],
-                                                       "metric_type": "gauge"}
+        assert direct.series("node_load1")["tags"] == {
+            "node": status["node"], "exporter": str(urlsplit(url).port), "metric_type": "gauge"}

@@ -151,10 +151,9 @@ struct point_id {
 static bool build_id(const struct point_rules *rules, struct text name,
                      const struct exported_line *line, struct point_id *id, struct error *error)
 {
-    struct tag tags[KEY_MAX_TAGS + 2] = {{text_of("node"), rules->node}};
-    size_t count = 1;
-    if (rules->exporter.size > 0)
-        tags[count++] = (struct tag){text_of("exporter"), rules->exporter};
+    struct tag tags[KEY_MAX_TAGS + 2] = {{text_of("node"), rules->node},
+                                         {text_of("exporter"), rules->exporter}};
+    size_t count = 2;
     for (size_t i = 0; i < line->label_count; i++)
         tags[count++] = line->labels[i];
     struct key_buffer key;

@@ -18,7 +18,7 @@ struct name_filter {
 struct point_rules {
     struct name_filter filter;
     struct text node;
-    struct text exporter; /* the value of the tag `exporter`; empty for no such tag */
+    struct text exporter; /* the value of the tag `exporter` */
 };
 
 struct point {

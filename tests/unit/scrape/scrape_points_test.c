@@ -2,7 +2,9 @@
 #include "proto/number.h"
 #include "tests/unit/core.h"
 
-static const struct point_rules plain = {.node = {"n", 1}, .exporter = {"", 0}};
+#define PLAIN_TAG "exporter=e," /* an outcome leaves it out, to be short */
+
+static const struct point_rules plain = {.node = {"n", 1}, .exporter = {"e", 1}};
 static char outcome[1 << 16];
 
 #define PUT(...) snprintf(outcome + strlen(outcome), sizeof outcome - strlen(outcome), __VA_ARGS__)
@@ -14,8 +16,12 @@ static void put_point(const struct point *point)
                                         [POINT_GAUGE] = "gauge",
                                         [POINT_TOTAL] = "total",
                                         [POINT_HISTOGRAM_TOTAL] = "histogram"};
+    char *line = outcome + strlen(outcome);
     PUT("%s %s %s", point->is_sum ? "sum" : kinds[point->kind], KEY_EXCERPT(point_key(point)),
         NUMBER(point->value));
+    char *tag = strstr(line, PLAIN_TAG);
+    if (tag && tag[-1] != '_')
+        memmove(tag, tag + strlen(PLAIN_TAG), strlen(tag) - strlen(PLAIN_TAG) + 1);
     if (point->is_sum || point->kind == POINT_HISTOGRAM_TOTAL)
         PUT("/%s", NUMBER(point->count));
     if (!isnan(point->origin.unix_seconds))
