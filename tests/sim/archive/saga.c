@@ -320,7 +320,12 @@ static void check_folder(const struct rank *rank, const Piece__Catalog *catalog)
 void saga_check_files(struct saga *saga)
 {
     struct world *world = saga->world;
-    run_for(world, 4 * HOUR_MS * MS + 60 * world->setup.interval_us);
+    /* A series that expires meanwhile leaves new samples to file. */
+    size_t series;
+    do {
+        series = saga_any_keeper(saga)->snapshot->series_count;
+        run_for(world, 4 * HOUR_MS * MS + 60 * world->setup.interval_us);
+    } while (saga_any_keeper(saga)->snapshot->series_count < series);
     for (int tries = 0;; tries++) {
         struct arena arena = {0};
         const struct snapshot *snapshot = saga_any_keeper(saga)->snapshot;
