@@ -104,7 +104,9 @@ static bool split(const char *text, CURLU *url, struct parts *parts, struct erro
     if (has_scheme && strncasecmp(text, "http:", 5) != 0 && strncasecmp(text, "https:", 6) != 0)
         return refuse("the URL starts with neither http:// nor https://");
     snprintf(whole, sizeof whole, "%s%s", has_scheme ? "" : "http://", text);
-    if (strchr(text, ' ') || curl_url_set(url, CURLUPART_URL, whole, 0) != CURLUE_OK)
+    bool is_only_port = !text[strspn(text, "0123456789")]; /* libcurl would make it an address */
+    if (is_only_port || strchr(text, ' ') ||
+        curl_url_set(url, CURLUPART_URL, whole, 0) != CURLUE_OK)
         return refuse("this is not one URL, such as http://localhost:9100/metrics");
     const char *authority = has_scheme ? first + 3 : text;
     if (authority[strcspn(authority, "/?#")] != '/')

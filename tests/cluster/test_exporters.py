@@ -246,6 +246,7 @@ def test_https_with_a_password_and_a_query_that_no_message_shows(start, tmp_path
     (["http://prom:hunter2@localhost:9100/"], "give --scrape-password FILE"),
     (["http://prom:hunter2@/"], "not one URL"),
     (["localhost:9100 localhost:9400"], "not one URL"),
+    (["9100"], "not one URL"),
     (["ftp://localhost/metrics"], "neither http:// nor https://"),
     (["localhost:9100", "http://127.0.0.1:9100/metrics"], "would count twice"),
     ([f"localhost:{9100 + i}" for i in range(17)], "at most 16"),
