@@ -23,8 +23,8 @@ static inline uint64_t feeding_next_delivery(struct feeding *feeding)
 
 void feeding_describe(struct feeding *feeding, Welford__Status *status);
 
-/* A wait for every worker's samples so far. The answer to a point that was sent again needs it, since
- * any worker may have taken the first. All zero begins one. */
+/* A wait for every worker's samples so far. The answer to a point that was sent again needs it,
+ * since any worker may have taken the first. All zero begins one. */
 struct commit_wait {
     unsigned worker;
     uint64_t seals;

@@ -125,6 +125,16 @@ def test_a_histogram_whose_scale_falls_below_zero(cluster, name, sdk, temporalit
 
 @each_sdk
 @each_temporality
+def test_a_histogram_that_records_no_min_and_max(cluster, name, sdk, temporality):
+    with sender(sdk, cluster[0].http_port, temporality) as export:
+        for value in 2, 5:
+            export([["histogram", f"{name}.bare", value, {}]])
+    found = cluster[1].series(f"{name}.bare")
+    assert [found[key] for key in ("count", "sum", "min", "max")] == [2, 7, None, None]
+
+
+@each_sdk
+@each_temporality
 def test_gauges_levels_and_observed_counters(cluster, name, sdk, temporality):
     with sender(sdk, cluster[0].http_port, temporality) as export:
         for gauge, change, total in (2.5, 5, 10), (-7, -8, 10), (1, 1, 25):

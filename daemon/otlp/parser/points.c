@@ -132,8 +132,9 @@ static struct point with_counts(struct point point, uint64_t count, bool has_sum
     point.has_value = has_sum || count == 0;
     point.figures.value = sum;
     point.figures.count = (double)count;
-    point.figures.min = min;
-    point.figures.max = max;
+    /* Python's SDK sends these infinities when a view records no min and max. */
+    point.figures.min = min == INFINITY ? NAN : min;
+    point.figures.max = max == -INFINITY ? NAN : max;
     return point;
 }
 

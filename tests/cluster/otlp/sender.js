@@ -10,7 +10,10 @@ const provider = new sdk.MeterProvider({
   readers: [new sdk.PeriodicExportingMetricReader({
     exporter: new OTLPMetricExporter(), exportIntervalMillis: 3600000,
   })],
-  views: [{ instrumentName: '*.exponential', aggregation: exponential }],
+  views: [
+    { instrumentName: '*.exponential', aggregation: exponential },
+    { instrumentName: '*.bare', aggregation: { ...exponential, options: { recordMinMax: false } } },
+  ],
 });
 const meter = provider.getMeter('sender');
 const observed = new Map();

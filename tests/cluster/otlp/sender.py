@@ -8,12 +8,15 @@ from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExp
 from opentelemetry.metrics import Observation
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
-from opentelemetry.sdk.metrics.view import ExponentialBucketHistogramAggregation, View
+from opentelemetry.sdk.metrics.view import (ExplicitBucketHistogramAggregation,
+                                            ExponentialBucketHistogramAggregation, View)
 
 provider = MeterProvider(
     [PeriodicExportingMetricReader(OTLPMetricExporter(), export_interval_millis=3600000)],
     views=[View(instrument_name="*.exponential",
-                aggregation=ExponentialBucketHistogramAggregation())])
+                aggregation=ExponentialBucketHistogramAggregation()),
+           View(instrument_name="*.bare",
+                aggregation=ExplicitBucketHistogramAggregation(record_min_max=False))])
 meter = provider.get_meter("sender")
 observed = {}
 

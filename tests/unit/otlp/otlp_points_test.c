@@ -71,6 +71,9 @@ TEST(histograms_and_summaries_give_no_variance)
     post(REQUEST(METRIC("h", "histogram",
                         "{" FROM_TO(1800, 1900) ",'count':3,'sum':14,'min':1,'max':9}",
                         CUMULATIVE)));
+    post(REQUEST(METRIC("bare", "histogram",
+                        "{'count':2,'sum':7,'min':'Infinity','max':'-Infinity'}", DELTA)));
+    assert_series("bare", 2, 7);
     post(REQUEST(METRIC("s", "summary", "{" FROM_TO(1800, 1850) ",'count':4}", "")));
     post(REQUEST(METRIC("s", "summary", "{" FROM_TO(1800, 1900) ",'count':6,'sum':3}", "")));
     post(REQUEST(
@@ -80,7 +83,7 @@ TEST(histograms_and_summaries_give_no_variance)
     const struct moments *moments = sink_moments(json_sink, place_of("h"));
     assert_true(!moments_know_m2(moments) && moments->min == 1 && moments->max == 9);
     assert_int_equal(delta_sketch(&json_sink->taken.by_key, place_of("h")).size, 0);
-    assert_true(json_sink->taken.keys.count == 2 && sink_refused(json_sink) == 0);
+    assert_true(json_sink->taken.keys.count == 3 && sink_refused(json_sink) == 0);
 }
 
 TEST(a_point_with_no_recorded_value_changes_nothing)
