@@ -16,6 +16,7 @@ BATCH_LINES = 5000  # the size that InfluxDB's manual advises
 AGE_US = 5_000_000  # Telegraf sends every 10 s what it has gathered meanwhile
 CONNECTIONS = 4  # each waits for its answers, so it takes several to keep a receiver busy
 ROUNDS = 5
+BLOCKS, PEER_BLOCKS = 40, 8  # a turn takes each some seconds, so its last flush weighs little
 TARGET = 5
 
 # A timestamp is these microseconds, which are filled in for each request, and three more digits.
@@ -62,20 +63,20 @@ def rate(pid: int, port: int, batches: list[bytes], blocks: int,
     return blocks * BLOCK_SAMPLES / (measure.cpu_seconds(pid) - before) / 1e6
 
 
-def compare(series: int, fields: int, blocks: int = 10, peer_blocks: int = 3) -> bool:
+def compare(series: int, fields: int) -> bool:
     batches = make_batches(series, fields)
-    stored = itertools.count(peer_blocks * BLOCK_SAMPLES, peer_blocks * BLOCK_SAMPLES)
+    stored = itertools.count(PEER_BLOCKS * BLOCK_SAMPLES, PEER_BLOCKS * BLOCK_SAMPLES)
     with Cluster(interval=None, http=True, prefix=measure.ON_RECEIVER_CORE) as cluster, \
             victoria(measure.ON_RECEIVER_CORE) as peer:
         node = cluster.wait_ready()[0]
         with measure.on_sender_core():
             own, peers = measure.interleave(
-                lambda: rate(node.pid, node.http_port, batches, blocks,
+                lambda: rate(node.pid, node.http_port, batches, BLOCKS,
                              lambda: node.query("nothing")),
-                lambda: rate(peer.pid, WEB_PORT, batches, peer_blocks,
+                lambda: rate(peer.pid, WEB_PORT, batches, PEER_BLOCKS,
                              lambda: peer.wait_stored(next(stored))), rounds=ROUNDS)
         assert [(each["count"], each["quantiles_covered"]) for each in node.query()["series"]] \
-            == [((ROUNDS + 1) * blocks * BLOCK_SAMPLES // series, 1)] * series
+            == [((ROUNDS + 1) * BLOCKS * BLOCK_SAMPLES // series, 1)] * series
     work = f"{series:,} series, {fields} field{'s' * (fields > 1)} a line"
     print(f"{work}, in M samples a CPU-second")
     measure.show("VictoriaMetrics", peers, ".2f")
