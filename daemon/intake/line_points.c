@@ -5,11 +5,11 @@ __attribute__((flatten)) void line_points_add(struct line_points *queue,
                                               const struct point_line *line,
                                               const struct point_field *fields, size_t count)
 {
-    struct series_hash series = series_hash_add((struct series_hash){0}, line->series);
+    struct series_hash series = series_hash_add((struct series_hash){0}, 1, line->series);
     vec_reserve(&queue->points, queue->points.count + count);
     for (size_t i = 0; i < count; i++) {
         struct queued_point *point = &queue->points.at[queue->points.count++];
-        point->hash = fields[i].name.size ? series_hash_add(series, fields[i].name) : series;
+        point->hash = fields[i].name.size ? series_hash_add(series, 2, fields[i].name) : series;
         point->field = fields[i];
     }
     struct queued_line *queued = &queue->lines[queue->line_count++];
@@ -18,7 +18,7 @@ __attribute__((flatten)) void line_points_add(struct line_points *queue,
     queued->end = queue->points.count;
     queued->is_checked = queue->is_retried && !isnan(line->unix_seconds);
     if (queued->is_checked)
-        queued->hash = feed_hash(line->values, series.high);
+        queued->hash = feed_hash(line->values, 0) + series.low;
     if (queue->points.count >= LINE_POINTS_QUEUED)
         line_points_flush(queue);
 }

@@ -30,13 +30,16 @@ struct series_cache {
     uint32_t sweeps;
 };
 
-/* Hashes a series that is written in several parts: pass the hash of those before, or all zero. */
-static inline struct series_hash series_hash_add(struct series_hash before, struct text part)
+/* Hashes a series that is written in several parts: pass the part's number, and the hash of those
+ * before or else all zero. The parts' hashes are added, so that the CPU can work on them at once.
+ */
+static inline struct series_hash series_hash_add(struct series_hash before, unsigned number,
+                                                 struct text part)
 {
     uint64_t secret;
-    memcpy(&secret, index_secret, sizeof secret);
-    XXH128_hash_t hash = XXH3_128bits_withSeed(part.data, part.size, before.low ^ secret);
-    return (struct series_hash){hash.low64, (hash.high64 ^ before.high) | 1};
+    memcpy(&secret, index_secret + number * sizeof secret, sizeof secret);
+    XXH128_hash_t hash = XXH3_128bits_withSeed(part.data, part.size, secret);
+    return (struct series_hash){before.low + hash.low64, (before.high + hash.high64) | 1};
 }
 
 /* The place that has the hash, or the free one where it belongs. There must be places. */
@@ -62,8 +65,9 @@ static inline bool series_cache_find(struct series_cache *cache, struct series_h
     struct cached_series *place = cache->count ? series_cache_place(cache, hash) : NULL;
     if (!place || !place->high)
         return false;
-    place->used = true;
     *series = (struct feed_series){place->slot, place->is_total ? POINT_TOTAL : POINT_UNTYPED};
+    if (!place->used) /* so that most lookups write nothing */
+        place->used = true;
     return true;
 }
 

@@ -182,33 +182,35 @@ static struct text take_name(struct cursor *cursor)
 
 static void take_field(struct influx_line *line, struct cursor *cursor)
 {
-    struct point_field field = {take_name(cursor), 0};
+    struct text name = take_name(cursor);
     if (cursor->at == cursor->line_end || *cursor->at != '=') {
         FAULT(cursor, MALFORMED_LINE,
               "\"%s\" is not FIELD=VALUE: a line needs a field, and a blank in a name or a tag "
               "needs a backslash",
-              TEXT_EXCERPT(field.name));
+              TEXT_EXCERPT(name));
         return;
     }
     cursor->at++;
-    if (field.name.size == 0)
+    if (name.size == 0)
         FAULT(cursor, MALFORMED_LINE, "a field has no name");
     if (line->fields.count + line->strings == INFLUX_MAX_FIELDS)
         FAULT(cursor, LINE_TOO_LONG, "it has more than the limit of %d fields", INFLUX_MAX_FIELDS);
     if (cursor->at < cursor->line_end && *cursor->at == '"') {
-        skip_string(cursor, field.name);
+        skip_string(cursor, name);
         line->strings++;
         return;
     }
-    if (!take_short_number(cursor, &field.value) && !take_number(cursor, &field.value)) {
+    vec_reserve(&line->fields, line->fields.count + 1);
+    struct point_field *field = &line->fields.at[line->fields.count];
+    field->name = name;
+    if (!take_short_number(cursor, &field->value) && !take_number(cursor, &field->value)) {
         struct text word = take_word(cursor);
-        if (!read_boolean(word, &field.value))
+        if (!read_boolean(word, &field->value))
             FAULT(cursor, MALFORMED_LINE,
                   "the field \"%s\" has \"%s\", which is no number, boolean or quoted string",
-                  TEXT_EXCERPT(field.name), TEXT_EXCERPT(word));
+                  TEXT_EXCERPT(name), TEXT_EXCERPT(word));
     }
-    if (!cursor->is_bad)
-        vec_push(&line->fields, field);
+    line->fields.count += !cursor->is_bad;
 }
 
 /* ---- The line ---- */
