@@ -15,6 +15,7 @@
 #include "client/mpi/warning.h"
 
 typedef void *word;
+_Static_assert(sizeof(word) == 8, "an MPI_Offset must fit in one word");
 
 /* Stands in for a call that no loaded library has. The program then came by the name only because
  * this library defines it, and gets an error code. */

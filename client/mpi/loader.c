@@ -61,6 +61,22 @@ void *loader_find_next(const char *name)
     return function;
 }
 
+static int add_thread_local_bytes(struct dl_phdr_info *object, size_t size __attribute__((unused)),
+                                  void *sum)
+{
+    for (size_t i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_TLS)
+            *(size_t *)sum += object->dlpi_phdr[i].p_memsz;
+    return 0;
+}
+
+size_t loader_thread_local_bytes(void)
+{
+    size_t sum = 0;
+    dl_iterate_phdr(add_thread_local_bytes, &sum);
+    return sum;
+}
+
 static void *open_from(const char *relative_folder)
 {
     const char *own = own_file().dli_fname, *slash = strrchr(own, '/');
@@ -79,6 +95,11 @@ const char *loader_open_libwelford(struct libwelford *library)
         object = dlopen(SONAME, RTLD_NOW | RTLD_LOCAL);
     if (!object)
         return dlerror();
+    /* One more user keeps GnuTLS from being torn down at exit. The reporter may still be in it, and
+     * the teardown calls malloc, which hangs if a signal handler has called exit inside malloc. */
+    int (*hold_gnutls)(void) = dlsym(object, "gnutls_global_init");
+    if (hold_gnutls)
+        hold_gnutls();
     bool has_all = true;
 #define FIND(name) has_all &= (library->name = dlsym(object, "welford_" #name)) != NULL;
     LIBWELFORD_FUNCTIONS(FIND)

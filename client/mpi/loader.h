@@ -9,6 +9,9 @@
  * NULL. That is MPI's own, or another profiler's, which thus still sees the call. */
 void *loader_find_next(const char *name);
 
+/* The size of the thread-local data of the program and its libraries. */
+size_t loader_thread_local_bytes(void);
+
 /* clang-format off */
 #define LIBWELFORD_FUNCTIONS(EACH) \
     EACH(open) EACH(close) EACH(error) EACH(set_window_bytes) EACH(connect) EACH(series_open) \

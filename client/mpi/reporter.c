@@ -29,6 +29,7 @@
 #define FLUSH_TURNS 15
 #define STOP_TURNS 20
 #define WINDOW_BYTES (4 << 20)
+#define STACK_BYTES (2 << 20)
 
 enum {
     COMPUTE,
@@ -182,14 +183,19 @@ static void *run(void *unused)
     return unused;
 }
 
-/* The thread blocks every signal, so that each still goes to one of the program's. */
+/* The thread blocks every signal, so that each still goes to one of the program's. glibc takes a
+ * thread's copy of the program's thread-local data out of its stack, and may leave only 8 KiB. */
 static bool start_thread(void)
 {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES + loader_thread_local_bytes());
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&reporter.thread, NULL, run, NULL) == 0;
+    bool started = pthread_create(&reporter.thread, &attributes, run, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
     return started;
 }
 
@@ -210,8 +216,7 @@ static const char *start(void)
     if (!start_thread())
         return "no thread can be started";
     reporter.process = getpid();
-    /* Without MPI_Finalize, the thread must still end before GnuTLS is torn down. */
-    atexit(reporter_stop);
+    atexit(reporter_stop); /* for a program that skips MPI_Finalize */
     /* Opening reads the environment first, which the program may go on to change. It may then hang
      * on a name server or a file system, which the program must not wait for. */
     is_posted_by(&reporter.opened, now_ns() + OPEN_WAIT_NS);

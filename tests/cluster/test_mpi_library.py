@@ -1,8 +1,11 @@
 """libwelford-mpi.so in programs that know nothing of it."""
 
 import re
+import signal
 import socket
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -119,6 +122,36 @@ def test_an_exit_without_finalize_reports_under_the_schedulers_id(node, program)
     run(*LOCAL_MPIRUN, "-n", 1, *preloaded(WELFORD_SERVER=node.address, PBS_JOBID="17.head"),
         program, "exit", status=5)
     wait_until(lambda: by_rank(node, "mpi.rank.compute", "17.head"), "the rank's time")
+
+
+def test_a_signal_handler_that_exits_inside_malloc_ends_the_rank(node, program):
+    run(*LOCAL_MPIRUN, "-n", 1, *preloaded(WELFORD_SERVER=node.address, WELFORD_JOB="signal"),
+        program, "signal", status=signal.SIGPIPE)
+    wait_until(lambda: by_rank(node, "mpi.rank.compute", "signal"), "the rank's time")
+
+
+def free_stack_bytes(pid):
+    """Of the reporter's thread, or None unless it is in a system call."""
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(OSError):
+            call = (task / "syscall").read_text().split()
+            if (task / "comm").read_text() == "welford\n" and call != ["running"]:
+                pointer = int(call[-2], 16)
+                starts = re.findall(r"(?m)^(\w+)-", (task / "maps").read_text())
+                return min(pointer - int(at, 16) for at in starts if int(at, 16) <= pointer)
+    return None
+
+
+def test_thread_local_arrays_larger_than_a_stack_leave_the_reporter_room(node, tmp_path):
+    """As in a Fortran program with large threadprivate arrays."""
+    large = build("mpicc.mpich", "ranks.c", tmp_path / "ranks", "-pthread",
+                  f"-DTHREAD_LOCAL_BYTES={20 << 20}")
+    with running("-s", node.address, "--", *MPICH, "-n", 1, "sh", "-c", 'echo $$; exec "$@"', "sh",
+                 large, "hold", tmp_path / "go") as process:
+        pid = int(process.stdout.readline())
+        assert wait_until(lambda: free_stack_bytes(pid), "the reporter to sleep") > 1 << 20
+        (tmp_path / "go").touch()
+        assert process.wait(TIMEOUT_SECONDS) == 0
 
 
 def test_ranks_with_no_name_for_their_job_agree_on_one(start, program):

@@ -1,6 +1,8 @@
 /* An MPI program that knows nothing of Welford. Its first argument says what it does. */
+#include <malloc.h>
 #include <mpi.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +10,10 @@
 #include <unistd.h>
 
 static int rank, size;
+
+#ifdef THREAD_LOCAL_BYTES
+_Thread_local char private_array[THREAD_LOCAL_BYTES];
+#endif
 
 /* Rank 0 calls no MPI until the file exists, and then sends each other rank a message. */
 static void hold(const char *path)
@@ -71,6 +77,18 @@ static void use_threads_and_fork(void)
     pthread_join(threads[0], NULL);
 }
 
+/* malloc_stats writes with the heap locked, and SIGPIPE comes at that moment. */
+static void exit_from_a_signal_inside_malloc(void)
+{
+    int ends[2];
+    if (pipe(ends) != 0)
+        abort();
+    close(ends[0]);
+    dup2(ends[1], STDERR_FILENO);
+    signal(SIGPIPE, exit);
+    malloc_stats();
+}
+
 static void add_up(void)
 {
     int sum;
@@ -103,6 +121,8 @@ int main(int argc, char **argv)
         MPI_Abort(MPI_COMM_WORLD, 9);
     else if (strcmp(mode, "exit") == 0)
         exit(5);
+    else if (strcmp(mode, "signal") == 0)
+        exit_from_a_signal_inside_malloc();
     else
         add_up();
     return MPI_Finalize();
