@@ -12,6 +12,7 @@ from installed import assert_main_job_runs
 from launching import MPIRUNS
 from listeners import parse_listeners
 from manual import assert_links_lead_somewhere
+from mpi_jobs import LOCAL_MPIRUN, build
 from package import sanitizer
 
 pytestmark = [pytest.mark.xdist_group("install"),
@@ -219,3 +220,11 @@ def test_the_sample_config_has_every_key_with_its_true_default(prefix, tmp_path)
     before, after = set(as_shipped.splitlines()), set(settings(sample).splitlines())
     assert before <= after
     assert all(line.endswith(" = off") for line in after - before)  # an unset switch is not listed
+
+
+def test_the_installed_mpi_library_reports_and_the_fortran_module_is_there(prefix, start, tmp_path):
+    program = build("mpicc", "ranks.c", tmp_path / "ranks", "-pthread")
+    done = run(prefix / "bin/welford", "run", "-s", start()[0].address, "--job", "installed", "--",
+               *LOCAL_MPIRUN, "-n", 2, program, "sum")
+    assert done.stdout == "sum 1\n" and "Job installed: 2 ranks" in done.stderr
+    assert one(prefix, "welford.f90").parent == one(prefix, "welford.h").parent
