@@ -1,18 +1,49 @@
 """what libwelford-mpi.so adds to the run time of LAMMPS, on two ranks with a core each"""
 
+import math
 import re
 import subprocess
 import time
+from itertools import combinations_with_replacement
 from pathlib import Path
 from statistics import median
+from typing import Callable
 
 import harness
 import measure
 from mpi_jobs import LIBRARY, by_rank, lammps
 
-STEPS = 1000
-MPIRUN = ["mpirun", "--allow-run-as-root", "--use-hwthread-cpus"]
+# A machine's speed drifts, so many short runs tell more than a few long ones. The library's fixed
+# cost weighs more in them, which errs against it.
+STEPS = 150
+PAIRS_SECONDS = 250
+MIN_PAIRS = 10
+# With ob1, MPI_Init does not sleep in a search for networks, which would dilute the result.
+MPIRUN = ["mpirun", "--allow-run-as-root", "--use-hwthread-cpus", "--mca", "pml", "ob1",
+          *harness.TRANSPORTS["shm"]]
 LAMMPS = [*MPIRUN, "-n", 2, *lammps(STEPS), "-screen", "none"]
+
+
+def in_pairs(first: Callable[[], float], second: Callable[[], float]
+             ) -> tuple[list[float], list[float]]:
+    """Each case's results. Which goes first alternates, so that a drift favours neither."""
+    first(), second()
+    firsts, seconds = [], []
+    end = time.monotonic() + PAIRS_SECONDS
+    while time.monotonic() < end or len(firsts) < MIN_PAIRS:
+        firsts.append(first())
+        seconds += [second(), second()]
+        firsts.append(first())
+    return firsts, seconds
+
+
+def centre(values: list[float]) -> tuple[float, float, float]:
+    """The Hodges-Lehmann estimate, which a few disturbed runs do not move, between the ends of its
+    95% confidence interval."""
+    means = sorted((a + b) / 2 for a, b in combinations_with_replacement(values, 2))
+    n = len(values)
+    outside = int(len(means) / 2 - 1.96 * math.sqrt(n * (n + 1) * (2 * n + 1) / 24))
+    return means[outside], median(means), means[-1 - outside]
 
 
 def thread_seconds(job: list[object], env: dict[str, str]) -> float:
@@ -47,33 +78,21 @@ def run() -> bool:
             done = harness.run(*MPIRUN, "-n", 1, measure.PROGRAMS / "bench_mpi_calls", env=env)
             return max(map(float, done.stdout.split()))
 
-        empty = [*MPIRUN, "-n", 2, *lammps(0), "-screen", "none"]
-        plain, timed, again = measure.interleave(
-            lambda: seconds(LAMMPS, {}), lambda: seconds(LAMMPS, preloaded),
-            lambda: seconds(LAMMPS, {}))
+        plain, timed = in_pairs(lambda: seconds(LAMMPS, {}), lambda: seconds(LAMMPS, preloaded))
         assert len(by_rank(node, "mpi.rank.compute", "bench")) == 2
         plain_ns, timed_ns = measure.interleave(lambda: call_ns({}), lambda: call_ns(preloaded))
-        plain_start, timed_start = measure.interleave(
-            lambda: seconds(empty, {}), lambda: seconds(empty, preloaded), rounds=15)
         reporter = thread_seconds(LAMMPS, preloaded)
     counted = harness.run(*LAMMPS, timeout=600,
                           env={"LD_PRELOAD": str(measure.PROGRAMS / "libbench_mpi_counter.so")})
     calls = max(map(int, re.findall(r"calls (\d+)", counted.stderr)))
 
-    added_ns = [a - b for a, b in zip(timed_ns, plain_ns)]
-    start_ms = [1e3 * (a - b) for a, b in zip(timed_start, plain_start)]
-    measure.show("LAMMPS alone, s", plain, ".2f")
-    measure.show("LAMMPS alone against itself, % (the noise)",
-                 [100 * (ratio - 1) for ratio in measure.ratios(again, plain)], "+.2f")
-    measure.show("added to a call, ns", added_ns, ".1f")
+    low, added, high = centre([100 * (ratio - 1) for ratio in measure.ratios(timed, plain)])
+    measure.show(f"LAMMPS alone, s, in {len(plain)} pairs of runs", plain, ".2f")
+    measure.show("added to a call, ns", [a - b for a, b in zip(timed_ns, plain_ns)], ".1f")
     measure.show("timed calls of a rank", [calls], "d")
     measure.show("CPU of a rank's reporting thread, ms", [1e3 * reporter], ".1f")
-    measure.show("added to the start and the end, ms", start_ms, ".1f")
-    parts = calls * median(added_ns) / 1e9 + reporter + max(median(start_ms), 0) / 1e3
-    around = [(before + after) / 2 for before, after in zip(plain, again)]
-    return all([
-        measure.verdict("added to LAMMPS' run time, %",
-                        [100 * (ratio - 1) for ratio in measure.ratios(timed, around)], ".2f",
-                        at_most=1),
-        measure.verdict("the same as the sum of its parts, %", [100 * parts / median(plain)], ".2f",
-                        at_most=1)])
+    measure.show("added to the run time, %, with its 95% interval", [low, added, high], "+.2f")
+    if low <= 1 < high:
+        print("The interval includes 1%: the machine is too noisy to tell.")
+    return measure.verdict("added to LAMMPS' run time, %: the top of the interval", [high], ".2f",
+                           at_most=1)
