@@ -548,6 +548,7 @@ void json_put_status(struct json_writer *json, const Welford__Status *status)
     json_put_count(json, "future_timestamps", status->future_timestamps);
     json_put_count(json, "baselines", status->baselines);
     json_put_count(json, "repeated_points", status->repeated_points);
+    json_put_count(json, "non_numeric_points", status->non_numeric_points);
     put_sources(json, status->sources, status->n_sources);
     json_put_count(json, "series", status->series);
     json_put_count(json, "series_cost", status->series_cost);

@@ -232,6 +232,9 @@ static void print_sources(const Welford__Status *status)
         printf("Points:   %" PRIu64 " only a running total's baseline, %" PRIu64
                " left out as sent before\n",
                status->baselines, status->repeated_points);
+    if (status->non_numeric_points > 0)
+        printf("Skipped:  %" PRIu64 " with a value that is not a number\n",
+               status->non_numeric_points);
 }
 
 static void print_cluster(const Welford__Status *status)

@@ -67,6 +67,8 @@ static void put_sources(struct exchange *out, const Welford__Status *status)
                 status->baselines);
     put_counter(out, "repeated_points_total", "Points that were left out as sent before.",
                 status->repeated_points);
+    put_counter(out, "non_numeric_points_total",
+                "Points whose value was a string, or Graphite's nan.", status->non_numeric_points);
     if (status->n_sources > 0)
         exposition_put_family(out, "source_failing", "gauge",
                               "1 while a source fails, such as an exporter that is down.");

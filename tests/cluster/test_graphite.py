@@ -83,6 +83,7 @@ def test_collectd(cluster, tmp_path):
     for path, values in sent.items():
         assert_accurate(found[path], values)
     assert node.status()["refused"] == refused
+    assert node.status()["non_numeric_points"] == len(lines) - sum(map(len, sent.values()))
 
 
 def test_tags_times_and_totals(cluster, name):

@@ -160,6 +160,8 @@ def test_telegraf_sends_a_batch_again_with_newer_lines(cluster, name, target, cr
     assert_delivered(cluster, name)
     after = node.status()
     assert after["repeated_points"] - before["repeated_points"] == 2000
+    assert after["non_numeric_points"] - before["non_numeric_points"] == 2000 + len(lines)
+    assert "with a value that is not a number" in node.welford("status").stdout
     assert after["refused"] == before["refused"]
 
 
