@@ -108,7 +108,8 @@ static bool take_gain(struct feed *feed, uint32_t slot, struct amount *amount,
         double start;
     } identity = {origin.instance, fmax(origin.start_unix_seconds, 0)};
     const struct total_point point = {
-        feed_hash((struct text){(const char *)&identity, sizeof identity}, feed->sender),
+        feed->sender ^ origin.process,
+        feed_hash((struct text){(const char *)&identity, sizeof identity}, 0),
         intake_key(intake, slot),
         origin.unix_seconds,
         origin.start_unix_seconds,

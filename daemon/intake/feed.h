@@ -51,14 +51,15 @@ struct feed_series {
 /* Where and when a point comes from. */
 struct point_origin {
     double unix_seconds; /* its timestamp; NAN if it has none */
-    /* The other two matter only for a total. Another start makes it another total. As in OTLP, a
+    /* The others matter only for a total. Another start makes it another total. As in OTLP, a
      * start that equals the timestamp says that the true start is not known, and makes a baseline.
      * So for senders that do know, and have a coarse clock, move every start a little back. */
     double start_unix_seconds; /* when it was 0; NAN if it is not given */
+    uint64_t process;          /* a hash that tells apart the senders at one address, or 0 */
     uint64_t instance;         /* tells apart one sender's totals for one series, or is 0 */
 };
 
-#define POINT_AT(unix_seconds) ((struct point_origin){(unix_seconds), NAN, 0})
+#define POINT_AT(unix_seconds) ((struct point_origin){(unix_seconds), NAN, 0, 0})
 #define POINT_NOW POINT_AT(NAN)
 
 /* Call it before each run of points. `sender` is HOST:PORT, of which the port does not count, or

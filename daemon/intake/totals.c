@@ -10,9 +10,10 @@
 #define EXPIRED_AT_ONCE 4096
 #define ENTRY_OVERHEAD_BYTES 64 /* in the index and the allocator */
 
-/* A sender with one start time. Its key, a digest, follows it in memory, as does a total's. */
+/* A sender of totals that state their start. Its key, a digest, follows it in memory, as does a
+ * total's. */
 struct sender {
-    double first_heard; /* infinity once one of its totals is forgotten */
+    double earliest_start; /* of a new total that counts from 0 */
     size_t total_count;
 };
 
@@ -64,7 +65,7 @@ static void forget(struct totals *totals, struct total *total)
     if (sender && --sender->total_count == 0)
         discard(totals, &totals->senders, sender, sizeof *sender);
     else if (sender)
-        sender->first_heard = INFINITY;
+        sender->earliest_start = fmax(sender->earliest_start, fmax(total->heard, total->dated));
     TAILQ_REMOVE(&totals->by_use, total, link);
     totals->bytes -= sketch_view(&total->bins).size;
     sketch_free(&total->bins);
@@ -86,7 +87,8 @@ static struct sender *sender_of(struct totals *totals, const struct total_point 
     struct sender *sender = find(&totals->senders, digest);
     if (!sender) {
         sender = insert(totals, &totals->senders, digest, sizeof *sender);
-        sender->first_heard = point->now_unix_seconds;
+        sender->earliest_start =
+            fmax(totals->began_unix_seconds, point->now_unix_seconds - TOTALS_FIRST_WITHIN_SECONDS);
     }
     sender->total_count++;
     return sender;
@@ -95,14 +97,12 @@ static struct sender *sender_of(struct totals *totals, const struct total_point 
 /* ---- Gains ---- */
 
 /* Whether nobody can have counted any of a total that is new here. */
-static bool counts_from_zero(const struct totals *totals, const struct total *total,
-                             const struct total_point *point)
+static bool counts_from_zero(const struct total *total, const struct total_point *point)
 {
     double age = point->unix_seconds - point->start_unix_seconds;
     /* The sender's clock may be ahead, so its start is also worked out by this node's. */
     double began = fmin(point->start_unix_seconds, point->now_unix_seconds - age);
-    return age > 0 && began >= totals->began_unix_seconds &&
-           total->sender->first_heard - began <= TOTALS_FIRST_WITHIN_SECONDS;
+    return age > 0 && began >= total->sender->earliest_start;
 }
 
 static void remember(struct totals *totals, struct total *total, const struct amount *amount)
@@ -164,7 +164,8 @@ enum total_outcome totals_step(struct totals *totals, const struct total_point *
 {
     double now = point->now_unix_seconds;
     double dated = point->unix_seconds <= now + MAX_AHEAD_SECONDS ? point->unix_seconds : NAN;
-    XXH128_hash_t digest = XXH3_128bits_withSeed(point->key.data, point->key.size, point->sender);
+    XXH128_hash_t digest =
+        XXH3_128bits_withSeed(point->key.data, point->key.size, point->sender ^ point->instance);
     struct total *total = find(&totals->by_key, DIGEST_TEXT(digest));
     bool is_new = !total;
     if (is_new) {
@@ -183,7 +184,7 @@ enum total_outcome totals_step(struct totals *totals, const struct total_point *
     total->heard = now;
     total->dated = fmax(total->dated, dated);
 
-    if (is_new && !counts_from_zero(totals, total, point)) {
+    if (is_new && !counts_from_zero(total, point)) {
         remember(totals, total, amount);
         return TOTAL_BASELINE;
     }

@@ -2,8 +2,9 @@
  * the next value into an increment.
  *
  * They are not stored. So a total that may have been counted before, by an earlier process or by
- * another node, must not count whole: its first value is only a *baseline*. A total counts from 0 if
- * it states its start, that start is after this node's, and its sender was heard soon after it. */
+ * another node, must not count whole: its first value is only a *baseline*. A total counts from 0
+ * if it states its start, that start is after this node's, and its sender had sent some total by
+ * soon after it. That can be another total: Go's SDK leaves out a counter until it has counted. */
 #pragma once
 
 #include <sys/queue.h>
@@ -34,6 +35,7 @@ struct amount {
 
 struct total_point {
     uint64_t sender;
+    uint64_t instance; /* tells apart the sender's totals with this key */
     struct text key;
     double unix_seconds, start_unix_seconds; /* by the sender's clock; NAN if not given */
     double now_unix_seconds;

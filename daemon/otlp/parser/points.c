@@ -252,8 +252,8 @@ static bool add_point(struct otlp_points *points, const struct otlp_record *reco
         !feed_hold(feed, key_text(&points->name.key), tags.at, tags.count, kind, &series, error))
         return false;
     struct point_origin origin = {seconds_of(point.figures.unix_ns), start_of(points, &point),
-                                  points->resource.hash ^ points->scope.hash};
-    if (!is_repeat(feed, series, &point, origin.instance)) {
+                                  points->resource.hash, points->scope.hash};
+    if (!is_repeat(feed, series, &point, origin.process ^ origin.instance)) {
         if (point.is_histogram)
             add_histogram(points, feed, series, &point, origin);
         else

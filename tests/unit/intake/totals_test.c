@@ -25,7 +25,8 @@ static int end(void **state)
 /* Times count from BEGAN. The point arrives at its own time. */
 static struct total_point at(double seconds, double start)
 {
-    return (struct total_point){1, text_of("x"), BEGAN + seconds, BEGAN + start, BEGAN + seconds};
+    return (struct total_point){
+        1, 0, text_of("x"), BEGAN + seconds, BEGAN + start, BEGAN + seconds};
 }
 
 static double step_within(struct total_point point, struct amount *amount, size_t max_bytes)
@@ -109,6 +110,7 @@ TEST(a_total_that_was_forgotten_never_counts_twice)
     assert_int_equal(totals.by_key.count, 1);
     assert_double_is(gain(named(at(later, 5), "idle", 1), 3), BASELINE);
     assert_double_is(gain(named(at(later, 5), "alone", 2), 3), BASELINE);
+    assert_double_is(gain(named(at(later, 20), "younger", 1), 3), 3);
 }
 
 TEST(when_full_only_idle_totals_give_way)

@@ -45,6 +45,22 @@ TEST(processes_are_told_apart_by_their_start_their_resource_or_their_scope)
     assert_series("n{metric_type=counter,service.name=s}", 5, 54321);
 }
 
+/* Go's SDK starts a total when the instrument is made, and first sends it once it has counted. */
+TEST(a_late_total_counts_whole_if_its_process_was_heard_from_the_start)
+{
+#define IN_SCOPE(resource, metrics)                                                                \
+    "{'resource':{'attributes':[" resource                                                         \
+    "]},'scopeMetrics':[{'scope':{'name':'a'},'metrics':[" metrics "]}]}"
+    const int64_t later_us = 3000 * INT64_C(1000000);
+    post(RESOURCES(IN_RESOURCE(PID(1), COUNTER(1940, 2000, 1))));
+    intake_set_time(&json_sink->intake, later_us);
+    intake_set_time(&protobuf_sink->intake, later_us);
+    post(RESOURCES(IN_RESOURCE(PID(1), COUNTER(1941, 3000, 20))));
+    post(RESOURCES(IN_SCOPE(PID(1), COUNTER(1940, 3000, 300))));
+    post(RESOURCES(IN_RESOURCE(PID(2), COUNTER(1940, 3000, 4000))));
+    assert_series("n{metric_type=counter}", 3, 321);
+}
+
 TEST(a_retry_of_dated_points_counts_once)
 {
 #define DATED(rest) "{" FROM_TO(1800, 1900) "," rest "}"
@@ -175,6 +191,7 @@ int main(void)
         WITH_SINKS(each_kind_of_number_has_its_series),
         WITH_SINKS(a_total_from_before_the_node_or_with_an_unknown_start_is_a_baseline),
         WITH_SINKS(processes_are_told_apart_by_their_start_their_resource_or_their_scope),
+        WITH_SINKS(a_late_total_counts_whole_if_its_process_was_heard_from_the_start),
         WITH_SINKS(a_retry_of_dated_points_counts_once),
         WITH_SINKS(histograms_and_summaries_give_no_variance),
         WITH_SINKS(a_point_with_no_recorded_value_changes_nothing),
