@@ -119,7 +119,7 @@ static void print_retention(const Welford__Status *status)
         printf("A series expires when idle for %s.\n",
                figure_seconds(status->expire_seconds, FIGURE));
     else
-        puts("Series never expire.");
+        puts("Only the series of MPI programs expire.");
 }
 
 static void print_archive(const Welford__Archive *archive)

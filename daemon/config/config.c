@@ -110,6 +110,17 @@ static bool read_secrets(struct config *config, struct error *error)
 }
 
 /* With the flags already applied, applies the file and the defaults, and checks the whole. */
+static bool check_protocols(const struct config *config, struct error *error)
+{
+    for (const struct config_option *option = config->options.at; option->name; option++) {
+        const struct option_table *table = option->table;
+        bool is_last = table != option[1].table;
+        if (is_last && table->check && !table->check((char *)option->field - option->offset, error))
+            return false;
+    }
+    return true;
+}
+
 static bool complete(struct config *config, settings_t *settings, struct error *error)
 {
     size_t flags = settings->count;
@@ -122,7 +133,8 @@ static bool complete(struct config *config, settings_t *settings, struct error *
         return error_set(error, REASON(BAD_REQUEST), "--accept-loss needs --take-over");
     if (config->restore && !config->state_dir && is_root())
         return error_set(error, REASON(BAD_REQUEST), "--restore needs --state-dir");
-    if (!read_secrets(config, error) || !exposure_check(config, error))
+    if (!check_protocols(config, error) || !read_secrets(config, error) ||
+        !exposure_check(config, error))
         return false;
     /* A node reads its tree key later, as it joins a job. */
     if (config->check && config->tree_key_file &&

@@ -47,6 +47,8 @@ struct option_table {
     /* Whether the protocol speaks TLS and checks tokens. If not, its port may be off loopback only
      * with --trusted-network. */
     bool is_securable;
+    /* Optional: checks the settings together, once all are read. */
+    bool (*check)(const void *settings, struct error *error);
 };
 
 /* Where a protocol listens. */

@@ -1,4 +1,7 @@
 /* Scraping as a protocol: its options, and the worker that adds each scrape's points. */
+#include <errno.h>
+#include <unistd.h>
+
 #include "daemon/base/log.h"
 #include "daemon/config/lines.h"
 #include "daemon/config/values.h"
@@ -74,11 +77,7 @@ static bool open_node(struct service *service, struct error *error)
 {
     const struct scrape_settings *settings = protocol_settings(&scrape_protocol, service);
     struct scrape_node *node = protocol_node(&scrape_protocol, service);
-    for (size_t i = 0; i < settings->targets.count; i++)
-        if (settings->targets.at[i].user && !settings->password)
-            return error_set(error, REASON(BAD_REQUEST),
-                             "--scrape: %s has a user, and so needs --scrape-password",
-                             TEXT_EXCERPT(text_of(settings->targets.at[i].shown)));
+    (void)error;
     if (settings->targets.count == 0)
         return true;
     if (service->seat->port_offset == 0)
@@ -171,6 +170,19 @@ static void free_password(void *field)
 
 static const struct value_type value_password = {parse_password, free_password, NULL};
 
+static bool check_settings(const void *own, struct error *error)
+{
+    const struct scrape_settings *settings = own;
+    for (size_t i = 0; i < settings->targets.count; i++)
+        if (settings->targets.at[i].user && !settings->password)
+            return error_set(error, REASON(BAD_REQUEST),
+                             "--scrape: %s has a user, and so needs --scrape-password",
+                             TEXT_EXCERPT(text_of(settings->targets.at[i].shown)));
+    return !settings->ca_file || access(settings->ca_file, R_OK) == 0 ||
+           error_set(error, REASON(BAD_REQUEST), "--scrape-ca: %s: %s",
+                     TEXT_EXCERPT(text_of(settings->ca_file)), strerror(errno));
+}
+
 #define FIELD(name) offsetof(struct scrape_settings, name)
 
 static const struct config_option options[] = {
@@ -192,7 +204,7 @@ static const struct config_option options[] = {
 };
 
 const struct protocol scrape_protocol = {
-    .options = {"scraping", options, sizeof(struct scrape_settings)},
+    .options = {"scraping", options, sizeof(struct scrape_settings), .check = check_settings},
     .node_size = sizeof(struct scrape_node),
     .worker_size = sizeof(struct scrape_worker),
     .open = open_node,

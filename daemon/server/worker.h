@@ -49,7 +49,7 @@ struct worker {
     unsigned number;
     uv_loop_t loop;
     struct intake intake;
-    struct feed feed; /* into the intake */
+    struct feed feed;          /* into the intake */
     struct snapshot *snapshot; /* the newest; set before the first connection comes */
     struct reloadable in_force;
     VEC(void *) protocol_states;
@@ -81,7 +81,7 @@ struct worker {
     struct pulse pulse;
     _Atomic uint64_t simd_samples, scalar_samples, summaries, future_timestamps;
     _Atomic uint64_t seals_needed, seals_committed; /* for commit_wait_is_over */
-    atomic_uint load; /* how many connections it has */
+    atomic_uint load;                               /* how many connections it has */
     uv_async_t bell;
     struct mailbox mailbox;
 };

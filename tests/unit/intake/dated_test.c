@@ -39,7 +39,8 @@ TEST(each_sample_is_in_the_bucket_of_its_time_whatever_their_order)
         for (size_t i = 0; i < CELLS * SERIES; i++)
             expected[i / SERIES][i % SERIES] = MOMENTS_EMPTY;
         for (int i = 0; i < 12000; i++) {
-            uint32_t series = random_below(&random, SERIES), tick = random_below(&random, CELLS * 4);
+            uint32_t series = random_below(&random, SERIES),
+                     tick = random_below(&random, CELLS * 4);
             int64_t time_us = start_us + tick * CELL_US / 4;
             double value = random_below(&random, 1000), weight = random_below(&random, 9) ? 1 : 2;
             uint32_t slot = hold(fed, series);
@@ -60,9 +61,11 @@ TEST(each_sample_is_in_the_bucket_of_its_time_whatever_their_order)
         assert_int_equal(backlog.deltas.count, CELLS);
         for (size_t i = 0; i < CELLS * SERIES; i++) {
             const struct delta *delta = backlog.deltas.at[i / SERIES];
-            assert_int_equal(delta->span.from_ms * 1000, start_us + (int64_t)(i / SERIES) * CELL_US);
+            assert_int_equal(delta->span.from_ms * 1000,
+                             start_us + (int64_t)(i / SERIES) * CELL_US);
             const struct moments *got = chunks_moments(&delta->by_key.chunks, i % SERIES);
-            const struct moments *want = &expected[i / SERIES][delta->keys.at[i % SERIES]->data[7] - '0'];
+            const struct moments *want =
+                &expected[i / SERIES][delta->keys.at[i % SERIES]->data[7] - '0'];
             assert_double_is(got->count.hi, want->count.hi);
             assert_double_is(got->sum.hi, want->sum.hi);
             assert_double_is(got->last, want->last);
@@ -162,10 +165,10 @@ TEST(series_count_when_the_cache_is_full)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test(each_sample_is_in_the_bucket_of_its_time_whatever_their_order),
-cmocka_unit_test(with_no_history_times_that_are_hours_apart_still_decide_last),
-cmocka_unit_test(the_cache_keeps_the_series_in_use_and_forgets_the_others),
-cmocka_unit_test(series_count_when_the_cache_is_full),
+        cmocka_unit_test(each_sample_is_in_the_bucket_of_its_time_whatever_their_order),
+        cmocka_unit_test(with_no_history_times_that_are_hours_apart_still_decide_last),
+        cmocka_unit_test(the_cache_keeps_the_series_in_use_and_forgets_the_others),
+        cmocka_unit_test(series_count_when_the_cache_is_full),
     };
     return cmocka_run_group_tests(tests, set_index_secret, NULL);
 }
