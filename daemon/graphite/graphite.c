@@ -11,6 +11,11 @@ struct graphite_settings {
     struct port port;
 };
 
+struct graphite_connection {
+    struct line_connection lines;
+    struct graphite_sender sender;
+};
+
 static struct graphite *parser_of(const struct worker *worker)
 {
     return protocol_worker(&graphite_protocol, worker);
@@ -18,8 +23,10 @@ static struct graphite *parser_of(const struct worker *worker)
 
 static void *begin_read(struct connection *connection)
 {
+    struct graphite_sender *sender = &((struct graphite_connection *)connection)->sender;
+    sender->graphite = parser_of(connection->worker);
     worker_begin_feed(connection->worker, connection->peer);
-    return parser_of(connection->worker);
+    return sender;
 }
 
 static void opened(struct connection *connection)
@@ -68,7 +75,7 @@ static const struct config_option options[] = {
 };
 
 static const struct connection_hooks hooks = {
-    LINE_PORT_HOOKS,
+    LINE_PORT_HOOKS(struct graphite_connection),
     .opened = opened,
     .has_dated = graphite_has_dated,
 };

@@ -26,7 +26,8 @@ void line_port_bytes(struct connection *connection, struct text bytes);
 void line_port_ended(struct connection *connection);
 void line_port_closed(struct connection *connection);
 
-/* The members of the protocol's connection_hooks, other than `opened` and `has_dated`. */
-#define LINE_PORT_HOOKS                                                                            \
-    .size = sizeof(struct line_connection), .space = line_port_space, .bytes = line_port_bytes,    \
+/* The members of the protocol's connection_hooks, other than `opened` and `has_dated`. `type` is
+ * struct line_connection, or a struct that starts with one. */
+#define LINE_PORT_HOOKS(type)                                                                      \
+    .size = sizeof(type), .space = line_port_space, .bytes = line_port_bytes,                      \
     .ended = line_port_ended, .closed = line_port_closed

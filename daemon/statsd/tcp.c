@@ -16,7 +16,7 @@ static void opened(struct connection *connection)
 }
 
 const struct connection_hooks statsd_tcp_hooks = {
-    LINE_PORT_HOOKS,
+    LINE_PORT_HOOKS(struct line_connection),
     .opened = opened,
     .has_dated = statsd_has_dated,
 };

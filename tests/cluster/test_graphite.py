@@ -103,6 +103,7 @@ def test_bad_lines_and_other_protocols_are_counted_and_named(cluster, name):
     node = cluster[1]
     send(node, f"{name} 1\n{name} 2 {time.time_ns()}\n{name} 4\n")
     assert "centuries ahead: Graphite counts seconds" in node.welford("status").stdout
+    send(node, f"{name} 0 N\n{name} 32")  # as from a sender that was killed
     with connect(node) as connection:
         connection.sendall(f"{name} 8\n{name} 16".encode())
         wait_until(lambda: node.series(name)["sum"] == 13)
@@ -110,7 +111,7 @@ def test_bad_lines_and_other_protocols_are_counted_and_named(cluster, name):
     assert "speaks Graphite, not Welford's native" in \
         welford("status", "-s", f"{node.host}:{PORT + 1}", status=1).stderr
     wait_until(lambda: node.status()["refused"]
-               == {"malformed_line": 1, "line_cut_short": 1, "wrong_protocol": 1})
+               == {"malformed_line": 1, "line_cut_short": 2, "wrong_protocol": 1})
     assert node.series(name)["sum"] == 13
 
 

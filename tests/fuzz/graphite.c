@@ -10,6 +10,7 @@ static struct fed *take(struct text input, bool in_pieces, size_t max_series)
     struct fed *fed = fed_new(max_series);
     struct graphite graphite;
     graphite_init(&graphite, &fed->feed, &counts);
+    struct graphite_sender sender = {.graphite = &graphite};
     struct line_stream stream = {0};
     enum spoken spoken = SPOKEN_LINES;
     for (size_t at = 0, step; at < input.size && spoken == SPOKEN_LINES; at += step) {
@@ -19,9 +20,9 @@ static struct fed *take(struct text input, bool in_pieces, size_t max_series)
             step = size_min(step, 1 + (uint8_t)input.data[at] % 16 + input.size / 256);
         graphite_has_dated((struct text){input.data + at, step}, FED_NOW);
         memcpy(space, input.data + at, step);
-        spoken = line_stream_filled(&stream, &graphite_line_hooks, &graphite, scratch, step);
+        spoken = line_stream_filled(&stream, &graphite_line_hooks, &sender, scratch, step);
     }
-    line_stream_end(&stream, &graphite_line_hooks, &graphite);
+    line_stream_end(&stream, &graphite_line_hooks, &sender);
     graphite_free(&graphite);
     return fed;
 }

@@ -4,6 +4,12 @@
 
 /* ---- The grammar ---- */
 
+struct line {
+    struct point_line point; /* a blank line has an empty series */
+    struct point_field field;
+    bool has_full_timestamp; /* N, -1, or ten digits before any fraction */
+};
+
 static bool is_blank(char byte)
 {
     return byte == ' ' || byte == '\t' || byte == '\r';
@@ -39,24 +45,26 @@ static bool read_timestamp(struct text written, double *unix_seconds, struct err
                      TEXT_EXCERPT(written), timestamp_fault(seconds));
 }
 
-/* Parses one line, given without its newline. A blank one has an empty series. */
-static bool parse_line(struct text text, struct point_line *line, double *value,
-                       struct error *error)
+/* Parses one line, given without its newline. */
+static bool parse_line(struct text text, struct line *line, struct error *error)
 {
     if (text.size > LINE_MAX_BYTES + (text.size > 0 && text.data[text.size - 1] == '\r'))
         return error_set(error, REASON(LINE_TOO_LONG), "a line is longer than the limit of 64 KiB");
     size_t bom_size = text_bom_size(text);
     struct text rest = {text.data + bom_size, text.size - bom_size};
-    *line = (struct point_line){.series = take_word(&rest), .unix_seconds = NAN};
-    if (line->series.size == 0)
+    *line = (struct line){.point = {.series = take_word(&rest), .unix_seconds = NAN}};
+    if (line->point.series.size == 0)
         return true;
     struct text number = take_word(&rest), timestamp = take_word(&rest);
     if (number.size == 0 || take_word(&rest).size > 0)
         return error_set(error, REASON(MALFORMED_LINE), "it is not PATH VALUE TIMESTAMP");
-    if (!number_parse(number.data, number.size, value))
+    if (!number_parse(number.data, number.size, &line->field.value))
         return error_set(error, REASON(MALFORMED_LINE), "the value \"%s\" is no number",
                          TEXT_EXCERPT(number));
-    return read_timestamp(timestamp, &line->unix_seconds, error);
+    if (!read_timestamp(timestamp, &line->point.unix_seconds, error))
+        return false;
+    line->has_full_timestamp = timestamp.size > 0 && !(line->point.unix_seconds < 1e9);
+    return true;
 }
 
 static bool hold_series(struct feed *feed, struct text series, struct text field,
@@ -79,9 +87,9 @@ static bool hold_series(struct feed *feed, struct text series, struct text field
 bool graphite_has_dated(struct text text, double unix_seconds)
 {
     for (struct text whole = text_cut(&text, '\n'); text.data; whole = text_cut(&text, '\n')) {
-        struct point_line line;
+        struct line line;
         struct error error;
-        if (parse_line(whole, &line, &(double){0}, &error) && line.unix_seconds < unix_seconds)
+        if (parse_line(whole, &line, &error) && line.point.unix_seconds < unix_seconds)
             return true;
     }
     return false;
@@ -91,31 +99,40 @@ bool graphite_has_dated(struct text text, double unix_seconds)
 
 static void refuse(void *parser, struct text line, const struct error *cause)
 {
-    struct graphite *graphite = parser;
+    const struct graphite_sender *sender = parser;
     struct error error = *cause;
     error_prefix(&error, "\"%s\"", TEXT_EXCERPT(text_trim(line.data, line.data + line.size, "\r")));
-    tally_add(&graphite->points.feed->intake->refusals, &error, 1);
+    tally_add(&sender->graphite->points.feed->intake->refusals, &error, 1);
 }
 
 static bool feed_lines(void *parser, struct text lines)
 {
-    struct graphite *graphite = parser;
+    /* A sender that is killed closes in order too, and half of its value is still a number. */
+    static const struct error cut_short = {
+        REASON(LINE_CUT_SHORT),
+        "it seems cut short, as it lacks a newline and the full timestamp of the line before"};
+    struct graphite_sender *sender = parser;
+    struct graphite *graphite = sender->graphite;
     uint64_t count = 0, without_value = 0;
     while (lines.size > 0) {
         struct text text = text_cut(&lines, '\n');
-        struct point_line line;
-        struct point_field field = {0};
+        struct line line;
         struct error error;
-        if (!parse_line(text, &line, &field.value, &error)) {
+        if (!parse_line(text, &line, &error)) {
             if (error.reason == REASON(MALFORMED_LINE))
                 line_check_no_lone_cr(text, &error);
-            refuse(graphite, text, &error);
-        } else if (line.series.size > 0) {
+            refuse(sender, text, &error);
+        } else if (line.point.series.size == 0) {
+            continue;
+        } else if (!lines.data && sender->writes_timestamps && !line.has_full_timestamp) {
+            refuse(sender, text, &cut_short);
+        } else {
+            sender->writes_timestamps = line.has_full_timestamp;
             count++;
-            if (isnan(field.value))
+            if (isnan(line.field.value))
                 without_value++;
             else
-                line_points_add(&graphite->points, &line, &field, 1);
+                line_points_add(&graphite->points, &line.point, &line.field, 1);
         }
     }
     line_points_flush(&graphite->points);

@@ -19,7 +19,14 @@ struct graphite {
 
 void graphite_init(struct graphite *graphite, struct feed *feed, struct graphite_counts *counts);
 
-/* Their parser is a struct graphite. What is refused is counted in the intake's `refusals`. */
+/* One connection. It starts all zero, apart from `graphite`. */
+struct graphite_sender {
+    struct graphite *graphite;
+    bool writes_timestamps; /* its last good line had a full one */
+};
+
+/* Their parser is a struct graphite_sender. What is refused is counted in the intake's `refusals`.
+ */
 extern const struct line_hooks graphite_line_hooks;
 
 /* Whether the text, which may be any part of a stream, has a timestamp before `unix_seconds`. One

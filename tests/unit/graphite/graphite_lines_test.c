@@ -4,6 +4,7 @@
 
 static struct fed *fed;
 static struct graphite graphite;
+static struct graphite_sender sender;
 static struct graphite_counts counts;
 
 /* The copy has no room after it, for AddressSanitizer. */
@@ -11,7 +12,7 @@ static void send_lines(const char *lines)
 {
     char *copy = must_copy(lines, strlen(lines));
     feed_begin(&fed->feed, "sender", fed->feed.delivery + 1);
-    graphite_line_hooks.feed(&graphite, (struct text){copy, strlen(lines)});
+    graphite_line_hooks.feed(&sender, (struct text){copy, strlen(lines)});
     free(copy);
 }
 
@@ -20,6 +21,7 @@ static void begin_with(const char *lines)
     fed = fed_new(100);
     counts.lines = counts.without_value = 0;
     graphite_init(&graphite, &fed->feed, &counts);
+    sender = (struct graphite_sender){.graphite = &graphite};
     send_lines(lines);
 }
 
@@ -102,6 +104,22 @@ TEST(a_bad_line_is_refused_with_its_cause)
     assert_refused(line, REASON(LINE_TOO_LONG), "64 KiB");
 }
 
+TEST(a_last_line_that_is_cut_anywhere_gives_no_wrong_sample)
+{
+    char last[] = "a 1234 1799999990";
+    for (size_t size = strlen(last); size > 0; last[--size] = '\0') {
+        bool is_whole = size == sizeof last - 1;
+        begin_with("a 1234 1799999980\n\n");
+        send_lines(last);
+        assert_int_equal(fed_count_refused(fed), !is_whole);
+        assert_int_equal(fed->intake.counts.scalar_samples, 1 + is_whole);
+        end();
+    }
+    begin_with("a 1 1799999980\na 2\na 4");
+    assert_int_equal(fed->intake.counts.scalar_samples, 3);
+    end();
+}
+
 TEST(a_timestamp_that_is_cut_on_either_side_is_not_old)
 {
     const char *text = "a 1 1700000000\nb 2\nb nan N\nb 1799999990 1799999990\r\n";
@@ -118,6 +136,7 @@ int main(void)
         cmocka_unit_test(nan_is_counted_and_is_neither_sample_nor_fault),
         cmocka_unit_test(equal_lines_all_count),
         cmocka_unit_test(a_bad_line_is_refused_with_its_cause),
+        cmocka_unit_test(a_last_line_that_is_cut_anywhere_gives_no_wrong_sample),
         cmocka_unit_test(a_timestamp_that_is_cut_on_either_side_is_not_old),
     };
     return cmocka_run_group_tests(tests, set_index_secret, NULL);
