@@ -13,6 +13,9 @@ add_library(core STATIC base/arena.c ${pure})
 target_link_libraries(core PUBLIC stats piece_pb proto_text)
 add_subdirectory(otlp)
 
+# At -O2 the compiler leaves the bins of scattered samples to scalar code.
+set_source_files_properties(intake/sketching.c PROPERTIES COMPILE_OPTIONS -O3)
+
 # Only these files may use the wider instructions: the rest must run on any CPU.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set(scan statsd/parser/scan)

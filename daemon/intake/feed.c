@@ -207,7 +207,7 @@ void feed_add_sum(struct feed *feed, struct feed_series series, double sum, doub
         feed_add(feed, series, amount.value > 0 ? amount.sum : 0, origin);
 }
 
-void feed_find_repeats(struct feed *feed, const uint64_t *hashes, size_t count, bool *is_repeat)
+void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, bool *is_repeat)
 {
     struct feed_memory *memory = feed->memory;
     const struct intake *intake = feed->intake;
@@ -218,12 +218,13 @@ void feed_find_repeats(struct feed *feed, const uint64_t *hashes, size_t count, 
         memory->deletes = intake->snapshot->deletes;
         repeats_free(&memory->repeats);
     }
-    for (size_t done = 0; done < count; done += REPEATS_AT_ONCE) {
+    for (size_t done = 0; done < hashes.count; done += REPEATS_AT_ONCE) {
         uint64_t of_sender[REPEATS_AT_ONCE];
-        size_t take = size_min(count - done, REPEATS_AT_ONCE);
-        for (size_t i = 0; i < take; i++)
-            of_sender[i] = hashes[done + i] ^ feed->sender;
-        found += repeats_find(&memory->repeats, of_sender, take, (uint32_t)feed->delivery,
+        struct dated_hashes some = {of_sender, size_min(hashes.count - done, REPEATS_AT_ONCE),
+                                    hashes.earliest, hashes.latest};
+        for (size_t i = 0; i < some.count; i++)
+            of_sender[i] = hashes.at[done + i] ^ feed->sender;
+        found += repeats_find(&memory->repeats, some, (uint32_t)feed->delivery,
                               intake->now_us / 1000, is_repeat + done);
     }
     memory->repeated += found;

@@ -107,7 +107,15 @@ static inline uint64_t feed_hash(struct text bytes, uint64_t seed)
 /* For a source whose senders retry. Notes these points, and sets is_repeat[i] if an earlier
  * delivery of this sender had the same. The caller then leaves that point out. Pass only points
  * with a timestamp, since equal ones without are real samples. Many at a time are quicker. */
-void feed_find_repeats(struct feed *feed, const uint64_t *hashes, size_t count, bool *is_repeat);
+void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, bool *is_repeat);
+
+static inline bool feed_is_repeat(struct feed *feed, uint64_t hash, double unix_seconds)
+{
+    bool is_repeat;
+    feed_find_repeats(feed, (struct dated_hashes){&hash, 1, unix_seconds, unix_seconds},
+                      &is_repeat);
+    return is_repeat;
+}
 
 /* Forgets what is too old at this time on the cluster's clock. Call it about once a second. */
 void feed_expire(struct feed *feed, int64_t now_us);

@@ -44,12 +44,11 @@ static bool hold_new(struct line_points *queue, struct text series, struct queue
     return true;
 }
 
-/* Gives each point its series, and lists the hashes of the lines that may be repeats. Returns how
- * many those are. */
-static size_t find_series(struct line_points *queue, uint64_t *hashes)
+/* Gives each point its series, and lists the hashes of the lines that may be repeats. */
+static struct dated_hashes find_series(struct line_points *queue, uint64_t *hashes)
 {
-    size_t count = 0, at = 0;
-    for (size_t i = 0; i < queue->line_count; i++) {
+    struct dated_hashes checked = {hashes, 0, INFINITY, -INFINITY};
+    for (size_t i = 0, at = 0; i < queue->line_count; i++) {
         struct queued_line *queued = &queue->lines[i];
         bool has_series = false;
         for (; at < queued->end; at++) {
@@ -61,10 +60,14 @@ static size_t find_series(struct line_points *queue, uint64_t *hashes)
                 point->series.slot = NO_ID;
         }
         queued->is_checked &= has_series;
-        if (queued->is_checked)
-            hashes[count++] = queued->hash;
+        if (queued->is_checked) {
+            double time = queued->origin.unix_seconds;
+            hashes[checked.count++] = queued->hash;
+            checked.earliest = time < checked.earliest ? time : checked.earliest;
+            checked.latest = time > checked.latest ? time : checked.latest;
+        }
     }
-    return count;
+    return checked;
 }
 
 static void prefetch_folds(const struct line_points *queue)
@@ -85,10 +88,10 @@ __attribute__((noinline)) void line_points_flush(struct line_points *queue)
     bool is_repeat[LINE_POINTS_QUEUED];
     for (size_t i = 0; i < queue->points.count; i++)
         series_cache_prefetch(&queue->cache, queue->points.at[i].hash);
-    size_t checked = find_series(queue, hashes);
+    struct dated_hashes checked = find_series(queue, hashes);
     prefetch_folds(queue);
-    if (checked > 0)
-        feed_find_repeats(queue->feed, hashes, checked, is_repeat);
+    if (checked.count > 0)
+        feed_find_repeats(queue->feed, checked, is_repeat);
     for (size_t i = 0, at = 0, next = 0; i < queue->line_count; at = queue->lines[i++].end) {
         const struct queued_line *queued = &queue->lines[i];
         if (queued->is_checked && is_repeat[next++])

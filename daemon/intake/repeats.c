@@ -1,5 +1,7 @@
 #include "daemon/intake/repeats.h"
 
+#include <math.h>
+
 /* Nearly every point is new, and must be looked for in both generations. So a generation is a table
  * of groups, each with 16 bits of its points' hashes in one cache line. A new point reads only
  * those. A point whose group is full goes to the next. */
@@ -128,37 +130,49 @@ static void make_room(struct repeats *repeats, int64_t now_ms)
             resize(newer, repeats->older.group_count);
         }
     }
-    if (newer->count == 0)
+    if (newer->count == 0) {
         newer->began_ms = now_ms;
+        newer->latest = -INFINITY;
+    }
     if (newer->count >= newer->group_count * GROUP_MEAN_POINTS)
         resize(newer, newer->group_count ? 2 * newer->group_count : FIRST_GROUPS);
 }
 
+/* Senders' timestamps mostly rise, so most points are too new for the older generation. */
+static bool older_may_have(const struct repeats *repeats, const struct dated_hashes *hashes)
+{
+    return hashes->earliest <= repeats->older.latest;
+}
+
 /* Returns the delivery that had the point first. */
-static uint32_t note(struct repeats *repeats, uint64_t hash, uint32_t delivery, int64_t now_ms)
+static uint32_t note(struct repeats *repeats, const struct dated_hashes *hashes, size_t i,
+                     uint32_t delivery, int64_t now_ms)
 {
     make_room(repeats, now_ms);
-    const struct repeat *known = find(&repeats->newer, hash);
+    const struct repeat *known = find(&repeats->newer, hashes->at[i]);
     if (known)
         return known->delivery;
-    known = find(&repeats->older, hash);
+    known = older_may_have(repeats, hashes) ? find(&repeats->older, hashes->at[i]) : NULL;
     uint32_t first = known ? known->delivery : delivery;
-    insert(&repeats->newer, hash, first);
+    insert(&repeats->newer, hashes->at[i], first);
+    if (hashes->latest > repeats->newer.latest)
+        repeats->newer.latest = hashes->latest;
     return first;
 }
 
-size_t repeats_find(struct repeats *repeats, const uint64_t *hashes, size_t count,
-                    uint32_t delivery, int64_t now_ms, bool *is_repeat)
+size_t repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
+                    int64_t now_ms, bool *is_repeat)
 {
     size_t found = 0;
-    for (size_t i = 0, fetched = 0; i < count; i++) {
-        for (; fetched < size_min(count, i + 2 * LOOKAHEAD); fetched++) {
-            prefetch_group(&repeats->newer, hashes[fetched]);
-            prefetch_group(&repeats->older, hashes[fetched]);
+    for (size_t i = 0, fetched = 0; i < hashes.count; i++) {
+        for (; fetched < size_min(hashes.count, i + 2 * LOOKAHEAD); fetched++) {
+            prefetch_group(&repeats->newer, hashes.at[fetched]);
+            if (older_may_have(repeats, &hashes))
+                prefetch_group(&repeats->older, hashes.at[fetched]);
         }
-        if (i + LOOKAHEAD < count)
-            prefetch_free_place(&repeats->newer, hashes[i + LOOKAHEAD]);
-        is_repeat[i] = note(repeats, hashes[i], delivery, now_ms) != delivery;
+        if (i + LOOKAHEAD < hashes.count)
+            prefetch_free_place(&repeats->newer, hashes.at[i + LOOKAHEAD]);
+        is_repeat[i] = note(repeats, &hashes, i, delivery, now_ms) != delivery;
         found += is_repeat[i];
     }
     return found;

@@ -19,13 +19,21 @@ struct repeats {
         struct repeat *points; /* those of each group in turn */
         uint32_t group_count, count;
         int64_t began_ms;
+        double latest; /* no point of it has a later timestamp */
     } newer, older;
+};
+
+/* Some points, with the earliest and the latest of their timestamps. */
+struct dated_hashes {
+    const uint64_t *at;
+    size_t count;
+    double earliest, latest;
 };
 
 /* Notes the hashes as those of `delivery`, and sets is_repeat[i] if another delivery had it first.
  * Equal points in one delivery are no retry. Returns how many are repeats. */
-size_t repeats_find(struct repeats *repeats, const uint64_t *hashes, size_t count,
-                    uint32_t delivery, int64_t now_ms, bool *is_repeat);
+size_t repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
+                    int64_t now_ms, bool *is_repeat);
 
 void repeats_expire(struct repeats *repeats, int64_t now_ms);
 void repeats_free(struct repeats *repeats);

@@ -27,6 +27,12 @@ bool sealing_is_full_of_old(const struct sealing *sealing)
     return sealing->intake->old_bytes >= FULL_OLD_BYTES;
 }
 
+/* Samples grow old in the backlog while no round comes. Only the node can bound those. */
+static bool has_grown_old(const struct intake *intake)
+{
+    return backlog_old_memory(&intake->backlog, &intake->snapshot->history.grid) >= FULL_OLD_BYTES;
+}
+
 static struct seal *try_seal(struct sealing *sealing, bool is_urgent)
 {
     struct intake *intake = sealing->intake;
@@ -39,8 +45,8 @@ static struct seal *try_seal(struct sealing *sealing, bool is_urgent)
     sealing->deadline_ms = SEALING_NEVER;
     /* With no disk, samples are as safe in the worker as anywhere else in the node. */
     bool is_costly = is_large(sealing) || intake->earlier_slots.count > 0;
-    bool awaits_round =
-        !is_urgent && !sealing->is_durable && is_costly && !sealing_is_full_of_old(sealing);
+    bool awaits_round = !is_urgent && !sealing->is_durable && is_costly &&
+                        !sealing_is_full_of_old(sealing) && !has_grown_old(intake);
     return awaits_round ? intake_seal_marks(intake) : intake_seal(intake);
 }
 

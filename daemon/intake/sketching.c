@@ -1,9 +1,10 @@
 #include "daemon/intake/sketching.h"
 
-/* Changing a busy series' sketch costs as much as counting some thousand samples. So the notes may
- * grow to that many for each series, up to a bound. A note takes 20 bytes. */
+/* Changing a busy series' sketch costs as much as counting some thousand samples. So that many wait
+ * for each series, up to these bounds. A sample takes 12 bytes as a note, and 4 in a pile. */
 #define LONG_RUN 1024
 #define MOST_NOTES (512u << 10)
+#define MOST_PILES 16
 
 #define LOOKAHEAD 8
 
@@ -41,40 +42,100 @@ static struct counter *counter_for(struct sketching *sketching, const struct fol
     return &sketching->counter;
 }
 
-/* A counting sort, after which each sketch's cursor is the end of its values. */
-static void sort_notes(struct sketching *sketching, double *sorted)
+/* Begins a counting sort: turns the notes' slots into places, and returns where each place's notes
+ * start, one entry late. Moving each on as its notes are sorted then gives a pile's `starts`. */
+static uint32_t *count_by_place(struct sketching *sketching)
 {
     uint32_t *places = sketching->noted_slots;
-    for (size_t i = 0; i < sketching->noted; i++) {
-        places[i] = place_of(sketching, places[i]);
-        sketching->sketches.at[places[i]].cursor++;
-    }
-    struct slot_sketch *sketches = sketching->sketches.at;
-    for (uint32_t place = 0, start = 0; place < sketching->sketches.count; place++) {
-        start += sketches[place].cursor;
-        sketches[place].cursor = start - sketches[place].cursor;
-    }
     for (size_t i = 0; i < sketching->noted; i++)
-        sorted[sketches[places[i]].cursor++] = sketching->noted_values[i];
+        places[i] = place_of(sketching, places[i]);
+    uint32_t *starts = must_zalloc((sketching->sketches.count + 2) * sizeof *starts);
+    for (size_t i = 0, count = sketching->noted; i < count; i++)
+        starts[places[i] + 2]++;
+    for (size_t place = 0; place < sketching->sketches.count; place++)
+        starts[place + 2] += starts[place + 1];
+    return starts;
 }
 
-static void count_notes(struct sketching *sketching, const struct fold *fold)
+static void count_notes(struct sketching *sketching, const struct fold *fold, uint32_t *starts)
+{
+    double *sorted = must_alloc(sketching->noted * sizeof *sorted);
+    for (size_t i = 0; i < sketching->noted; i++)
+        sorted[starts[sketching->noted_slots[i] + 1]++] = sketching->noted_values[i];
+    for (uint32_t place = 0; place < sketching->sketches.count; place++)
+        if (starts[place + 1] > starts[place])
+            counter_add_f64(counter_for(sketching, fold, place, 1), sorted + starts[place],
+                            starts[place + 1] - starts[place]);
+    free(sorted);
+    free(starts);
+}
+
+static void pile_notes(struct sketching *sketching, uint32_t *starts)
+{
+    int32_t *sorted = must_alloc(sketching->noted * sizeof *sorted);
+    for (size_t done = 0; done < sketching->noted; done += LONG_RUN) {
+        int32_t bins[LONG_RUN];
+        size_t take = size_min(sketching->noted - done, LONG_RUN);
+        for (size_t i = 0; i < take; i++) /* a fold would give them in another order */
+            bins[i] = bin_of(sketching->noted_values[done + i]);
+        for (size_t i = 0; i < take; i++)
+            sorted[starts[sketching->noted_slots[done + i] + 1]++] = bins[i];
+    }
+    vec_push(&sketching->piles, ((struct pile){sorted, starts, sketching->sketches.count}));
+}
+
+static void empty_notes(struct sketching *sketching, const struct fold *fold)
 {
     if (sketching->noted == 0)
         return;
-    double *sorted = must_alloc(sketching->noted * sizeof *sorted);
-    sort_notes(sketching, sorted);
-    for (uint32_t place = 0, start = 0; place < sketching->sketches.count; place++) {
+    uint32_t *starts = count_by_place(sketching);
+    if (sketching->noted >= sketching->sketches.count * (LONG_RUN / 2))
+        count_notes(sketching, fold, starts);
+    else
+        pile_notes(sketching, starts);
+    sketching->noted = 0;
+}
+
+/* A series' few samples from each pile are gathered, so that its sketch changes once. */
+static void count_place(struct sketching *sketching, const struct fold *fold, uint32_t place)
+{
+    int32_t gathered[LONG_RUN];
+    size_t count = 0;
+    for (size_t i = 0; i < sketching->piles.count; i++) {
+        const struct pile *pile = &sketching->piles.at[i];
+        if (place >= pile->place_count)
+            continue;
+        const int32_t *bins = pile->bins + pile->starts[place];
+        size_t size = pile->starts[place + 1] - pile->starts[place];
+        if (count + size > LONG_RUN) {
+            counter_add_bins(counter_for(sketching, fold, place, 1), bins, size);
+        } else {
+            memcpy(gathered + count, bins, size * sizeof *bins);
+            count += size;
+        }
+    }
+    if (count > 0)
+        counter_add_bins(counter_for(sketching, fold, place, 1), gathered, count);
+}
+
+static void free_piles(struct sketching *sketching)
+{
+    for (size_t i = 0; i < sketching->piles.count; i++) {
+        free(sketching->piles.at[i].bins);
+        free(sketching->piles.at[i].starts);
+    }
+    vec_free(&sketching->piles);
+}
+
+static void count_piles(struct sketching *sketching, const struct fold *fold)
+{
+    for (uint32_t place = 0; sketching->piles.count > 0 && place < sketching->sketches.count;
+         place++) {
         if (place + LOOKAHEAD < sketching->sketches.count)
             sketch_prefetch(&sketching->sketches.at[place + LOOKAHEAD].sketch);
-        uint32_t end = sketching->sketches.at[place].cursor;
-        if (end > start)
-            counter_add_f64(counter_for(sketching, fold, place, 1), sorted + start, end - start);
-        sketching->sketches.at[place].cursor = 0;
-        start = end;
+        count_place(sketching, fold, place);
     }
-    free(sorted);
-    sketching->noted = 0;
+    free_piles(sketching);
 }
 
 static void resize_notes(struct sketching *sketching, size_t capacity)
@@ -88,7 +149,9 @@ static void resize_notes(struct sketching *sketching, size_t capacity)
 
 void sketching_make_room(struct sketching *sketching, const struct fold *fold)
 {
-    count_notes(sketching, fold);
+    empty_notes(sketching, fold);
+    if (sketching->piles.count == MOST_PILES)
+        count_piles(sketching, fold);
     size_t wanted = size_min((sketching->sketches.count + 1) * LONG_RUN, MOST_NOTES);
     if (wanted > sketching->capacity)
         resize_notes(sketching, wanted);
@@ -118,10 +181,11 @@ void sketching_add_sketch(struct sketching *sketching, uint32_t slot, struct tex
 
 void sketching_finish(struct sketching *sketching, const struct fold *fold)
 {
-    count_notes(sketching, fold);
+    empty_notes(sketching, fold);
+    resize_notes(sketching, 0);
+    count_piles(sketching, fold);
     stop_counting(sketching);
     counter_free(&sketching->counter);
-    resize_notes(sketching, 0);
 }
 
 void sketching_clear(struct sketching *sketching)
@@ -138,6 +202,7 @@ void sketching_free(struct sketching *sketching)
     stop_counting(sketching);
     counter_free(&sketching->counter);
     resize_notes(sketching, 0);
+    free_piles(sketching);
     sketching_clear(sketching);
     vec_free(&sketching->places);
 }

@@ -2,7 +2,9 @@
  *
  * Counting one sample in a sketch would miss the cache, and cost more than its fold. So scattered
  * samples are only noted in a list. When that is full, or a seal needs them, they are sorted by
- * slot and counted a series at a time, in the same way as a long run. All zero is empty. */
+ * slot and counted a series at a time, in the same way as a long run. Among many series each has
+ * few notes, so their sorted bins wait as a *pile*, and several piles are counted together. All
+ * zero is empty. */
 #pragma once
 
 #include "daemon/base/alloc.h"
@@ -12,7 +14,12 @@
 struct slot_sketch {
     struct sketch sketch;
     uint32_t slot;
-    uint32_t cursor; /* for sorting the notes; 0 at other times */
+};
+
+struct pile {
+    int32_t *bins;
+    uint32_t *starts; /* in `bins`, by the place of a sketch, and then their end */
+    size_t place_count;
 };
 
 struct sketching {
@@ -22,6 +29,7 @@ struct sketching {
     uint32_t *noted_slots;
     double *noted_values;
     size_t noted, capacity;
+    VEC(struct pile) piles;
 
     struct counter counter;
     uint32_t counting; /* the place, plus one, of the sketch that the counter has; or 0 */

@@ -168,6 +168,8 @@ enum total_outcome totals_step(struct totals *totals, const struct total_point *
         XXH3_128bits_withSeed(point->key.data, point->key.size, point->sender ^ point->instance);
     struct total *total = find(&totals->by_key, DIGEST_TEXT(digest));
     bool is_new = !total;
+    if (total && total->dated > now + MAX_AHEAD_SECONDS) /* the node's clock has stepped back */
+        total->dated = -INFINITY;
     if (is_new) {
         while (totals->bytes >= max_bytes)
             if (!forget_oldest(totals, now - TOTALS_KEPT_WHEN_FULL_SECONDS))

@@ -118,33 +118,56 @@ static void make_room(struct counter *counter)
     counter->table->room = UINT32_MAX;
 }
 
-static struct bin_range find_bins(const struct fold *fold, const char *values, size_t value_size,
-                                  size_t count, struct shifts shifts, int32_t *bins)
+struct samples {
+    enum {
+        F64,
+        F32,
+        FINEST_BINS
+    } form;
+    const void *at;
+};
+
+static struct bin_range coarsen(const int32_t *finest, size_t count, struct shifts shifts,
+                                int32_t *bins)
 {
-    if (value_size == sizeof(double))
-        return fold->bins_f64((const void *)values, count, shifts, bins);
-    return fold->bins_f32((const void *)values, count, shifts, bins);
+    struct bin_range range = {INT32_MAX, INT32_MIN};
+    for (size_t i = 0; i < count; i++) {
+        int32_t bin = bins[i] = bin_coarsen(finest[i], shifts);
+        range.least = bin < range.least ? bin : range.least;
+        range.most = bin > range.most ? bin : range.most;
+    }
+    return range;
 }
 
-static void add_few(struct counter *counter, const char *values, size_t value_size, size_t count)
+static struct bin_range find_bins(const struct fold *fold, struct samples samples, size_t from,
+                                  size_t count, struct shifts shifts, int32_t *bins)
+{
+    const char *at = samples.at;
+    if (samples.form == F64)
+        return fold->bins_f64((const void *)(at + from * sizeof(double)), count, shifts, bins);
+    if (samples.form == F32)
+        return fold->bins_f32((const void *)(at + from * sizeof(float)), count, shifts, bins);
+    return coarsen((const int32_t *)samples.at + from, count, shifts, bins);
+}
+
+static void add_few(struct counter *counter, struct samples samples, size_t from, size_t count)
 {
     int32_t bins[FEW_VALUES];
     char entries[FEW_VALUES * WEIGHTED_BYTES], *end = entries;
-    find_bins(counter->fold, values, value_size, count, (struct shifts){0}, bins);
+    find_bins(counter->fold, samples, from, count, (struct shifts){0}, bins);
     for (size_t i = 0; i < count; i++)
         end = sample_write(end, bins[i], counter->weight);
     sketch_combine(&counter->sketch, (struct text){entries, (size_t)(end - entries)});
 }
 
-static void add(struct counter *counter, const char *values, size_t value_size, size_t count)
+static void add(struct counter *counter, struct samples samples, size_t count)
 {
     /* The first samples make a head, which tells how wide the table's bins may be. */
     size_t done = 0;
     for (; done < count && !has_counts(counter) &&
            (count - done <= FEW_VALUES || head_size(sketch_view(&counter->sketch)) == 0);
          done += FEW_VALUES)
-        add_few(counter, values + done * value_size, value_size,
-                size_min(count - done, FEW_VALUES));
+        add_few(counter, samples, done, size_min(count - done, FEW_VALUES));
     if (done >= count)
         return;
     if (!counter->table)
@@ -156,8 +179,7 @@ static void add(struct counter *counter, const char *values, size_t value_size, 
             make_room(counter);
         table->room -= take;
         _Alignas(64) int32_t bins[BLOCK_VALUES];
-        struct bin_range range = find_bins(counter->fold, values + done * value_size, value_size,
-                                           take, table->shifts, bins);
+        struct bin_range range = find_bins(counter->fold, samples, done, take, table->shifts, bins);
         if ((uint32_t)(range.least ^ range.most) < SLAB_BINS)
             count_in_slab(table, bins, take, range);
         else
@@ -167,12 +189,17 @@ static void add(struct counter *counter, const char *values, size_t value_size, 
 
 void counter_add_f64(struct counter *counter, const double *values, size_t count)
 {
-    add(counter, (const char *)values, sizeof *values, count);
+    add(counter, (struct samples){F64, values}, count);
 }
 
 void counter_add_f32(struct counter *counter, const float *values, size_t count)
 {
-    add(counter, (const char *)values, sizeof *values, count);
+    add(counter, (struct samples){F32, values}, count);
+}
+
+void counter_add_bins(struct counter *counter, const int32_t *bins, size_t count)
+{
+    add(counter, (struct samples){FINEST_BINS, bins}, count);
 }
 
 void counter_begin(struct counter *counter, const struct fold *fold, struct sketch sketch,

@@ -21,6 +21,8 @@ struct sketch counter_end(struct counter *counter);
 /* The values must be valid, and need not be aligned. */
 void counter_add_f64(struct counter *counter, const double *values, size_t count);
 void counter_add_f32(struct counter *counter, const float *values, size_t count);
+/* Adds samples by their finest bins. */
+void counter_add_bins(struct counter *counter, const int32_t *bins, size_t count);
 
 /* Frees the table, which takes 256 KiB for each sign, or up to 12 MiB for every magnitude. Call it
  * after counter_end. The counter can still be used. */

@@ -4,6 +4,7 @@
 
 #define FEW_ITEMS 12
 #define DIGIT_MAX_BITS 8
+#define MAX_PASSES (32 / DIGIT_MAX_BITS)
 
 static void sort_by_insertion(uint32_t *items, size_t count)
 {
@@ -33,17 +34,23 @@ void sort_numbers(uint32_t *items, size_t count, unsigned low_bits)
     unsigned passes = (bits + DIGIT_MAX_BITS - 1) / DIGIT_MAX_BITS;
     unsigned digit_bits = (bits + passes - 1) / passes;
     uint32_t mask = (1u << digit_bits) - 1;
-    for (unsigned shift = low_bits; passes-- > 0; shift += digit_bits) {
-        uint32_t starts[1 << DIGIT_MAX_BITS];
-        memset(starts, 0, (mask + 1) * sizeof *starts);
-        for (size_t i = 0; i < count; i++)
-            starts[(from[i] - least) >> shift & mask]++;
+    /* The counts of all digits are taken in one pass, where they wait less for each other. */
+    uint16_t starts[MAX_PASSES][1 << DIGIT_MAX_BITS];
+    for (unsigned pass = 0; pass < passes; pass++)
+        memset(starts[pass], 0, (mask + 1) * sizeof **starts);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t digits = (items[i] - least) >> low_bits;
+        for (unsigned pass = 0; pass < passes; pass++, digits >>= digit_bits)
+            starts[pass][digits & mask]++;
+    }
+    for (unsigned pass = 0, shift = low_bits; pass < passes; pass++, shift += digit_bits) {
         for (uint32_t digit = 0, start = 0; digit <= mask; digit++) {
-            start += starts[digit];
-            starts[digit] = start - starts[digit];
+            uint32_t size = starts[pass][digit];
+            starts[pass][digit] = (uint16_t)start;
+            start += size;
         }
         for (size_t i = 0; i < count; i++)
-            to[starts[(from[i] - least) >> shift & mask]++] = from[i];
+            to[starts[pass][(from[i] - least) >> shift & mask]++] = from[i];
         uint32_t *sorted = to;
         to = from;
         from = sorted;

@@ -207,9 +207,7 @@ static bool is_repeat(struct feed *feed, struct feed_series series, const struct
         return false;
     struct text figures = {(const char *)&point->figures, sizeof point->figures};
     uint64_t hash = feed_hash(figures, feed_hash(intake_key(feed->intake, series.slot), instance));
-    bool is_found;
-    feed_find_repeats(feed, &hash, 1, &is_found);
-    return is_found;
+    return feed_is_repeat(feed, hash, seconds_of(point->figures.unix_ns));
 }
 
 static void add_histogram(struct otlp_points *points, struct feed *feed, struct feed_series series,

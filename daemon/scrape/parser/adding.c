@@ -8,9 +8,7 @@ static bool was_scraped_before(const struct point *point, struct feed *feed)
     const double values[] = {point->value, point->count};
     uint64_t hash = feed_hash((struct text){(const char *)values, sizeof values},
                               feed_hash(key_view(point->id), 0));
-    bool is_repeat;
-    feed_find_repeats(feed, &hash, 1, &is_repeat);
-    return is_repeat;
+    return feed_is_repeat(feed, hash, point->origin.unix_seconds);
 }
 
 static void add(const struct point *point, struct feed *feed)

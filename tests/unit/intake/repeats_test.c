@@ -3,9 +3,11 @@
 
 static bool is_repeat(struct repeats *repeats, uint64_t number, uint32_t delivery, int64_t now_ms)
 {
+    uint64_t seconds = number / 1000 + number % 7; /* they rise, but not in order */
+    double time = (double)seconds;
     uint64_t hash = random_next(&number);
     bool is_found;
-    repeats_find(repeats, &hash, 1, delivery, now_ms, &is_found);
+    repeats_find(repeats, (struct dated_hashes){&hash, 1, time, time}, delivery, now_ms, &is_found);
     return is_found;
 }
 

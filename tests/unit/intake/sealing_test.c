@@ -150,6 +150,29 @@ TEST(old_samples_are_sealed_as_soon_as_they_fill_a_seal_even_with_no_disk)
     end();
 }
 
+TEST(dated_samples_that_grow_old_with_no_round_and_no_disk_do_not_pile_up)
+{
+    begin_with_archive();
+    size_t most_bytes = 0;
+    for (int64_t now_ms = 10000; now_ms < DAY_MS; now_ms += ARCHIVE_FINE_MS) {
+        assert_null(sealing_set_time(&sealing, 1000 * now_ms));
+        for (uint32_t series = 0, slot; series < 500; series++) {
+            struct key *key = numbered_key(series);
+            assert_true(intake_hold(&intake, key_view(key), &slot, &(struct error){0}));
+            intake_add_dated(&intake, slot, 1, 1, 1000 * (now_ms - 1000));
+            intake_release(&intake, slot);
+            free(key);
+        }
+        struct seal *seal = sealing_flush(&sealing, now_ms);
+        assert_null(sealing_note_commit(&sealing, seal));
+        seal_free(seal);
+        most_bytes = size_max(most_bytes,
+                              backlog_old_memory(&intake.backlog, &intake.snapshot->history.grid));
+    }
+    assert_in_range(most_bytes, 1, 4 << 20);
+    end();
+}
+
 TEST(old_samples_count_by_their_memory_and_alone_are_refused_for_lack_of_it)
 {
     begin_with_archive();
@@ -174,6 +197,7 @@ int main(void)
         cmocka_unit_test(a_busy_store_takes_two_seals_or_four_urgent_ones_and_then_the_rest_as_one),
         cmocka_unit_test(dated_samples_wait_for_the_round_only_with_no_disk),
         cmocka_unit_test(old_samples_are_sealed_as_soon_as_they_fill_a_seal_even_with_no_disk),
+        cmocka_unit_test(dated_samples_that_grow_old_with_no_round_and_no_disk_do_not_pile_up),
         cmocka_unit_test(old_samples_count_by_their_memory_and_alone_are_refused_for_lack_of_it),
     };
     return cmocka_run_group_tests(tests, set_index_secret, NULL);

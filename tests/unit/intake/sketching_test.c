@@ -120,11 +120,41 @@ TEST(each_good_sample_is_in_its_sketch_once)
     intake_free(&intake);
 }
 
+/* Enough series and samples to fill every pile once, and one series that has a tenth of them. */
+TEST(samples_that_are_scattered_over_many_series_are_all_counted)
+{
+    enum {
+        MANY = 3000
+    };
+    static double added[MANY][2];
+    static const double values[] = {-3, 7};
+    const struct fold *fold = fold_choose("auto");
+    struct sketching sketching = {0};
+    uint64_t seed = 1;
+    for (size_t i = 0; i < 8500000; i++) {
+        uint32_t draw = (uint32_t)random_next(&seed), slot = i % 10 ? draw / 2 % MANY : 0;
+        added[slot][draw % 2]++;
+        sketching_note(&sketching, fold, slot, values[draw % 2]);
+    }
+    sketching_finish(&sketching, fold);
+    for (uint32_t slot = 0; slot < MANY; slot++) {
+        static struct histogram histogram;
+        histogram_read(&histogram, sketching_read(&sketching, slot));
+        assert_int_equal(histogram.count, 2);
+        for (size_t i = 0; i < 2; i++) {
+            assert_int_equal(histogram.bins[i], bin_of(values[i]));
+            assert_double_is(histogram.weights[i], added[slot][i]);
+        }
+    }
+    sketching_free(&sketching);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_closer_pattern_decides_and_else_the_type),
         cmocka_unit_test(each_good_sample_is_in_its_sketch_once),
+        cmocka_unit_test(samples_that_are_scattered_over_many_series_are_all_counted),
     };
     return cmocka_run_group_tests(tests, set_index_secret, NULL);
 }

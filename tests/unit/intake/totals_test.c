@@ -80,6 +80,14 @@ TEST(totals_with_no_timestamp_or_a_wrong_one_go_by_their_arrival)
     assert_double_is(gain(at(3, NAN), 7), 1);
 }
 
+TEST(a_total_goes_on_after_the_nodes_clock_has_stepped_back)
+{
+    assert_double_is(gain(at(3600, NAN), 500), BASELINE);
+    assert_double_is(gain(at(10, NAN), 530), 30);
+    assert_double_is(gain(at(20, NAN), 540), 10);
+    assert_double_is(gain(at(10, NAN), 530), REPEATED);
+}
+
 TEST(each_sender_has_its_own_totals)
 {
     assert_double_is(gain(named(at(1, NAN), "x", 1), 100), BASELINE);
@@ -191,6 +199,7 @@ int main(void)
         CASE(a_total_gives_its_gains_through_a_reset_and_a_retry),
         CASE(a_total_that_wobbles_was_not_reset),
         CASE(totals_with_no_timestamp_or_a_wrong_one_go_by_their_arrival),
+        CASE(a_total_goes_on_after_the_nodes_clock_has_stepped_back),
         CASE(each_sender_has_its_own_totals),
         CASE(a_total_counts_from_zero_only_if_nobody_can_have_counted_it),
         CASE(a_total_that_was_forgotten_never_counts_twice),
