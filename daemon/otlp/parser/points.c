@@ -121,8 +121,9 @@ struct point {
 };
 
 #define POINT_OF(message)                                                                          \
-    ((struct point){(message)->attributes, (message)->n_attributes, (message)->flags,              \
-                    .figures = {(message)->start_time_unix_nano, (message)->time_unix_nano}})
+    ((struct point){                                                                               \
+        (message)->attributes, (message)->n_attributes, (message)->flags,                          \
+        .figures = {(message)->start_time_unix_nano, .unix_ns = (message)->time_unix_nano}})
 #define GIVEN(message, field) ((message)->has_##field ? (message)->field : NAN)
 
 static struct point with_counts(struct point point, uint64_t count, bool has_sum, double sum,
