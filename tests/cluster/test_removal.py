@@ -78,7 +78,7 @@ def test_the_series_of_mpi_programs_expire_by_themselves_and_no_others(site):
 
 @pytest.mark.slow
 def test_the_series_of_mpi_programs_give_way_when_room_is_short(start):
-    node = start("--max-series", "40")[0]
+    node = start(1, "--max-series", "40")[0]
     with Client(node) as client:
         client.push("kept", [1])
         for rank in range(25):
