@@ -43,10 +43,8 @@ static bool is_allowed_host(const struct http *http, const char *header)
         return true;
     const struct http_settings *settings = protocol_settings(&http_protocol, http->worker->service);
     const struct config_patterns *allowed = &settings->hosts;
-    for (size_t i = 0; i < allowed->list.count; i++)
-        if (pattern_matches(&allowed->list.at[i], text_of(host)))
-            return true;
-    return inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1 ||
+    return pattern_any_matches(allowed->list.at, allowed->list.count, text_of(host)) ||
+           inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1 ||
            is_own_name(http, host);
 }
 

@@ -34,14 +34,6 @@ void feed_begin(struct feed *feed, const char *sender, uint64_t delivery)
 
 /* ---- Series ---- */
 
-static bool is_cumulative(const struct feed *feed, struct text name)
-{
-    for (size_t i = 0; i < feed->cumulative_count; i++)
-        if (pattern_matches(&feed->cumulative[i], name))
-            return true;
-    return false;
-}
-
 /* A sender's own tag of that name gives way, since a rate means something else for a counter. */
 static size_t set_type(struct tag *tags, size_t count, const char *type)
 {
@@ -55,7 +47,9 @@ static size_t set_type(struct tag *tags, size_t count, const char *type)
 bool feed_hold(struct feed *feed, struct text name, struct tag *tags, size_t tag_count,
                enum point_kind kind, struct feed_series *series, struct error *error)
 {
-    series->kind = kind == POINT_UNTYPED && is_cumulative(feed, name) ? POINT_TOTAL : kind;
+    bool is_cumulative = kind == POINT_UNTYPED &&
+                         pattern_any_matches(feed->cumulative, feed->cumulative_count, name);
+    series->kind = is_cumulative ? POINT_TOTAL : kind;
     if (series->kind == POINT_GAUGE)
         tag_count = set_type(tags, tag_count, METRIC_GAUGE);
     else if (series->kind == POINT_INCREMENT || series->kind == POINT_TOTAL)

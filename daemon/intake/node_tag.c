@@ -1,17 +1,9 @@
 #include "daemon/intake/node_tag.h"
 
-static bool applies(const struct node_tag *rule, struct text key)
-{
-    for (size_t i = 0; i < rule->pattern_count; i++)
-        if (pattern_matches(&rule->patterns[i], key_name(key)))
-            return true;
-    return false;
-}
-
 bool node_tag_apply(const struct node_tag *rule, struct text *key, struct key_buffer *tagged,
                     struct error *error)
 {
-    if (!applies(rule, *key))
+    if (!pattern_any_matches(rule->patterns, rule->pattern_count, key_name(*key)))
         return true;
     struct tag own = {text_of("node"), rule->node}, tags[KEY_MAX_TAGS + 1];
     size_t count = key_tags(*key, tags);

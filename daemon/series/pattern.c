@@ -58,3 +58,11 @@ bool pattern_matches(const struct pattern *pattern, struct text text)
     }
     return true;
 }
+
+bool pattern_any_matches(const struct pattern *patterns, size_t count, struct text text)
+{
+    for (size_t i = 0; i < count; i++)
+        if (pattern_matches(&patterns[i], text))
+            return true;
+    return false;
+}

@@ -19,6 +19,7 @@ bool pattern_compile(struct pattern *pattern, struct text text, struct arena *ar
 
 /* Whether the pattern matches the whole text. It takes time linear in the text. */
 bool pattern_matches(const struct pattern *pattern, struct text text);
+bool pattern_any_matches(const struct pattern *patterns, size_t count, struct text text);
 
 /* The text that every match starts with. */
 static inline struct text pattern_prefix(const struct pattern *pattern)

@@ -44,19 +44,12 @@ static const struct member {
 
 /* ---- Names ---- */
 
-static bool any_matches(const struct pattern *patterns, size_t count, struct text name)
-{
-    for (size_t i = 0; i < count; i++)
-        if (pattern_matches(&patterns[i], name))
-            return true;
-    return false;
-}
-
 static bool is_wanted(const struct points *points, struct text name)
 {
     const struct name_filter *filter = &points->rules->filter;
-    return (filter->only_count == 0 || any_matches(filter->only, filter->only_count, name)) &&
-           !any_matches(filter->skip, filter->skip_count, name);
+    return (filter->only_count == 0 ||
+            pattern_any_matches(filter->only, filter->only_count, name)) &&
+           !pattern_any_matches(filter->skip, filter->skip_count, name);
 }
 
 static const struct key *remember(struct points *points, struct index *index, struct text text,
