@@ -1,5 +1,7 @@
 #include "daemon/replica/cow.h"
 
+#define LOOKAHEAD 16
+
 /* The version that made an object stands just before it. */
 static uint64_t *birth_of(const void *object)
 {
@@ -51,8 +53,11 @@ void cow_collect(struct cow *cow, void (*finish)(struct cow_version *))
             continue;
         }
         *link = version->older;
-        for (size_t i = 0; i < version->retired.count; i++)
+        for (size_t i = 0; i < version->retired.count; i++) {
+            if (i + LOOKAHEAD < version->retired.count)
+                __builtin_prefetch(birth_of(version->retired.at[i + LOOKAHEAD]));
             hang_or_free(version->older, version->retired.at[i]);
+        }
         vec_free(&version->retired);
         finish(version);
         free(version);

@@ -7,6 +7,7 @@
 
 #define FINE_BINS 128
 #define COARSE_SHIFT 4 /* 64 bins to a power of two */
+#define NEAR_BINS 16384
 
 /* A head's bytes after its opening. The weights and then the gaps between the bins follow. */
 struct __attribute__((packed)) bins_header {
@@ -249,31 +250,86 @@ static void read_head(struct histogram *histogram, struct text sketch)
     }
 }
 
-static void add_loose(struct histogram *into, struct text loose)
+#define LOOSE_MAX_SAMPLES (LOOSE_MAX_BYTES / SAMPLE_BYTES)
+
+/* Loose samples in the order of their arrival, with the codes of their bins. */
+struct loose {
+    uint32_t count, least, most;
+    uint32_t codes[LOOSE_MAX_SAMPLES];
+    double weights[LOOSE_MAX_SAMPLES];
+};
+
+static void read_loose(struct loose *loose, struct text entries, struct shifts shifts)
 {
-    uint32_t items[LOOSE_MAX_BYTES / SAMPLE_BYTES], count = 0;
-    double weights[LOOSE_MAX_BYTES / SAMPLE_BYTES];
-    for (const char *at = loose.data; at < loose.data + loose.size; count++) {
+    uint32_t count = 0, least = UINT32_MAX, most = 0;
+    for (const char *at = entries.data; at < entries.data + entries.size; count++) {
         const uint8_t *bytes = (const uint8_t *)at;
         uint32_t word = bytes[0] | (uint32_t)bytes[1] << 8 | (uint32_t)bytes[2] << 16;
-        int32_t bin = bin_coarsen(bin_of_code(word >> ENTRY_TAG_BITS), into->shifts);
-        items[count] = bin_code(bin) << PLACE_BITS | count;
-        weights[count] = 1;
+        uint32_t code = bin_code(bin_coarsen(bin_of_code(word >> ENTRY_TAG_BITS), shifts));
+        least = code < least ? code : least;
+        most = code > most ? code : most;
+        loose->codes[count] = code;
+        loose->weights[count] = 1;
         if (entry_tag(at) == ENTRY_WEIGHTED)
-            memcpy(&weights[count], at + SAMPLE_BYTES, sizeof *weights);
+            memcpy(&loose->weights[count], at + SAMPLE_BYTES, sizeof *loose->weights);
         at += entry_tag(at) == ENTRY_WEIGHTED ? WEIGHTED_BYTES : SAMPLE_BYTES;
     }
-    if (count == 0)
-        return;
-    sort_numbers(items, count, PLACE_BITS);
-    struct histogram sorted;
-    for (size_t i = 0; i < count; i++) {
-        sorted.bins[i] = bin_of_code(items[i] >> PLACE_BITS);
-        sorted.weights[i] = weights[items[i] & ((1u << PLACE_BITS) - 1)];
+    loose->count = count;
+    loose->least = least;
+    loose->most = most;
+}
+
+/* These two give the same bits, since both add a bin's weights in the order of arrival. This one
+ * reads the bins in order from a bitmap, at a third of the cost. */
+static void count_near(const struct loose *loose, struct histogram *counted)
+{
+    uint64_t used[NEAR_BINS / 64];
+    uint16_t places[NEAR_BINS];
+    uint32_t words = (loose->most - loose->least) / 64 + 1, count = 0;
+    memset(used, 0, words * sizeof *used);
+    for (size_t i = 0; i < loose->count; i++) {
+        uint32_t offset = loose->codes[i] - loose->least;
+        used[offset / 64] |= UINT64_C(1) << offset % 64;
     }
-    sorted.shifts = into->shifts;
-    sorted.count = coarsen(sorted.bins, sorted.weights, count, (struct shifts){0});
-    histogram_merge(into, &sorted);
+    for (uint32_t word = 0; word < words; word++) {
+        for (uint64_t bits = used[word]; bits; bits &= bits - 1) {
+            uint32_t offset = 64 * word + (uint32_t)__builtin_ctzll(bits);
+            counted->bins[count] = bin_of_code(loose->least + offset);
+            counted->weights[count] = 0;
+            places[offset] = (uint16_t)count++;
+        }
+    }
+    for (size_t i = 0; i < loose->count; i++)
+        counted->weights[places[loose->codes[i] - loose->least]] += loose->weights[i];
+    counted->count = count;
+}
+
+static void count_by_sorting(struct loose *loose, struct histogram *counted)
+{
+    uint32_t *items = loose->codes;
+    for (uint32_t i = 0; i < loose->count; i++)
+        items[i] = items[i] << PLACE_BITS | i;
+    sort_numbers(items, loose->count, PLACE_BITS);
+    for (size_t i = 0; i < loose->count; i++) {
+        counted->bins[i] = bin_of_code(items[i] >> PLACE_BITS);
+        counted->weights[i] = loose->weights[items[i] & ((1u << PLACE_BITS) - 1)];
+    }
+    counted->count = coarsen(counted->bins, counted->weights, loose->count, (struct shifts){0});
+}
+
+static void add_loose(struct histogram *into, struct text entries)
+{
+    if (entries.size == 0)
+        return;
+    struct loose loose;
+    struct histogram counted;
+    read_loose(&loose, entries, into->shifts);
+    counted.shifts = into->shifts;
+    if (loose.most - loose.least < NEAR_BINS)
+        count_near(&loose, &counted);
+    else
+        count_by_sorting(&loose, &counted);
+    histogram_merge(into, &counted);
 }
 
 void histogram_read(struct histogram *histogram, struct text sketch)
