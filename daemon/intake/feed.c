@@ -6,6 +6,8 @@
 #define TOTALS_MIN_BYTES (1u << 20)
 #define REPEATS_AT_ONCE 256
 
+uint64_t feed_secret[3];
+
 static void lock(struct feed_memory *memory)
 {
     if (memory->lock)
@@ -101,6 +103,7 @@ static bool take_gain(struct feed *feed, uint32_t slot, struct amount *amount,
         uint64_t instance;
         double start;
     } identity = {origin.instance, fmax(origin.start_unix_seconds, 0)};
+    int64_t deleted_ms = intake->snapshot->deleted_ms;
     const struct total_point point = {
         feed->sender ^ origin.process,
         feed_hash((struct text){(const char *)&identity, sizeof identity}, 0),
@@ -108,11 +111,15 @@ static bool take_gain(struct feed *feed, uint32_t slot, struct amount *amount,
         origin.unix_seconds,
         origin.start_unix_seconds,
         unix_seconds_of(intake, intake->now_us),
+        deleted_ms && !intake_has_place(intake, slot)
+            ? unix_seconds_of(intake, 1000 * (deleted_ms + 1))
+            : 0,
     };
+    struct totals *moved = memory->is_stored ? feed_marks_totals(&intake->feed_marks) : NULL;
     size_t max_bytes =
         size_max(intake->snapshot->max_series * TOTALS_BYTES_A_SERIES, TOTALS_MIN_BYTES);
     lock(memory);
-    enum total_outcome outcome = totals_step(&memory->totals, &point, amount, max_bytes);
+    enum total_outcome outcome = totals_step(&memory->totals, &point, amount, max_bytes, moved);
     memory->baselines += outcome == TOTAL_BASELINE;
     memory->repeated += outcome == TOTAL_REPEATED;
     unlock(memory);
@@ -201,17 +208,24 @@ void feed_add_sum(struct feed *feed, struct feed_series series, double sum, doub
         feed_add(feed, series, amount.value > 0 ? amount.sum : 0, origin);
 }
 
+/* What was deleted may be sent anew. Another worker's snapshot can be older. */
+static void note_delete(struct feed_memory *memory, int64_t deleted_ms)
+{
+    if (deleted_ms > memory->deleted_ms) {
+        memory->deleted_ms = deleted_ms;
+        repeats_free(&memory->repeats);
+    }
+}
+
 void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, bool *is_repeat)
 {
     struct feed_memory *memory = feed->memory;
-    const struct intake *intake = feed->intake;
+    struct intake *intake = feed->intake;
     size_t found = 0;
     lock(memory);
-    /* What was deleted may be sent anew. Another worker's snapshot can be older. */
-    if ((int32_t)(intake->snapshot->deletes - memory->deletes) > 0) {
-        memory->deletes = intake->snapshot->deletes;
-        repeats_free(&memory->repeats);
-    }
+    note_delete(memory, intake->snapshot->deleted_ms);
+    struct hashes *noted =
+        memory->is_stored ? feed_marks_points(&intake->feed_marks, memory->deleted_ms) : NULL;
     for (size_t done = 0; done < hashes.count; done += REPEATS_AT_ONCE) {
         uint64_t of_sender[REPEATS_AT_ONCE];
         struct dated_hashes some = {of_sender, size_min(hashes.count - done, REPEATS_AT_ONCE),
@@ -219,7 +233,7 @@ void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, bool *is_r
         for (size_t i = 0; i < some.count; i++)
             of_sender[i] = hashes.at[done + i] ^ feed->sender;
         found += repeats_find(&memory->repeats, some, (uint32_t)feed->delivery,
-                              intake->now_us / 1000, is_repeat + done);
+                              intake->now_us / 1000, is_repeat + done, noted);
     }
     memory->repeated += found;
     unlock(memory);
@@ -233,6 +247,46 @@ void feed_expire(struct feed *feed, int64_t now_us)
     totals_expire(&feed->memory->totals, unix_seconds_of(feed->intake, now_us));
     repeats_expire(&feed->memory->repeats, now_us / 1000);
     unlock(feed->memory);
+}
+
+/* ---- The memory on disk ---- */
+
+struct piece *feed_memory_opening(const struct feed_memory *memory)
+{
+    Piece__Feed opening = PIECE__FEED__INIT;
+    opening.secret = feed_secret;
+    opening.n_secret = LENGTH(feed_secret);
+    opening.began_unix_seconds = memory->totals.began_unix_seconds;
+    return piece_pack(PIECE_FEED, &opening);
+}
+
+/* No delivery of this process has the number 0. */
+static void restore_points(struct feed_memory *memory, const Piece__Points *points)
+{
+    note_delete(memory, points->deleted_ms);
+    if (points->deleted_ms < memory->deleted_ms)
+        return;
+    bool *is_repeat = must_alloc(points->n_hashes * sizeof *is_repeat);
+    struct dated_hashes hashes = {points->hashes, points->n_hashes, -INFINITY, INFINITY};
+    repeats_find(&memory->repeats, hashes, 0, REPEATS_NO_TIME, is_repeat, NULL);
+    free(is_repeat);
+}
+
+void feed_memory_restore(struct feed_memory *memory, const struct piece *piece)
+{
+    if (piece->kind == PIECE_TOTALS) {
+        totals_decode(&memory->totals, piece);
+        return;
+    }
+    void *message = piece_unpack(piece);
+    if (piece->kind == PIECE_POINTS) {
+        restore_points(memory, message);
+    } else {
+        const Piece__Feed *opening = message;
+        memcpy(feed_secret, opening->secret, sizeof feed_secret);
+        memory->totals.began_unix_seconds = opening->began_unix_seconds;
+    }
+    message_free(message);
 }
 
 void feed_memory_free(struct feed_memory *memory)

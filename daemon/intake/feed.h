@@ -19,12 +19,17 @@ enum point_kind {
     POINT_HISTOGRAM_TOTAL, /* the same, of all samples since the sender's start */
 };
 
+/* The seeds of the feeds' hashes, so that a sender cannot choose points that collide. They are set
+ * before any feed is used, and last as long as the store. */
+extern uint64_t feed_secret[3];
+
 /* What the feeds of a node share. It starts all zero, but for totals_init. */
 struct feed_memory {
     struct totals totals;
     struct repeats repeats;
     uint64_t baselines, repeated; /* how many points were only that */
-    uint32_t deletes;             /* a snapshot's, when the repeats were last cleared */
+    int64_t deleted_ms;           /* a snapshot's, when the repeats were last cleared */
+    bool is_stored;               /* the feeds then mark their changes for the store */
     /* Both are NULL if there is one feed. */
     void (*lock)(struct feed_memory *memory);
     void (*unlock)(struct feed_memory *memory);
@@ -99,9 +104,7 @@ void feed_add_sum(struct feed *feed, struct feed_series series, double sum, doub
  * its value. To hash several parts, pass the hash so far as `seed`, which is otherwise 0. */
 static inline uint64_t feed_hash(struct text bytes, uint64_t seed)
 {
-    uint64_t secret;
-    memcpy(&secret, index_secret, sizeof secret);
-    return XXH3_64bits_withSeed(bytes.data, bytes.size, seed ^ secret);
+    return XXH3_64bits_withSeed(bytes.data, bytes.size, seed ^ feed_secret[0]);
 }
 
 /* For a source whose senders retry. Notes these points, and sets is_repeat[i] if an earlier
@@ -119,5 +122,12 @@ static inline bool feed_is_repeat(struct feed *feed, uint64_t hash, double unix_
 
 /* Forgets what is too old at this time on the cluster's clock. Call it about once a second. */
 void feed_expire(struct feed *feed, int64_t now_us);
+
+/* The piece that a store needs beside the feeds' marks. */
+struct piece *feed_memory_opening(const struct feed_memory *memory);
+
+/* Takes that piece, or one from feed_marks_encode, before any feed is used. Points must come in
+ * their order. */
+void feed_memory_restore(struct feed_memory *memory, const struct piece *piece);
 
 void feed_memory_free(struct feed_memory *memory);

@@ -328,6 +328,8 @@ struct seal *intake_seal_marks(struct intake *intake)
 struct seal *intake_seal(struct intake *intake)
 {
     struct seal *seal = intake_seal_marks(intake);
+    seal->feed_marks = intake->feed_marks;
+    intake->feed_marks = (struct feed_marks){0};
     earlier_seal(intake, &seal->changes.earlier);
     seal->changes.old_bytes = intake->old_bytes;
     intake->old_bytes = 0;
@@ -361,5 +363,6 @@ void intake_free(struct intake *intake)
     vec_free(&intake->changed);
     vec_free(&intake->spilled);
     vec_free(&intake->marks);
+    feed_marks_free(&intake->feed_marks);
     tally_free(intake->refusals);
 }

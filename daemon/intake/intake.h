@@ -73,6 +73,7 @@ struct intake {
     size_t old_bytes;            /* the memory that old samples take in the backlog */
     VEC(struct stream_mark) marks;
     VEC(struct receipt_mark) receipts;
+    struct feed_marks feed_marks;
 
     struct intake_counts counts;
     struct tally *refusals; /* the samples refused since the caller last took this tally */
@@ -197,7 +198,8 @@ static inline void intake_add_weighted(struct intake *intake, uint32_t slot, dou
 static inline bool intake_is_empty(const struct intake *intake)
 {
     return intake->changed.count == 0 && intake->earlier_slots.count == 0 &&
-           intake->marks.count == 0 && intake->receipts.count == 0;
+           intake->marks.count == 0 && intake->receipts.count == 0 &&
+           feed_marks_are_empty(&intake->feed_marks);
 }
 
 /* Moves all the samples and marks since the last seal into a new seal, which the caller owns. */

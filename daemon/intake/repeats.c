@@ -2,90 +2,65 @@
 
 #include <math.h>
 
-/* Nearly every point is new, and must be looked for in both generations. So a generation is a table
- * of groups, each with 16 bits of its points' hashes in one cache line. A new point reads only
- * those. A point whose group is full goes to the next. */
-#define GROUP_PLACES 31
-#define GROUP_MEAN_POINTS 24 /* in a table that is about to grow */
-#define FIRST_GROUPS 8
-#define LOOKAHEAD 16
+/* Nearly every point is new, and finding that out should miss the cache once. So a generation is a
+ * list of its points and a table of groups, each one cache line. An entry of a group has a point's
+ * place in the list and a tag from its hash. A point whose group is full goes to the next. */
+#define GROUP_ENTRIES 16
+#define GROUP_MEAN_POINTS 12 /* in a table that is about to grow */
+#define FIRST_GROUPS 16
+#define PLACE_BITS 19
+#define PLACE_MASK ((1u << PLACE_BITS) - 1)
+#define LOOKAHEAD 32
+_Static_assert(REPEATS_POINTS <= PLACE_MASK, "each place fits");
 
 struct repeat_group {
-    union {
-        struct {
-            uint16_t tags[GROUP_PLACES];
-            uint16_t count;
-        };
-        uint16_t words[GROUP_PLACES + 1];
-    };
+    uint32_t entries[GROUP_ENTRIES]; /* those in use come first, and the others are 0 */
 };
-_Static_assert(sizeof(struct repeat_group) == 64, "a group is one cache line");
 
 struct __attribute__((packed)) repeat {
-    uint32_t low;
-    uint16_t middle; /* with the tag, these are the hash */
+    uint64_t hash;
     uint32_t delivery;
 };
 
-static uint16_t tag_of(uint64_t hash)
+static uint32_t tag_of(uint64_t hash)
 {
-    return (uint16_t)(hash >> 48);
+    uint32_t tag = (uint32_t)(hash >> 32) >> PLACE_BITS;
+    return tag + (tag == 0);
 }
 
-static uint64_t hash_at(const struct generation *generation, size_t group, size_t place)
+/* Returns the point with this hash. If there is none, it sets `*vacancy` to the entry for it. */
+static inline const struct repeat *find(const struct generation *generation, uint64_t hash,
+                                        uint32_t **vacancy)
 {
-    const struct repeat *point = &generation->points[group * GROUP_PLACES + place];
-    return (uint64_t)generation->groups[group].tags[place] << 48 | (uint64_t)point->middle << 32 |
-           point->low;
-}
-
-/* It compares the count too, so that the compiler can use whole vectors. */
-static inline bool may_have(const struct repeat_group *group, uint16_t tag)
-{
-    uint16_t matches = 0;
-    for (size_t i = 0; i < LENGTH(group->words); i++)
-        matches |= group->words[i] == tag ? UINT16_MAX : 0;
-    return matches;
-}
-
-static inline const struct repeat *find(const struct generation *generation, uint64_t hash)
-{
-    for (size_t at = hash; generation->count > 0; at++) {
-        at &= generation->group_count - 1;
-        const struct repeat_group *group = &generation->groups[at];
-        if (__builtin_expect(may_have(group, tag_of(hash)), false))
-            for (size_t place = 0; place < group->count; place++)
-                if (hash_at(generation, at, place) == hash)
-                    return &generation->points[at * GROUP_PLACES + place];
-        if (group->count < GROUP_PLACES)
-            break;
+    for (size_t at = hash;; at++) {
+        uint32_t *entries = generation->groups[at & (generation->group_count - 1)].entries;
+        uint32_t matches = 0, unused = 0;
+#pragma GCC unroll 1 /* so that the compiler uses vectors */
+        for (size_t i = 0; i < GROUP_ENTRIES; i++) {
+            matches += entries[i] >> PLACE_BITS == tag_of(hash);
+            unused += entries[i] == 0;
+        }
+        for (size_t i = 0; __builtin_expect(matches > 0, false) && i < GROUP_ENTRIES - unused; i++)
+            if (entries[i] >> PLACE_BITS == tag_of(hash) &&
+                generation->points[entries[i] & PLACE_MASK].hash == hash)
+                return &generation->points[entries[i] & PLACE_MASK];
+        if (unused > 0) {
+            *vacancy = &entries[GROUP_ENTRIES - unused];
+            return NULL;
+        }
     }
-    return NULL;
 }
 
-static inline void insert(struct generation *generation, uint64_t hash, uint32_t delivery)
+static void insert(struct generation *generation, uint32_t *vacancy, struct repeat point)
 {
-    size_t mask = generation->group_count - 1, at = hash & mask;
-    while (generation->groups[at].count == GROUP_PLACES)
-        at = (at + 1) & mask;
-    size_t place = generation->groups[at].count++;
-    generation->groups[at].tags[place] = tag_of(hash);
-    generation->points[at * GROUP_PLACES + place] =
-        (struct repeat){(uint32_t)hash, (uint16_t)(hash >> 32), delivery};
-    generation->count++;
+    *vacancy = tag_of(point.hash) << PLACE_BITS | generation->count;
+    generation->points[generation->count++] = point;
 }
 
 PREFETCHER prefetch_group(const struct generation *generation, uint64_t hash)
 {
     if (generation->count > 0)
         __builtin_prefetch(&generation->groups[hash & (generation->group_count - 1)]);
-}
-
-PREFETCHER prefetch_free_place(const struct generation *generation, uint64_t hash)
-{
-    size_t at = hash & (generation->group_count - 1);
-    if (generation->count > 0)
-        __builtin_prefetch(&generation->points[at * GROUP_PLACES + generation->groups[at].count]);
 }
 
 static void drop(struct generation *generation)
@@ -103,16 +78,16 @@ static void empty(struct generation *generation)
 
 static void resize(struct generation *generation, uint32_t group_count)
 {
-    struct generation old = *generation;
+    uint32_t count = generation->count, *vacancy;
+    free(generation->groups);
     generation->group_count = group_count;
-    generation->groups = must_alloc_aligned(group_count * sizeof *old.groups);
-    generation->points = must_alloc((size_t)group_count * GROUP_PLACES * sizeof *old.points);
+    generation->groups = must_alloc_aligned(group_count * sizeof *generation->groups);
+    generation->points = must_realloc(generation->points, (size_t)group_count * GROUP_MEAN_POINTS *
+                                                              sizeof *generation->points);
     empty(generation);
-    for (size_t at = 0; at < old.group_count; at++)
-        for (size_t place = 0; place < old.groups[at].count; place++)
-            insert(generation, hash_at(&old, at, place),
-                   old.points[at * GROUP_PLACES + place].delivery);
-    drop(&old);
+    for (uint32_t i = 0; i < count; i++)
+        if (!find(generation, generation->points[i].hash, &vacancy))
+            insert(generation, vacancy, generation->points[i]);
 }
 
 /* A full generation is followed by one of its size, in the memory of the one that is dropped. */
@@ -141,38 +116,39 @@ static void make_room(struct repeats *repeats, int64_t now_ms)
 /* Senders' timestamps mostly rise, so most points are too new for the older generation. */
 static bool older_may_have(const struct repeats *repeats, const struct dated_hashes *hashes)
 {
-    return hashes->earliest <= repeats->older.latest;
+    return repeats->older.count > 0 && hashes->earliest <= repeats->older.latest;
 }
 
 /* Returns the delivery that had the point first. */
-static uint32_t note(struct repeats *repeats, const struct dated_hashes *hashes, size_t i,
-                     uint32_t delivery, int64_t now_ms)
+static uint32_t note(struct repeats *repeats, const struct dated_hashes *hashes, uint64_t hash,
+                     uint32_t delivery, struct hashes *noted)
 {
-    make_room(repeats, now_ms);
-    const struct repeat *known = find(&repeats->newer, hashes->at[i]);
+    uint32_t *vacancy, *unused;
+    const struct repeat *known = find(&repeats->newer, hash, &vacancy);
     if (known)
         return known->delivery;
-    known = older_may_have(repeats, hashes) ? find(&repeats->older, hashes->at[i]) : NULL;
+    known = older_may_have(repeats, hashes) ? find(&repeats->older, hash, &unused) : NULL;
     uint32_t first = known ? known->delivery : delivery;
-    insert(&repeats->newer, hashes->at[i], first);
+    insert(&repeats->newer, vacancy, (struct repeat){hash, first});
     if (hashes->latest > repeats->newer.latest)
         repeats->newer.latest = hashes->latest;
+    if (noted)
+        vec_push(noted, hash);
     return first;
 }
 
 size_t repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
-                    int64_t now_ms, bool *is_repeat)
+                    int64_t now_ms, bool *is_repeat, struct hashes *noted)
 {
     size_t found = 0;
     for (size_t i = 0, fetched = 0; i < hashes.count; i++) {
-        for (; fetched < size_min(hashes.count, i + 2 * LOOKAHEAD); fetched++) {
+        for (; fetched < size_min(hashes.count, i + LOOKAHEAD); fetched++) {
             prefetch_group(&repeats->newer, hashes.at[fetched]);
             if (older_may_have(repeats, &hashes))
                 prefetch_group(&repeats->older, hashes.at[fetched]);
         }
-        if (i + LOOKAHEAD < hashes.count)
-            prefetch_free_place(&repeats->newer, hashes.at[i + LOOKAHEAD]);
-        is_repeat[i] = note(repeats, &hashes, i, delivery, now_ms) != delivery;
+        make_room(repeats, now_ms);
+        is_repeat[i] = note(repeats, &hashes, hashes.at[i], delivery, noted) != delivery;
         found += is_repeat[i];
     }
     return found;
@@ -181,6 +157,7 @@ size_t repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_
 /* Each generation stays for REPEATS_MS after the newer one has begun, and so after its own end. */
 void repeats_expire(struct repeats *repeats, int64_t now_ms)
 {
+    repeats->newer.began_ms = int64_min(repeats->newer.began_ms, now_ms);
     if (now_ms - repeats->newer.began_ms < REPEATS_MS)
         return;
     drop(&repeats->older);

@@ -12,11 +12,13 @@
 
 #define REPEATS_MS (15 * 60 * 1000)
 #define REPEATS_POINTS 390000
+/* As `now_ms`, it makes the age of the points count from the next repeats_expire. */
+#define REPEATS_NO_TIME INT64_MAX
 
 struct repeats {
     struct generation {
         struct repeat_group *groups;
-        struct repeat *points; /* those of each group in turn */
+        struct repeat *points; /* in the order of their arrival */
         uint32_t group_count, count;
         int64_t began_ms;
         double latest; /* no point of it has a later timestamp */
@@ -30,10 +32,16 @@ struct dated_hashes {
     double earliest, latest;
 };
 
+struct hashes {
+    uint64_t *at;
+    size_t count, capacity;
+};
+
 /* Notes the hashes as those of `delivery`, and sets is_repeat[i] if another delivery had it first.
- * Equal points in one delivery are no retry. Returns how many are repeats. */
+ * Equal points in one delivery are no retry. Returns how many are repeats. Those that it will now
+ * remember for longer are appended to `noted`, unless that is NULL. */
 size_t repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
-                    int64_t now_ms, bool *is_repeat);
+                    int64_t now_ms, bool *is_repeat, struct hashes *noted);
 
 void repeats_expire(struct repeats *repeats, int64_t now_ms);
 void repeats_free(struct repeats *repeats);

@@ -10,6 +10,7 @@ void seal_free(struct seal *seal)
     for (size_t i = 0; i < seal->receipts.count; i++)
         tally_free(seal->receipts.at[i].receipt.refusals);
     vec_free(&seal->receipts);
+    feed_marks_free(&seal->feed_marks);
     changes_free(&seal->changes);
     free(seal);
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "daemon/intake/changes.h"
+#include "daemon/intake/feed_marks.h"
 #include "daemon/intake/receipt.h"
 
 struct receipt_entry;
@@ -32,6 +33,7 @@ struct seal {
     struct changes changes;
     VEC(struct stream_mark) marks;
     VEC(struct receipt_mark) receipts;
+    struct feed_marks feed_marks;
 };
 
 /* Does nothing for NULL. */

@@ -30,15 +30,14 @@ struct series_cache {
     uint32_t sweeps;
 };
 
-/* Hashes a series that is written in several parts: pass the part's number, and the hash of those
- * before or else all zero. The parts' hashes are added, so that the CPU can work on them at once.
+/* Hashes a series that is written in several parts: pass the part's number, 1 or 2, and the hash of
+ * those before or else all zero. The parts' hashes are added, so that the CPU can work on them at
+ * once.
  */
 static inline struct series_hash series_hash_add(struct series_hash before, unsigned number,
                                                  struct text part)
 {
-    uint64_t secret;
-    memcpy(&secret, index_secret + number * sizeof secret, sizeof secret);
-    XXH128_hash_t hash = XXH3_128bits_withSeed(part.data, part.size, secret);
+    XXH128_hash_t hash = XXH3_128bits_withSeed(part.data, part.size, feed_secret[number]);
     return (struct series_hash){before.low + hash.low64, (before.high + hash.high64) | 1};
 }
 

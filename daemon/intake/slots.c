@@ -108,7 +108,8 @@ void slots_free(struct intake *intake)
 bool intake_has_place(const struct intake *intake, uint32_t slot)
 {
     const struct slot *held = &intake->slots.at[slot];
-    return held->state != SLOT_UNADMITTED || snapshot_find(intake->snapshot, key_view(held->key));
+    return held->state == SLOT_HAS_ID || held->state == SLOT_UNCONFIRMED ||
+           snapshot_find(intake->snapshot, key_view(held->key));
 }
 
 bool slot_admit(struct intake *intake, uint32_t slot, struct error *error)

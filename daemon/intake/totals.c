@@ -8,6 +8,7 @@
 /* A point that is dated further ahead would make all that follow look old. */
 #define MAX_AHEAD_SECONDS 60
 #define EXPIRED_AT_ONCE 4096
+#define TOTALS_A_PIECE 512
 #define ENTRY_OVERHEAD_BYTES 64 /* in the index and the allocator */
 
 /* A sender of totals that state their start. Its key, a digest, follows it in memory, as does a
@@ -20,6 +21,7 @@ struct sender {
 struct total {
     TAILQ_ENTRY(total) link;
     struct sender *sender; /* NULL if it states no start */
+    uint64_t step;         /* the last that moved it */
     double value, sum;
     struct extremes extremes;
     struct sketch bins;
@@ -45,6 +47,8 @@ static void *insert(struct totals *totals, struct index *index, struct text dige
     return entry;
 }
 
+#define DIGEST_OF(entry) key_view((const struct key *)((entry) + 1))
+
 static void discard(struct totals *totals, struct index *index, void *entry, size_t size)
 {
     const struct key *key = (const struct key *)((char *)entry + size);
@@ -66,6 +70,7 @@ static void forget(struct totals *totals, struct total *total)
         discard(totals, &totals->senders, sender, sizeof *sender);
     else if (sender)
         sender->earliest_start = fmax(sender->earliest_start, fmax(total->heard, total->dated));
+    totals->forgotten = size_max(totals->forgotten, total->step);
     TAILQ_REMOVE(&totals->by_use, total, link);
     totals->bytes -= sketch_view(&total->bins).size;
     sketch_free(&total->bins);
@@ -81,17 +86,93 @@ static bool forget_oldest(struct totals *totals, double heard_before)
     return true;
 }
 
-static struct sender *sender_of(struct totals *totals, const struct total_point *point)
+/* Counts one more total of the sender. `earliest_start` is for one that is new. */
+static struct sender *sender_of(struct totals *totals, struct text digest, double earliest_start)
 {
-    struct text digest = DIGEST_TEXT(point->sender);
     struct sender *sender = find(&totals->senders, digest);
     if (!sender) {
         sender = insert(totals, &totals->senders, digest, sizeof *sender);
-        sender->earliest_start =
-            fmax(totals->began_unix_seconds, point->now_unix_seconds - TOTALS_FIRST_WITHIN_SECONDS);
+        sender->earliest_start = earliest_start;
     }
     sender->total_count++;
     return sender;
+}
+
+/* ---- Copies ---- */
+
+/* The message borrows the total's bytes. */
+static Piece__Total describe(const struct total *total)
+{
+    Piece__Total copy = PIECE__TOTAL__INIT;
+    copy.digest = text_to_bytes(DIGEST_OF(total));
+    if (total->sender) {
+        copy.sender = text_to_bytes(DIGEST_OF(total->sender));
+        copy.earliest_start = total->sender->earliest_start;
+    }
+    copy.step = total->step;
+    copy.value = total->value;
+    copy.sum = total->sum;
+    copy.min = total->extremes.min;
+    copy.max = total->extremes.max;
+    copy.min_is_bound = total->extremes.min_is_bound;
+    copy.max_is_bound = total->extremes.max_is_bound;
+    copy.bins = text_to_bytes(sketch_view(&total->bins));
+    copy.dated = total->dated;
+    copy.heard = total->heard;
+    return copy;
+}
+
+static void take_copy(struct totals *totals, const Piece__Total *copy)
+{
+    struct total *total = find(&totals->by_key, text_of_bytes(copy->digest));
+    if (!total) {
+        total = insert(totals, &totals->by_key, text_of_bytes(copy->digest), sizeof *total);
+        if (copy->sender.len > 0)
+            total->sender = sender_of(totals, text_of_bytes(copy->sender), -INFINITY);
+    } else if (total->step < copy->step) {
+        TAILQ_REMOVE(&totals->by_use, total, link);
+    } else {
+        return;
+    }
+    TAILQ_INSERT_TAIL(&totals->by_use, total, link);
+    if (total->sender)
+        total->sender->earliest_start = fmax(total->sender->earliest_start, copy->earliest_start);
+    total->step = copy->step;
+    total->value = copy->value;
+    total->sum = copy->sum;
+    total->extremes =
+        (struct extremes){copy->min, copy->max, copy->min_is_bound, copy->max_is_bound};
+    keep_bins(totals, total, text_of_bytes(copy->bins));
+    total->dated = copy->dated;
+    total->heard = copy->heard;
+    totals->steps = size_max(totals->steps, copy->step);
+}
+
+void totals_encode(const struct totals *totals, struct pieces *out)
+{
+    for (const struct total *total = TAILQ_FIRST(&totals->by_use); total;) {
+        Piece__Total copies[TOTALS_A_PIECE], *list[TOTALS_A_PIECE];
+        Piece__Totals message = PIECE__TOTALS__INIT;
+        message.forgotten = totals->forgotten;
+        message.totals = list;
+        for (; total && message.n_totals < TOTALS_A_PIECE; total = TAILQ_NEXT(total, link)) {
+            copies[message.n_totals] = describe(total);
+            list[message.n_totals] = &copies[message.n_totals];
+            message.n_totals++;
+        }
+        vec_push(out, piece_pack(PIECE_TOTALS, &message));
+    }
+}
+
+void totals_decode(struct totals *totals, const struct piece *piece)
+{
+    Piece__Totals *message = piece_unpack(piece);
+    for (size_t i = 0; i < message->n_totals; i++)
+        take_copy(totals, message->totals[i]);
+    totals->forgotten = size_max(totals->forgotten, message->forgotten);
+    while (!TAILQ_EMPTY(&totals->by_use) && TAILQ_FIRST(&totals->by_use)->step <= totals->forgotten)
+        forget(totals, TAILQ_FIRST(&totals->by_use));
+    message_free(message);
 }
 
 /* ---- Gains ---- */
@@ -159,42 +240,66 @@ static void gain_value(struct total *total, struct amount *amount)
     }
 }
 
+static struct total *begin_total(struct totals *totals, const struct total_point *point,
+                                 struct text digest, size_t max_bytes)
+{
+    double now = point->now_unix_seconds;
+    while (totals->bytes >= max_bytes)
+        if (!forget_oldest(totals, now - TOTALS_KEPT_WHEN_FULL_SECONDS))
+            return NULL;
+    struct total *total = insert(totals, &totals->by_key, digest, sizeof *total);
+    if (!isnan(point->start_unix_seconds))
+        total->sender =
+            sender_of(totals, DIGEST_TEXT(point->sender),
+                      fmax(totals->began_unix_seconds, now - TOTALS_FIRST_WITHIN_SECONDS));
+    total->dated = -INFINITY;
+    TAILQ_INSERT_TAIL(&totals->by_use, total, link);
+    return total;
+}
+
 enum total_outcome totals_step(struct totals *totals, const struct total_point *point,
-                               struct amount *amount, size_t max_bytes)
+                               struct amount *amount, size_t max_bytes, struct totals *moved)
 {
     double now = point->now_unix_seconds;
     double dated = point->unix_seconds <= now + MAX_AHEAD_SECONDS ? point->unix_seconds : NAN;
     XXH128_hash_t digest =
         XXH3_128bits_withSeed(point->key.data, point->key.size, point->sender ^ point->instance);
     struct total *total = find(&totals->by_key, DIGEST_TEXT(digest));
-    bool is_new = !total;
+    if (total && total->heard <= now - TOTALS_KEPT_SECONDS) { /* the node was down for that long */
+        forget(totals, total);
+        total = NULL;
+    }
     if (total && total->dated > now + MAX_AHEAD_SECONDS) /* the node's clock has stepped back */
         total->dated = -INFINITY;
-    if (is_new) {
-        while (totals->bytes >= max_bytes)
-            if (!forget_oldest(totals, now - TOTALS_KEPT_WHEN_FULL_SECONDS))
-                return TOTAL_NO_ROOM;
-        total = insert(totals, &totals->by_key, DIGEST_TEXT(digest), sizeof *total);
-        total->sender = isnan(point->start_unix_seconds) ? NULL : sender_of(totals, point);
-        total->dated = -INFINITY;
+    bool is_baseline = false;
+    if (!total) {
+        if (!(total = begin_total(totals, point, DIGEST_TEXT(digest), max_bytes)))
+            return TOTAL_NO_ROOM;
+        is_baseline = !counts_from_zero(total, point);
+    } else if (dated < total->dated && total->heard < point->deleted_unix_seconds) {
+        total->dated = -INFINITY; /* what was deleted is being sent anew */
+        is_baseline = true;
     } else if (dated < total->dated || (dated == total->dated && amount->value <= total->value)) {
         return TOTAL_REPEATED;
-    } else {
-        TAILQ_REMOVE(&totals->by_use, total, link);
     }
+    TAILQ_REMOVE(&totals->by_use, total, link);
     TAILQ_INSERT_TAIL(&totals->by_use, total, link);
+    total->step = ++totals->steps;
     total->heard = now;
     total->dated = fmax(total->dated, dated);
 
-    if (is_new && !counts_from_zero(total, point)) {
+    if (is_baseline)
         remember(totals, total, amount);
-        return TOTAL_BASELINE;
-    }
-    if (amount->is_histogram)
+    else if (amount->is_histogram)
         gain_histogram(totals, total, amount);
     else
         gain_value(total, amount);
-    return TOTAL_GAINED;
+    if (moved) {
+        Piece__Total copy = describe(total);
+        take_copy(moved, &copy);
+        moved->forgotten = totals->forgotten;
+    }
+    return is_baseline ? TOTAL_BASELINE : TOTAL_GAINED;
 }
 
 void totals_init(struct totals *totals, double now_unix_seconds)

@@ -1,15 +1,17 @@
 /* The running totals that a node has heard of, each with its last value, for each sender. They turn
  * the next value into an increment.
  *
- * They are not stored. So a total that may have been counted before, by an earlier process or by
- * another node, must not count whole: its first value is only a *baseline*. A total counts from 0
- * if it states its start, that start is after this node's, and its sender had sent some total by
- * soon after it. That can be another total: Go's SDK leaves out a counter until it has counted. */
+ * A total that is new here may have been counted before, by another node or by a process with no
+ * store. So it must not count whole: its first value is only a *baseline*. A total counts from 0 if
+ * it states its start, that start is after `began_unix_seconds`, and its sender had sent some total
+ * by soon after it. That can be another total: Go's SDK leaves out a counter until it has
+ * counted. */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "daemon/series/index.h"
+#include "daemon/series/piece.h"
 #include "daemon/stats/histogram.h"
 #include "daemon/stats/moments.h"
 
@@ -21,7 +23,9 @@ struct totals {
     struct index by_key, senders;
     TAILQ_HEAD(, total) by_use; /* the least recently heard first */
     size_t bytes;
-    double began_unix_seconds; /* since when the node listens */
+    double began_unix_seconds; /* since when it has followed every total that came */
+    uint64_t steps;            /* numbers the points that have moved a total */
+    uint64_t forgotten;        /* the totals that no later step has moved are forgotten */
 };
 
 /* A total's value, or what it has gained. */
@@ -39,6 +43,7 @@ struct total_point {
     struct text key;
     double unix_seconds, start_unix_seconds; /* by the sender's clock; NAN if not given */
     double now_unix_seconds;
+    double deleted_unix_seconds; /* when its series may have been deleted; 0 if it exists */
 };
 
 enum total_outcome {
@@ -50,9 +55,17 @@ enum total_outcome {
 
 void totals_init(struct totals *totals, double now_unix_seconds);
 
-/* Takes a total's next value, which is not negative. The totals take at most `max_bytes`. */
+/* Takes a total's next value, which is not negative. The totals take at most `max_bytes`. The total
+ * is then copied to `moved`, unless that is NULL. */
 enum total_outcome totals_step(struct totals *totals, const struct total_point *point,
-                               struct amount *amount, size_t max_bytes);
+                               struct amount *amount, size_t max_bytes, struct totals *moved);
+
+/* Appends all totals to `out`. */
+void totals_encode(const struct totals *totals, struct pieces *out);
+
+/* Adds a piece from totals_encode. Pieces may come in any order, and more than once: each total
+ * ends up as its latest step left it. */
+void totals_decode(struct totals *totals, const struct piece *piece);
 
 /* Forgets some of the totals that were not heard for TOTALS_KEPT_SECONDS. */
 void totals_expire(struct totals *totals, double now_unix_seconds);

@@ -161,7 +161,8 @@ static void apply_removed(struct replica *replica, const Piece__Removed *removed
     }
     working->series_count -= removed->n_ids;
     working->removals++;
-    working->deletes += !removed->has_expired;
+    if (!removed->has_expired)
+        working->deleted_ms = int64_max(working->clock_ms, working->deleted_ms + 1);
     history_remove(&replica->cow, &working->history, removed->ids, removed->n_ids);
 }
 
@@ -172,6 +173,7 @@ static void begin_state(struct snapshot *working, const Piece__Epoch *epoch)
     grid->from_ms = epoch->history_from_ms;
     grid->began_ms = epoch->began_ms;
     grid->archive_ms = 0;
+    working->deleted_ms = epoch->deleted_ms;
     if (!epoch->retention)
         return;
     grid->tiers = TIERS_OF(epoch->retention);

@@ -29,6 +29,7 @@ static struct piece *write_epoch(const struct snapshot *snapshot)
     epoch.clock_ms = snapshot->clock_ms;
     epoch.history_from_ms = snapshot->history.grid.from_ms;
     epoch.began_ms = snapshot->history.grid.began_ms;
+    epoch.deleted_ms = snapshot->deleted_ms;
     epoch.overshoot = snapshot->overshoot;
     return piece_pack(PIECE_EPOCH, &epoch);
 }

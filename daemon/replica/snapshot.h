@@ -38,7 +38,7 @@ struct snapshot {
     int64_t round_us;        /* how long this node's round took */
     int64_t clock_offset_us; /* added to the monotonic clock, it gives the cluster's */
     uint32_t removals;       /* changes whenever series are removed */
-    uint32_t deletes;        /* rises whenever a user's delete is applied */
+    int64_t deleted_ms;      /* the time of the last delete; it rises with each */
     uint64_t fresh_ticket;   /* the snapshot answers fresh queries with tickets up to this */
     uint64_t stored_epoch;   /* no later job can lack the epochs up to this one */
     uint32_t rank;

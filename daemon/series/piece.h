@@ -38,6 +38,9 @@ enum piece_kind {
     PIECE_READINGS = 8,
     PIECE_UNFILED = 9,
     PIECE_CATALOG = 10,
+    PIECE_FEED = 11,
+    PIECE_TOTALS = 12,
+    PIECE_POINTS = 13,
 
     PIECE_CONTRIBUTION = 32,
     PIECE_HURRY,

@@ -13,12 +13,14 @@ static void unlock(struct feed_memory *memory)
     pthread_mutex_unlock(&OWNER_OF(memory, struct feeding, memory)->lock);
 }
 
-void feeding_init(struct feeding *feeding)
+bool feeding_open(struct feeding *feeding, struct store *store, struct error *error)
 {
     pthread_mutex_init(&feeding->lock, NULL);
     feeding->memory.lock = lock;
     feeding->memory.unlock = unlock;
     totals_init(&feeding->memory.totals, (double)clock_unix_us() / 1e6);
+    random_fill(feed_secret, sizeof feed_secret);
+    return store_open_feed(store, &feeding->memory, error);
 }
 
 void feeding_describe(struct feeding *feeding, Welford__Status *status)

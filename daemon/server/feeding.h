@@ -7,6 +7,7 @@
 #include "daemon/intake/feed.h"
 
 struct service;
+struct store;
 
 struct feeding {
     struct feed_memory memory;
@@ -14,7 +15,7 @@ struct feeding {
     _Atomic uint64_t deliveries;
 };
 
-void feeding_init(struct feeding *feeding);
+bool feeding_open(struct feeding *feeding, struct store *store, struct error *error);
 
 static inline uint64_t feeding_next_delivery(struct feeding *feeding)
 {

@@ -74,7 +74,8 @@ bool server_open(struct server *server, const struct protocol *const *protocols,
         .max_connections = connections_allowed(config),
     };
     refusals_init(&service->refusals);
-    feeding_init(&service->feeding);
+    if (!feeding_open(&service->feeding, store, error))
+        return false;
     for (; *protocols; protocols++)
         if (!open_protocol(server, *protocols, error))
             return false;

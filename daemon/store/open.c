@@ -11,6 +11,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/system.h"
 #include "daemon/store/checkpoint.h"
+#include "daemon/store/feed_shelves.h"
 #include "daemon/store/journal.h"
 #include "daemon/store/mark.h"
 #include "daemon/store/receipt_rows.h"
@@ -313,6 +314,7 @@ struct db *store_file_open(const char *folder, struct owner owner, Piece__Report
     journal_read_streams(db, NULL, NULL);
     receipt_rows_read(db, NULL, NULL);
     shelf_read(db, WHOLE(SHELF_READINGS), NULL, NULL);
+    feed_shelves_read(db, NULL);
     checkpoint_read_with_log(db, NULL, NULL);
     *report = read_report(db, owner);
     if (db->code) {

@@ -1,16 +1,11 @@
 #include "daemon/store/readings.h"
 
-/* The shelf may grow this much beyond double, or a few gauges would be replaced at every other
- * commit. */
-#define SLACK_BYTES (256u << 10)
-
 void readings_open(struct readings *readings, struct db *db, struct readings_hooks hooks)
 {
     readings->hooks = hooks;
     shelf_read(db, WHOLE(SHELF_READINGS), hooks.restore, hooks.context);
     readings->bytes = shelf_bytes(db, SHELF_READINGS);
-    readings->last =
-        db_run(db, "SELECT max(number) FROM pieces WHERE shelf = ?", NUMBERS(SHELF_READINGS));
+    readings->last = shelf_last(db, SHELF_READINGS);
 }
 
 void readings_write(struct readings *readings, struct db *db, struct seal *const *seals,
@@ -20,7 +15,7 @@ void readings_write(struct readings *readings, struct db *db, struct seal *const
      * few, so a failing disk cannot make `taken` grow without bound. */
     if (readings->hooks.save && seal_count > readings->seal_count) {
         bool all =
-            readings->seal_count == 0 && readings->bytes > 2 * readings->whole_bytes + SLACK_BYTES;
+            readings->seal_count == 0 && shelf_has_doubled(readings->bytes, readings->whole_bytes);
         readings->hooks.save(readings->hooks.context, seals, seal_count, all, &readings->taken);
         readings->replaces |= all;
         readings->seal_count = seal_count;

@@ -3,9 +3,11 @@
 #include <inttypes.h>
 
 static const char *const record_names[] = {
-    [SHELF_JOURNAL] = "delta",         [SHELF_LOG] = "epoch",
-    [SHELF_CHECKPOINT] = "checkpoint", [SHELF_ROSTER] = "roster",
-    [SHELF_SETTLEMENT] = "settlement", [SHELF_READINGS] = "gauge record",
+    [SHELF_JOURNAL] = "delta",           [SHELF_LOG] = "epoch",
+    [SHELF_CHECKPOINT] = "checkpoint",   [SHELF_ROSTER] = "roster",
+    [SHELF_SETTLEMENT] = "settlement",   [SHELF_READINGS] = "gauge record",
+    [SHELF_FEED] = "feed record",        [SHELF_TOTALS] = "record of totals",
+    [SHELF_POINTS] = "record of points",
 };
 
 /* The checksum covers the position too, so a piece is valid only where it was put. */
@@ -45,6 +47,11 @@ void shelf_drop(struct db *db, struct span span)
 uint64_t shelf_bytes(struct db *db, enum shelf shelf)
 {
     return db_run(db, "SELECT sum(length(data)) FROM pieces WHERE shelf = ?", NUMBERS(shelf));
+}
+
+uint64_t shelf_last(struct db *db, enum shelf shelf)
+{
+    return db_run(db, "SELECT max(number) FROM pieces WHERE shelf = ?", NUMBERS(shelf));
 }
 
 static bool follows(struct position at, struct position before)

@@ -14,6 +14,9 @@ enum shelf {
     SHELF_ROSTER = 4,     /* only the record 0 */
     SHELF_SETTLEMENT = 5, /* only the record 0 */
     SHELF_READINGS = 6,   /* in the order of their commits */
+    SHELF_FEED = 7,       /* only the record 0 */
+    SHELF_TOTALS = 8,     /* in the order of their commits */
+    SHELF_POINTS = 9,     /* by how many points there were up to the record's end */
 };
 
 /* The records numbered from `first` to `last`. */
@@ -39,6 +42,15 @@ size_t shelf_put_record(struct db *db, enum shelf shelf, uint64_t number,
                         const struct pieces *pieces);
 void shelf_drop(struct db *db, struct span span);
 uint64_t shelf_bytes(struct db *db, enum shelf shelf);
+/* The highest number of a record, or 0. */
+uint64_t shelf_last(struct db *db, enum shelf shelf);
+
+/* Whether a shelf of changes is due to be replaced by their sum, which had `whole_bytes` the last
+ * time. There is some slack, or a small one would be replaced at every other commit. */
+static inline bool shelf_has_doubled(size_t bytes, size_t whole_bytes)
+{
+    return bytes > 2 * whole_bytes + (256u << 10);
+}
 
 /* Gets each piece with the number of its record, and takes over the piece. */
 typedef void shelf_reader(void *context, uint64_t number, struct piece *piece);

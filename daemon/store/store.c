@@ -99,6 +99,15 @@ bool store_open_readings(struct store *store, struct readings_hooks hooks, struc
     return db_finish(db, error);
 }
 
+bool store_open_feed(struct store *store, struct feed_memory *memory, struct error *error)
+{
+    if (!store->status.path)
+        return true;
+    struct db *db = store->writer.stores.dbs.at[0];
+    store->writer.feed_shelves = feed_shelves_open(db, memory);
+    return db_finish(db, error);
+}
+
 /* Gives the writer all the seals and work that were posted. Returns how many barriers were
  * posted. */
 static unsigned read_mail(struct store *store, bool *stopping)
@@ -188,6 +197,7 @@ void store_close(struct store *store)
 {
     mailbox_free(&store->mailbox);
     vec_free(&store->writer.seals);
+    piece_release(store->writer.feed_shelves.opening);
     stores_close(&store->writer.stores);
     pthread_mutex_destroy(&store->status_lock);
     free(store);

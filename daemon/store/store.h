@@ -3,7 +3,7 @@
  * thread touches the files, and other threads post to it. */
 #pragma once
 
-#include "daemon/intake/seal.h"
+#include "daemon/intake/feed.h"
 #include "daemon/store/readings.h"
 #include "daemon/tree/work.h"
 #include "proto/error.h"
@@ -74,6 +74,9 @@ bool store_read_receipts(struct store *store, void (*each)(void *, const struct 
 /* Restores the gauges' readings from the node's own store, and stores them with each commit from
  * then on. Call it before store_start. */
 bool store_open_readings(struct store *store, struct readings_hooks hooks, struct error *error);
+
+/* The same for the feeds' memory, of which it stores what the seals have marked. */
+bool store_open_feed(struct store *store, struct feed_memory *memory, struct error *error);
 
 void store_start(struct store *store, const struct store_hooks *hooks);
 

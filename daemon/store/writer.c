@@ -143,7 +143,8 @@ static bool has_content(const struct writer *writer)
 {
     for (size_t i = 0; i < writer->seals.count; i++)
         if (!changes_are_empty(&writer->seals.at[i]->changes) ||
-            writer->seals.at[i]->marks.count > 0 || writer->seals.at[i]->receipts.count > 0)
+            writer->seals.at[i]->marks.count > 0 || writer->seals.at[i]->receipts.count > 0 ||
+            !feed_marks_are_empty(&writer->seals.at[i]->feed_marks))
             return true;
     return false;
 }
@@ -159,9 +160,12 @@ static bool write_seals(struct writer *writer, struct error *error)
         bytes += journal_add(own(writer), seal, changes_are_empty(&seal->changes) ? 0 : ++last);
     }
     readings_write(&writer->readings, own(writer), writer->seals.at, writer->seals.count);
+    struct feed_shelves written = feed_shelves_write(writer->feed_shelves, own(writer),
+                                                     writer->seals.at, writer->seals.count);
     if (!db_commit(own(writer), error))
         return false;
     readings_committed(&writer->readings);
+    feed_shelves_committed(&writer->feed_shelves, written);
     writer->status.journal_bytes += bytes;
     return true;
 }

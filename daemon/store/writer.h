@@ -4,6 +4,7 @@
 #pragma once
 
 #include "daemon/store/checkpoint.h"
+#include "daemon/store/feed_shelves.h"
 #include "daemon/store/stores.h"
 
 /* Each kind of write has a retry of its own. So a trim, which is small and frees space, does not
@@ -33,6 +34,7 @@ struct writer {
     /* The seals and the ordered work that are waiting, the oldest first. */
     VEC(struct seal *) seals;
     struct readings readings;
+    struct feed_shelves feed_shelves;
     VEC(struct work) work;
     struct work merge;            /* the newest WORK_MERGE, if it has pieces */
     VEC(uint64_t) trims;          /* by store: how far it is to be trimmed, or 0 */

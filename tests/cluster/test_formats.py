@@ -10,7 +10,7 @@ import pytest
 from archived import DAY_MS, files_of, now_ms, shifted_clock, wait_filed
 from asking import ask, ask_all
 from exact import assert_accurate
-from web import push_once
+from web import push_once, request
 from wire import Client, statistics_dict
 
 STORES = Path(__file__).with_name("stores")
@@ -25,6 +25,10 @@ def unpack(site, version):
 
 def format_of(site, node):
     return int.from_bytes(site.files(node)["store.db"][60:64], "big")
+
+
+def soon_after_it_was_stored(site, tmp_path):
+    return shifted_clock(tmp_path, int((site.state / "time").read_text()) + 60 - now_ms() // 1000)
 
 
 def young(series):
@@ -84,16 +88,28 @@ def test_a_stored_format_remembers_pushes(site, version):
         cluster.kill()
 
 
+@pytest.mark.parametrize("version", range(2, FORMAT + 1))  # format 1 holds neither
+def test_a_stored_format_remembers_points_and_totals(site, tmp_path, version):
+    unpack(site, version)
+    prefix = soon_after_it_was_stored(site, tmp_path)
+    for flags, line in ([], (site.state / "line").read_bytes()), \
+            (["--cumulative", "t.*"], b"t total=58"):
+        cluster = site.start("ash ash", *HISTORY, *flags, http=True, prefix=prefix)
+        assert request(cluster[0], "POST", "/write", line, validate=False).status == 204
+        found = cluster[0].query("t.*")["series"]
+        cluster.kill()
+    assert [each["sum"] for each in found] == [8]
+
+
 @pytest.mark.parametrize("kind", ["store", "backup"])
 @pytest.mark.parametrize("version", range(2, FORMAT + 1))  # format 1 holds no archive
 def test_a_stored_archive_is_read_and_finishes_its_work(site, tmp_path, version, kind):
     unpack(site, version)
     store = site.state / ("ash" if kind == "store" else "elm")
-    shift_seconds = int((site.state / "time").read_text()) + 60 - now_ms() // 1000
     assert any(b"gone" in path.read_bytes() for path in files_of(site.state / "ash"))
     flags = ["--restore", STORES / f"format-{version}.backup"] * (kind == "backup")
     cluster = site.start(f"{store.name} {store.name}", *HISTORY, *flags,
-                         prefix=shifted_clock(tmp_path, shift_seconds))
+                         prefix=soon_after_it_was_stored(site, tmp_path))
     for _ in "as stored", "filed":
         answer = ask(cluster[1], "old.*", window_ms=2**60)
         (series,) = answer.series

@@ -214,6 +214,34 @@ def test_a_running_total_through_a_reset_and_a_retry(cluster, name):
     assert_accurate(series, [300, 400, 40, 60])
 
 
+@pytest.mark.parametrize("end", ["kill", "drain"])
+def test_a_retry_and_a_total_count_once_across_a_restart(site, end):
+    began = int(time.time()) - 20
+    lines = [f"m v={i},total={5000 + i * i}i {began + i}\n" for i in range(6)]
+    for batch in lines[:2], lines[:4], lines[5:]:
+        cluster = site.start("ash birch", "--cumulative", "*.total", "--threads", 2, http=True)
+        assert write(cluster[1], "".join(batch), "/write?precision=s").status == 204
+        getattr(cluster, end)()
+    node = site.start("ash birch")[0]
+    assert_accurate(node.series("m.v"), [0, 1, 2, 3, 5])
+    assert_accurate(node.series("m.total"), [1, 3, 5, 16])
+
+
+@pytest.mark.parametrize("restarts", [0, 2], ids=["at once", "from a checkpoint"])
+def test_what_was_deleted_can_be_sent_anew(site, restarts):
+    began = int(time.time()) - 20
+    lines = "".join(f"m v=1,total={i}i {began + i}\n" for i in range(4))
+    cluster = site.start("ash", "--cumulative", "*.total", http=True)
+    assert write(cluster[0], lines, "/write?precision=s").status == 204
+    cluster[0].welford("delete", "m.*")
+    for _ in range(restarts):
+        cluster.kill()
+        cluster = site.start("ash", "--cumulative", "*.total", http=True)
+    for _ in "anew", "a retry":
+        assert write(cluster[0], lines, "/write?precision=s").status == 204
+    assert [each["sum"] for each in cluster[0].query("m.*")["series"]] == [3, 4]
+
+
 def test_tokens_and_tls(start, tmp_path):
     secrets = Secrets(tmp_path)
     node = start_guarded(start, None, *secrets.tls, *secrets.tokens, http=True)[0]

@@ -118,6 +118,32 @@ def test_only_an_sdk_knows_the_start_of_a_total_that_begins_at_its_point(node, n
     assert node.series(name)["sum"] == 3
 
 
+def counter(name, began_ns, value):
+    point = {"startTimeUnixNano": began_ns, "timeUnixNano": time.time_ns(), "asInt": value}
+    return metric(name, "sum", point, aggregationTemporality=2, isMonotonic=True)
+
+
+def test_a_hosts_total_since_boot_does_not_count_whole_when_its_sender_starts(node, name):
+    for first in 10**9, 10**9 + 500:
+        began = time.time_ns()
+        for value in first, first + 7:
+            assert post(node, counter(f"system.{name}", began, value)).json == {}
+    assert node.series(f"system.{name}")["sum"] == 14
+
+
+def test_cumulative_metrics_lose_nothing_to_a_kill(site):
+    cluster = site.start("ash", http=True)
+    began = time.time_ns()
+    first = counter("x", began, 3)
+    assert post(cluster[0], first).json == {}
+    cluster.kill()
+    meanwhile = counter("y", time.time_ns(), 20)
+    node = site.start("ash", http=True)[0]
+    for body in first, counter("x", began, 10), meanwhile:
+        assert post(node, body).json == {}
+    assert [(each["count"], each["sum"]) for each in node.query()["series"]] == [(2, 10), (1, 20)]
+
+
 def test_a_coarse_histogram_states_its_error(node, name):
     def histogram(scale):
         point = {"count": 3, "sum": 12.5, "min": 1.5, "max": 8, "scale": scale,

@@ -171,7 +171,7 @@ static void check_last(struct story *story, const struct window *window, uint32_
 static void check_shared(struct story *story, const struct window *window)
 {
     const struct chapter *now = &story->now;
-    struct totals *totals = must_zalloc(now->shared.count * sizeof *totals);
+    struct true_totals *totals = must_zalloc(now->shared.count * sizeof *totals);
     for (size_t entry = 0; entry < now->batches.count; entry++) {
         const struct life *life = &now->batches.at[entry];
         const struct batch *batch = ledger_batch(story->world, entry);

@@ -277,7 +277,7 @@ void ledger_job_ended(struct world *world)
 
 void ledger_check_all(struct world *world, const struct snapshot *snapshot)
 {
-    struct totals *totals = must_zalloc(world->setup.series * sizeof *totals);
+    struct true_totals *totals = must_zalloc(world->setup.series * sizeof *totals);
     FOR_BATCHES (batch, world->ledger)
         for (size_t i = 0; i < batch->count; i++)
             totals_add(world, totals, batch, i);

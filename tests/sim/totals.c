@@ -10,7 +10,7 @@ static uint64_t hash_of_bin(int32_t bin)
     return random_next(&(uint64_t){(uint64_t)bin});
 }
 
-void totals_add(const struct world *world, struct totals *totals, const struct batch *batch,
+void totals_add(const struct world *world, struct true_totals *totals, const struct batch *batch,
                 size_t i)
 {
     totals += batch->ids[i];
@@ -25,7 +25,8 @@ void totals_add(const struct world *world, struct totals *totals, const struct b
     totals->members[member / 64] |= UINT64_C(1) << member % 64;
 }
 
-static void check_moments(const char *key, const struct moments *got, const struct totals *exact)
+static void check_moments(const char *key, const struct moments *got,
+                          const struct true_totals *exact)
 {
     check(got->count.hi == (double)exact->count && got->sum.hi == (double)exact->sum,
           "%s has count %.17g and sum %.17g, not %" PRId64 " and %" PRId64, key, got->count.hi,
@@ -37,7 +38,7 @@ static void check_moments(const char *key, const struct moments *got, const stru
 }
 
 static void check_histogram(struct world *world, const char *key, struct text sketch,
-                            const struct totals *exact)
+                            const struct true_totals *exact)
 {
     static struct histogram histogram;
     histogram_read(&histogram, sketch);
@@ -52,7 +53,7 @@ static void check_histogram(struct world *world, const char *key, struct text sk
 }
 
 static void check_set(struct world *world, const char *key, struct text sketch,
-                      const struct totals *exact)
+                      const struct true_totals *exact)
 {
     int members = 0;
     for (size_t i = 0; i < LENGTH(exact->members); i++)
@@ -62,7 +63,7 @@ static void check_set(struct world *world, const char *key, struct text sketch,
     REACHED(world, SET_WITH_REPEATS) += members < exact->count;
 }
 
-void totals_check(struct world *world, const struct totals *totals, uint32_t series,
+void totals_check(struct world *world, const struct true_totals *totals, uint32_t series,
                   const struct window *window, uint32_t id)
 {
     const char *key = KEY_EXCERPT(key_view(snapshot_key(window->snapshot, id)));

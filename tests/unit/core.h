@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "daemon/intake/feed.h"
 #include "daemon/replica/replica.h"
 #include "tests/unit/unit.h"
 
@@ -12,6 +13,8 @@ static inline int set_index_secret(void **state)
     uint64_t seed = 1;
     for (size_t i = 0; i < sizeof index_secret; i++)
         index_secret[i] = (uint8_t)random_next(&seed);
+    for (size_t i = 0; i < LENGTH(feed_secret); i++)
+        feed_secret[i] = random_next(&seed);
     return 0;
 }
 

@@ -197,6 +197,28 @@ static double start_of(const struct otlp_points *points, const struct point *poi
     return seconds_of(point->figures.start_unix_ns) - (points->is_from_sdk ? SDK_TICK_SECONDS : 0);
 }
 
+/* By OpenTelemetry's conventions these measure what is older than the sender. An SDK reads the
+ * kernel's totals since boot for them, and yet states its own start. */
+static bool predates_its_sender(struct text name)
+{
+    static const char *const namespaces[] = {"system.", "hw.", "container.", "k8s."};
+    for (size_t i = 0; i < LENGTH(namespaces); i++)
+        if (text_opens_with(name, namespaces[i]))
+            return true;
+    return false;
+}
+
+static struct point_origin origin_of(const struct otlp_points *points, const struct point *point)
+{
+    struct point_origin origin = {seconds_of(point->figures.unix_ns), start_of(points, point),
+                                  points->resource.hash, points->scope.hash};
+    if (!point->is_histogram && predates_its_sender(key_text(&points->name.key))) {
+        origin.instance ^= point->figures.start_unix_ns;
+        origin.start_unix_seconds = NAN;
+    }
+    return origin;
+}
+
 /* ---- Feeding ---- */
 
 /* A total needs no such check: the feed knows that it has gained nothing. */
@@ -250,8 +272,7 @@ static bool add_point(struct otlp_points *points, const struct otlp_record *reco
         !otlp_tags_inherit(&tags, key_text(&points->resource.key), error) ||
         !feed_hold(feed, key_text(&points->name.key), tags.at, tags.count, kind, &series, error))
         return false;
-    struct point_origin origin = {seconds_of(point.figures.unix_ns), start_of(points, &point),
-                                  points->resource.hash, points->scope.hash};
+    struct point_origin origin = origin_of(points, &point);
     if (!is_repeat(feed, series, &point, origin.process ^ origin.instance)) {
         if (point.is_histogram)
             add_histogram(points, feed, series, &point, origin);

@@ -7,7 +7,8 @@ static bool is_repeat(struct repeats *repeats, uint64_t number, uint32_t deliver
     double time = (double)seconds;
     uint64_t hash = random_next(&number);
     bool is_found;
-    repeats_find(repeats, (struct dated_hashes){&hash, 1, time, time}, delivery, now_ms, &is_found);
+    repeats_find(repeats, (struct dated_hashes){&hash, 1, time, time}, delivery, now_ms, &is_found,
+                 NULL);
     return is_found;
 }
 
@@ -31,7 +32,7 @@ TEST(a_point_is_remembered_for_the_stated_number_of_others_in_bounded_memory)
         if (number >= near && number % step == 0)
             assert_true(is_repeat(&repeats, number - near, 2, 0));
     }
-    assert_int_equal(repeats.newer.group_count + repeats.older.group_count, 1 << 15);
+    assert_int_equal(repeats.newer.group_count + repeats.older.group_count, 1 << 16);
     repeats_free(&repeats);
 }
 

@@ -7,7 +7,7 @@
 #define REPEATED (-2.0)
 #define NO_ROOM (-3.0)
 
-static struct totals totals;
+static struct totals totals, *moved;
 
 static int begin(void **state)
 {
@@ -25,15 +25,15 @@ static int end(void **state)
 /* Times count from BEGAN. The point arrives at its own time. */
 static struct total_point at(double seconds, double start)
 {
-    return (struct total_point){
-        1, 0, text_of("x"), BEGAN + seconds, BEGAN + start, BEGAN + seconds};
+    return (struct total_point){1, 0, text_of("x"), BEGAN + seconds, BEGAN + start, BEGAN + seconds,
+                                0};
 }
 
 static double step_within(struct total_point point, struct amount *amount, size_t max_bytes)
 {
     static const double marks[] = {
         [TOTAL_BASELINE] = BASELINE, [TOTAL_REPEATED] = REPEATED, [TOTAL_NO_ROOM] = NO_ROOM};
-    enum total_outcome outcome = totals_step(&totals, &point, amount, max_bytes);
+    enum total_outcome outcome = totals_step(&totals, &point, amount, max_bytes, moved);
     return outcome == TOTAL_GAINED ? amount->value : marks[outcome];
 }
 
@@ -192,6 +192,55 @@ TEST(gains_add_up_over_any_losses_and_retries)
     }
 }
 
+static void restart_from(struct totals *first, struct totals *second)
+{
+    struct pieces pieces = {0};
+    totals_encode(first, &pieces);
+    totals_encode(second, &pieces);
+    totals_free(first);
+    totals_free(second);
+    totals_free(&totals);
+    totals_init(&totals, BEGAN);
+    moved = NULL;
+    for (size_t i = 0; i < pieces.count; i++)
+        totals_decode(&totals, pieces.at[i]);
+    pieces_release(&pieces);
+}
+
+TEST(copies_give_the_latest_of_each_total_whichever_worker_commits_first)
+{
+    struct totals older, newer;
+    totals_init(moved = &older, 0);
+    assert_double_is(gain(named(at(10, 5), "idle", 2), 3), 3);
+    assert_double_is(gain(named(at(1000, NAN), "x", 2), 100), BASELINE);
+    struct amount amount = HISTOGRAM(2, 4);
+    assert_double_is(step_within(at(1000, 990), &amount, ROOMY), 2);
+    totals_init(moved = &newer, 0);
+    assert_double_is(gain(named(at(1001, NAN), "x", 2), 130), 30);
+    restart_from(&newer, &older);
+
+    assert_double_is(gain(named(at(1001, NAN), "x", 2), 130), REPEATED);
+    assert_double_is(gain(named(at(1002, NAN), "x", 2), 135), 5);
+    assert_double_is(gain(named(at(4000, 5), "late", 2), 8), 8); /* its sender is known */
+    amount = HISTOGRAM(2, 4, 9);
+    assert_double_is(step_within(at(1010, 990), &amount, ROOMY), 1);
+    assert_true(amount.sum == 9 && amount.extremes.min_is_bound && bins.count == 1);
+    assert_double_is(gain(named(at(1e6, 5), "idle", 2), 4), BASELINE); /* after days down */
+}
+
+TEST(copies_leave_out_the_totals_that_were_forgotten)
+{
+    struct totals older, newer;
+    struct amount amount = {.value = 1};
+    totals_init(moved = &older, 0);
+    assert_double_is(step_within(named(at(0, NAN), "a", 1), &amount, 1), BASELINE);
+    totals_init(moved = &newer, 0);
+    assert_double_is(step_within(named(at(601, NAN), "b", 1), &amount, 1), BASELINE);
+    restart_from(&older, &newer);
+    assert_int_equal(totals.by_key.count, 1);
+    assert_double_is(gain(named(at(602, NAN), "b", 1), 3), 2);
+}
+
 int main(void)
 {
 #define CASE(name) cmocka_unit_test_setup_teardown(name, begin, end)
@@ -206,6 +255,8 @@ int main(void)
         CASE(when_full_only_idle_totals_give_way),
         CASE(a_histogram_gains_its_new_samples_and_knows_only_the_extremes_that_moved),
         CASE(gains_add_up_over_any_losses_and_retries),
+        CASE(copies_give_the_latest_of_each_total_whichever_worker_commits_first),
+        CASE(copies_leave_out_the_totals_that_were_forgotten),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

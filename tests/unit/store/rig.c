@@ -158,6 +158,11 @@ bool rig_try_open(void)
     assert_true(store_open_readings(
         rig.store, (struct readings_hooks){&rig.gauges, restore_readings, save_readings},
         &rig.error));
+    if (rig.feed_memory) {
+        feed_memory_free(rig.feed_memory);
+        totals_init(&rig.feed_memory->totals, INFINITY);
+        assert_true(store_open_feed(rig.store, rig.feed_memory, &rig.error));
+    }
     store_start(rig.store, &(struct store_hooks){NULL, on_committed, on_barrier, on_replayed,
                                                  on_loaded, on_stored, on_compacted, on_alive});
     return true;

@@ -22,7 +22,8 @@ struct rig {
     atomic_uint hold; /* the barrier that the thread stays in, or 0 */
     VEC(struct stream_mark) streams;
     VEC(struct receipt) receipts;
-    struct statsd_gauges gauges; /* as the store had them; change them only between commits */
+    struct statsd_gauges gauges;     /* as the store had them; change them only between commits */
+    struct feed_memory *feed_memory; /* if a test sets it, each opening restores it */
 
     /* Read these once the work is answered. */
     struct pieces loaded;
