@@ -241,7 +241,7 @@ static unsigned write_counts(struct exchange *exchange)
     struct json_writer json;
     exchange_start_json(exchange, &json);
     json_put_count(&json, "accepted", push->receipt.accepted);
-    json_put_count(&json, "refused", push->receipt.refusals ? push->receipt.refusals->total : 0);
+    json_put_count(&json, "refused", tally_total(push->receipt.refusals));
     json_open_list(&json, "refusals");
     for (size_t i = 0; i < count; i++) {
         json_open_object(&json, NULL);

@@ -6,20 +6,6 @@
 #define TOTALS_MIN_BYTES (1u << 20)
 #define REPEATS_AT_ONCE 256
 
-uint64_t feed_secret[3];
-
-static void lock(struct feed_memory *memory)
-{
-    if (memory->lock)
-        memory->lock(memory);
-}
-
-static void unlock(struct feed_memory *memory)
-{
-    if (memory->unlock)
-        memory->unlock(memory);
-}
-
 static double unix_seconds_of(const struct intake *intake, int64_t time_us)
 {
     return (double)intake->snapshot->history.grid.origin_unix_ms / 1e3 + (double)time_us / 1e6;
@@ -61,6 +47,91 @@ bool feed_hold(struct feed *feed, struct text name, struct tag *tags, size_t tag
            intake_hold(feed->intake, key_text(&key), &series->slot, error);
 }
 
+/* ---- Repeats ---- */
+
+static size_t remember(struct feed *feed, struct dated_hashes hashes, bool *is_repeat)
+{
+    struct feed_memory *memory = feed->memory;
+    struct intake *intake = feed->intake;
+    feed_memory_lock(memory);
+    feed_memory_note_delete(memory, intake->snapshot->deleted_ms);
+    struct hashes *noted =
+        memory->is_stored ? feed_marks_points(&intake->feed_marks, memory->deleted_ms) : NULL;
+    size_t found = repeats_find(&memory->repeats, hashes, (uint32_t)feed->delivery,
+                                intake->now_us / 1000, is_repeat, noted);
+    feed_memory_unlock(memory);
+    return found;
+}
+
+static void count_repeats(struct feed *feed, size_t count)
+{
+    if (count == 0)
+        return;
+    feed_memory_lock(feed->memory);
+    feed->memory->repeated += count;
+    feed_memory_unlock(feed->memory);
+    feed->repeated += count;
+    feed->without_sample += count;
+}
+
+void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, bool *is_repeat)
+{
+    for (size_t done = 0; done < hashes.count; done += REPEATS_AT_ONCE) {
+        uint64_t of_sender[REPEATS_AT_ONCE];
+        struct dated_hashes some = {of_sender, size_min(hashes.count - done, REPEATS_AT_ONCE),
+                                    hashes.earliest, hashes.latest};
+        for (size_t i = 0; i < some.count; i++)
+            of_sender[i] = hashes.at[done + i] ^ feed->sender;
+        count_repeats(feed, remember(feed, some, is_repeat + done));
+    }
+}
+
+void feed_note(struct feed *feed, uint64_t hash)
+{
+    remember(feed, (struct dated_hashes){&hash, 1, -INFINITY, -INFINITY}, &(bool){false});
+}
+
+bool feed_has_noted(struct feed *feed, uint64_t hash)
+{
+    feed_memory_lock(feed->memory);
+    feed_memory_note_delete(feed->memory, feed->intake->snapshot->deleted_ms);
+    bool has = repeats_has(&feed->memory->repeats, hash);
+    feed_memory_unlock(feed->memory);
+    return has;
+}
+
+/* ---- Admission ---- */
+
+/* Once a deleted series is admitted again, only a note of this hash tells that it was gone. */
+static uint64_t hash_of_absence(const struct feed *feed, uint32_t slot)
+{
+    return feed_hash(intake_key(feed->intake, slot), 0);
+}
+
+bool feed_admit(struct feed *feed, struct feed_series series)
+{
+    struct intake *intake = feed->intake;
+    bool is_total = series.kind == POINT_TOTAL || series.kind == POINT_HISTOGRAM_TOTAL;
+    bool was_absent =
+        is_total && intake->snapshot->deleted_ms && !intake_has_place(intake, series.slot);
+    if (!intake_admit(intake, series.slot, 1))
+        return false;
+    if (was_absent)
+        feed_note(feed, hash_of_absence(feed, series.slot));
+    return true;
+}
+
+bool feed_admit_once(struct feed *feed, struct feed_series series, uint64_t hash,
+                     double unix_seconds)
+{
+    if (!feed_admit(feed, series))
+        return false;
+    bool is_repeat;
+    feed_find_repeats(feed, (struct dated_hashes){&hash, 1, unix_seconds, unix_seconds},
+                      &is_repeat);
+    return !is_repeat;
+}
+
 /* ---- Points ---- */
 
 static bool check_time(struct point_origin origin, struct error *error)
@@ -93,42 +164,54 @@ static bool check_histogram(const struct point_histogram *histogram, struct erro
                      histogram->min, histogram->max);
 }
 
-/* Replaces a total's amount with its gain. Returns false if it gives no sample. */
-static bool take_gain(struct feed *feed, uint32_t slot, struct amount *amount,
-                      struct point_origin origin)
+static enum total_outcome step(struct feed *feed, const struct total_point *point,
+                               struct amount *amount)
 {
     struct intake *intake = feed->intake;
     struct feed_memory *memory = feed->memory;
+    struct totals *moved = memory->is_stored ? feed_marks_totals(&intake->feed_marks) : NULL;
+    size_t max_bytes =
+        size_max(intake->snapshot->max_series * TOTALS_BYTES_A_SERIES, TOTALS_MIN_BYTES);
+    feed_memory_lock(memory);
+    enum total_outcome outcome = totals_step(&memory->totals, point, amount, max_bytes, moved);
+    memory->baselines += outcome == TOTAL_BASELINE;
+    feed_memory_unlock(memory);
+    return outcome;
+}
+
+/* Replaces a total's amount with its gain. Returns false if it gives no sample. The series is
+ * admitted first, so that a point that is refused moves no total and can be sent again. */
+static bool take_gain(struct feed *feed, struct feed_series series, struct amount *amount,
+                      struct point_origin origin)
+{
+    struct intake *intake = feed->intake;
+    if (!feed_admit(feed, series))
+        return false;
     const struct {
         uint64_t instance;
         double start;
     } identity = {origin.instance, fmax(origin.start_unix_seconds, 0)};
-    int64_t deleted_ms = intake->snapshot->deleted_ms;
-    const struct total_point point = {
-        feed->sender ^ origin.process,
-        feed_hash((struct text){(const char *)&identity, sizeof identity}, 0),
-        intake_key(intake, slot),
-        origin.unix_seconds,
-        origin.start_unix_seconds,
-        unix_seconds_of(intake, intake->now_us),
-        deleted_ms && !intake_has_place(intake, slot)
-            ? unix_seconds_of(intake, 1000 * (deleted_ms + 1))
-            : 0,
+    struct total_point point = {
+        .sender = feed->sender ^ origin.process,
+        .instance = feed_hash((struct text){(const char *)&identity, sizeof identity}, 0),
+        .key = intake_key(intake, series.slot),
+        .unix_seconds = origin.unix_seconds,
+        .start_unix_seconds = origin.start_unix_seconds,
+        .now_unix_seconds = unix_seconds_of(intake, intake->now_us),
     };
-    struct totals *moved = memory->is_stored ? feed_marks_totals(&intake->feed_marks) : NULL;
-    size_t max_bytes =
-        size_max(intake->snapshot->max_series * TOTALS_BYTES_A_SERIES, TOTALS_MIN_BYTES);
-    lock(memory);
-    enum total_outcome outcome = totals_step(&memory->totals, &point, amount, max_bytes, moved);
-    memory->baselines += outcome == TOTAL_BASELINE;
-    memory->repeated += outcome == TOTAL_REPEATED;
-    unlock(memory);
-    feed->repeated += outcome == TOTAL_REPEATED;
-    feed->without_sample += outcome == TOTAL_BASELINE || outcome == TOTAL_REPEATED;
+    int64_t deleted_ms = intake->snapshot->deleted_ms;
+    enum total_outcome outcome = step(feed, &point, amount);
+    if (outcome == TOTAL_REPEATED && deleted_ms &&
+        feed_has_noted(feed, hash_of_absence(feed, series.slot))) {
+        point.deleted_unix_seconds = unix_seconds_of(intake, 1000 * (deleted_ms + 1));
+        outcome = step(feed, &point, amount);
+    }
+    count_repeats(feed, outcome == TOTAL_REPEATED);
+    feed->without_sample += outcome == TOTAL_BASELINE;
     if (outcome == TOTAL_NO_ROOM) {
         struct error error = {REASON(SERIES_LIMIT),
                               "this node follows as many running totals as --max-series allows"};
-        intake_refuse(intake, slot, &error, 1);
+        intake_refuse(intake, series.slot, &error, 1);
     }
     return outcome == TOTAL_GAINED;
 }
@@ -145,7 +228,7 @@ void feed_add(struct feed *feed, struct feed_series series, double value,
     }
     if (series.kind == POINT_TOTAL) {
         struct amount amount = {.value = value};
-        if (!take_gain(feed, series.slot, &amount, origin))
+        if (!take_gain(feed, series, &amount, origin))
             return;
         value = amount.value;
     }
@@ -177,7 +260,7 @@ void feed_add_histogram(struct feed *feed, struct feed_series series,
         return;
     }
     struct amount amount = amount_of(histogram);
-    if (series.kind == POINT_HISTOGRAM_TOTAL && !take_gain(feed, series.slot, &amount, origin))
+    if (series.kind == POINT_HISTOGRAM_TOTAL && !take_gain(feed, series, &amount, origin))
         return;
     if (amount.value == 0) {
         feed->without_sample++;
@@ -201,96 +284,17 @@ void feed_add_sum(struct feed *feed, struct feed_series series, double sum, doub
     struct error error;
     struct point_histogram histogram = {count, sum, NAN, NAN, NULL};
     struct amount amount = amount_of(histogram);
-    series.kind = POINT_INCREMENT;
+    struct feed_series total = {series.slot, POINT_TOTAL}, gains = {series.slot, POINT_INCREMENT};
     if (!check_time(origin, &error) || !check_histogram(&histogram, &error))
         intake_refuse(feed->intake, series.slot, &error, 1);
-    else if (take_gain(feed, series.slot, &amount, origin))
-        feed_add(feed, series, amount.value > 0 ? amount.sum : 0, origin);
-}
-
-/* What was deleted may be sent anew. Another worker's snapshot can be older. */
-static void note_delete(struct feed_memory *memory, int64_t deleted_ms)
-{
-    if (deleted_ms > memory->deleted_ms) {
-        memory->deleted_ms = deleted_ms;
-        repeats_free(&memory->repeats);
-    }
-}
-
-void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, bool *is_repeat)
-{
-    struct feed_memory *memory = feed->memory;
-    struct intake *intake = feed->intake;
-    size_t found = 0;
-    lock(memory);
-    note_delete(memory, intake->snapshot->deleted_ms);
-    struct hashes *noted =
-        memory->is_stored ? feed_marks_points(&intake->feed_marks, memory->deleted_ms) : NULL;
-    for (size_t done = 0; done < hashes.count; done += REPEATS_AT_ONCE) {
-        uint64_t of_sender[REPEATS_AT_ONCE];
-        struct dated_hashes some = {of_sender, size_min(hashes.count - done, REPEATS_AT_ONCE),
-                                    hashes.earliest, hashes.latest};
-        for (size_t i = 0; i < some.count; i++)
-            of_sender[i] = hashes.at[done + i] ^ feed->sender;
-        found += repeats_find(&memory->repeats, some, (uint32_t)feed->delivery,
-                              intake->now_us / 1000, is_repeat + done, noted);
-    }
-    memory->repeated += found;
-    unlock(memory);
-    feed->repeated += found;
-    feed->without_sample += found;
+    else if (take_gain(feed, total, &amount, origin))
+        feed_add(feed, gains, amount.value > 0 ? amount.sum : 0, origin);
 }
 
 void feed_expire(struct feed *feed, int64_t now_us)
 {
-    lock(feed->memory);
+    feed_memory_lock(feed->memory);
     totals_expire(&feed->memory->totals, unix_seconds_of(feed->intake, now_us));
     repeats_expire(&feed->memory->repeats, now_us / 1000);
-    unlock(feed->memory);
-}
-
-/* ---- The memory on disk ---- */
-
-struct piece *feed_memory_opening(const struct feed_memory *memory)
-{
-    Piece__Feed opening = PIECE__FEED__INIT;
-    opening.secret = feed_secret;
-    opening.n_secret = LENGTH(feed_secret);
-    opening.began_unix_seconds = memory->totals.began_unix_seconds;
-    return piece_pack(PIECE_FEED, &opening);
-}
-
-/* No delivery of this process has the number 0. */
-static void restore_points(struct feed_memory *memory, const Piece__Points *points)
-{
-    note_delete(memory, points->deleted_ms);
-    if (points->deleted_ms < memory->deleted_ms)
-        return;
-    bool *is_repeat = must_alloc(points->n_hashes * sizeof *is_repeat);
-    struct dated_hashes hashes = {points->hashes, points->n_hashes, -INFINITY, INFINITY};
-    repeats_find(&memory->repeats, hashes, 0, REPEATS_NO_TIME, is_repeat, NULL);
-    free(is_repeat);
-}
-
-void feed_memory_restore(struct feed_memory *memory, const struct piece *piece)
-{
-    if (piece->kind == PIECE_TOTALS) {
-        totals_decode(&memory->totals, piece);
-        return;
-    }
-    void *message = piece_unpack(piece);
-    if (piece->kind == PIECE_POINTS) {
-        restore_points(memory, message);
-    } else {
-        const Piece__Feed *opening = message;
-        memcpy(feed_secret, opening->secret, sizeof feed_secret);
-        memory->totals.began_unix_seconds = opening->began_unix_seconds;
-    }
-    message_free(message);
-}
-
-void feed_memory_free(struct feed_memory *memory)
-{
-    totals_free(&memory->totals);
-    repeats_free(&memory->repeats);
+    feed_memory_unlock(feed->memory);
 }

@@ -6,9 +6,8 @@
  * intake's `refusals`. */
 #pragma once
 
+#include "daemon/intake/feed_memory.h"
 #include "daemon/intake/intake.h"
-#include "daemon/intake/repeats.h"
-#include "daemon/intake/totals.h"
 
 enum point_kind {
     POINT_UNTYPED,   /* a sample, unless --cumulative makes it a total */
@@ -17,22 +16,6 @@ enum point_kind {
     POINT_TOTAL,     /* a running total, whose increments are samples with metric_type=counter */
     POINT_HISTOGRAM, /* for feed_add_histogram */
     POINT_HISTOGRAM_TOTAL, /* the same, of all samples since the sender's start */
-};
-
-/* The seeds of the feeds' hashes, so that a sender cannot choose points that collide. They are set
- * before any feed is used, and last as long as the store. */
-extern uint64_t feed_secret[3];
-
-/* What the feeds of a node share. It starts all zero, but for totals_init. */
-struct feed_memory {
-    struct totals totals;
-    struct repeats repeats;
-    uint64_t baselines, repeated; /* how many points were only that */
-    int64_t deleted_ms;           /* a snapshot's, when the repeats were last cleared */
-    bool is_stored;               /* the feeds then mark their changes for the store */
-    /* Both are NULL if there is one feed. */
-    void (*lock)(struct feed_memory *memory);
-    void (*unlock)(struct feed_memory *memory);
 };
 
 /* A feed that is all zero, apart from `intake` and `memory`, is ready for use. */
@@ -112,22 +95,17 @@ static inline uint64_t feed_hash(struct text bytes, uint64_t seed)
  * with a timestamp, since equal ones without are real samples. Many at a time are quicker. */
 void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, bool *is_repeat);
 
-static inline bool feed_is_repeat(struct feed *feed, uint64_t hash, double unix_seconds)
-{
-    bool is_repeat;
-    feed_find_repeats(feed, (struct dated_hashes){&hash, 1, unix_seconds, unix_seconds},
-                      &is_repeat);
-    return is_repeat;
-}
+/* Gives the series a place under --max-series, or counts one point as refused. */
+bool feed_admit(struct feed *feed, struct feed_series series);
+
+/* Whether to add this dated point: its series has a place, and it is no repeat. One that is refused
+ * is not remembered, so that it can be sent again. */
+bool feed_admit_once(struct feed *feed, struct feed_series series, uint64_t hash,
+                     double unix_seconds);
+
+/* A note is remembered as a point is, but for all senders. */
+void feed_note(struct feed *feed, uint64_t hash);
+bool feed_has_noted(struct feed *feed, uint64_t hash);
 
 /* Forgets what is too old at this time on the cluster's clock. Call it about once a second. */
 void feed_expire(struct feed *feed, int64_t now_us);
-
-/* The piece that a store needs beside the feeds' marks. */
-struct piece *feed_memory_opening(const struct feed_memory *memory);
-
-/* Takes that piece, or one from feed_marks_encode, before any feed is used. Points must come in
- * their order. */
-void feed_memory_restore(struct feed_memory *memory, const struct piece *piece);
-
-void feed_memory_free(struct feed_memory *memory);

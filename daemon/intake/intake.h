@@ -199,7 +199,8 @@ static inline bool intake_is_empty(const struct intake *intake)
 {
     return intake->changed.count == 0 && intake->earlier_slots.count == 0 &&
            intake->marks.count == 0 && intake->receipts.count == 0 &&
-           feed_marks_are_empty(&intake->feed_marks);
+           feed_marks_are_empty(&intake->feed_marks) &&
+           !quota_awaits_seal(&intake->quota, intake->sequence);
 }
 
 /* Moves all the samples and marks since the last seal into a new seal, which the caller owns. */

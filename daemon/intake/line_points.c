@@ -24,8 +24,7 @@ __attribute__((flatten)) void line_points_add(struct line_points *queue,
 }
 
 /* A new series is admitted before its sample comes. So a flood of refused series does not fill the
- * cache, and a line of which nothing can count is not remembered as counted. A total's first point
- * is no sample. */
+ * cache, and a line of which nothing can count is not remembered as counted. */
 static bool hold_new(struct line_points *queue, struct text series, struct queued_point *point)
 {
     struct feed *feed = queue->feed;
@@ -34,8 +33,7 @@ static bool hold_new(struct line_points *queue, struct text series, struct queue
         tally_add(&feed->intake->refusals, &error, 1);
         return false;
     }
-    if (point->series.kind != POINT_TOTAL && value_is_valid(point->field.value) &&
-        !intake_admit(feed->intake, point->series.slot, 1)) {
+    if (value_is_valid(point->field.value) && !feed_admit(feed, point->series)) {
         feed_release(feed, point->series);
         return false;
     }
@@ -80,6 +78,34 @@ static void prefetch_folds(const struct line_points *queue)
     }
 }
 
+/* A line is remembered as a whole, so each of its points that is refused needs a note. */
+static uint64_t hash_of_refusal(const struct feed *feed, const struct queued_line *line,
+                                const struct queued_point *point)
+{
+    return (line->hash + point->hash.high) ^ feed->sender;
+}
+
+static void add_point(struct feed *feed, const struct queued_line *line,
+                      const struct queued_point *point)
+{
+    uint64_t refused = tally_total(feed->intake->refusals);
+    if (point->series.slot != NO_ID)
+        feed_add(feed, point->series, point->field.value, line->origin);
+    if (line->is_checked &&
+        (point->series.slot == NO_ID || tally_total(feed->intake->refusals) != refused))
+        feed_note(feed, hash_of_refusal(feed, line, point));
+}
+
+/* Of a line that comes again, only a point that was refused still counts. */
+static void add_point_again(struct feed *feed, const struct queued_line *line,
+                            const struct queued_point *point)
+{
+    uint64_t hash = hash_of_refusal(feed, line, point);
+    if (point->series.slot != NO_ID && feed_has_noted(feed, hash) &&
+        feed_admit_once(feed, point->series, ~hash, line->origin.unix_seconds))
+        feed_add(feed, point->series, point->field.value, line->origin);
+}
+
 /* Each step that misses the CPU's cache has a short loop of its own, in which the misses overlap.
  */
 __attribute__((noinline)) void line_points_flush(struct line_points *queue)
@@ -92,15 +118,14 @@ __attribute__((noinline)) void line_points_flush(struct line_points *queue)
     prefetch_folds(queue);
     if (checked.count > 0)
         feed_find_repeats(queue->feed, checked, is_repeat);
-    for (size_t i = 0, at = 0, next = 0; i < queue->line_count; at = queue->lines[i++].end) {
+    for (size_t i = 0, at = 0, next = 0; i < queue->line_count; i++) {
         const struct queued_line *queued = &queue->lines[i];
-        if (queued->is_checked && is_repeat[next++])
-            continue;
-        for (; at < queued->end; at++) {
-            const struct queued_point *point = &queue->points.at[at];
-            if (point->series.slot != NO_ID)
-                feed_add(queue->feed, point->series, point->field.value, queued->origin);
-        }
+        bool comes_again = queued->is_checked && is_repeat[next++];
+        for (; at < queued->end; at++)
+            if (comes_again)
+                add_point_again(queue->feed, queued, &queue->points.at[at]);
+            else
+                add_point(queue->feed, queued, &queue->points.at[at]);
     }
     for (size_t i = 0; i < queue->uncached.count; i++)
         feed_release(queue->feed, queue->uncached.at[i]);

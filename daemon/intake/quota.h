@@ -41,4 +41,12 @@ bool quota_admit(struct quota *quota, const struct snapshot *snapshot, struct ad
 void quota_confirm(struct quota *quota, const struct snapshot *snapshot, uint64_t sequence,
                    void (*each)(void *context, const struct key *key), void *context);
 
+/* Whether a series was admitted for this seal. If it brought no sample, only that seal can give its
+ * place back. */
+static inline bool quota_awaits_seal(const struct quota *quota, uint64_t sequence)
+{
+    size_t count = quota->unconfirmed.count;
+    return count > 0 && quota->unconfirmed.at[count - 1].sequence == sequence;
+}
+
 void quota_free(struct quota *quota);

@@ -154,6 +154,13 @@ size_t repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_
     return found;
 }
 
+bool repeats_has(const struct repeats *repeats, uint64_t hash)
+{
+    uint32_t *unused;
+    return (repeats->newer.count > 0 && find(&repeats->newer, hash, &unused)) ||
+           (repeats->older.count > 0 && find(&repeats->older, hash, &unused));
+}
+
 /* Each generation stays for REPEATS_MS after the newer one has begun, and so after its own end. */
 void repeats_expire(struct repeats *repeats, int64_t now_ms)
 {

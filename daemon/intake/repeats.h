@@ -43,5 +43,8 @@ struct hashes {
 size_t repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
                     int64_t now_ms, bool *is_repeat, struct hashes *noted);
 
+/* Whether any delivery had the hash. It notes nothing. */
+bool repeats_has(const struct repeats *repeats, uint64_t hash);
+
 void repeats_expire(struct repeats *repeats, int64_t now_ms);
 void repeats_free(struct repeats *repeats);

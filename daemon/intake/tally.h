@@ -13,6 +13,11 @@ struct tally {
     } reasons[REASON_COUNT];
 };
 
+static inline uint64_t tally_total(const struct tally *tally)
+{
+    return tally ? tally->total : 0;
+}
+
 /* Both add to `*tally`, and allocate it if it is NULL. The first message for each reason stays. */
 void tally_add(struct tally **tally, const struct error *error, uint64_t count);
 void tally_merge(struct tally **tally, const struct tally *other);

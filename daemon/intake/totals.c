@@ -26,6 +26,7 @@ struct total {
     struct extremes extremes;
     struct sketch bins;
     double dated, heard; /* the latest timestamp, and when its last point came */
+    double deleted_to;   /* the latest timestamp of what is being sent anew; 0 if nothing is */
 };
 
 #define DIGEST_TEXT(digest) ((struct text){(const char *)&(digest), sizeof(digest)})
@@ -119,6 +120,7 @@ static Piece__Total describe(const struct total *total)
     copy.bins = text_to_bytes(sketch_view(&total->bins));
     copy.dated = total->dated;
     copy.heard = total->heard;
+    copy.deleted_to = total->deleted_to;
     return copy;
 }
 
@@ -145,6 +147,7 @@ static void take_copy(struct totals *totals, const Piece__Total *copy)
     keep_bins(totals, total, text_of_bytes(copy->bins));
     total->dated = copy->dated;
     total->heard = copy->heard;
+    total->deleted_to = copy->deleted_to;
     totals->steps = size_max(totals->steps, copy->step);
 }
 
@@ -257,6 +260,14 @@ static struct total *begin_total(struct totals *totals, const struct total_point
     return total;
 }
 
+/* What was deleted is being sent anew, so the total goes back to before its first point. */
+static void rewind_total(struct totals *totals, struct total *total)
+{
+    total->deleted_to = fmax(total->deleted_to, total->dated);
+    total->dated = -INFINITY;
+    remember(totals, total, &(struct amount){0});
+}
+
 enum total_outcome totals_step(struct totals *totals, const struct total_point *point,
                                struct amount *amount, size_t max_bytes, struct totals *moved)
 {
@@ -276,11 +287,14 @@ enum total_outcome totals_step(struct totals *totals, const struct total_point *
         if (!(total = begin_total(totals, point, DIGEST_TEXT(digest), max_bytes)))
             return TOTAL_NO_ROOM;
         is_baseline = !counts_from_zero(total, point);
-    } else if (dated < total->dated && total->heard < point->deleted_unix_seconds) {
-        total->dated = -INFINITY; /* what was deleted is being sent anew */
-        is_baseline = true;
     } else if (dated < total->dated || (dated == total->dated && amount->value <= total->value)) {
-        return TOTAL_REPEATED;
+        if (total->heard >= point->deleted_unix_seconds)
+            return TOTAL_REPEATED;
+        rewind_total(totals, total);
+        is_baseline = !counts_from_zero(total, point);
+    } else if (total->deleted_to > 0 && !(dated <= total->deleted_to)) {
+        is_baseline = total->dated < total->deleted_to; /* the rest of that stays deleted */
+        total->deleted_to = 0;
     }
     TAILQ_REMOVE(&totals->by_use, total, link);
     TAILQ_INSERT_TAIL(&totals->by_use, total, link);

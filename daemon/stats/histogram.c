@@ -306,13 +306,14 @@ static void count_near(const struct loose *loose, struct histogram *counted)
 
 static void count_by_sorting(struct loose *loose, struct histogram *counted)
 {
+    const uint32_t places = 1u << PLACE_BITS;
     uint32_t *items = loose->codes;
     for (uint32_t i = 0; i < loose->count; i++)
-        items[i] = items[i] << PLACE_BITS | i;
+        items[i] = items[i] * places + i;
     sort_numbers(items, loose->count, PLACE_BITS);
     for (size_t i = 0; i < loose->count; i++) {
-        counted->bins[i] = bin_of_code(items[i] >> PLACE_BITS);
-        counted->weights[i] = loose->weights[items[i] & ((1u << PLACE_BITS) - 1)];
+        counted->bins[i] = bin_of_code(items[i] / places);
+        counted->weights[i] = loose->weights[items[i] % places];
     }
     counted->count = coarsen(counted->bins, counted->weights, loose->count, (struct shifts){0});
 }

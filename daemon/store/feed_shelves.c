@@ -80,7 +80,7 @@ struct feed_shelves feed_shelves_write(struct feed_shelves shelves, struct db *d
         feed_marks_encode(&seals[i]->feed_marks, &totals, &points);
         point_count += seals[i]->feed_marks.points.count;
     }
-    if (shelves.opening && totals.count + points.count > 0) {
+    if (shelves.opening) {
         shelf_put_only(db, SHELF_FEED, shelves.opening);
         shelves.opening = NULL;
     }

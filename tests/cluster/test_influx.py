@@ -13,7 +13,7 @@ import pytest
 
 import web
 from exact import assert_accurate
-from harness import BUILD, TIMEOUT_SECONDS, run
+from harness import BUILD, TIMEOUT_SECONDS, run, wait_until
 from secure import Secrets, start_guarded
 
 DRAW = random.Random(8086)
@@ -240,6 +240,23 @@ def test_what_was_deleted_can_be_sent_anew(site, restarts):
     for _ in "anew", "a retry":
         assert write(cluster[0], lines, "/write?precision=s").status == 204
     assert [each["sum"] for each in cluster[0].query("m.*")["series"]] == [3, 4]
+
+
+def test_what_found_no_room_counts_once_when_it_is_sent_again(site):
+    began = int(time.time()) - 20
+    lines = f"a v=1,w=2 {began}\nz total=1 {began}\nz total=11 {began + 1}\n"
+    for cap, status in (1, 400), (100, 204), (100, 204):
+        cluster = site.start("ash", "--cumulative", "*.total", "--max-series", cap, http=True)
+        assert write(cluster[0], lines, "/write?precision=s").status == status
+        sums = [each["sum"] for each in cluster[0].query()["series"]]
+        assert sums == ([1] if cap == 1 else [1, 2, 10])
+        cluster.kill()
+
+
+def test_baselines_alone_keep_no_place_under_the_cap(start):
+    node = start(None, "--cumulative", "*.total", "--max-series", 2, http=True)[0]
+    assert write(node, "a total=1\nb total=1\n").status == 204
+    wait_until(lambda: write(node, "c v=1\n").status == 204, "the places to be given back")
 
 
 def test_tokens_and_tls(start, tmp_path):

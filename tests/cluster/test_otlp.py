@@ -144,6 +144,31 @@ def test_cumulative_metrics_lose_nothing_to_a_kill(site):
     assert [(each["count"], each["sum"]) for each in node.query()["series"]] == [(2, 10), (1, 20)]
 
 
+def test_points_that_found_no_room_count_once_when_they_are_sent_again(site):
+    cluster = site.start("ash", "--max-series", 1, http=True)
+    assert post(cluster[0], metric("a", "gauge", {"asInt": 1})).json == {}
+    began = time.time_ns()
+    bodies = [counter("counter", began, 5),
+              metric("delta", "sum", {"timeUnixNano": began, "asInt": 4}, aggregationTemporality=1),
+              metric("gauge", "gauge", {"timeUnixNano": began, "asInt": 2})]
+    assert all("partialSuccess" in post(cluster[0], body).json for body in bodies)
+    cluster.kill()
+    node = site.start("ash", http=True)[0]
+    assert all(post(node, body).json == {} for body in 2 * bodies)
+    assert [each["sum"] for each in node.query()["series"]] == [1, 5, 4, 2]
+
+
+def test_deleted_totals_of_one_series_can_each_be_sent_anew(node, name):
+    began = time.time_ns()
+    totals = [[counter(name, start, value) for value in (50, 70)]
+              for start in (began, began - 10**4)]
+    for _ in "first", "anew":
+        for count, bodies in enumerate(totals, 1):
+            assert all(post(node, body).json == {} for body in 2 * bodies)
+            assert node.series(name)["sum"] == 70 * count
+        node.welford("delete", name)
+
+
 def test_a_coarse_histogram_states_its_error(node, name):
     def histogram(scale):
         point = {"count": 3, "sum": 12.5, "min": 1.5, "max": 8, "scale": scale,

@@ -23,7 +23,7 @@ static bool is_same(double a, double b)
 static void assert_same(const struct points *a, const struct points *b)
 {
     assert(a->list.count == b->list.count);
-    assert((a->refusals ? a->refusals->total : 0) == (b->refusals ? b->refusals->total : 0));
+    assert(tally_total(a->refusals) == tally_total(b->refusals));
     for (size_t i = 0; i < a->list.count; i++) {
         const struct point *x = &a->list.at[i], *y = &b->list.at[i];
         assert(text_equal(key_view(x->id), key_view(y->id)) && x->kind == y->kind);

@@ -64,7 +64,7 @@ static inline double fed_time_of(struct moments moments)
 
 static inline uint64_t fed_count_refused(const struct fed *fed)
 {
-    return fed->intake.refusals ? fed->intake.refusals->total : 0;
+    return tally_total(fed->intake.refusals);
 }
 
 /* Whether both have refused as much, and sealed the same samples of the same series. */

@@ -167,7 +167,7 @@ bool session_batch(struct session *session, struct intake *intake, const Welford
     for (size_t i = 0; i < batch->n_summaries; i++)
         intake_add_summary(intake, slots[batch->summaries[i]->id], batch->summaries[i]);
 
-    session->refused += intake->refusals ? intake->refusals->total : 0;
+    session->refused += tally_total(intake->refusals);
     tally_merge(&mark(session, intake)->refusals, intake->refusals);
     return true;
 }

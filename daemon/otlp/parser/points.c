@@ -222,15 +222,15 @@ static struct point_origin origin_of(const struct otlp_points *points, const str
 /* ---- Feeding ---- */
 
 /* A total needs no such check: the feed knows that it has gained nothing. */
-static bool is_repeat(struct feed *feed, struct feed_series series, const struct point *point,
-                      uint64_t instance)
+static bool admit_once(struct feed *feed, struct feed_series series, const struct point *point,
+                       uint64_t instance)
 {
     if (series.kind == POINT_TOTAL || series.kind == POINT_HISTOGRAM_TOTAL ||
         point->figures.unix_ns == 0)
-        return false;
+        return true;
     struct text figures = {(const char *)&point->figures, sizeof point->figures};
     uint64_t hash = feed_hash(figures, feed_hash(intake_key(feed->intake, series.slot), instance));
-    return feed_is_repeat(feed, hash, seconds_of(point->figures.unix_ns));
+    return feed_admit_once(feed, series, hash, seconds_of(point->figures.unix_ns));
 }
 
 static void add_histogram(struct otlp_points *points, struct feed *feed, struct feed_series series,
@@ -273,7 +273,7 @@ static bool add_point(struct otlp_points *points, const struct otlp_record *reco
         !feed_hold(feed, key_text(&points->name.key), tags.at, tags.count, kind, &series, error))
         return false;
     struct point_origin origin = origin_of(points, &point);
-    if (!is_repeat(feed, series, &point, origin.process ^ origin.instance)) {
+    if (admit_once(feed, series, &point, origin.process ^ origin.instance)) {
         if (point.is_histogram)
             add_histogram(points, feed, series, &point, origin);
         else

@@ -21,8 +21,7 @@ struct item {
 
 static struct statsd_counts counts_so_far(const struct intake *intake)
 {
-    return (struct statsd_counts){intake->counts.scalar_samples,
-                                  intake->refusals ? intake->refusals->total : 0};
+    return (struct statsd_counts){intake->counts.scalar_samples, tally_total(intake->refusals)};
 }
 
 void statsd_refuse(struct statsd *statsd, struct text line, const struct error *error)

@@ -276,6 +276,21 @@ TEST(a_line_that_found_no_room_is_no_repeat_when_it_comes_again)
     end();
 }
 
+TEST(a_field_that_found_no_room_counts_once_when_its_line_comes_again)
+{
+    begin(1);
+    const char *line = "m a=1,b=2 1799999990\n";
+    write_in("s", line);
+    write_in("s", line);
+    assert_int_equal(fed_count_refused(fed), 2);
+    fed->snapshot.max_series = 100;
+    write_in("s", line);
+    write_in("s", line);
+    assert_double_is(count_of("m.a"), 1);
+    assert_double_is(count_of("m.b"), 1);
+    end();
+}
+
 TEST(a_slice_never_ends_in_a_string)
 {
     const char *text = "a v=1\nb s=\"1\n2\n3\",t=\"\n\"\nc v=1\nd s=\"open\ne v=1";
@@ -321,6 +336,7 @@ int main(void)
         cmocka_unit_test(a_timestamp_in_another_unit_is_told_which_would_fit),
         cmocka_unit_test(a_retry_counts_once_if_it_is_dated),
         cmocka_unit_test(a_line_that_found_no_room_is_no_repeat_when_it_comes_again),
+        cmocka_unit_test(a_field_that_found_no_room_counts_once_when_its_line_comes_again),
         cmocka_unit_test(a_slice_never_ends_in_a_string),
         cmocka_unit_test(only_a_sample_can_be_old),
         cmocka_unit_test(only_create_database_is_answered),

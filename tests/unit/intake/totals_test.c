@@ -121,6 +121,36 @@ TEST(a_total_that_was_forgotten_never_counts_twice)
     assert_double_is(gain(named(at(later, 20), "younger", 1), 3), 3);
 }
 
+/* The point comes again 100 s after the node began, and its series was deleted before that. */
+static struct total_point anew(struct total_point point)
+{
+    point.now_unix_seconds = BEGAN + 100;
+    point.deleted_unix_seconds = BEGAN + 90;
+    return point;
+}
+
+TEST(a_deleted_total_gives_the_same_gains_when_it_is_sent_anew)
+{
+    assert_double_is(gain(at(10, 5), 50), 50);
+    assert_double_is(gain(at(20, 5), 70), 20);
+    assert_double_is(gain(anew(at(10, 5)), 50), 50);
+    assert_double_is(gain(anew(at(20, 5)), 70), 20);
+    assert_double_is(gain(anew(at(10, 5)), 50), REPEATED);
+    assert_double_is(gain(at(110, 5), 75), 5);
+
+    assert_double_is(gain(named(at(10, 5), "one point", 1), 9), 9);
+    assert_double_is(gain(anew(named(at(10, 5), "one point", 1)), 9), 9);
+}
+
+TEST(a_late_retry_does_not_bring_back_the_rest_of_a_deleted_total)
+{
+    assert_double_is(gain(at(10, NAN), 100), BASELINE);
+    assert_double_is(gain(at(20, NAN), 400), 300);
+    assert_double_is(gain(anew(at(10, NAN)), 100), BASELINE);
+    assert_double_is(gain(at(110, NAN), 410), BASELINE);
+    assert_double_is(gain(at(120, NAN), 415), 5);
+}
+
 TEST(when_full_only_idle_totals_give_way)
 {
     struct amount amount = {.value = 1};
@@ -252,6 +282,8 @@ int main(void)
         CASE(each_sender_has_its_own_totals),
         CASE(a_total_counts_from_zero_only_if_nobody_can_have_counted_it),
         CASE(a_total_that_was_forgotten_never_counts_twice),
+        CASE(a_deleted_total_gives_the_same_gains_when_it_is_sent_anew),
+        CASE(a_late_retry_does_not_bring_back_the_rest_of_a_deleted_total),
         CASE(when_full_only_idle_totals_give_way),
         CASE(a_histogram_gains_its_new_samples_and_knows_only_the_extremes_that_moved),
         CASE(gains_add_up_over_any_losses_and_retries),

@@ -83,7 +83,7 @@ static inline uint64_t sink_accepted(const struct sink *sink)
 
 static inline uint64_t sink_refused(const struct sink *sink)
 {
-    return sink->intake.refusals ? sink->intake.refusals->total : 0;
+    return tally_total(sink->intake.refusals);
 }
 
 static inline const struct moments *sink_moments(const struct sink *sink, size_t place)

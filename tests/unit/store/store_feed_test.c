@@ -32,8 +32,8 @@ static struct seal *send(uint32_t second, uint32_t total_count)
         struct feed_series series;
         assert_true(feed_hold(&fed->feed, text_of(name), tags, 0, i ? POINT_TOTAL : POINT_GAUGE,
                               &series, &rig.error));
-        if (i > 0 ||
-            !feed_is_repeat(&fed->feed, feed_hash(text_of("p"), second), origin.unix_seconds))
+        if (i > 0 || feed_admit_once(&fed->feed, series, feed_hash(text_of("p"), second),
+                                     origin.unix_seconds))
             feed_add(&fed->feed, series, i ? second : 1000, origin);
         feed_release(&fed->feed, series);
     }
@@ -96,8 +96,12 @@ static bool note_points(uint64_t first, size_t count)
 {
     bool are_repeats = true;
     feed_begin(&fed->feed, "sender", fed->feed.delivery + 1);
-    for (uint64_t number = first; number < first + count; number++)
-        are_repeats &= feed_is_repeat(&fed->feed, feed_hash(text_of("p"), number << 20), 0);
+    for (uint64_t number = first; number < first + count; number++) {
+        uint64_t hash = feed_hash(text_of("p"), number << 20);
+        bool is_repeat;
+        feed_find_repeats(&fed->feed, (struct dated_hashes){&hash, 1, 0, 0}, &is_repeat);
+        are_repeats &= is_repeat;
+    }
     rig_commit(intake_seal(&fed->intake));
     return are_repeats;
 }
