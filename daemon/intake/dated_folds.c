@@ -41,9 +41,8 @@ struct moments dated_folds_empty(const struct dated_folds *dated, struct scalar_
 }
 
 /* It sorts the slots if they are many, for the reason that order_changed in intake.c gives. */
-void dated_folds_finish(struct dated_folds *dated, const struct fold *simd)
+void dated_folds_finish(struct dated_folds *dated)
 {
-    sketching_finish(&dated->sketching, simd);
     if (dated->slots.count < dated->capacity / 8)
         return;
     size_t count = 0;

@@ -75,8 +75,8 @@ static inline struct time_span dated_folds_span(const struct dated_folds *dated)
     return span_union(span_of_us(dated->earliest_us), span_of_us(dated->latest_us));
 }
 
-/* To empty them, call dated_folds_finish, empty the fold and read the sketch of each of `slots`,
+/* To empty them, call dated_folds_finish, empty the fold and take the sketch of each of `slots`,
  * and then call dated_folds_close. */
-void dated_folds_finish(struct dated_folds *dated, const struct fold *simd);
+void dated_folds_finish(struct dated_folds *dated);
 void dated_folds_close(struct dated_folds *dated);
 void dated_folds_free(struct dated_folds *dated);

@@ -117,17 +117,17 @@ static void seal_delta(struct intake *intake, struct delta *delta, struct pieces
 static void seal_folds(struct intake *intake, struct dated_folds *dated, struct pieces *out)
 {
     struct chunks keyed = {0};
-    dated_folds_finish(dated, intake->fold);
+    dated_folds_finish(dated);
     const uint32_t *slots = dated->slots.at;
     for (size_t i = 0; i < dated->slots.count; i++) {
         if (i + LOOKAHEAD < dated->slots.count) {
             __builtin_prefetch(&dated->folds[slots[i + LOOKAHEAD]]);
             __builtin_prefetch(intake->slots.at[slots[i + LOOKAHEAD]].key);
-            __builtin_prefetch(sketching_read(&dated->sketching, slots[i + LOOKAHEAD / 2]).data);
         }
-        *chunks_add_key(&keyed, intake_key(intake, slots[i]),
-                        sketching_read(&dated->sketching, slots[i])) =
+        struct sketch sketch = sketching_take(&dated->sketching, intake->fold, slots[i]);
+        *chunks_add_key(&keyed, intake_key(intake, slots[i]), sketch_view(&sketch)) =
             dated_folds_empty(dated, &dated->folds[slots[i]]);
+        sketch_free(&sketch);
     }
     chunks_encode(&keyed, dated_folds_span(dated), out);
     dated_folds_close(dated);

@@ -273,12 +273,13 @@ static void move_folds_to_backlog(struct intake *intake)
 {
     struct delta *delta =
         backlog_delta(&intake->backlog, &intake->snapshot->history.grid, span_of_folds(intake));
-    sketching_finish(&intake->sketching, intake->fold);
     for (size_t i = 0; i < intake->changed.count; i++) {
         uint32_t slot = intake->changed.at[i];
         struct moments moments;
         take_samples(intake, slot, &moments);
-        earlier_combine(intake, delta, slot, &moments, sketching_read(&intake->sketching, slot));
+        struct sketch sketch = sketching_take(&intake->sketching, intake->fold, slot);
+        earlier_combine(intake, delta, slot, &moments, sketch_view(&sketch));
+        sketch_free(&sketch);
     }
     forget_changed(intake);
 }
@@ -335,7 +336,6 @@ struct seal *intake_seal(struct intake *intake)
     intake->old_bytes = 0;
     seal->changes.span = span_of_folds(intake);
     order_changed(intake);
-    sketching_finish(&intake->sketching, intake->fold);
     const uint32_t *changed = intake->changed.at;
     for (size_t i = 0; i < intake->changed.count; i++) {
         if (i + LOOKAHEAD < intake->changed.count) {
@@ -343,11 +343,13 @@ struct seal *intake_seal(struct intake *intake)
             __builtin_prefetch(&intake->slots.at[changed[i + LOOKAHEAD]]);
         }
         const struct slot *held = &intake->slots.at[changed[i]];
-        struct text sketch = sketching_read(&intake->sketching, changed[i]);
+        struct sketch taken = sketching_take(&intake->sketching, intake->fold, changed[i]);
+        struct text sketch = sketch_view(&taken);
         take_samples(intake, changed[i],
                      held->state == SLOT_HAS_ID
                          ? changes_add_id(&seal->changes, intake->snapshot, held->id, sketch)
                          : changes_add_key(&seal->changes, key_view(held->key), sketch));
+        sketch_free(&taken);
         slot_free_if_unused(intake, changed[i]);
     }
     forget_changed(intake);

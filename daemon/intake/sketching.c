@@ -42,10 +42,29 @@ static struct counter *counter_for(struct sketching *sketching, const struct fol
     return &sketching->counter;
 }
 
+/* A seal of many slots goes by their numbers. With places in that order, it reads each pile from
+ * front to back. */
+static void place_in_order(struct sketching *sketching)
+{
+    const uint32_t unplaced = UINT32_MAX;
+    for (size_t i = 0; i < sketching->noted; i++) {
+        uint32_t slot = sketching->noted_slots[i];
+        vec_extend(&sketching->places, (size_t)slot + 1);
+        if (sketching->places.at[slot] == 0)
+            sketching->places.at[slot] = unplaced;
+    }
+    for (uint32_t slot = 0; slot < sketching->places.count; slot++)
+        if (sketching->places.at[slot] == unplaced)
+            add_slot(sketching, slot);
+}
+
 /* Begins a counting sort: turns the notes' slots into places, and returns where each place's notes
  * start, one entry late. Moving each on as its notes are sorted then gives a pile's `starts`. */
 static uint32_t *count_by_place(struct sketching *sketching)
 {
+    size_t slot_count = sketching->places.count;
+    if (sketching->noted >= slot_count / 8 && sketching->sketches.count <= slot_count / 2)
+        place_in_order(sketching);
     uint32_t *places = sketching->noted_slots;
     for (size_t i = 0; i < sketching->noted; i++)
         places[i] = place_of(sketching, places[i]);
@@ -179,17 +198,29 @@ void sketching_add_sketch(struct sketching *sketching, uint32_t slot, struct tex
                    sketch);
 }
 
-void sketching_finish(struct sketching *sketching, const struct fold *fold)
+struct sketch sketching_take(struct sketching *sketching, const struct fold *fold, uint32_t slot)
 {
-    empty_notes(sketching, fold);
-    resize_notes(sketching, 0);
-    count_piles(sketching, fold);
+    if (sketching->capacity > 0) {
+        empty_notes(sketching, fold);
+        resize_notes(sketching, 0);
+    }
+    if (slot >= sketching->places.count || sketching->places.at[slot] == 0)
+        return (struct sketch){0};
+    uint32_t place = sketching->places.at[slot] - 1;
+    count_place(sketching, fold, place);
     stop_counting(sketching);
-    counter_free(&sketching->counter);
+    struct sketch sketch = sketching->sketches.at[place].sketch;
+    sketching->sketches.at[place].sketch = (struct sketch){0};
+    return sketch;
 }
 
 void sketching_clear(struct sketching *sketching)
 {
+    stop_counting(sketching);
+    counter_free(&sketching->counter);
+    sketching->noted = 0;
+    resize_notes(sketching, 0);
+    free_piles(sketching);
     for (size_t i = 0; i < sketching->sketches.count; i++) {
         sketching->places.at[sketching->sketches.at[i].slot] = 0;
         sketch_free(&sketching->sketches.at[i].sketch);
@@ -199,10 +230,6 @@ void sketching_clear(struct sketching *sketching)
 
 void sketching_free(struct sketching *sketching)
 {
-    stop_counting(sketching);
-    counter_free(&sketching->counter);
-    resize_notes(sketching, 0);
-    free_piles(sketching);
     sketching_clear(sketching);
     vec_free(&sketching->places);
 }

@@ -68,14 +68,9 @@ void sketching_add_run(struct sketching *sketching, const struct fold *fold, uin
                        const struct run *run);
 void sketching_add_sketch(struct sketching *sketching, uint32_t slot, struct text sketch);
 
-/* To empty it, call sketching_finish, read each slot's sketch, and then call sketching_clear. */
-void sketching_finish(struct sketching *sketching, const struct fold *fold);
-
-static inline struct text sketching_read(const struct sketching *sketching, uint32_t slot)
-{
-    uint32_t place = slot < sketching->places.count ? sketching->places.at[slot] : 0;
-    return place ? sketch_view(&sketching->sketches.at[place - 1].sketch) : NO_SKETCH;
-}
+/* To empty it, take each slot's sketch once, and then call sketching_clear. A sketch is made only
+ * now, so if the caller frees each before it takes the next, one block of memory serves all. */
+struct sketch sketching_take(struct sketching *sketching, const struct fold *fold, uint32_t slot);
 
 void sketching_clear(struct sketching *sketching);
 void sketching_free(struct sketching *sketching);

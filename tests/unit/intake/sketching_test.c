@@ -136,10 +136,11 @@ TEST(samples_that_are_scattered_over_many_series_are_all_counted)
         added[slot][draw % 2]++;
         sketching_note(&sketching, fold, slot, values[draw % 2]);
     }
-    sketching_finish(&sketching, fold);
     for (uint32_t slot = 0; slot < MANY; slot++) {
         static struct histogram histogram;
-        histogram_read(&histogram, sketching_read(&sketching, slot));
+        struct sketch sketch = sketching_take(&sketching, fold, slot);
+        histogram_read(&histogram, sketch_view(&sketch));
+        sketch_free(&sketch);
         assert_int_equal(histogram.count, 2);
         for (size_t i = 0; i < 2; i++) {
             assert_int_equal(histogram.bins[i], bin_of(values[i]));
