@@ -254,7 +254,7 @@ def test_what_found_no_room_counts_once_when_it_is_sent_again(site):
 
 
 def test_baselines_alone_keep_no_place_under_the_cap(start):
-    node = start(None, "--cumulative", "*.total", "--max-series", 2, http=True)[0]
+    node = start(None, "--cumulative", "*.total", "--max-series", 2, "--threads", 1, http=True)[0]
     assert write(node, "a total=1\nb total=1\n").status == 204
     wait_until(lambda: write(node, "c v=1\n").status == 204, "the places to be given back")
 

@@ -145,7 +145,7 @@ def test_cumulative_metrics_lose_nothing_to_a_kill(site):
 
 
 def test_points_that_found_no_room_count_once_when_they_are_sent_again(site):
-    cluster = site.start("ash", "--max-series", 1, http=True)
+    cluster = site.start("ash", "--max-series", 1, "--threads", 1, http=True)
     assert post(cluster[0], metric("a", "gauge", {"asInt": 1})).json == {}
     began = time.time_ns()
     bodies = [counter("counter", began, 5),
