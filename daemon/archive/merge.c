@@ -1,20 +1,14 @@
 #include "daemon/archive/merge.h"
 
-#include <assert.h>
-
 /* A seek may wait for the disk. It counts as this many keys of a step's budget, for each source. */
 #define SEEK_WORK 8
 
 void merge_add_deletions(struct merge *merge, const Piece__Catalog *catalog, uint64_t epoch)
 {
     for (size_t i = 0; i < catalog->n_deletions && catalog->deletions[i]->epoch <= epoch; i++) {
-        ProtobufCBinaryData bytes = catalog->deletions[i]->request;
-        struct deletion deletion = {.epoch = catalog->deletions[i]->epoch};
-        Welford__Delete *request = welford__delete__unpack(NULL, bytes.len, bytes.data);
-        bool is_valid = request && selector_compile_delete(&deletion.selector, request,
-                                                           &merge->arena, &(struct error){0});
-        assert(is_valid); /* the root has compiled it */
-        message_free(request);
+        struct text request = text_of_bytes(catalog->deletions[i]->request);
+        struct deletion deletion = {.epoch = catalog->deletions[i]->epoch,
+                                    .selector = selector_of_past_delete(request, &merge->arena)};
         vec_push(&merge->deletions, deletion);
     }
 }

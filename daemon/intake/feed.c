@@ -1,5 +1,6 @@
 #include "daemon/intake/feed.h"
 
+#include "daemon/query/select.h"
 #include "proto/key.h"
 
 #define TOTALS_BYTES_A_SERIES 256 /* of --max-series */
@@ -49,87 +50,97 @@ bool feed_hold(struct feed *feed, struct text name, struct tag *tags, size_t tag
 
 /* ---- Repeats ---- */
 
-static size_t remember(struct feed *feed, struct dated_hashes hashes, bool *is_repeat)
+static bool has_deleted(const struct past_delete *past, struct text key)
 {
-    struct feed_memory *memory = feed->memory;
-    struct intake *intake = feed->intake;
-    feed_memory_lock(memory);
-    feed_memory_note_delete(memory, intake->snapshot->deleted_ms);
-    struct hashes *noted =
-        memory->is_stored ? feed_marks_points(&intake->feed_marks, memory->deleted_ms) : NULL;
-    size_t found = repeats_find(&memory->repeats, hashes, (uint32_t)feed->delivery,
-                                intake->now_us / 1000, is_repeat, noted);
-    feed_memory_unlock(memory);
-    return found;
+    struct arena arena = {0};
+    struct selector selector =
+        selector_of_past_delete((struct text){past->request, past->size}, &arena);
+    bool matches = selector_matches(&selector, key);
+    arena_free(&arena);
+    return matches;
 }
 
-static void count_repeats(struct feed *feed, size_t count)
+/* The number of the latest delete of the slot's series that is later than both bounds, or 0. */
+static uint32_t find_delete(const struct intake *intake, uint32_t slot, uint32_t after_number,
+                            double after_unix_seconds)
 {
-    if (count == 0)
-        return;
-    feed_memory_lock(feed->memory);
-    feed->memory->repeated += count;
-    feed_memory_unlock(feed->memory);
-    feed->repeated += count;
-    feed->without_sample += count;
+    const struct deletes *deletes = &intake->snapshot->deletes;
+    for (uint32_t number = deletes->count; number > after_number; number--) {
+        const struct past_delete *past = deletes_read(deletes, number);
+        if (!past || unix_seconds_of(intake, 1000 * past->clock_ms) < after_unix_seconds)
+            break;
+        if (has_deleted(past, intake_key(intake, slot)))
+            return number;
+    }
+    return 0;
 }
 
 void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, bool *is_repeat)
 {
+    struct feed_memory *memory = feed->memory;
+    struct intake *intake = feed->intake;
+    uint32_t delete_count = intake->snapshot->deletes.count;
+    struct hashes *noted =
+        memory->is_stored ? feed_marks_points(&intake->feed_marks, delete_count) : NULL;
+    feed_memory_lock(memory);
     for (size_t done = 0; done < hashes.count; done += REPEATS_AT_ONCE) {
         uint64_t of_sender[REPEATS_AT_ONCE];
         struct dated_hashes some = {of_sender, size_min(hashes.count - done, REPEATS_AT_ONCE),
-                                    hashes.earliest, hashes.latest};
+                                    hashes.earliest, hashes.latest, delete_count};
         for (size_t i = 0; i < some.count; i++)
             of_sender[i] = hashes.at[done + i] ^ feed->sender;
-        count_repeats(feed, remember(feed, some, is_repeat + done));
+        repeats_find(&memory->repeats, some, (uint32_t)feed->delivery, intake->now_us / 1000,
+                     is_repeat + done, noted);
     }
+    feed_memory_unlock(memory);
 }
 
-void feed_note(struct feed *feed, uint64_t hash)
+static bool is_new(struct feed *feed, uint64_t hash, double unix_seconds)
 {
-    remember(feed, (struct dated_hashes){&hash, 1, -INFINITY, -INFINITY}, &(bool){false});
+    bool is_repeat;
+    feed_find_repeats(feed, (struct dated_hashes){&hash, 1, unix_seconds, unix_seconds, 0},
+                      &is_repeat);
+    return !is_repeat;
 }
 
-bool feed_has_noted(struct feed *feed, uint64_t hash)
+void feed_count_repeat(struct feed *feed)
 {
     feed_memory_lock(feed->memory);
-    feed_memory_note_delete(feed->memory, feed->intake->snapshot->deleted_ms);
-    bool has = repeats_has(&feed->memory->repeats, hash);
+    feed->memory->repeated++;
     feed_memory_unlock(feed->memory);
-    return has;
+    feed->repeated++;
+    feed->without_sample++;
 }
 
-/* ---- Admission ---- */
-
-/* Once a deleted series is admitted again, only a note of this hash tells that it was gone. */
-static uint64_t hash_of_absence(const struct feed *feed, uint32_t slot)
+void feed_note_refusal(struct feed *feed, struct point_mark mark)
 {
-    return feed_hash(intake_key(feed->intake, slot), 0);
+    is_new(feed, mark.hash + mark.part, mark.unix_seconds);
 }
 
-bool feed_admit(struct feed *feed, struct feed_series series)
+bool feed_admit_again(struct feed *feed, struct feed_series series, struct point_mark mark)
 {
-    struct intake *intake = feed->intake;
-    bool is_total = series.kind == POINT_TOTAL || series.kind == POINT_HISTOGRAM_TOTAL;
-    bool was_absent =
-        is_total && intake->snapshot->deleted_ms && !intake_has_place(intake, series.slot);
-    if (!intake_admit(intake, series.slot, 1))
-        return false;
-    if (was_absent)
-        feed_note(feed, hash_of_absence(feed, series.slot));
-    return true;
+    const struct repeats *repeats = &feed->memory->repeats;
+    uint32_t delete_count = feed->intake->snapshot->deletes.count, unused;
+    feed_memory_lock(feed->memory);
+    repeats_has(repeats, mark.hash ^ feed->sender, &delete_count);
+    bool was_refused = repeats_has(repeats, (mark.hash + mark.part) ^ feed->sender, &unused);
+    feed_memory_unlock(feed->memory);
+    uint32_t delete_number = find_delete(feed->intake, series.slot, delete_count, -INFINITY);
+    /* It counts once after its refusal, and once after each delete. */
+    return (was_refused || delete_number) && intake_admit(feed->intake, series.slot, 1) &&
+           is_new(feed, ~(mark.hash + mark.part) + delete_number, mark.unix_seconds);
 }
 
 bool feed_admit_once(struct feed *feed, struct feed_series series, uint64_t hash,
                      double unix_seconds)
 {
-    if (!feed_admit(feed, series))
+    if (!intake_admit(feed->intake, series.slot, 1))
         return false;
-    bool is_repeat;
-    feed_find_repeats(feed, (struct dated_hashes){&hash, 1, unix_seconds, unix_seconds},
-                      &is_repeat);
-    return !is_repeat;
+    if (is_new(feed, hash, unix_seconds) ||
+        feed_admit_again(feed, series, (struct point_mark){hash, 1, unix_seconds}))
+        return true;
+    feed_count_repeat(feed);
+    return false;
 }
 
 /* ---- Points ---- */
@@ -181,11 +192,11 @@ static enum total_outcome step(struct feed *feed, const struct total_point *poin
 
 /* Replaces a total's amount with its gain. Returns false if it gives no sample. The series is
  * admitted first, so that a point that is refused moves no total and can be sent again. */
-static bool take_gain(struct feed *feed, struct feed_series series, struct amount *amount,
+static bool take_gain(struct feed *feed, uint32_t slot, struct amount *amount,
                       struct point_origin origin)
 {
     struct intake *intake = feed->intake;
-    if (!feed_admit(feed, series))
+    if (!intake_admit(intake, slot, 1))
         return false;
     const struct {
         uint64_t instance;
@@ -194,24 +205,29 @@ static bool take_gain(struct feed *feed, struct feed_series series, struct amoun
     struct total_point point = {
         .sender = feed->sender ^ origin.process,
         .instance = feed_hash((struct text){(const char *)&identity, sizeof identity}, 0),
-        .key = intake_key(intake, series.slot),
+        .key = intake_key(intake, slot),
         .unix_seconds = origin.unix_seconds,
         .start_unix_seconds = origin.start_unix_seconds,
         .now_unix_seconds = unix_seconds_of(intake, intake->now_us),
     };
-    int64_t deleted_ms = intake->snapshot->deleted_ms;
     enum total_outcome outcome = step(feed, &point, amount);
-    if (outcome == TOTAL_REPEATED && deleted_ms &&
-        feed_has_noted(feed, hash_of_absence(feed, series.slot))) {
+    /* Only a repeat needs the search of the deletes. */
+    uint32_t delete_number =
+        outcome == TOTAL_REPEATED
+            ? find_delete(intake, slot, 0, origin.unix_seconds - TOTALS_MAX_AHEAD_SECONDS)
+            : 0;
+    if (delete_number) {
+        int64_t deleted_ms = deletes_read(&intake->snapshot->deletes, delete_number)->clock_ms;
         point.deleted_unix_seconds = unix_seconds_of(intake, 1000 * (deleted_ms + 1));
         outcome = step(feed, &point, amount);
     }
-    count_repeats(feed, outcome == TOTAL_REPEATED);
+    if (outcome == TOTAL_REPEATED)
+        feed_count_repeat(feed);
     feed->without_sample += outcome == TOTAL_BASELINE;
     if (outcome == TOTAL_NO_ROOM) {
         struct error error = {REASON(SERIES_LIMIT),
                               "this node follows as many running totals as --max-series allows"};
-        intake_refuse(intake, series.slot, &error, 1);
+        intake_refuse(intake, slot, &error, 1);
     }
     return outcome == TOTAL_GAINED;
 }
@@ -228,7 +244,7 @@ void feed_add(struct feed *feed, struct feed_series series, double value,
     }
     if (series.kind == POINT_TOTAL) {
         struct amount amount = {.value = value};
-        if (!take_gain(feed, series, &amount, origin))
+        if (!take_gain(feed, series.slot, &amount, origin))
             return;
         value = amount.value;
     }
@@ -260,7 +276,7 @@ void feed_add_histogram(struct feed *feed, struct feed_series series,
         return;
     }
     struct amount amount = amount_of(histogram);
-    if (series.kind == POINT_HISTOGRAM_TOTAL && !take_gain(feed, series, &amount, origin))
+    if (series.kind == POINT_HISTOGRAM_TOTAL && !take_gain(feed, series.slot, &amount, origin))
         return;
     if (amount.value == 0) {
         feed->without_sample++;
@@ -284,11 +300,11 @@ void feed_add_sum(struct feed *feed, struct feed_series series, double sum, doub
     struct error error;
     struct point_histogram histogram = {count, sum, NAN, NAN, NULL};
     struct amount amount = amount_of(histogram);
-    struct feed_series total = {series.slot, POINT_TOTAL}, gains = {series.slot, POINT_INCREMENT};
+    series.kind = POINT_INCREMENT;
     if (!check_time(origin, &error) || !check_histogram(&histogram, &error))
         intake_refuse(feed->intake, series.slot, &error, 1);
-    else if (take_gain(feed, total, &amount, origin))
-        feed_add(feed, gains, amount.value > 0 ? amount.sum : 0, origin);
+    else if (take_gain(feed, series.slot, &amount, origin))
+        feed_add(feed, series, amount.value > 0 ? amount.sum : 0, origin);
 }
 
 void feed_expire(struct feed *feed, int64_t now_us)

@@ -91,21 +91,27 @@ static inline uint64_t feed_hash(struct text bytes, uint64_t seed)
 }
 
 /* For a source whose senders retry. Notes these points, and sets is_repeat[i] if an earlier
- * delivery of this sender had the same. The caller then leaves that point out. Pass only points
- * with a timestamp, since equal ones without are real samples. Many at a time are quicker. */
+ * delivery of this sender had the same. Pass only points with a timestamp, since equal ones without
+ * are real samples. Many at a time are quicker. */
 void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, bool *is_repeat);
 
-/* Gives the series a place under --max-series, or counts one point as refused. */
-bool feed_admit(struct feed *feed, struct feed_series series);
+/* One of the points that were noted together under `hash`. Its `part` is not 0. */
+struct point_mark {
+    uint64_t hash, part;
+    double unix_seconds;
+};
 
-/* Whether to add this dated point: its series has a place, and it is no repeat. One that is refused
- * is not remembered, so that it can be sent again. */
+void feed_note_refusal(struct feed *feed, struct point_mark mark);
+
+/* Whether to add a point of a repeat after all: it was refused, or its series was deleted since. */
+bool feed_admit_again(struct feed *feed, struct feed_series series, struct point_mark mark);
+
+/* Call it for a repeat of which nothing was added. */
+void feed_count_repeat(struct feed *feed);
+
+/* All of the above for a lone point. It admits the series first, so a refusal needs no note. */
 bool feed_admit_once(struct feed *feed, struct feed_series series, uint64_t hash,
                      double unix_seconds);
-
-/* A note is remembered as a point is, but for all senders. */
-void feed_note(struct feed *feed, uint64_t hash);
-bool feed_has_noted(struct feed *feed, uint64_t hash);
 
 /* Forgets what is too old at this time on the cluster's clock. Call it about once a second. */
 void feed_expire(struct feed *feed, int64_t now_us);

@@ -9,11 +9,9 @@ struct totals *feed_marks_totals(struct feed_marks *marks)
     return marks->totals;
 }
 
-struct hashes *feed_marks_points(struct feed_marks *marks, int64_t deleted_ms)
+struct hashes *feed_marks_points(struct feed_marks *marks, uint32_t delete_count)
 {
-    if (marks->deleted_ms != deleted_ms)
-        marks->points.count = 0;
-    marks->deleted_ms = deleted_ms;
+    marks->delete_count = delete_count;
     if (marks->points.count >= (size_t)2 * REPEATS_POINTS)
         vec_remove(&marks->points, 0, REPEATS_POINTS);
     return &marks->points;
@@ -25,7 +23,7 @@ void feed_marks_encode(const struct feed_marks *marks, struct pieces *totals, st
         totals_encode(marks->totals, totals);
     for (size_t done = 0; done < marks->points.count; done += POINTS_A_PIECE) {
         Piece__Points message = PIECE__POINTS__INIT;
-        message.deleted_ms = marks->deleted_ms;
+        message.delete_count = marks->delete_count;
         message.hashes = marks->points.at + done;
         message.n_hashes = size_min(marks->points.count - done, POINTS_A_PIECE);
         vec_push(points, piece_pack(PIECE_POINTS, &message));

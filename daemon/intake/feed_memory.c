@@ -4,14 +4,6 @@
 
 uint64_t feed_secret[3];
 
-void feed_memory_note_delete(struct feed_memory *memory, int64_t deleted_ms)
-{
-    if (deleted_ms > memory->deleted_ms) {
-        memory->deleted_ms = deleted_ms;
-        repeats_free(&memory->repeats);
-    }
-}
-
 struct piece *feed_memory_opening(const struct feed_memory *memory)
 {
     Piece__Feed opening = PIECE__FEED__INIT;
@@ -24,11 +16,9 @@ struct piece *feed_memory_opening(const struct feed_memory *memory)
 /* No delivery of this process has the number 0. */
 static void restore_points(struct feed_memory *memory, const Piece__Points *points)
 {
-    feed_memory_note_delete(memory, points->deleted_ms);
-    if (points->deleted_ms < memory->deleted_ms)
-        return;
     bool *is_repeat = must_alloc(points->n_hashes * sizeof *is_repeat);
-    struct dated_hashes hashes = {points->hashes, points->n_hashes, -INFINITY, INFINITY};
+    struct dated_hashes hashes = {points->hashes, points->n_hashes, -INFINITY, INFINITY,
+                                  points->delete_count};
     repeats_find(&memory->repeats, hashes, 0, REPEATS_NO_TIME, is_repeat, NULL);
     free(is_repeat);
 }

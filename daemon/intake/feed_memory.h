@@ -13,7 +13,6 @@ struct feed_memory {
     struct totals totals;
     struct repeats repeats;
     uint64_t baselines, repeated; /* how many points were only that */
-    int64_t deleted_ms;           /* a snapshot's, when the repeats were last cleared */
     bool is_stored;               /* the feeds then mark their changes for the store */
     /* Both are NULL if there is one feed. */
     void (*lock)(struct feed_memory *memory);
@@ -31,10 +30,6 @@ static inline void feed_memory_unlock(struct feed_memory *memory)
     if (memory->unlock)
         memory->unlock(memory);
 }
-
-/* Forgets all points after a delete, so that what was deleted can be sent anew. `deleted_ms` is a
- * snapshot's, and another worker's can be older. */
-void feed_memory_note_delete(struct feed_memory *memory, int64_t deleted_ms);
 
 /* The piece that a store needs beside the feeds' marks. */
 struct piece *feed_memory_opening(const struct feed_memory *memory);

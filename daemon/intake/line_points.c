@@ -33,7 +33,7 @@ static bool hold_new(struct line_points *queue, struct text series, struct queue
         tally_add(&feed->intake->refusals, &error, 1);
         return false;
     }
-    if (value_is_valid(point->field.value) && !feed_admit(feed, point->series)) {
+    if (value_is_valid(point->field.value) && !intake_admit(feed->intake, point->series.slot, 1)) {
         feed_release(feed, point->series);
         return false;
     }
@@ -45,7 +45,7 @@ static bool hold_new(struct line_points *queue, struct text series, struct queue
 /* Gives each point its series, and lists the hashes of the lines that may be repeats. */
 static struct dated_hashes find_series(struct line_points *queue, uint64_t *hashes)
 {
-    struct dated_hashes checked = {hashes, 0, INFINITY, -INFINITY};
+    struct dated_hashes checked = {hashes, 0, INFINITY, -INFINITY, 0};
     for (size_t i = 0, at = 0; i < queue->line_count; i++) {
         struct queued_line *queued = &queue->lines[i];
         bool has_series = false;
@@ -78,32 +78,39 @@ static void prefetch_folds(const struct line_points *queue)
     }
 }
 
+static struct point_mark mark_of(const struct queued_line *line, const struct queued_point *point)
+{
+    return (struct point_mark){line->hash, point->hash.high, line->origin.unix_seconds};
+}
+
 /* A line is remembered as a whole, so each of its points that is refused needs a note. */
-static uint64_t hash_of_refusal(const struct feed *feed, const struct queued_line *line,
-                                const struct queued_point *point)
+static void add_line(struct line_points *queue, const struct queued_line *line, size_t from)
 {
-    return (line->hash + point->hash.high) ^ feed->sender;
+    struct feed *feed = queue->feed;
+    for (size_t at = from; at < line->end; at++) {
+        const struct queued_point *point = &queue->points.at[at];
+        uint64_t refused = tally_total(feed->intake->refusals);
+        if (point->series.slot != NO_ID)
+            feed_add(feed, point->series, point->field.value, line->origin);
+        if (line->is_checked &&
+            (point->series.slot == NO_ID || tally_total(feed->intake->refusals) != refused))
+            feed_note_refusal(feed, mark_of(line, point));
+    }
 }
 
-static void add_point(struct feed *feed, const struct queued_line *line,
-                      const struct queued_point *point)
+static void add_line_again(struct line_points *queue, const struct queued_line *line, size_t from)
 {
-    uint64_t refused = tally_total(feed->intake->refusals);
-    if (point->series.slot != NO_ID)
-        feed_add(feed, point->series, point->field.value, line->origin);
-    if (line->is_checked &&
-        (point->series.slot == NO_ID || tally_total(feed->intake->refusals) != refused))
-        feed_note(feed, hash_of_refusal(feed, line, point));
-}
-
-/* Of a line that comes again, only a point that was refused still counts. */
-static void add_point_again(struct feed *feed, const struct queued_line *line,
-                            const struct queued_point *point)
-{
-    uint64_t hash = hash_of_refusal(feed, line, point);
-    if (point->series.slot != NO_ID && feed_has_noted(feed, hash) &&
-        feed_admit_once(feed, point->series, ~hash, line->origin.unix_seconds))
-        feed_add(feed, point->series, point->field.value, line->origin);
+    bool has_added = false;
+    for (size_t at = from; at < line->end; at++) {
+        const struct queued_point *point = &queue->points.at[at];
+        if (point->series.slot != NO_ID &&
+            feed_admit_again(queue->feed, point->series, mark_of(line, point))) {
+            feed_add(queue->feed, point->series, point->field.value, line->origin);
+            has_added = true;
+        }
+    }
+    if (!has_added)
+        feed_count_repeat(queue->feed);
 }
 
 /* Each step that misses the CPU's cache has a short loop of its own, in which the misses overlap.
@@ -118,15 +125,11 @@ __attribute__((noinline)) void line_points_flush(struct line_points *queue)
     prefetch_folds(queue);
     if (checked.count > 0)
         feed_find_repeats(queue->feed, checked, is_repeat);
-    for (size_t i = 0, at = 0, next = 0; i < queue->line_count; i++) {
-        const struct queued_line *queued = &queue->lines[i];
-        bool comes_again = queued->is_checked && is_repeat[next++];
-        for (; at < queued->end; at++)
-            if (comes_again)
-                add_point_again(queue->feed, queued, &queue->points.at[at]);
-            else
-                add_point(queue->feed, queued, &queue->points.at[at]);
-    }
+    for (size_t i = 0, at = 0, next = 0; i < queue->line_count; at = queue->lines[i++].end)
+        if (queue->lines[i].is_checked && is_repeat[next++])
+            add_line_again(queue, &queue->lines[i], at);
+        else
+            add_line(queue, &queue->lines[i], at);
     for (size_t i = 0; i < queue->uncached.count; i++)
         feed_release(queue->feed, queue->uncached.at[i]);
     queue->line_count = queue->points.count = queue->uncached.count = 0;

@@ -17,9 +17,9 @@ struct repeat_group {
     uint32_t entries[GROUP_ENTRIES]; /* those in use come first, and the others are 0 */
 };
 
-struct __attribute__((packed)) repeat {
+struct repeat {
     uint64_t hash;
-    uint32_t delivery;
+    uint32_t delivery, delete_count;
 };
 
 static uint32_t tag_of(uint64_t hash)
@@ -128,19 +128,18 @@ static uint32_t note(struct repeats *repeats, const struct dated_hashes *hashes,
     if (known)
         return known->delivery;
     known = older_may_have(repeats, hashes) ? find(&repeats->older, hash, &unused) : NULL;
-    uint32_t first = known ? known->delivery : delivery;
-    insert(&repeats->newer, vacancy, (struct repeat){hash, first});
+    struct repeat first = known ? *known : (struct repeat){hash, delivery, hashes->delete_count};
+    insert(&repeats->newer, vacancy, first);
     if (hashes->latest > repeats->newer.latest)
         repeats->newer.latest = hashes->latest;
     if (noted)
         vec_push(noted, hash);
-    return first;
+    return first.delivery;
 }
 
-size_t repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
-                    int64_t now_ms, bool *is_repeat, struct hashes *noted)
+void repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
+                  int64_t now_ms, bool *is_repeat, struct hashes *noted)
 {
-    size_t found = 0;
     for (size_t i = 0, fetched = 0; i < hashes.count; i++) {
         for (; fetched < size_min(hashes.count, i + LOOKAHEAD); fetched++) {
             prefetch_group(&repeats->newer, hashes.at[fetched]);
@@ -149,16 +148,18 @@ size_t repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_
         }
         make_room(repeats, now_ms);
         is_repeat[i] = note(repeats, &hashes, hashes.at[i], delivery, noted) != delivery;
-        found += is_repeat[i];
     }
-    return found;
 }
 
-bool repeats_has(const struct repeats *repeats, uint64_t hash)
+bool repeats_has(const struct repeats *repeats, uint64_t hash, uint32_t *delete_count)
 {
     uint32_t *unused;
-    return (repeats->newer.count > 0 && find(&repeats->newer, hash, &unused)) ||
-           (repeats->older.count > 0 && find(&repeats->older, hash, &unused));
+    const struct repeat *known = repeats->newer.count ? find(&repeats->newer, hash, &unused) : NULL;
+    if (!known && repeats->older.count)
+        known = find(&repeats->older, hash, &unused);
+    if (known)
+        *delete_count = known->delete_count;
+    return known;
 }
 
 /* Each generation stays for REPEATS_MS after the newer one has begun, and so after its own end. */

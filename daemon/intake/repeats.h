@@ -30,6 +30,7 @@ struct dated_hashes {
     const uint64_t *at;
     size_t count;
     double earliest, latest;
+    uint32_t delete_count; /* the deletes before they came */
 };
 
 struct hashes {
@@ -38,13 +39,13 @@ struct hashes {
 };
 
 /* Notes the hashes as those of `delivery`, and sets is_repeat[i] if another delivery had it first.
- * Equal points in one delivery are no retry. Returns how many are repeats. Those that it will now
+ * Equal points in one delivery are no retry. Those that it will now
  * remember for longer are appended to `noted`, unless that is NULL. */
-size_t repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
-                    int64_t now_ms, bool *is_repeat, struct hashes *noted);
+void repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
+                  int64_t now_ms, bool *is_repeat, struct hashes *noted);
 
-/* Whether any delivery had the hash. It notes nothing. */
-bool repeats_has(const struct repeats *repeats, uint64_t hash);
+/* Whether any delivery had the hash, and how many deletes came before the first. */
+bool repeats_has(const struct repeats *repeats, uint64_t hash, uint32_t *delete_count);
 
 void repeats_expire(struct repeats *repeats, int64_t now_ms);
 void repeats_free(struct repeats *repeats);

@@ -5,8 +5,6 @@
 /* A total that falls by less than this share was not reset: some, such as Linux's iowait, wobble.
  * Taking that for a reset would count the whole total again. */
 #define WOBBLE 1e-3
-/* A point that is dated further ahead would make all that follow look old. */
-#define MAX_AHEAD_SECONDS 60
 #define EXPIRED_AT_ONCE 4096
 #define TOTALS_A_PIECE 512
 #define ENTRY_OVERHEAD_BYTES 64 /* in the index and the allocator */
@@ -272,7 +270,8 @@ enum total_outcome totals_step(struct totals *totals, const struct total_point *
                                struct amount *amount, size_t max_bytes, struct totals *moved)
 {
     double now = point->now_unix_seconds;
-    double dated = point->unix_seconds <= now + MAX_AHEAD_SECONDS ? point->unix_seconds : NAN;
+    double dated =
+        point->unix_seconds <= now + TOTALS_MAX_AHEAD_SECONDS ? point->unix_seconds : NAN;
     XXH128_hash_t digest =
         XXH3_128bits_withSeed(point->key.data, point->key.size, point->sender ^ point->instance);
     struct total *total = find(&totals->by_key, DIGEST_TEXT(digest));
@@ -280,7 +279,8 @@ enum total_outcome totals_step(struct totals *totals, const struct total_point *
         forget(totals, total);
         total = NULL;
     }
-    if (total && total->dated > now + MAX_AHEAD_SECONDS) /* the node's clock has stepped back */
+    if (total &&
+        total->dated > now + TOTALS_MAX_AHEAD_SECONDS) /* the node's clock has stepped back */
         total->dated = -INFINITY;
     bool is_baseline = false;
     if (!total) {

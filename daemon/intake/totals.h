@@ -18,6 +18,8 @@
 #define TOTALS_FIRST_WITHIN_SECONDS 300 /* of its start, a sender must be heard to count from 0 */
 #define TOTALS_KEPT_SECONDS 86400       /* after a total's last point */
 #define TOTALS_KEPT_WHEN_FULL_SECONDS 600
+/* A point that is dated further ahead would make all that follow look old. */
+#define TOTALS_MAX_AHEAD_SECONDS 60
 
 struct totals {
     struct index by_key, senders;
@@ -43,7 +45,7 @@ struct total_point {
     struct text key;
     double unix_seconds, start_unix_seconds; /* by the sender's clock; NAN if not given */
     double now_unix_seconds;
-    double deleted_unix_seconds; /* when its series may have been deleted; 0 if it exists */
+    double deleted_unix_seconds; /* when its series was last deleted, or 0 */
 };
 
 enum total_outcome {

@@ -1,5 +1,7 @@
 #include "daemon/query/select.h"
 
+#include <assert.h>
+
 /* A seek costs about as much as looking at this many keys. */
 #define MISSES_BEFORE_LEAP 4
 
@@ -44,6 +46,18 @@ bool selector_compile_delete(struct selector *selector, const Welford__Delete *r
         return error_set(error, REASON(BAD_REQUEST), "a delete needs a pattern; * is every name");
     return selector_compile(selector, text_of_bytes(request->pattern), request->tags,
                             request->n_tags, arena, error);
+}
+
+struct selector selector_of_past_delete(struct text packed, struct arena *arena)
+{
+    struct selector selector = {0};
+    Welford__Delete *request =
+        welford__delete__unpack(NULL, packed.size, (const uint8_t *)packed.data);
+    bool is_valid =
+        request && selector_compile_delete(&selector, request, arena, &(struct error){0});
+    assert(is_valid);
+    message_free(request);
+    return selector;
 }
 
 /* Where to seek to: the first `size` bytes of a key, and then `tail`. */

@@ -23,6 +23,8 @@ bool selector_compile(struct selector *selector, struct text name, Welford__Tag 
  * for with a *. */
 bool selector_compile_delete(struct selector *selector, const Welford__Delete *request,
                              struct arena *arena, struct error *error);
+/* The same for a packed request that the root has compiled before. */
+struct selector selector_of_past_delete(struct text packed, struct arena *arena);
 bool selector_check_tag_key(struct text key, struct error *error);
 
 bool selector_matches(const struct selector *selector, struct text key);

@@ -161,8 +161,9 @@ static void apply_removed(struct replica *replica, const Piece__Removed *removed
     }
     working->series_count -= removed->n_ids;
     working->removals++;
-    if (!removed->has_expired)
-        working->deleted_ms = int64_max(working->clock_ms, working->deleted_ms + 1);
+    if (removed->request.len > 0)
+        deletes_add(&replica->cow, &working->deletes, working->clock_ms,
+                    text_of_bytes(removed->request));
     history_remove(&replica->cow, &working->history, removed->ids, removed->n_ids);
 }
 
@@ -173,7 +174,6 @@ static void begin_state(struct snapshot *working, const Piece__Epoch *epoch)
     grid->from_ms = epoch->history_from_ms;
     grid->began_ms = epoch->began_ms;
     grid->archive_ms = 0;
-    working->deleted_ms = epoch->deleted_ms;
     if (!epoch->retention)
         return;
     grid->tiers = TIERS_OF(epoch->retention);
@@ -192,6 +192,11 @@ void replica_begin_epoch(struct replica *replica, const Piece__Epoch *epoch)
     working->unfiled_bytes = epoch->unfiled_bytes;
     if (!working->history.started)
         begin_state(working, epoch);
+    if (epoch->n_deletes > 0)
+        working->deletes.count = epoch->delete_count - (uint32_t)epoch->n_deletes;
+    for (size_t i = 0; i < epoch->n_deletes; i++)
+        deletes_add(&replica->cow, &working->deletes, epoch->deletes[i]->clock_ms,
+                    text_of_bytes(epoch->deletes[i]->request));
     /* The buckets that leave are dated by the wall clock as it was before any step. */
     struct grid *grid = &working->history.grid;
     int64_t origin_ms = grid->origin_unix_ms;
@@ -291,6 +296,7 @@ void replica_clear(struct replica *replica)
     sketches_clear(&replica->cow, &working->sketches);
     clear_history(replica);
     retired_clear(&replica->cow, &working->retired);
+    deletes_clear(&replica->cow, &working->deletes);
     working->is_trimmed = false;
     working->series_count = replica->search_from = 0;
     working->removals++;

@@ -29,7 +29,16 @@ static struct piece *write_epoch(const struct snapshot *snapshot)
     epoch.clock_ms = snapshot->clock_ms;
     epoch.history_from_ms = snapshot->history.grid.from_ms;
     epoch.began_ms = snapshot->history.grid.began_ms;
-    epoch.deleted_ms = snapshot->deleted_ms;
+    Piece__PastDelete deletes[DELETES_KEPT], *list[DELETES_KEPT];
+    epoch.delete_count = snapshot->deletes.count;
+    epoch.n_deletes = size_min(epoch.delete_count, DELETES_KEPT);
+    epoch.deletes = list;
+    for (uint32_t age = 0; age < epoch.n_deletes; age++) {
+        const struct past_delete *past = deletes_read(&snapshot->deletes, epoch.delete_count - age);
+        piece__past_delete__init(list[epoch.n_deletes - 1 - age] = &deletes[age]);
+        deletes[age].clock_ms = past->clock_ms;
+        deletes[age].request = text_to_bytes((struct text){past->request, past->size});
+    }
     epoch.overshoot = snapshot->overshoot;
     return piece_pack(PIECE_EPOCH, &epoch);
 }

@@ -2,6 +2,7 @@
  * and any thread may read it while it holds it. */
 #pragma once
 
+#include "daemon/replica/deletes.h"
 #include "daemon/replica/history.h"
 #include "daemon/replica/order.h"
 #include "daemon/replica/retired.h"
@@ -30,6 +31,7 @@ struct snapshot {
     struct order *order;
     struct history history;
     struct retired retired;
+    struct deletes deletes;
     size_t unfiled_bytes; /* of the samples that wait for the archive's files, at the root */
     struct piece *roster; /* encoded: most nodes never need to read it */
 
@@ -38,7 +40,6 @@ struct snapshot {
     int64_t round_us;        /* how long this node's round took */
     int64_t clock_offset_us; /* added to the monotonic clock, it gives the cluster's */
     uint32_t removals;       /* changes whenever series are removed */
-    int64_t deleted_ms;      /* the time of the last delete; it rises with each */
     uint64_t fresh_ticket;   /* the snapshot answers fresh queries with tickets up to this */
     uint64_t stored_epoch;   /* no later job can lack the epochs up to this one */
     uint32_t rank;

@@ -35,15 +35,17 @@ void removal_apply(struct node *node, struct piece *piece)
 }
 
 /* Removes these series in the epoch that the root is making. Frees the list, and returns its
- * length. */
-static size_t remove_all(struct node *node, id_list *ids, bool has_expired)
+ * length. With no packed request, they have expired. */
+static size_t remove_all(struct node *node, id_list *ids, struct text request)
 {
     const size_t count = ids->count, most = PIECE_TARGET_BYTES / sizeof *ids->at;
     for (size_t done = 0; done < count; done += most) {
         Piece__Removed removed = PIECE__REMOVED__INIT;
         removed.n_ids = size_min(count - done, most);
         removed.ids = ids->at + done;
-        removed.has_expired = has_expired;
+        removed.has_expired = request.size == 0;
+        if (done == 0)
+            removed.request = text_to_bytes(request);
         struct piece *piece = piece_pack(PIECE_REMOVED, &removed);
         vec_push(&node->round.pieces, piece);
         removal_apply(node, piece);
@@ -66,7 +68,10 @@ bool removal_delete(struct node *node, const Welford__Delete *request, uint64_t 
         size_t budget = SIZE_MAX;
         for (const struct key *key; (key = selection_next(&selection, &budget));)
             vec_push(&ids, key->id);
-        *count = remove_all(node, &ids, false);
+        char *packed = must_alloc(welford__delete__get_packed_size(request));
+        size_t size = welford__delete__pack(request, (uint8_t *)packed);
+        *count = remove_all(node, &ids, (struct text){packed, size});
+        free(packed);
     }
     arena_free(&arena);
     return valid;
@@ -120,7 +125,7 @@ static void expire_any(struct node *node)
     for (uint32_t id = 0; id < state->series.table_count * COW_TABLE_ITEMS; id++)
         if (snapshot_key(state, id))
             scan_series(&scan, id);
-    remove_all(node, &scan.idle, true);
+    remove_all(node, &scan.idle, (struct text){0});
 }
 
 static void expire_jobs(struct node *node)
@@ -144,7 +149,7 @@ static void expire_jobs(struct node *node)
         if (key_find_tag(key_view(key), "job", &(struct text){0}))
             scan_series(&scan, key->id);
     arena_free(&arena);
-    remove_all(node, &scan.idle, true);
+    remove_all(node, &scan.idle, (struct text){0});
 }
 
 void removal_expire(struct node *node)

@@ -242,6 +242,39 @@ def test_what_was_deleted_can_be_sent_anew(site, restarts):
     assert [each["sum"] for each in cluster[0].query("m.*")["series"]] == [3, 4]
 
 
+@pytest.mark.parametrize("restarts", [0, 2], ids=["at once", "from a checkpoint"])
+def test_a_delete_frees_only_its_own_series_to_be_sent_anew_through_each_node(site, restarts):
+    began = int(time.time()) - 20
+    lines = "".join(f"m gone=1,gone.total={i}i,kept=1,kept.total={i}i {began + i}\n"
+                    for i in range(4))
+    cluster = site.start("ash birch", "--cumulative", "*.total", http=True)
+    for _ in "first", "anew", "anew again":
+        for count in 1, 2:
+            for _ in "new", "a retry":
+                assert write(cluster[count - 1], lines, "/write?precision=s").status == 204
+            assert [each["sum"] for each in cluster[0].query("m.gone*")["series"]] \
+                == [4 * count, 3 * count]
+        assert [each["sum"] for each in cluster[1].query("m.kept*")["series"]] == [8, 6]
+        cluster[1].welford("delete", "m.gone*")
+        cluster[0].query("m.kept")
+        for _ in range(restarts):
+            cluster.kill()
+            cluster = site.start("ash birch", "--cumulative", "*.total", http=True)
+
+
+def test_a_checkpoint_keeps_the_latest_256_deletes(site):
+    line = f"m v=1 {int(time.time())}"
+    cluster = site.start("ash", http=True)
+    for lines, name in 5 * [("a v=1", "a.v")] + [(line, "m.v")] + 255 * [("a v=1", "a.v")]:
+        assert write(cluster[0], lines, "/write?precision=s").status == 204
+        cluster[0].welford("delete", name)
+    for _ in range(2):
+        cluster.kill()
+        cluster = site.start("ash", http=True)
+    assert write(cluster[0], line, "/write?precision=s").status == 204
+    assert cluster[0].series("m.v")["count"] == 1
+
+
 def test_what_found_no_room_counts_once_when_it_is_sent_again(site):
     began = int(time.time()) - 20
     lines = f"a v=1,w=2 {began}\nz total=1 {began}\nz total=11 {began + 1}\n"

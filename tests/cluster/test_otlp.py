@@ -169,6 +169,15 @@ def test_deleted_totals_of_one_series_can_each_be_sent_anew(node, name):
         node.welford("delete", name)
 
 
+def test_a_point_counts_again_only_after_its_own_series_is_deleted(node, name):
+    point = {"timeUnixNano": time.time_ns(), "asInt": 2}
+    for _ in "first", "anew":
+        for series in 2 * ["gone", "kept"]:
+            assert post(node, metric(f"{name}.{series}", "gauge", point)).json == {}
+        assert [each["count"] for each in node.query(f"{name}.*")["series"]] == [1, 1]
+        node.welford("delete", f"{name}.gone")
+
+
 def test_a_coarse_histogram_states_its_error(node, name):
     def histogram(scale):
         point = {"count": 3, "sum": 12.5, "min": 1.5, "max": 8, "scale": scale,

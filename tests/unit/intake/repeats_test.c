@@ -7,8 +7,8 @@ static bool is_repeat(struct repeats *repeats, uint64_t number, uint32_t deliver
     double time = (double)seconds;
     uint64_t hash = random_next(&number);
     bool is_found;
-    repeats_find(repeats, (struct dated_hashes){&hash, 1, time, time}, delivery, now_ms, &is_found,
-                 NULL);
+    repeats_find(repeats, (struct dated_hashes){&hash, 1, time, time, 0}, delivery, now_ms,
+                 &is_found, NULL);
     return is_found;
 }
 

@@ -99,7 +99,7 @@ static bool note_points(uint64_t first, size_t count)
     for (uint64_t number = first; number < first + count; number++) {
         uint64_t hash = feed_hash(text_of("p"), number << 20);
         bool is_repeat;
-        feed_find_repeats(&fed->feed, (struct dated_hashes){&hash, 1, 0, 0}, &is_repeat);
+        feed_find_repeats(&fed->feed, (struct dated_hashes){&hash, 1, 0, 0, 0}, &is_repeat);
         are_repeats &= is_repeat;
     }
     rig_commit(intake_seal(&fed->intake));
