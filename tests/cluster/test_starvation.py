@@ -79,15 +79,20 @@ def test_the_journal_is_bounded_while_rounds_are_stuck_and_loses_nothing(site):
         def push():
             client.batch(ids=ids, values=[1.0] * series)
             client.flush()
+
+        def journal_bytes():
             return status(cluster[1]).store.journal_bytes
 
         with cluster[0].stopped():
             wait_until(lambda: status(cluster[1]).coverage.stale, "the rounds to be stuck")
-            one_delta = push()
-            sizes = [push() for _ in range(100)]
+            push()
+            one_delta = journal_bytes()
+            assert one_delta > series * 88
+            for _ in range(100):
+                push()
+                # Another thread makes the merge, and no acknowledgement waits for it.
+                wait_until(lambda: journal_bytes() < 12 * one_delta, "the journal to be merged")
             cluster.kill()
-    assert one_delta > series * 88
-    assert max(sizes) < 12 * one_delta
 
     cluster = site.start("ash birch", *flags, env=NO_LEAK_CHECK)
     assert totals(cluster[0]) == (101 * series, 101 * series)
