@@ -8,6 +8,7 @@
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 #define UNPACK_BYTES (32u << 10)
+#define MOST_GROWTH 32
 
 bool body_set_encoding(struct body *body, const char *encoding)
 {
@@ -55,6 +56,15 @@ static bool unpack(struct body *body, struct text part, struct error *error)
     return true;
 }
 
+/* Growing copies the body, so it grows straight to the size that it will have. But a sender can
+ * claim any length, so it gets only a multiple of what it has sent. */
+static void append_plain(struct body *body, struct text part)
+{
+    if (body->sent_bytes > body->bytes.capacity)
+        vec_reserve(&body->bytes, size_min(body->expected_bytes, MOST_GROWTH * body->sent_bytes));
+    vec_append(&body->bytes, part.data, part.size);
+}
+
 bool body_append(struct body *body, struct text part, struct error *error)
 {
     body->sent_bytes += part.size;
@@ -62,7 +72,7 @@ bool body_append(struct body *body, struct text part, struct error *error)
         return false;
     if (body->gzip)
         return unpack(body, part, error);
-    vec_append(&body->bytes, part.data, part.size);
+    append_plain(body, part);
     return true;
 }
 

@@ -62,6 +62,11 @@ static void refuse_encoding(struct exchange *exchange)
     exchange_fail(exchange, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, &error);
 }
 
+static size_t padding_of(const struct decoder *decoder)
+{
+    return size_max(decoder->padding, 1);
+}
+
 static void open_push(struct exchange *exchange)
 {
     struct push *push = exchange->state;
@@ -71,7 +76,9 @@ static void open_push(struct exchange *exchange)
     struct error error;
     const char *length = exchange_header(exchange, "Content-Length");
     const char *type = exchange_header(exchange, "Content-Type");
-    if (length && !body_check_size(strtoull(length, NULL, 10), &error))
+    uint64_t size = length ? strtoull(length, NULL, 10) : 0;
+    push->body.expected_bytes = size + padding_of(decoder);
+    if (!body_check_size(size, &error))
         refuse_body(exchange, &error);
     else if (!body_set_encoding(&push->body, exchange_header(exchange, "Content-Encoding")) ||
              (type && strcasestr(type, "multipart/") == type))
@@ -314,7 +321,7 @@ static bool end_body(struct exchange *exchange, struct error *error)
 {
     struct push *push = exchange->state;
     size_t size = push->body.bytes.count;
-    vec_reserve(&push->body.bytes, size + size_max(exchange->decoder->padding, 1));
+    vec_reserve(&push->body.bytes, size + padding_of(exchange->decoder));
     push->decoding.body = (struct text){push->body.bytes.at, size};
     push->decoding.is_repeatable = push->idempotency.has_key;
     push->delivery = feeding_next_delivery(&exchange->worker->service->feeding);
