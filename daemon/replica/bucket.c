@@ -107,7 +107,7 @@ size_t bucket_bytes(const struct bucket *bucket)
 {
     return cow_array_bytes(&bucket->open, sizeof(struct moments)) +
            cow_array_bytes(&bucket->open_sketches.array, sizeof(struct sketch)) +
-           bucket->open_sketches.bytes + bucket->word_count * sizeof *bucket->words +
+           bucket->open_sketches.capacity + bucket->word_count * sizeof *bucket->words +
            bucket->packed_bytes;
 }
 

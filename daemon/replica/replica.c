@@ -101,10 +101,11 @@ static void apply_part(struct replica *replica, const Piece__Part *part)
     for (size_t i = 0; i < part->n_ids; i++) {
         if (i + LOOKAHEAD < part->n_ids)
             prefetch_series(&replica->working, part->ids[i + LOOKAHEAD]);
-        if (part->sketches.len > 0 && i + 2 < part->n_ids) {
-            sketches_prefetch(&replica->working.sketches, part->ids[i + 2]);
+        if (i + 2 < size_min(part->n_ids, part->n_sketch_sizes)) {
+            size_t added = part->sketch_sizes[i + 2];
+            sketches_prefetch(&replica->working.sketches, part->ids[i + 2], added);
             if (bucket)
-                sketches_prefetch(&bucket->open_sketches, part->ids[i + 2]);
+                sketches_prefetch(&bucket->open_sketches, part->ids[i + 2], added);
         }
         add(replica, part->ids[i], bucket, moments[i], sketch_reader_next(&sketches), early_ms);
     }

@@ -7,7 +7,8 @@
 
 struct sketches {
     struct cow_array array;
-    size_t bytes;
+    size_t bytes;    /* of all the sketches */
+    size_t capacity; /* the memory of the large ones, with their room to grow */
 };
 
 /* The bytes are valid until the next write, and in a snapshot for as long as that is held. */
@@ -17,12 +18,14 @@ static inline struct text sketches_read(const struct sketches *sketches, uint32_
     return sketch ? sketch_view(sketch) : NO_SKETCH;
 }
 
-/* Call it some time before sketches_add, which reads all of the old sketch. */
-PREFETCHER sketches_prefetch(const struct sketches *sketches, uint32_t id)
+/* Call it some time before sketches_add of about `added` bytes. That reads the sketch's opening and
+ * writes at its end. The more it adds, the likelier it is to read all, for a new head. */
+PREFETCHER sketches_prefetch(const struct sketches *sketches, uint32_t id, size_t added)
 {
     struct text sketch = sketches_read(sketches, id);
-    for (size_t at = 0; at < size_min(sketch.size, 1024); at += 64)
+    for (size_t at = 0; at < size_min(sketch.size, size_min(8 * added, 1024)); at += 64)
         __builtin_prefetch(sketch.data + at);
+    __builtin_prefetch(sketch.data + sketch.size);
 }
 
 void sketches_add(struct cow *cow, struct sketches *sketches, uint32_t id, struct text newer);

@@ -4,6 +4,18 @@
 
 /* ---- Lists ---- */
 
+/* A sketch keeps its memory even if a new head makes it small, or the arena would grow for ever. */
+static void combine_in_arena(struct arena *arena, struct sketch *into, struct text newer)
+{
+    if (sketch_append_in_place(into, newer))
+        return;
+    char out[SKETCH_MAX_BYTES];
+    struct text both = sketch_merge(sketch_view(into), newer, out);
+    bool fits = both.size <= sketch_capacity(into);
+    size_t capacity = fits ? sketch_capacity(into) : sketch_doubled_capacity(both.size);
+    *into = sketch_place(both, fits ? into->large : arena_alloc(arena, capacity), capacity);
+}
+
 static inline void list_combine(struct delta_list *list, size_t place,
                                 const struct moments *moments, struct text sketch)
 {
@@ -12,7 +24,7 @@ static inline void list_combine(struct delta_list *list, size_t place,
         return;
     vec_extend(&list->sketches, place + 1);
     list->sketch_bytes -= delta_sketch(list, place).size;
-    sketch_combine(&list->sketches.at[place], sketch);
+    combine_in_arena(&list->arena, &list->sketches.at[place], sketch);
     list->sketch_bytes += delta_sketch(list, place).size;
 }
 
@@ -20,24 +32,21 @@ static void list_drop_sketch(struct delta_list *list, size_t place)
 {
     list->sketch_bytes -= delta_sketch(list, place).size;
     if (place < list->sketches.count)
-        sketch_free(&list->sketches.at[place]);
+        list->sketches.at[place] = (struct sketch){0};
 }
 
-/* Frees one chunk and its series' sketches, once they have been read. */
-static void list_free_chunk(struct delta_list *list, size_t at)
+static size_t list_sketch_memory(const struct delta_list *list)
 {
-    size_t end = size_min((at + 1) * CHUNK_SERIES, list->sketches.count);
-    for (size_t place = at * CHUNK_SERIES; place < end; place++)
-        sketch_free(&list->sketches.at[place]);
-    chunk_free(&list->chunks.at[at]);
+    return list->sketches.count * sizeof(struct sketch) + list->arena.total;
 }
 
 static void list_free(struct delta_list *list)
 {
     for (size_t i = 0; i < list->chunks.count; i++)
-        list_free_chunk(list, i);
+        chunk_free(&list->chunks.at[i]);
     vec_free(&list->chunks);
     vec_free(&list->sketches);
+    arena_free(&list->arena);
     list->sketch_bytes = 0;
 }
 
@@ -139,7 +148,7 @@ void delta_merge(struct delta *delta, struct delta *newer)
             delta_add_id(delta, chunk->ids.at[i], &chunk->moments.at[i],
                          delta_sketch(&newer->by_id, at * CHUNK_SERIES + i));
         }
-        list_free_chunk(&newer->by_id, at);
+        chunk_free(&newer->by_id.chunks.at[at]);
     }
     for (size_t i = 0; i < newer->keys.count; i++)
         delta_add_key(delta, key_view(newer->keys.at[i]), chunks_moments(&newer->by_key.chunks, i),
@@ -228,7 +237,7 @@ static struct chunks take_keys(struct delta *delta)
                 *moments;
         free(delta->keys.at[i]);
         if ((i + 1) % CHUNK_SERIES == 0)
-            list_free_chunk(&delta->by_key, i / CHUNK_SERIES);
+            chunk_free(&delta->by_key.chunks.at[i / CHUNK_SERIES]);
     }
     list_free(&delta->by_key);
     vec_free(&delta->keys);
@@ -242,11 +251,19 @@ void delta_encode(struct delta *delta, struct pieces *out)
         const struct chunk *chunk = &delta->by_id.chunks.at[at];
         places_clear(&delta->places, chunk->ids.at, chunk->ids.count);
         pack_chunk(delta, at, out);
-        list_free_chunk(&delta->by_id, at);
+        chunk_free(&delta->by_id.chunks.at[at]);
     }
     list_free(&delta->by_id);
     struct chunks keyed = take_keys(delta);
     chunks_encode(&keyed, delta->span, out);
+}
+
+size_t delta_memory(const struct delta *delta)
+{
+    return delta_count_ids(delta) * (sizeof(struct moments) + 2 * sizeof(uint32_t)) +
+           delta->keys.count * (sizeof(struct moments) + 3 * sizeof(struct index_entry)) +
+           delta->key_bytes + list_sketch_memory(&delta->by_id) +
+           list_sketch_memory(&delta->by_key);
 }
 
 void delta_free(struct delta *delta)

@@ -3,6 +3,7 @@
  * index is passed in. All zero is empty. */
 #pragma once
 
+#include "daemon/base/arena.h"
 #include "daemon/series/chunk.h"
 #include "daemon/series/index.h"
 #include "daemon/series/places.h"
@@ -12,6 +13,7 @@ struct delta_list {
     struct chunks chunks;
     VEC(struct sketch) sketches; /* up to the last series that has one */
     size_t sketch_bytes;
+    struct arena arena; /* for the large ones, which saves a malloc for each series */
 };
 
 struct delta {
@@ -74,11 +76,8 @@ static inline size_t delta_bytes(const struct delta *delta)
            delta->by_id.sketch_bytes + delta->by_key.sketch_bytes;
 }
 
-/* Estimates the delta's memory, which adds its ids, and its keys with their index. */
-static inline size_t delta_memory(const struct delta *delta)
-{
-    return delta_bytes(delta) + delta_count_ids(delta) * 2 * sizeof(uint32_t) + delta->key_bytes +
-           delta->keys.count * 3 * sizeof(struct index_entry);
-}
+/* Estimates the delta's memory: its moments and sketches, its ids, and its keys with their index.
+ */
+size_t delta_memory(const struct delta *delta);
 
 void delta_free(struct delta *delta);

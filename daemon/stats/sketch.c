@@ -13,13 +13,14 @@
 
 #define LEAST_CAPACITY 64
 
-struct sketch sketch_place(struct text bytes, char *memory)
+struct sketch sketch_place(struct text bytes, char *memory, size_t capacity)
 {
     struct sketch sketch = {0};
     memcpy(memory ? memory : sketch.bytes, bytes.data, bytes.size);
     if (memory) {
         sketch.large = memory;
-        sketch.large_size = (uint32_t)bytes.size;
+        sketch.large_size = (uint16_t)bytes.size;
+        sketch.capacity = (uint16_t)capacity;
     }
     sketch.small_size = memory ? SKETCH_IS_LARGE : (uint8_t)bytes.size;
     return sketch;
@@ -35,7 +36,7 @@ struct sketch sketch_of_sample(double value, double weight)
 struct sketch sketch_of_member(struct text member)
 {
     uint64_t entry = distinct_hash(member) << ENTRY_TAG_BITS | ENTRY_MEMBER;
-    return sketch_place((struct text){(const char *)&entry, sizeof entry}, NULL);
+    return sketch_place((struct text){(const char *)&entry, sizeof entry}, NULL, 0);
 }
 
 bool sketch_is_set(struct text sketch)
@@ -74,43 +75,39 @@ struct text sketch_merge(struct text older, struct text newer, char out[SKETCH_M
     return (struct text){out, older.size + newer.size};
 }
 
-/* What a large sketch of this size has on the heap. It doubles, so that appending seldom moves it.
- */
-static size_t capacity_of(size_t size)
-{
-    return (size_t)1 << (64 - __builtin_clzll(size_max(size, LEAST_CAPACITY) - 1));
-}
-
-static void append(struct sketch *into, struct text newer)
+bool sketch_append_in_place(struct sketch *into, struct text newer)
 {
     struct text older = sketch_view(into);
     size_t size = older.size + newer.size;
-    if (size <= SKETCH_SMALL_BYTES) {
+    if (size > size_max(sketch_capacity(into), SKETCH_SMALL_BYTES) || !can_append(older, newer))
+        return false;
+    if (sketch_is_large(into)) {
+        memcpy(into->large + older.size, newer.data, newer.size);
+        into->large_size = (uint16_t)size;
+    } else {
         memcpy(into->bytes + older.size, newer.data, newer.size);
         into->small_size = (uint8_t)size;
-        return;
     }
-    if (!sketch_is_large(into))
-        *into = sketch_place(older, must_alloc(capacity_of(size)));
-    else if (size > capacity_of(older.size))
-        into->large = must_realloc(into->large, capacity_of(size));
-    memcpy(into->large + older.size, newer.data, newer.size);
-    into->large_size = (uint32_t)size;
+    return true;
 }
 
 void sketch_combine(struct sketch *into, struct text newer)
 {
     char out[SKETCH_MAX_BYTES];
-    if (can_append(sketch_view(into), newer))
-        append(into, newer);
-    else
-        sketch_replace(into, make_head(sketch_view(into), newer, out));
+    if (!sketch_append_in_place(into, newer))
+        sketch_replace(into, sketch_merge(sketch_view(into), newer, out));
+}
+
+size_t sketch_doubled_capacity(size_t size)
+{
+    size_t power = (size_t)1 << (64 - __builtin_clzll(size_max(size, LEAST_CAPACITY) - 1));
+    return size_min(power, SKETCH_MAX_BYTES);
 }
 
 void sketch_replace(struct sketch *sketch, struct text bytes)
 {
-    struct sketch made = sketch_place(
-        bytes, bytes.size > SKETCH_SMALL_BYTES ? must_alloc(capacity_of(bytes.size)) : NULL);
+    size_t capacity = bytes.size > SKETCH_SMALL_BYTES ? sketch_doubled_capacity(bytes.size) : 0;
+    struct sketch made = sketch_place(bytes, capacity ? must_alloc(capacity) : NULL, capacity);
     sketch_free(sketch);
     *sketch = made;
 }

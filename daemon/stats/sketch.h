@@ -23,11 +23,12 @@ struct sketch {
         };
         struct {
             char *large;
-            uint32_t large_size;
+            uint16_t large_size, capacity;
         };
     };
 };
 _Static_assert(sizeof(struct sketch) == 16, "a sketch of five samples takes 16 bytes");
+_Static_assert(SKETCH_MAX_BYTES <= UINT16_MAX, "each size fits");
 
 static inline bool sketch_is_large(const struct sketch *sketch)
 {
@@ -41,15 +42,24 @@ static inline struct text sketch_view(const struct sketch *sketch)
                                    : (struct text){sketch->bytes, sketch->small_size};
 }
 
-/* Copies the bytes into a holder. `memory` has their size if that is over SKETCH_SMALL_BYTES, and
- * is otherwise NULL. */
-struct sketch sketch_place(struct text bytes, char *memory);
+/* The memory that the sketch has outside its holder. */
+static inline size_t sketch_capacity(const struct sketch *sketch)
+{
+    return sketch_is_large(sketch) ? sketch->capacity : 0;
+}
+
+/* Copies the bytes into a holder. `memory` has room for `capacity` bytes, from their size to
+ * SKETCH_MAX_BYTES. It may be NULL for up to SKETCH_SMALL_BYTES. */
+struct sketch sketch_place(struct text bytes, char *memory, size_t capacity);
 
 /* Each of these makes a small sketch. The value must be valid, and the weight above 0. */
 struct sketch sketch_of_sample(double value, double weight);
 struct sketch sketch_of_member(struct text member);
 
 bool sketch_is_set(struct text sketch);
+
+/* Merges `newer` in, if that only adds bytes and they fit the sketch's memory. */
+bool sketch_append_in_place(struct sketch *into, struct text newer);
 
 /* Returns the sketch of both, which is one of the two or lies in `out`. With whole weights, any
  * order of merging gives the same bins and weights. */
@@ -62,6 +72,9 @@ PREFETCHER sketch_prefetch(const struct sketch *sketch)
         __builtin_prefetch(sketch->large + sketch->large_size);
     }
 }
+
+/* A capacity for a large sketch of this size. It doubles, so that appending seldom moves one. */
+size_t sketch_doubled_capacity(size_t size);
 
 /* These three keep a large sketch on the heap, in up to SKETCH_MAX_GROWTH times its size. They free
  * and move that memory, so they must not get a sketch that sketch_place has put elsewhere. */

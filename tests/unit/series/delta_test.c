@@ -131,10 +131,29 @@ TEST(large_sketches_make_more_pieces_and_stay_with_their_series)
     replica_free(&replica);
 }
 
+/* Each new head makes this sketch small enough for its holder again. */
+TEST(a_delta_that_waits_takes_no_more_memory_for_more_samples_of_one_value)
+{
+    struct delta delta = {0};
+    struct moments moments = moments_of_sample(1, 1);
+    struct sketch sample = sketch_of_sample(1, 1);
+    size_t early_bytes = 0;
+    for (int i = 0; i < 20000; i++) {
+        delta_add_id(&delta, 0, &moments, sketch_view(&sample));
+        early_bytes = i == 200 ? delta_memory(&delta) : early_bytes;
+    }
+    assert_int_equal(delta_memory(&delta), early_bytes);
+    static struct histogram histogram;
+    histogram_read(&histogram, delta_sketch(&delta.by_id, 0));
+    assert_true(histogram.count == 1 && histogram.weights[0] == 20000);
+    delta_free(&delta);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(large_sketches_make_more_pieces_and_stay_with_their_series),
+        cmocka_unit_test(a_delta_that_waits_takes_no_more_memory_for_more_samples_of_one_value),
         cmocka_unit_test(a_key_that_gets_its_id_meanwhile_is_one_series_with_the_newest_last),
         cmocka_unit_test(
             samples_of_a_removed_series_start_it_anew_and_not_the_one_that_takes_its_id),
