@@ -34,6 +34,8 @@ endif()
 if(WELFORD_SANITIZE)
   add_compile_options(-fsanitize=${WELFORD_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  # A sanitizer's report needs only lines, and all else would slow the build.
+  set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g1")
   add_link_options(-fsanitize=${WELFORD_SANITIZE})
 endif()
 include_directories(${PROJECT_SOURCE_DIR})

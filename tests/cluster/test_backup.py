@@ -225,6 +225,7 @@ def test_one_command_restores_a_running_cluster_and_hosts_that_were_away_follow(
     wait_until(lambda: not list(four.state.glob(".*")), "the note to go")
 
 
+@pytest.mark.slow
 def test_a_host_that_is_cut_off_through_a_restore_loses_no_sample_and_counts_none_twice(four):
     backup, away = four.folder / "backup", four.nodes[DOGWOOD]
     four.start()

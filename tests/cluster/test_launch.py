@@ -35,6 +35,7 @@ def words(text):
     return " ".join(text.split())
 
 
+@slow
 def test_a_killed_node_a_lost_host_and_a_lost_head_cost_no_sample(three):
     three.hostfile.write_text("10.77.0.1\nbirch.example.org slots=8\nroot@10.77.0.3 port=22\n")
     ash, birch, _ = three.start()
@@ -61,6 +62,7 @@ def test_a_killed_node_a_lost_host_and_a_lost_head_cost_no_sample(three):
     assert all(re.match(r"<\d>", line) for line in (ash.log + birch.log).splitlines())
 
 
+@slow
 def test_restarts_of_a_service_stop_only_that_host_and_are_no_strikes(three):
     ash, birch, _ = three.start()
     for value in range(4):
@@ -115,7 +117,7 @@ def test_a_cluster_is_founded_by_its_first_host_with_one_more_and_then_grows(thr
     assert three.wait_voters(3) == ["ash", "birch", "cedar"]
 
 
-@pytest.mark.parametrize("how", ["command", "signal"])
+@pytest.mark.parametrize("how", ["command", pytest.param("signal", marks=slow)])
 def test_the_whole_cluster_stops_with_the_hosts_outside_its_job(four, how):
     four.hostfile.write_text("ash\nbirch\ncedar\ndogwood\nelm\n")
     (four.state / "dogwood").mkdir(parents=True)
@@ -159,6 +161,7 @@ def test_the_whole_cluster_stops_with_the_hosts_outside_its_job(four, how):
     wait_until(lambda: not (four.state / ".take-over").exists(), "the note to go")
 
 
+@slow
 def test_a_minority_waits_until_the_operator_follows_its_advice(three):
     ash, birch, cedar = three.start()
     assert "nothing to take over" in three.run("--take-over", host=CEDAR, status=1)
@@ -181,6 +184,7 @@ def test_a_minority_waits_until_the_operator_follows_its_advice(three):
     assert cedar.log.count("hosts, with --take-over") == 1
 
 
+@slow
 def test_a_voter_is_replaced_from_any_voter(four):
     four.hosts[DOGWOOD].set_key(False)
     four.start()
@@ -197,6 +201,7 @@ def test_a_voter_is_replaced_from_any_voter(four):
     assert four.wait_serving(BIRCH, DOGWOOD) == BIRCH
 
 
+@slow
 def test_a_host_that_cannot_join_does_not_end_the_job(four):
     four.configure(hostfile=None)
     four.launch(DOGWOOD)

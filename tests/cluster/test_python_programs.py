@@ -131,7 +131,7 @@ def test_a_missing_tool_is_named(tmp_path):
     assert "Install libprotobuf-c-dev" in done.stderr
 
 
-@pytest.mark.parametrize("source", ["checkout", "git"])
+@pytest.mark.parametrize("source", [pytest.param("checkout", marks=pytest.mark.slow), "git"])
 def test_pip_installs_it(cluster, name, tmp_path, source):
     if sanitizer():
         pytest.skip("pip makes a build of its own")

@@ -39,6 +39,7 @@ def test_releases_with_one_tree_protocol_share_a_job(three):
             wait_flowing()
 
 
+@pytest.mark.slow
 def test_a_node_that_cannot_join_takes_samples_until_the_others_follow(three):
     with three.load():
         install(three, CEDAR, OTHER_PROTOCOL)
