@@ -75,32 +75,81 @@ static uint32_t find_delete(const struct intake *intake, uint32_t slot, uint32_t
     return 0;
 }
 
-void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, bool *is_repeat)
+static bool is_missing(const struct feed *feed, struct feed_series series, int32_t delete_count)
+{
+    return delete_count == NOT_COUNTED ||
+           find_delete(feed->intake, series.slot, (uint32_t)delete_count, -INFINITY) > 0;
+}
+
+static struct repeat_notes *notes_of(struct feed *feed)
+{
+    struct intake *intake = feed->intake;
+    return feed->memory->is_stored
+               ? feed_marks_points(&intake->feed_marks, intake->snapshot->deletes.count)
+               : NULL;
+}
+
+void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, int32_t *before)
 {
     struct feed_memory *memory = feed->memory;
     struct intake *intake = feed->intake;
-    uint32_t delete_count = intake->snapshot->deletes.count;
-    struct hashes *noted =
-        memory->is_stored ? feed_marks_points(&intake->feed_marks, delete_count) : NULL;
+    struct repeat_notes *notes = notes_of(feed);
     feed_memory_lock(memory);
     for (size_t done = 0; done < hashes.count; done += REPEATS_AT_ONCE) {
         uint64_t of_sender[REPEATS_AT_ONCE];
         struct dated_hashes some = {of_sender, size_min(hashes.count - done, REPEATS_AT_ONCE),
-                                    hashes.earliest, hashes.latest, delete_count};
+                                    hashes.earliest, hashes.latest,
+                                    (int32_t)intake->snapshot->deletes.count};
         for (size_t i = 0; i < some.count; i++)
             of_sender[i] = hashes.at[done + i] ^ feed->sender;
-        repeats_find(&memory->repeats, some, (uint32_t)feed->delivery, intake->now_us / 1000,
-                     is_repeat + done, noted);
+        repeats_count(&memory->repeats, some, (uint32_t)feed->delivery, intake->now_us / 1000,
+                      before + done, notes);
     }
     feed_memory_unlock(memory);
 }
 
-static bool is_new(struct feed *feed, uint64_t hash, double unix_seconds)
+static int32_t find_repeat(struct feed *feed, uint64_t hash, double unix_seconds)
 {
-    bool is_repeat;
+    int32_t before;
     feed_find_repeats(feed, (struct dated_hashes){&hash, 1, unix_seconds, unix_seconds, 0},
-                      &is_repeat);
-    return !is_repeat;
+                      &before);
+    return before;
+}
+
+/* A point is remembered apart from its line once it has been refused. Returns false, and leaves
+ * `delete_count`, for any other. */
+static bool find_apart(struct feed *feed, struct point_mark mark, int32_t *delete_count)
+{
+    feed_memory_lock(feed->memory);
+    bool is_apart = repeats_find(&feed->memory->repeats, mark.hash ^ feed->sender, delete_count);
+    feed_memory_unlock(feed->memory);
+    return is_apart;
+}
+
+bool feed_lacks(struct feed *feed, struct feed_series series, struct point_mark mark)
+{
+    int32_t delete_count = mark.before;
+    if (find_apart(feed, mark, &delete_count))
+        delete_count = find_repeat(feed, mark.hash, mark.unix_seconds);
+    return is_missing(feed, series, delete_count);
+}
+
+void feed_note_refusal(struct feed *feed, struct point_mark mark)
+{
+    struct repeat_notes *notes = notes_of(feed);
+    feed_memory_lock(feed->memory);
+    repeats_refuse(&feed->memory->repeats, mark.hash ^ feed->sender, mark.unix_seconds,
+                   feed->intake->now_us / 1000, notes);
+    feed_memory_unlock(feed->memory);
+}
+
+/* With no key to match, any delete since the point was counted is taken to be the cause. */
+void feed_note_unheld(struct feed *feed, struct point_mark mark)
+{
+    int32_t delete_count = mark.before;
+    find_apart(feed, mark, &delete_count);
+    if (delete_count < (int32_t)feed->intake->snapshot->deletes.count)
+        feed_note_refusal(feed, mark);
 }
 
 void feed_count_repeat(struct feed *feed)
@@ -112,35 +161,38 @@ void feed_count_repeat(struct feed *feed)
     feed->without_sample++;
 }
 
-void feed_note_refusal(struct feed *feed, struct point_mark mark)
-{
-    is_new(feed, mark.hash + mark.part, mark.unix_seconds);
-}
-
-bool feed_admit_again(struct feed *feed, struct feed_series series, struct point_mark mark)
-{
-    const struct repeats *repeats = &feed->memory->repeats;
-    uint32_t delete_count = feed->intake->snapshot->deletes.count, unused;
-    feed_memory_lock(feed->memory);
-    repeats_has(repeats, mark.hash ^ feed->sender, &delete_count);
-    bool was_refused = repeats_has(repeats, (mark.hash + mark.part) ^ feed->sender, &unused);
-    feed_memory_unlock(feed->memory);
-    uint32_t delete_number = find_delete(feed->intake, series.slot, delete_count, -INFINITY);
-    /* It counts once after its refusal, and once after each delete. */
-    return (was_refused || delete_number) && intake_admit(feed->intake, series.slot, 1) &&
-           is_new(feed, ~(mark.hash + mark.part) + delete_number, mark.unix_seconds);
-}
-
 bool feed_admit_once(struct feed *feed, struct feed_series series, uint64_t hash,
                      double unix_seconds)
 {
     if (!intake_admit(feed->intake, series.slot, 1))
         return false;
-    if (is_new(feed, hash, unix_seconds) ||
-        feed_admit_again(feed, series, (struct point_mark){hash, 1, unix_seconds}))
+    if (is_missing(feed, series, find_repeat(feed, hash, unix_seconds)))
         return true;
     feed_count_repeat(feed);
     return false;
+}
+
+void feed_begin_round(struct feed *feed)
+{
+    feed_memory_lock(feed->memory);
+    feed->sealed_points = feed->memory->repeats.inserted;
+    feed_memory_unlock(feed->memory);
+}
+
+/* After a gap in the epochs, the deletes may be from while this node was away. */
+void feed_end_round(struct feed *feed)
+{
+    const struct snapshot *snapshot = feed->intake->snapshot;
+    if (snapshot->epoch == feed->epoch + 1)
+        feed->settled_points = feed->sealed_points;
+    if (snapshot->deletes.count > feed->delete_count) {
+        feed_memory_lock(feed->memory);
+        repeats_outlive(&feed->memory->repeats, feed->settled_points,
+                        (int32_t)snapshot->deletes.count);
+        feed_memory_unlock(feed->memory);
+    }
+    feed->epoch = snapshot->epoch;
+    feed->delete_count = snapshot->deletes.count;
 }
 
 /* ---- Points ---- */

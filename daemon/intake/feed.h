@@ -29,6 +29,12 @@ struct feed {
     uint64_t delivery;       /* see feed_begin */
     uint64_t repeated;       /* the points that this feed has passed over as sent before */
     uint64_t without_sample; /* those, and the others that were good and gave no sample */
+
+    /* The repeats' `inserted` at the last round's seal, and at that of the last round that ended.
+     */
+    uint64_t sealed_points, settled_points;
+    uint64_t epoch; /* of the last snapshot, with its deletes */
+    uint32_t delete_count;
 };
 
 struct feed_series {
@@ -90,28 +96,39 @@ static inline uint64_t feed_hash(struct text bytes, uint64_t seed)
     return XXH3_64bits_withSeed(bytes.data, bytes.size, seed ^ feed_secret[0]);
 }
 
-/* For a source whose senders retry. Notes these points, and sets is_repeat[i] if an earlier
- * delivery of this sender had the same. Pass only points with a timestamp, since equal ones without
- * are real samples. Many at a time are quicker. */
-void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, bool *is_repeat);
+/* For a source whose senders retry. Remembers these points as counted, and sets before[i] to
+ * NOT_COUNTED unless an earlier delivery of this sender had the same. Pass only points with a
+ * timestamp, since equal ones without are real samples. Many at a time are quicker. */
+void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, int32_t *before);
 
-/* One of the points that were noted together under `hash`. Its `part` is not 0. */
+/* One of the points of a line, which feed_find_repeats has remembered as one. */
 struct point_mark {
-    uint64_t hash, part;
+    uint64_t hash; /* of the line and the point's series */
     double unix_seconds;
+    int32_t before; /* the line's */
 };
 
-void feed_note_refusal(struct feed *feed, struct point_mark mark);
+/* Whether a point of a repeated line must be added after all, since it was refused or its series
+ * was deleted. It is then remembered as counted. */
+bool feed_lacks(struct feed *feed, struct feed_series series, struct point_mark mark);
 
-/* Whether to add a point of a repeat after all: it was refused, or its series was deleted since. */
-bool feed_admit_again(struct feed *feed, struct feed_series series, struct point_mark mark);
+/* Call the first for a point of a line that the feed has refused, and the second for one whose
+ * series could not be held. */
+void feed_note_refusal(struct feed *feed, struct point_mark mark);
+void feed_note_unheld(struct feed *feed, struct point_mark mark);
 
 /* Call it for a repeat of which nothing was added. */
 void feed_count_repeat(struct feed *feed);
 
-/* All of the above for a lone point. It admits the series first, so a refusal needs no note. */
+/* Whether to add a dated point that is no part of a line. Returns false if it is a repeat or its
+ * series is refused, and counts that. */
 bool feed_admit_once(struct feed *feed, struct feed_series series, uint64_t hash,
                      double unix_seconds);
+
+/* Call them when the worker has sealed for a round, and when its intake has a new snapshot. A
+ * round's deletes miss the points that came after its seal, so a retry of those must not count. */
+void feed_begin_round(struct feed *feed);
+void feed_end_round(struct feed *feed);
 
 /* Forgets what is too old at this time on the cluster's clock. Call it about once a second. */
 void feed_expire(struct feed *feed, int64_t now_us);

@@ -9,7 +9,7 @@ struct totals *feed_marks_totals(struct feed_marks *marks)
     return marks->totals;
 }
 
-struct hashes *feed_marks_points(struct feed_marks *marks, uint32_t delete_count)
+struct repeat_notes *feed_marks_points(struct feed_marks *marks, uint32_t delete_count)
 {
     marks->delete_count = delete_count;
     if (marks->points.count >= (size_t)2 * REPEATS_POINTS)

@@ -7,9 +7,9 @@
 #include "daemon/intake/totals.h"
 
 struct feed_marks {
-    struct totals *totals; /* copies of those that have moved; or NULL */
-    struct hashes points;  /* the oldest first */
-    uint32_t delete_count; /* the latest snapshot's: no delete before it took unsealed samples */
+    struct totals *totals;      /* copies of those that have moved; or NULL */
+    struct repeat_notes points; /* the oldest first */
+    uint32_t delete_count;      /* of the points that were counted */
 };
 
 static inline bool feed_marks_are_empty(const struct feed_marks *marks)
@@ -19,7 +19,7 @@ static inline bool feed_marks_are_empty(const struct feed_marks *marks)
 
 /* Each returns where to mark more. The points keep no more than the node remembers. */
 struct totals *feed_marks_totals(struct feed_marks *marks);
-struct hashes *feed_marks_points(struct feed_marks *marks, uint32_t delete_count);
+struct repeat_notes *feed_marks_points(struct feed_marks *marks, uint32_t delete_count);
 
 /* Appends the marks' pieces to the two lists. */
 void feed_marks_encode(const struct feed_marks *marks, struct pieces *totals,

@@ -1,7 +1,5 @@
 #include "daemon/intake/feed_memory.h"
 
-#include <math.h>
-
 uint64_t feed_secret[3];
 
 struct piece *feed_memory_opening(const struct feed_memory *memory)
@@ -13,16 +11,6 @@ struct piece *feed_memory_opening(const struct feed_memory *memory)
     return piece_pack(PIECE_FEED, &opening);
 }
 
-/* No delivery of this process has the number 0. */
-static void restore_points(struct feed_memory *memory, const Piece__Points *points)
-{
-    bool *is_repeat = must_alloc(points->n_hashes * sizeof *is_repeat);
-    struct dated_hashes hashes = {points->hashes, points->n_hashes, -INFINITY, INFINITY,
-                                  points->delete_count};
-    repeats_find(&memory->repeats, hashes, 0, REPEATS_NO_TIME, is_repeat, NULL);
-    free(is_repeat);
-}
-
 void feed_memory_restore(struct feed_memory *memory, const struct piece *piece)
 {
     if (piece->kind == PIECE_TOTALS) {
@@ -31,7 +19,9 @@ void feed_memory_restore(struct feed_memory *memory, const struct piece *piece)
     }
     void *message = piece_unpack(piece);
     if (piece->kind == PIECE_POINTS) {
-        restore_points(memory, message);
+        const Piece__Points *points = message;
+        for (size_t i = 0; i < points->n_hashes; i++)
+            repeats_restore(&memory->repeats, points->hashes[i], (int32_t)points->delete_count);
     } else {
         const Piece__Feed *opening = message;
         memcpy(feed_secret, opening->secret, sizeof feed_secret);

@@ -78,39 +78,34 @@ static void prefetch_folds(const struct line_points *queue)
     }
 }
 
-static struct point_mark mark_of(const struct queued_line *line, const struct queued_point *point)
+static struct point_mark mark_of(const struct queued_line *line, const struct queued_point *point,
+                                 int32_t before)
 {
-    return (struct point_mark){line->hash, point->hash.high, line->origin.unix_seconds};
+    return (struct point_mark){line->hash + point->hash.high, line->origin.unix_seconds, before};
 }
 
 /* A line is remembered as a whole, so each of its points that is refused needs a note. */
-static void add_line(struct line_points *queue, const struct queued_line *line, size_t from)
+static void add_line(struct line_points *queue, const struct queued_line *line, size_t from,
+                     int32_t before)
 {
     struct feed *feed = queue->feed;
+    bool is_repeat = true;
     for (size_t at = from; at < line->end; at++) {
         const struct queued_point *point = &queue->points.at[at];
-        uint64_t refused = tally_total(feed->intake->refusals);
-        if (point->series.slot != NO_ID)
+        if (point->series.slot == NO_ID) {
+            if (line->is_checked)
+                feed_note_unheld(feed, mark_of(line, point, before));
+        } else if (before == NOT_COUNTED ||
+                   feed_lacks(feed, point->series, mark_of(line, point, before))) {
+            uint64_t refused = tally_total(feed->intake->refusals);
             feed_add(feed, point->series, point->field.value, line->origin);
-        if (line->is_checked &&
-            (point->series.slot == NO_ID || tally_total(feed->intake->refusals) != refused))
-            feed_note_refusal(feed, mark_of(line, point));
-    }
-}
-
-static void add_line_again(struct line_points *queue, const struct queued_line *line, size_t from)
-{
-    bool has_added = false;
-    for (size_t at = from; at < line->end; at++) {
-        const struct queued_point *point = &queue->points.at[at];
-        if (point->series.slot != NO_ID &&
-            feed_admit_again(queue->feed, point->series, mark_of(line, point))) {
-            feed_add(queue->feed, point->series, point->field.value, line->origin);
-            has_added = true;
+            if (line->is_checked && tally_total(feed->intake->refusals) != refused)
+                feed_note_refusal(feed, mark_of(line, point, before));
+            is_repeat = false;
         }
     }
-    if (!has_added)
-        feed_count_repeat(queue->feed);
+    if (is_repeat && before != NOT_COUNTED)
+        feed_count_repeat(feed);
 }
 
 /* Each step that misses the CPU's cache has a short loop of its own, in which the misses overlap.
@@ -118,18 +113,16 @@ static void add_line_again(struct line_points *queue, const struct queued_line *
 __attribute__((noinline)) void line_points_flush(struct line_points *queue)
 {
     uint64_t hashes[LINE_POINTS_QUEUED];
-    bool is_repeat[LINE_POINTS_QUEUED];
+    int32_t before[LINE_POINTS_QUEUED];
     for (size_t i = 0; i < queue->points.count; i++)
         series_cache_prefetch(&queue->cache, queue->points.at[i].hash);
     struct dated_hashes checked = find_series(queue, hashes);
     prefetch_folds(queue);
     if (checked.count > 0)
-        feed_find_repeats(queue->feed, checked, is_repeat);
+        feed_find_repeats(queue->feed, checked, before);
     for (size_t i = 0, at = 0, next = 0; i < queue->line_count; at = queue->lines[i++].end)
-        if (queue->lines[i].is_checked && is_repeat[next++])
-            add_line_again(queue, &queue->lines[i], at);
-        else
-            add_line(queue, &queue->lines[i], at);
+        add_line(queue, &queue->lines[i], at,
+                 queue->lines[i].is_checked ? before[next++] : NOT_COUNTED);
     for (size_t i = 0; i < queue->uncached.count; i++)
         feed_release(queue->feed, queue->uncached.at[i]);
     queue->line_count = queue->points.count = queue->uncached.count = 0;

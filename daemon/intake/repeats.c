@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "daemon/replica/deletes.h"
+
 /* Nearly every point is new, and finding that out should miss the cache once. So a generation is a
  * list of its points and a table of groups, each one cache line. An entry of a group has a point's
  * place in the list and a tag from its hash. A point whose group is full goes to the next. */
@@ -17,9 +19,18 @@ struct repeat_group {
     uint32_t entries[GROUP_ENTRIES]; /* those in use come first, and the others are 0 */
 };
 
+/* A note is a hash, with this bit if the point was refused. So the hashes here never have it. */
+#define REFUSED_BIT (UINT64_C(1) << 32)
+
+#define DELIVERY_MASK ((1u << 23) - 1)
+#define FROM_NOTHING 511u
+_Static_assert(DELETES_KEPT < FROM_NOTHING, "a rise that does not fit is past all kept deletes");
+
 struct repeat {
     uint64_t hash;
-    uint32_t delivery, delete_count;
+    int32_t delete_count;
+    unsigned delivery : 23; /* the last that raised the delete count */
+    unsigned rise : 9;      /* by this much, or FROM_NOTHING */
 };
 
 static uint32_t tag_of(uint64_t hash)
@@ -29,8 +40,8 @@ static uint32_t tag_of(uint64_t hash)
 }
 
 /* Returns the point with this hash. If there is none, it sets `*vacancy` to the entry for it. */
-static inline const struct repeat *find(const struct generation *generation, uint64_t hash,
-                                        uint32_t **vacancy)
+static inline struct repeat *find(const struct generation *generation, uint64_t hash,
+                                  uint32_t **vacancy)
 {
     for (size_t at = hash;; at++) {
         uint32_t *entries = generation->groups[at & (generation->group_count - 1)].entries;
@@ -119,47 +130,103 @@ static bool older_may_have(const struct repeats *repeats, const struct dated_has
     return repeats->older.count > 0 && hashes->earliest <= repeats->older.latest;
 }
 
-/* Returns the delivery that had the point first. */
-static uint32_t note(struct repeats *repeats, const struct dated_hashes *hashes, uint64_t hash,
-                     uint32_t delivery, struct hashes *noted)
+/* Returns the point in the newer generation, to which it adds one that is not there. */
+static inline struct repeat *renew(struct repeats *repeats, const struct dated_hashes *hashes,
+                                   uint64_t hash, int64_t now_ms)
 {
+    make_room(repeats, now_ms);
+    struct generation *newer = &repeats->newer;
     uint32_t *vacancy, *unused;
-    const struct repeat *known = find(&repeats->newer, hash, &vacancy);
+    struct repeat *known = find(newer, hash, &vacancy);
     if (known)
-        return known->delivery;
+        return known;
     known = older_may_have(repeats, hashes) ? find(&repeats->older, hash, &unused) : NULL;
-    struct repeat first = known ? *known : (struct repeat){hash, delivery, hashes->delete_count};
-    insert(&repeats->newer, vacancy, first);
-    if (hashes->latest > repeats->newer.latest)
-        repeats->newer.latest = hashes->latest;
-    if (noted)
-        vec_push(noted, hash);
-    return first.delivery;
+    insert(newer, vacancy, known ? *known : (struct repeat){hash, .delete_count = NOT_COUNTED});
+    repeats->inserted++;
+    if (hashes->latest > newer->latest)
+        newer->latest = hashes->latest;
+    return &newer->points[newer->count - 1];
 }
 
-void repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
-                  int64_t now_ms, bool *is_repeat, struct hashes *noted)
+static int32_t count_before(const struct repeat *point, uint32_t delivery)
 {
+    if (point->delivery != delivery)
+        return point->delete_count;
+    return point->rise == FROM_NOTHING ? NOT_COUNTED : point->delete_count - (int32_t)point->rise;
+}
+
+/* Returns whether the delete count has risen. */
+static bool count_point(struct repeat *point, uint32_t delivery, int32_t delete_count)
+{
+    bool is_counted = point->delete_count != NOT_COUNTED;
+    if (is_counted && (point->delivery == delivery || point->delete_count >= delete_count))
+        return false;
+    size_t rise = size_min((size_t)(delete_count - point->delete_count), FROM_NOTHING - 1);
+    *point = (struct repeat){point->hash, delete_count, delivery & DELIVERY_MASK,
+                             is_counted ? rise & FROM_NOTHING : FROM_NOTHING};
+    return true;
+}
+
+void repeats_count(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
+                   int64_t now_ms, int32_t *before, struct repeat_notes *notes)
+{
+    delivery &= DELIVERY_MASK;
     for (size_t i = 0, fetched = 0; i < hashes.count; i++) {
         for (; fetched < size_min(hashes.count, i + LOOKAHEAD); fetched++) {
             prefetch_group(&repeats->newer, hashes.at[fetched]);
             if (older_may_have(repeats, &hashes))
                 prefetch_group(&repeats->older, hashes.at[fetched]);
         }
-        make_room(repeats, now_ms);
-        is_repeat[i] = note(repeats, &hashes, hashes.at[i], delivery, noted) != delivery;
+        uint64_t inserted = repeats->inserted;
+        struct repeat *point = renew(repeats, &hashes, hashes.at[i] & ~REFUSED_BIT, now_ms);
+        if ((count_point(point, delivery, hashes.delete_count) || repeats->inserted > inserted) &&
+            notes)
+            vec_push(notes, point->hash);
+        before[i] = count_before(point, delivery);
     }
 }
 
-bool repeats_has(const struct repeats *repeats, uint64_t hash, uint32_t *delete_count)
+void repeats_refuse(struct repeats *repeats, uint64_t hash, double unix_seconds, int64_t now_ms,
+                    struct repeat_notes *notes)
+{
+    struct dated_hashes time = {.earliest = unix_seconds, .latest = unix_seconds};
+    renew(repeats, &time, hash & ~REFUSED_BIT, now_ms)->delete_count = NOT_COUNTED;
+    if (notes)
+        vec_push(notes, hash | REFUSED_BIT);
+}
+
+bool repeats_find(const struct repeats *repeats, uint64_t hash, int32_t *delete_count)
 {
     uint32_t *unused;
+    hash &= ~REFUSED_BIT;
     const struct repeat *known = repeats->newer.count ? find(&repeats->newer, hash, &unused) : NULL;
     if (!known && repeats->older.count)
         known = find(&repeats->older, hash, &unused);
     if (known)
         *delete_count = known->delete_count;
     return known;
+}
+
+void repeats_outlive(struct repeats *repeats, uint64_t inserted, int32_t delete_count)
+{
+    uint64_t left = repeats->inserted - inserted;
+    const struct generation *generations[] = {&repeats->newer, &repeats->older};
+    for (size_t i = 0; i < LENGTH(generations); i++) {
+        for (uint32_t at = generations[i]->count; at > 0 && left > 0; at--, left--) {
+            struct repeat *point = &generations[i]->points[at - 1];
+            if (point->delete_count != NOT_COUNTED && point->delete_count < delete_count)
+                point->delete_count = delete_count;
+        }
+    }
+}
+
+/* No delivery of this process has the number 0. */
+void repeats_restore(struct repeats *repeats, uint64_t note, int32_t delete_count)
+{
+    const struct dated_hashes any_time = {.earliest = -INFINITY, .latest = INFINITY};
+    struct repeat *point = renew(repeats, &any_time, note & ~REFUSED_BIT, INT64_MAX);
+    *point = (struct repeat){point->hash,
+                             .delete_count = note & REFUSED_BIT ? NOT_COUNTED : delete_count};
 }
 
 /* Each generation stays for REPEATS_MS after the newer one has begun, and so after its own end. */

@@ -1,5 +1,8 @@
 /* Remembers the hashes of a node's latest dated points, so that a retry counts none twice.
  *
+ * Each has a *delete count*: the point was counted, and that many of the cluster's deletes are
+ * known to have left it so. A later delete of its series makes it count again.
+ *
  * They are kept in two generations. The older is dropped when the newer is full or REPEATS_MS old,
  * so a point is remembered for at least that time or REPEATS_POINTS further points. All zero is
  * empty. */
@@ -12,8 +15,7 @@
 
 #define REPEATS_MS (15 * 60 * 1000)
 #define REPEATS_POINTS 390000
-/* As `now_ms`, it makes the age of the points count from the next repeats_expire. */
-#define REPEATS_NO_TIME INT64_MAX
+#define NOT_COUNTED (-1) /* as a delete count */
 
 struct repeats {
     struct generation {
@@ -23,6 +25,7 @@ struct repeats {
         int64_t began_ms;
         double latest; /* no point of it has a later timestamp */
     } newer, older;
+    uint64_t inserted; /* numbers the points of both generations */
 };
 
 /* Some points, with the earliest and the latest of their timestamps. */
@@ -30,22 +33,33 @@ struct dated_hashes {
     const uint64_t *at;
     size_t count;
     double earliest, latest;
-    uint32_t delete_count; /* the deletes before they came */
+    int32_t delete_count; /* the deletes before they came */
 };
 
-struct hashes {
+/* Changes to the points, for repeats_restore. The functions that take it also take NULL. */
+struct repeat_notes {
     uint64_t *at;
     size_t count, capacity;
 };
 
-/* Notes the hashes as those of `delivery`, and sets is_repeat[i] if another delivery had it first.
- * Equal points in one delivery are no retry. Those that it will now
- * remember for longer are appended to `noted`, unless that is NULL. */
-void repeats_find(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
-                  int64_t now_ms, bool *is_repeat, struct hashes *noted);
+/* Remembers the points as counted now. Sets before[i] to the delete count that the point had before
+ * this delivery, since equal points in one delivery are no retry. */
+void repeats_count(struct repeats *repeats, struct dated_hashes hashes, uint32_t delivery,
+                   int64_t now_ms, int32_t *before, struct repeat_notes *notes);
 
-/* Whether any delivery had the hash, and how many deletes came before the first. */
-bool repeats_has(const struct repeats *repeats, uint64_t hash, uint32_t *delete_count);
+/* Remembers one point as NOT_COUNTED. */
+void repeats_refuse(struct repeats *repeats, uint64_t hash, double unix_seconds, int64_t now_ms,
+                    struct repeat_notes *notes);
+
+/* Whether the point is remembered, and with which delete count. */
+bool repeats_find(const struct repeats *repeats, uint64_t hash, int32_t *delete_count);
+
+/* Raises the delete count of the counted points that came since `inserted` had this value. */
+void repeats_outlive(struct repeats *repeats, uint64_t inserted, int32_t delete_count);
+
+/* Applies a note of a point that was then counted with this delete count, or refused. The age of
+ * the point counts from the next repeats_expire. */
+void repeats_restore(struct repeats *repeats, uint64_t note, int32_t delete_count);
 
 void repeats_expire(struct repeats *repeats, int64_t now_ms);
 void repeats_free(struct repeats *repeats);

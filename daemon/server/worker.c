@@ -126,6 +126,7 @@ static void acknowledge(struct worker *worker, struct seal *sealed)
 static void take_snapshot(struct worker *worker, struct snapshot *snapshot)
 {
     sealing_set_snapshot(&worker->sealing, snapshot);
+    feed_end_round(&worker->feed);
     bool is_first = !worker->snapshot;
     snapshot_release(worker->snapshot);
     worker->snapshot = snapshot_hold(snapshot);
@@ -163,6 +164,7 @@ static void do_work(struct worker *worker, const struct work *work)
 {
     if (work->kind == WORK_SEAL) {
         obey_sealing(worker, sealing_begin_round(&worker->sealing));
+        feed_begin_round(&worker->feed);
         store_barrier(worker->service->store);
     } else if (work->kind == WORK_PUBLISH) {
         take_snapshot(worker, work->snapshot);
@@ -324,6 +326,8 @@ struct worker *worker_start(struct service *service, unsigned number)
     const struct config_patterns *cumulative = &service->config->cumulative;
     worker->feed = (struct feed){&worker->intake, &service->feeding.memory, cumulative->list.at,
                                  .cumulative_count = cumulative->list.count};
+    worker->feed.sealed_points = worker->feed.settled_points =
+        worker->feed.memory->repeats.inserted;
     sealing_init(&worker->sealing, &worker->intake, service->durable);
     worker->seal_timer_ms = SEALING_NEVER;
     for (const struct protocol *const *each = service->protocols; *each; each++)

@@ -35,14 +35,15 @@ void removal_apply(struct node *node, struct piece *piece)
 }
 
 /* Removes these series in the epoch that the root is making. Frees the list, and returns its
- * length. With no packed request, they have expired. */
+ * length. With no packed request, they have expired. A delete of no series is sent too, since it
+ * may match expired ones, whose points can then be sent anew. */
 static size_t remove_all(struct node *node, id_list *ids, struct text request)
 {
     const size_t count = ids->count, most = PIECE_TARGET_BYTES / sizeof *ids->at;
-    for (size_t done = 0; done < count; done += most) {
+    for (size_t done = 0; done < size_max(count, request.size > 0); done += most) {
         Piece__Removed removed = PIECE__REMOVED__INIT;
         removed.n_ids = size_min(count - done, most);
-        removed.ids = ids->at + done;
+        removed.ids = count > 0 ? ids->at + done : NULL;
         removed.has_expired = request.size == 0;
         if (done == 0)
             removed.request = text_to_bytes(request);

@@ -3,9 +3,12 @@
 import base64
 import gzip
 import http.client
+import itertools
 import json
 import random
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import influxdb
@@ -260,6 +263,36 @@ def test_a_delete_frees_only_its_own_series_to_be_sent_anew_through_each_node(si
         for _ in range(restarts):
             cluster.kill()
             cluster = site.start("ash birch", "--cumulative", "*.total", http=True)
+
+
+def test_what_expired_and_was_deleted_can_be_sent_anew(site):
+    line = f"m v=1 {time.time_ns()}"
+    node = site.start("ash", "--expire", "200ms", http=True)[0]
+    for _ in "first", "anew":
+        assert write(node, line).status == 204
+        wait_until(lambda: not node.query("m.v")["series"], "the series to expire")
+        assert node.series("m.v", "--from", "1h ago")["count"] == 1
+        node.welford("delete", "m.v")
+
+
+def test_a_retry_of_lines_that_came_during_their_delete_counts_none_twice(cluster, name):
+    numbers, is_deleted = itertools.count(), threading.Event()
+
+    def send_until_deleted():
+        lines = []
+        while not is_deleted.is_set() and len(lines) < 5000:
+            lines.append(f"{name} v={next(numbers)} {time.time_ns()}\n")
+            assert write(cluster[1], lines[-1]).status == 204
+        return lines
+
+    with ThreadPoolExecutor(4) as pool:
+        senders = [pool.submit(send_until_deleted) for _ in range(4)]
+        wait_until(lambda: cluster[1].query(f"{name}.v")["series"], "the first line")
+        cluster[1].welford("delete", f"{name}.v")
+        is_deleted.set()
+    lines = [line for sender in senders for line in sender.result()]
+    assert write(cluster[1], "".join(lines)).status == 204
+    assert cluster[1].series(f"{name}.v")["count"] <= len(lines)
 
 
 def test_a_checkpoint_keeps_the_latest_256_deletes(site):

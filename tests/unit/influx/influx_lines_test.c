@@ -291,6 +291,95 @@ TEST(a_field_that_found_no_room_counts_once_when_its_line_comes_again)
     end();
 }
 
+TEST(a_field_is_refused_at_each_try)
+{
+    begin(100);
+    for (uint64_t tries = 1; tries <= 4; tries++) {
+        write_in("s", "m a=1,b=1e300 1799999990\n");
+        assert_int_equal(fed_count_refused(fed), tries);
+    }
+    assert_double_is(count_of("m.a"), 1);
+    end();
+}
+
+/* Writes so many different lines, of which a node must remember all. */
+static void write_many(const char *name, int first, int count)
+{
+    VEC(char) lines = {0};
+    for (int i = first; i < first + count; i++) {
+        char line[64];
+        vec_append(&lines, line, (size_t)sprintf(line, "%s v=%d 1799999990\n", name, i));
+    }
+    vec_push(&lines, '\0');
+    write_in("s", lines.at);
+    vec_free(&lines);
+}
+
+TEST(a_refusal_is_remembered_for_as_long_as_its_line)
+{
+    begin(2);
+    const char *line = "m a=1,b=2 1799999990\n";
+    write_many("other", 0, 1);
+    for (int i = 0; i < 4; i++) {
+        write_in("s", line);
+        write_many("other", i * REPEATS_POINTS, REPEATS_POINTS - 2);
+    }
+    fed->snapshot.max_series = 100;
+    write_in("s", line);
+    assert_double_is(count_of("m.a"), 1);
+    assert_double_is(count_of("m.b"), 1);
+    end();
+}
+
+static struct cow cow;
+
+/* Only the feed learns of the delete, so count_of still has what came before. */
+static void end_round_with_delete(const char *pattern)
+{
+    Welford__Delete request = WELFORD__DELETE__INIT;
+    request.pattern = text_to_bytes(text_of(pattern));
+    uint8_t packed[64];
+    size_t size = welford__delete__pack(&request, packed);
+    deletes_add(&cow, &fed->snapshot.deletes, 0, (struct text){(const char *)packed, size});
+    fed->snapshot.epoch++;
+    feed_end_round(&fed->feed);
+}
+
+TEST(what_is_sent_anew_takes_no_more_memory_and_counts_once)
+{
+    begin(100);
+    for (int deletes = 0; deletes < 3; deletes++) {
+        for (int tries = 0; tries < 2; tries++) {
+            write_in("s", "m gone=1,kept=1 1799999990\nm gone=1,kept=1 1799999990\n");
+            write_many("gone", 0, REPEATS_POINTS - 1);
+        }
+        assert_double_is(count_of("gone.v"), (deletes + 1) * (REPEATS_POINTS - 1));
+        assert_double_is(count_of("m.gone"), (deletes + 1) * 2);
+        assert_double_is(count_of("m.kept"), 2);
+        feed_begin_round(&fed->feed);
+        end_round_with_delete("*gone*");
+    }
+    deletes_clear(&cow, &fed->snapshot.deletes);
+    end();
+}
+
+TEST(a_point_that_a_delete_came_too_early_for_is_still_a_retry)
+{
+    for (uint64_t missed_epochs = 0; missed_epochs < 2; missed_epochs++) {
+        begin(100);
+        write_in("s", "m early=1 1799999990");
+        feed_begin_round(&fed->feed);
+        write_in("s", "m late=1 1799999990");
+        fed->snapshot.epoch += missed_epochs;
+        end_round_with_delete("m.*");
+        write_in("s", "m early=1 1799999990\nm late=1 1799999990");
+        assert_double_is(count_of("m.early"), missed_epochs ? 1 : 2);
+        assert_double_is(count_of("m.late"), 1);
+        deletes_clear(&cow, &fed->snapshot.deletes);
+        end();
+    }
+}
+
 TEST(a_slice_never_ends_in_a_string)
 {
     const char *text = "a v=1\nb s=\"1\n2\n3\",t=\"\n\"\nc v=1\nd s=\"open\ne v=1";
@@ -337,6 +426,10 @@ int main(void)
         cmocka_unit_test(a_retry_counts_once_if_it_is_dated),
         cmocka_unit_test(a_line_that_found_no_room_is_no_repeat_when_it_comes_again),
         cmocka_unit_test(a_field_that_found_no_room_counts_once_when_its_line_comes_again),
+        cmocka_unit_test(a_field_is_refused_at_each_try),
+        cmocka_unit_test(a_refusal_is_remembered_for_as_long_as_its_line),
+        cmocka_unit_test(what_is_sent_anew_takes_no_more_memory_and_counts_once),
+        cmocka_unit_test(a_point_that_a_delete_came_too_early_for_is_still_a_retry),
         cmocka_unit_test(a_slice_never_ends_in_a_string),
         cmocka_unit_test(only_a_sample_can_be_old),
         cmocka_unit_test(only_create_database_is_answered),

@@ -6,10 +6,10 @@ static bool is_repeat(struct repeats *repeats, uint64_t number, uint32_t deliver
     uint64_t seconds = number / 1000 + number % 7; /* they rise, but not in order */
     double time = (double)seconds;
     uint64_t hash = random_next(&number);
-    bool is_found;
-    repeats_find(repeats, (struct dated_hashes){&hash, 1, time, time, 0}, delivery, now_ms,
-                 &is_found, NULL);
-    return is_found;
+    int32_t before;
+    repeats_count(repeats, (struct dated_hashes){&hash, 1, time, time, 0}, delivery, now_ms,
+                  &before, NULL);
+    return before != NOT_COUNTED;
 }
 
 TEST(equal_points_are_a_retry_only_in_another_delivery)

@@ -98,9 +98,9 @@ static bool note_points(uint64_t first, size_t count)
     feed_begin(&fed->feed, "sender", fed->feed.delivery + 1);
     for (uint64_t number = first; number < first + count; number++) {
         uint64_t hash = feed_hash(text_of("p"), number << 20);
-        bool is_repeat;
-        feed_find_repeats(&fed->feed, (struct dated_hashes){&hash, 1, 0, 0, 0}, &is_repeat);
-        are_repeats &= is_repeat;
+        int32_t before;
+        feed_find_repeats(&fed->feed, (struct dated_hashes){&hash, 1, 0, 0, 0}, &before);
+        are_repeats &= before != NOT_COUNTED;
     }
     rig_commit(intake_seal(&fed->intake));
     return are_repeats;
