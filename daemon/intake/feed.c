@@ -81,20 +81,33 @@ static bool is_missing(const struct feed *feed, struct feed_series series, int32
            find_delete(feed->intake, series.slot, (uint32_t)delete_count, -INFINITY) > 0;
 }
 
-static struct repeat_notes *notes_of(struct feed *feed)
+static void mark_notes(struct feed *feed, const uint64_t *notes, size_t count)
 {
     struct intake *intake = feed->intake;
-    return feed->memory->is_stored
-               ? feed_marks_points(&intake->feed_marks, intake->snapshot->deletes.count)
-               : NULL;
+    if (feed->memory->is_stored && count > 0)
+        feed_marks_add_points(&intake->feed_marks, notes, count, intake->snapshot->deletes.count);
+}
+
+/* Changes to the repeats go between these two. */
+static size_t begin_notes(struct feed *feed)
+{
+    feed->sealed_count -= size_min(repeat_notes_bound(&feed->unsettled), feed->sealed_count);
+    vec_reserve(&feed->unsettled, feed->unsettled.count + 1);
+    feed_memory_lock(feed->memory);
+    return feed->unsettled.count;
+}
+
+static void end_notes(struct feed *feed, size_t first)
+{
+    feed_memory_unlock(feed->memory);
+    mark_notes(feed, feed->unsettled.at + first, feed->unsettled.count - first);
 }
 
 void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, int32_t *before)
 {
     struct feed_memory *memory = feed->memory;
     struct intake *intake = feed->intake;
-    struct repeat_notes *notes = notes_of(feed);
-    feed_memory_lock(memory);
+    size_t first = begin_notes(feed);
     for (size_t done = 0; done < hashes.count; done += REPEATS_AT_ONCE) {
         uint64_t of_sender[REPEATS_AT_ONCE];
         struct dated_hashes some = {of_sender, size_min(hashes.count - done, REPEATS_AT_ONCE),
@@ -103,9 +116,9 @@ void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, int32_t *b
         for (size_t i = 0; i < some.count; i++)
             of_sender[i] = hashes.at[done + i] ^ feed->sender;
         repeats_count(&memory->repeats, some, (uint32_t)feed->delivery, intake->now_us / 1000,
-                      before + done, notes);
+                      before + done, &feed->unsettled);
     }
-    feed_memory_unlock(memory);
+    end_notes(feed, first);
 }
 
 static int32_t find_repeat(struct feed *feed, uint64_t hash, double unix_seconds)
@@ -136,14 +149,14 @@ bool feed_lacks(struct feed *feed, struct feed_series series, struct point_mark 
 
 void feed_note_refusal(struct feed *feed, struct point_mark mark)
 {
-    struct repeat_notes *notes = notes_of(feed);
-    feed_memory_lock(feed->memory);
+    size_t first = begin_notes(feed);
     repeats_refuse(&feed->memory->repeats, mark.hash ^ feed->sender, mark.unix_seconds,
-                   feed->intake->now_us / 1000, notes);
-    feed_memory_unlock(feed->memory);
+                   feed->intake->now_us / 1000, &feed->unsettled);
+    end_notes(feed, first);
 }
 
-/* With no key to match, any delete since the point was counted is taken to be the cause. */
+/* There is no key to match. But the series is gone, so a delete since the point was counted is
+ * taken to have removed it. */
 void feed_note_unheld(struct feed *feed, struct point_mark mark)
 {
     int32_t delete_count = mark.before;
@@ -174,8 +187,15 @@ bool feed_admit_once(struct feed *feed, struct feed_series series, uint64_t hash
 
 void feed_begin_round(struct feed *feed)
 {
+    feed->sealed_count = feed->unsettled.count;
+}
+
+static void outlive_deletes(struct feed *feed, uint32_t delete_count)
+{
     feed_memory_lock(feed->memory);
-    feed->sealed_points = feed->memory->repeats.inserted;
+    for (size_t i = 0; i < feed->unsettled.count; i++)
+        if (repeats_outlive(&feed->memory->repeats, feed->unsettled.at[i], (int32_t)delete_count))
+            mark_notes(feed, &feed->unsettled.at[i], 1);
     feed_memory_unlock(feed->memory);
 }
 
@@ -183,14 +203,14 @@ void feed_begin_round(struct feed *feed)
 void feed_end_round(struct feed *feed)
 {
     const struct snapshot *snapshot = feed->intake->snapshot;
-    if (snapshot->epoch == feed->epoch + 1)
-        feed->settled_points = feed->sealed_points;
-    if (snapshot->deletes.count > feed->delete_count) {
-        feed_memory_lock(feed->memory);
-        repeats_outlive(&feed->memory->repeats, feed->settled_points,
-                        (int32_t)snapshot->deletes.count);
-        feed_memory_unlock(feed->memory);
+    if (snapshot->epoch == feed->epoch + 1) {
+        vec_remove(&feed->unsettled, 0, feed->sealed_count);
+        feed->sealed_count = 0;
     }
+    if (snapshot->deletes.count > feed->delete_count)
+        outlive_deletes(feed, snapshot->deletes.count);
+    if (feed->unsettled.count == 0)
+        vec_free(&feed->unsettled);
     feed->epoch = snapshot->epoch;
     feed->delete_count = snapshot->deletes.count;
 }
@@ -365,4 +385,9 @@ void feed_expire(struct feed *feed, int64_t now_us)
     totals_expire(&feed->memory->totals, unix_seconds_of(feed->intake, now_us));
     repeats_expire(&feed->memory->repeats, now_us / 1000);
     feed_memory_unlock(feed->memory);
+}
+
+void feed_free(struct feed *feed)
+{
+    vec_free(&feed->unsettled);
 }

@@ -30,10 +30,9 @@ struct feed {
     uint64_t repeated;       /* the points that this feed has passed over as sent before */
     uint64_t without_sample; /* those, and the others that were good and gave no sample */
 
-    /* The repeats' `inserted` at the last round's seal, and at that of the last round that ended.
-     */
-    uint64_t sealed_points, settled_points;
-    uint64_t epoch; /* of the last snapshot, with its deletes */
+    struct repeat_notes unsettled; /* those whose samples no epoch is known to have */
+    size_t sealed_count;           /* how many of them came before the last round's seal */
+    uint64_t epoch;                /* of the last snapshot, with its deletes */
     uint32_t delete_count;
 };
 
@@ -103,7 +102,7 @@ void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, int32_t *b
 
 /* One of the points of a line, which feed_find_repeats has remembered as one. */
 struct point_mark {
-    uint64_t hash; /* of the line and the point's series */
+    uint64_t hash; /* of the line and the point's place in it */
     double unix_seconds;
     int32_t before; /* the line's */
 };
@@ -112,9 +111,10 @@ struct point_mark {
  * was deleted. It is then remembered as counted. */
 bool feed_lacks(struct feed *feed, struct feed_series series, struct point_mark mark);
 
-/* Call the first for a point of a line that the feed has refused, and the second for one whose
- * series could not be held. */
+/* Call it for a point of a line that feed_add has refused. */
 void feed_note_refusal(struct feed *feed, struct point_mark mark);
+
+/* Call it for a point of a line whose series could not be held. */
 void feed_note_unheld(struct feed *feed, struct point_mark mark);
 
 /* Call it for a repeat of which nothing was added. */
@@ -125,10 +125,12 @@ void feed_count_repeat(struct feed *feed);
 bool feed_admit_once(struct feed *feed, struct feed_series series, uint64_t hash,
                      double unix_seconds);
 
-/* Call them when the worker has sealed for a round, and when its intake has a new snapshot. A
- * round's deletes miss the points that came after its seal, so a retry of those must not count. */
+/* A round's deletes miss the points that come after its seal, so a retry of those must not count.
+ * Call feed_begin_round at that seal, and feed_end_round once the intake has the next snapshot. */
 void feed_begin_round(struct feed *feed);
 void feed_end_round(struct feed *feed);
 
 /* Forgets what is too old at this time on the cluster's clock. Call it about once a second. */
 void feed_expire(struct feed *feed, int64_t now_us);
+
+void feed_free(struct feed *feed);

@@ -9,12 +9,12 @@ struct totals *feed_marks_totals(struct feed_marks *marks)
     return marks->totals;
 }
 
-struct repeat_notes *feed_marks_points(struct feed_marks *marks, uint32_t delete_count)
+void feed_marks_add_points(struct feed_marks *marks, const uint64_t *notes, size_t count,
+                           uint32_t delete_count)
 {
     marks->delete_count = delete_count;
-    if (marks->points.count >= (size_t)2 * REPEATS_POINTS)
-        vec_remove(&marks->points, 0, REPEATS_POINTS);
-    return &marks->points;
+    repeat_notes_bound(&marks->points);
+    vec_append(&marks->points, notes, count);
 }
 
 void feed_marks_encode(const struct feed_marks *marks, struct pieces *totals, struct pieces *points)

@@ -17,9 +17,12 @@ static inline bool feed_marks_are_empty(const struct feed_marks *marks)
     return (!marks->totals || TAILQ_EMPTY(&marks->totals->by_use)) && marks->points.count == 0;
 }
 
-/* Each returns where to mark more. The points keep no more than the node remembers. */
+/* Returns where to mark more totals. */
 struct totals *feed_marks_totals(struct feed_marks *marks);
-struct repeat_notes *feed_marks_points(struct feed_marks *marks, uint32_t delete_count);
+
+/* The marks keep no more points than the node remembers. */
+void feed_marks_add_points(struct feed_marks *marks, const uint64_t *notes, size_t count,
+                           uint32_t delete_count);
 
 /* Appends the marks' pieces to the two lists. */
 void feed_marks_encode(const struct feed_marks *marks, struct pieces *totals,

@@ -78,10 +78,12 @@ static void prefetch_folds(const struct line_points *queue)
     }
 }
 
-static struct point_mark mark_of(const struct queued_line *line, const struct queued_point *point,
-                                 int32_t before)
+static struct point_mark mark_of(const struct queued_line *line, size_t at, int32_t before)
 {
-    return (struct point_mark){line->hash + point->hash.high, line->origin.unix_seconds, before};
+    uint64_t place = line->end - at;
+    return (struct point_mark){
+        feed_hash((struct text){(const char *)&place, sizeof place}, line->hash),
+        line->origin.unix_seconds, before};
 }
 
 /* A line is remembered as a whole, so each of its points that is refused needs a note. */
@@ -94,13 +96,13 @@ static void add_line(struct line_points *queue, const struct queued_line *line, 
         const struct queued_point *point = &queue->points.at[at];
         if (point->series.slot == NO_ID) {
             if (line->is_checked)
-                feed_note_unheld(feed, mark_of(line, point, before));
+                feed_note_unheld(feed, mark_of(line, at, before));
         } else if (before == NOT_COUNTED ||
-                   feed_lacks(feed, point->series, mark_of(line, point, before))) {
+                   feed_lacks(feed, point->series, mark_of(line, at, before))) {
             uint64_t refused = tally_total(feed->intake->refusals);
             feed_add(feed, point->series, point->field.value, line->origin);
             if (line->is_checked && tally_total(feed->intake->refusals) != refused)
-                feed_note_refusal(feed, mark_of(line, point, before));
+                feed_note_refusal(feed, mark_of(line, at, before));
             is_repeat = false;
         }
     }

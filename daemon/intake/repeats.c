@@ -132,17 +132,17 @@ static bool older_may_have(const struct repeats *repeats, const struct dated_has
 
 /* Returns the point in the newer generation, to which it adds one that is not there. */
 static inline struct repeat *renew(struct repeats *repeats, const struct dated_hashes *hashes,
-                                   uint64_t hash, int64_t now_ms)
+                                   uint64_t hash, int64_t now_ms, bool *is_added)
 {
     make_room(repeats, now_ms);
     struct generation *newer = &repeats->newer;
     uint32_t *vacancy, *unused;
     struct repeat *known = find(newer, hash, &vacancy);
+    *is_added = !known;
     if (known)
         return known;
     known = older_may_have(repeats, hashes) ? find(&repeats->older, hash, &unused) : NULL;
     insert(newer, vacancy, known ? *known : (struct repeat){hash, .delete_count = NOT_COUNTED});
-    repeats->inserted++;
     if (hashes->latest > newer->latest)
         newer->latest = hashes->latest;
     return &newer->points[newer->count - 1];
@@ -177,10 +177,10 @@ void repeats_count(struct repeats *repeats, struct dated_hashes hashes, uint32_t
             if (older_may_have(repeats, &hashes))
                 prefetch_group(&repeats->older, hashes.at[fetched]);
         }
-        uint64_t inserted = repeats->inserted;
-        struct repeat *point = renew(repeats, &hashes, hashes.at[i] & ~REFUSED_BIT, now_ms);
-        if ((count_point(point, delivery, hashes.delete_count) || repeats->inserted > inserted) &&
-            notes)
+        bool is_added;
+        struct repeat *point =
+            renew(repeats, &hashes, hashes.at[i] & ~REFUSED_BIT, now_ms, &is_added);
+        if (count_point(point, delivery, hashes.delete_count) || is_added)
             vec_push(notes, point->hash);
         before[i] = count_before(point, delivery);
     }
@@ -190,41 +190,48 @@ void repeats_refuse(struct repeats *repeats, uint64_t hash, double unix_seconds,
                     struct repeat_notes *notes)
 {
     struct dated_hashes time = {.earliest = unix_seconds, .latest = unix_seconds};
-    renew(repeats, &time, hash & ~REFUSED_BIT, now_ms)->delete_count = NOT_COUNTED;
-    if (notes)
-        vec_push(notes, hash | REFUSED_BIT);
+    renew(repeats, &time, hash & ~REFUSED_BIT, now_ms, &(bool){0})->delete_count = NOT_COUNTED;
+    vec_push(notes, hash | REFUSED_BIT);
+}
+
+static struct repeat *find_in_both(const struct repeats *repeats, uint64_t note)
+{
+    uint32_t *unused;
+    uint64_t hash = note & ~REFUSED_BIT;
+    struct repeat *known = repeats->newer.count ? find(&repeats->newer, hash, &unused) : NULL;
+    return known || repeats->older.count == 0 ? known : find(&repeats->older, hash, &unused);
 }
 
 bool repeats_find(const struct repeats *repeats, uint64_t hash, int32_t *delete_count)
 {
-    uint32_t *unused;
-    hash &= ~REFUSED_BIT;
-    const struct repeat *known = repeats->newer.count ? find(&repeats->newer, hash, &unused) : NULL;
-    if (!known && repeats->older.count)
-        known = find(&repeats->older, hash, &unused);
+    const struct repeat *known = find_in_both(repeats, hash);
     if (known)
         *delete_count = known->delete_count;
     return known;
 }
 
-void repeats_outlive(struct repeats *repeats, uint64_t inserted, int32_t delete_count)
+bool repeats_outlive(struct repeats *repeats, uint64_t note, int32_t delete_count)
 {
-    uint64_t left = repeats->inserted - inserted;
-    const struct generation *generations[] = {&repeats->newer, &repeats->older};
-    for (size_t i = 0; i < LENGTH(generations); i++) {
-        for (uint32_t at = generations[i]->count; at > 0 && left > 0; at--, left--) {
-            struct repeat *point = &generations[i]->points[at - 1];
-            if (point->delete_count != NOT_COUNTED && point->delete_count < delete_count)
-                point->delete_count = delete_count;
-        }
-    }
+    struct repeat *known = note & REFUSED_BIT ? NULL : find_in_both(repeats, note);
+    if (!known || known->delete_count == NOT_COUNTED || known->delete_count >= delete_count)
+        return false;
+    known->delete_count = delete_count;
+    return true;
 }
 
-/* No delivery of this process has the number 0. */
+size_t repeat_notes_bound(struct repeat_notes *notes)
+{
+    size_t dropped = notes->count >= (size_t)2 * REPEATS_POINTS ? notes->count - REPEATS_POINTS : 0;
+    vec_remove(notes, 0, dropped);
+    return dropped;
+}
+
+/* A restored point has the delivery 0. A process's own begin at 1, and come to 0 in 23 bits only
+ * long after it has forgotten those. */
 void repeats_restore(struct repeats *repeats, uint64_t note, int32_t delete_count)
 {
     const struct dated_hashes any_time = {.earliest = -INFINITY, .latest = INFINITY};
-    struct repeat *point = renew(repeats, &any_time, note & ~REFUSED_BIT, INT64_MAX);
+    struct repeat *point = renew(repeats, &any_time, note & ~REFUSED_BIT, INT64_MAX, &(bool){0});
     *point = (struct repeat){point->hash,
                              .delete_count = note & REFUSED_BIT ? NOT_COUNTED : delete_count};
 }

@@ -1,7 +1,7 @@
 /* Remembers the hashes of a node's latest dated points, so that a retry counts none twice.
  *
- * Each has a *delete count*: the point was counted, and that many of the cluster's deletes are
- * known to have left it so. A later delete of its series makes it count again.
+ * Each has a *delete count*: the number of the last delete that it is known to have outlived. A
+ * later delete of its series makes it count again.
  *
  * They are kept in two generations. The older is dropped when the newer is full or REPEATS_MS old,
  * so a point is remembered for at least that time or REPEATS_POINTS further points. All zero is
@@ -25,7 +25,6 @@ struct repeats {
         int64_t began_ms;
         double latest; /* no point of it has a later timestamp */
     } newer, older;
-    uint64_t inserted; /* numbers the points of both generations */
 };
 
 /* Some points, with the earliest and the latest of their timestamps. */
@@ -36,7 +35,7 @@ struct dated_hashes {
     int32_t delete_count; /* the deletes before they came */
 };
 
-/* Changes to the points, for repeats_restore. The functions that take it also take NULL. */
+/* Changes to the points, the oldest first. */
 struct repeat_notes {
     uint64_t *at;
     size_t count, capacity;
@@ -54,8 +53,11 @@ void repeats_refuse(struct repeats *repeats, uint64_t hash, double unix_seconds,
 /* Whether the point is remembered, and with which delete count. */
 bool repeats_find(const struct repeats *repeats, uint64_t hash, int32_t *delete_count);
 
-/* Raises the delete count of the counted points that came since `inserted` had this value. */
-void repeats_outlive(struct repeats *repeats, uint64_t inserted, int32_t delete_count);
+/* Raises the delete count of a note's point. Returns false if that is not counted or not lower. */
+bool repeats_outlive(struct repeats *repeats, uint64_t note, int32_t delete_count);
+
+/* Drops the oldest notes if there are more than could be remembered. Returns how many. */
+size_t repeat_notes_bound(struct repeat_notes *notes);
 
 /* Applies a note of a point that was then counted with this delete count, or refused. The age of
  * the point counts from the next repeats_expire. */

@@ -326,8 +326,6 @@ struct worker *worker_start(struct service *service, unsigned number)
     const struct config_patterns *cumulative = &service->config->cumulative;
     worker->feed = (struct feed){&worker->intake, &service->feeding.memory, cumulative->list.at,
                                  .cumulative_count = cumulative->list.count};
-    worker->feed.sealed_points = worker->feed.settled_points =
-        worker->feed.memory->repeats.inserted;
     sealing_init(&worker->sealing, &worker->intake, service->durable);
     worker->seal_timer_ms = SEALING_NEVER;
     for (const struct protocol *const *each = service->protocols; *each; each++)
@@ -364,6 +362,7 @@ void worker_free(struct worker *worker)
     if (worker->snapshot)
         PROTOCOLS_CALL(worker->service, stop, worker);
     seal_free(intake_seal(&worker->intake));
+    feed_free(&worker->feed);
     intake_free(&worker->intake);
     snapshot_release(worker->snapshot);
     loop_close(&worker->loop);

@@ -51,6 +51,7 @@ static void add_twice(const struct points *points)
                !text_fault(text_of(intake.refusals->reasons[reason].message)));
     seal_free(intake_seal(&intake));
     intake_free(&intake);
+    feed_free(&feed);
     feed_memory_free(&memory);
 }
 

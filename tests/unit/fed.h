@@ -97,6 +97,7 @@ static inline void fed_free(struct fed *fed)
         assert(!message || !text_fault(text_of(message)));
     }
     delta_free(&fed->sealed);
+    feed_free(&fed->feed);
     feed_memory_free(&fed->memory);
     intake_free(&fed->intake);
     free(fed);

@@ -295,8 +295,8 @@ TEST(a_field_is_refused_at_each_try)
 {
     begin(100);
     for (uint64_t tries = 1; tries <= 4; tries++) {
-        write_in("s", "m a=1,b=1e300 1799999990\n");
-        assert_int_equal(fed_count_refused(fed), tries);
+        write_in("s", "m a=1,b=1e300,a=1e300 1799999990\n");
+        assert_int_equal(fed_count_refused(fed), 2 * tries);
     }
     assert_double_is(count_of("m.a"), 1);
     end();
@@ -363,7 +363,7 @@ TEST(what_is_sent_anew_takes_no_more_memory_and_counts_once)
     end();
 }
 
-TEST(a_point_that_a_delete_came_too_early_for_is_still_a_retry)
+TEST(a_point_that_outlives_a_delete_is_still_a_retry)
 {
     for (uint64_t missed_epochs = 0; missed_epochs < 2; missed_epochs++) {
         begin(100);
@@ -378,6 +378,29 @@ TEST(a_point_that_a_delete_came_too_early_for_is_still_a_retry)
         deletes_clear(&cow, &fed->snapshot.deletes);
         end();
     }
+}
+
+TEST(a_point_that_is_sent_anew_and_outlives_a_second_delete_is_a_retry_after_a_restart)
+{
+    begin(100);
+    fed->memory.is_stored = true;
+    for (int deletes = 0; deletes < 2; deletes++) {
+        feed_begin_round(&fed->feed);
+        write_in("s", "m v=1 1799999990");
+        if (deletes == 0)
+            feed_begin_round(&fed->feed);
+        end_round_with_delete("m.*");
+    }
+    struct pieces points = {0};
+    assert_int_equal(fed->intake.feed_marks.points.count, 3);
+    feed_marks_encode(&fed->intake.feed_marks, NULL, &points);
+    repeats_free(&fed->memory.repeats);
+    feed_memory_restore(&fed->memory, points.at[0]);
+    pieces_release(&points);
+    write_in("s", "m v=1 1799999990");
+    assert_double_is(count_of("m.v"), 2);
+    deletes_clear(&cow, &fed->snapshot.deletes);
+    end();
 }
 
 TEST(a_slice_never_ends_in_a_string)
@@ -429,7 +452,9 @@ int main(void)
         cmocka_unit_test(a_field_is_refused_at_each_try),
         cmocka_unit_test(a_refusal_is_remembered_for_as_long_as_its_line),
         cmocka_unit_test(what_is_sent_anew_takes_no_more_memory_and_counts_once),
-        cmocka_unit_test(a_point_that_a_delete_came_too_early_for_is_still_a_retry),
+        cmocka_unit_test(a_point_that_outlives_a_delete_is_still_a_retry),
+        cmocka_unit_test(
+            a_point_that_is_sent_anew_and_outlives_a_second_delete_is_a_retry_after_a_restart),
         cmocka_unit_test(a_slice_never_ends_in_a_string),
         cmocka_unit_test(only_a_sample_can_be_old),
         cmocka_unit_test(only_create_database_is_answered),

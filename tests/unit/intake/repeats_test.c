@@ -7,8 +7,10 @@ static bool is_repeat(struct repeats *repeats, uint64_t number, uint32_t deliver
     double time = (double)seconds;
     uint64_t hash = random_next(&number);
     int32_t before;
+    struct repeat_notes notes = {0};
     repeats_count(repeats, (struct dated_hashes){&hash, 1, time, time, 0}, delivery, now_ms,
-                  &before, NULL);
+                  &before, &notes);
+    vec_free(&notes);
     return before != NOT_COUNTED;
 }
 

@@ -111,6 +111,7 @@ static inline void sink_free(struct sink *sink)
     sink_seal(sink);
     assert(sink->intake.index.count == 0);
     delta_free(&sink->taken);
+    feed_free(&sink->feed);
     feed_memory_free(&sink->memory);
     intake_free(&sink->intake);
     free(sink);
