@@ -10,7 +10,7 @@
 struct body {
     VEC(char) bytes;
     size_t sent_bytes;
-    size_t expected_bytes; /* the memory that it will need, if the request says so; or 0 */
+    size_t expected_bytes;   /* by its Content-Length, with its decoder's padding */
     struct z_stream_s *gzip; /* NULL unless it is compressed */
     bool is_within_gzip;     /* a gzip stream has begun, and not ended */
 };

@@ -1,16 +1,10 @@
 #include "daemon/intake/feed.h"
 
-#include "daemon/query/select.h"
+#include "daemon/intake/feed_retries.h"
 #include "proto/key.h"
 
 #define TOTALS_BYTES_A_SERIES 256 /* of --max-series */
 #define TOTALS_MIN_BYTES (1u << 20)
-#define REPEATS_AT_ONCE 256
-
-static double unix_seconds_of(const struct intake *intake, int64_t time_us)
-{
-    return (double)intake->snapshot->history.grid.origin_unix_ms / 1e3 + (double)time_us / 1e6;
-}
 
 void feed_begin(struct feed *feed, const char *sender, uint64_t delivery)
 {
@@ -46,173 +40,6 @@ bool feed_hold(struct feed *feed, struct text name, struct tag *tags, size_t tag
     struct key_buffer key;
     return key_build(&key, name, tags, tag_count, error) &&
            intake_hold(feed->intake, key_text(&key), &series->slot, error);
-}
-
-/* ---- Repeats ---- */
-
-static bool has_deleted(const struct past_delete *past, struct text key)
-{
-    struct arena arena = {0};
-    struct selector selector =
-        selector_of_past_delete((struct text){past->request, past->size}, &arena);
-    bool matches = selector_matches(&selector, key);
-    arena_free(&arena);
-    return matches;
-}
-
-/* The number of the latest delete of the slot's series that is later than both bounds, or 0. */
-static uint32_t find_delete(const struct intake *intake, uint32_t slot, uint32_t after_number,
-                            double after_unix_seconds)
-{
-    const struct deletes *deletes = &intake->snapshot->deletes;
-    for (uint32_t number = deletes->count; number > after_number; number--) {
-        const struct past_delete *past = deletes_read(deletes, number);
-        if (!past || unix_seconds_of(intake, 1000 * past->clock_ms) < after_unix_seconds)
-            break;
-        if (has_deleted(past, intake_key(intake, slot)))
-            return number;
-    }
-    return 0;
-}
-
-static bool is_missing(const struct feed *feed, struct feed_series series, int32_t delete_count)
-{
-    return delete_count == NOT_COUNTED ||
-           find_delete(feed->intake, series.slot, (uint32_t)delete_count, -INFINITY) > 0;
-}
-
-static void mark_notes(struct feed *feed, const uint64_t *notes, size_t count)
-{
-    struct intake *intake = feed->intake;
-    if (feed->memory->is_stored && count > 0)
-        feed_marks_add_points(&intake->feed_marks, notes, count, intake->snapshot->deletes.count);
-}
-
-/* Changes to the repeats go between these two. */
-static size_t begin_notes(struct feed *feed)
-{
-    feed->sealed_count -= size_min(repeat_notes_bound(&feed->unsettled), feed->sealed_count);
-    vec_reserve(&feed->unsettled, feed->unsettled.count + 1);
-    feed_memory_lock(feed->memory);
-    return feed->unsettled.count;
-}
-
-static void end_notes(struct feed *feed, size_t first)
-{
-    feed_memory_unlock(feed->memory);
-    mark_notes(feed, feed->unsettled.at + first, feed->unsettled.count - first);
-}
-
-void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, int32_t *before)
-{
-    struct feed_memory *memory = feed->memory;
-    struct intake *intake = feed->intake;
-    size_t first = begin_notes(feed);
-    for (size_t done = 0; done < hashes.count; done += REPEATS_AT_ONCE) {
-        uint64_t of_sender[REPEATS_AT_ONCE];
-        struct dated_hashes some = {of_sender, size_min(hashes.count - done, REPEATS_AT_ONCE),
-                                    hashes.earliest, hashes.latest,
-                                    (int32_t)intake->snapshot->deletes.count};
-        for (size_t i = 0; i < some.count; i++)
-            of_sender[i] = hashes.at[done + i] ^ feed->sender;
-        repeats_count(&memory->repeats, some, (uint32_t)feed->delivery, intake->now_us / 1000,
-                      before + done, &feed->unsettled);
-    }
-    end_notes(feed, first);
-}
-
-static int32_t find_repeat(struct feed *feed, uint64_t hash, double unix_seconds)
-{
-    int32_t before;
-    feed_find_repeats(feed, (struct dated_hashes){&hash, 1, unix_seconds, unix_seconds, 0},
-                      &before);
-    return before;
-}
-
-/* A point is remembered apart from its line once it has been refused. Returns false, and leaves
- * `delete_count`, for any other. */
-static bool find_apart(struct feed *feed, struct point_mark mark, int32_t *delete_count)
-{
-    feed_memory_lock(feed->memory);
-    bool is_apart = repeats_find(&feed->memory->repeats, mark.hash ^ feed->sender, delete_count);
-    feed_memory_unlock(feed->memory);
-    return is_apart;
-}
-
-bool feed_lacks(struct feed *feed, struct feed_series series, struct point_mark mark)
-{
-    int32_t delete_count = mark.before;
-    if (find_apart(feed, mark, &delete_count))
-        delete_count = find_repeat(feed, mark.hash, mark.unix_seconds);
-    return is_missing(feed, series, delete_count);
-}
-
-void feed_note_refusal(struct feed *feed, struct point_mark mark)
-{
-    size_t first = begin_notes(feed);
-    repeats_refuse(&feed->memory->repeats, mark.hash ^ feed->sender, mark.unix_seconds,
-                   feed->intake->now_us / 1000, &feed->unsettled);
-    end_notes(feed, first);
-}
-
-/* There is no key to match. But the series is gone, so a delete since the point was counted is
- * taken to have removed it. */
-void feed_note_unheld(struct feed *feed, struct point_mark mark)
-{
-    int32_t delete_count = mark.before;
-    find_apart(feed, mark, &delete_count);
-    if (delete_count < (int32_t)feed->intake->snapshot->deletes.count)
-        feed_note_refusal(feed, mark);
-}
-
-void feed_count_repeat(struct feed *feed)
-{
-    feed_memory_lock(feed->memory);
-    feed->memory->repeated++;
-    feed_memory_unlock(feed->memory);
-    feed->repeated++;
-    feed->without_sample++;
-}
-
-bool feed_admit_once(struct feed *feed, struct feed_series series, uint64_t hash,
-                     double unix_seconds)
-{
-    if (!intake_admit(feed->intake, series.slot, 1))
-        return false;
-    if (is_missing(feed, series, find_repeat(feed, hash, unix_seconds)))
-        return true;
-    feed_count_repeat(feed);
-    return false;
-}
-
-void feed_begin_round(struct feed *feed)
-{
-    feed->sealed_count = feed->unsettled.count;
-}
-
-static void outlive_deletes(struct feed *feed, uint32_t delete_count)
-{
-    feed_memory_lock(feed->memory);
-    for (size_t i = 0; i < feed->unsettled.count; i++)
-        if (repeats_outlive(&feed->memory->repeats, feed->unsettled.at[i], (int32_t)delete_count))
-            mark_notes(feed, &feed->unsettled.at[i], 1);
-    feed_memory_unlock(feed->memory);
-}
-
-/* After a gap in the epochs, the deletes may be from while this node was away. */
-void feed_end_round(struct feed *feed)
-{
-    const struct snapshot *snapshot = feed->intake->snapshot;
-    if (snapshot->epoch == feed->epoch + 1) {
-        vec_remove(&feed->unsettled, 0, feed->sealed_count);
-        feed->sealed_count = 0;
-    }
-    if (snapshot->deletes.count > feed->delete_count)
-        outlive_deletes(feed, snapshot->deletes.count);
-    if (feed->unsettled.count == 0)
-        vec_free(&feed->unsettled);
-    feed->epoch = snapshot->epoch;
-    feed->delete_count = snapshot->deletes.count;
 }
 
 /* ---- Points ---- */
@@ -280,17 +107,17 @@ static bool take_gain(struct feed *feed, uint32_t slot, struct amount *amount,
         .key = intake_key(intake, slot),
         .unix_seconds = origin.unix_seconds,
         .start_unix_seconds = origin.start_unix_seconds,
-        .now_unix_seconds = unix_seconds_of(intake, intake->now_us),
+        .now_unix_seconds = intake_unix_seconds(intake, intake->now_us),
     };
     enum total_outcome outcome = step(feed, &point, amount);
     /* Only a repeat needs the search of the deletes. */
     uint32_t delete_number =
         outcome == TOTAL_REPEATED
-            ? find_delete(intake, slot, 0, origin.unix_seconds - TOTALS_MAX_AHEAD_SECONDS)
+            ? feed_find_delete(intake, slot, 0, origin.unix_seconds - TOTALS_MAX_AHEAD_SECONDS)
             : 0;
     if (delete_number) {
         int64_t deleted_ms = deletes_read(&intake->snapshot->deletes, delete_number)->clock_ms;
-        point.deleted_unix_seconds = unix_seconds_of(intake, 1000 * (deleted_ms + 1));
+        point.deleted_unix_seconds = intake_unix_seconds(intake, 1000 * (deleted_ms + 1));
         outcome = step(feed, &point, amount);
     }
     if (outcome == TOTAL_REPEATED)
@@ -382,7 +209,7 @@ void feed_add_sum(struct feed *feed, struct feed_series series, double sum, doub
 void feed_expire(struct feed *feed, int64_t now_us)
 {
     feed_memory_lock(feed->memory);
-    totals_expire(&feed->memory->totals, unix_seconds_of(feed->intake, now_us));
+    totals_expire(&feed->memory->totals, intake_unix_seconds(feed->intake, now_us));
     repeats_expire(&feed->memory->repeats, now_us / 1000);
     feed_memory_unlock(feed->memory);
 }

@@ -1,6 +1,6 @@
 /* A feed turns the *points* of a source, such as InfluxDB's lines or an exporter's text, into
  * samples of one worker's intake. It is the one place in which running totals become increments,
- * and in which a point that is sent again is recognised.
+ * and in which a point that is sent again is recognised (feed_retries.h).
  *
  * A source names the sender, holds a series, and adds its points. What is refused is counted in the
  * intake's `refusals`. */
@@ -88,47 +88,12 @@ void feed_add_histogram(struct feed *feed, struct feed_series series,
 void feed_add_sum(struct feed *feed, struct feed_series series, double sum, double count,
                   struct point_origin origin);
 
-/* A hash of a dated point for feed_find_repeats. `bytes` must cover its series, its timestamp and
+/* A hash of a dated point for feed_retries.h. `bytes` must cover its series, its timestamp and
  * its value. To hash several parts, pass the hash so far as `seed`, which is otherwise 0. */
 static inline uint64_t feed_hash(struct text bytes, uint64_t seed)
 {
     return XXH3_64bits_withSeed(bytes.data, bytes.size, seed ^ feed_secret[0]);
 }
-
-/* For a source whose senders retry. Remembers these points as counted, and sets before[i] to
- * NOT_COUNTED unless an earlier delivery of this sender had the same. Pass only points with a
- * timestamp, since equal ones without are real samples. Many at a time are quicker. */
-void feed_find_repeats(struct feed *feed, struct dated_hashes hashes, int32_t *before);
-
-/* One of the points of a line, which feed_find_repeats has remembered as one. */
-struct point_mark {
-    uint64_t hash; /* of the line and the point's place in it */
-    double unix_seconds;
-    int32_t before; /* the line's */
-};
-
-/* Whether a point of a repeated line must be added after all, since it was refused or its series
- * was deleted. It is then remembered as counted. */
-bool feed_lacks(struct feed *feed, struct feed_series series, struct point_mark mark);
-
-/* Call it for a point of a line that feed_add has refused. */
-void feed_note_refusal(struct feed *feed, struct point_mark mark);
-
-/* Call it for a point of a line whose series could not be held. */
-void feed_note_unheld(struct feed *feed, struct point_mark mark);
-
-/* Call it for a repeat of which nothing was added. */
-void feed_count_repeat(struct feed *feed);
-
-/* Whether to add a dated point that is no part of a line. Returns false if it is a repeat or its
- * series is refused, and counts that. */
-bool feed_admit_once(struct feed *feed, struct feed_series series, uint64_t hash,
-                     double unix_seconds);
-
-/* A round's deletes miss the points that come after its seal, so a retry of those must not count.
- * Call feed_begin_round at that seal, and feed_end_round once the intake has the next snapshot. */
-void feed_begin_round(struct feed *feed);
-void feed_end_round(struct feed *feed);
 
 /* Forgets what is too old at this time on the cluster's clock. Call it about once a second. */
 void feed_expire(struct feed *feed, int64_t now_us);

@@ -99,6 +99,11 @@ void intake_set_time(struct intake *intake, int64_t time_us);
  * `future_timestamps`. */
 int64_t intake_time_of(struct intake *intake, double unix_seconds, size_t samples);
 
+static inline double intake_unix_seconds(const struct intake *intake, int64_t time_us)
+{
+    return (double)intake->snapshot->history.grid.origin_unix_ms / 1e3 + (double)time_us / 1e6;
+}
+
 /* Finds or makes the slot of the key, after --tag-by-node, and holds it until intake_release. It
  * does not check --max-series: the slot's first sample does. */
 bool intake_hold(struct intake *intake, struct text key, uint32_t *slot, struct error *error);

@@ -1,5 +1,7 @@
 #include "daemon/intake/line_points.h"
 
+#include "daemon/intake/feed_retries.h"
+
 /* It is flattened so that the hashes stay in registers. */
 __attribute__((flatten)) void line_points_add(struct line_points *queue,
                                               const struct point_line *line,

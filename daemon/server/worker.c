@@ -1,6 +1,7 @@
 #include "daemon/server/worker.h"
 
 #include "daemon/base/log.h"
+#include "daemon/intake/feed_retries.h"
 #include "daemon/server/lease.h"
 #include "daemon/server/loop.h"
 #include "daemon/server/protocol.h"

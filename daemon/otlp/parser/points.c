@@ -1,5 +1,6 @@
 #include "daemon/otlp/parser/points.h"
 
+#include "daemon/intake/feed_retries.h"
 #include "daemon/otlp/parser/attributes.h"
 #include "daemon/otlp/parser/buckets.h"
 

@@ -1,5 +1,7 @@
 #include "daemon/scrape/parser/adding.h"
 
+#include "daemon/intake/feed_retries.h"
+
 /* An exporter gives a point with its own timestamp at every scrape, until it has a newer one. */
 static bool admit_once(const struct point *point, struct feed *feed, struct feed_series series)
 {

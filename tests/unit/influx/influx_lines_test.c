@@ -1,5 +1,6 @@
 #include "daemon/influx/parser/parser.h"
 #include "daemon/influx/parser/query.h"
+#include "daemon/intake/feed_retries.h"
 #include "tests/unit/core.h"
 #include "tests/unit/fed.h"
 

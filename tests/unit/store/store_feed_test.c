@@ -1,4 +1,5 @@
 /* Running totals and dated points on disk. */
+#include "daemon/intake/feed_retries.h"
 #include "daemon/store/shelf.h"
 #include "tests/unit/core.h"
 #include "tests/unit/fed.h"
