@@ -14,6 +14,9 @@
 #define SLOW_US 2000000
 #define RETRY_US 250000
 #define COMPLAIN_US 60000000
+/* The trim of a small journal waits a usual interval for the next seals, to share their sync. */
+#define SMALL_JOURNAL_BYTES (64u << 10)
+#define TRIM_WAIT_US 1100000
 
 static bool is_null(const struct writer *writer)
 {
@@ -133,11 +136,19 @@ void writer_add_work(struct writer *writer, struct work work)
     } else if (work.kind != WORK_TRIM) {
         vec_push(&writer->work, work);
     } else if (!is_null(writer)) {
+        if (work.store == 0 && writer->trims.at[0] == 0)
+            writer->trim_due_us = clock_monotonic_us() + TRIM_WAIT_US;
         writer->trims.at[work.store] = work.delta;
     }
 }
 
 /* ---- Seals ---- */
+
+static bool trim_waits(const struct writer *writer)
+{
+    return writer->trims.at[0] > 0 && writer->status.journal_bytes <= SMALL_JOURNAL_BYTES &&
+           !writer->status.failing && clock_monotonic_us() < writer->trim_due_us;
+}
 
 static bool has_content(const struct writer *writer)
 {
@@ -154,7 +165,10 @@ static bool has_content(const struct writer *writer)
 static bool write_seals(struct writer *writer, struct error *error)
 {
     uint64_t last = writer->last, bytes = 0;
+    bool trims = trim_waits(writer);
     db_begin(own(writer));
+    if (trims)
+        journal_trim(own(writer), writer->trims.at[0]);
     for (size_t i = 0; i < writer->seals.count; i++) {
         const struct seal *seal = writer->seals.at[i];
         bytes += journal_add(own(writer), seal, changes_are_empty(&seal->changes) ? 0 : ++last);
@@ -167,6 +181,10 @@ static bool write_seals(struct writer *writer, struct error *error)
     readings_committed(&writer->readings);
     feed_shelves_committed(&writer->feed_shelves, written);
     writer->status.journal_bytes += bytes;
+    if (trims) {
+        writer->trims.at[0] = 0;
+        measure_journal(writer);
+    }
     return true;
 }
 
@@ -357,7 +375,7 @@ static bool write_trims(struct writer *writer, struct error *error)
 {
     for (size_t i = 0; i < writer->trims.count; i++) {
         bool drops_slices = i == 0 && writer->has_unfinished;
-        if (writer->trims.at[i] == 0 && !drops_slices)
+        if ((writer->trims.at[i] == 0 || (i == 0 && trim_waits(writer))) && !drops_slices)
             continue;
         struct db *db = writer->stores.dbs.at[i];
         db_begin(db);
@@ -443,6 +461,7 @@ void writer_stop(struct writer *writer)
            !writer->retries[WRITE_WORK].failing)
         advance_work(writer);
     end_compaction(writer);
+    writer->trim_due_us = 0;
     write_trims(writer, &(struct error){0});
     for (size_t i = 0; i < writer->work.count; i++)
         work_free(&writer->work.at[i]);

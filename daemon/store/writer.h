@@ -38,6 +38,7 @@ struct writer {
     VEC(struct work) work;
     struct work merge;            /* the newest WORK_MERGE, if it has pieces */
     VEC(uint64_t) trims;          /* by store: how far it is to be trimmed, or 0 */
+    int64_t trim_due_us;          /* until when the own store's trim may wait for seals */
     struct checkpoint checkpoint; /* of the first work item, if that is a WORK_CHECKPOINT */
     /* The WORK_COMPACT that is under way, and its snapshot, which is NULL if there is none. */
     struct checkpoint compaction;

@@ -70,6 +70,19 @@ TEST(numbers_go_on_after_the_whole_journal_is_trimmed)
     assert_int_equal(rig.last_number, 3);
 }
 
+TEST(a_trim_that_is_committed_with_a_seal_leaves_that_seal)
+{
+    rig_open();
+    rig_commit(rig_seal(100, 1, 0, 0));
+    await(rig_status().journal_bytes > 100 * sizeof(struct moments));
+    store_work(rig.store, (struct work){WORK_TRIM, .delta = 1});
+    rig_commit(rig_seal(1, 7, 0, 0));
+    await(rig_status().journal_bytes < 100 * sizeof(struct moments));
+    rig_crash();
+    assert_int_equal(rig_report(0)->trimmed, 1);
+    assert_double_is(rig_replay(0, 1).sum, 7);
+}
+
 TEST(seals_that_wait_share_one_sync)
 {
     rig_open();
@@ -289,6 +302,7 @@ int main(void)
         RIG_TEST(numbers_go_on_after_the_whole_journal_is_trimmed),
         RIG_TEST(a_merged_delta_stands_for_those_that_it_replaced),
         RIG_TEST(readings_are_committed_with_the_samples_in_bounded_space),
+        RIG_TEST(a_trim_that_is_committed_with_a_seal_leaves_that_seal),
         RIG_TEST(seals_that_wait_share_one_sync),
         RIG_TEST(an_idle_store_writes_nothing_and_shows_life),
         RIG_TEST(a_checkpoint_and_its_log_come_back_in_order),
