@@ -82,22 +82,14 @@ static int32_t find_repeat(struct feed *feed, uint64_t hash, double unix_seconds
     return before;
 }
 
-/* A point is remembered apart from its line once it has been refused. Returns false, and leaves
- * `delete_count`, for any other. */
-static bool find_apart(struct feed *feed, struct point_mark mark, int32_t *delete_count)
-{
-    feed_memory_lock(feed->memory);
-    bool is_apart = repeats_find(&feed->memory->repeats, mark.hash ^ feed->sender, delete_count);
-    feed_memory_unlock(feed->memory);
-    return is_apart;
-}
-
+/* A point is remembered apart from its line once it has been refused. */
 bool feed_lacks(struct feed *feed, struct feed_series series, struct point_mark mark)
 {
-    int32_t delete_count = mark.before;
-    if (find_apart(feed, mark, &delete_count))
-        delete_count = find_repeat(feed, mark.hash, mark.unix_seconds);
-    return is_missing(feed, series, delete_count);
+    feed_memory_lock(feed->memory);
+    bool is_apart = repeats_has(&feed->memory->repeats, mark.hash ^ feed->sender);
+    feed_memory_unlock(feed->memory);
+    return is_missing(feed, series,
+                      is_apart ? find_repeat(feed, mark.hash, mark.unix_seconds) : mark.before);
 }
 
 void feed_note_refusal(struct feed *feed, struct point_mark mark)
@@ -106,16 +98,6 @@ void feed_note_refusal(struct feed *feed, struct point_mark mark)
     repeats_refuse(&feed->memory->repeats, mark.hash ^ feed->sender, mark.unix_seconds,
                    feed->intake->now_us / 1000, &feed->unsettled);
     end_notes(feed, first);
-}
-
-/* There is no key to match. But the series is gone, so a delete since the point was counted is
- * taken to have removed it. */
-void feed_note_unheld(struct feed *feed, struct point_mark mark)
-{
-    int32_t delete_count = mark.before;
-    find_apart(feed, mark, &delete_count);
-    if (delete_count < (int32_t)feed->intake->snapshot->deletes.count)
-        feed_note_refusal(feed, mark);
 }
 
 void feed_count_repeat(struct feed *feed)

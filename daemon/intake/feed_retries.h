@@ -20,11 +20,8 @@ struct point_mark {
  * was deleted. It is then remembered as counted. */
 bool feed_lacks(struct feed *feed, struct feed_series series, struct point_mark mark);
 
-/* Call it for a point of a line that feed_add has refused. */
+/* Call it for a point of a line that is refused, unless it still counts from an earlier try. */
 void feed_note_refusal(struct feed *feed, struct point_mark mark);
-
-/* Call it for a point of a line whose series could not be held. */
-void feed_note_unheld(struct feed *feed, struct point_mark mark);
 
 /* Call it for a repeat of which nothing was added. */
 void feed_count_repeat(struct feed *feed);

@@ -88,6 +88,21 @@ static struct point_mark mark_of(const struct queued_line *line, size_t at, int3
         line->origin.unix_seconds, before};
 }
 
+/* Whether a point whose series was refused still counts from an earlier try, as it does if the
+ * series has expired since. The series is held again for its key, which the deletes must match. */
+static bool still_counts(struct line_points *queue, struct text written,
+                         const struct queued_point *point, struct point_mark mark)
+{
+    struct feed_series series;
+    struct error error;
+    if (mark.before == NOT_COUNTED ||
+        !queue->hold(queue->feed, written, point->field.name, &series, &error))
+        return false;
+    bool lacks = feed_lacks(queue->feed, series, mark);
+    feed_release(queue->feed, series);
+    return !lacks;
+}
+
 /* A line is remembered as a whole, so each of its points that is refused needs a note. */
 static void add_line(struct line_points *queue, const struct queued_line *line, size_t from,
                      int32_t before)
@@ -97,8 +112,9 @@ static void add_line(struct line_points *queue, const struct queued_line *line, 
     for (size_t at = from; at < line->end; at++) {
         const struct queued_point *point = &queue->points.at[at];
         if (point->series.slot == NO_ID) {
-            if (line->is_checked)
-                feed_note_unheld(feed, mark_of(line, at, before));
+            if (line->is_checked &&
+                !still_counts(queue, line->series, point, mark_of(line, at, before)))
+                feed_note_refusal(feed, mark_of(line, at, before));
         } else if (before == NOT_COUNTED ||
                    feed_lacks(feed, point->series, mark_of(line, at, before))) {
             uint64_t refused = tally_total(feed->intake->refusals);

@@ -202,12 +202,9 @@ static struct repeat *find_in_both(const struct repeats *repeats, uint64_t note)
     return known || repeats->older.count == 0 ? known : find(&repeats->older, hash, &unused);
 }
 
-bool repeats_find(const struct repeats *repeats, uint64_t hash, int32_t *delete_count)
+bool repeats_has(const struct repeats *repeats, uint64_t hash)
 {
-    const struct repeat *known = find_in_both(repeats, hash);
-    if (known)
-        *delete_count = known->delete_count;
-    return known;
+    return find_in_both(repeats, hash) != NULL;
 }
 
 bool repeats_outlive(struct repeats *repeats, uint64_t note, int32_t delete_count)

@@ -50,8 +50,7 @@ void repeats_count(struct repeats *repeats, struct dated_hashes hashes, uint32_t
 void repeats_refuse(struct repeats *repeats, uint64_t hash, double unix_seconds, int64_t now_ms,
                     struct repeat_notes *notes);
 
-/* Whether the point is remembered, and with which delete count. */
-bool repeats_find(const struct repeats *repeats, uint64_t hash, int32_t *delete_count);
+bool repeats_has(const struct repeats *repeats, uint64_t hash);
 
 /* Raises the delete count of a note's point. Returns false if that is not counted or not lower. */
 bool repeats_outlive(struct repeats *repeats, uint64_t note, int32_t delete_count);

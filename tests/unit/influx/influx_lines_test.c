@@ -364,6 +364,29 @@ TEST(what_is_sent_anew_takes_no_more_memory_and_counts_once)
     end();
 }
 
+TEST(an_expired_field_that_is_refused_on_a_retry_counts_again_only_after_its_own_delete)
+{
+    for (int is_deleted = 0; is_deleted < 2; is_deleted++) {
+        begin(100);
+        const char *line = "m a=1,b=2 1799999990";
+        write_in("s", line);
+        influx_free(&influx);
+        influx_init(&influx, &fed->feed);
+        fed_seal(fed);
+        feed_begin_round(&fed->feed);
+        end_round_with_delete(is_deleted ? "m.b" : "other");
+        fed->snapshot.max_series = 1;
+        write_in("s", line);
+        assert_int_equal(fed_count_refused(fed), 1);
+        fed->snapshot.max_series = 100;
+        write_in("s", line);
+        assert_double_is(count_of("m.a"), 1);
+        assert_double_is(count_of("m.b"), 1 + is_deleted);
+        deletes_clear(&cow, &fed->snapshot.deletes);
+        end();
+    }
+}
+
 TEST(a_point_that_outlives_a_delete_is_still_a_retry)
 {
     for (uint64_t missed_epochs = 0; missed_epochs < 2; missed_epochs++) {
@@ -453,6 +476,8 @@ int main(void)
         cmocka_unit_test(a_field_is_refused_at_each_try),
         cmocka_unit_test(a_refusal_is_remembered_for_as_long_as_its_line),
         cmocka_unit_test(what_is_sent_anew_takes_no_more_memory_and_counts_once),
+        cmocka_unit_test(
+            an_expired_field_that_is_refused_on_a_retry_counts_again_only_after_its_own_delete),
         cmocka_unit_test(a_point_that_outlives_a_delete_is_still_a_retry),
         cmocka_unit_test(
             a_point_that_is_sent_anew_and_outlives_a_second_delete_is_a_retry_after_a_restart),
